@@ -1,0 +1,57 @@
+"""`bench`: the time of each stage alone, and the rate of them all together."""
+
+import json
+import platform
+import time
+from argparse import Namespace
+from contextlib import closing
+from typing import Callable, Dict
+
+import cv2
+import numpy as np
+
+from ._decoder import Decoder
+from ._detector import Detector, as_bgr, open_dpu
+from ._letterbox import input_table, letterbox_int8
+from ._package import Package
+
+BENCH_VERSION = 1
+
+
+def _median_ms(action: Callable[[], object], count: int) -> float:
+    times = []
+    for _ in range(count):
+        started = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - started)
+    return 1000 * float(np.median(times))
+
+
+def bench(package: Package, options: Namespace) -> None:
+    image = as_bgr(options.image or package.path("selftest/picture.jpg"))
+    image = image if options.image else cv2.resize(image, (640, 480))
+    size, count = (image.shape[1], image.shape[0]), options.frames
+    decoder = Decoder(package.model)
+    stages = {}  # type: Dict[str, float]
+    with closing(open_dpu(package, options.bitstream)) as dpu:
+        table, profiles = input_table(dpu.scales[0]), []
+
+        def run() -> None:
+            dpu.submit(0)
+            profiles.append(dpu.wait()[1])
+
+        stages["preprocess_ms"] = _median_ms(lambda: letterbox_int8(image, table, dpu.inputs[0]), count)
+        round_trip = _median_ms(run, count)
+        stages["dpu_ms"] = 1000 * float(np.median(profiles))
+        stages["transfer_ms"] = max(round_trip - stages["dpu_ms"], 0)
+        stages["postprocess_ms"] = _median_ms(lambda: decoder.detections(decoder.table(dpu.outputs[0], dpu.scales[1:], size)), count)
+    with Detector(package.folder, bitstream=options.bitstream) as detector:
+        started = time.perf_counter()
+        fps = sum(1 for _ in detector.stream([image] * count)) / (time.perf_counter() - started)
+    for name in "preprocess", "transfer", "dpu", "postprocess":
+        print("{:12} {:8.2f} ms".format(name, stages[name + "_ms"]))
+    print("{:12} {:8.2f} frames a second, overlapped, at {}x{} on {}".format("together", fps, size[0], size[1], platform.machine()))
+    if options.json:
+        about = {"version": BENCH_VERSION, "width": package.model["width"], "height": package.model["height"]}
+        with open(options.json, "w") as file:
+            json.dump(dict(about, fps=fps, machine=platform.machine(), **stages), file, indent=1, sort_keys=True)

@@ -1,0 +1,83 @@
+"""The board's command line."""
+
+import argparse
+import io
+import re
+import signal
+import sys
+from typing import List, Optional, Tuple
+
+from ._bench import bench
+from ._decoder import DEFAULT_NMS, DEFAULT_SCORE, EVALUATION_SCORE
+from ._detect_command import detect
+from ._doctor import doctor
+from ._errors import BoardError
+from ._install import install
+from ._package import Package, own_folder
+from ._selftest import selftest
+
+
+def _size(text: str) -> Tuple[int, int]:
+    match = re.match(r"(\d+)x(\d+)$", text)
+    if not match:
+        raise argparse.ArgumentTypeError("give WIDTHxHEIGHT, such as 640x480")
+    return int(match.group(1)), int(match.group(2))
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("give a whole number above 0")
+    return int(text)
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="run.py", description="Run a YOLOv3 model on the DPU.")
+    commands = top.add_subparsers(dest="command", metavar="COMMAND")
+    commands.required = True
+
+    def command(action: object, name: str, summary: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.set_defaults(action=action)
+        sub.add_argument("--package", metavar="DIR", default=own_folder(), help="another package than this one")
+        sub.add_argument("--bitstream", metavar="FILE", help="on a PYNQ image, the DPU design to load first")
+        return sub
+
+    add = command(detect, "detect", "find objects").add_argument
+    add("source", help="an image, a folder, a video, or camera (camera:1 for the second)")
+    add("--out", metavar="DIR", help="write annotated images here")
+    add("--json", metavar="FILE", help="write JSON lines (- for stdout); a stopped run resumes from them")
+    add("--coco", metavar="FILE", help="write COCO results")
+    add("--window", action="store_true", help="show a window; q closes it")
+    add("--serve", metavar="[HOST:]PORT", help="live view in a browser, on loopback unless HOST is given")
+    add("--score", type=float, help="lowest score (default {}; {} with --coco)".format(DEFAULT_SCORE, EVALUATION_SCORE))
+    add("--nms", type=float, default=DEFAULT_NMS, help="overlap that suppresses a box (default %(default)s)")
+    add("--frames", type=_count, metavar="N", help="stop after this many")
+    add("--camera-size", type=_size, default=(640, 480), metavar="WxH", help="what to ask of the camera")
+    command(selftest, "selftest", "compare the DPU's outputs with the simulator's")
+    command(doctor, "doctor", "check the device, driver, library and memory")
+    add = command(bench, "bench", "time each stage").add_argument
+    add("image", nargs="?", help="default: the package's own picture, at 640x480")
+    add("--frames", type=_count, default=50, metavar="N", help="runs per stage (default %(default)s)")
+    add("--json", metavar="FILE", help="also write the times, for `fit bench=`")
+    add = command(install, "install", "used by deploy: make this package the current one").add_argument
+    add("link")
+    add("--boot", help="arguments to start with at boot; empty for no start")
+    return top
+
+
+def main(arguments: Optional[List[str]] = None) -> int:
+    for name in "stdout", "stderr":  # the board's locale is ASCII, and class names need not be
+        setattr(sys, name, io.TextIOWrapper(getattr(sys, name).detach(), "utf-8", "surrogateescape", line_buffering=True))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    options = parser().parse_args(arguments)
+    try:
+        options.action(Package(options.package), options)
+    except BoardError as error:
+        print("error: {}".format(error), file=sys.stderr)
+        return 1
+    except OSError as error:
+        print("error: {}. Check the path, its permissions and the free space.".format(error), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,102 @@
+"""The detector for users' own programs and notebooks."""
+
+import os
+from collections import deque
+from typing import Any, Iterable, Iterator, List, Optional, Tuple, Union
+
+import cv2
+import numpy as np
+
+from ._decoder import DEFAULT_NMS, DEFAULT_SCORE, Decoder, Detection
+from ._dpu import SLOTS, Dpu
+from ._errors import BadImage, BoardError
+from ._images import decode_image, read_bytes
+from ._letterbox import input_table, letterbox_int8
+from ._package import Package, own_folder
+
+Picture = Union[np.ndarray, str, "os.PathLike[str]"]
+
+
+def as_bgr(image: Picture) -> np.ndarray:
+    if not isinstance(image, np.ndarray):
+        return decode_image(read_bytes(str(image)), str(image))
+    if image.dtype != np.uint8 or not image.size or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)):
+        raise BadImage("A picture must be uint8 and height x width x 3, not {} {}.".format(image.dtype, image.shape))
+    if image.shape[2:] == (3,):
+        return image
+    return cv2.cvtColor(image, cv2.COLOR_BGRA2BGR if image.shape[2:] == (4,) else cv2.COLOR_GRAY2BGR)
+
+
+def open_dpu(package: Package, bitstream: Optional[str] = None) -> Dpu:
+    """On a PYNQ image the DPU is not there until its bitstream is loaded. Elsewhere it loads at boot."""
+    bitstream = bitstream or package.bitstream
+    if bitstream:
+        if not os.path.isfile(bitstream):
+            raise BoardError("{} does not exist. Give the DPU design's .bit file.".format(bitstream))
+        try:
+            import pynq
+
+            pynq.Overlay(os.path.abspath(bitstream))
+        except ImportError:
+            raise BoardError("Loading {} needs a PYNQ image. On others, give no bitstream.".format(bitstream)) from None
+        except (OSError, RuntimeError, ValueError) as error:
+            message = "pynq cannot load {} ({}). Run as root, with its .hwh beside it."
+            raise BoardError(message.format(bitstream, error)) from None
+    return Dpu(package)
+
+
+class Detector:
+    """Finds objects with the DPU. Pictures are BGR arrays as OpenCV gives them, or paths.
+
+    with Detector() as detector:
+        for found in detector.detect("dog.jpg"):
+            print(found.label, found.score, found.box)
+    """
+
+    def __init__(
+        self,
+        package: Optional[str] = None,
+        score: float = DEFAULT_SCORE,
+        nms: float = DEFAULT_NMS,
+        bitstream: Optional[str] = None,
+    ) -> None:
+        opened = Package(str(package or own_folder()))
+        self.classes = tuple(opened.model["classes"])
+        self._decoder = Decoder(opened.model, score, nms)
+        self._dpu = open_dpu(opened, bitstream and str(bitstream))
+        self._table = input_table(self._dpu.scales[0])
+
+    @property
+    def restarts(self) -> int:
+        """How often the DPU has timed out or crashed, and been restarted."""
+        return self._dpu.restarts
+
+    def detect(self, image: Picture) -> List[Detection]:
+        return next(self.stream([image]))
+
+    def stream(self, images: Iterable[Picture]) -> Iterator[List[Detection]]:
+        """`detect` for each in turn, with the CPU preparing the next while the DPU works. One at a time."""
+        self._dpu.drain()  # of a stream that was left unfinished
+        sizes = deque()  # type: deque[Tuple[int, int]]
+        for index, picture in enumerate(images):
+            image = as_bgr(picture)
+            letterbox_int8(image, self._table, self._dpu.inputs[index % SLOTS])
+            self._dpu.submit(index % SLOTS)
+            sizes.append((image.shape[1], image.shape[0]))
+            if len(sizes) == SLOTS:
+                yield self._finish(sizes.popleft())
+        while sizes:
+            yield self._finish(sizes.popleft())
+
+    def _finish(self, size: Tuple[int, int]) -> List[Detection]:
+        slot, _ = self._dpu.wait()
+        return self._decoder.detections(self._decoder.table(self._dpu.outputs[slot], self._dpu.scales[1:], size))
+
+    def close(self) -> None:
+        self._dpu.close()
+
+    def __enter__(self) -> "Detector":
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()

@@ -1,0 +1,63 @@
+"""Checks of dnnc's ELF. The vendor's library crashes on a bad one, so it must never see it."""
+
+import os
+import struct
+from typing import BinaryIO, Dict, NamedTuple, Sequence
+
+from ._errors import BoardError
+
+_Section = NamedTuple("_Section", [("kind", int), ("offset", int), ("size", int)])
+_ARM, _NO_BITS = 40, 8
+_METADATA = ".deephi.metadata."
+
+
+def check_elf(path: str, kernel: str, nodes: Sequence[str]) -> "tuple[int, int]":
+    """Refuse anything but a whole 32-bit ARM model with these names. Returns where its parameters lie."""
+    with open(path, "rb") as file:
+        sections = _sections(path, file)
+        kernels = sorted(name[len(_METADATA) :] for name in sections if name.startswith(_METADATA))
+        if not kernels:
+            raise BoardError("{} holds no DPU kernel. Give the dpu_{}.elf that dnnc wrote.".format(path, kernel))
+        if kernel not in kernels:
+            split = kernel + "_0" in kernels
+            fix = "dnnc split the network; see its warnings" if split else "Set name={}".format(kernels[0])
+            raise BoardError("{} holds the kernel {}, not {}. {}.".format(path, kernels[0], kernel, fix))
+        names = b"".join(_content(file, sections[name]) for name in (".strtab", ".dynstr") if name in sections)
+    for node in nodes:
+        if "_dpu_{}_{}_code\0".format(kernel, node).encode() not in names:
+            raise BoardError("{} has no node {}, so it is of another model. Compile this one.".format(path, node))
+    parameters = sections.get(".deephi.parameter." + kernel)
+    if parameters is None:
+        raise BoardError("{} has no parameters. Compile the model again.".format(path))
+    return parameters.offset, parameters.size
+
+
+def _sections(path: str, file: BinaryIO) -> Dict[str, _Section]:
+    header = file.read(52)
+    truncated = BoardError("{} is truncated or damaged. Copy it again.".format(path))
+    if header.startswith(b"version https://git-lfs"):
+        raise BoardError("{} is a Git LFS pointer, not the model. Run `git lfs pull` to fetch it.".format(path))
+    if not header.startswith(b"\x7fELF"):
+        raise BoardError("{} is not an ELF file. Give the .elf that dnnc wrote.".format(path))
+    if len(header) < 52:
+        raise truncated
+    if header[4:6] != b"\1\1" or struct.unpack_from("<H", header, 18)[0] != _ARM:
+        raise BoardError("{} is not for 32-bit ARM. Compile it with --cpu_arch=arm32.".format(path))
+    table_offset, entry_size, count, names_index = struct.unpack_from("<I10xHHH", header, 32)
+    length = os.fstat(file.fileno()).st_size
+    if entry_size != 40 or names_index >= count or table_offset + 40 * count > length:
+        raise truncated
+    file.seek(table_offset)
+    rows = list(struct.iter_unpack("<II8xII16x", file.read(40 * count)))
+    sections = [_Section(*row[1:]) for row in rows]
+    if any(section.offset + section.size > length for section in sections if section.kind != _NO_BITS):
+        raise truncated
+    names = _content(file, sections[names_index])
+    return {
+        names[row[0] : row[0] + 512].split(b"\0")[0].decode("latin-1"): section for row, section in zip(rows, sections)
+    }
+
+
+def _content(file: BinaryIO, section: _Section) -> bytes:
+    file.seek(section.offset)
+    return file.read(section.size if section.kind != _NO_BITS else 0)

@@ -1,0 +1,66 @@
+"""Finding and decoding image files, the same way on the workstation and on the board."""
+
+import os
+from typing import List
+
+import cv2
+import numpy as np
+
+from ._errors import BadImage
+
+OUTPUT_MARKER = ".yolo2dpu"  # a folder that has this one in it holds our results, not input
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mjpeg", ".mjpg")
+
+
+def find_files(folder: str, suffixes: "tuple[str, ...]" = IMAGE_SUFFIXES) -> List[str]:
+    """Sorted paths relative to `folder`, at any depth, without hidden files or our own output folders."""
+    found = []
+    visited = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited or (OUTPUT_MARKER in folders and parent != folder):
+            del folders[:]
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        prefix = os.path.join(os.path.relpath(parent, folder), "") if parent != folder else ""
+        found += [prefix + name for name in files if name.lower().endswith(suffixes) and name[0] != "."]
+    return sorted(found)
+
+
+def decode_image(data: bytes, name: str, upright: bool = True) -> np.ndarray:
+    """BGR bytes from grey, alpha, CMYK or 16 bits, turned as its EXIF says unless `upright` is off."""
+    # Some versions of OpenCV fill the missing part of a JPEG with grey and say nothing.
+    if data[:2] == b"\xff\xd8" and b"\xff\xd9" not in data[data.find(b"\xff\xda", _after_headers(data)) :]:
+        raise BadImage("{} is a truncated JPEG".format(name))
+    flags = cv2.IMREAD_COLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
+    try:
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
+    except cv2.error:
+        image = None
+    if image is None:
+        raise BadImage("{} is corrupt, or is not an image".format(name))
+    return image
+
+
+def _after_headers(data: bytes) -> int:
+    """Skip a JPEG's leading segments, since a thumbnail in them has its own start and end marks."""
+    position = 2
+    while data[position : position + 1] == b"\xff" and data[position + 1 : position + 2] not in b"\xda\xff":
+        position += 2 + int.from_bytes(data[position + 2 : position + 4], "big")
+    return position
+
+
+def read_bytes(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise BadImage("{} cannot be read ({})".format(path, error.strerror)) from None
+
+
+def image_id_of(path: str) -> "int | str":
+    """COCO's own files are named after their ids. Any other file is known by its name without the suffix."""
+    stem = os.path.splitext(os.path.basename(path))[0]
+    return int(stem) if stem.isdecimal() else stem

@@ -1,0 +1,85 @@
+"""Results as JSON lines, one per frame. The file is also the record from which a stopped run resumes."""
+
+import fcntl
+import json
+import os
+import time
+from typing import Any, Dict, Iterator, Sequence, Set
+
+from ._errors import BoardError
+from ._images import image_id_of
+
+JOURNAL_VERSION = 1
+_SYNC_SECONDS = 2  # a power cut costs this much work, and the SD card is spared a write per frame
+
+
+def as_line(run: str, record: Dict[str, Any]) -> str:
+    return '{{"version": {}, {}\n'.format(JOURNAL_VERSION, json.dumps(dict(record, run=run), sort_keys=True)[1:])
+
+
+class Journal:
+    """`run` names the model, thresholds and source, so that one file never mixes two runs."""
+
+    def __init__(self, path: str, run: str) -> None:
+        self._path, self._run = path, run
+        os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
+        self._file = open(path, "a+b")  # noqa: SIM115
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BoardError("Another run is writing {}. Stop it, or choose another file.".format(path)) from None
+        self.done = {record["image"] for record in self._records()}  # type: Set[str]
+        self._synced = time.monotonic()
+
+    def _records(self) -> Iterator[Dict[str, Any]]:
+        self._file.seek(0)
+        whole = 0
+        for line in self._file:
+            # A kill leaves half a line, and a power cut can leave zeros.
+            written = line.split(b"\0")[0]
+            if not written.endswith(b"\n") and b'{"version": '.startswith(written[:12]) and (whole or b"\0" not in line.rstrip(b"\0")):
+                break
+            try:
+                record = dict(json.loads(line.decode()))
+            except (ValueError, TypeError):
+                record = {}
+            if record.get("run") != self._run or "image" not in record:
+                message = "{} holds something else than this model's results on this source. Remove it, or choose another."
+                raise BoardError(message.format(self._path))
+            whole += len(line)
+            yield record
+        self._file.seek(whole)
+        self._file.truncate()
+
+    def append(self, record: Dict[str, Any]) -> None:
+        self._file.write(as_line(self._run, record).encode())
+        self._file.flush()
+        if time.monotonic() - self._synced > _SYNC_SECONDS:
+            os.fsync(self._file.fileno())
+            self._synced = time.monotonic()
+
+    def write_coco(self, path: str, coco_ids: Sequence[int]) -> None:
+        """Names go beside the ids, so that `evaluate` can match any dataset's images and classes."""
+        os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
+        with open(path + ".partial", "w") as file:
+            file.write("[")
+            separator = "\n"
+            for record in self._records():
+                for found in record.get("detections", []):
+                    left, top, right, bottom = found["box"]
+                    result = {
+                        "image_id": image_id_of(record["image"]),
+                        "file_name": record["image"],
+                        "category_id": coco_ids[found["class_index"]],
+                        "category_name": found["label"],
+                        "bbox": [left, top, round(right - left, 2), round(bottom - top, 2)],
+                        "score": found["score"],
+                    }
+                    file.write(separator + json.dumps(result, sort_keys=True))
+                    separator = ",\n"
+            file.write("\n]\n")
+        os.replace(path + ".partial", path)
+
+    def close(self) -> None:
+        os.fsync(self._file.fileno())
+        self._file.close()

@@ -1,0 +1,1 @@
+"""The quantizer: min-diffs, refinement, pruning and training. Private."""

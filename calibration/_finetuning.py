@@ -1,0 +1,93 @@
+"""Fine-tuning: the quantized network learns to match the float original, with the DPU's rounding in the loop."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from yolo2dpu.board._letterbox import PADDING
+from yolo2dpu.calibration._channels import is_identity
+from yolo2dpu.calibration._head_error import Judge, total_error
+from yolo2dpu.calibration._refinement import split
+from yolo2dpu.calibration._training import Lesson, train
+from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
+from yolo2dpu.network._arithmetic import HIGHEST, LOWEST
+from yolo2dpu.network._float import Tensor, as_float, resident, run_layer
+from yolo2dpu.network._graph import Conv, Graph, Layer, only_moves_values
+from yolo2dpu.network._model import Model
+from yolo2dpu.network._tensorflow import tf
+from yolo2dpu.calibration._expected_error import K
+
+_BATCH = 4
+_RATE = K.get("rate", 0.01)  # in int8 steps
+
+
+def finetune(
+    original: Model, quantized: Graph, images: np.ndarray, steps: int, seed: int = 0, checkpoints: Checkpoints = NO_CHECKPOINTS
+) -> tuple[Graph, float, float]:
+    """Positions stay. Returns the best graph on the images held aside, and their error before and with it."""
+    learning, aside = split(images, seed)
+    judge, teacher = Judge(original, aside), resident(original.graph)
+    random = np.random.default_rng(seed)
+    # Each integer starts somewhere inside its rounding interval, so that they do not all flip at once.
+    latent = {
+        conv.name: [tf.Variable(values + random.uniform(-0.45, 0.45, values.shape).astype(np.float32)) for values in _parameters(conv)]
+        for conv in quantized.convs
+        if not is_identity(replace(conv, weights=np.sign(conv.weights)))
+    }
+
+    def student(layer: Layer, sources: list[Tensor]) -> Tensor:
+        if isinstance(layer, Conv):
+            integers = [_rounded(values) for values in latent[layer.name]] if layer.name in latent else _parameters(layer)
+            layer = _with_parameters(layer, [values * 2.0**-position for values, position in zip(integers, _positions(layer), strict=True)])
+        result = run_layer(layer, sources)
+        scale = 2.0 ** quantized.position(layer.name)
+        return result if only_moves_values(layer) else _rounded(result * scale) / scale
+
+    def current() -> Graph:
+        return quantized.replacing(
+            _with_parameters(conv, [_rounded(values).numpy() + 0 for values in latent[conv.name]])
+            for conv in quantized.convs
+            if conv.name in latent
+        )
+
+    variables = [variable for pair in latent.values() for variable in pair]
+    lesson = Lesson(
+        variables=variables,
+        rates=[_RATE] * len(variables),
+        batch=lambda step: [as_float(_augmented(learning, np.random.default_rng([seed, step])))],
+        loss=lambda batch: total_error(original, quantized.walk(student, batch), teacher.walk(run_layer, batch)),
+        judge=lambda: judge(current()),
+    )
+    before, after = train(lesson, steps, checkpoints)
+    return current(), before, after
+
+
+def _parameters(conv: Conv) -> list[np.ndarray]:
+    return [values for values in (conv.weights, conv.bias) if values is not None]
+
+
+def _positions(conv: Conv) -> list[int]:
+    return [position for position in (conv.weights_position, conv.bias_position) if position is not None]
+
+
+def _with_parameters(conv: Conv, parameters: list[Tensor]) -> Conv:
+    return replace(conv, weights=parameters[0], bias=parameters[1] if len(parameters) > 1 else None)
+
+
+def _rounded(values: Tensor) -> Tensor:
+    """The DPU's rounding, through which the gradient passes as if it were not there."""
+    clipped = tf.clip_by_value(values, LOWEST, HIGHEST)
+    return tf.stop_gradient(tf.floor(clipped + 0.5)) + (clipped - tf.stop_gradient(clipped))
+
+
+def _augmented(images: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The teacher labels whatever it is shown, so zooms, shifts and mirrors are new examples for free."""
+    height, width = images.shape[1:3]
+    views = []
+    for image in images[random.integers(len(images), size=_BATCH)]:
+        zoom = np.exp(random.uniform(-0.35, 0.35)) * np.array([random.choice([-1, 1]), 1])
+        shift = ((1 - zoom) / 2 + random.uniform(-0.15, 0.15, 2)) * (width, height)
+        matrix = np.column_stack([np.diag(zoom), shift])
+        views.append(cv2.warpAffine(image, matrix, (width, height), borderValue=(PADDING,) * 3).reshape(image.shape))
+    return np.stack(views)

@@ -1,0 +1,58 @@
+"""How far a network's detections are from the float network's. It needs no labels, and has a gradient.
+
+Squared error of the logits is ruled by the background, which no detection depends on. This is the squared
+distance between the roots of the scores, plus how far each box's edges move, weighted by its score.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from yolo2dpu.board._decoder import EVALUATION_SCORE
+from yolo2dpu.network._float import Tensor, run_eagerly
+from yolo2dpu.network._graph import Graph
+from yolo2dpu.network._model import BOX_FIELDS, Model
+from yolo2dpu.network._simulator import real_outputs_of
+from yolo2dpu.network._tensorflow import tf
+
+_BOX_WEIGHT = 1.5
+_LARGEST_CELL_TO_BOX = 4.0
+
+
+def features(model: Model, index: int, output: Tensor, reference: Tensor) -> Tensor:
+    """Output `index` in the space where plain squared distance is the error. Without anchors, as it is."""
+    if not model.heads:
+        return output
+    head = model.heads[index]
+    shape = [-1, len(head.anchors), BOX_FIELDS + len(model.classes)]
+    output, reference = tf.reshape(output, shape), tf.reshape(reference, shape)
+    stride = model.graph.input.shape.width / model.graph.shapes[model.graph.outputs[index]].width
+    sides = np.array(head.anchors, np.float32) * tf.exp(tf.clip_by_value(reference[..., 2:4], -10, 10))
+    centres = tf.sigmoid(output[..., :2]) * tf.minimum(head.scale_x_y * stride / sides, _LARGEST_CELL_TO_BOX)
+    best = tf.sigmoid(reference[..., 4:5]) * tf.sigmoid(tf.reduce_max(reference[..., BOX_FIELDS:], -1, True))
+    # A shift moves both edges, and a change of size moves each by half.
+    edges = tf.concat([centres * 2**0.5, output[..., 2:4] / 2**0.5], -1) * (_BOX_WEIGHT * tf.sqrt(best))
+    scores = tf.sigmoid(output[..., 4:5]) * tf.sigmoid(output[..., BOX_FIELDS:])
+    return tf.concat([edges, tf.sqrt(scores + EVALUATION_SCORE)], -1)
+
+
+def head_error(model: Model, index: int, output: Tensor, reference: Tensor) -> Tensor:
+    difference = features(model, index, output, reference) - features(model, index, reference, reference)
+    return tf.reduce_sum(tf.square(difference))
+
+
+def total_error(model: Model, outputs: Sequence[Tensor], references: Sequence[Tensor]) -> Tensor:
+    pairs = enumerate(zip(outputs, references, strict=True))
+    return tf.add_n([head_error(model, index, *pair) for index, pair in pairs])
+
+
+class Judge:
+    """Scores graphs against `model` on images that they were not fitted to. Lower is better."""
+
+    def __init__(self, model: Model, images: np.ndarray) -> None:
+        self._model, self._images = model, images
+        self._references = run_eagerly(model.graph, images)
+
+    def __call__(self, graph: Graph) -> float:
+        outputs = real_outputs_of(graph, self._images)
+        return float(total_error(self._model, outputs, self._references)) / len(self._images)

@@ -1,0 +1,89 @@
+"""The vendor's calibration: every tensor chooses a position in every batch, and the batches vote."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import numpy as np
+
+from yolo2dpu.calibration._positions import Positions, apply_rules, round_to_nearest
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._machine import parallel_map
+from yolo2dpu.network._arithmetic import ALL_ZERO_POSITION, non_overflow_position
+from yolo2dpu.network._graph import Graph, Input, Layer
+from yolo2dpu.network._simulator import Fixed, accumulator, chunks
+from yolo2dpu.network._sums import Sums
+
+Method = Literal["min-diffs", "non-overflow"]
+
+
+def choose_position(parts: Sequence[Sums], extremes: Sequence[tuple[float, float]], method: Method) -> int:
+    """Of the non-overflow position and the next four, the one with least squared error; the first on a tie."""
+    first = non_overflow_position(min(low for low, _ in extremes), max(high for _, high in extremes))
+    if method == "non-overflow" or first == ALL_ZERO_POSITION:
+        return first
+    errors = np.sum(parallel_map(lambda part: part.rounding_errors(first), parts), axis=0)
+    return first + int(np.argmin(errors))
+
+
+def position_of(values: np.ndarray, method: Method) -> int:
+    whole = Sums(values.astype(np.float32, copy=False))
+    return choose_position([whole], [whole.extremes()], method)
+
+
+class Calibrator:
+    """Feed it batches with `vote`, `count` the votes, and ask for the `positions`. It keeps no images."""
+
+    def __init__(self, graph: Graph, method: Method) -> None:
+        self._method = method
+        self._graph = graph
+        self._weights = {conv.name: position_of(conv.weights, method) for conv in graph.convs}
+        self._biases = {conv.name: position_of(conv.bias, method) for conv in graph.convs if conv.bias is not None}
+        rounded = round_to_nearest(graph, Positions({}, self._weights, self._biases))
+        self._accumulators = {layer.name: accumulator(layer) for layer in rounded.layers}
+        self._votes: dict[str, Counter[int]] = {layer.name: Counter() for layer in graph.layers}
+
+    def vote(self, batch: np.ndarray) -> dict[str, int]:
+        """Each layer chooses from the whole batch, and passes on values rounded by that choice."""
+        ballot = {}
+
+        def step(layer: Layer, sources: list[Fixed]) -> Fixed:
+            result = self._calibrate_layer(layer, sources)
+            ballot[layer.name] = result.position
+            return result
+
+        self._graph.walk(step, Fixed(batch, 0))
+        return ballot
+
+    def count(self, ballot: dict[str, int]) -> None:
+        for name, position in ballot.items():
+            self._votes[name][position] += 1
+
+    def positions(self) -> Positions:
+        """The most frequent choice of each tensor, the smallest on a tie, under the DPU's rules."""
+        outputs = {name: max(sorted(votes), key=votes.__getitem__) for name, votes in self._votes.items()}
+        return apply_rules(self._graph, Positions(outputs, self._weights, self._biases))
+
+    def _calibrate_layer(self, layer: Layer, sources: list[Fixed]) -> Fixed:
+        shape = self._graph.shapes[layer.name]
+        out = np.empty((len(sources[0].integers), *shape), np.int8)
+        pieces = chunks(len(out), shape)
+
+        def accumulate(images: slice) -> tuple[Sums, tuple[float, float]]:
+            sums = self._accumulators[layer.name]([source.part(images) for source in sources])
+            return sums, sums.extremes()
+
+        parts, extremes = zip(*parallel_map(accumulate, pieces), strict=True)
+        if not math.isfinite(np.abs(extremes).max()) or np.abs(extremes).max() > 2.0**100:
+            raise UserError(f"the values of {layer.name} overflow. The weights are damaged; use an earlier copy.")
+        position = choose_position(parts, extremes, "non-overflow" if isinstance(layer, Input) else self._method)
+        parallel_map(lambda index: parts[index].rounded(position, out[pieces[index]]), range(len(parts)))
+        return Fixed(out, position)
+
+
+def calibrate(graph: Graph, batches: Iterable[np.ndarray], method: Method = "min-diffs") -> Positions:
+    calibrator = Calibrator(graph, method)
+    for batch in batches:
+        calibrator.count(calibrator.vote(batch))
+    return calibrator.positions()

@@ -1,0 +1,24 @@
+"""Step: give every tensor the position with the least expected error at the heads."""
+
+from dataclasses import replace
+
+from yolo2dpu.calibration._draft import Draft
+from yolo2dpu.calibration._expected_error import activation_curve, bias_curve, weights_curve
+from yolo2dpu.calibration._min_diffs import position_of
+from yolo2dpu.calibration._positions import Positions, apply_rules, tied_tensors
+from yolo2dpu.network._float import as_float
+
+
+def place_tensors(draft: Draft) -> Draft:
+    graph = draft.graph
+    outputs: dict[str, int] = {}
+    for group in tied_tensors(graph):
+        if [name for name in group if name in draft.survey] == [graph.input.name]:
+            # The input's range is known, so it needs no headroom: 0..1 gets position 7.
+            position = position_of(as_float(draft.images[:8]), "min-diffs")
+        else:
+            position, _ = activation_curve([draft.survey[name] for name in group if name in draft.survey]).best()
+        outputs |= dict.fromkeys(group, position)
+    weights = {conv.name: weights_curve(draft, conv).best()[0] for conv in graph.convs}
+    biases = {conv.name: bias_curve(draft, conv).best()[0] for conv in graph.convs if conv.bias is not None}
+    return replace(draft, positions=apply_rules(graph, Positions(outputs, weights, biases), cautious=True))

@@ -1,0 +1,66 @@
+"""Refinement: the steps in their order, and the check that they did no harm."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from yolo2dpu.calibration._draft import Draft
+from yolo2dpu.calibration._equalization import equalize
+from yolo2dpu.calibration._gains import fill_ranges
+from yolo2dpu.calibration._head_error import Judge
+from yolo2dpu.calibration._heads import place_heads
+from yolo2dpu.calibration._placement import place_tensors
+from yolo2dpu.calibration._positions import Positions, round_to_nearest
+from yolo2dpu.calibration._refit import refit
+from yolo2dpu.calibration._survey import survey
+from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
+from yolo2dpu.network._graph import Graph
+from yolo2dpu.network._model import Model
+
+Step = Callable[[Draft], Draft]
+
+STEPS: tuple[Step, ...] = (equalize, fill_ranges, place_tensors, place_heads, refit)
+
+FEW_IMAGES = 32
+MOST_IMAGES = 256  # that refinement holds in memory
+
+
+@dataclass(frozen=True, eq=False)
+class Refinement:
+    graph: Graph  # the plain one, if the steps did not beat it
+    reference: Graph  # the float graph whose tensors `graph` approximates, one for one
+    plain_error: float
+    refined_error: float
+
+    @property
+    def improved(self) -> bool:
+        return self.refined_error < self.plain_error
+
+
+def split(images: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The images to learn from, and an eighth held aside to judge by. A single image has to do both."""
+    order = np.random.default_rng(seed).permutation(len(images))
+    aside = max(len(images) // 8, min(2, len(images) - 1))
+    return images[order[aside:]], images[order[: aside or 1]]
+
+
+def refine(
+    model: Model,
+    plain: Positions,
+    images: np.ndarray,
+    seed: int = 0,
+    checkpoints: Checkpoints = NO_CHECKPOINTS,
+    steps: Sequence[Step] = STEPS,
+) -> Refinement:
+    learning, aside = split(images, seed)
+    judge = Judge(model, aside)
+    plain_error = judge(round_to_nearest(model.graph, plain))
+    draft = Draft(model, plain, survey(model, learning, seed, checkpoints), learning, seed, checkpoints)
+    for step in steps:
+        draft = step(draft)
+    refined = draft.quantized()
+    refined_error = judge(refined)
+    if refined_error < plain_error:
+        return Refinement(refined, draft.graph, plain_error, refined_error)
+    return Refinement(round_to_nearest(model.graph, plain), model.graph, plain_error, refined_error)

@@ -1,0 +1,29 @@
+"""Step: refit each layer by least squares, and round it so that the errors cancel."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from yolo2dpu.calibration._draft import Draft
+from yolo2dpu.calibration._least_squares import Solution, with_unknowns
+from yolo2dpu.calibration._positions import placed
+from yolo2dpu.calibration._sweep import Sweep
+from yolo2dpu.network._graph import Conv
+from yolo2dpu.calibration._expected_error import K
+
+_DAMPING = K.get("damp", 0.3)
+_VIEWS = K.get("views", 112)
+
+
+def _compensated(conv: Conv, solution: Solution) -> Conv:
+    positions = np.full(solution.best.shape[1], conv.weights_position, float)
+    if conv.bias is not None:
+        positions[-1] = conv.bias_position
+    return with_unknowns(conv, solution.rounded(2.0**-positions))
+
+
+def refit(draft: Draft, rounding: Callable[[Conv, Solution], Conv] = _compensated) -> Draft:
+    student = draft.graph.replacing(placed(layer, draft.positions) for layer in draft.graph.layers)
+    sweep = Sweep(draft.graph, student, draft.survey, rounding, _DAMPING, {})
+    return replace(draft, fitted=sweep.run(draft.images, _VIEWS, draft.seed, draft.checkpoints.within("refit")))

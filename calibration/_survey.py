@@ -1,0 +1,165 @@
+"""How much each channel and each pixel matters to the detections, from one backward pass per image.
+
+The gradient of a random ±1 projection of the head features has, as its expected square, the error that
+unit noise on that value causes. So one pass measures every tensor at once.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from yolo2dpu.calibration._head_error import features
+from yolo2dpu.common._checkpoints import Arrays, Checkpoints
+from yolo2dpu.common._console import track_each
+from yolo2dpu.common._machine import parallel_map, slices
+from yolo2dpu.network._float import Tensor, as_float, resident, run_layer
+from yolo2dpu.network._graph import Graph, Layer, only_moves_values
+from yolo2dpu.network._kernels import kernel
+from yolo2dpu.network._model import Model
+from yolo2dpu.network._tensorflow import tf
+
+# Magnitudes are binned by their float32 exponent and top two mantissa bits, from 2**-16 to 2**16.
+_BIN_SHIFT, _FIRST_BIN, _BINS = 21, (127 - 16) * 4, 128
+_BIN_CENTRES = ((2 * (np.arange(_BINS) + _FIRST_BIN) + 1) << _BIN_SHIFT - 1).astype(np.int32).view(np.float32)
+_VALUES_PER_PASS = 24_000_000
+_UNSEEN_SHARE = 0.05  # a channel that these images left idle may matter on others
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """About one layer's output. Errors are those of `total_error`, per image and per unit of variance."""
+
+    magnitudes: np.ndarray  # [channels, bins]
+    stakes: np.ndarray  # [channels, bins]: the error from noise on the values of that magnitude
+    power: np.ndarray  # [channels]: the mean square
+    sum_stakes: np.ndarray  # [channels]: the error from noise before the activation
+    bias_stakes: np.ndarray  # [channels]: the error from one offset on the whole channel
+    loss_stakes: np.ndarray  # [channels]: the error from setting the channel to zero
+    pixels: np.ndarray  # [images, height, width]: where the noise before the activation counts
+
+    @property
+    def noise_stakes(self) -> np.ndarray:
+        return np.asarray(self.stakes.sum(axis=1))
+
+    def scaled(self, scales: np.ndarray) -> "Findings":
+        """The findings once each channel is multiplied by its scale."""
+        squares = scales**2
+        return replace(
+            self,
+            magnitudes=self.magnitudes * scales[:, None],
+            stakes=self.stakes / squares[:, None],
+            power=self.power * squares,
+            sum_stakes=self.sum_stakes / squares,
+            bias_stakes=self.bias_stakes / squares,
+        )
+
+
+Survey = dict[str, Findings]  # for each layer that computes values, and so rounds them
+
+
+def survey(model: Model, images: np.ndarray, seed: int, checkpoints: Checkpoints) -> Survey:
+    tallies = checkpoints.remember("survey", lambda: _tally_images(model, images, seed))
+    return {
+        layer.name: _findings(len(images), *(tallies[f"{layer.name}:{part}"] for part in _PARTS))
+        for layer in _computing(model.graph)
+    }
+
+
+_PARTS = "histogram", "sums", "pixels"
+
+
+def _computing(graph: Graph) -> list[Layer]:
+    return [layer for layer in graph.layers if not only_moves_values(layer)]
+
+
+def _tally_images(model: Model, images: np.ndarray, seed: int) -> Arrays:
+    graph = resident(model.graph)
+    layers = _computing(graph)
+    tallies = {}
+    for layer in layers:
+        height, width, channels = graph.shapes[layer.name]
+        shapes = (channels, _BINS, 2), (4, channels), (len(images), height, width)
+        tallies |= {f"{layer.name}:{part}": np.zeros(shape, np.float32) for part, shape in zip(_PARTS, shapes, strict=True)}
+    random = np.random.default_rng(seed)
+    signature = [tf.TensorSpec([None, *graph.input.shape]), tf.TensorSpec([2], tf.int64)]
+    probe = tf.function(lambda *inputs: _values_and_gradients(model, graph, *inputs), signature, autograph=False)
+    per_pass = max(1, _VALUES_PER_PASS // sum(map(math.prod, graph.shapes.values())))
+    for part in track_each(slices(len(images), per_pass), "measuring sensitivity"):
+        with tf.device("CPU"):
+            found = probe(as_float(images[part]), random.integers(1 << 30, size=2))
+
+        def tally(layer: Layer, part: slice = part, found: dict[str, list[Tensor]] = found) -> None:
+            histogram, sums, pixels = (tallies[f"{layer.name}:{name}"] for name in _PARTS)
+            values, gradients = (np.asarray(array).reshape(len(array), -1, array.shape[3]) for array in found[layer.name])
+            slope = np.float32(layer.activation.slope if layer.activation else 1)
+            _tally(values, values.view(np.int32), gradients, slope, histogram, sums, pixels[part].reshape(len(values), -1))
+
+        parallel_map(tally, layers)
+        del found, tally
+    return tallies
+
+
+def _values_and_gradients(model: Model, graph: Graph, images: Tensor, seed: Tensor) -> dict[str, list[Tensor]]:
+    values: dict[str, Tensor] = {}
+
+    def step(layer: Layer, sources: list[Tensor]) -> Tensor:
+        result = run_layer(layer, sources)
+        if not only_moves_values(layer):
+            values[layer.name] = result
+        return result
+
+    projection = 0.0
+    for index, output in enumerate(graph.walk(step, images)):
+        mapped = features(model, index, output, tf.stop_gradient(output))
+        signs = tf.sign(tf.random.stateless_uniform(tf.shape(mapped), seed + index, -1, 1))
+        projection += tf.reduce_sum(mapped * signs)
+    gradients = tf.gradients(projection, list(values.values()))
+    return {name: [values[name], gradient] for name, gradient in zip(values, gradients, strict=True)}
+
+
+@kernel()
+def _tally(
+    values: np.ndarray,
+    bits: np.ndarray,
+    gradients: np.ndarray,
+    slope: np.float32,
+    histogram: np.ndarray,
+    sums: np.ndarray,
+    pixels: np.ndarray,
+) -> None:
+    images, count, channels = values.shape
+    for image in range(images):
+        own = np.zeros((4, channels), np.float32)
+        for pixel in range(count):
+            total = np.float32(0)
+            for channel in range(channels):
+                value, gradient = values[image, pixel, channel], gradients[image, pixel, channel]
+                before = gradient * (np.float32(1) if value > 0 else slope)
+                total += before * before
+                own[0, channel] += value * value
+                own[1, channel] += before * before
+                own[2, channel] += before
+                own[3, channel] += gradient * value
+                index = min(max(((bits[image, pixel, channel] & 0x7FFFFFFF) >> _BIN_SHIFT) - _FIRST_BIN, 0), _BINS - 1)
+                histogram[channel, index, 0] += np.float32(1)
+                histogram[channel, index, 1] += gradient * gradient * (value != 0)  # zero is never rounded
+            pixels[image, pixel] = total
+        sums[0] += own[0] / count
+        sums[1] += own[1]
+        sums[2:] += own[2:] ** 2
+
+
+def _findings(images: int, histogram: np.ndarray, sums: np.ndarray, pixels: np.ndarray) -> Findings:
+    counts, stakes = histogram.astype(np.float64).transpose(2, 0, 1)
+    power, sum_stakes, bias_stakes, loss_stakes = sums.astype(np.float64) / images
+    power = power + 1e-4 * power.mean() + 1e-20
+
+    def with_floor(found: np.ndarray) -> np.ndarray:
+        return np.asarray(found + _UNSEEN_SHARE * (found * power).mean() / (power + power.mean()) + 1e-20)
+
+    # A value that mattered nowhere here is still given a part of its channel's average stake.
+    seen = stakes.sum(axis=1) / images
+    stakes = stakes / images + (with_floor(seen) - (1 - _UNSEEN_SHARE) * seen)[:, None] * counts / counts.sum(axis=1, keepdims=True)
+    magnitudes = np.broadcast_to(_BIN_CENTRES.astype(np.float64), stakes.shape)
+    return Findings(magnitudes, stakes, power, with_floor(sum_stakes), with_floor(bias_stakes), loss_stakes, pixels)

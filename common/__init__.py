@@ -1,0 +1,1 @@
+"""What every stage needs: errors, limits, text files, progress, threads, checkpoints. Private."""

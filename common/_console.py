@@ -1,0 +1,87 @@
+"""Messages and progress. Users' text is printed as it is, never as markup."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress, TimeRemainingColumn
+from rich.table import Table
+
+T = TypeVar("T")
+
+_LOG_INTERVAL = 10.0  # seconds between progress lines when there is no terminal to draw on
+_QUIET_START = 0.3  # seconds; quicker work shows nothing
+_STDERR = Console(stderr=True)
+
+
+def say(text: str) -> None:
+    print(text, flush=True)
+
+
+def warn(text: str) -> None:
+    print(f"warning: {text}", file=sys.stderr, flush=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+    table = Table(box=None, pad_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(title, justify="left" if index < text_columns else "right", no_wrap=True)
+    for row in rows:
+        table.add_row(*map(str, row))
+    Console(markup=False, highlight=False, emoji=False, width=200).print(table)
+
+
+class Meter:
+    """Progress and the time left: a bar on a terminal, and a line now and then in a log."""
+
+    def __init__(self, description: str, total: float = 0) -> None:
+        self.total = total
+        self._description, self._done = description, 0.0
+        self._started = self._logged = time.monotonic()
+        self._bar: Progress | None = None
+
+    def __enter__(self) -> "Meter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # `total`, `update`, `reset` and `close` are also what pooch asks of a progress bar.
+    def update(self, amount: float) -> None:
+        self._done += amount
+        now = time.monotonic()
+        if not 0 < self._done < self.total or now - self._started < _QUIET_START:
+            return
+        if sys.stderr.isatty():
+            if self._bar is None:
+                columns = *Progress.get_default_columns()[:3], TimeRemainingColumn()
+                self._bar = Progress(*columns, console=_STDERR, transient=True, speed_estimate_period=3600)
+                self._bar.add_task(escape(self._description), total=self.total)
+                self._bar.start()
+            self._bar.update(self._bar.task_ids[0], completed=self._done)
+        elif now - self._logged > _LOG_INTERVAL:
+            left = (now - self._started) * (self.total - self._done) / self._done
+            print(f"  {self._description}: {self._done / self.total:.0%}, {left:.0f} s left", file=sys.stderr, flush=True)
+            self._logged = now
+
+    def reset(self) -> None:
+        self._done = 0
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+
+
+def track(items: Iterable[T], description: str, costs: Sequence[float]) -> Iterator[T]:
+    """Yield `items`, showing progress. `costs` has each item's relative cost."""
+    with Meter(description, sum(costs)) as meter:
+        for item, cost in zip(items, costs, strict=True):
+            yield item
+            meter.update(cost)
+
+
+def track_each(items: Sequence[T], description: str) -> Iterator[T]:
+    return track(items, description, [1] * len(items))

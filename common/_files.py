@@ -1,0 +1,126 @@
+"""Reading files as people really save them, and writing ours so that they are whole or absent."""
+
+import codecs
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from yolo2dpu.common import _limits as limits
+from yolo2dpu.common._errors import UserError
+
+FORMAT_VERSION = 1
+
+
+def require_file(path: Path) -> None:
+    if path.is_dir():
+        raise UserError(f"{path} is a folder, where a file is needed. Give the file's own path.")
+    if not path.is_file():
+        raise UserError(f"{path} does not exist. Check the path; it is relative to the working folder.")
+
+
+def first_bytes(path: Path, count: int = 512) -> bytes:
+    require_file(path)
+    with path.open("rb") as file:
+        return file.read(count)
+
+
+def refuse_failed_download(path: Path) -> None:
+    """Recognise the things that arrive in place of a large binary file."""
+    start = first_bytes(path).removeprefix(codecs.BOM_UTF8)
+    if not start:
+        raise UserError(f"{path} is empty. Download or copy it again.")
+    if start.startswith(b"version https://git-lfs"):
+        raise UserError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull` to fetch it.")
+    if start.lstrip().lower().startswith((b"<!doctype", b"<html", b"<head", b"<?xml", b"<!--")):
+        raise UserError(f"{path} is an HTML page that a download saved. Download it again from a direct link.")
+
+
+def encoding_of(start: bytes) -> str:
+    """Tell UTF-8 from UTF-16 by the byte-order mark, or by where an ASCII start has its zero bytes."""
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if 0 in start[:2]:
+        return "utf-16-be" if start[0] == 0 else "utf-16-le"
+    return "utf-8-sig"
+
+
+def read_text(path: Path) -> str:
+    """The file's text with plain line ends and spaces, whatever editor saved it."""
+    require_file(path)
+    limits.enforce(path.stat().st_size, limits.TEXT_BYTES, f"{path}, size in bytes", "Is it the right file?")
+    data = path.read_bytes()
+    try:
+        text = data.decode(encoding_of(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}, line {line}: this is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
+    if "\0" in text:
+        raise UserError(f"{path} is a binary file, where text is needed. Is it the right file?")
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    return text.replace("\ufeff", "").removesuffix("\x1a")
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Each line's number and stripped text, without blank lines and `#` comment lines."""
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        if (text := line.strip()) and not text.startswith("#"):
+            yield number, text
+
+
+def read_names(path: Path) -> tuple[str, ...]:
+    """Class names, one a line. A `#` with a space on both sides starts a comment."""
+    return tuple(text.split(" # ")[0].strip() for _, text in read_lines(path))
+
+
+def read_xml(path: Path) -> ElementTree.Element:
+    text = re.sub(r"^\s*<\?xml.*?\?>", "", read_text(path))  # its declared encoding is already dealt with
+    try:
+        if "<!ENTITY" in text:  # they can expand without end, and no tool that we read declares any
+            raise ElementTree.ParseError("it declares entities")
+        return ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise UserError(f"{path} is not well-formed XML ({error}). Export or copy it again.") from None
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` only if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    with replacing(path) as partial, partial.open("w") as file:
+        json.dump({"version": FORMAT_VERSION, **content}, file, indent=1, allow_nan=False)
+        file.write("\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Read one of our own files."""
+    require_file(path)
+    try:
+        content: dict[str, Any] = json.loads(path.read_bytes())
+        newer = content.pop("version") > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise UserError(f"{path} is damaged or is not a yolo2dpu file. Build it again.") from None
+    if newer:
+        raise UserError(f"{path} was written by a newer yolo2dpu. Upgrade this one to read it.")
+    return content

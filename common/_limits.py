@@ -1,0 +1,17 @@
+"""Sizes past which input is refused before anything is allocated for it. All are far above real use."""
+
+from yolo2dpu.common._errors import UserError
+
+LAYERS = 2_000  # YOLOv3 has 107
+KERNEL_SIDE = 64
+INPUT_SIDE = 8_192
+TENSOR_VALUES = 1 << 28  # YOLOv3's largest tensor at 608x608 has 12 million
+PARAMETERS = 500_000_000  # YOLOv3 has 62 million, and protobuf ends at 2 GB
+IMAGE_PIXELS = 150_000_000
+TEXT_BYTES = 64 << 20  # cfg, names, lists, settings, .hwh, one image's labels
+COCO_JSON_BYTES = 8 << 30  # train2017's is 450 MB
+
+
+def enforce(amount: int, limit: int, what: str, fix: str) -> None:
+    if amount > limit:
+        raise UserError(f"{what}: {amount:,} is over the limit of {limit:,}. {fix}")

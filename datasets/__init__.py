@@ -1,0 +1,1 @@
+"""Images, labels, downloads and the demo's scenes. Private."""

@@ -1,0 +1,89 @@
+"""COCO's JSON, read as a stream so that a 450 MB file takes no more memory than a small one."""
+
+import codecs
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import ijson
+
+from yolo2dpu.common import _limits as limits
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._files import encoding_of, first_bytes
+from yolo2dpu.datasets._truth import Box, Labelled, Truth
+
+_MALFORMED = (KeyError, TypeError, ValueError, OverflowError, AttributeError)
+
+
+def stream_items(path: Path, key: str = "") -> Iterator[Any]:
+    """The items of the array under `key`, or of a file that is one array."""
+    start = first_bytes(path)
+    limits.enforce(path.stat().st_size, limits.COCO_JSON_BYTES, f"{path}, size in bytes", "Split the file.")
+    with path.open("rb") as file:
+        stream: Any = file
+        if (encoding := encoding_of(start)) != "utf-8-sig":
+            stream = codecs.EncodedFile(file, "utf-8", encoding)
+        elif start.startswith(codecs.BOM_UTF8):
+            file.seek(len(codecs.BOM_UTF8))
+        try:
+            yield from ijson.items(stream, f"{key}.item" if key else "item", use_float=True)
+        except (ijson.JSONError, UnicodeError) as error:
+            cause = str(error).splitlines()[0][:80]
+            raise UserError(f"{path} is not valid JSON ({cause}). Export or copy it again.") from None
+
+
+def read_box(entry: Any) -> tuple[float, float, float, float]:
+    left, top, width, height = map(float, entry["bbox"])
+    if not math.isfinite(left + top + width + height) or min(width, height) < 0:
+        raise ValueError("bbox")
+    return left, top, width, height
+
+
+def read_coco(path: Path, images: Sequence[Path]) -> Truth:
+    """Only those of `images` that the file lists are labelled, and only their boxes are kept."""
+    entry: Any = None
+    try:
+        categories = {}
+        for entry in stream_items(path, "categories"):
+            categories[_identifier(entry["id"])] = str(entry["name"])
+        by_name: dict[str, list[Path]] = {}
+        for image in images:
+            by_name.setdefault(image.name, []).append(image)
+        found: dict[int | str, Labelled] = {}
+        for entry in stream_items(path, "images"):
+            if image_path := _best_match(path, entry["file_name"], by_name):
+                size = (int(entry["width"]), int(entry["height"])) if entry.get("width") and entry.get("height") else None
+                image_id = _identifier(entry["id"])
+                if image_id in found:
+                    raise UserError(f"{path}: two images have the id {image_id}. Give each its own.")
+                found[image_id] = Labelled(image_path, [], size, image_id)
+        for entry in stream_items(path, "annotations"):
+            if labelled := found.get(_identifier(entry["image_id"])):
+                name = categories[_identifier(entry["category_id"])]
+                labelled.boxes.append(Box(name, *read_box(entry), int(entry.get("iscrowd") or 0) != 0))
+    except _MALFORMED:
+        raise UserError(f"{path}: this entry is not as COCO's format has it: {str(entry)[:160]}. Correct it.") from None
+    if not categories:
+        raise UserError(f"{path} has no categories. Give COCO annotations with images, annotations and categories.")
+    return Truth(list(found.values()), dict(sorted(categories.items(), key=lambda item: (isinstance(item[0], str), item[0]))))
+
+
+def _identifier(value: Any) -> int | str:
+    """Tools write 7, 7.0 and "7" for one id."""
+    if isinstance(value, str) and not value.isdecimal():
+        return value
+    if isinstance(value, float) and not value.is_integer():
+        raise ValueError("id")
+    return int(value)
+
+
+def _best_match(labels: Path, file_name: str, by_name: dict[str, list[Path]]) -> Path | None:
+    parts = file_name.replace("\\", "/").split("/")
+    candidates = by_name.get(parts[-1], [])
+    for depth in range(2, len(parts) + 1):
+        if len(candidates) > 1:
+            candidates = [path for path in candidates if list(path.parts[-depth:]) == parts[-depth:]]
+    if len(candidates) > 1:
+        raise UserError(f"{labels}: {file_name} could be {candidates[0]} or {candidates[1]}. Give val= just one folder.")
+    return candidates[0] if candidates else None

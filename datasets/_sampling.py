@@ -1,0 +1,65 @@
+"""A seeded sample of readable images."""
+
+import random
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import cv2
+
+from yolo2dpu.common._console import track_each, warn
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._machine import parallel_map, slices
+from yolo2dpu.datasets._images import Photo, examine, save_png
+from yolo2dpu.datasets._listing import is_video
+
+T = TypeVar("T")
+
+
+def shuffled(items: Sequence[T], seed: int) -> list[T]:
+    """A longer sample starts with the shorter one, so raising the count fetches only what is new."""
+    return random.Random(seed).sample(items, len(items))
+
+
+def readable(paths: Sequence[str | Path], count: int, source: object) -> tuple[list[Photo], list[Path]]:
+    """The first `count` images that decode, and the files that were passed over on the way."""
+    photos: list[Photo] = []
+    skipped: list[Path] = []
+    while (start := len(photos) + len(skipped)) < len(paths) and len(photos) < count:
+        wanted = list(map(Path, paths[start : start + count - len(photos)]))
+        for part in track_each(slices(len(wanted), 32), "reading images"):
+            for path, result in zip(wanted[part], parallel_map(examine, wanted[part]), strict=True):
+                if isinstance(result, Photo):
+                    photos.append(result)
+                else:
+                    warn(f"{result}. It is passed over.")
+                    skipped.append(path)
+    if not photos:
+        raise UserError(f"none of the images in {source} can be read. Replace them, or give another folder.")
+    return photos, skipped
+
+
+def with_videos_as_frames(paths: Sequence[str], count: int, folder: Path) -> list[str]:
+    """Replace videos by `count` evenly spaced frames in all, saved under `folder`."""
+    videos = [path for path in paths if is_video(path)][:count]
+    frames = [
+        str(frame)
+        for index, video in enumerate(videos)
+        for frame in _save_frames(video, -(-count // len(videos)), folder / f"video{index + 1}")
+    ]
+    return [path for path in paths if not is_video(path)] + frames
+
+
+def _save_frames(video: str, count: int, folder: Path) -> list[Path]:
+    # Containers misreport their length and seek inexactly, so the frames are counted, then read in order.
+    name = str(Path(video).absolute())  # never a URL or a pipeline, whatever the file is called
+    capture = cv2.VideoCapture(name)
+    total = sum(1 for _ in iter(capture.grab, False))
+    if not total:
+        raise UserError(f"{video} is corrupt, or in a format that OpenCV cannot play. Convert it to MP4.")
+    wanted = {(2 * index + 1) * total // (2 * count) for index in range(count)}
+    capture, saved = cv2.VideoCapture(name), []
+    for index in track_each(range(max(wanted) + 1), "reading video"):
+        if capture.grab() and index in wanted and (frame := capture.retrieve()[1]) is not None:
+            saved.append(save_png(folder / f"frame{index:06}.png", frame))
+    return saved

@@ -1,0 +1,1 @@
+"""The built-in demo model and the script that trains it. Private."""

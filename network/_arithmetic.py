@@ -1,0 +1,92 @@
+"""The DPU's number format and rounding rules. docs/method.md derives them."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from yolo2dpu.network._graph import Activation, Conv, Pool
+
+LOWEST, HIGHEST = -128, 127
+ALL_ZERO_POSITION = 127
+LEAKY_SLOPE = 26 / 256  # the hardware's only slope, which stands in for 0.1
+MAX_SHIFT = 16  # of the accumulator, and of the bias
+MAX_ADD_SHIFT = 15
+FLOAT32_EXACT = 2**24  # float32 holds every integer up to here
+
+# The DPU divides a window's sum by multiplying it with these fractions.
+_AVERAGE_FRACTIONS = {3: (7, 64), 5: (10, 256), 6: (7, 256), 7: (21, 1024), 14: (21, 4096)}
+
+
+def round_parameters(values: np.ndarray, position: int) -> np.ndarray:
+    """Weights and biases: to nearest, ties away from zero. The integers stay in float32, with -0.0."""
+    scaled = np.ldexp(values.astype(np.float32, copy=False), position)
+    whole = np.trunc(scaled)
+    scaled -= whole  # exact, where adding 0.5 would not be
+    whole += np.trunc(scaled + scaled)
+    integers: np.ndarray = np.copysign(np.clip(whole, LOWEST, HIGHEST), values, dtype=np.float32)
+    return integers
+
+
+def round_activations(values: np.ndarray, position: int) -> np.ndarray:
+    """Activations: to nearest, ties toward plus infinity."""
+    rounded = np.floor(np.ldexp(values.astype(np.float64), position) + 0.5)
+    integers: np.ndarray = np.clip(rounded, LOWEST, HIGHEST).astype(np.int8)
+    return integers
+
+
+def non_overflow_position(lowest: float, highest: float) -> int:
+    """The finest position at which nothing is clipped, in float32 as the vendor computes it."""
+    step = max(np.float32(lowest) / np.float32(LOWEST - 0.5), np.float32(highest) / np.float32(HIGHEST + 0.5))
+    if step < 2.0**-ALL_ZERO_POSITION:
+        return ALL_ZERO_POSITION
+    return math.floor(np.log2(np.float32(1) / step))
+
+
+def slope_position(slope: float) -> int:
+    return non_overflow_position(slope, slope)
+
+
+def quantized_activation(activation: Activation | None) -> Activation | None:
+    if activation is None or activation.kind != "leaky":
+        return activation
+    if abs(activation.slope - 0.1) < 1e-5:
+        return replace(activation, slope=LEAKY_SLOPE)
+    position = slope_position(activation.slope)
+    integer = round_parameters(np.array([activation.slope]), position)[0]
+    return replace(activation, slope=math.ldexp(integer, -position))
+
+
+def average_fraction(pool: Pool) -> tuple[int, int]:
+    height, width = pool.size
+    return _AVERAGE_FRACTIONS.get(height if height == width else 0, (1, height * width))
+
+
+def bias_shift_range(cut: int) -> tuple[int, int]:
+    """The vendor's bounds on input + weights - bias positions, given input + weights - output."""
+    return min(0, cut - MAX_SHIFT), MAX_SHIFT
+
+
+def sum_position(layer: Conv, input_position: int) -> int:
+    assert layer.weights_position is not None
+    return input_position + layer.weights_position
+
+
+def real_parameters(layer: Conv) -> tuple[np.ndarray, np.ndarray | None]:
+    """A quantized convolution's weights and bias as the real values that they stand for."""
+    assert layer.weights_position is not None
+    weights = np.ldexp(layer.weights, -layer.weights_position)
+    if layer.bias is None or layer.bias_position is None:
+        return weights, None
+    return weights, np.ldexp(layer.bias, -layer.bias_position)
+
+
+def exact_channel_groups(layer: Conv) -> list[slice]:
+    """Split the input channels so that no partial sum within a group can leave float32's integers."""
+    reach = np.abs(layer.weights).sum(axis=(0, 1)) * -LOWEST
+    count = 1
+    while True:
+        starts = np.linspace(0, len(reach), count + 1).astype(int)
+        if np.add.reduceat(reach, starts[:-1], dtype=np.float64).max() <= FLOAT32_EXACT or count == len(reach):
+            return [slice(int(starts[index]), int(starts[index + 1])) for index in range(count)]
+        count += 1

@@ -1,0 +1,141 @@
+"""Whether a graph runs on a given DPU. Each problem names the layer and the fix."""
+
+import math
+from collections.abc import Iterator
+
+from yolo2dpu.network._arithmetic import (
+    LEAKY_SLOPE,
+    MAX_ADD_SHIFT,
+    MAX_SHIFT,
+    bias_shift_range,
+    quantized_activation,
+    sum_position,
+)
+from yolo2dpu.network._cost import parameter_count, peak_live_values
+from yolo2dpu.network._dpu import LIMITS, Dpu
+from yolo2dpu.network._graph import (
+    Activate,
+    Add,
+    Conv,
+    Graph,
+    Layer,
+    Pad,
+    Pool,
+    Reshape,
+    only_moves_values,
+    window_padding,
+)
+
+_REBUILD = "Rebuild the DPU with it (the tutorial's has it) and give its dcf="
+
+
+def find_problems(graph: Graph, dpu: Dpu) -> list[str]:
+    """One line for each kind of problem, with the first layer that has it."""
+    layers_with: dict[str, list[str]] = {}
+    for layer in graph.layers[1:]:
+        for check in _activation, _window, _channels, _placement, _shifts:
+            for problem in check(graph, layer, dpu):
+                layers_with.setdefault(problem, []).append(layer.name)
+    problems = [
+        f"{first}{f' and {len(others)} more' if others else ''}: {problem}."
+        for problem, (first, *others) in layers_with.items()
+    ]
+    if (needed := memory_bytes(graph)) > LIMITS.memory_bytes:
+        problems.append(
+            f"the network needs about {needed >> 20} MB of contiguous memory, and the board has "
+            f"{LIMITS.memory_bytes >> 20}. Use a smaller size= or model."
+        )
+    return problems
+
+
+def memory_bytes(graph: Graph) -> int:
+    return parameter_count(graph) + peak_live_values(graph)
+
+
+def _activation(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
+    activation = quantized_activation(layer.activation)
+    if activation is None:
+        return
+    ordinary = isinstance(layer, Conv) and not layer.per_channel
+    if isinstance(layer, Activate):
+        yield "an activation must directly follow a convolution or an add. Move it there"
+    elif activation.kind == "leaky" and not ordinary:
+        yield "only an ordinary convolution can apply a leaky ReLU. Let `freeze` rewrite the model"
+    elif activation.kind == "leaky" and not dpu.leaky_relu:
+        yield f"this DPU has no leaky ReLU. {_REBUILD}, or train with relu"
+    elif activation.kind == "leaky" and activation.slope != LEAKY_SLOPE:
+        yield f"the DPU's only leaky slope is 0.1, not {activation.slope:.3g}. Train with 0.1"
+    elif activation.kind == "relu6" and isinstance(layer, Add):
+        yield "an add can be followed only by a plain ReLU. Train with relu there"
+    elif activation.kind == "relu6" and not (dpu.conv_relu6 if ordinary else dpu.depthwise_relu6):
+        yield f"this DPU has no ReLU6. {_REBUILD}, or train with relu"
+
+
+def _window(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
+    if not isinstance(layer, Conv | Pool):
+        return
+    size, stride = (LIMITS.conv_size, LIMITS.conv_stride) if isinstance(layer, Conv) else (LIMITS.pool_size, LIMITS.pool_stride)
+    source = graph[layer.inputs[0]]
+    rows, columns = window_padding(layer, graph.shapes[source.name])
+    if max(layer.size) > size:
+        yield f"its {layer.size[0]}x{layer.size[1]} kernel is over the DPU's {size}. Use a smaller one"
+    if max(layer.stride) > stride and graph.shapes[layer.name][:2] != (1, 1):
+        yield f"its stride of {max(layer.stride)} is over the DPU's {stride}. Use a smaller one"
+    if isinstance(layer, Pool):
+        if max(rows + columns) > LIMITS.pool_padding:
+            yield f"its padding is over the DPU's {LIMITS.pool_padding} a side. Use a smaller kernel"
+        if layer.kind == "average" and not dpu.average_pool:
+            yield f"this DPU has no average pooling. {_REBUILD}"
+        elif layer.kind == "average" and not set(layer.size) <= set(dpu.average_pool_sizes):
+            yield f"this DPU averages only over sides of {list(dpu.average_pool_sizes)}. Use one of those"
+        elif layer.kind == "average" and layer.size[0] != layer.size[1] and not dpu.oblong_average_pool:
+            yield "this DPU averages only over squares. Use a square size="
+        return
+    if layer.kind == "depthwise" and not dpu.depthwise_parallel:
+        yield f"this DPU has no depthwise convolution. {_REBUILD}"
+    if isinstance(source, Pad) and (
+        max(source.rows) + max(rows) >= layer.size[0] or max(source.columns) + max(columns) >= layer.size[1]
+    ):
+        yield "its padding must be smaller than its kernel. Use less padding"
+
+
+def _channels(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
+    inputs, outputs = graph.shapes[layer.inputs[0]].channels, graph.shapes[layer.name].channels
+    if isinstance(layer, Conv) and layer.kind == "dense":
+        if inputs > LIMITS.dense_inputs:
+            yield f"its {inputs} inputs are over the DPU's {LIMITS.dense_inputs}. Pool before it"
+    elif not isinstance(layer, Reshape):
+        most = LIMITS.channel_blocks * dpu.output_parallel
+        if outputs > most:
+            yield f"its {outputs} channels are over this DPU's {most}. Use fewer filters, or classes="
+        if isinstance(layer, Conv) and not layer.per_channel:
+            depth = math.prod(layer.size) * math.ceil(inputs / dpu.input_parallel)
+            if depth > dpu.weights_depth:
+                yield f"a filter fills {depth} of {dpu.weights_depth} weight bank rows. Use a smaller kernel or fewer inputs"
+
+
+def _placement(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
+    consumers = graph.consumers[layer.name]
+    if isinstance(layer, Reshape) and not (consumers and all(isinstance(next_, Conv) and next_.kind == "dense" for next_ in consumers)):
+        yield "the DPU can reshape only to flatten before a MatMul. Leave it outside with input_nodes= or output_nodes="
+    if isinstance(layer, Pad) and not (consumers and all(isinstance(next_, Conv | Pool) for next_ in consumers)):
+        yield "the DPU pads only as part of a convolution or a pool. Move the padding there"
+
+
+def _shifts(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
+    if layer.position is None:
+        return
+    fix = "Calibrate on images that the model responds to"
+    sources = [graph.position(name) for name in layer.inputs]
+    if isinstance(layer, Conv):
+        sums = sum_position(layer, sources[0])
+        if not 0 <= sums - layer.position <= MAX_SHIFT:
+            yield f"its output shift of {sums - layer.position} is outside 0..{MAX_SHIFT}. {fix}"
+        lowest, highest = bias_shift_range(sums - layer.position)
+        if layer.bias_position is not None and not lowest <= sums - layer.bias_position <= highest:
+            yield f"its bias shift of {sums - layer.bias_position} is outside {lowest}..{highest}. {fix}"
+    elif isinstance(layer, Add):
+        if max(max(sources) - min(sources), abs(min(sources) - layer.position)) > MAX_ADD_SHIFT:
+            yield f"its positions {sources} and {layer.position} are more than {MAX_ADD_SHIFT} apart. {fix}"
+    elif only_moves_values(layer) and set(sources) != {layer.position}:
+        yield "it cannot rescale, yet its positions differ. Quantize the model again"

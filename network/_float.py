@@ -1,0 +1,99 @@
+"""Float execution, in TensorFlow ops that can be differentiated."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from yolo2dpu.common._machine import slices
+from yolo2dpu.network._graph import (
+    Activation,
+    Add,
+    Concat,
+    Conv,
+    Graph,
+    Layer,
+    Pad,
+    Pool,
+    Reshape,
+    Upsample,
+)
+from yolo2dpu.network._tensorflow import tf
+
+Tensor = Any  # TensorFlow ships no type information
+
+
+def as_float(images: np.ndarray) -> np.ndarray:
+    """What the network takes: bytes become 0..1, and floats are already prepared."""
+    return images / np.float32(255) if images.dtype == np.uint8 else images.astype(np.float32, copy=False)
+
+
+def convolve(layer: Conv, source: Tensor, weights: Tensor) -> Tensor:
+    strides = [1, *layer.stride, 1]
+    if layer.per_channel:
+        return tf.nn.depthwise_conv2d(source, tf.transpose(weights, [0, 1, 3, 2]), strides, layer.padding)
+    return tf.nn.conv2d(source, weights, strides, layer.padding)
+
+
+def activate(activation: Activation | None, values: Tensor) -> Tensor:
+    if activation is None:
+        return values
+    if activation.kind == "leaky":
+        return tf.nn.leaky_relu(values, activation.slope)
+    return tf.nn.relu6(values) if activation.kind == "relu6" else tf.nn.relu(values)
+
+
+def before_activation(layer: Layer, sources: Sequence[Tensor]) -> Tensor:
+    source = sources[0]
+    match layer:
+        case Conv():
+            return tf.nn.bias_add(convolve(layer, source, layer.weights), layer.bias_or_zeros)
+        case Add():
+            return tf.add(source, sources[1])
+        case Concat():
+            return tf.concat(sources, axis=3)
+        case Upsample():
+            return tf.raw_ops.ResizeNearestNeighbor(images=source, size=tf.shape(source)[1:3] * layer.factor)
+        case Pool():
+            pool = tf.nn.max_pool2d if layer.kind == "max" else tf.nn.avg_pool2d
+            return pool(source, layer.size, layer.stride, layer.padding)
+        case Pad():
+            return tf.pad(source, [(0, 0), layer.rows, layer.columns, (0, 0)])
+        case Reshape():
+            return tf.reshape(source, [-1, *(1, 1, *layer.shape)[-3:]])
+    return tf.identity(source)
+
+
+def run_layer(layer: Layer, sources: Sequence[Tensor]) -> Tensor:
+    return activate(layer.activation, before_activation(layer, sources))
+
+
+def compile_for_images(graph: Graph, function: Any) -> Any:
+    """Trace `function(batch of float images)` once, for any batch size."""
+    signature = [tf.TensorSpec([None, *graph.input.shape], tf.float32)]
+    return tf.function(function, input_signature=signature, autograph=False)
+
+
+class FloatNetwork:
+    """Call it with a batch of images for the graph's outputs."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._run = compile_for_images(graph, lambda images: graph.walk(run_layer, images))
+
+    def __call__(self, images: np.ndarray) -> list[np.ndarray]:
+        with tf.device("CPU"):  # a GPU's TF32 would make the reference depend on the machine
+            return [np.asarray(output) for output in self._run(as_float(images))]
+
+
+def resident(graph: Graph) -> Graph:
+    """For this module alone: the weights become tensors once, and are not copied at every call or trace."""
+    return graph.replacing(replace(conv, weights=tf.constant(conv.weights)) for conv in graph.convs)
+
+
+def run_eagerly(graph: Graph, images: np.ndarray) -> list[np.ndarray]:
+    """For a few images this is quicker than tracing, and holds one copy of the weights, not several."""
+    with tf.device("CPU"):
+        ready = resident(graph)
+        results = [ready.walk(run_layer, as_float(images[part])) for part in slices(len(images), 4)]
+    return [np.concatenate(parts) for parts in zip(*results, strict=True)]

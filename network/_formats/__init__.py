@@ -1,0 +1,1 @@
+"""Readers and writers. Protobuf, Keras, Darknet, ONNX and TFLite exist only here."""

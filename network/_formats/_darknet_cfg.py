@@ -1,0 +1,129 @@
+"""The text of a Darknet cfg: sections, keys and line numbers, with everything unknown refused."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from yolo2dpu.common import _limits as limits
+from yolo2dpu.common._errors import UserError
+
+_ALIASES = {"network": "net", "conv": "convolutional", "max": "maxpool"}
+
+# Keys that the reader acts on. All other keys of [net] and [dropout] concern training.
+_READ = {
+    "net": "width height channels",
+    "convolutional": "filters size stride pad padding groups batch_normalize activation",
+    "shortcut": "from activation",
+    "route": "layers",
+    "upsample": "stride",
+    "maxpool": "size stride padding",
+    "dropout": "",
+    "yolo": "mask anchors classes num scale_x_y",
+}
+# Keys of Darknet's forks that change inference, with the value at which they do not.
+_NEUTRAL = {
+    "convolutional": {"dilation": "1", "xnor": "0", "binary": "0", "bin_output": "0", "flipped": "0"}
+    | {"antialiasing": "0", "coordconv": "0", "sway": "0", "rotate": "0", "stretch": "0"},
+    "shortcut": {"alpha": "1", "beta": "1", "weights_type": "none"},
+    "route": {"groups": "1", "group_id": "0"},
+    "upsample": {"scale": "1"},
+    "maxpool": {"maxpool_depth": "0", "antialiasing": "0"},
+    "yolo": {"new_coords": "0"},
+}
+_TRAINING = "stopbackward onlyforward dont_update burnin_update train_only_bn learning_rate smooth cbn"
+_YOLO_TRAINING = (
+    "jitter random resize max max_delta ignore_thresh truth_thresh iou_thresh iou_thresh_kind iou_loss "
+    "iou_normalizer cls_normalizer obj_normalizer delta_normalizer uc_normalizer focal_loss label_smooth_eps "
+    "counters_per_class objectness_smooth show_details nms_kind beta_nms"
+)
+
+
+@dataclass
+class Section:
+    kind: str
+    source: str
+    line: int
+    entries: dict[str, tuple[int, str]] = field(default_factory=dict)
+
+    def error(self, key: str, problem: str) -> UserError:
+        line = self.entries[key][0] if key in self.entries else self.line
+        return UserError(f"{self.source}, line {line}: [{self.kind}] {problem}")
+
+    def text(self, key: str, default: str) -> str:
+        return self.entries[key][1] if key in self.entries else default
+
+    def numbers(self, key: str, default: str = "") -> list[float]:
+        text = self.text(key, default)
+        if not text:
+            raise self.error(key, f"needs a value for {key}=. Add it.")
+        try:
+            values = [float(part) for part in text.rstrip(", ").split(",")]
+        except ValueError:
+            values = [math.nan]
+        if not all(map(math.isfinite, values)):
+            raise self.error(key, f"{key}={text} is not a number or a list of numbers. Correct it.")
+        return values
+
+    def integers(self, key: str, default: str = "") -> list[int]:
+        values = self.numbers(key, default)
+        if not all(value.is_integer() for value in values):
+            raise self.error(key, f"{key}= takes whole numbers. Correct it.")
+        return [int(value) for value in values]
+
+    def integer(self, key: str, default: int | None, lowest: int = 1, highest: int = 1 << 20) -> int:
+        values = self.integers(key, "" if default is None else str(default))
+        if len(values) != 1 or not lowest <= values[0] <= highest:
+            raise self.error(key, f"{key}= must be one number from {lowest} to {highest:,}. Correct it.")
+        return values[0]
+
+
+def parse_cfg(lines: Iterable[tuple[int, str]], source: str) -> list[Section]:
+    sections: list[Section] = []
+    for number, line in lines:
+        text = line.split("#")[0].split(";")[0].strip()
+        if not text:
+            continue
+        if text.startswith("[") and text.endswith("]"):
+            kind = text[1:-1].strip()
+            sections.append(Section(_ALIASES.get(kind, kind), source, number))
+            limits.enforce(len(sections) - 1, limits.LAYERS, f"{source}, layers", "Is it the right file?")
+        elif "=" in text and sections:
+            key, value = (part.strip() for part in text.split("=", 1))
+            first, earlier = sections[-1].entries.setdefault(key, (number, value))
+            if earlier != value and key in _READ.get(sections[-1].kind, "").split():
+                raise UserError(f"{source}, line {number}: {key}= differs from line {first}. Keep one of them.")
+        else:
+            raise UserError(
+                f"{source}, line {number}: {text[:40]!r} is neither a [section] nor a key=value inside one. "
+                "Is this a Darknet cfg?"
+            )
+    if not sections or sections[0].kind != "net":
+        raise UserError(f"{source} does not start with a [net] section. Is this a Darknet cfg?")
+    _refuse_unsupported_layers(sections[1:])
+    for section in sections[1:]:
+        _refuse_unknown_keys(section)
+    return sections
+
+
+def _refuse_unsupported_layers(sections: list[Section]) -> None:
+    supported = [kind for kind in _READ if kind != "net"]
+    refused = [section for section in sections if section.kind not in supported]
+    if refused:
+        others = {section.kind: section.line for section in reversed(refused) if section.kind != refused[0].kind}
+        also = "".join(f", nor is [{kind}] on line {line}" for kind, line in others.items())
+        raise refused[0].error("", f"is not a supported layer{also}. Use a model made of {', '.join(supported)}.")
+
+
+def _refuse_unknown_keys(section: Section) -> None:
+    if section.kind == "dropout":
+        return
+    known = f"{_READ[section.kind]} {_TRAINING} {_YOLO_TRAINING if section.kind == 'yolo' else ''}".split()
+    neutral = _NEUTRAL[section.kind]
+    for key, (_, value) in section.entries.items():
+        if key in neutral and value.removesuffix(".0") != neutral[key]:
+            raise section.error(key, f"{key}={value} is not supported. Train the model without it.")
+        if key not in known and key not in neutral:
+            nearest = get_close_matches(key, known, n=1)
+            hint = f"Did you mean {nearest[0]}?" if nearest else "Remove it if it only concerns training."
+            raise section.error(key, f"has the unknown key {key}, which may change inference. {hint}")

@@ -1,0 +1,111 @@
+"""Every rounded tensor of a quantize_eval_model.pb, ours or the vendor's, in the vendor's per-layer files."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._machine import slices
+from yolo2dpu.network._arithmetic import HIGHEST, LOWEST
+from yolo2dpu.network._formats._nodes import Message, Node, constant, from_proto, read_graph_def, to_graph_def
+from yolo2dpu.network._formats._stock_writer import POSITION_SUFFIX
+from yolo2dpu.network._tensorflow import tf
+
+
+def dump_tensors(
+    path: Path, feeds: Iterable[Mapping[str, Any]], folder: Path, with_floats: bool, log: Callable[[str], None]
+) -> None:
+    graph_def = read_graph_def(path)
+    positions = _positions(path, graph_def)
+    graph = _runnable(path, graph_def)
+    weights = [name for name in positions if name.endswith("/wquant")]
+    activations = [name for name in positions if name not in weights]
+    floats = [node.name for node in graph_def.node if with_floats and _gives_floats(graph, node.name)]
+
+    def dump(names: list[str], unrounded: list[str], feed: Mapping[str, Any], target: Path) -> None:
+        target.mkdir(parents=True, exist_ok=True)
+        values = session.run({name: f"{name}:0" for name in names + unrounded}, {f"{name}:0": feed[name] for name in feed})
+        for number, name in enumerate(names, 1):
+            log(f"Dumping ({number}/{len(names)}): {name}")
+            _write(target, name, np.ldexp(values[name], positions[name]).astype(np.int8))
+        for name in unrounded:
+            _write(target, f"{name}_float", np.asarray(values[name], np.float32))
+
+    with tf.compat.v1.Session(graph=graph, config=tf.compat.v1.ConfigProto(device_count={"GPU": 0})) as session:
+        log("Dumping weights/biases...")
+        dump(weights, [], {}, folder / "dump_results_weights")
+        for index, feed in enumerate(feeds):
+            log(f"Dumping for batch: {index + 1} ...")
+            dump(activations, floats, feed, folder / f"dump_results_{index}")
+
+
+def _positions(path: Path, graph_def: Message) -> dict[str, int]:
+    positions = {}
+    for node in graph_def.node:
+        if node.op == "FixNeuron":
+            if node.attr["bit_width"].i != 8:
+                raise UserError(f"{path}: {node.name} is not 8 bits wide. Quantize the model to 8 bits.")
+            positions[node.name] = node.attr["quantize_pos"].i
+        elif node.name.endswith(POSITION_SUFFIX):
+            positions[node.name.removesuffix(POSITION_SUFFIX)] = int(tf.make_ndarray(node.attr["value"].tensor))
+    if not positions:
+        raise UserError(f"{path} has no quantized tensors. Give a quantize_eval_model.pb.")
+    return positions
+
+
+def _runnable(path: Path, graph_def: Message) -> Any:
+    stock = tf.compat.v1.GraphDef()
+    for node in graph_def.node:
+        stock.node.extend(to_graph_def(_spelt_out(from_proto(node))).node if node.op == "FixNeuron" else [node])
+    with tf.Graph().as_default() as graph:
+        try:
+            tf.graph_util.import_graph_def(stock, name="")
+        except (ValueError, tf.errors.OpError) as error:
+            raise UserError(f"{path}: TensorFlow cannot load it ({error}). Quantize the model again.") from None
+    for op in graph.get_operations():
+        if op.op_def.is_stateful or op.type.startswith(("PyFunc", "ReadFile", "PartitionedCall")):
+            raise UserError(f"{path}: {op.name} ({op.type}) does more than compute, so it is not run. Remove it.")
+    return graph
+
+
+def _spelt_out(fix_neuron: Node) -> list[Node]:
+    """Stock TensorFlow has no FixNeuron. Activations' ties go up, and parameters' away from zero."""
+    name, scale = fix_neuron.name, 2.0 ** fix_neuron.attributes["quantize_pos"]
+    nodes = [Node(f"{name}/wide", "Cast", fix_neuron.inputs, {"SrcT": tf.float32, "DstT": tf.float64})]
+
+    def then(op: str, operand: float | str | None = None) -> None:
+        step, inputs = f"{name}/step{len(nodes)}", [nodes[-1].name]
+        if isinstance(operand, str):
+            inputs.append(operand)
+        elif operand is not None:
+            nodes.insert(0, constant(f"{step}/y", operand, np.float64))
+            inputs.append(nodes[0].name)
+        nodes.append(Node(step, op, tuple(inputs), {"T": tf.float64}))
+
+    parameter = fix_neuron.attributes["mode"] != 1
+    sign = Node(f"{name}/sign", "Sign", (nodes[0].name,), {"T": tf.float64})
+    then("Mul", sign.name if parameter else 1.0)
+    then("Mul", scale)
+    then("Add", 0.5)
+    then("Floor")
+    then("Mul", sign.name if parameter else 1.0)
+    then("Maximum", LOWEST)
+    then("Minimum", HIGHEST)
+    then("RealDiv", scale)
+    return [sign, *nodes, Node(name, "Cast", (nodes[-1].name,), {"SrcT": tf.float64, "DstT": tf.float32})]
+
+
+def _gives_floats(graph: Any, name: str) -> bool:
+    outputs = graph.get_operation_by_name(name).outputs
+    return bool(outputs) and outputs[0].dtype == tf.float32
+
+
+def _write(folder: Path, name: str, values: np.ndarray) -> None:
+    stem = re.sub(r"[/\\]", "_", name)
+    (folder / f"{stem}.bin").write_bytes(values.tobytes())
+    with (folder / f"{stem}.txt").open("w") as file:
+        for part in slices(values.size, 1 << 16):
+            file.write("\n".join(map(str, values.ravel()[part].tolist())) + "\n")

@@ -1,0 +1,38 @@
+"""What every reader does to parameters on their way into a convolution."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from yolo2dpu.network._graph import Conv
+
+
+def batch_norm_terms(
+    gamma: np.ndarray, beta: np.ndarray, mean: np.ndarray, variance: np.ndarray, epsilon: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The scale and offset, in float32 and in the vendor's order, so that the same integers result."""
+    with np.errstate(all="ignore"):  # readers report NaN themselves, with the file's name
+        scale = (np.float32(1) / np.sqrt(variance + np.float32(epsilon))) * gamma
+        return scale, -mean * scale + beta
+
+
+def fold_affine(layer: Conv, scale: np.ndarray | None, offset: np.ndarray | None) -> Conv:
+    """The convolution that gives `layer(x) * scale + offset`."""
+    weights, bias = layer.weights, layer.bias
+    with np.errstate(all="ignore"):
+        if scale is not None:
+            weights, bias = weights * scale, None if bias is None else bias * scale
+        if offset is not None:
+            bias = offset.copy() if bias is None else bias + offset
+    return replace(layer, weights=weights, bias=bias)
+
+
+def ungrouped(weights: np.ndarray, groups: int) -> np.ndarray:
+    """A grouped convolution's weights as the block-diagonal ones of an ordinary convolution."""
+    if groups == 1:
+        return weights
+    height, width, inputs, outputs = weights.shape
+    full = np.zeros((height, width, groups, inputs, groups, outputs // groups), np.float32)
+    for group, block in enumerate(np.split(weights, groups, axis=3)):
+        full[:, :, group, :, group] = block
+    return full.reshape(height, width, groups * inputs, outputs)

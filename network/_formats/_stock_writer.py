@@ -1,0 +1,166 @@
+"""A graph in stock TensorFlow ops: frozen.pb from a float one, quantize_eval_model.pb from a quantized one.
+
+In the second, `<node>/aquant` is a rounded activation and `<constant>/wquant` a rounded parameter, as in
+the vendor's. Sums are finished in float64, so the values are exactly the simulator's.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from yolo2dpu.network._arithmetic import (
+    HIGHEST,
+    LOWEST,
+    average_fraction,
+    exact_channel_groups,
+    real_parameters,
+)
+from yolo2dpu.network._formats._nodes import Node, constant, serialize
+from yolo2dpu.network._formats._spelling import RELU_OPS, integer_argument, kernel_layout, main_op
+from yolo2dpu.network._graph import (
+    Activate,
+    Activation,
+    Add,
+    Conv,
+    Graph,
+    Input,
+    Layer,
+    Pool,
+    Reshape,
+    Upsample,
+    only_moves_values,
+)
+from yolo2dpu.network._tensorflow import tf
+
+POSITION_SUFFIX = "/quantize_pos"  # a constant beside each rounded tensor, for `dump`
+
+
+def write_stock(graph: Graph) -> bytes:
+    return serialize(stock_nodes(graph))
+
+
+def stock_nodes(graph: Graph) -> list[Node]:
+    writer = _Writer(graph)
+    graph.walk(writer.layer, "")
+    return list(writer.nodes.values())
+
+
+class _Writer:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.nodes: dict[str, Node] = {}
+        self._types: dict[str, Any] = {}
+
+    def layer(self, layer: Layer, sources: list[str]) -> str:
+        shape = self.graph.shapes[layer.name]
+        if isinstance(layer, Input):
+            attributes = {"dtype": tf.float32, "shape": tf.TensorShape([None, *shape])}
+            result = self._add(Node(layer.name, "Placeholder", (), attributes), tf.float32)
+        else:
+            result = self._activation(layer.activation, self._linear_part(layer, sources))
+        if layer.position is not None:
+            return self._rounded(layer, result, layer.position)
+        node = self.nodes[result]
+        shapes = [tf.TensorShape([None, shape.channels] if self._flat(layer) else [None, *shape])]
+        self.nodes[result] = replace(node, attributes={**node.attributes, "_output_shapes": shapes})
+        return result
+
+    def _flat(self, layer: Layer) -> bool:
+        if isinstance(layer, Reshape):
+            return len(layer.shape) == 1
+        return bool(layer.inputs) and self.graph.shapes[layer.name][:2] == (1, 1) and self._flat(self.graph[layer.inputs[0]])
+
+    def _linear_part(self, layer: Layer, sources: list[str]) -> str:
+        op, attributes = main_op(layer)
+        match layer:
+            case Activate():
+                return self._widened(sources[0], layer.name)
+            case Conv():
+                return self._convolution(layer, sources[0])
+            case Add():
+                sources = [self._widened(source, f"{layer.name}/{index}") for index, source in enumerate(sources)]
+            case Pool(kind="average") if self.graph.quantized:
+                return self._average(layer, sources[0])
+        arguments = integer_argument(layer, -1)
+        if isinstance(layer, Upsample):
+            arguments = {"size": np.array(self.graph.shapes[layer.name][:2])}
+        constants = [self._constant(f"{layer.name}/{key}", value, tf.int32) for key, value in arguments.items()]
+        return self._op(op, layer.name, *sources, *constants, **attributes)
+
+    def _convolution(self, layer: Conv, source: str) -> str:
+        weights, bias = real_parameters(layer) if self.graph.quantized else (layer.weights, layer.bias)
+        kernel = self._parameter(layer.weights_node, kernel_layout(layer, weights), layer.weights_position)
+        if self.graph.quantized and len(exact_channel_groups(layer)) > 1:
+            source, kernel = self._widened(source, f"{layer.name}/input"), self._widened(kernel, kernel)
+        op, attributes = main_op(layer)
+        sums = self._widened(self._op(op, layer.name, source, kernel, **attributes), layer.name + "_sums")
+        if bias is None:
+            return sums
+        offsets = self._parameter(layer.bias_node, bias, layer.bias_position)
+        return self._op("BiasAdd", layer.bias_add_node, sums, self._widened(offsets, offsets), data_format="NHWC")
+
+    def _average(self, layer: Pool, source: str) -> str:
+        """AvgPool would divide and round too early, so the window is summed with a kernel of ones."""
+        channels = self.graph.shapes[layer.name].channels
+        ones = self._constant(f"{layer.name}/ones", np.ones((*layer.size, channels, 1)), tf.float32)
+        window = {"strides": [1, *layer.stride, 1], "padding": layer.padding}
+        total = self._op("DepthwiseConv2dNative", f"{layer.name}/sum", source, ones, **window)
+        numerator, denominator = average_fraction(layer)
+        total = self._scalar_op("Mul", f"{layer.name}/times", self._widened(total, total), numerator)
+        return self._scalar_op("RealDiv", layer.name, total, denominator)
+
+    def _activation(self, activation: Activation | None, source: str) -> str:
+        if activation is None:
+            return source
+        if activation.kind != "leaky":
+            return self._op(RELU_OPS[activation.kind], activation.node, source)
+        slope = self._constant(f"{activation.node}/alpha", activation.slope, self._types[source])
+        return self._op("Maximum", activation.node, self._op("Mul", f"{activation.node}/mul", slope, source), source)
+
+    def _rounded(self, layer: Layer, result: str, position: int) -> str:
+        """Both the layer's last node and its `/aquant` give the rounded float32, whichever is fetched."""
+        name = layer.output_node
+        self._constant(f"{name}/aquant{POSITION_SUFFIX}", position, tf.int32)
+        if only_moves_values(layer):
+            return self._op("Identity", f"{name}/aquant", result)
+        if result == name and not isinstance(layer, Input):
+            node = self.nodes.pop(name)
+            result = self._add(replace(node, name=f"{name}/unrounded"), self._types[name])
+        result = self._scalar_op("Mul", f"{name}/in_steps", self._widened(result, name), 2.0**position)
+        result = self._op("Floor", f"{name}/floor", self._scalar_op("Add", f"{name}/halfway", result, 0.5))
+        result = self._scalar_op("Maximum", f"{name}/at_least", result, LOWEST)
+        result = self._scalar_op("Minimum", f"{name}/at_most", result, HIGHEST)
+        result = self._scalar_op("Mul", f"{name}/real", result, 2.0**-position)
+        result = self._cast(f"{name}/narrow" if name in self.nodes else name, result, tf.float32)
+        return self._op("Identity", f"{name}/aquant", result)
+
+    def _parameter(self, name: str, values: np.ndarray, position: int | None) -> str:
+        self._constant(name, values, tf.float32)
+        if position is None:
+            return name
+        self._constant(f"{name}/wquant{POSITION_SUFFIX}", position, tf.int32)
+        return self._op("Identity", f"{name}/wquant", name)
+
+    def _widened(self, source: str, scope: str) -> str:
+        if not self.graph.quantized or self._types[source] == tf.float64:
+            return source
+        return self._cast(f"{scope}/wide", source, tf.float64)
+
+    def _cast(self, name: str, source: str, dtype: Any) -> str:
+        return self._add(Node(name, "Cast", (source,), {"SrcT": self._types[source], "DstT": dtype}), dtype)
+
+    def _scalar_op(self, op: str, name: str, source: str, value: float) -> str:
+        return self._op(op, name, source, self._constant(f"{name}/y", value, self._types[source]))
+
+    def _op(self, op: str, name: str, *inputs: str, **attributes: Any) -> str:
+        dtype = self._types[inputs[0]]
+        return self._add(Node(name, op, inputs, {"T": dtype, **attributes}), dtype)
+
+    def _constant(self, name: str, value: Any, dtype: Any) -> str:
+        return self._add(constant(name, value, dtype.as_numpy_dtype), dtype)
+
+    def _add(self, node: Node, dtype: Any) -> str:
+        assert node.name not in self.nodes, f"two nodes are named {node.name}"
+        self.nodes[node.name], self._types[node.name] = node, dtype
+        return node.name

@@ -1,0 +1,265 @@
+"""Cleaned TensorFlow nodes to layers. Biases and batch norms fold into the convolution before them."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from yolo2dpu.common import _limits as limits
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.network._formats._boundaries import BATCH_NORMS, CONVOLUTIONS, downstream, upstream
+from yolo2dpu.network._formats._constants import evaluate
+from yolo2dpu.network._formats._folding import batch_norm_terms, fold_affine, ungrouped
+from yolo2dpu.network._formats._nodes import Node, Nodes
+from yolo2dpu.network._graph import (
+    Activate,
+    Activation,
+    Add,
+    Concat,
+    Conv,
+    Graph,
+    Input,
+    Layer,
+    Pad,
+    Pool,
+    Reshape,
+    Shape,
+    Upsample,
+    output_shape,
+    window_padding,
+)
+
+_ARITHMETIC = {"BiasAdd", "Add", "AddV2", "Sub", "Mul", "RealDiv"}
+
+
+def translate(nodes: Nodes, start: str, shape: Shape, outputs: list[str]) -> Graph:
+    needed = upstream(nodes, outputs, stop=start)
+    body = [node for node in downstream(nodes, [start]) if node.name in needed]
+    if unreached := set(outputs) - {node.name for node in body}:
+        raise UserError(f"{min(unreached)} does not depend on {start}. Check input_nodes= and output_nodes=.")
+    uses = Counter([*outputs, *(name for node in body for name in node.inputs)])
+    translator = _Translator(nodes, uses, Input(name=start, shape=shape))
+    for node in body:
+        translator.add(node)
+    graph = Graph(tuple(translator.layers.values()), tuple(translator.layer_of[name] for name in outputs))
+    for conv in graph.convs:
+        if not (np.isfinite(conv.weights).all() and np.isfinite(conv.bias_or_zeros).all()):
+            raise UserError(f"{conv.name} has NaN or infinite weights. Training diverged: use an earlier save.")
+    return graph
+
+
+def _unsupported(node: Node, detail: str = "") -> UserError:
+    return UserError(
+        f"node {node.name} ({node.op}{detail}) is not supported. Replace it in the model, or leave it outside "
+        "with input_nodes= and output_nodes=."
+    )
+
+
+class _Translator:
+    def __init__(self, nodes: Nodes, uses: Counter[str], image: Input) -> None:
+        self._nodes, self._uses = nodes, uses
+        self.layers: dict[str, Layer] = {image.name: image}
+        self.layer_of = {image.name: image.name}
+        self._shapes = {image.name: image.shape}
+        self._node_shapes: dict[str, tuple[int, ...]] = {image.name: (1, *image.shape)}  # as TensorFlow has them
+        self._repeats: dict[str, tuple[str, np.ndarray]] = {}  # an upsampling in progress: its source and indices
+        self._parameter_names: set[str] = set()
+
+    def add(self, node: Node) -> None:
+        if node.attributes.get("data_format", "NHWC") != "NHWC":
+            raise _unsupported(node, ", channels first")
+        if node.op in ("ExpandDims", "Tile") or node.inputs[0] in self._repeats:
+            layer = self._repeat(node)
+            if layer is None:
+                return
+        else:
+            layer = self._layer(node)
+        shape = output_shape(layer, [self._shapes[name] for name in layer.inputs])
+        self.layers[layer.name], self._shapes[layer.name], self.layer_of[node.name] = layer, shape, layer.name
+        flat = len(layer.shape) == 1 if isinstance(layer, Reshape) else len(self._source_shape(node)) == 2
+        self._node_shapes[node.name] = (1, shape.channels) if flat else (1, *shape)
+        limits.enforce(len(self.layers), 2 * limits.LAYERS, "layers", "Is it the right file?")
+
+    def _source_shape(self, node: Node) -> tuple[int, ...]:
+        return next(self._node_shapes[name] for name in node.inputs if name in self._node_shapes)
+
+    def _layer(self, node: Node) -> Layer:
+        tensors = tuple(self.layer_of[name] for name in node.inputs if name in self.layer_of)
+        base: dict[str, Any] = {"name": node.name, "inputs": tensors}
+        attributes = node.attributes
+        if node.op in ("Add", "AddV2", "AddN") and len(tensors) == len(node.inputs) == 2:
+            return Add(**base)
+        if node.op == "ConcatV2":
+            if self._constant(node, -1) not in (-1, len(self._source_shape(node)) - 1):
+                raise _unsupported(node, ", not along the channels")
+            if len(tensors) == len(node.inputs) - 1:
+                return Concat(**base)
+        if len(tensors) != 1:
+            raise _unsupported(node)
+        source = self._shapes[tensors[0]]
+        match node.op:
+            case op if op in CONVOLUTIONS:
+                return self._convolution(node, tensors[0])
+            case op if op in _ARITHMETIC or op in BATCH_NORMS:
+                return self._affine(node, tensors[0])
+            case "Relu" | "Relu6" | "LeakyRelu":
+                return self._activation(node, tensors[0])
+            case "MaxPool" | "AvgPool":
+                pool = Pool(**base, size=self._spatial(node, "ksize"), **self._window(node))
+                if node.op == "AvgPool" and np.any(window_padding(pool, source)):
+                    raise _unsupported(node, ", with padding")
+                return pool if node.op == "MaxPool" else replace(pool, kind="average")
+            case "Mean" if sorted(self._constant(node, 1).ravel() % 4) == [1, 2]:
+                pool = Pool(**base, kind="average", size=source[:2], stride=(1, 1), padding="VALID")
+                if attributes.get("keep_dims"):
+                    return pool
+                self.layers[pool.name], self._shapes[pool.name] = pool, Shape(1, 1, source.channels)
+                return Reshape(name=f"{node.name}/flat", inputs=(pool.name,), shape=(source.channels,))
+            case "Pad" | "PadV2" if len(node.inputs) == 2 or not self._constant(node, 2).any():
+                batch, rows, columns, channels = map(tuple, self._constant(node, 1).tolist())
+                if not any(batch + channels):
+                    return Pad(**base, rows=rows, columns=columns)
+            case "Reshape" if len(sides := self._constant(node, 1).tolist()[1:]) in (1, 3):
+                rest = math.prod(source) // abs(math.prod(sides))
+                return Reshape(**base, shape=tuple(rest if side < 0 else side for side in sides))
+            case "Squeeze" if source[:2] == (1, 1):
+                return Reshape(**base, shape=(source.channels,))
+            case "ResizeNearestNeighbor":
+                return Upsample(**base, factor=self._resize_factor(node, source))
+        raise _unsupported(node)
+
+    def _constant(self, node: Node, index: int) -> np.ndarray:
+        value = evaluate(self._nodes, node.inputs[index], self._node_shapes)
+        if value is None:
+            raise _unsupported(node, f", whose input {node.inputs[index]} is not a constant")
+        return value
+
+    def _spatial(self, node: Node, key: str) -> tuple[int, int]:
+        batch, rows, columns, channels = node.attributes[key]
+        if (batch, channels) != (1, 1) or min(rows, columns) < 1:
+            raise _unsupported(node, f", with {key} {node.attributes[key]}")
+        return rows, columns
+
+    def _window(self, node: Node) -> dict[str, Any]:
+        if node.attributes["padding"] not in ("SAME", "VALID"):
+            raise _unsupported(node, ", with explicit padding")
+        if set(node.attributes.get("dilations", ())) - {1}:
+            raise _unsupported(node, ", dilated")
+        return {"stride": self._spatial(node, "strides"), "padding": node.attributes["padding"]}
+
+    def _parameter_name(self, name: str) -> str:
+        """Each convolution gets a copy of its own of a constant that several share."""
+        while name in self._parameter_names:
+            name += "_copy"
+        self._parameter_names.add(name)
+        return name
+
+    def _new_conv(self, node: Node, source: str, weights: np.ndarray, weights_node: str, **fields: Any) -> Conv:
+        weights_node = self._parameter_name(weights_node)
+        return Conv(
+            name=node.name,
+            inputs=(source,),
+            weights=np.ascontiguousarray(weights, np.float32),
+            bias=None,
+            weights_node=weights_node,
+            bias_node=f"{weights_node}/biases",
+            bias_add_node=f"{weights_node}/BiasAdd",
+            **fields,
+        )
+
+    def _convolution(self, node: Node, source: str) -> Conv:
+        weights, channels = self._constant(node, 1), self._shapes[source].channels
+        if node.op == "MatMul":
+            if node.attributes.get("transpose_a"):
+                raise _unsupported(node, ", with a transposed input")
+            weights = weights.T if node.attributes.get("transpose_b") else weights
+            return self._new_conv(node, source, weights[None, None], node.inputs[1], kind="dense")
+        if node.op == "DepthwiseConv2dNative":
+            weights = weights.reshape(*weights.shape[:2], 1, -1)
+        groups = max(channels // weights.shape[2], 1)
+        depthwise = groups == channels == weights.shape[3] and (groups > 1 or node.op != "Conv2D")
+        weights, kind = (weights, "depthwise") if depthwise else (ungrouped(weights, groups), "conv")
+        return self._new_conv(node, source, weights, node.inputs[1], kind=kind, **self._window(node))
+
+    def _has_source_to_itself(self, node: Node) -> bool:
+        return all(self._uses[name] == 1 for name in node.inputs if name in self.layer_of)
+
+    def _affine(self, node: Node, source: str) -> Conv:
+        channels = self._shapes[source].channels
+        scale, offset = (
+            None if term is None else np.broadcast_to(term.ravel(), channels).astype(np.float32)
+            for term in self._affine_terms(node, channels)
+        )
+        layer = self.layers[source]
+        if not (isinstance(layer, Conv) and layer.activation is None and self._has_source_to_itself(node)):
+            ones = np.ones((1, 1, 1, channels))
+            return fold_affine(self._new_conv(node, source, ones, f"{node.name}/factors", kind="scale"), scale, offset)
+        if scale is None and layer.bias is None:
+            operand = next(name for name in node.inputs if name not in self.layer_of)
+            layer = replace(layer, bias_node=self._parameter_name(operand))
+        return replace(fold_affine(layer, scale, offset), bias_add_node=node.name)
+
+    def _affine_terms(self, node: Node, channels: int) -> tuple[np.ndarray | None, np.ndarray | None]:
+        if node.op in BATCH_NORMS:
+            if node.attributes.get("is_training", True):
+                raise UserError(f"batch norm {node.name} is in training mode. Export the model for inference.")
+            gamma, beta, mean, variance = (self._constant(node, index) for index in range(1, 5))
+            return batch_norm_terms(gamma, beta, mean, variance, node.attributes.get("epsilon", 1e-4))
+        tensor_first = node.inputs[0] in self.layer_of
+        operand = self._constant(node, int(tensor_first))
+        if operand.size != 1 and not operand.size == operand.shape[-1] == channels:
+            raise _unsupported(node, ", with a constant that is not one value per channel")
+        match node.op, tensor_first:
+            case "Mul", _:
+                return operand, None
+            case "RealDiv", True:
+                return 1 / operand, None
+            case "RealDiv", False:
+                raise _unsupported(node)
+            case "Sub", _:
+                return (None, -operand) if tensor_first else (np.array(-1), operand)
+        return None, operand
+
+    def _activation(self, node: Node, source: str) -> Layer:
+        activation = Activation("relu6" if node.op == "Relu6" else "relu", node.name)
+        if node.op == "LeakyRelu":
+            activation = Activation("leaky", node.name, float(np.float32(node.attributes.get("alpha", 0.2))))
+            if not 0 <= activation.slope < 1:
+                raise _unsupported(node, f", with slope {activation.slope}")
+        layer = self.layers[source]
+        if isinstance(layer, Conv | Add) and layer.activation is None and self._has_source_to_itself(node):
+            return replace(layer, activation=activation)
+        return Activate(name=node.name, inputs=(source,), activation=activation)
+
+    def _resize_factor(self, node: Node, source: Shape) -> tuple[int, int]:
+        if "scale_h" in node.attributes:
+            return node.attributes["scale_h"], node.attributes["scale_w"]
+        (rows, columns), remainders = np.divmod(self._constant(node, 1), source[:2])
+        if remainders.any() or (node.attributes.get("align_corners") and max(rows, columns) > 2):
+            raise _unsupported(node, ", which does not simply repeat pixels at this size")
+        return int(rows), int(columns)
+
+    def _repeat(self, node: Node) -> Upsample | None:
+        """Keras 3 upsamples by expanding, tiling and reshaping. Follow those on an array of indices."""
+        name = node.inputs[0]
+        if name not in self._repeats:
+            shape = self._node_shapes[name]
+            self._repeats[name] = self.layer_of[name], np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+        source, indices = self._repeats[name] if name not in self.layer_of else self._repeats.pop(name)
+        moves: dict[str, Any] = {"ExpandDims": np.expand_dims, "Tile": np.tile, "Reshape": np.reshape}
+        if node.op not in moves:
+            raise _unsupported(node, ", after a Tile or ExpandDims that is not an upsampling")
+        argument = self._constant(node, 1)
+        size = indices.size * (math.prod(argument.tolist()) if node.op == "Tile" else 1)
+        limits.enforce(size, limits.TENSOR_VALUES, f"values in {node.name}", "Use a smaller size=.")
+        indices = moves[node.op](indices, argument.tolist())
+        height, width, channels = self._shapes[source]
+        if indices.ndim == 4 and indices.shape[1] > height and indices.shape[2] > width:
+            factor = indices.shape[1] // height, indices.shape[2] // width
+            original = np.arange(height * width * channels).reshape(1, height, width, channels)
+            if np.array_equal(indices, original.repeat(factor[0], 1).repeat(factor[1], 2)):
+                return Upsample(name=node.name, inputs=(source,), factor=factor)
+        self._repeats[node.name], self._node_shapes[node.name] = (source, indices), indices.shape
+        return None

@@ -1,0 +1,86 @@
+"""Compiled loops over a layer's sums. Each fuses bias, activation and its own job into one vector pass.
+
+`rows` is [count, length] and `offsets` is [length], so that the inner loop is long even where the
+channels are few. A sum stands for the real value `activate((sum + offset) * step)`.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+CANDIDATES = 5  # positions that min-diffs tries
+
+
+def kernel(reorder_sums: bool = False) -> Callable[[F], F]:
+    """Compile for this processor, release the GIL, and cache the machine code where that is allowed."""
+    options: Any = {"nogil": True, "fastmath": {"reassoc", "nnan", "nsz"} if reorder_sums else False}
+
+    def compile_it(function: F) -> F:
+        try:
+            return cast(F, numba.njit(cache=True, **options)(function))
+        except RuntimeError:  # a read-only installation and no home folder
+            return cast(F, numba.njit(**options)(function))
+
+    return compile_it
+
+
+@kernel()
+def requantize(
+    rows: np.ndarray, offsets: np.ndarray, step: float, slope: float, cap: float, out: np.ndarray
+) -> None:
+    """Round to int8, ties up. In float64, where every product here is exact."""
+    for row in range(rows.shape[0]):
+        for index in range(rows.shape[1]):
+            value = (np.float64(rows[row, index]) + offsets[index]) * step
+            value = value * slope if value < 0 else value
+            value = cap if value > cap else value
+            value = np.floor(value + 0.5)
+            value = -128.0 if value < -128 else value
+            out[row, index] = np.int32(127.0 if value > 127 else value)
+
+
+@kernel()
+def column_extremes(rows: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> None:
+    for row in range(rows.shape[0]):
+        for index in range(rows.shape[1]):
+            value = rows[row, index]
+            lowest[index] = value if value < lowest[index] else lowest[index]
+            highest[index] = value if value > highest[index] else highest[index]
+
+
+@kernel(reorder_sums=True)
+def _miss(value: np.float32) -> np.float32:
+    """The squared distance to the nearest int8. Which way a tie goes does not change it."""
+    nearest = np.rint(value)
+    nearest = np.float32(-128) if nearest < np.float32(-128) else nearest
+    nearest = np.float32(127) if nearest > np.float32(127) else nearest
+    return np.float32((nearest - value) * (nearest - value))
+
+
+@kernel(reorder_sums=True)
+def candidate_errors(
+    rows: np.ndarray, offsets: np.ndarray, step: np.float32, slope: np.float32, cap: np.float32
+) -> np.ndarray:
+    """The squared error of rounding at this scale and at each of four doublings, in this scale's units."""
+    totals = np.zeros(CANDIDATES)
+    for row in range(rows.shape[0]):
+        first = second = third = fourth = fifth = np.float32(0)
+        for index in range(rows.shape[1]):
+            value = (np.float32(rows[row, index]) + offsets[index]) * step
+            value = value * slope if value < 0 else value
+            value = cap if value > cap else value
+            first += _miss(value)
+            second += _miss(value * np.float32(2))
+            third += _miss(value * np.float32(4))
+            fourth += _miss(value * np.float32(8))
+            fifth += _miss(value * np.float32(16))
+        totals[0] += first
+        totals[1] += second / 4
+        totals[2] += third / 16
+        totals[3] += fourth / 64
+        totals[4] += fifth / 256
+    return totals

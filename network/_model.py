@@ -1,0 +1,121 @@
+"""A graph together with what its outputs mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from yolo2dpu.common import _limits as limits
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.network._graph import Conv, Graph, Layer, Pool, Upsample
+
+BOX_FIELDS = 5  # x, y, w, h and objectness come before the classes of each anchor
+
+
+@dataclass(frozen=True)
+class Head:
+    anchors: tuple[tuple[float, float], ...]  # width and height, in input pixels
+    scale_x_y: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`heads` has one entry per output of `graph`, or none when the anchors are unknown."""
+
+    graph: Graph
+    heads: tuple[Head, ...] = ()
+    classes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # what was cut or rewritten on the way here
+    warnings: tuple[str, ...] = ()
+
+    def with_graph(self, graph: Graph, *notes: str) -> "Model":
+        return replace(self, graph=graph, notes=(*self.notes, *notes))
+
+    def require_heads(self, purpose: str) -> None:
+        if not self.heads:
+            raise UserError(
+                f"{purpose} needs the model's anchors and classes, and a TensorFlow or Keras file has none. "
+                "Add cfg= with the Darknet cfg that it was made from."
+            )
+
+    def describe(self) -> dict[str, Any]:
+        """The content of model.json, which is also all that the decoder needs."""
+        graph = self.graph
+        return {
+            "width": graph.input.shape.width,
+            "height": graph.input.shape.height,
+            "channels": graph.input.shape.channels,
+            "input": graph.input.name,
+            "outputs": [graph[name].output_node for name in graph.outputs],
+            "heads": [
+                {
+                    "layer": name,
+                    "shape": list(graph.shapes[name]),
+                    "anchors": [list(anchor) for anchor in head.anchors],
+                    "scale_x_y": head.scale_x_y,
+                }
+                for name, head in zip(graph.outputs, self.heads, strict=False)
+            ],
+            "classes": list(self.classes),
+            "notes": list(self.notes),
+            "warnings": list(self.warnings),
+        }
+
+    @classmethod
+    def described(cls, graph: Graph, description: dict[str, Any]) -> "Model":
+        heads = tuple(
+            Head(tuple((w, h) for w, h in head["anchors"]), head["scale_x_y"]) for head in description["heads"]
+        )
+        return cls(graph, heads, *(tuple(description[key]) for key in ("classes", "notes", "warnings")))
+
+    def resized(self, width: int, height: int) -> "Model":
+        check_size(self.graph.layers, width, height)
+        return self.with_graph(self.graph.resized(width, height))
+
+
+def total_stride(layers: Sequence[Layer]) -> int:
+    """The most input pixels that any tensor has between two of its own."""
+    strides: dict[str, float] = {}
+    for layer in layers:
+        stride = strides[layer.inputs[0]] if layer.inputs else 1
+        if isinstance(layer, Conv | Pool):
+            stride *= max(layer.stride)
+        elif isinstance(layer, Upsample):
+            stride /= max(layer.factor)
+        strides[layer.name] = min(stride, limits.TENSOR_VALUES)
+    return int(max(strides.values()))
+
+
+def check_size(layers: Sequence[Layer], width: int, height: int) -> None:
+    limits.enforce(max(width, height), limits.INPUT_SIDE, "the input's side", "Use a smaller size=.")
+    stride = total_stride(layers)
+    if width % stride or height % stride:
+        nearest = "x".join(str(max(1, round(side / stride)) * stride) for side in (width, height))
+        raise UserError(
+            f"the network's stride of {stride} does not divide the size {width}x{height}. Use size={nearest}."
+        )
+
+
+def keep_classes(model: Model, wanted: Sequence[str]) -> Model:
+    """Cut the heads down to `wanted`, in that order. The scores of those classes do not change."""
+    model.require_heads("classes=")
+    for name in wanted:
+        if name not in model.classes:
+            nearest = get_close_matches(name, model.classes, n=3, cutoff=0.4) or model.classes[:8]
+            raise UserError(f"classes=: the model has no class {name!r}. It has {', '.join(nearest)}, for example.")
+    fields = [*range(BOX_FIELDS), *(BOX_FIELDS + model.classes.index(name) for name in wanted)]
+    trimmed = []
+    for name in model.graph.outputs:
+        layer = model.graph[name]
+        if not isinstance(layer, Conv) or layer.per_channel or model.graph.consumers[name]:
+            raise UserError(f"classes=: head {name} is not a plain final convolution. Leave classes= out.")
+        kept = np.arange(layer.weights.shape[3]).reshape(-1, BOX_FIELDS + len(model.classes))[:, fields].ravel()
+        trimmed.append(replace(layer, weights=layer.weights[..., kept], bias=layer.bias_or_zeros[kept]))
+    note = f"Kept {len(wanted)} of {len(model.classes)} classes."
+    return replace(model.with_graph(model.graph.replacing(trimmed), note), classes=tuple(wanted))
+
+
+def unnamed_classes(count: int) -> tuple[str, ...]:
+    return tuple(f"class_{index}" for index in range(count))

@@ -1,0 +1,57 @@
+"""Which kind of model a path holds, and which files belong to it. Nothing heavy is imported."""
+
+import glob
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._files import require_file
+
+Kind = Literal["darknet", "frozen", "keras", "saved_model", "checkpoint", "tflite"]
+
+_KINDS: dict[str, Kind] = {
+    ".cfg": "darknet",
+    ".weights": "darknet",
+    ".pb": "frozen",
+    ".pbtxt": "frozen",
+    ".h5": "keras",
+    ".hdf5": "keras",
+    ".keras": "keras",
+    ".meta": "checkpoint",
+    ".tflite": "tflite",
+}
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    kind: Kind
+    path: Path
+
+    def parts(self) -> list[Path]:
+        if self.kind == "saved_model":
+            return [self.path / "saved_model.pb", *sorted(self.path.glob("variables/*"))]
+        if self.kind == "checkpoint":
+            return sorted(self.path.parent.glob(glob.escape(self.path.stem) + ".*"))
+        return [self.path]
+
+
+def identify(path: Path) -> ModelFile:
+    if path.name == "saved_model.pb":
+        path = path.parent
+    if path.is_dir():
+        if (path / "saved_model.pb").is_file():
+            return ModelFile("saved_model", path)
+        metas = sorted(path.glob("*.meta"))
+        if len(metas) == 1:
+            return ModelFile("checkpoint", metas[0])
+        problem = "holds several checkpoints" if metas else "is neither a SavedModel nor a checkpoint's folder"
+        raise UserError(f"{path} {problem}. Give model= the model's own file.")
+    suffix = path.suffix.lower()
+    for meta in Path(f"{path}.meta"), path.with_suffix(".meta"):
+        if suffix not in _KINDS and meta.is_file():  # a checkpoint's prefix, or its .index or .data file
+            return ModelFile("checkpoint", meta)
+    require_file(path)
+    if suffix not in _KINDS:
+        raise UserError(f"{path} is of no known model format. Give one of {', '.join(_KINDS)}, or a SavedModel.")
+    return ModelFile(_KINDS[suffix], path)

@@ -1,0 +1,163 @@
+"""The DPU's int8 arithmetic, bit for bit.
+
+Convolutions run through TensorFlow's float32 kernels, on integers, in pieces small enough to be exact.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from yolo2dpu.common._machine import CORES, parallel_map, slices
+from yolo2dpu.network._arithmetic import average_fraction, exact_channel_groups, sum_position
+from yolo2dpu.network._float import FloatNetwork, as_float, convolve, run_eagerly
+from yolo2dpu.network._graph import (
+    Add,
+    Concat,
+    Conv,
+    Graph,
+    Input,
+    Layer,
+    Pad,
+    Pool,
+    Reshape,
+    Shape,
+    Upsample,
+    window_padding,
+)
+from yolo2dpu.network._sums import Sums
+from yolo2dpu.network._tensorflow import tf
+
+_CHUNK_VALUES = 1 << 20  # a chunk's sums should still be in cache when they are rounded
+
+
+class Fixed(NamedTuple):
+    """A batch of int8 tensors."""
+
+    integers: np.ndarray
+    position: int
+
+    def real(self) -> np.ndarray:
+        values: np.ndarray = self.integers * np.float32(2.0**-self.position)
+        return values
+
+    def part(self, images: slice) -> "Fixed":
+        return Fixed(self.integers[images], self.position)
+
+
+Accumulator = Callable[[Sequence[Fixed]], Sums]
+
+
+def chunks(count: int, shape: Shape) -> list[slice]:
+    return slices(count, max(1, min(_CHUNK_VALUES // math.prod(shape), math.ceil(count / CORES))))
+
+
+def accumulator(layer: Layer) -> Accumulator:
+    """The function from a quantized layer's inputs to its unrounded result."""
+    if isinstance(layer, Conv):
+        return _conv_accumulator(layer)
+    return lambda sources: _accumulate(layer, sources)
+
+
+def _conv_accumulator(layer: Conv) -> Accumulator:
+    groups = exact_channel_groups(layer)
+    with tf.device("CPU"):  # a GPU may use Winograd or TF32, and neither is exact
+        kernels = [tf.constant(layer.weights[:, :, group]) for group in groups]
+
+    def accumulate(sources: Sequence[Fixed]) -> Sums:
+        (source,) = sources
+        pieces = [source.integers[..., group] for group in groups] if len(groups) > 1 else [source.integers]
+        with tf.device("CPU"):
+            partial = [
+                np.asarray(convolve(layer, piece.astype(np.float32), kernel))
+                for piece, kernel in zip(pieces, kernels, strict=True)
+            ]
+        total = sum(partial[1:], partial[0].astype(np.float64)) if len(partial) > 1 else partial[0]
+        position = sum_position(layer, source.position)
+        bias = np.ldexp(layer.bias_or_zeros.astype(np.float64), position - (layer.bias_position or 0))
+        return Sums(total, position, bias, layer.activation)
+
+    return accumulate
+
+
+def _accumulate(layer: Layer, sources: Sequence[Fixed]) -> Sums:
+    values, position = sources[0]
+    match layer:
+        case Input():
+            values = as_float(values)
+        case Add():
+            position = max(source.position for source in sources)
+            exact = np.float32 if position - min(source.position for source in sources) < 16 else np.float64
+            values = sources[0].integers * exact(2.0 ** (position - sources[0].position))
+            values += sources[1].integers * exact(2.0 ** (position - sources[1].position))
+        case Concat() if all(source.position == position for source in sources):
+            values = np.concatenate([source.integers for source in sources], axis=3)
+        case Concat():
+            values, position = np.concatenate([source.real() for source in sources], axis=3), 0
+        case Upsample():
+            values = values.repeat(layer.factor[0], axis=1).repeat(layer.factor[1], axis=2)
+        case Pad():
+            values = np.pad(values, [(0, 0), layer.rows, layer.columns, (0, 0)])
+        case Reshape():
+            values = values.reshape(-1, *(1, 1, *layer.shape)[-3:])
+        case Pool(kind="max"):
+            values = _pool(layer, values, np.maximum)
+        case Pool():
+            numerator, denominator = average_fraction(layer)
+            values = _pool(layer, values.astype(np.float64), np.add) * numerator / denominator
+    return Sums(values, position, None, layer.activation)
+
+
+def _pool(layer: Pool, values: np.ndarray, combine: np.ufunc) -> np.ndarray:
+    rows, columns = window_padding(layer, Shape(*values.shape[1:]))
+    if any(rows + columns):
+        values = np.pad(values, [(0, 0), rows, columns, (0, 0)], mode="edge")  # never changes a maximum
+    for axis, size, stride in zip((1, 2), layer.size, layer.stride, strict=True):
+        lines = values.swapaxes(0, axis)
+        taps = [lines[start : len(lines) - size + start + 1 : stride].swapaxes(0, axis) for start in range(size)]
+        values = taps[0]
+        for tap in taps[1:]:
+            values = combine(values, tap)
+    return values
+
+
+def run_layer(accumulate: Accumulator, sources: Sequence[Fixed], shape: Shape, position: int) -> Fixed:
+    out = np.empty((len(sources[0].integers), *shape), np.int8)
+
+    def run(images: slice) -> None:
+        accumulate([source.part(images) for source in sources]).rounded(position, out[images])
+
+    parallel_map(run, chunks(len(out), shape))
+    return Fixed(out, position)
+
+
+class Simulator:
+    """Call it with a batch of images (bytes, or floats in 0..1) for the int8 outputs."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._accumulators = {layer.name: accumulator(layer) for layer in graph.layers}
+
+    def step(self, layer: Layer, sources: Sequence[Fixed]) -> Fixed:
+        name = layer.name
+        return run_layer(self._accumulators[name], sources, self.graph.shapes[name], self.graph.position(name))
+
+    def __call__(self, images: np.ndarray) -> list[Fixed]:
+        return self.graph.walk(self.step, Fixed(images, 0))
+
+
+def real_outputs(graph: Graph) -> Callable[[np.ndarray], list[np.ndarray]]:
+    """A function from images to real-valued outputs, for a float or a quantized graph."""
+    if not graph.quantized:
+        return FloatNetwork(graph)
+    simulator = Simulator(graph)
+    return lambda images: [output.real() for output in simulator(images)]
+
+
+def real_outputs_of(graph: Graph, images: np.ndarray) -> list[np.ndarray]:
+    """`real_outputs` for a single use on a few images."""
+    if not graph.quantized:
+        return run_eagerly(graph, images)
+    results = map(real_outputs(graph), (images[part] for part in slices(len(images), 8)))
+    return [np.concatenate(parts) for parts in zip(*results, strict=True)]

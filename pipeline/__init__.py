@@ -1,0 +1,1 @@
+"""Settings, tasks, evaluation, the report, the compiler hand-off and packaging. Private."""

@@ -1,0 +1,1 @@
+"""One module per task: what it needs, what it reads, and the library calls that do its work."""

@@ -1,0 +1,1 @@
+"""Jinja templates of the report, the compiler hand-off and the board package."""
