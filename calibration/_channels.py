@@ -41,6 +41,16 @@ def trace_channels(graph: Graph, passes: Callable[[Conv], bool]) -> Channels:
     return Channels({name: merged[own] for name, own in ids.items()}, np.isin(np.arange(count), merged[np.concatenate(pinned)]))
 
 
+def channel_groups(graph: Graph, channels: Channels) -> list[np.ndarray]:
+    """The free channels that are in exactly the same tensors. Layers joined by adds share theirs."""
+    membership = np.zeros((channels.count, len(graph.layers)), bool)
+    for column, layer in enumerate(graph.layers):
+        membership[channels.ids[layer.name], column] = True
+    _, labels = np.unique(np.packbits(membership, axis=1), axis=0, return_inverse=True)
+    groups = [np.flatnonzero((labels == label) & ~channels.pinned) for label in range(labels.max() + 1)]
+    return [group for group in groups if len(group)]
+
+
 def _makes_channels(layer: Layer, passes: Callable[[Conv], bool]) -> bool:
     return isinstance(layer, Input | Reshape) or (isinstance(layer, Conv) and not passes(layer))
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from yolo2dpu.network._arithmetic import HIGHEST, LOWEST
-from yolo2dpu.network._float import Tensor, as_float, before_activation, activate, resident, run_layer
+from yolo2dpu.network._float import Tensor, activate, as_float, before_activation, resident, run_layer
 from yolo2dpu.network._graph import Conv, Graph, Layer, only_moves_values
 from yolo2dpu.network._simulator import Fixed, Simulator
 from yolo2dpu.network._tensorflow import tf

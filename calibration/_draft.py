@@ -7,7 +7,7 @@ import numpy as np
 
 from yolo2dpu.calibration._channels import Channels, is_identity, trace_channels
 from yolo2dpu.calibration._positions import Positions, round_to_nearest
-from yolo2dpu.calibration._survey import Survey
+from yolo2dpu.calibration._survey import Survey, survey
 from yolo2dpu.common._checkpoints import Checkpoints
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model
@@ -26,6 +26,9 @@ class Draft:
     @property
     def graph(self) -> Graph:
         return self.model.graph
+
+    def surveyed(self) -> "Draft":
+        return replace(self, survey=survey(self.model, self.images, self.seed, self.checkpoints))
 
     def quantized(self) -> Graph:
         return self.fitted or round_to_nearest(self.graph, self.positions)
@@ -59,5 +62,5 @@ class Draft:
             factors = outputs / (inputs if conv.per_channel else inputs[:, None])
             bias = None if conv.bias is None else (conv.bias * outputs).astype(np.float32)
             changed.append(replace(conv, weights=conv.weights * factors.astype(np.float32), bias=bias))
-        survey = {name: findings.scaled(scales[ids[name]]) for name, findings in self.survey.items()}
-        return replace(self, model=self.model.with_graph(self.graph.replacing(changed)), survey=survey)
+        scaled = {name: findings.scaled(scales[ids[name]]) for name, findings in self.survey.items()}
+        return replace(self, model=self.model.with_graph(self.graph.replacing(changed)), survey=scaled)

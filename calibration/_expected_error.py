@@ -1,5 +1,7 @@
 """The error at the heads that rounding and clipping one tensor is expected to cause, at any range."""
 
+import json
+import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +10,7 @@ from yolo2dpu.calibration._draft import Draft
 from yolo2dpu.calibration._survey import Findings
 from yolo2dpu.network._arithmetic import HIGHEST
 from yolo2dpu.network._graph import Conv
-import os, json
+
 K = json.loads(os.environ.get("K", "{}"))
 
 ROUNDING_VARIANCE = 1 / (12 * HIGHEST**2)  # of a tensor whose range is 1
@@ -43,15 +45,20 @@ class ErrorCurve:
         return int(positions[errors.argmin()]), float(errors.min())
 
 
+def _headroom(findings: Findings) -> float:
+    """Unseen images reach further than these did, and the more so the fewer values were seen."""
+    return float(1 + K.get("hc", 30) / np.sqrt(findings.pixels.size))
+
+
 def activation_curve(group: Sequence[Findings]) -> ErrorCurve:
-    magnitudes = np.concatenate([findings.magnitudes for findings in group])
+    magnitudes = np.concatenate([findings.magnitudes * _headroom(findings) for findings in group])
     stakes = np.concatenate([findings.stakes for findings in group])
-    return ErrorCurve(magnitudes * HEADROOM, stakes * CLIPPING_PENALTY, stakes.sum())
+    return ErrorCurve(magnitudes, stakes * CLIPPING_PENALTY, stakes.sum())
 
 
 def channel_ranges(findings: Findings) -> np.ndarray:
     """The range that each channel would choose if it had a position of its own."""
-    centres = findings.magnitudes[0] / findings.magnitudes[0, 0] * HEADROOM
+    centres = findings.magnitudes[0] / findings.magnitudes[0, 0] * _headroom(findings)
     costs = CLIPPING_PENALTY * np.maximum(centres[:, None] - centres, 0) ** 2 + ROUNDING_VARIANCE * centres**2
     return np.asarray(centres[(findings.stakes @ costs).argmin(axis=1)] * findings.magnitudes[:, 0])
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from yolo2dpu.board._letterbox import PADDING
 from yolo2dpu.calibration._channels import is_identity
+from yolo2dpu.calibration._expected_error import K
 from yolo2dpu.calibration._head_error import Judge, total_error
-from yolo2dpu.calibration._refinement import split
+from yolo2dpu.calibration._held_aside import split
 from yolo2dpu.calibration._training import Lesson, train
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.network._arithmetic import HIGHEST, LOWEST
@@ -16,7 +17,6 @@ from yolo2dpu.network._float import Tensor, as_float, resident, run_layer
 from yolo2dpu.network._graph import Conv, Graph, Layer, only_moves_values
 from yolo2dpu.network._model import Model
 from yolo2dpu.network._tensorflow import tf
-from yolo2dpu.calibration._expected_error import K
 
 _BATCH = 4
 _RATE = K.get("rate", 0.01)  # in int8 steps
@@ -26,7 +26,7 @@ def finetune(
     original: Model, quantized: Graph, images: np.ndarray, steps: int, seed: int = 0, checkpoints: Checkpoints = NO_CHECKPOINTS
 ) -> tuple[Graph, float, float]:
     """Positions stay. Returns the best graph on the images held aside, and their error before and with it."""
-    learning, aside = split(images, seed)
+    learning, aside = (images[indices] for indices in split(len(images), seed))
     judge, teacher = Judge(original, aside), resident(original.graph)
     random = np.random.default_rng(seed)
     # Each integer starts somewhere inside its rounding interval, so that they do not all flip at once.

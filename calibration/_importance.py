@@ -10,13 +10,13 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from yolo2dpu.calibration._channels import Channels, is_identity
+from yolo2dpu.calibration._expected_error import K
 from yolo2dpu.calibration._survey import Survey
 from yolo2dpu.common._console import track_each
 from yolo2dpu.common._machine import slices
 from yolo2dpu.network._float import Tensor, as_float, resident, run_layer
 from yolo2dpu.network._graph import Conv, Graph, Layer, only_moves_values
 from yolo2dpu.network._tensorflow import tf
-from yolo2dpu.calibration._expected_error import K
 
 _PIXELS_PER_IMAGE = 1024
 

@@ -10,10 +10,10 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import cho_solve, cholesky
 
+from yolo2dpu.calibration._expected_error import K
 from yolo2dpu.network._arithmetic import HIGHEST, LOWEST
 from yolo2dpu.network._graph import Conv
 from yolo2dpu.network._tensorflow import tf
-from yolo2dpu.calibration._expected_error import K
 
 _BLOCK = 96
 _PANEL = 800

@@ -3,11 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from yolo2dpu.calibration._positions import Positions, apply_rules, round_to_nearest
+from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._machine import parallel_map
 from yolo2dpu.network._arithmetic import ALL_ZERO_POSITION, non_overflow_position
@@ -44,21 +46,21 @@ class Calibrator:
         self._accumulators = {layer.name: accumulator(layer) for layer in rounded.layers}
         self._votes: dict[str, Counter[int]] = {layer.name: Counter() for layer in graph.layers}
 
-    def vote(self, batch: np.ndarray) -> dict[str, int]:
+    def vote(self, batch: np.ndarray) -> Arrays:
         """Each layer chooses from the whole batch, and passes on values rounded by that choice."""
-        ballot = {}
+        choices = []
 
         def step(layer: Layer, sources: list[Fixed]) -> Fixed:
             result = self._calibrate_layer(layer, sources)
-            ballot[layer.name] = result.position
+            choices.append(result.position)
             return result
 
         self._graph.walk(step, Fixed(batch, 0))
-        return ballot
+        return {"positions": np.array(choices)}
 
-    def count(self, ballot: dict[str, int]) -> None:
-        for name, position in ballot.items():
-            self._votes[name][position] += 1
+    def count(self, ballot: Arrays) -> None:
+        for votes, position in zip(self._votes.values(), ballot["positions"].tolist(), strict=True):
+            votes[position] += 1
 
     def positions(self) -> Positions:
         """The most frequent choice of each tensor, the smallest on a tie, under the DPU's rules."""
@@ -82,8 +84,11 @@ class Calibrator:
         return Fixed(out, position)
 
 
-def calibrate(graph: Graph, batches: Iterable[np.ndarray], method: Method = "min-diffs") -> Positions:
+def calibrate(
+    graph: Graph, batches: Iterable[np.ndarray], method: Method = "min-diffs", checkpoints: Checkpoints = NO_CHECKPOINTS
+) -> Positions:
     calibrator = Calibrator(graph, method)
-    for batch in batches:
-        calibrator.count(calibrator.vote(batch))
+    for index, batch in enumerate(batches):
+        ballot = checkpoints.remember(f"ballot {index}", partial(calibrator.vote, batch))
+        calibrator.count(ballot)
     return calibrator.positions()

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from yolo2dpu.calibration._channels import Channels, is_identity, trace_channels
+from yolo2dpu.calibration._channels import Channels, channel_groups, is_identity, trace_channels
+from yolo2dpu.calibration._expected_error import K
+from yolo2dpu.calibration._held_aside import split
 from yolo2dpu.calibration._importance import Ranking, rank_by_detections
 from yolo2dpu.calibration._least_squares import with_unknowns
 from yolo2dpu.calibration._survey import Survey, survey
@@ -16,11 +18,14 @@ from yolo2dpu.network._cost import cycles, total_cycles
 from yolo2dpu.network._dpu import Dpu
 from yolo2dpu.network._graph import Conv, Graph, Layer
 from yolo2dpu.network._model import Model
-from yolo2dpu.calibration._expected_error import K
 
 _DAMPING = K.get("pdamp", 0.1)
 
 Ranker = Callable[[Graph, Channels, list[np.ndarray], Survey, np.ndarray], list[Ranking]]
+
+
+class Unreachable(UserError):
+    """The model has fewer cycles to give than were asked for."""
 
 
 def prune(
@@ -33,9 +38,9 @@ def prune(
     rank: Ranker = rank_by_detections,
 ) -> Model:
     """Remove at least `share` of the DPU's cycles."""
-    graph = model.graph
+    graph, images = model.graph, images[split(len(images), seed)[0]]
     channels = trace_channels(graph, _passes_channels)
-    groups = _groups(graph, channels)
+    groups = channel_groups(graph, channels)
     findings = survey(model, images, seed, checkpoints)
     alive = _choose(graph, channels, rank(graph, channels, groups, findings, images), share, dpu)
     kept = {name: np.flatnonzero(alive[ids]) for name, ids in channels.ids.items()}
@@ -48,16 +53,6 @@ def prune(
 
 def _passes_channels(conv: Conv) -> bool:
     return conv.per_channel or is_identity(conv)
-
-
-def _groups(graph: Graph, channels: Channels) -> list[np.ndarray]:
-    """Channels that are in exactly the same tensors. Layers joined by adds share theirs."""
-    membership = np.zeros((channels.count, len(graph.layers)), bool)
-    for column, layer in enumerate(graph.layers):
-        membership[channels.ids[layer.name], column] = True
-    _, labels = np.unique(np.packbits(membership, axis=1), axis=0, return_inverse=True)
-    groups = [np.flatnonzero((labels == label) & ~channels.pinned) for label in range(labels.max() + 1)]
-    return [group for group in groups if len(group)]
 
 
 def _choose(graph: Graph, channels: Channels, rankings: list[Ranking], share: float, dpu: Dpu) -> np.ndarray:
@@ -82,7 +77,7 @@ def _choose(graph: Graph, channels: Channels, rankings: list[Ranking], share: fl
                 error = ranking.errors[gone[index] : gone[index] + count].sum()
                 offers.append((error / max(saved, 1), index, count, saved, after))
         if not offers:
-            raise UserError(f"prune={share:g} cannot be reached: this model has {1 - remaining / original:.0%} to give. Lower it.")
+            raise Unreachable(f"prune={share:g} cannot be reached: this model has {1 - remaining / original:.0%} to give. Lower it.")
         _, index, count, saved, shapes = min(offers, key=lambda offer: offer[:2])
         gone[index] += count
         alive[rankings[index].ids[: gone[index]]] = False

@@ -5,25 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from yolo2dpu.calibration._decorrelation import decorrelate
 from yolo2dpu.calibration._draft import Draft
 from yolo2dpu.calibration._equalization import equalize
 from yolo2dpu.calibration._gains import fill_ranges
 from yolo2dpu.calibration._head_error import Judge
 from yolo2dpu.calibration._heads import place_heads
+from yolo2dpu.calibration._held_aside import split
 from yolo2dpu.calibration._placement import place_tensors
 from yolo2dpu.calibration._positions import Positions, round_to_nearest
 from yolo2dpu.calibration._refit import refit
-from yolo2dpu.calibration._survey import survey
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model
 
 Step = Callable[[Draft], Draft]
 
-STEPS: tuple[Step, ...] = (equalize, fill_ranges, place_tensors, place_heads, refit)
-
-FEW_IMAGES = 32
-MOST_IMAGES = 256  # that refinement holds in memory
+STEPS: tuple[Step, ...] = (decorrelate, Draft.surveyed, equalize, fill_ranges, place_tensors, place_heads, refit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +36,6 @@ class Refinement:
         return self.refined_error < self.plain_error
 
 
-def split(images: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The images to learn from, and an eighth held aside to judge by. A single image has to do both."""
-    order = np.random.default_rng(seed).permutation(len(images))
-    aside = max(len(images) // 8, min(2, len(images) - 1))
-    return images[order[aside:]], images[order[: aside or 1]]
-
-
 def refine(
     model: Model,
     plain: Positions,
@@ -53,10 +44,10 @@ def refine(
     checkpoints: Checkpoints = NO_CHECKPOINTS,
     steps: Sequence[Step] = STEPS,
 ) -> Refinement:
-    learning, aside = split(images, seed)
+    learning, aside = (images[indices] for indices in split(len(images), seed))
     judge = Judge(model, aside)
     plain_error = judge(round_to_nearest(model.graph, plain))
-    draft = Draft(model, plain, survey(model, learning, seed, checkpoints), learning, seed, checkpoints)
+    draft = Draft(model, plain, {}, learning, seed, checkpoints)
     for step in steps:
         draft = step(draft)
     refined = draft.quantized()

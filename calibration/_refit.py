@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from yolo2dpu.calibration._draft import Draft
+from yolo2dpu.calibration._expected_error import K
 from yolo2dpu.calibration._least_squares import Solution, with_unknowns
 from yolo2dpu.calibration._positions import placed
 from yolo2dpu.calibration._sweep import Sweep
 from yolo2dpu.network._graph import Conv
-from yolo2dpu.calibration._expected_error import K
 
 _DAMPING = K.get("damp", 0.3)
 _VIEWS = K.get("views", 112)

@@ -1,15 +1,11 @@
-"""How much each channel and each pixel matters to the detections, from one backward pass per image.
-
-The gradient of a random ±1 projection of the head features has, as its expected square, the error that
-unit noise on that value causes. So one pass measures every tensor at once.
-"""
+"""What each channel holds and how much it matters, tallied over the calibration images."""
 
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from yolo2dpu.calibration._head_error import features
+from yolo2dpu.calibration._probe import probe
 from yolo2dpu.common._checkpoints import Arrays, Checkpoints
 from yolo2dpu.common._console import track_each
 from yolo2dpu.common._machine import parallel_map, slices
@@ -22,7 +18,6 @@ from yolo2dpu.network._tensorflow import tf
 # Magnitudes are binned by their float32 exponent and top two mantissa bits, from 2**-16 to 2**16.
 _BIN_SHIFT, _FIRST_BIN, _BINS = 21, (127 - 16) * 4, 128
 _BIN_CENTRES = ((2 * (np.arange(_BINS) + _FIRST_BIN) + 1) << _BIN_SHIFT - 1).astype(np.int32).view(np.float32)
-_VALUES_PER_PASS = 24_000_000
 _UNSEEN_SHARE = 0.05  # a channel that these images left idle may matter on others
 
 
@@ -61,61 +56,32 @@ Survey = dict[str, Findings]  # for each layer that computes values, and so roun
 def survey(model: Model, images: np.ndarray, seed: int, checkpoints: Checkpoints) -> Survey:
     tallies = checkpoints.remember("survey", lambda: _tally_images(model, images, seed))
     return {
-        layer.name: _findings(len(images), *(tallies[f"{layer.name}:{part}"] for part in _PARTS))
-        for layer in _computing(model.graph)
+        name: _findings(len(images), *(tallies[f"{name}:{part}"] for part in _PARTS))
+        for name in _computing(model.graph)
     }
 
 
 _PARTS = "histogram", "sums", "pixels"
 
 
-def _computing(graph: Graph) -> list[Layer]:
-    return [layer for layer in graph.layers if not only_moves_values(layer)]
+def _computing(graph: Graph) -> list[str]:
+    return [layer.name for layer in graph.layers if not only_moves_values(layer)]
 
 
 def _tally_images(model: Model, images: np.ndarray, seed: int) -> Arrays:
-    graph = resident(model.graph)
-    layers = _computing(graph)
-    tallies = {}
-    for layer in layers:
-        height, width, channels = graph.shapes[layer.name]
+    graph, tallies = model.graph, {}
+    for name in _computing(graph):
+        height, width, channels = graph.shapes[name]
         shapes = (channels, _BINS, 2), (4, channels), (len(images), height, width)
-        tallies |= {f"{layer.name}:{part}": np.zeros(shape, np.float32) for part, shape in zip(_PARTS, shapes, strict=True)}
-    random = np.random.default_rng(seed)
-    signature = [tf.TensorSpec([None, *graph.input.shape]), tf.TensorSpec([2], tf.int64)]
-    probe = tf.function(lambda *inputs: _values_and_gradients(model, graph, *inputs), signature, autograph=False)
-    per_pass = max(1, _VALUES_PER_PASS // sum(map(math.prod, graph.shapes.values())))
-    for part in track_each(slices(len(images), per_pass), "measuring sensitivity"):
-        with tf.device("CPU"):
-            found = probe(as_float(images[part]), random.integers(1 << 30, size=2))
+        tallies |= {f"{name}:{part}": np.zeros(shape, np.float32) for part, shape in zip(_PARTS, shapes, strict=True)}
 
-        def tally(layer: Layer, part: slice = part, found: dict[str, list[Tensor]] = found) -> None:
-            histogram, sums, pixels = (tallies[f"{layer.name}:{name}"] for name in _PARTS)
-            values, gradients = (np.asarray(array).reshape(len(array), -1, array.shape[3]) for array in found[layer.name])
-            slope = np.float32(layer.activation.slope if layer.activation else 1)
-            _tally(values, values.view(np.int32), gradients, slope, histogram, sums, pixels[part].reshape(len(values), -1))
+    def tally(name: str, part: slice, values: np.ndarray, gradients: np.ndarray) -> None:
+        histogram, sums, pixels = (tallies[f"{name}:{key}"] for key in _PARTS)
+        slope = np.float32(activation.slope if (activation := graph[name].activation) else 1)
+        _tally(values, values.view(np.int32), gradients, slope, histogram, sums, pixels[part].reshape(len(values), -1))
 
-        parallel_map(tally, layers)
-        del found, tally
+    probe(model, _computing(graph), images, seed, tally)
     return tallies
-
-
-def _values_and_gradients(model: Model, graph: Graph, images: Tensor, seed: Tensor) -> dict[str, list[Tensor]]:
-    values: dict[str, Tensor] = {}
-
-    def step(layer: Layer, sources: list[Tensor]) -> Tensor:
-        result = run_layer(layer, sources)
-        if not only_moves_values(layer):
-            values[layer.name] = result
-        return result
-
-    projection = 0.0
-    for index, output in enumerate(graph.walk(step, images)):
-        mapped = features(model, index, output, tf.stop_gradient(output))
-        signs = tf.sign(tf.random.stateless_uniform(tf.shape(mapped), seed + index, -1, 1))
-        projection += tf.reduce_sum(mapped * signs)
-    gradients = tf.gradients(projection, list(values.values()))
-    return {name: [values[name], gradient] for name, gradient in zip(values, gradients, strict=True)}
 
 
 @kernel()

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from yolo2dpu.calibration._channels import is_identity
+from yolo2dpu.calibration._expected_error import K
 from yolo2dpu.calibration._least_squares import Problem, Solution
 from yolo2dpu.calibration._survey import Survey
 from yolo2dpu.common._checkpoints import Arrays, Checkpoints
@@ -23,7 +24,6 @@ from yolo2dpu.network._float import Tensor, activate, as_float, before_activatio
 from yolo2dpu.network._graph import Conv, Graph, Input, Layer, Shape, window_padding
 from yolo2dpu.network._simulator import Fixed, accumulator, chunks
 from yolo2dpu.network._tensorflow import tf
-from yolo2dpu.calibration._expected_error import K
 
 HELD_BYTES = 2_500_000_000  # of activations; images beyond that are left out
 _ROWS = K.get("rows", 40_000)  # sampled for each layer

@@ -18,7 +18,7 @@ from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._machine import parallel_map, slices
 
-cv2.setLogLevel(0)  # every failure is reported once, by us, with the file's name
+cv2.utils.logging.setLogLevel(0)  # every failure is reported once, by us, with the file's name
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 _EXIF_ORIENTATION = 0x0112

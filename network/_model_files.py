@@ -10,6 +10,8 @@ from yolo2dpu.common._files import require_file
 
 Kind = Literal["darknet", "frozen", "keras", "saved_model", "checkpoint", "tflite"]
 
+OFFICIAL_NAMES = "yolov3", "yolov3-tiny"
+
 _KINDS: dict[str, Kind] = {
     ".cfg": "darknet",
     ".weights": "darknet",

@@ -30,6 +30,7 @@ def read_model(
     size: Size | None = None,
     input_node: str | None = None,
     output_nodes: Sequence[str] = (),
+    images_only: bool = True,
 ) -> Model:
     """A Darknet `file` is the weights. Any other takes only its anchors and classes from `cfg`."""
     if file.kind == "tflite":
@@ -44,9 +45,9 @@ def read_model(
         height, width, _ = architecture.graph.input.shape if architecture else (416, 416, 3)
         model = read_tensorflow(file, size, (width, height), input_node, output_nodes)
         model = _with_heads(model, architecture, file.path) if architecture else model
-    if model.graph.input.shape.channels not in (1, 3):
+    if images_only and model.graph.input.shape.channels not in (1, 3):
         raise UserError(f"{file.path} takes {model.graph.input.shape.channels} channels. Use an RGB or grey model.")
-    return fit_to_dpu(_with_classes(model, architecture, names) if architecture else model)
+    return fit_to_dpu(replace(model, classes=class_names(architecture, names) if architecture else ()))
 
 
 def _mask_warnings(architecture: Architecture, weights: Path) -> tuple[str, ...]:
@@ -80,14 +81,14 @@ def _with_heads(model: Model, architecture: Architecture, path: Path) -> Model:
     return replace(model, graph=Graph(graph.layers, tuple(outputs)), heads=tuple(architecture.heads))
 
 
-def _with_classes(model: Model, architecture: Architecture, names: Path | None) -> Model:
+def class_names(architecture: Architecture, names: Path | None) -> tuple[str, ...]:
     count = architecture.class_count
     if names is None:
-        return replace(model, classes=COCO_NAMES if count == len(COCO_NAMES) else unnamed_classes(count))
+        return COCO_NAMES if count == len(COCO_NAMES) else unnamed_classes(count)
     classes = read_names(names)
     if len(classes) != count:
         raise UserError(
             f"{names} has {len(classes)} names, but {architecture.source} has classes={count}. "
             "Give one name a line for each class."
         )
-    return replace(model, classes=classes)
+    return classes

@@ -8,7 +8,12 @@ from typing import Any
 import numpy as np
 
 from yolo2dpu.common._errors import UserError, blaming
-from yolo2dpu.network._arithmetic import quantized_activation, real_parameters, round_parameters, slope_position
+from yolo2dpu.network._arithmetic import (
+    quantized_activation,
+    real_parameters,
+    round_parameters,
+    slope_position,
+)
 from yolo2dpu.network._formats._nodes import Node, constant, from_proto, read_graph_def, serialize
 from yolo2dpu.network._formats._spelling import FLOAT, RELU_OPS, integer_argument, kernel_layout, main_op
 from yolo2dpu.network._formats._translation import translate
@@ -29,6 +34,14 @@ DEFAULT_ENCODING = Encoding()
 
 def write_deploy(graph: Graph, encoding: Encoding = DEFAULT_ENCODING) -> bytes:
     return serialize(node for layer in graph.layers for node in _deploy_nodes(graph, layer, encoding))
+
+
+def changed_nodes(graph: Graph, encoding: Encoding) -> Iterator[tuple[bytes, bytes]]:
+    """The stretches of the default file that differ in `encoding`, in order, each with its replacement."""
+    for layer in graph.layers:
+        for usual, other in zip(*(_deploy_nodes(graph, layer, form) for form in (DEFAULT_ENCODING, encoding)), strict=True):
+            if usual.attributes.keys() != other.attributes.keys():
+                yield serialize([usual]), serialize([other])
 
 
 def _pairs(*positions: int | None) -> list[int | None]:

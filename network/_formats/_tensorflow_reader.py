@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
-from pathlib import Path
 
 from yolo2dpu.common._errors import UserError, blaming
 from yolo2dpu.network._formats._boundaries import CONVOLUTIONS, downstream, find_input, find_outputs

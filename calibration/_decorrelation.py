@@ -1,0 +1,87 @@
+"""Step: where a tensor is linear from the convolutions that make it to those that read it, change its basis.
+
+Rounding costs a tensor's spread times what is at stake in it. With S the second moments of its values and G
+those of its gradients, the basis that makes both sqrt(eigenvalues of SG) minimises that product, as in a
+balanced realization, and a cosine transform then gives every channel an equal share. The bottlenecks of
+MobileNet-style models are such tensors. YOLOv3 itself has none.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.fft import dct
+
+from yolo2dpu.calibration._channels import channel_groups, is_identity, trace_channels
+from yolo2dpu.calibration._draft import Draft
+from yolo2dpu.calibration._probe import probe
+from yolo2dpu.network._graph import Conv, Layer, Pool, only_moves_values
+from yolo2dpu.calibration._expected_error import K
+
+_IMAGES = 48
+_SHRINKAGE = K.get("shrink", 0.05)  # toward the diagonal, for the directions that these images do not show
+
+
+def decorrelate(draft: Draft) -> Draft:
+    graph = draft.graph
+    channels = trace_channels(graph, lambda conv: conv.per_channel or is_identity(conv))
+    members = {}
+    for group in channel_groups(graph, channels):
+        layers = [layer for layer in graph.layers if group[0] in channels.ids[layer.name]]
+        if all(map(_keeps_linear, layers)):
+            members[tuple(group)] = [layer.name for layer in layers if not only_moves_values(layer)]
+    if not members:
+        return draft
+    names = list(dict.fromkeys(name for names in members.values() for name in names))
+    moments = draft.checkpoints.remember("moments", lambda: _moments(draft, names))
+    convs = {conv.name: conv for conv in graph.convs}
+    for ids, names in members.items():
+        spread = stakes = np.zeros((len(ids),) * 2)
+        for name in names:
+            (place,) = _places(channels.ids[name], ids)
+            values, gradients = moments[name][:, place[:, None], place]
+            spread, stakes = spread + values / (values.trace() + 1e-30), stakes + gradients * values.trace()
+        basis = _balanced_basis(spread, stakes)
+        for name, conv in convs.items():
+            convs[name] = _in_basis(conv, basis, _places(channels.ids[conv.inputs[0]], ids), _places(channels.ids[name], ids))
+    return replace(draft, model=draft.model.with_graph(graph.replacing(convs.values())))
+
+
+def _keeps_linear(layer: Layer) -> bool:
+    mixes_freely = not (isinstance(layer, Conv) and (layer.per_channel or is_identity(layer)))
+    return layer.activation is None and mixes_freely and not (isinstance(layer, Pool) and layer.kind == "max")
+
+
+def _places(ids: np.ndarray, group: tuple[int, ...]) -> np.ndarray:
+    """[copies, channels]: where the group's channels are in a tensor. A concat may hold them twice."""
+    return np.nonzero(np.array(group)[:, None] == ids)[1].reshape(len(group), -1).T
+
+
+def _moments(draft: Draft, names: list[str]) -> dict[str, np.ndarray]:
+    moments = {name: np.zeros((2, *[draft.graph.shapes[name].channels] * 2)) for name in names}
+
+    def add(name: str, _: slice, *arrays: np.ndarray) -> None:
+        moments[name] += [(array.mT @ array).sum(axis=0) for array in arrays]
+
+    probe(draft.model, names, draft.images[:_IMAGES], draft.seed, add)
+    return moments
+
+
+def _balanced_basis(spread: np.ndarray, stakes: np.ndarray) -> np.ndarray:
+    spread, stakes = (
+        matrix + np.diag(_SHRINKAGE * matrix.diagonal() + 1e-4 * matrix.diagonal().mean() + 1e-30) for matrix in (spread, stakes)
+    )
+    root = np.linalg.cholesky(spread)
+    eigenvalues, directions = np.linalg.eigh(root.T @ stakes @ root)
+    basis = dct(np.linalg.solve(root.T, directions) * eigenvalues**0.25, type=4, norm="ortho")
+    return np.asarray(basis * np.sqrt(spread.trace() / (basis.T @ spread @ basis).trace()))
+
+
+def _in_basis(conv: Conv, basis: np.ndarray, read: np.ndarray, made: np.ndarray) -> Conv:
+    if not len(read) + len(made):
+        return conv
+    weights, bias = conv.weights.copy(), conv.bias_or_zeros.copy()
+    for place in read:
+        weights[:, :, place] = np.linalg.solve(basis, weights[:, :, place])
+    for place in made:
+        weights[..., place], bias[place] = weights[..., place] @ basis, bias[place] @ basis
+    return replace(conv, weights=weights, bias=None if conv.bias is None else bias)

@@ -1,0 +1,55 @@
+"""How much every value in the network matters to the detections, from one backward pass per image.
+
+The gradient of a random ±1 projection of the head features has, as its expected square, the error that
+unit noise on that value causes. So one pass measures every tensor at once.
+"""
+
+import math
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from yolo2dpu.calibration._head_error import features
+from yolo2dpu.common._console import track_each
+from yolo2dpu.common._machine import parallel_map, slices
+from yolo2dpu.network._float import Tensor, as_float, resident, run_layer
+from yolo2dpu.network._graph import Layer
+from yolo2dpu.network._model import Model
+from yolo2dpu.network._tensorflow import tf
+
+_VALUES_PER_PASS = 24_000_000
+
+# Gets a tensor's name, which images these are, and its values and gradients as [images, pixels, channels].
+Visitor = Callable[[str, slice, np.ndarray, np.ndarray], None]
+
+
+def probe(model: Model, names: Collection[str], images: np.ndarray, seed: int, visit: Visitor) -> None:
+    """Different tensors are visited in parallel, and each tensor's images in order."""
+    graph, random = resident(model.graph), np.random.default_rng(seed)
+
+    def values_and_gradients(batch: Tensor, key: Tensor) -> list[tuple[Tensor, Tensor]]:
+        values: dict[str, Tensor] = {}
+
+        def step(layer: Layer, sources: list[Tensor]) -> Tensor:
+            return values.setdefault(layer.name, run_layer(layer, sources))
+
+        projection = 0.0
+        for index, output in enumerate(graph.walk(step, batch)):
+            mapped = features(model, index, output, tf.stop_gradient(output))
+            signs = tf.sign(tf.random.stateless_uniform(tf.shape(mapped), key + index, -1, 1))
+            projection += tf.reduce_sum(mapped * signs)
+        wanted = [values[name] for name in names]
+        return list(zip(wanted, tf.gradients(projection, wanted), strict=True))
+
+    signature = [tf.TensorSpec([None, *graph.input.shape]), tf.TensorSpec([2], tf.int64)]
+    traced = tf.function(values_and_gradients, signature, autograph=False)
+
+    def run(part: slice) -> None:
+        with tf.device("CPU"):
+            pairs = traced(as_float(images[part]), random.integers(1 << 30, size=2))
+        flat = {name: [np.asarray(array).reshape(len(array), -1, array.shape[3]) for array in pair] for name, pair in zip(names, pairs, strict=True)}
+        parallel_map(lambda name: visit(name, part, *flat[name]), names)
+
+    per_pass = max(1, _VALUES_PER_PASS // sum(map(math.prod, graph.shapes.values())))
+    for part in track_each(slices(len(images), per_pass), "measuring sensitivity"):
+        run(part)

@@ -1,0 +1,65 @@
+"""A board's detections, as COCO results or as the runtime's JSON lines, in the evaluation's own terms."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from yolo2dpu.board._images import image_id_of
+from yolo2dpu.common._console import warn
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._files import encoding_of, first_bytes
+from yolo2dpu.datasets._coco_json import read_box, stream_items
+from yolo2dpu.datasets._manifest import Manifest
+from yolo2dpu.datasets._truth import match_classes
+
+
+def read_board_results(path: Path, manifest: Manifest, classes: Sequence[str]) -> np.ndarray:
+    """Rows of image, left, top, right, bottom, score and class. Other images and classes are left out."""
+    by_id = {entry.image_id: index for index, entry in enumerate(manifest.entries)}
+    by_name: dict[str, list[int]] = {}
+    for index, entry in enumerate(manifest.entries):
+        by_name.setdefault(entry.photo.path.name, []).append(index)
+    class_of: dict[str, int | None] = {}
+    rows, strangers = [], set()
+    result: Any = None
+    try:
+        for result in _results(path):
+            if name := result.get("file_name"):
+                found = [index for index in by_name.get(Path(name).name, []) if len(by_name[Path(name).name]) == 1 or manifest.entries[index].photo.path.as_posix().endswith(f"/{name}")]
+                image = min(found, key=lambda index: len(manifest.entries[index].photo.path.parts), default=None)
+            else:
+                image = by_id.get(result["image_id"], by_id.get(image_id_of(str(result["image_id"]))))
+            label = result.get("category_name") or manifest.categories.get(result["category_id"], "")
+            if label not in class_of:
+                class_of[label] = match_classes([label], classes)[0]
+            left, top, width, height = read_box(result)
+            if not math.isfinite(result["score"]):
+                raise ValueError
+            if image is None:
+                strangers.add(name or result["image_id"])
+            elif class_of[label] is not None:
+                rows.append((image, left, top, left + width, top + height, result["score"], class_of[label]))
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise UserError(f"{path} is neither COCO results nor the board's JSON lines, near {str(result)[:120]}. Copy it again.") from None
+    if not rows:
+        raise UserError(f"{path} has no box of the model's classes on any image of {manifest.source}. Check val= and model=.")
+    if strangers:
+        warn(f"{path} also has boxes on {len(strangers)} image(s) that are not being scored.")
+    return np.array(rows, float)
+
+
+def _results(path: Path) -> Iterator[dict[str, Any]]:
+    start = first_bytes(path)
+    if not start.decode(encoding_of(start), "ignore").lstrip().startswith("{"):
+        yield from stream_items(path)
+        return
+    with path.open(encoding=encoding_of(start)) as lines:
+        for record in map(json.loads, filter(str.strip, lines)):
+            for found in record.get("detections", []):
+                left, top, right, bottom = found["box"]
+                box = [left, top, right - left, bottom - top]
+                yield {"file_name": record["image"], "category_name": found["label"], "bbox": box, "score": found["score"]}

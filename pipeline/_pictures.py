@@ -1,0 +1,25 @@
+"""Several models' boxes on one picture, next to one another."""
+
+from collections.abc import Mapping, Sequence
+
+import cv2
+import numpy as np
+
+from yolo2dpu.board._decoder import Detection
+from yolo2dpu.board._drawing import annotated
+
+_CAPTION, _GAP = 28, 4
+
+
+def side_by_side(picture: np.ndarray, found: Mapping[str, Sequence[Detection]], width: int | None = None) -> np.ndarray:
+    """`width` is that of each panel. By default it is the picture's, but large enough to read."""
+    zoom = (width or max(picture.shape[1], 480)) / picture.shape[1]
+    size = round(picture.shape[1] * zoom), min(max(round(picture.shape[0] * zoom), 1), 30_000)
+    picture = cv2.resize(picture, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
+    panels = []
+    for title, detections in found.items():
+        zoomed = [box._replace(box=tuple(zoom * side for side in box.box)) for box in detections]
+        panel = np.pad(annotated(picture, zoomed), [(_CAPTION, 0), (_GAP, _GAP), (0, 0)], constant_values=255)
+        cv2.putText(panel, f"{title}: {len(detections)} found", (_GAP, 19), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (40, 40, 40), 1, cv2.LINE_AA)
+        panels.append(panel)
+    return np.hstack(panels)

@@ -1,0 +1,154 @@
+"""COCO AP through pycocotools, a confidence interval on a difference of two, and agreement without labels."""
+
+import contextlib
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from yolo2dpu.board._decoder import DEFAULT_SCORE
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.datasets._manifest import Manifest
+from yolo2dpu.datasets._truth import match_classes
+from yolo2dpu.network._model import unnamed_classes
+
+_RESAMPLES = 200
+_RECALLS = np.linspace(0, 1, 101)
+
+
+@dataclass(frozen=True, eq=False)
+class Yardstick:
+    """True boxes as rows of image, left, top, width, height, category and whether to ignore it."""
+
+    boxes: np.ndarray
+    images: int
+    categories: list[str]
+    category_of: list[int | None]  # for each class of the model
+
+    @classmethod
+    def from_labels(cls, manifest: Manifest, classes: Sequence[str]) -> "Yardstick":
+        categories = list(dict.fromkeys(manifest.categories.values()))
+        category_of = match_classes(classes, categories)
+        if not any(index is not None for index in category_of):
+            hint = "Give the model's names=." if tuple(classes) == unnamed_classes(len(classes)) else "Check names= and labels=."
+            raise UserError(
+                f"none of the model's classes ({', '.join(classes[:4])}, ...) is in the labels of {manifest.source} "
+                f"({', '.join(categories[:4])}, ...). {hint}"
+            )
+        index_of = {name: index for index, name in enumerate(categories)}
+        rows = [(image, *box[1:5], index_of[box.label], box.ignored) for image, entry in enumerate(manifest.entries) for box in entry.boxes]
+        if not any(row[5] in category_of and not row[6] for row in rows):
+            raise UserError(f"the labels of {manifest.source} have no box of any class of the model. Use other images.")
+        return cls(np.array(rows, float), len(manifest.entries), categories, category_of)
+
+    @classmethod
+    def from_detections(cls, found: np.ndarray, images: int, classes: Sequence[str]) -> "Yardstick | None":
+        """The float model's confident boxes as the truth. None if it has none."""
+        sure = found[found[:, 5] >= DEFAULT_SCORE]
+        rows = np.column_stack([sure[:, :3], sure[:, 3:5] - sure[:, 1:3], sure[:, 6], np.zeros(len(sure))])
+        return cls(rows, images, list(classes), list(range(len(classes)))) if len(sure) else None
+
+    def score(self, found: np.ndarray) -> "Score":
+        """`found` has rows of image, left, top, right, bottom, score and class."""
+        truth = [
+            {"image_id": int(image), "bbox": box, "category_id": int(category), "iscrowd": int(ignored)}
+            for image, *box, category, ignored in self.boxes.tolist()
+        ]
+        results = [
+            {"image_id": int(image), "bbox": [x, y, right - x, bottom - y], "category_id": category, "score": score}
+            for image, x, y, right, bottom, score, label in found.tolist()
+            if (category := self.category_of[int(label)]) is not None
+        ]
+        with contextlib.redirect_stdout(io.StringIO()):
+            evaluation = COCOeval(self._dataset(truth), self._dataset(results), "bbox")
+            evaluation.params.catIds = sorted({index for index in self.category_of if index is not None})
+            evaluation.params.areaRng, evaluation.params.maxDets = [[0, np.inf]], [100]
+            evaluation.evaluate()
+            evaluation.accumulate()
+        precision = evaluation.eval["precision"][:, :, :, 0, 0].mean(axis=1)  # [overlaps, categories]
+        scored = precision[0] >= 0
+        by_category = np.array(evaluation.evalImgs, object).reshape(len(scored), -1)[scored]
+        names = [self.categories[index] for index in np.array(evaluation.params.catIds)[scored]]
+        return Score(precision[:, scored], names, [_Matches.of(list(filter(None, row))) for row in by_category], self.images)
+
+    def _dataset(self, boxes: list[dict[str, Any]]) -> Any:
+        dataset = COCO()
+        dataset.dataset = {
+            "images": [{"id": index} for index in range(self.images)],
+            "categories": [{"id": index} for index in range(len(self.categories))],
+            "annotations": [box | {"id": number, "area": box["bbox"][2] * box["bbox"][3]} for number, box in enumerate(boxes, 1)],
+        }
+        dataset.createIndex()
+        return dataset
+
+
+@dataclass(frozen=True, eq=False)
+class _Matches:
+    """One category's detections, best first, as pycocotools matched them."""
+
+    image: np.ndarray
+    hit: np.ndarray  # [overlaps, detections]
+    miss: np.ndarray
+    truth_image: np.ndarray
+
+    @classmethod
+    def of(cls, images: list[dict[str, Any]]) -> "_Matches":
+        order = np.argsort(-np.concatenate([image["dtScores"] for image in images]), kind="stable")
+        matched, ignored = (np.concatenate([image[key] for image in images], axis=1)[:, order] > 0 for key in ("dtMatches", "dtIgnore"))
+        ids = [image["image_id"] for image in images]
+        return cls(
+            np.repeat(ids, [len(image["dtScores"]) for image in images])[order],
+            matched & ~ignored,
+            ~matched & ~ignored,
+            np.repeat(ids, [np.sum(image["gtIgnore"] == 0) for image in images]),
+        )
+
+    def ap(self, counts: np.ndarray) -> float:
+        """With each image counted that many times."""
+        total = counts[self.truth_image].sum()
+        if not total:
+            return np.nan
+        hits, misses = (np.cumsum(kind * counts[self.image], axis=1) for kind in (self.hit, self.miss))
+        precision = np.maximum.accumulate((hits / np.maximum(hits + misses, 1))[:, ::-1], axis=1)[:, ::-1]
+        precision = np.pad(precision, [(0, 0), (0, 1)])
+        return float(np.mean([row[np.searchsorted(found / total, _RECALLS)] for row, found in zip(precision, hits, strict=True)]))
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    precision: np.ndarray  # [overlaps, categories]
+    categories: list[str]
+    matches: list[_Matches]
+    images: int
+
+    @property
+    def ap(self) -> float:
+        return float(self.precision.mean())
+
+    def as_json(self) -> dict[str, Any]:
+        per_class = dict(zip(self.categories, self.precision.mean(axis=0).tolist(), strict=True))
+        return {"ap": self.ap, "ap50": float(self.precision[0].mean()), "ap75": float(self.precision[5].mean()), "per_class": per_class}
+
+    def resampled_ap(self, counts: np.ndarray) -> float:
+        scored = [ap for matches in self.matches if not np.isnan(ap := matches.ap(counts))]
+        return float(np.mean(scored or [0]))
+
+
+def loss_intervals(reference: Score, others: dict[str, Score]) -> dict[str, list[float]]:
+    """95% intervals on `reference.ap - other.ap`, from a bootstrap that gives both the same images."""
+    draws = np.random.default_rng(0).multinomial(reference.images, [1 / reference.images] * reference.images, _RESAMPLES)
+    base = np.array([reference.resampled_ap(counts) for counts in draws])
+    return {
+        name: np.percentile(base - [other.resampled_ap(counts) for counts in draws], [2.5, 97.5]).tolist()
+        for name, other in others.items()
+    }
+
+
+def agreement(reference: np.ndarray, found: np.ndarray, images: int, classes: Sequence[str]) -> float | None:
+    """The AP of `found`, taking the reference's confident boxes for the truth."""
+    yardstick = Yardstick.from_detections(reference, images, classes)
+    return yardstick.score(found).ap if yardstick else None

@@ -1,0 +1,147 @@
+"""The settings: yolo2dpu.toml in the working folder, then name=value, as one frozen and validated object."""
+
+import json
+import re
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._files import FORMAT_VERSION, read_text
+
+SETTINGS_FILE = Path("yolo2dpu.toml")
+
+
+def _size(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return value
+    match = re.fullmatch(r"([1-9]\d{0,8})(?:\s*[xX×]\s*([1-9]\d{0,8}))?", str(value).strip())  # noqa: RUF001
+    if not match:
+        raise ValueError("should be one number, or WIDTHxHEIGHT as in 416x320")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def _list(value: Any) -> Any:
+    if isinstance(value, str | int):
+        return [part.strip() for part in str(value).split(",") if part.strip()]
+    return value
+
+
+def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(values))
+
+
+def _yes_or_no(value: Any) -> Any:
+    return ("yes" if value else "no") if isinstance(value, bool) else value
+
+
+def _location(value: Any) -> Any:
+    """No shell expands the ~ in a settings file, and some do not after an equals sign."""
+    return str(Path(value).expanduser()) if isinstance(value, str) and value.startswith("~/") else value
+
+
+Size = Annotated[tuple[int, int], BeforeValidator(_size)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_list), AfterValidator(_distinct)]
+Place = Annotated[str, BeforeValidator(lambda value: _location(str(value) if isinstance(value, Path) else value))]
+File = Annotated[Path, BeforeValidator(_location)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+def _setting(default: Any, description: str, **bounds: Any) -> Any:
+    return Field(default, description=description, **bounds)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    model: Place | None = _setting(None, "yolov3, yolov3-tiny, or a .cfg, .pb, .h5, .keras, .meta or SavedModel; without it, the demo")
+    weights: File | None = _setting(None, "Darknet weights; by default the .weights beside the cfg")
+    cfg: Place | None = _setting(None, "for a TensorFlow or Keras model, the cfg that has its anchors (or yolov3, yolov3-tiny)")
+    names: File | None = _setting(None, "class names, one a line; 80 classes are taken for COCO's")
+    size: Size | None = _setting(None, "input size, as 416 or 416x320, width first; by default the model's")
+    input_nodes: str | None = _setting(None, "where a TensorFlow graph's network starts; found by itself otherwise")
+    output_nodes: Names = _setting((), "where it ends, separated by commas")
+    classes: Names = _setting((), "keep only these classes, separated by commas")
+    calib: Place | None = _setting(None, "calibration images: coco, a folder, a list, a .data file or a video")
+    calib_count: int = _setting(128, "how many of them to sample", ge=1)
+    batch: int = _setting(16, "images per min-diffs vote", ge=1, le=1024)
+    seed: int = _setting(0, "of the sample and of refinement", ge=0, lt=2**32)
+    method: Literal["min-diffs", "non-overflow"] = _setting("min-diffs", "min-diffs or non-overflow")
+    refine: bool = _setting(True, "no gives exactly the vendor's algorithm")
+    prune: Share = _setting(0, "share of the DPU's cycles to remove, such as 0.25")
+    finetune: int = _setting(0, "steps of training against the float model", ge=0)
+    val: Place | None = _setting(None, "validation images: coco, a folder, a list, a .data file or a video")
+    labels: File | None = _setting(None, "their labels: COCO JSON, or a folder of YOLO .txt or VOC .xml; looked for beside them otherwise")
+    val_count: int | None = _setting(None, "how many of them to use; by default all, or 500 of coco", ge=1)
+    detections: File | None = _setting(None, "a board's results, for evaluate to score")
+    scheduler: str | None = _setting(None, "address of a Dask scheduler, for evaluate and fit")
+    images: Place | None = _setting(None, "what detect and dump run on; by default a few calibration images")
+    score: float = _setting(0.3, "lowest score that detect reports", gt=0, lt=1)
+    nms: float = _setting(0.45, "overlap at which detect suppresses a box", ge=0, le=1)
+    format: Annotated[tuple[Literal["onnx", "tflite"], ...], BeforeValidator(_list)] = _setting(("onnx",), "what export writes: onnx, tflite, or both with a comma", min_length=1)
+    sizes: Annotated[tuple[Size, ...], BeforeValidator(_list), AfterValidator(_distinct)] = _setting((), "input sizes for export to write or fit to try, as 320,416x320")
+    fps: float | None = _setting(None, "the frame rate for fit to reach", gt=0)
+    camera: Size | None = _setting(None, "frame size, whose shape fit follows; by default the calibration images'")
+    prunes: Annotated[tuple[Share, ...], BeforeValidator(_list), AfterValidator(_distinct)] = _setting((0, 0.15, 0.3), "pruning levels for fit to try", min_length=1)
+    bench: File | None = _setting(None, "the board's `bench --json` file, so that fit counts the CPU too")
+    name: str = _setting("yolo", "the DPU kernel's name: letters, digits and _", pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")
+    dcf: File | None = _setting(None, "the DPU, as a .dcf or Vivado's .hwh; by default the tutorial's B1152")
+    clock: float = _setting(150, "the DPU's clock in MHz, for time estimates", ge=1, le=2000)
+    dnnc: Place | None = _setting(None, "the command that runs Xilinx's compiler; by default dnnc, if it is on PATH")
+    elf: File | None = _setting(None, "a dpu_<name>.elf that was compiled elsewhere")
+    bitstream: File | None = _setting(None, "for a PYNQ image, the .bit to pack and load")
+    host: str | None = _setting(None, "the board, as user@address or user@address:port")
+    ssh: str = _setting("ssh", "the ssh command, with any options")
+    remote: str | None = _setting(None, "the folder on the board; by default yolo2dpu-<name> in the home folder")
+    boot: Annotated[str, BeforeValidator(_yes_or_no)] | None = _setting(None, "start at boot: yes, no, or arguments such as 'detect camera --serve 8080'")
+    out: File = _setting(Path("out"), "where everything is written")
+
+
+def load_settings(overrides: Mapping[str, Any]) -> Settings:
+    """`settings=` names another file. An empty value puts a setting back to its default."""
+    file = Path(_location(overrides.get("settings") or SETTINGS_FILE))
+    stored = _read_file(file) if file.exists() or overrides.get("settings") else {}
+    overrides = {name: value for name, value in overrides.items() if name != "settings"}
+    values = {name: value for name, value in {**stored, **overrides}.items() if value not in ("", None) or name not in Settings.model_fields}
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        place = "" if name in overrides else f"{file}: "
+        if name not in Settings.model_fields:
+            nearest = get_close_matches(name, Settings.model_fields, n=1, cutoff=0.5)
+            hint = f"Did you mean {nearest[0]}?" if nearest else "`help` lists them."
+            raise UserError(f"{place}there is no setting {name}. {hint}") from None
+        cause = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        raise UserError(f"{place}{name}={values[name]}: {cause}. ({name}: {Settings.model_fields[name].description}.)") from None
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        stored = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"{path} is not valid TOML: {error}. Put text in single quotes, as in model = 'my.cfg'.") from None
+    if stored.pop("version", FORMAT_VERSION) not in range(FORMAT_VERSION + 1):
+        raise UserError(f"{path} was written for a newer yolo2dpu. Upgrade this one, or remove its version line.")
+    return {name: value.strip() if isinstance(value, str) else value for name, value in stored.items()}
+
+
+def as_text(value: Any) -> str:
+    """A value as it would be typed after name=."""
+    if isinstance(value, tuple):
+        is_size = len(value) == 2 and all(type(side) is int and side > 0 for side in value)
+        return ("x" if is_size else ",").join(map(as_text, value))
+    return f"{value:.10g}" if isinstance(value, float) else str(_yes_or_no(value))
+
+
+def as_toml(values: Mapping[str, Any]) -> str:
+    def literal(name: str, value: Any) -> str:
+        plain = as_text(value) if name == "size" or isinstance(value, Path) else value
+        return json.dumps(plain, ensure_ascii=False)  # JSON's strings, numbers and lists are TOML's too
+
+    return "".join(f"{name} = {literal(name, value)}\n" for name, value in {"version": FORMAT_VERSION, **values}.items())

@@ -1,0 +1,85 @@
+"""What the settings say about where the model and the images come from. Nothing heavy is imported."""
+
+import hashlib
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._files import read_json, require_file
+from yolo2dpu.network._model_files import OFFICIAL_NAMES, ModelFile, identify
+from yolo2dpu.pipeline._settings import Settings
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    file: ModelFile | None  # None for official weights that are to be downloaded
+    cfg: str | Path | None  # text only for an official model
+    names: Path | None
+
+    def inputs(self) -> list[Path | str]:
+        return [*(self.file.parts() if self.file else ()), self.cfg or "", self.names or ""]
+
+
+def is_demo(settings: Settings) -> bool:
+    return settings.model is None
+
+
+def model_source(settings: Settings) -> ModelSource:
+    source = _locate(settings)
+    for item in source.inputs():
+        if isinstance(item, Path):
+            require_file(item)
+    if (settings.input_nodes or settings.output_nodes) and (source.file is None or source.file.kind == "darknet"):
+        raise UserError("input_nodes= and output_nodes= are for TensorFlow and Keras models. Remove them.")
+    return source
+
+
+def _locate(settings: Settings) -> ModelSource:
+    cfg = settings.cfg if settings.cfg is None or settings.cfg in OFFICIAL_NAMES else Path(settings.cfg)
+    weights = ModelFile("darknet", settings.weights) if settings.weights else None
+    if settings.model is None:
+        if weights or cfg:
+            raise UserError("weights= and cfg= need a model. For Darknet, give model=my.cfg weights=my.weights.")
+        demo = Path(str(files("yolo2dpu.demo") / "demo.cfg"))
+        return ModelSource(ModelFile("darknet", demo.with_suffix(".weights")), demo, settings.names or demo.with_suffix(".names"))
+    if settings.model in OFFICIAL_NAMES:
+        return ModelSource(weights, cfg or settings.model, settings.names) if weights or not cfg else _conflict(settings, "cfg")
+    if not Path(settings.model).suffix and not Path(settings.model).exists() and not Path(f"{settings.model}.meta").exists():
+        raise UserError(f"model={settings.model} is no file, and not one of {', '.join(OFFICIAL_NAMES)}. Check it.")
+    file = identify(Path(settings.model))
+    if file.path.suffix.lower() == ".cfg":
+        if cfg not in (None, file.path):
+            return _conflict(settings, "cfg")
+        if not weights and not file.path.with_suffix(".weights").exists():
+            raise UserError(f"{file.path} has no .weights file of the same name beside it. Add weights=.")
+        return ModelSource(weights or ModelFile("darknet", file.path.with_suffix(".weights")), file.path, settings.names)
+    if weights:
+        return _conflict(settings, "weights")
+    if file.kind == "darknet" and not cfg:
+        cfg = file.path.with_suffix(".cfg")
+        if not cfg.exists():
+            raise UserError(f"{file.path} has no .cfg file of the same name beside it. Add cfg=.")
+    if settings.names and not cfg:
+        raise UserError(f"names= needs the anchors and class count, which {file.path} lacks. Add cfg=.")
+    return ModelSource(file, cfg, settings.names)
+
+
+def _conflict(settings: Settings, name: str) -> ModelSource:
+    raise UserError(f"model={settings.model} already has its own {name}. Remove {name}=.")
+
+
+def listed_inputs(source: str | None, split: str) -> list[Path | str]:
+    """One digest of the names, so that a folder of any size costs one listing, and any videos themselves."""
+    if source in (None, "coco"):
+        return []
+    from yolo2dpu.datasets._listing import is_video, list_images
+
+    paths = list_images(Path(str(source)), split)
+    names = "\0".join([str(Path.cwd()), *paths]).encode(errors="surrogateescape")
+    return [hashlib.sha256(names).hexdigest(), *map(Path, filter(is_video, paths))]
+
+
+def manifest_files(path: Path) -> list[Path]:
+    content = read_json(path)
+    return [path.parent / name for name in [*(image["path"] for image in content["images"]), *content["skipped"]]]

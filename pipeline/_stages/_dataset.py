@@ -1,0 +1,46 @@
+"""The sample of calibration images."""
+
+from pathlib import Path
+
+from yolo2dpu.common._console import say
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._files import read_json, require_file
+from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._sources import is_demo, listed_inputs, manifest_files
+from yolo2dpu.pipeline._stage import Job, Stage
+
+
+def _check(settings: Settings) -> None:
+    if settings.calib is None and not is_demo(settings):
+        raise UserError(f"{settings.model} needs images to calibrate on. Add calib=coco, or calib= a folder of photographs.")
+    if settings.calib not in (None, "coco") and not Path(str(settings.calib)).is_dir():
+        require_file(Path(str(settings.calib)))
+
+
+def _run(job: Job) -> None:
+    from yolo2dpu.datasets._choosing import choose_calibration, demo_scenes
+    from yolo2dpu.datasets._scenes import CALIBRATION
+
+    count, seed, folder = job.settings.calib_count, job.settings.seed, job.target / "dataset"
+    if job.settings.calib is None:
+        manifest = demo_scenes(CALIBRATION, seed * count, count, folder)
+    else:
+        manifest = choose_calibration(job.settings.calib, count, seed, folder)
+    manifest.write(job.path("dataset.json"))
+
+
+def _show(settings: Settings) -> None:
+    found = read_json(settings.out / "dataset.json")
+    say(f"Sampled {len(found['images'])} images from {found['source']} into {settings.out / 'dataset.json'}.")
+
+
+STAGE = Stage(
+    "dataset",
+    "sample the calibration images, downloading them if need be",
+    _run,
+    settings=("calib", "calib_count", "seed"),
+    inputs=lambda settings: listed_inputs(settings.calib, "train"),
+    chosen=lambda settings: manifest_files(settings.out / "dataset.json"),
+    check=_check,
+    show=_show,
+)

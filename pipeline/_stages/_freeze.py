@@ -1,0 +1,49 @@
+"""Any model to frozen.pb and model.json."""
+
+
+from yolo2dpu.common._console import say, warn
+from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._sources import is_demo, model_source
+from yolo2dpu.pipeline._stage import Job, Stage
+
+
+def _run(job: Job) -> None:
+    from yolo2dpu.datasets._downloads import fetch
+    from yolo2dpu.network._model import keep_classes
+    from yolo2dpu.network._model_files import ModelFile
+    from yolo2dpu.network._official import OFFICIAL
+    from yolo2dpu.network._reading import read_model
+
+    settings, source = job.settings, model_source(job.settings)
+    if is_demo(settings):
+        say("  No model= was given, so this is the built-in demo: a small YOLOv3 that finds shapes.")
+    file = source.file
+    if file is None:
+        official = OFFICIAL[str(settings.model)]
+        file = ModelFile("darknet", fetch(f"{settings.model}.weights", official.urls, official.sha256))
+    model = read_model(file, source.cfg, source.names, settings.size, settings.input_nodes, settings.output_nodes)
+    if settings.classes:
+        model = keep_classes(model, settings.classes)
+    for note in model.notes:
+        say(f"  {note}")
+    for warning in model.warnings:
+        warn(warning)
+
+    from yolo2dpu.pipeline._built import save_float  # TensorFlow, which a refused model need not wait for
+
+    save_float(model, job.target)
+
+
+def _show(settings: Settings) -> None:
+    say(f"Wrote {settings.out / 'frozen.pb'} and {settings.out / 'model.json'}.")
+
+
+STAGE = Stage(
+    "freeze",
+    "read the model, fold its batch norms and rewrite it to fit the DPU",
+    _run,
+    settings=("size", "input_nodes", "output_nodes", "classes"),
+    inputs=lambda settings: model_source(settings).inputs(),
+    check=model_source,
+    show=_show,
+)

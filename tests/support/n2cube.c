@@ -1,0 +1,122 @@
+/* A stand-in for DNNDK 3.1's libn2cube.so, with its symbol names and its ways of failing.
+ *
+ * STANDIN_SOCKET         a Unix socket that answers an input's bytes with the outputs' bytes
+ * STANDIN_ANSWER         or else a file that answers every input
+ * STANDIN_MILLISECONDS   how long a run takes
+ * STANDIN_FAULT_EVERY    every so many runs of a process, a timeout; a crash if negative
+ * STANDIN_REFUSE         a message to exit with when the device is opened
+ */
+#define _GNU_SOURCE
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <time.h>
+#include <unistd.h>
+
+static struct tensor { char node[256]; int height, width, channels, position, offset; } tensors[8];
+static int count, opened, runs, output_bytes;
+static long long microseconds;
+static signed char *memory; /* the input and the outputs share it, as they do on the board */
+
+static void die(const char *message) { printf("[DNNDK] %s\n", message); exit(255); }
+static int setting(const char *name) { return getenv(name) ? atoi(getenv(name)) : 0; }
+static int size_of(struct tensor *t) { return t->height * t->width * t->channels; }
+
+int dpuOpen(void) { if (getenv("STANDIN_REFUSE")) die(getenv("STANDIN_REFUSE")); opened = 1; return 0; }
+int dpuClose(void) { opened = 0; return 0; }
+int dpuSetExceptionMode(int mode) { if (mode) die("mode 1 would hide a model for another DPU"); return 0; }
+int pyc_dpuOpen(void) { return dpuOpen(); }
+int pyc_dpuClose(void) { return dpuClose(); }
+
+void *pyc_dpuLoadKernel(const char *name) {
+    char text[300];
+    if (!opened) die("DPU is not opened");
+    snprintf(text, sizeof text, "./libdpumodel%s.so", name);
+    FILE *file = fopen(text, "rb");
+    if (!file) die("Fail to load DPU kernel");
+    fseek(file, 0, SEEK_END);
+    long length = ftell(file);
+    char *elf = calloc(length + 1, 1);
+    rewind(file);
+    snprintf(text, sizeof text, ".deephi.metadata.%s", name);
+    if (fread(elf, 1, length, file) < 52 || *(unsigned *)(elf + 32) + 40 * elf[48] > length
+        || !memmem(elf, length, text, strlen(text) + 1))
+        raise(SIGSEGV);
+    for (char *line = memmem(elf, length, "TENSOR ", 7); line; line = strstr(line + 1, "TENSOR "), count++) {
+        struct tensor *t = &tensors[count];
+        sscanf(line, "TENSOR %255s %d %d %d %d", t->node, &t->height, &t->width, &t->channels, &t->position);
+        t->offset = output_bytes;
+        output_bytes += count ? size_of(t) : 0;
+    }
+    return tensors;
+}
+
+void *pyc_dpuCreateTask(void *kernel, int mode) {
+    if (kernel != tensors || mode) raise(SIGSEGV);
+    return memory = calloc(size_of(tensors) + output_bytes, 1);
+}
+
+int pyc_dpuDestroyTask(void *task) { free(task); return 0; }
+int pyc_dpuDestroyKernel(void *kernel) { return kernel != tensors; }
+long long pyc_dpuGetTaskProfile(void *task) { return task == memory ? microseconds : -1; }
+
+static void answer(void) {
+    if (!getenv("STANDIN_SOCKET")) {
+        FILE *file = fopen(getenv("STANDIN_ANSWER"), "rb");
+        if (fread(memory, 1, output_bytes, file) != (size_t)output_bytes) die("the answer is too short");
+        fclose(file);
+        return;
+    }
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    strncpy(address.sun_path, getenv("STANDIN_SOCKET"), sizeof address.sun_path - 1);
+    int peer = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (connect(peer, (struct sockaddr *)&address, sizeof address)
+        || write(peer, memory, size_of(tensors)) != size_of(tensors)
+        || recv(peer, memory, output_bytes, MSG_WAITALL) != output_bytes)
+        die("the simulator does not answer");
+    close(peer);
+}
+
+int pyc_dpuRunTask(void *task) {
+    struct timespec start, end;
+    int every = setting("STANDIN_FAULT_EVERY");
+    if (task != memory) raise(SIGSEGV);
+    if (every && ++runs % every == 0) {
+        memset(memory, 0x55, output_bytes);
+        if (every < 0) raise(SIGSEGV);
+        die("DPU timeout while execute DPU Task");
+    }
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    answer();
+    long long due = start.tv_nsec + setting("STANDIN_MILLISECONDS") * 1000000LL;
+    end = (struct timespec){start.tv_sec + due / 1000000000, due % 1000000000};
+    if (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL)) die("version mismatch"); /* on a signal */
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    microseconds = (end.tv_sec - start.tv_sec) * 1000000LL + (end.tv_nsec - start.tv_nsec) / 1000;
+    return 0;
+}
+
+static struct tensor *find(void *task, const char *node, int index, int output) {
+    if (task != memory || index) raise(SIGSEGV);
+    for (int i = output; i < (output ? count : 1); i++)
+        if (!strcmp(tensors[i].node, node)) return &tensors[i];
+    die("Invalid Node name");
+    return NULL;
+}
+
+#define GETTER(type, side, output, what, value) \
+    type pyc_dpuGet##side##Tensor##what(void *task, const char *node, int index) { \
+        struct tensor *t = find(task, node, index, output); return value; }
+#define GETTERS(side, output) \
+    GETTER(signed char *, side, output, Address, memory + t->offset) \
+    GETTER(int, side, output, Size, size_of(t)) \
+    GETTER(int, side, output, Height, t->height) \
+    GETTER(int, side, output, Width, t->width) \
+    GETTER(int, side, output, Channel, t->channels) \
+    GETTER(float, side, output, Scale, ldexpf(1, output ? -t->position : t->position))
+GETTERS(Input, 0)
+GETTERS(Output, 1)

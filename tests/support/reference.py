@@ -1,0 +1,97 @@
+"""A slow reading of deploy_model.pb in plain integers, and stock TensorFlow on the other graphs."""
+
+import numpy as np
+import tensorflow as tf
+
+FRACTION_BITS = 24  # room below the accumulator for a negative bias shift and for the leaky slope
+
+
+def parse(data):
+    return tf.compat.v1.GraphDef.FromString(data)
+
+
+def run_tensorflow(data, feed, names):
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        tf.import_graph_def(parse(data), name="")
+        return session.run([f"{name}:0" for name in names], {f"{name}:0": value for name, value in feed.items()})
+
+
+def _position(node, key, index=0):
+    assert node.attr[key].list.i[2 * index] == 8
+    return node.attr[key].list.i[2 * index + 1]
+
+
+def _integers(node, key, position_key):
+    scaled = tf.make_ndarray(node.attr[key].tensor).astype(float) * 2.0 ** _position(node, position_key)
+    assert (scaled == np.round(scaled)).all() and -128 <= scaled.min() <= scaled.max() <= 127
+    return scaled.astype(np.int64)
+
+
+def _windows(node, image, size, fill):
+    stride = node.attr["strides"].list.i[1:3]
+    if node.attr["padding"].s == b"SAME":
+        total = [max((-(-n // s) - 1) * s + k - n, 0) for n, s, k in zip(image.shape[:2], stride, size, strict=True)]
+        image = np.pad(image, [*((t // 2, t - t // 2) for t in total), (0, 0)], constant_values=fill)
+    rows, columns = (range(0, n - k + 1, s) for n, s, k in zip(image.shape[:2], stride, size, strict=True))
+    return np.array([[image[y : y + size[0], x : x + size[1]] for x in columns] for y in rows])
+
+
+def _exact(node, inputs):
+    """An integer array, and the position that it is at."""
+    source, position = inputs[0], _position(node, "ipos")
+    if "weights" in node.attr:
+        weights = _integers(node, "weights", "wpos")
+        if node.op in ("MatMul", "Scale"):
+            sums = source @ weights if node.op == "MatMul" else source * weights
+        else:
+            pattern = "yxijc,ijco->yxo" if node.op == "Conv2D" else "yxijc,ijcm->yxc"
+            sums = np.einsum(pattern, _windows(node, source, weights.shape[:2], 0), weights)
+        position += _position(node, "wpos")
+        assert 0 <= position - _position(node, "opos") <= 16
+        sums <<= FRACTION_BITS
+        if "bias" in node.attr:
+            shift = position - _position(node, "bpos")
+            assert min(0, position - _position(node, "opos") - 16) <= shift <= 16
+            sums += _integers(node, "bias", "bpos") << shift + FRACTION_BITS
+        return sums, position + FRACTION_BITS
+    if node.op == "Add":
+        common = max(position, _position(node, "ipos", 1)) + FRACTION_BITS
+        return sum(value << common - _position(node, "ipos", index) for index, value in enumerate(inputs)), common
+    if node.op == "AvgPool":
+        side = node.attr["ksize"].list.i[1]
+        times, bits = {2: (1, 2), 3: (7, 6), 4: (1, 4), 7: (21, 10), 8: (1, 6)}[side]
+        return _windows(node, source, (side, side), 0).sum(axis=(2, 3)) * times, position + bits
+    assert set(node.attr["ipos"].list.i[1::2]) == {_position(node, "opos")}, f"{node.name} would have to rescale"
+    if node.op == "MaxPool":
+        return _windows(node, source, node.attr["ksize"].list.i[1:3], -128).max(axis=(2, 3)), position
+    if node.op == "ConcatV2":
+        return np.concatenate(inputs, axis=2), position
+    if node.op == "Pad":
+        return np.pad(source, tf.make_ndarray(node.attr["paddings"].tensor)[1:]), position
+    if node.op == "Reshape":
+        return source.reshape(tf.make_ndarray(node.attr["shape"].tensor)[1:]), position
+    assert node.op == "DeephiResize", node.op
+    return source.repeat(node.attr["scale_h"].i, 0).repeat(node.attr["scale_w"].i, 1), position
+
+
+def run_deploy(data, image):
+    """Every node's int8 values, for one image of real values."""
+    exact, rounded = {}, {}
+    for node in parse(data).node:
+        if "opos" not in node.attr:
+            continue
+        if node.op == "Placeholder":
+            value, position = np.floor(image.astype(float) * 2.0 ** _position(node, "opos") + 0.5).astype(np.int64), _position(node, "opos")
+        elif node.op in ("Relu", "Relu6", "LeakyReLU"):
+            value, position = exact[node.input[0]]  # an activation sees its layer's sums before they are rounded
+            if node.op == "LeakyReLU":
+                assert tf.make_ndarray(node.attr["alpha"].tensor) == 26 / 256
+                value = np.where(value < 0, value * 26 >> 8, value)
+            else:
+                value = np.clip(value, 0, 6 << position if node.op == "Relu6" else None)
+        else:
+            value, position = _exact(node, [rounded[name] for name in node.input])
+        exact[node.name] = value, position
+        cut = position - _position(node, "opos")
+        rounded[node.name] = np.clip((value + (1 << cut - 1)) >> cut if cut > 0 else value << -cut, -128, 127)
+    return rounded

@@ -1,0 +1,118 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import yolo2dpu
+from support.models import conv, everything, head, net, pictures, read, write_model
+from support.reference import parse, run_deploy
+from yolo2dpu.calibration import _sweep
+from yolo2dpu.calibration._decorrelation import decorrelate
+from yolo2dpu.calibration._draft import Draft
+from yolo2dpu.calibration._equalization import equalize
+from yolo2dpu.calibration._gains import fill_ranges
+from yolo2dpu.calibration._least_squares import Problem
+from yolo2dpu.calibration._min_diffs import calibrate
+from yolo2dpu.calibration._positions import round_to_nearest
+from yolo2dpu.calibration._refinement import refine
+from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
+from yolo2dpu.network._float import run_eagerly
+from yolo2dpu.network._formats._deploy import write_deploy
+from yolo2dpu.network._graph import new_conv
+from yolo2dpu.network._simulator import Simulator
+
+IMAGES = pictures(24, (32, 32, 3))
+
+
+@pytest.fixture
+def model(tmp_path):
+    return read(write_model(tmp_path, everything()))
+
+
+@pytest.mark.parametrize("cfg", [everything(), net(conv(8, 3, 1, "relu6"), conv(8, 1, 1, "linear"), conv(8, 3), head())], ids=["everything", "relu6"])
+def test_the_float_steps_change_weights_and_no_output(tmp_path, cfg):
+    model = read(write_model(tmp_path, cfg))
+    bright = IMAGES[:2] / np.float32(20)  # enough to reach ReLU6's cap
+    draft, expected = Draft(model, None, {}, IMAGES, 0, NO_CHECKPOINTS), run_eagerly(model.graph, bright)
+    for step in decorrelate, lambda draft: equalize(draft.surveyed()), fill_ranges:
+        before, draft = draft, step(draft)
+        assert any(not np.allclose(a.weights, b.weights) for a, b in zip(before.graph.convs, draft.graph.convs, strict=True))
+        for found, wanted in zip(run_eagerly(draft.graph, bright), expected, strict=True):
+            np.testing.assert_allclose(found, wanted, atol=1e-4 * np.abs(wanted).max())
+
+
+def test_the_solver_is_least_squares_and_its_rounding_beats_nearest():
+    random = np.random.default_rng(0)
+    inputs = (random.normal(size=(6000, 900)) * 0.3 + random.normal(size=(6000, 20)) @ random.normal(size=(20, 900)) / 4).astype("f")
+    truth = random.normal(0, 0.2, (901, 5))
+    design = np.column_stack([inputs, np.ones(6000)])
+    problem = Problem(new_conv("c", "x", truth[None, None, :-1].astype("f") * 0.9, np.zeros(5, "f")))
+    for rows in slice(0, 2500), slice(2500, None):
+        problem.add(inputs[rows, None], (design[rows] @ truth).astype("f"), np.ones(len(inputs[rows])))
+    solution, steps = problem.solve(0), np.full(901, 1 / 16)
+    np.testing.assert_allclose(solution.best[0], truth, atol=0.02)
+
+    def error(weights):
+        return np.square(design @ (weights - truth)).mean()
+
+    assert error(solution.rounded(steps)[0] / 16) < error(np.rint(solution.best[0] * 16) / 16) / 4
+
+
+def test_the_result_is_better_and_still_an_ordinary_deploy_model(model):
+    plain = calibrate(model.graph, [IMAGES])
+    result = refine(model, plain, IMAGES)
+    assert result.refined_error < 0.7 * result.plain_error
+    ordinary, refined = write_deploy(round_to_nearest(model.graph, plain)), write_deploy(result.graph)
+
+    def outline(data):
+        return [(node.name, node.op, list(node.input), sorted(node.attr)) for node in parse(data).node]
+
+    assert outline(refined) == outline(ordinary)
+    independent = run_deploy(refined, IMAGES[0] / np.float32(255))  # which also asserts the shift rules
+    for name, found in zip(model.graph.outputs, Simulator(result.graph)(IMAGES[:1]), strict=True):
+        np.testing.assert_array_equal(found.integers[0], independent[name])
+
+
+def test_a_step_that_does_harm_is_thrown_away(model):
+    def coarsen(draft):
+        return replace(draft, positions=replace(draft.positions, weights={name: p - 4 for name, p in draft.positions.weights.items()}))
+
+    plain = calibrate(model.graph, [IMAGES])
+    result = refine(model, plain, IMAGES, steps=[coarsen])
+    assert not result.improved
+    assert write_deploy(result.graph) == write_deploy(round_to_nearest(model.graph, plain))
+
+
+def test_an_interrupted_refinement_resumes_to_the_same_result(model, tmp_path, monkeypatch):
+    plain, checkpoints = calibrate(model.graph, [IMAGES]), Checkpoints(tmp_path / "resume")
+    clean = write_deploy(refine(model, plain, IMAGES).graph)
+    solved = []
+
+    class Counted(Problem):
+        def solve(self, damping):
+            solved.append(damping)
+            if len(solved) == 5:
+                raise KeyboardInterrupt
+            return super().solve(damping)
+
+    monkeypatch.setattr(_sweep, "Problem", Counted)
+    with pytest.raises(KeyboardInterrupt):
+        refine(model, plain, IMAGES, checkpoints=checkpoints)
+    assert write_deploy(refine(model, plain, IMAGES, checkpoints=checkpoints).graph) == clean
+    assert len(solved) == 10 + 1  # ten convolutions, and the one that was cut short
+
+
+@pytest.mark.parametrize("count", [1, 10])
+def test_few_images_work_with_a_warning(small, count, capsys):
+    yolo2dpu.build("quantize", **small | {"refine": "yes", "calib_count": count})
+    assert f"{count} calibration images are few" in capsys.readouterr().err
+    assert json.loads(Path("out/calibration.json").read_text())["refinement"]["plain_error"] > 0
+
+
+def test_the_demo_is_accurate_and_stays_so(demo):
+    result = json.loads((demo["out"] / "evaluation.json").read_text())
+    assert result["float"]["ap50"] > 0.8 and result["int8"]["ap50"] > 0.8
+    assert result["int8"]["agreement"] > result["plain"]["agreement"]
+    assert result["verdict"]["culprit"] == "nothing"
