@@ -44,13 +44,19 @@ def bench(package: Package, options: Namespace) -> None:
         round_trip = _median_ms(run, count)
         stages["dpu_ms"] = 1000 * float(np.median(profiles))
         stages["transfer_ms"] = max(round_trip - stages["dpu_ms"], 0)
-        stages["postprocess_ms"] = _median_ms(lambda: decoder.detections(decoder.table(dpu.outputs[0], dpu.scales[1:], size)), count)
+        stages["postprocess_ms"] = _median_ms(
+            lambda: decoder.detections(decoder.table(dpu.outputs[0], dpu.scales[1:], size)), count
+        )
     with Detector(package.folder, bitstream=options.bitstream) as detector:
         started = time.perf_counter()
         fps = sum(1 for _ in detector.stream([image] * count)) / (time.perf_counter() - started)
     for name in "preprocess", "transfer", "dpu", "postprocess":
         print("{:12} {:8.2f} ms".format(name, stages[name + "_ms"]))
-    print("{:12} {:8.2f} frames a second, overlapped, at {}x{} on {}".format("together", fps, size[0], size[1], platform.machine()))
+    print(
+        "{:12} {:8.2f} frames a second, overlapped, at {}x{} on {}".format(
+            "together", fps, size[0], size[1], platform.machine()
+        )
+    )
     if options.json:
         about = {"version": BENCH_VERSION, "width": package.model["width"], "height": package.model["height"]}
         with open(options.json, "w") as file:

@@ -67,7 +67,9 @@ def parser() -> argparse.ArgumentParser:
 
 def main(arguments: Optional[List[str]] = None) -> int:
     for name in "stdout", "stderr":  # the board's locale is ASCII, and class names need not be
-        setattr(sys, name, io.TextIOWrapper(getattr(sys, name).detach(), "utf-8", "surrogateescape", line_buffering=True))
+        setattr(
+            sys, name, io.TextIOWrapper(getattr(sys, name).detach(), "utf-8", "surrogateescape", line_buffering=True)
+        )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     options = parser().parse_args(arguments)
     try:

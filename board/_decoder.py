@@ -36,7 +36,9 @@ class Decoder:
 
     def __init__(self, model: Dict[str, Any], score: float = DEFAULT_SCORE, nms: float = DEFAULT_NMS) -> None:
         if not (0 < score < 1 and 0 <= nms <= 1):
-            raise BoardError("The score and NMS thresholds are {} and {}. Keep them between 0 and 1.".format(score, nms))
+            raise BoardError(
+                "The score and NMS thresholds are {} and {}. Keep them between 0 and 1.".format(score, nms)
+            )
         self._classes = model["classes"]
         self._input_size = model["width"], model["height"]
         self._score, self._nms = score, nms

@@ -51,7 +51,9 @@ def detect(package: Package, options: Namespace) -> None:
                 _note("{} frames{}, {:.1f} a second".format(count, left, rate))
         if options.coco and outputs.journal:
             outputs.journal.write_coco(options.coco, package.coco_ids)
-        _note("{} frame(s) in {:.1f} s, {} DPU restart(s).".format(count, time.monotonic() - started, detector.restarts))
+        _note(
+            "{} frame(s) in {:.1f} s, {} DPU restart(s).".format(count, time.monotonic() - started, detector.restarts)
+        )
         if options.window and total == 1:
             cv2.waitKey()
 
@@ -105,7 +107,7 @@ class _Outputs:
         if options.json and options.json != "-":
             return str(options.json)
         if options.coco:
-            return os.path.splitext(options.coco)[0] + ".progress.jsonl"
+            return os.path.splitext(str(options.coco))[0] + ".progress.jsonl"
         return os.path.join(options.out, "results.jsonl") if options.out and self.source_is_folder else None
 
     def record(self, record: Dict[str, Any]) -> None:
@@ -124,7 +126,9 @@ class _Outputs:
                 file.write(as_jpeg(draw()))
                 file.flush()
                 os.fsync(file.fileno())
-        self.record({"image": name, "width": image.shape[1], "height": image.shape[0], "detections": as_json(detections)})
+        self.record(
+            {"image": name, "width": image.shape[1], "height": image.shape[0], "detections": as_json(detections)}
+        )
         if not (options.json or options.coco or options.serve):
             boxes = ["{} {:.2f} at {:.0f},{:.0f} to {:.0f},{:.0f}".format(d.label, d.score, *d.box) for d in detections]
             print("{}: {}".format(name, "; ".join(boxes) or "nothing"), flush=True)

@@ -51,7 +51,9 @@ def _library() -> str:
 def _memory(package: Package) -> str:
     found = re.search(r"CmaTotal:\s*(\d+).*CmaFree:\s*(\d+)", _read("/proc/meminfo"), re.DOTALL)
     total, free = (int(kilobytes) >> 10 for kilobytes in found.groups()) if found else (0, 0)
-    state = "{} of {} MB of contiguous memory free, about {} needed".format(free, total, (package.memory_bytes >> 20) + 1)
+    state = "{} of {} MB of contiguous memory free, about {} needed".format(
+        free, total, (package.memory_bytes >> 20) + 1
+    )
     if total << 20 < package.memory_bytes:
         raise BoardError(state + ". Add cma=256M to the kernel's boot arguments.")
     return state  # less than that free is no fault, since the kernel moves its file cache out of the way

@@ -111,7 +111,12 @@ class Dpu:
         }
         folders = [os.path.abspath(path) for path in os.environ.get("LD_LIBRARY_PATH", "").split(":") if path]
         self._child = subprocess.Popen(
-            [sys.executable, "-S", os.path.join(os.path.dirname(os.path.abspath(__file__)), "_worker.py"), json.dumps(job)],
+            [
+                sys.executable,
+                "-S",
+                os.path.join(os.path.dirname(os.path.abspath(__file__)), "_worker.py"),
+                json.dumps(job),
+            ],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=self._log,

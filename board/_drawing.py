@@ -23,7 +23,9 @@ def annotated(image: np.ndarray, detections: Sequence[Detection]) -> np.ndarray:
         (width, height), baseline = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, weight)
         left, top = max(min(left, image.shape[1] - width), 0), max(top, height + baseline + 2)
         cv2.rectangle(canvas, (left, top - height - baseline - 2), (left + width, top), colour, cv2.FILLED)
-        cv2.putText(canvas, text, (left, top - baseline), cv2.FONT_HERSHEY_SIMPLEX, scale, (0, 0, 0), weight, cv2.LINE_AA)
+        cv2.putText(
+            canvas, text, (left, top - baseline), cv2.FONT_HERSHEY_SIMPLEX, scale, (0, 0, 0), weight, cv2.LINE_AA
+        )
     return canvas
 
 

@@ -39,7 +39,9 @@ def install(package: Package, options: Namespace) -> None:
     package.checked_elf()
     link = os.path.abspath(options.link)
     if os.path.lexists(link) and not (os.path.islink(link) and os.path.isfile(os.path.join(link, MANIFEST))):
-        raise BoardError("{} exists, and `deploy` did not make it. Move it away, or choose another remote=.".format(link))
+        raise BoardError(
+            "{} exists, and `deploy` did not make it. Move it away, or choose another remote=.".format(link)
+        )
     previous = os.path.realpath(link) if os.path.islink(link) else None
     for name in list(package.files) + [MANIFEST]:  # on the card before anything points at them
         with open(package.path(name), "rb") as file:

@@ -37,14 +37,20 @@ class Journal:
         for line in self._file:
             # A kill leaves half a line, and a power cut can leave zeros.
             written = line.split(b"\0")[0]
-            if not written.endswith(b"\n") and b'{"version": '.startswith(written[:12]) and (whole or b"\0" not in line.rstrip(b"\0")):
+            if (
+                not written.endswith(b"\n")
+                and b'{"version": '.startswith(written[:12])
+                and (whole or b"\0" not in line.rstrip(b"\0"))
+            ):
                 break
             try:
                 record = dict(json.loads(line.decode()))
             except (ValueError, TypeError):
                 record = {}
             if record.get("run") != self._run or "image" not in record:
-                message = "{} holds something else than this model's results on this source. Remove it, or choose another."
+                message = (
+                    "{} holds something else than this model's results on this source. Remove it, or choose another."
+                )
                 raise BoardError(message.format(self._path))
             whole += len(line)
             yield record

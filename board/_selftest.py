@@ -12,7 +12,9 @@ from ._package import Package
 
 def selftest(package: Package, options: Namespace) -> None:
     package.verify()
-    samples = [np.fromfile(package.path(tensor["sample"]), np.int8).reshape(tensor["shape"]) for tensor in package.tensors]
+    samples = [
+        np.fromfile(package.path(tensor["sample"]), np.int8).reshape(tensor["shape"]) for tensor in package.tensors
+    ]
     with closing(open_dpu(package, options.bitstream)) as dpu:
         dpu.inputs[0][:] = samples[0]
         dpu.submit(0)
@@ -28,7 +30,9 @@ def selftest(package: Package, options: Namespace) -> None:
         print("{}: {} values, {}".format(tensor["node"], difference.size, summary if difference.any() else "all equal"))
     worst = max(difference.mean() for difference in differences)
     if worst > 1:
-        raise BoardError("The DPU's outputs are not this model's. Compile it again, and check the DPU's clock and cooling.")
+        raise BoardError(
+            "The DPU's outputs are not this model's. Compile it again, and check the DPU's clock and cooling."
+        )
     if worst:
         raise BoardError(
             "The DPU's outputs are close to the simulator's, but not equal. If a second self-test gives other "

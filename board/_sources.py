@@ -26,7 +26,9 @@ def open_source(source: str, done: Container[str], camera_size: Tuple[int, int])
         raise BoardError("{} does not exist. Give an image, a folder, a video or `camera`.".format(source))
     if source.lower().endswith(VIDEO_SUFFIXES):
         return _video_frames(source, done), 0
-    folder, names = (source, find_files(source)) if os.path.isdir(source) else (os.path.dirname(source), [os.path.basename(source)])
+    folder, names = (
+        (source, find_files(source)) if os.path.isdir(source) else (os.path.dirname(source), [os.path.basename(source)])
+    )
     if not names:
         raise BoardError("{} holds no images. Give a folder of JPEG or PNG files.".format(source))
     names = [name for name in names if as_text(name) not in done]
@@ -68,7 +70,9 @@ def _video_frames(path: str, done: Container[str]) -> Iterator[Frame]:
             retrieved, image = capture.retrieve()
             yield Frame(name, image if retrieved else BadImage("frame {} is corrupt".format(name)))
     if not count:
-        raise BoardError("{} is corrupt, or this OpenCV cannot play it. Convert it to Motion JPEG in .avi.".format(path))
+        raise BoardError(
+            "{} is corrupt, or this OpenCV cannot play it. Convert it to Motion JPEG in .avi.".format(path)
+        )
 
 
 def _open_camera(index: int, size: Tuple[int, int]) -> "cv2.VideoCapture":

@@ -27,7 +27,9 @@ class _N2Cube:
         """Asked once: every output getter makes the library invalidate the cache again."""
 
         def ask(what: str, result: Any = ctypes.c_int) -> Any:
-            getter = self.function("Get" + side + "Tensor" + what, result, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int)
+            getter = self.function(
+                "Get" + side + "Tensor" + what, result, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int
+            )
             return getter(task, node.encode(), 0)
 
         return {

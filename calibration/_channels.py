@@ -38,7 +38,9 @@ def trace_channels(graph: Graph, passes: Callable[[Conv], bool]) -> Channels:
             pinned += [ids[layer.name], *(sources if isinstance(layer, Reshape) else [])]
     pairs = np.concatenate(links, axis=1)
     count, merged = connected_components(coo_array((np.ones(pairs.shape[1]), pairs), (count, count)), False)
-    return Channels({name: merged[own] for name, own in ids.items()}, np.isin(np.arange(count), merged[np.concatenate(pinned)]))
+    return Channels(
+        {name: merged[own] for name, own in ids.items()}, np.isin(np.arange(count), merged[np.concatenate(pinned)])
+    )
 
 
 def channel_groups(graph: Graph, channels: Channels) -> list[np.ndarray]:

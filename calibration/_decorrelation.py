@@ -15,10 +15,9 @@ from yolo2dpu.calibration._channels import channel_groups, is_identity, trace_ch
 from yolo2dpu.calibration._draft import Draft
 from yolo2dpu.calibration._probe import probe
 from yolo2dpu.network._graph import Conv, Layer, Pool, only_moves_values
-from yolo2dpu.calibration._expected_error import K
 
 _IMAGES = 48
-_SHRINKAGE = K.get("shrink", 0.05)  # toward the diagonal, for the directions that these images do not show
+_SHRINKAGE = 0.05  # toward the diagonal, for the directions that these images do not show
 
 
 def decorrelate(draft: Draft) -> Draft:
@@ -42,7 +41,9 @@ def decorrelate(draft: Draft) -> Draft:
             spread, stakes = spread + values / (values.trace() + 1e-30), stakes + gradients * values.trace()
         basis = _balanced_basis(spread, stakes)
         for name, conv in convs.items():
-            convs[name] = _in_basis(conv, basis, _places(channels.ids[conv.inputs[0]], ids), _places(channels.ids[name], ids))
+            convs[name] = _in_basis(
+                conv, basis, _places(channels.ids[conv.inputs[0]], ids), _places(channels.ids[name], ids)
+            )
     return replace(draft, model=draft.model.with_graph(graph.replacing(convs.values())))
 
 
@@ -68,7 +69,8 @@ def _moments(draft: Draft, names: list[str]) -> dict[str, np.ndarray]:
 
 def _balanced_basis(spread: np.ndarray, stakes: np.ndarray) -> np.ndarray:
     spread, stakes = (
-        matrix + np.diag(_SHRINKAGE * matrix.diagonal() + 1e-4 * matrix.diagonal().mean() + 1e-30) for matrix in (spread, stakes)
+        matrix + np.diag(_SHRINKAGE * matrix.diagonal() + 1e-4 * matrix.diagonal().mean() + 1e-30)
+        for matrix in (spread, stakes)
     )
     root = np.linalg.cholesky(spread)
     eigenvalues, directions = np.linalg.eigh(root.T @ stakes @ root)

@@ -26,7 +26,7 @@ def layer_statistics(reference: Graph, quantized: Graph, images: np.ndarray) -> 
             steps = np.asarray(exact).ravel() * np.float32(2.0**rounded.position)
             noise = steps - rounded.integers.ravel()
             clipped = np.count_nonzero(steps > HIGHEST + 0.5) + np.count_nonzero(steps < LOWEST - 0.5)
-            totals[layer.name] += np.einsum("i,i", steps, steps), np.einsum("i,i", noise, noise), clipped / steps.size
+            totals[layer.name] += (np.einsum("i,i", steps, steps), np.einsum("i,i", noise, noise), clipped / steps.size)
         return exact, rounded
 
     with tf.device("CPU"):
@@ -53,7 +53,9 @@ def sum_moments(graph: Graph, images: np.ndarray) -> dict[str, np.ndarray]:
     def step(layer: Layer, sources: list[Tensor]) -> Tensor:
         sums = before_activation(layer, sources)
         if layer.name in totals:
-            totals[layer.name] += [tf.reduce_mean(power, [0, 1, 2]).numpy() / len(images) for power in (sums, sums * sums)]
+            totals[layer.name] += [
+                tf.reduce_mean(power, [0, 1, 2]).numpy() / len(images) for power in (sums, sums * sums)
+            ]
         return activate(layer.activation, sums)
 
     for image in images[:, None]:

@@ -12,11 +12,11 @@ import numpy as np
 
 from yolo2dpu.calibration._channels import is_identity
 from yolo2dpu.calibration._draft import Draft
-from yolo2dpu.calibration._expected_error import BIAS_SHARE, WEIGHTS_SHARE, K, channel_ranges
+from yolo2dpu.calibration._expected_error import BIAS_SHARE, channel_ranges
 from yolo2dpu.calibration._positions import tied_tensors
 
-_SHARPNESS = K.get("p", 16)  # the smooth maximum is this p-norm
-_ITERATIONS = K.get("it", 300)
+_SHARPNESS = 12  # the smooth maximum is this p-norm
+_ITERATIONS = 300
 _LARGEST_SCALE = 2.0**8
 
 
@@ -62,7 +62,7 @@ def _terms(draft: Draft) -> Iterator[_Term]:
             continue
         findings, source = draft.survey[conv.name], conv.inputs[0]
         peaks = np.abs(conv.weights).max(axis=(0, 1)).astype(np.float64) ** _SHARPNESS
-        stakes = WEIGHTS_SHARE * math.prod(conv.size) * findings.sum_stakes
+        stakes = math.prod(conv.size) * findings.sum_stakes
         yield _Term(peaks[0] if conv.per_channel else peaks, ids[conv.name], stakes, ids[source], draft.power(source))
         biases = np.abs(conv.bias_or_zeros).astype(np.float64) ** _SHARPNESS
         yield _Term(biases, ids[conv.name], BIAS_SHARE * findings.bias_stakes)
@@ -72,7 +72,9 @@ def equalize(draft: Draft) -> Draft:
     terms, channels = list(_terms(draft)), draft.channels
     scales = np.ones(channels.count)
     for _ in range(_ITERATIONS):
-        ids, shrink, grow = map(np.concatenate, zip(*(pull for term in terms for pull in term.pulls(scales)), strict=True))
+        ids, shrink, grow = map(
+            np.concatenate, zip(*(pull for term in terms for pull in term.pulls(scales)), strict=True)
+        )
         shrink, grow = (np.log(np.bincount(ids, part, channels.count) + 1e-300) for part in (shrink, grow))
         # At the optimum the two pulls are equal. Their ratio gives an idle channel as long a step as a busy one.
         scales *= np.exp(np.clip((grow - shrink) / (2 * _SHARPNESS), -0.2, 0.2) * ~channels.pinned)

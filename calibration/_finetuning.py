@@ -7,7 +7,6 @@ import numpy as np
 
 from yolo2dpu.board._letterbox import PADDING
 from yolo2dpu.calibration._channels import is_identity
-from yolo2dpu.calibration._expected_error import K
 from yolo2dpu.calibration._head_error import Judge, total_error
 from yolo2dpu.calibration._held_aside import split
 from yolo2dpu.calibration._training import Lesson, train
@@ -19,11 +18,16 @@ from yolo2dpu.network._model import Model
 from yolo2dpu.network._tensorflow import tf
 
 _BATCH = 4
-_RATE = K.get("rate", 0.01)  # in int8 steps
+_RATE = 0.01  # in int8 steps
 
 
 def finetune(
-    original: Model, quantized: Graph, images: np.ndarray, steps: int, seed: int = 0, checkpoints: Checkpoints = NO_CHECKPOINTS
+    original: Model,
+    quantized: Graph,
+    images: np.ndarray,
+    steps: int,
+    seed: int = 0,
+    checkpoints: Checkpoints = NO_CHECKPOINTS,
 ) -> tuple[Graph, float, float]:
     """Positions stay. Returns the best graph on the images held aside, and their error before and with it."""
     learning, aside = (images[indices] for indices in split(len(images), seed))
@@ -31,15 +35,22 @@ def finetune(
     random = np.random.default_rng(seed)
     # Each integer starts somewhere inside its rounding interval, so that they do not all flip at once.
     latent = {
-        conv.name: [tf.Variable(values + random.uniform(-0.45, 0.45, values.shape).astype(np.float32)) for values in _parameters(conv)]
+        conv.name: [
+            tf.Variable(values + random.uniform(-0.45, 0.45, values.shape).astype(np.float32))
+            for values in _parameters(conv)
+        ]
         for conv in quantized.convs
         if not is_identity(replace(conv, weights=np.sign(conv.weights)))
     }
 
     def student(layer: Layer, sources: list[Tensor]) -> Tensor:
         if isinstance(layer, Conv):
-            integers = [_rounded(values) for values in latent[layer.name]] if layer.name in latent else _parameters(layer)
-            layer = _with_parameters(layer, [values * 2.0**-position for values, position in zip(integers, _positions(layer), strict=True)])
+            integers = (
+                [_rounded(values) for values in latent[layer.name]] if layer.name in latent else _parameters(layer)
+            )
+            layer = _with_parameters(
+                layer, [values * 2.0**-position for values, position in zip(integers, _positions(layer), strict=True)]
+            )
         result = run_layer(layer, sources)
         scale = 2.0 ** quantized.position(layer.name)
         return result if only_moves_values(layer) else _rounded(result * scale) / scale

@@ -24,7 +24,9 @@ def fill_ranges(draft: Draft) -> Draft:
     own = np.zeros((len(families), _LEVELS))
     between = []
     for group in tied_tensors(graph):
-        own[family_of[group[0]]] += _table(activation_curve([draft.survey[name] for name in group if name in draft.survey]))
+        own[family_of[group[0]]] += _table(
+            activation_curve([draft.survey[name] for name in group if name in draft.survey])
+        )
     for conv in graph.convs:
         own[family_of[conv.name]] += _table(bias_curve(draft, conv))
         if family_of[conv.inputs[0]] != family_of[conv.name]:

@@ -21,7 +21,9 @@ def place_heads(draft: Draft) -> Draft:
     for index, head in enumerate(run_eagerly(draft.graph, draft.images[:_IMAGES])):
         first = position_of(head, "non-overflow")
         errors = {
-            position: float(head_error(draft.model, index, Fixed(round_activations(head, position), position).real(), head))
+            position: float(
+                head_error(draft.model, index, Fixed(round_activations(head, position), position).real(), head)
+            )
             for position in range(first, first + 6)
         }
         outputs[draft.graph.outputs[index]] = min(errors, key=errors.__getitem__)

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from yolo2dpu.calibration._channels import Channels, is_identity
-from yolo2dpu.calibration._expected_error import K
+
+K: dict = {}
 from yolo2dpu.calibration._survey import Survey
 from yolo2dpu.common._console import track_each
 from yolo2dpu.common._machine import slices
@@ -44,7 +45,10 @@ def rank_by_detections(
                 correlation = covariance / np.sqrt(np.outer(variances, variances))
                 inverses.append(np.asfortranarray(np.linalg.inv(correlation + 0.01 * np.eye(len(group)))))
                 findings = survey[name]
-                stakes.append(K.get("fisher", 1) * findings.loss_stakes[places] + K.get("noise", 1) * findings.noise_stakes[places] * variances)
+                stakes.append(
+                    K.get("fisher", 1) * findings.loss_stakes[places]
+                    + K.get("noise", 1) * findings.noise_stakes[places] * variances
+                )
         rankings.append(_eliminate(group, stakes, inverses))
     return rankings
 
@@ -85,13 +89,18 @@ def _eliminate(group: np.ndarray, stakes: list[np.ndarray], inverses: list[np.nd
     order, errors = [], []
     removed = np.zeros(len(group))
     for _ in group:
-        costs = sum((stake / np.maximum(inverse.diagonal(), 1e-9) for stake, inverse in zip(stakes, inverses, strict=True)), removed)
+        costs = sum(
+            (stake / np.maximum(inverse.diagonal(), 1e-9) for stake, inverse in zip(stakes, inverses, strict=True)),
+            removed,
+        )
         cheapest = int(costs.argmin())
         order.append(cheapest)
         errors.append(costs[cheapest])
         removed[cheapest] = np.inf
         for stake, inverse in zip(stakes, inverses, strict=True):
             column = inverse[:, cheapest].copy()
-            stake += K.get("inherit", 1) * stake[cheapest] * (column / column[cheapest]) ** 2  # they now stand in for it
+            stake += (
+                K.get("inherit", 1) * stake[cheapest] * (column / column[cheapest]) ** 2
+            )  # they now stand in for it
             dger(-1 / column[cheapest], column, column, a=inverse, overwrite_a=True)
     return Ranking(group[order], np.array(errors))

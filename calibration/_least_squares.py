@@ -6,17 +6,24 @@ for a depthwise one. The unknowns are a filter's weights and, last, its bias.
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky
 
-from yolo2dpu.calibration._expected_error import K
 from yolo2dpu.network._arithmetic import HIGHEST, LOWEST
 from yolo2dpu.network._graph import Conv
 from yolo2dpu.network._tensorflow import tf
 
 _BLOCK = 96
 _PANEL = 800
+
+
+class Damping(NamedTuple):
+    """The pull toward the starting weights, as a share of the inputs' mean power."""
+
+    least: float
+    when_scarce: float  # more, times the unknowns per row of data
 
 
 def as_unknowns(conv: Conv) -> np.ndarray:
@@ -92,15 +99,17 @@ class Problem:
         self._mass += float(masses.sum())
         self._squared_mass += float(np.square(masses).sum())
 
-    def solve(self, damping: float) -> Solution:
-        """The pull toward the starting weights grows as the rows per unknown get fewer. Call it once."""
+    def solve(self, damping: Damping) -> Solution:
+        """Call it once: it gives up the matrix, which can be 170 MB."""
         unknowns = self._gram.shape[1]
         weights = unknowns - self._has_bias
         diagonal = np.einsum("pii->pi", self._gram)
         order = np.append(diagonal[:, :weights].sum(axis=0).argsort(kind="stable"), np.arange(weights, unknowns))
         scarcity = unknowns * self._squared_mass / self._mass**2
         strength = diagonal[:, :weights].mean(axis=1, keepdims=True)
-        diagonal[:, :weights] += (K.get("d0", 1e-3) + damping * scarcity) * (strength + 1e-3 * strength.mean()) + 1e-12
+        diagonal[:, :weights] += (damping.least + damping.when_scarce * scarcity) * (
+            strength + 1e-3 * strength.mean()
+        ) + 1e-12
         diagonal[:, weights:] *= 1 + 1e-4
         del diagonal
         self._gram = np.where(np.tri(unknowns, dtype=bool), self._gram.mT, self._gram)

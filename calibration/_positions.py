@@ -37,7 +37,7 @@ def apply_rules(graph: Graph, positions: Positions, cautious: bool = False) -> P
 
     `cautious` also avoids the negative bias shifts that the vendor allows, which dnnc may not.
     """
-    outputs = {}
+    outputs: dict[str, int] = {}
     for group in tied_tensors(graph):
         concats = [name for name in group if isinstance(graph[name], Concat)]
         # Of several concats the coarsest wins, so that none clips more than it chose to.

@@ -17,7 +17,7 @@ from yolo2dpu.network._graph import Layer
 from yolo2dpu.network._model import Model
 from yolo2dpu.network._tensorflow import tf
 
-_VALUES_PER_PASS = 24_000_000
+_VALUES_PER_PASS = 18_000_000
 
 # Gets a tensor's name, which images these are, and its values and gradients as [images, pixels, channels].
 Visitor = Callable[[str, slice, np.ndarray, np.ndarray], None]
@@ -47,7 +47,10 @@ def probe(model: Model, names: Collection[str], images: np.ndarray, seed: int, v
     def run(part: slice) -> None:
         with tf.device("CPU"):
             pairs = traced(as_float(images[part]), random.integers(1 << 30, size=2))
-        flat = {name: [np.asarray(array).reshape(len(array), -1, array.shape[3]) for array in pair] for name, pair in zip(names, pairs, strict=True)}
+        flat = {
+            name: [np.asarray(array).reshape(len(array), -1, array.shape[3]) for array in pair]
+            for name, pair in zip(names, pairs, strict=True)
+        }
         parallel_map(lambda name: visit(name, part, *flat[name]), names)
 
     per_pass = max(1, _VALUES_PER_PASS // sum(map(math.prod, graph.shapes.values())))

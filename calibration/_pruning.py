@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from yolo2dpu.calibration._channels import Channels, channel_groups, is_identity, trace_channels
-from yolo2dpu.calibration._expected_error import K
 from yolo2dpu.calibration._held_aside import split
 from yolo2dpu.calibration._importance import Ranking, rank_by_detections
-from yolo2dpu.calibration._least_squares import with_unknowns
+from yolo2dpu.calibration._least_squares import Damping, with_unknowns
 from yolo2dpu.calibration._survey import Survey, survey
 from yolo2dpu.calibration._sweep import Sweep
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
@@ -19,7 +18,7 @@ from yolo2dpu.network._dpu import Dpu
 from yolo2dpu.network._graph import Conv, Graph, Layer
 from yolo2dpu.network._model import Model
 
-_DAMPING = K.get("pdamp", 0.1)
+_DAMPING = Damping(1e-3, 0.3)  # less than for rounding, since here the weights have far to go
 
 Ranker = Callable[[Graph, Channels, list[np.ndarray], Survey, np.ndarray], list[Ranking]]
 
@@ -61,8 +60,13 @@ def _choose(graph: Graph, channels: Channels, rankings: list[Ranking], share: fl
     shapes = dict(graph.shapes)
     block, original = dpu.output_parallel, total_cycles(graph, dpu)
     holders = [[name for name, ids in channels.ids.items() if ranking.ids[0] in ids] for ranking in rankings]
-    copies = [{name: int(np.sum(channels.ids[name] == ranking.ids[0])) for name in names} for ranking, names in zip(rankings, holders, strict=True)]
-    affected: list[list[Layer]] = [[layer for layer in graph.layers if {layer.name, *layer.inputs} & set(names)] for names in holders]
+    copies = [
+        {name: int(np.sum(channels.ids[name] == ranking.ids[0])) for name in names}
+        for ranking, names in zip(rankings, holders, strict=True)
+    ]
+    affected: list[list[Layer]] = [
+        [layer for layer in graph.layers if {layer.name, *layer.inputs} & set(names)] for names in holders
+    ]
     gone = [0] * len(rankings)
     remaining = original
     while remaining > (1 - share) * original:
@@ -71,13 +75,18 @@ def _choose(graph: Graph, channels: Channels, rankings: list[Ranking], share: fl
             left = len(ranking.ids) - gone[index]
             count = left % block or block
             if left > block:
-                narrower = {name: shapes[name]._replace(channels=shapes[name].channels - count * times) for name, times in copies[index].items()}
+                narrower = {
+                    name: shapes[name]._replace(channels=shapes[name].channels - count * times)
+                    for name, times in copies[index].items()
+                }
                 after = shapes | narrower
                 saved = sum(cycles(layer, shapes, dpu) - cycles(layer, after, dpu) for layer in affected[index])
                 error = ranking.errors[gone[index] : gone[index] + count].sum()
                 offers.append((error / max(saved, 1), index, count, saved, after))
         if not offers:
-            raise Unreachable(f"prune={share:g} cannot be reached: this model has {1 - remaining / original:.0%} to give. Lower it.")
+            raise Unreachable(
+                f"prune={share:g} cannot be reached: this model has {1 - remaining / original:.0%} to give. Lower it."
+            )
         _, index, count, saved, shapes = min(offers, key=lambda offer: offer[:2])
         gone[index] += count
         alive[rankings[index].ids[: gone[index]]] = False

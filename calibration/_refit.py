@@ -6,14 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from yolo2dpu.calibration._draft import Draft
-from yolo2dpu.calibration._expected_error import K
-from yolo2dpu.calibration._least_squares import Solution, with_unknowns
+from yolo2dpu.calibration._least_squares import Damping, Solution, with_unknowns
 from yolo2dpu.calibration._positions import placed
 from yolo2dpu.calibration._sweep import Sweep
 from yolo2dpu.network._graph import Conv
 
-_DAMPING = K.get("damp", 0.3)
-_VIEWS = K.get("views", 112)
+_DAMPING = Damping(0.01, 5)
+_VIEWS = 112  # a smaller set is made up to this with mirror images
 
 
 def _compensated(conv: Conv, solution: Solution) -> Conv:

@@ -1,24 +1,19 @@
 """What each channel holds and how much it matters, tallied over the calibration images."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from yolo2dpu.calibration._probe import probe
 from yolo2dpu.common._checkpoints import Arrays, Checkpoints
-from yolo2dpu.common._console import track_each
-from yolo2dpu.common._machine import parallel_map, slices
-from yolo2dpu.network._float import Tensor, as_float, resident, run_layer
-from yolo2dpu.network._graph import Graph, Layer, only_moves_values
+from yolo2dpu.network._graph import Graph, only_moves_values
 from yolo2dpu.network._kernels import kernel
 from yolo2dpu.network._model import Model
-from yolo2dpu.network._tensorflow import tf
 
 # Magnitudes are binned by their float32 exponent and top two mantissa bits, from 2**-16 to 2**16.
 _BIN_SHIFT, _FIRST_BIN, _BINS = 21, (127 - 16) * 4, 128
 _BIN_CENTRES = ((2 * (np.arange(_BINS) + _FIRST_BIN) + 1) << _BIN_SHIFT - 1).astype(np.int32).view(np.float32)
-_UNSEEN_SHARE = 0.05  # a channel that these images left idle may matter on others
+_UNSEEN_SHARE = 0.03  # a channel that these images left idle may matter on others
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +64,8 @@ def _computing(graph: Graph) -> list[str]:
 
 
 def _tally_images(model: Model, images: np.ndarray, seed: int) -> Arrays:
-    graph, tallies = model.graph, {}
+    graph = model.graph
+    tallies: Arrays = {}
     for name in _computing(graph):
         height, width, channels = graph.shapes[name]
         shapes = (channels, _BINS, 2), (4, channels), (len(images), height, width)
@@ -126,6 +122,8 @@ def _findings(images: int, histogram: np.ndarray, sums: np.ndarray, pixels: np.n
 
     # A value that mattered nowhere here is still given a part of its channel's average stake.
     seen = stakes.sum(axis=1) / images
-    stakes = stakes / images + (with_floor(seen) - (1 - _UNSEEN_SHARE) * seen)[:, None] * counts / counts.sum(axis=1, keepdims=True)
+    stakes = stakes / images + (with_floor(seen) - (1 - _UNSEEN_SHARE) * seen)[:, None] * counts / counts.sum(
+        axis=1, keepdims=True
+    )
     magnitudes = np.broadcast_to(_BIN_CENTRES.astype(np.float64), stakes.shape)
     return Findings(magnitudes, stakes, power, with_floor(sum_stakes), with_floor(bias_stakes), loss_stakes, pixels)

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from yolo2dpu.calibration._channels import is_identity
-from yolo2dpu.calibration._expected_error import K
-from yolo2dpu.calibration._least_squares import Problem, Solution
+from yolo2dpu.calibration._least_squares import Damping, Problem, Solution
 from yolo2dpu.calibration._survey import Survey
 from yolo2dpu.common._checkpoints import Arrays, Checkpoints
 from yolo2dpu.common._console import track
@@ -26,9 +25,9 @@ from yolo2dpu.network._simulator import Fixed, accumulator, chunks
 from yolo2dpu.network._tensorflow import tf
 
 HELD_BYTES = 2_500_000_000  # of activations; images beyond that are left out
-_ROWS = K.get("rows", 40_000)  # sampled for each layer
+_ROWS_PER_WEIGHT, _ROWS = 200, (6_000, 24_000)  # drawn for each layer: per weight of a filter, and the bounds
 _ROWS_AT_ONCE = 4096
-_UNIFORM_SHARE = K.get("uni", 0.2)
+_UNIFORM_SHARE = 0.2  # of the rows' weight, spread evenly so that the background stays background
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +36,7 @@ class Sweep:
     student: Graph  # if it has positions, its weights are still real values
     survey: Survey
     finish: Callable[[Conv, Solution], Conv]
-    damping: float
+    damping: Damping
     kept: Mapping[str, np.ndarray]  # the teacher's channels that each tensor of a pruned student has
 
     def run(self, images: np.ndarray, wanted: int, seed: int, checkpoints: Checkpoints) -> Graph:
@@ -46,7 +45,10 @@ class Sweep:
         taught: dict[str, list[np.ndarray]] = {"": list(views)}
         learnt: dict[str, list[np.ndarray]] = {"": list(views)}
         layers = []
-        costs = [operations(layer, shape := self.teacher.shapes[layer.name]) + 500 * math.prod(shape) for layer in self.teacher.layers]
+        costs = [
+            operations(layer, shape := self.teacher.shapes[layer.name]) + 500 * math.prod(shape)
+            for layer in self.teacher.layers
+        ]
         for index, layer in enumerate(track(self.student.layers, "refitting layers", costs)):
             original = self.teacher[layer.name]
             if isinstance(layer, Conv) and isinstance(original, Conv) and not is_identity(original):
@@ -65,20 +67,25 @@ class Sweep:
         live = peak = 0
         for layer in self.teacher.layers:  # inputs are released image by image, as the outputs are made
             shapes = self.teacher.shapes
-            live += math.prod(shapes[layer.name]) - sum(math.prod(shapes[name]) for name in self.teacher.last_uses(layer))
+            live += math.prod(shapes[layer.name]) - sum(
+                math.prod(shapes[name]) for name in self.teacher.last_uses(layer)
+            )
             peak = max(peak, live)
         return max(1, HELD_BYTES // (peak * (3 if self.student.quantized else 4)))
 
     def _row_masses(self, conv: Conv, count: int, random: np.random.Generator) -> np.ndarray:
         """Each output pixel's weight in the fit, or 0 if it is not drawn. Those that matter are drawn more."""
         pixels = self.survey[conv.name].pixels
-        stakes = np.concatenate([pixels[:count], pixels[: max(count - len(pixels), 0), :, ::-1]]) ** K.get("alpha", 0.5)
+        stakes = np.sqrt(np.concatenate([pixels[:count], pixels[: max(count - len(pixels), 0), :, ::-1]]))
         masses = (1 - _UNIFORM_SHARE) * stakes / (stakes.mean() + 1e-30) + _UNIFORM_SHARE
-        chances = np.minimum(masses * (_ROWS / masses.sum()), 1)
+        rows = np.clip(_ROWS_PER_WEIGHT * conv.weights[..., 0].size, *_ROWS)
+        chances = np.minimum(masses * np.float32(rows / masses.sum()), 1)
         drawn = random.random(masses.shape, np.float32) < chances
         return np.asarray(masses / chances * drawn)
 
-    def _advance_teacher(self, layer: Layer, held: dict[str, list[np.ndarray]], masses: np.ndarray | None) -> list[np.ndarray]:
+    def _advance_teacher(
+        self, layer: Layer, held: dict[str, list[np.ndarray]], masses: np.ndarray | None
+    ) -> list[np.ndarray]:
         """Returns each image's sums at the drawn pixels."""
         targets: dict[int, np.ndarray] = {}
         ready = _resident(layer)
@@ -108,7 +115,12 @@ class Sweep:
         return step
 
     def _refitted(
-        self, conv: Conv, inputs: list[np.ndarray], targets: list[np.ndarray], masses: np.ndarray, checkpoints: Checkpoints
+        self,
+        conv: Conv,
+        inputs: list[np.ndarray],
+        targets: list[np.ndarray],
+        masses: np.ndarray,
+        checkpoints: Checkpoints,
     ) -> Conv:
         unit = np.float32(2.0 ** -(self.student[conv.inputs[0]].position or 0))
         taught, own = self.teacher[conv.name].activation, conv.activation
@@ -117,12 +129,18 @@ class Sweep:
 
         def fit() -> Arrays:
             problem = Problem(conv)
-            per_batch = max(1, len(inputs) * _ROWS_AT_ONCE // max(np.count_nonzero(masses), 1))
+            per_batch = max(1, len(inputs) * _ROWS_AT_ONCE // max(int(np.count_nonzero(masses)), 1))
             for part in slices(len(inputs), per_batch):
-                patches = parallel_map(lambda image: _patches(conv, inputs[image], masses[image] > 0) * unit, range(part.start, part.stop))
+                patches = parallel_map(
+                    lambda image: _patches(conv, inputs[image], masses[image] > 0) * unit, range(part.start, part.stop)
+                )
                 wanted = np.concatenate(targets[part])
                 if len(wanted):
-                    problem.add(np.concatenate(patches), np.maximum(wanted, wanted * shrink) if shrink <= 1 else wanted, masses[part][masses[part] > 0])
+                    problem.add(
+                        np.concatenate(patches),
+                        np.maximum(wanted, wanted * shrink) if shrink <= 1 else wanted,
+                        masses[part][masses[part] > 0],
+                    )
             fitted = self.finish(conv, problem.solve(self.damping))
             return {"weights": fitted.weights, "bias": fitted.bias_or_zeros}
 

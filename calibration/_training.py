@@ -47,7 +47,9 @@ def train(lesson: Lesson, steps: int, checkpoints: Checkpoints = NO_CHECKPOINTS)
                 best, best_error = [variable.numpy() for variable in lesson.variables], error
             arrays = {f"state{index}": variable.numpy() for index, variable in enumerate(state)}
             arrays |= {f"best{index}": values for index, values in enumerate(best)}
-            checkpoints.save("training", arrays | {"step": step, "errors": [first_error, best_error]})
+            checkpoints.save(
+                "training", arrays | {"step": np.array(step), "errors": np.array([first_error, best_error])}
+            )
     for variable, values in zip(lesson.variables, best, strict=True):
         variable.assign(values)
     return first_error, best_error

@@ -64,7 +64,9 @@ class Meter:
             self._bar.update(self._bar.task_ids[0], completed=self._done)
         elif now - self._logged > _LOG_INTERVAL:
             left = (now - self._started) * (self.total - self._done) / self._done
-            print(f"  {self._description}: {self._done / self.total:.0%}, {left:.0f} s left", file=sys.stderr, flush=True)
+            print(
+                f"  {self._description}: {self._done / self.total:.0%}, {left:.0f} s left", file=sys.stderr, flush=True
+            )
             self._logged = now
 
     def reset(self) -> None:

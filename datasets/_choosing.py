@@ -23,7 +23,10 @@ def demo_scenes(stream: int, first: int, count: int, folder: Path) -> Manifest:
     paths = [save_png(folder / f"{index:04}.png", picture) for index, (picture, _) in enumerate(made)]
     entries = []
     for index, photo in enumerate(readable(paths, count, folder)[0]):
-        boxes = (Box(scenes.CLASSES[int(kind)], x, y, right - x, bottom - y) for x, y, right, bottom, kind in made[index][1].tolist())
+        boxes = (
+            Box(scenes.CLASSES[int(kind)], x, y, right - x, bottom - y)
+            for x, y, right, bottom, kind in made[index][1].tolist()
+        )
         entries.append(Entry(photo, index, tuple(boxes)))
     return Manifest(DEMO_SOURCE, entries, dict(enumerate(scenes.CLASSES)) if stream == scenes.VALIDATION else {}, [])
 

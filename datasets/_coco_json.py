@@ -1,6 +1,7 @@
 """COCO's JSON, read as a stream so that a 450 MB file takes no more memory than a small one."""
 
 import codecs
+import io
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,6 +17,16 @@ from yolo2dpu.datasets._truth import Box, Labelled, Truth
 _MALFORMED = (KeyError, TypeError, ValueError, OverflowError, AttributeError)
 
 
+class _AsUtf8:
+    """ijson reads only UTF-8, and PowerShell's redirection writes UTF-16."""
+
+    def __init__(self, text: io.TextIOWrapper) -> None:
+        self._text = text
+
+    def read(self, size: int) -> bytes:
+        return self._text.read(size // 4).encode()
+
+
 def stream_items(path: Path, key: str = "") -> Iterator[Any]:
     """The items of the array under `key`, or of a file that is one array."""
     start = first_bytes(path)
@@ -23,13 +34,13 @@ def stream_items(path: Path, key: str = "") -> Iterator[Any]:
     with path.open("rb") as file:
         stream: Any = file
         if (encoding := encoding_of(start)) != "utf-8-sig":
-            stream = codecs.EncodedFile(file, "utf-8", encoding)
+            stream = _AsUtf8(io.TextIOWrapper(file, encoding))
         elif start.startswith(codecs.BOM_UTF8):
             file.seek(len(codecs.BOM_UTF8))
         try:
             yield from ijson.items(stream, f"{key}.item" if key else "item", use_float=True)
         except (ijson.JSONError, UnicodeError) as error:
-            cause = str(error).splitlines()[0][:80]
+            cause = str(error).removeprefix("b'").replace("\\n", "\n").splitlines()[0][:80]
             raise UserError(f"{path} is not valid JSON ({cause}). Export or copy it again.") from None
 
 
@@ -53,7 +64,9 @@ def read_coco(path: Path, images: Sequence[Path]) -> Truth:
         found: dict[int | str, Labelled] = {}
         for entry in stream_items(path, "images"):
             if image_path := _best_match(path, entry["file_name"], by_name):
-                size = (int(entry["width"]), int(entry["height"])) if entry.get("width") and entry.get("height") else None
+                size = (
+                    (int(entry["width"]), int(entry["height"])) if entry.get("width") and entry.get("height") else None
+                )
                 image_id = _identifier(entry["id"])
                 if image_id in found:
                     raise UserError(f"{path}: two images have the id {image_id}. Give each its own.")
@@ -66,7 +79,9 @@ def read_coco(path: Path, images: Sequence[Path]) -> Truth:
         raise UserError(f"{path}: this entry is not as COCO's format has it: {str(entry)[:160]}. Correct it.") from None
     if not categories:
         raise UserError(f"{path} has no categories. Give COCO annotations with images, annotations and categories.")
-    return Truth(list(found.values()), dict(sorted(categories.items(), key=lambda item: (isinstance(item[0], str), item[0]))))
+    return Truth(
+        list(found.values()), dict(sorted(categories.items(), key=lambda item: (isinstance(item[0], str), item[0])))
+    )
 
 
 def _identifier(value: Any) -> int | str:
@@ -85,5 +100,7 @@ def _best_match(labels: Path, file_name: str, by_name: dict[str, list[Path]]) ->
         if len(candidates) > 1:
             candidates = [path for path in candidates if list(path.parts[-depth:]) == parts[-depth:]]
     if len(candidates) > 1:
-        raise UserError(f"{labels}: {file_name} could be {candidates[0]} or {candidates[1]}. Give val= just one folder.")
+        raise UserError(
+            f"{labels}: {file_name} could be {candidates[0]} or {candidates[1]}. Give val= just one folder."
+        )
     return candidates[0] if candidates else None

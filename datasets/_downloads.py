@@ -47,7 +47,9 @@ def fetch(
             path.unlink(missing_ok=True)
             try:
                 with Meter(f"downloading {path.name}") as progress:
-                    downloader = pooch.HTTPDownloader(progressbar=show_progress and progress, chunk_size=1 << 16, timeout=30)
+                    downloader = pooch.HTTPDownloader(
+                        progressbar=show_progress and progress, chunk_size=1 << 16, timeout=30
+                    )
                     pooch.retrieve(url, sha256, path.name, path.parent, downloader=downloader)
             except requests.HTTPError as error:
                 failures[url] = f"HTTP {error.response.status_code}"

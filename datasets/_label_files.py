@@ -18,14 +18,18 @@ def read_yolo(path: Path, image: Path, size: tuple[int, int], names: Sequence[st
         try:
             label, x, y, width, height = map(float, text.split("#")[0].split())
         except ValueError:
-            raise UserError(f"{path}, line {number}: {text[:60]!r} is not `class x y width height`. Correct it.") from None
+            raise UserError(
+                f"{path}, line {number}: {text[:60]!r} is not `class x y width height`. Correct it."
+            ) from None
         if not (label.is_integer() and 0 <= label < len(names)):
             raise UserError(
                 f"{path}, line {number}: class {label:g} is not among the {len(names)} names, from 0. "
                 "Put the dataset's names in a classes.txt beside its labels."
             )
         if not all(-_OVERHANG <= value <= 1 + _OVERHANG for value in (x, y, width, height)) or min(width, height) < 0:
-            raise UserError(f"{path}, line {number}: the box is not in fractions of 0..1. Divide it by the image's size.")
+            raise UserError(
+                f"{path}, line {number}: the box is not in fractions of 0..1. Divide it by the image's size."
+            )
         left, top = (x - width / 2) * size[0], (y - height / 2) * size[1]
         boxes.append(Box(names[int(label)], left, top, width * size[0], height * size[1]))
     return Labelled(image, boxes)
@@ -39,7 +43,9 @@ def read_voc(path: Path, image: Path) -> Labelled:
     boxes = []
     try:
         for item in root.findall("object"):
-            left, top, right, bottom = (float(item.findtext(f"bndbox/{key}", "")) for key in ("xmin", "ymin", "xmax", "ymax"))
+            left, top, right, bottom = (
+                float(item.findtext(f"bndbox/{key}", "")) for key in ("xmin", "ymin", "xmax", "ymax")
+            )
             name = item.findtext("name", "").strip()
             if not (name and left <= right and top <= bottom and math.isfinite(left + top + right + bottom)):
                 raise ValueError
@@ -47,5 +53,7 @@ def read_voc(path: Path, image: Path) -> Labelled:
             boxes.append(Box(name, left, top, right - left, bottom - top, difficult))
         width, height = (int(float(root.findtext(f"size/{key}") or 0)) for key in ("width", "height"))
     except (ValueError, OverflowError):
-        raise UserError(f"{path}: object {len(boxes) + 1} or the size lacks a name or a valid number. Correct it.") from None
+        raise UserError(
+            f"{path}: object {len(boxes) + 1} or the size lacks a name or a valid number. Correct it."
+        ) from None
     return Labelled(image, boxes, (width, height) if width and height else None)

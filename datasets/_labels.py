@@ -90,7 +90,9 @@ def _in_folder(images: Sequence[str], folder: Path) -> dict[str, Path]:
             if len(candidates) > 1:
                 candidates = [path for path in candidates if path.parts[-depth:-1] == parts[-depth:-1]] or candidates
         if len({path.parent for path in candidates}) > 1:
-            raise UserError(f"{image} could be labelled by {candidates[0]} or {candidates[1]}. Give labels= one folder.")
+            raise UserError(
+                f"{image} could be labelled by {candidates[0]} or {candidates[1]}. Give labels= one folder."
+            )
         if candidates:
             found[image] = candidates[0]
     return found

@@ -39,7 +39,11 @@ class Manifest:
             return item | ({"upright": entry.photo.upright, "boxes": entry.boxes} if self.categories else {})
 
         content = {"source": self.source, "images": list(map(stored, self.entries))}
-        write_json(path, content | {"categories": list(self.categories.items()), "skipped": [str(file.absolute()) for file in self.skipped]})
+        write_json(
+            path,
+            content
+            | {"categories": list(self.categories.items()), "skipped": [str(file.absolute()) for file in self.skipped]},
+        )
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":

@@ -36,6 +36,8 @@ def scene(stream: int, index: int) -> tuple[np.ndarray, np.ndarray]:
 def _outline(kind: int, left: int, top: int, right: int, bottom: int) -> np.ndarray:
     middle = (left + right) // 2
     if CLASSES[kind] == "disc":
-        return np.array(cv2.ellipse2Poly((middle, (top + bottom) // 2), (right - middle, (bottom - top) // 2), 0, 0, 360, 10))
+        return np.array(
+            cv2.ellipse2Poly((middle, (top + bottom) // 2), (right - middle, (bottom - top) // 2), 0, 0, 360, 10)
+        )
     upper = [(left, top), (right, top)] if CLASSES[kind] == "box" else [(middle, top)]
     return np.array([*upper, (right, bottom), (left, bottom)], np.int32)

@@ -40,7 +40,7 @@ def non_overflow_position(lowest: float, highest: float) -> int:
     step = max(np.float32(lowest) / np.float32(LOWEST - 0.5), np.float32(highest) / np.float32(HIGHEST + 0.5))
     if step < 2.0**-ALL_ZERO_POSITION:
         return ALL_ZERO_POSITION
-    return math.floor(np.log2(np.float32(1) / step))
+    return int(np.floor(np.log2(np.float32(1) / step)))
 
 
 def slope_position(slope: float) -> int:

@@ -74,7 +74,9 @@ def _activation(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
 def _window(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
     if not isinstance(layer, Conv | Pool):
         return
-    size, stride = (LIMITS.conv_size, LIMITS.conv_stride) if isinstance(layer, Conv) else (LIMITS.pool_size, LIMITS.pool_stride)
+    size, stride = (
+        (LIMITS.conv_size, LIMITS.conv_stride) if isinstance(layer, Conv) else (LIMITS.pool_size, LIMITS.pool_stride)
+    )
     source = graph[layer.inputs[0]]
     rows, columns = window_padding(layer, graph.shapes[source.name])
     if max(layer.size) > size:
@@ -111,12 +113,17 @@ def _channels(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
         if isinstance(layer, Conv) and not layer.per_channel:
             depth = math.prod(layer.size) * math.ceil(inputs / dpu.input_parallel)
             if depth > dpu.weights_depth:
-                yield f"a filter fills {depth} of {dpu.weights_depth} weight bank rows. Use a smaller kernel or fewer inputs"
+                yield (
+                    f"a filter fills {depth} of {dpu.weights_depth} weight bank rows. "
+                    f"Use a smaller kernel or fewer inputs"
+                )
 
 
 def _placement(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
     consumers = graph.consumers[layer.name]
-    if isinstance(layer, Reshape) and not (consumers and all(isinstance(next_, Conv) and next_.kind == "dense" for next_ in consumers)):
+    if isinstance(layer, Reshape) and not (
+        consumers and all(isinstance(next_, Conv) and next_.kind == "dense" for next_ in consumers)
+    ):
         yield "the DPU can reshape only to flatten before a MatMul. Leave it outside with input_nodes= or output_nodes="
     if isinstance(layer, Pad) and not (consumers and all(isinstance(next_, Conv | Pool) for next_ in consumers)):
         yield "the DPU pads only as part of a convolution or a pool. Move the padding there"

@@ -7,18 +7,7 @@ from typing import Any
 import numpy as np
 
 from yolo2dpu.common._machine import slices
-from yolo2dpu.network._graph import (
-    Activation,
-    Add,
-    Concat,
-    Conv,
-    Graph,
-    Layer,
-    Pad,
-    Pool,
-    Reshape,
-    Upsample,
-)
+from yolo2dpu.network._graph import Activation, Add, Concat, Conv, Graph, Layer, Pad, Pool, Reshape, Upsample
 from yolo2dpu.network._tensorflow import tf
 
 Tensor = Any  # TensorFlow ships no type information

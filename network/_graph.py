@@ -139,9 +139,7 @@ class Reshape(Layer):
 
 def only_moves_values(layer: Layer) -> bool:
     """Whether the layer copies values and computes none, so that it has nothing to round."""
-    return isinstance(layer, Concat | Upsample | Pad | Reshape) or (
-        isinstance(layer, Pool) and layer.kind == "max"
-    )
+    return isinstance(layer, Concat | Upsample | Pad | Reshape) or (isinstance(layer, Pool) and layer.kind == "max")
 
 
 def new_conv(scope: str, source: str, weights: np.ndarray, bias: np.ndarray | None) -> Conv:
@@ -164,10 +162,7 @@ def window_padding(layer: Conv | Pool, source: Shape) -> tuple[Pair, Pair]:
         total = max((math.ceil(length / stride) - 1) * stride + size - length, 0)
         return (total // 2, total - total // 2) if layer.padding == "SAME" else (0, 0)
 
-    return (
-        sides(source.height, layer.size[0], layer.stride[0]),
-        sides(source.width, layer.size[1], layer.stride[1]),
-    )
+    return (sides(source.height, layer.size[0], layer.stride[0]), sides(source.width, layer.size[1], layer.stride[1]))
 
 
 def output_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:

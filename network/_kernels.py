@@ -29,9 +29,7 @@ def kernel(reorder_sums: bool = False) -> Callable[[F], F]:
 
 
 @kernel()
-def requantize(
-    rows: np.ndarray, offsets: np.ndarray, step: float, slope: float, cap: float, out: np.ndarray
-) -> None:
+def requantize(rows: np.ndarray, offsets: np.ndarray, step: float, slope: float, cap: float, out: np.ndarray) -> None:
     """Round to int8, ties up. In float64, where every product here is exact."""
     for row in range(rows.shape[0]):
         for index in range(rows.shape[1]):

@@ -71,7 +71,9 @@ def _with_heads(model: Model, architecture: Architecture, path: Path) -> Model:
     def listed(of: Graph) -> str:
         return ", ".join("{1} channels at stride {0}".format(*signature(of, name)) for name in of.outputs)
 
-    if sorted(signature(graph, name) for name in graph.outputs) != sorted(signature(plan, name) for name in plan.outputs):
+    if sorted(signature(graph, name) for name in graph.outputs) != sorted(
+        signature(plan, name) for name in plan.outputs
+    ):
         raise UserError(
             f"{path} has outputs of {listed(graph)}, but {architecture.source} describes {listed(plan)} "
             f"(anchors x ({BOX_FIELDS} + classes)). Give the cfg that the model was made from."

@@ -29,7 +29,12 @@ def read_board_results(path: Path, manifest: Manifest, classes: Sequence[str]) -
     try:
         for result in _results(path):
             if name := result.get("file_name"):
-                found = [index for index in by_name.get(Path(name).name, []) if len(by_name[Path(name).name]) == 1 or manifest.entries[index].photo.path.as_posix().endswith(f"/{name}")]
+                found = [
+                    index
+                    for index in by_name.get(Path(name).name, [])
+                    if len(by_name[Path(name).name]) == 1
+                    or manifest.entries[index].photo.path.as_posix().endswith(f"/{name}")
+                ]
                 image = min(found, key=lambda index: len(manifest.entries[index].photo.path.parts), default=None)
             else:
                 image = by_id.get(result["image_id"], by_id.get(image_id_of(str(result["image_id"]))))
@@ -44,9 +49,13 @@ def read_board_results(path: Path, manifest: Manifest, classes: Sequence[str]) -
             elif class_of[label] is not None:
                 rows.append((image, left, top, left + width, top + height, result["score"], class_of[label]))
     except (KeyError, TypeError, ValueError, AttributeError):
-        raise UserError(f"{path} is neither COCO results nor the board's JSON lines, near {str(result)[:120]}. Copy it again.") from None
+        raise UserError(
+            f"{path} is neither COCO results nor the board's JSON lines, near {str(result)[:120]}. Copy it again."
+        ) from None
     if not rows:
-        raise UserError(f"{path} has no box of the model's classes on any image of {manifest.source}. Check val= and model=.")
+        raise UserError(
+            f"{path} has no box of the model's classes on any image of {manifest.source}. Check val= and model=."
+        )
     if strangers:
         warn(f"{path} also has boxes on {len(strangers)} image(s) that are not being scored.")
     return np.array(rows, float)
@@ -62,4 +71,9 @@ def _results(path: Path) -> Iterator[dict[str, Any]]:
             for found in record.get("detections", []):
                 left, top, right, bottom = found["box"]
                 box = [left, top, right - left, bottom - top]
-                yield {"file_name": record["image"], "category_name": found["label"], "bbox": box, "score": found["score"]}
+                yield {
+                    "file_name": record["image"],
+                    "category_name": found["label"],
+                    "bbox": box,
+                    "score": found["score"],
+                }

@@ -68,7 +68,9 @@ def load_calibration(path: Path, graph: Graph) -> Graph:
         arrays = {name: values.astype(np.float32) for name, values in stored.items()}
     layers = (placed(layer, positions) for layer in graph.layers)
     return graph.replacing(
-        replace(layer, weights=arrays[f"{layer.name}:weights"], bias=arrays.get(f"{layer.name}:bias")) if isinstance(layer, Conv) else layer
+        replace(layer, weights=arrays[f"{layer.name}:weights"], bias=arrays.get(f"{layer.name}:bias"))
+        if isinstance(layer, Conv)
+        else layer
         for layer in layers
     )
 

@@ -23,8 +23,16 @@ def _task_lines() -> list[str]:
 
 
 def _help() -> str:
-    lines = ["usage: yolo2dpu [-a] TASK... [name=value]...", "", "Tasks run what they need first. -a reruns even what is up to date."]
-    lines += [*_task_lines(), "", "Settings come from yolo2dpu.toml in the working folder (or settings=FILE), then from name=value."]
+    lines = [
+        "usage: yolo2dpu [-a] TASK... [name=value]...",
+        "",
+        "Tasks run what they need first. -a reruns even what is up to date.",
+    ]
+    lines += [
+        *_task_lines(),
+        "",
+        "Settings come from yolo2dpu.toml in the working folder (or settings=FILE), then from name=value.",
+    ]
     for name, field in Settings.model_fields.items():
         default = "" if field.default in (None, ()) else f" (default {as_text(field.default)})"
         lines.append(_column(name, f"{field.description}{default}"))
@@ -50,7 +58,11 @@ def main() -> int:
             print(f"error: {error}", file=sys.stderr)
             return 2
         # No doit.cfg or pyproject.toml of the folder that we happen to run in has a say.
-        return int(DoitMain(ModuleTaskLoader(dict(doit_namespace(arguments))), ()).run(["run", *sorted(words, key=STAGES.__contains__)]))
+        return int(
+            DoitMain(ModuleTaskLoader(doit_namespace(arguments)), ()).run(
+                ["run", *sorted(words, key=STAGES.__contains__)]
+            )
+        )
     return 0
 
 
@@ -60,4 +72,6 @@ def _check(words: list[str]) -> None:
             raise UserError(f"settings have no dashes. Write {word[2:].split('=')[0]}=VALUE.")
         if word not in (*STAGES, "-a"):
             nearest = get_close_matches(word, STAGES, n=1)
-            raise UserError(f"there is no task {word}. " + (f"Did you mean {nearest[0]}?" if nearest else "`help` lists them."))
+            raise UserError(
+                f"there is no task {word}. " + (f"Did you mean {nearest[0]}?" if nearest else "`help` lists them.")
+            )

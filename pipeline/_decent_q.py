@@ -46,7 +46,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--output_dir", default="./quantize_results")
     add("--max_dump_batches", type=int, default=1)
     add("--dump_float", type=int, choices=[0, 1], default=0)
-    add("--refine", nargs="?", const="1", default="0", choices=["0", "1", "no", "yes"], help="not the vendor's: refine the result")
+    add(
+        "--refine",
+        nargs="?",
+        const="1",
+        default="0",
+        choices=["0", "1", "no", "yes"],
+        help="not the vendor's: refine the result",
+    )
     add("--cfg", type=Path, help="not the vendor's: the Darknet cfg, so that --refine can judge by the detections")
     for name, value in _FIXED.items():
         add(f"--{name}", default=value, help=f"only {value}" if value else "refused")
@@ -73,7 +80,9 @@ def main() -> int:
 def _refuse_what_cannot_be_honoured(flags: argparse.Namespace) -> None:
     for name, value in _FIXED.items():
         if getattr(flags, name) != value:
-            raise UserError(f"--{name} {getattr(flags, name)} would change the result, and is not supported. Remove it.")
+            raise UserError(
+                f"--{name} {getattr(flags, name)} would change the result, and is not supported. Remove it."
+            )
     if os.environ.get("DPU_ACCURACY", "1") != "1":
         raise UserError("DPU_ACCURACY would change the rounding, and is not supported. Unset it.")
     needed = {"quantize": ("input_nodes", "input_shapes", "output_nodes", "input_fn"), "dump": ("input_fn",)}
@@ -95,16 +104,22 @@ def _checked_model(flags: argparse.Namespace) -> "Model":
     from yolo2dpu.network._reading import read_model
 
     if "," in flags.input_nodes:
-        raise UserError(f"--input_nodes {flags.input_nodes}: only a network with one input is supported. Give that one.")
+        raise UserError(
+            f"--input_nodes {flags.input_nodes}: only a network with one input is supported. Give that one."
+        )
     sides = re.fullmatch(r"(?:\?|-1|\d+),([1-9]\d*),([1-9]\d*),([1-9]\d*)", flags.input_shapes.replace(" ", ""))
     if not sides:
-        raise UserError(f"--input_shapes {flags.input_shapes} is not batch,height,width,channels. Write it as ?,416,416,3.")
+        raise UserError(
+            f"--input_shapes {flags.input_shapes} is not batch,height,width,channels. Write it as ?,416,416,3."
+        )
     height, width, channels = map(int, sides.groups())
     outputs = [name.strip() for name in flags.output_nodes.split(",") if name.strip()]
     file = ModelFile("frozen", flags.input_frozen_graph)
     model = read_model(file, flags.cfg, None, (width, height), flags.input_nodes.strip(), outputs, images_only=False)
     if model.graph.input.shape.channels != channels:
-        raise UserError(f"{file.path} takes {model.graph.input.shape.channels} channels, not {channels}. Correct --input_shapes.")
+        raise UserError(
+            f"{file.path} takes {model.graph.input.shape.channels} channels, not {channels}. Correct --input_shapes."
+        )
     for note in model.notes:
         say(f"INFO: {note}")
     return model
@@ -154,5 +169,12 @@ def _dump(flags: argparse.Namespace) -> None:
 
     feeds = map(InputFunction(flags.input_fn).feed, range(flags.max_dump_batches))
     say(f"INFO: Start Dumping for {flags.max_dump_batches} batches")
-    dump_tensors(flags.input_frozen_graph, feeds, Path(flags.output_dir), flags.dump_float, lambda text: say(f"INFO: {text}"), flags.max_dump_batches)
+    dump_tensors(
+        flags.input_frozen_graph,
+        feeds,
+        Path(flags.output_dir),
+        flags.dump_float,
+        lambda text: say(f"INFO: {text}"),
+        flags.max_dump_batches,
+    )
     say(f"INFO: Dump results are saved in {flags.output_dir}.")

@@ -42,7 +42,9 @@ class Contestants:
     def boxes(self, files: Sequence[Encoded]) -> Arrays:
         """For each model, rows of the image's index and the decoder's six columns."""
         with _BUILDING:
-            self._networks = self._networks or {name: Network(model, EVALUATION_SCORE) for name, model in self._models.items()}
+            self._networks = self._networks or {
+                name: Network(model, EVALUATION_SCORE) for name, model in self._models.items()
+            }
         tables: dict[str, list[np.ndarray]] = {name: [] for name in self._networks}
         for part in slices(len(files), _BATCH):
             pictures = decoded(files[part])
@@ -62,6 +64,8 @@ def detect_all(
     pieces = {str(part.start): partial(encoded, photos[part]) for part in parts}
     results = run_pieces(Contestants.boxes, Contestants(models), pieces, "detecting", checkpoints, scheduler)
     return {
-        name: np.concatenate([found[name] + np.eye(7)[0] * part.start for found, part in zip(results, parts, strict=True)])
+        name: np.concatenate(
+            [found[name] + np.eye(7)[0] * part.start for found, part in zip(results, parts, strict=True)]
+        )
         for name in models
     }

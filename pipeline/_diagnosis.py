@@ -40,7 +40,10 @@ def diagnose(results: dict[str, Any], float_boxes: np.ndarray, images: int, labe
             f"agree {int8['agreement']:.0%}. Calibrate on more images, like those it will see, with refine=yes. "
             "The report's layer table shows where the signal is lost.",
         )
-    return Verdict("nothing", f"Float finds {reference['boxes']} boxes and int8 {int8['boxes']}, and they agree {int8['agreement']:.0%}.")
+    return Verdict(
+        "nothing",
+        f"Float finds {reference['boxes']} boxes and int8 {int8['boxes']}, and they agree {int8['agreement']:.0%}.",
+    )
 
 
 def _label_mismatch(reference: dict[str, Any], found: np.ndarray, labels: Yardstick) -> str:

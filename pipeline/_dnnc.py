@@ -21,9 +21,18 @@ _OTHER_FORMS = {
     "both": Encoding(slope_as_float=True, resize_by_size=True),
 }
 _ADVICE = [
-    (r"is not supported in DPU|_0\.elf", "It split the network, which must be one DPU kernel. Replace the layer that it names."),
-    (r"(?i)(unknown|unrecognized|invalid).*dcf", "This looks like DNNDK 3.0's dnnc, which takes no --dcf. Use v3.00 of DNNDK 3.1."),
-    (r"shared libraries|GLIBC|Exec format", "It cannot run on this system. Remove dnnc=, and use the hand-off folder's Dockerfile."),
+    (
+        r"is not supported in DPU|_0\.elf",
+        "It split the network, which must be one DPU kernel. Replace the layer that it names.",
+    ),
+    (
+        r"(?i)(unknown|unrecognized|invalid).*dcf",
+        "This looks like DNNDK 3.0's dnnc, which takes no --dcf. Use v3.00 of DNNDK 3.1.",
+    ),
+    (
+        r"shared libraries|GLIBC|Exec format",
+        "It cannot run on this system. Remove dnnc=, and use the hand-off folder's Dockerfile.",
+    ),
     (r"(?i)shift|fix.?pos", "It refuses a position. Try refine=yes, which keeps every shift in the narrowest range."),
 ]
 
@@ -39,7 +48,12 @@ def write_hand_off(folder: Path, graph: Graph, dpu: Dpu, name: str) -> None:
         if swaps and swaps not in forms.values():
             forms[form] = swaps
     write_json(folder / "forms.json", {"forms": forms})
-    files = {"compile.sh": "compile.sh", "reencode.py": "reencode.py", "Dockerfile": "Dockerfile", "README.txt": "compile_readme.txt"}
+    files = {
+        "compile.sh": "compile.sh",
+        "reencode.py": "reencode.py",
+        "Dockerfile": "Dockerfile",
+        "README.txt": "compile_readme.txt",
+    }
     for file, template in files.items():
         (folder / file).write_text(render(template, name=name, dpu=dpu.name, forms=["default", *forms]))
     (folder / "compile.sh").chmod(0o755)
@@ -55,4 +69,8 @@ def run_dnnc(folder: Path, command: Sequence[str], name: str) -> None:
     telling = [line for line in lines if re.search(r"(?i)warning|error|fatal|failed|not found", line)] or lines
     general = "Check that it is dnnc v3.00 and that dcf= is your DPU's."
     advice = next((advice for sign, advice in _ADVICE if re.search(sign, log)), general)
-    raise UserError("\n  ".join([f"{command[0]} did not make dpu_{name}.elf from any form of the model. {advice} It said:", *telling[:8]]))
+    raise UserError(
+        "\n  ".join(
+            [f"{command[0]} did not make dpu_{name}.elf from any form of the model. {advice} It said:", *telling[:8]]
+        )
+    )

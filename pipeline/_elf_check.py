@@ -37,7 +37,9 @@ def _same_bytes(path: Path, place: tuple[int, int], graph: Graph) -> bool:
 
     def counts(values: np.ndarray) -> np.ndarray:
         blocks = np.array_split(values.ravel(), values.size // (1 << 20) + 1)
-        return np.sum([np.bincount(block.astype(np.int8).view(np.uint8), minlength=256)[1:] for block in blocks], axis=0)
+        return np.asarray(
+            np.sum([np.bincount(block.astype(np.int8).view(np.uint8), minlength=256)[1:] for block in blocks], axis=0)
+        )
 
     expected = sum(counts(conv.weights) + counts(conv.bias_or_zeros) for conv in graph.convs)
     return np.array_equal(counts(np.fromfile(path, np.int8, place[1], offset=place[0])), expected)

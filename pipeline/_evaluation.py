@@ -24,7 +24,10 @@ def summarize(found: Arrays, manifest: Manifest, classes: Sequence[str], labels:
     images = len(manifest.entries)
     rows: dict[str, dict[str, Any]] = {}
     for name, boxes in found.items():
-        rows[name] = {"boxes": int((boxes[:, 5] >= DEFAULT_SCORE).sum()), "top_score": float(boxes[:, 5].max(initial=0))}
+        rows[name] = {
+            "boxes": int((boxes[:, 5] >= DEFAULT_SCORE).sum()),
+            "top_score": float(boxes[:, 5].max(initial=0)),
+        }
         if name != "float" and "float" in found:
             rows[name]["agreement"] = agreement(found["float"], boxes, images, classes)
     if labels:
@@ -49,7 +52,8 @@ def quick_check(original: Model, quantized: Graph, photos: Sequence[Photo]) -> d
         return result | {"agreement": None, "float_boxes": None}
     decoder, size = Decoder(original.describe(), EVALUATION_SCORE), (images.shape[2], images.shape[1])
     reference, found = (
-        numbered([decoder.table(heads, [1] * len(heads), size) for heads in zip(*outputs, strict=True)]) for outputs in (exact, rounded)
+        numbered([decoder.table(heads, [1] * len(heads), size) for heads in zip(*outputs, strict=True)])
+        for outputs in (exact, rounded)
     )
     boxes = int((reference[:, 5] >= DEFAULT_SCORE).sum())
     return result | {"agreement": agreement(reference, found, len(photos), original.classes), "float_boxes": boxes}

@@ -60,7 +60,11 @@ class Trial:
         except Unreachable:
             return {}
         plain = calibrate(model.graph, (images[part] for part in slices(len(images), settings.batch)), settings.method)
-        graph = refine(model, plain, images, settings.seed).graph if settings.refine else round_to_nearest(model.graph, plain)
+        graph = (
+            refine(model, plain, images, settings.seed).graph
+            if settings.refine
+            else round_to_nearest(model.graph, plain)
+        )
         if settings.finetune:
             graph, _, _ = finetune(original, graph, images, settings.finetune, settings.seed)
         boxes = Contestants({"boxes": model.with_graph(graph)}).boxes(self.validation)
@@ -71,21 +75,43 @@ def fit(settings: Settings, checkpoints: Checkpoints) -> dict[str, Any]:
     assert settings.fps is not None
     model, dpu, rate = load_float(settings.out), chosen_dpu(settings), _frame_rate(settings.bench)
     calibration, validation = calibration_set(settings.out), Manifest.read(settings.out / "validation.json")
-    validation = Manifest(validation.source, shuffled(validation.entries, 0)[:_MOST_VALIDATION_IMAGES], validation.categories, [])
+    validation = Manifest(
+        validation.source, shuffled(validation.entries, 0)[:_MOST_VALIDATION_IMAGES], validation.categories, []
+    )
     sizes = settings.sizes or list(_sizes(model, settings.camera or _commonest_shape(calibration)))
     times = {size: estimated_ms(model.resized(*size).graph, dpu, settings.clock) for size in sizes}
     fps = settings.fps
-    candidates = _candidates(times, settings.prunes, lambda size, ms: rate(size, ms) >= fps, every_size=bool(settings.sizes))
-    say("  Trying " + ", ".join(as_text(size) + (f" pruned by {share:g}" if share else "") for size, share in candidates) + ".")
-    reference = detect_all({"float": model}, validation.photos, checkpoints.within("float"), settings.scheduler)["float"]
-    yardstick = Yardstick.from_labels(validation, model.classes) if validation.categories else Yardstick.from_detections(reference, len(validation.entries), model.classes)
+    candidates = _candidates(
+        times, settings.prunes, lambda size, ms: rate(size, ms) >= fps, every_size=bool(settings.sizes)
+    )
+    say(
+        "  Trying "
+        + ", ".join(as_text(size) + (f" pruned by {share:g}" if share else "") for size, share in candidates)
+        + "."
+    )
+    reference = detect_all({"float": model}, validation.photos, checkpoints.within("float"), settings.scheduler)[
+        "float"
+    ]
+    yardstick = (
+        Yardstick.from_labels(validation, model.classes)
+        if validation.categories
+        else Yardstick.from_detections(reference, len(validation.entries), model.classes)
+    )
     if yardstick is None:
-        raise UserError(f"the float model finds nothing in {validation.source}, so fit has nothing to go by. Run `report`.")
+        raise UserError(
+            f"the float model finds nothing in {validation.source}, so fit has nothing to go by. Run `report`."
+        )
     trial = Trial(model, dpu, settings, encoded(calibration.photos[:MOST_IMAGES]), encoded(validation.photos))
     pieces = {repr(candidate): partial(_as_it_is, candidate) for candidate in candidates}
     results = run_pieces(Trial.run, trial, pieces, "trying candidates", checkpoints, settings.scheduler)
     rows: list[dict[str, Any]] = [
-        {"size": size, "prune": share, "estimated_ms": (ms := float(result["ms"])), "fps": rate(size, ms), "score": yardstick.score(result["boxes"]).ap}
+        {
+            "size": size,
+            "prune": share,
+            "estimated_ms": (ms := float(result["ms"])),
+            "fps": rate(size, ms),
+            "score": yardstick.score(result["boxes"]).ap,
+        }
         for (size, share), result in zip(candidates, results, strict=True)
         if result
     ]
@@ -96,12 +122,19 @@ def fit(settings: Settings, checkpoints: Checkpoints) -> dict[str, Any]:
         "fps": fps,
         "measure": "AP" if validation.categories else "agreement",
         "images": len(validation.entries),
-        "original": {"estimated_ms": estimated_ms(model.graph, dpu, settings.clock), "score": yardstick.score(reference).ap},
+        "original": {
+            "estimated_ms": estimated_ms(model.graph, dpu, settings.clock),
+            "score": yardstick.score(reference).ap,
+        },
         "candidates": sorted(rows, key=lambda row: row["estimated_ms"]),
         "best": best,
         "outcome": _outcome(best or max(rows, key=lambda row: row["fps"]), fps),
         "basis": f"Rates are estimates from counting cycles at {settings.clock:g} MHz, "
-        + (f"with the CPU's share from {settings.bench}." if settings.bench else "and are the DPU's upper bound. Add bench= to count the CPU too."),
+        + (
+            f"with the CPU's share from {settings.bench}."
+            if settings.bench
+            else "and are the DPU's upper bound. Add bench= to count the CPU too."
+        ),
     }
 
 

@@ -31,23 +31,37 @@ class InputFunction:
         try:
             feed = {name: np.asarray(values, np.float32) for name, values in result.items()}
         except (AttributeError, TypeError, ValueError):
-            raise UserError(f"--input_fn {self._name} must return {{node name: images of one shape}}. Correct it.") from None
+            raise UserError(
+                f"--input_fn {self._name} must return {{node name: images of one shape}}. Correct it."
+            ) from None
         if not all(values.size and np.isfinite(values).all() for values in feed.values()):
-            raise UserError(f"--input_fn {self._name} gave no images, or NaN, at iter={iteration}. Check its image list.")
+            raise UserError(
+                f"--input_fn {self._name} gave no images, or NaN, at iter={iteration}. Check its image list."
+            )
         return feed
 
     def batch(self, iteration: int, nodes: set[str], shape: tuple[int | None, ...]) -> np.ndarray:
         """The images for the one input, which goes by any of `nodes`."""
         feed = self.feed(iteration)
         if len(feed) != 1 or not feed.keys() <= nodes:
-            raise UserError(f"--input_fn {self._name} feeds {', '.join(map(str, feed))}. It must feed just {min(nodes)}.")
+            raise UserError(
+                f"--input_fn {self._name} feeds {', '.join(map(str, feed))}. It must feed just {min(nodes)}."
+            )
         (images,) = feed.values()
-        if images.ndim != len(shape) or any(side not in (None, found) for side, found in zip(shape, images.shape, strict=True)):
+        if images.ndim != len(shape) or any(
+            side not in (None, found) for side, found in zip(shape, images.shape, strict=True)
+        ):
             wanted = ",".join("?" if side is None else str(side) for side in shape)
-            raise UserError(f"--input_fn {self._name} gave the shape {images.shape} at iter={iteration}. It must give {wanted}.")
+            raise UserError(
+                f"--input_fn {self._name} gave the shape {images.shape} at iter={iteration}. It must give {wanted}."
+            )
         return images
 
     def _failure(self, what: str, error: Exception) -> UserError:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(os.getcwd()) and frame.filename != __file__]
+        frames = [
+            frame
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename.startswith(os.getcwd()) and frame.filename != __file__
+        ]
         place = f" ({frames[0].filename}, line {frames[0].lineno})" if frames else ""
         return UserError(f"--input_fn {self._name} {what}{place}: {type(error).__name__}: {error}. Correct it.")

@@ -81,5 +81,8 @@ def write_archive(folder: Path, archive: Path) -> None:
         member.mtime, member.mode = _ARCHIVE_TIME, mode
         return member
 
-    with gzip.GzipFile(archive, "wb", 1, mtime=0) as stream, tarfile.open(None, "w", stream, format=tarfile.USTAR_FORMAT) as tar:
+    with (
+        gzip.GzipFile(archive, "wb", 1, mtime=0) as stream,
+        tarfile.open(None, "w", stream, format=tarfile.USTAR_FORMAT) as tar,
+    ):
         tar.add(folder, folder.name, filter=anonymous)

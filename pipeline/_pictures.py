@@ -20,6 +20,15 @@ def side_by_side(picture: np.ndarray, found: Mapping[str, Sequence[Detection]], 
     for title, detections in found.items():
         zoomed = [box._replace(box=tuple(zoom * side for side in box.box)) for box in detections]
         panel = np.pad(annotated(picture, zoomed), [(_CAPTION, 0), (_GAP, _GAP), (0, 0)], constant_values=255)
-        cv2.putText(panel, f"{title}: {len(detections)} found", (_GAP, 19), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (40, 40, 40), 1, cv2.LINE_AA)
+        cv2.putText(
+            panel,
+            f"{title}: {len(detections)} found",
+            (_GAP, 19),
+            cv2.FONT_HERSHEY_SIMPLEX,
+            0.6,
+            (40, 40, 40),
+            1,
+            cv2.LINE_AA,
+        )
         panels.append(panel)
     return np.hstack(panels)

@@ -35,12 +35,16 @@ def run_pieces(
     return [results[key] for key in pieces]
 
 
-def _unwrap(box: Callable[[], Any]) -> Any:
-    return box()
+def _with_piece(work: Callable[[Any, Any], Arrays], piece: Any) -> Callable[[Any], Arrays]:
+    return lambda shared: work(shared, piece)
 
 
 def _on_cluster(
-    work: Callable[[Any, Any], Arrays], shared: Any, pieces: Mapping[str, Callable[[], Any]], keys: Sequence[str], scheduler: str
+    work: Callable[[Any, Any], Arrays],
+    shared: Any,
+    pieces: Mapping[str, Callable[[], Any]],
+    keys: Sequence[str],
+    scheduler: str,
 ) -> Iterator[tuple[str, Arrays]]:
     try:
         import dask.config
@@ -50,20 +54,21 @@ def _on_cluster(
     dask_api: Any = distributed
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
-        client = dask_api.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = dask_api.Client(scheduler, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError):
         raise UserError(f"no Dask scheduler answers at {scheduler}. Start one, or remove scheduler=.") from None
     with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "4GB"}):
         try:
             client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
             # As a task, not scattered, so that the scheduler can make it again when its worker dies.
-            # In a closure, so that Dask does not take the dataclasses apart looking for futures.
-            common = client.submit(_unwrap, lambda: shared, pure=False)
-            waiting, running = list(reversed(keys)), {}
+            # Data travels in closures, so that Dask does not take it apart looking for futures.
+            common = client.submit(lambda: shared, pure=False)
+            waiting = list(reversed(keys))
+            running: dict[Any, str] = {}
             while waiting or running:
                 while waiting and len(running) < 2 * max(sum(client.nthreads().values()), 1):
                     key = waiting.pop()
-                    running[client.submit(lambda shared, piece=pieces[key](): work(shared, piece), common, pure=False)] = key  # noqa: B008
+                    running[client.submit(_with_piece(work, pieces[key]()), common, pure=False)] = key
                 for future in dask_api.wait(list(running), return_when="FIRST_COMPLETED").done:
                     yield running.pop(future), future.result()
         except (dask_api.KilledWorker, dask_api.CancelledError, TimeoutError, ImportError, OSError) as error:

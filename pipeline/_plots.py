@@ -48,8 +48,12 @@ def fit_plot(fit: dict[str, Any]) -> str:
         axes.plot(*zip(*points, strict=True), "o-", label=f"int8, prune={share:g}")
         for row, point in zip(rows, points, strict=True):
             weight = "bold" if row == fit["best"] else "normal"
-            axes.annotate("{}x{}".format(*row["size"]), point, (6, -11), textcoords="offset points", size=8, weight=weight)
-    axes.plot(fit["original"]["estimated_ms"], 100 * fit["original"]["score"], "s", color=GREY, label="the original, in float")
+            axes.annotate(
+                "{}x{}".format(*row["size"]), point, (6, -11), textcoords="offset points", size=8, weight=weight
+            )
+    axes.plot(
+        fit["original"]["estimated_ms"], 100 * fit["original"]["score"], "s", color=GREY, label="the original, in float"
+    )
     budget = 1000 / fit["fps"]
     if budget < 3 * fit["original"]["estimated_ms"]:
         axes.axvline(budget, color=GREY, linestyle="--", label=f"one frame at {fit['fps']:g} a second")

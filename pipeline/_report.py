@@ -70,5 +70,7 @@ def _pictures(settings: Settings, model: Model) -> list[tuple[str, str]]:
     pictures = []
     for index in indices[:: max(len(indices) // _PICTURES, 1)][:_PICTURES]:
         found = {name: decoder.detections(boxes[boxes[:, 0] == index, 1:]) for name, boxes in sure.items()}
-        pictures.append((photos[index].path.name, data_url(as_jpeg(side_by_side(photos[index].pixels(), found, 480), 85), "jpeg")))
+        pictures.append(
+            (photos[index].path.name, data_url(as_jpeg(side_by_side(photos[index].pixels(), found, 480), 85), "jpeg"))
+        )
     return pictures

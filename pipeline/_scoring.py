@@ -34,13 +34,21 @@ class Yardstick:
         categories = list(dict.fromkeys(manifest.categories.values()))
         category_of = match_classes(classes, categories)
         if not any(index is not None for index in category_of):
-            hint = "Give the model's names=." if tuple(classes) == unnamed_classes(len(classes)) else "Check names= and labels=."
+            hint = (
+                "Give the model's names=."
+                if tuple(classes) == unnamed_classes(len(classes))
+                else "Check names= and labels=."
+            )
             raise UserError(
                 f"none of the model's classes ({', '.join(classes[:4])}, ...) is in the labels of {manifest.source} "
                 f"({', '.join(categories[:4])}, ...). {hint}"
             )
         index_of = {name: index for index, name in enumerate(categories)}
-        rows = [(image, *box[1:5], index_of[box.label], box.ignored) for image, entry in enumerate(manifest.entries) for box in entry.boxes]
+        rows = [
+            (image, *box[1:5], index_of[box.label], box.ignored)
+            for image, entry in enumerate(manifest.entries)
+            for box in entry.boxes
+        ]
         if not any(row[5] in category_of and not row[6] for row in rows):
             raise UserError(f"the labels of {manifest.source} have no box of any class of the model. Use other images.")
         return cls(np.array(rows, float), len(manifest.entries), categories, category_of)
@@ -73,14 +81,18 @@ class Yardstick:
         scored = precision[0] >= 0
         by_category = np.array(evaluation.evalImgs, object).reshape(len(scored), -1)[scored]
         names = [self.categories[index] for index in np.array(evaluation.params.catIds)[scored]]
-        return Score(precision[:, scored], names, [_Matches.of(list(filter(None, row))) for row in by_category], self.images)
+        return Score(
+            precision[:, scored], names, [_Matches.of(list(filter(None, row))) for row in by_category], self.images
+        )
 
     def _dataset(self, boxes: list[dict[str, Any]]) -> Any:
         dataset = COCO()
         dataset.dataset = {
             "images": [{"id": index} for index in range(self.images)],
             "categories": [{"id": index} for index in range(len(self.categories))],
-            "annotations": [box | {"id": number, "area": box["bbox"][2] * box["bbox"][3]} for number, box in enumerate(boxes, 1)],
+            "annotations": [
+                box | {"id": number, "area": box["bbox"][2] * box["bbox"][3]} for number, box in enumerate(boxes, 1)
+            ],
         }
         dataset.createIndex()
         return dataset
@@ -98,7 +110,9 @@ class _Matches:
     @classmethod
     def of(cls, images: list[dict[str, Any]]) -> "_Matches":
         order = np.argsort(-np.concatenate([image["dtScores"] for image in images]), kind="stable")
-        matched, ignored = (np.concatenate([image[key] for image in images], axis=1)[:, order] > 0 for key in ("dtMatches", "dtIgnore"))
+        matched, ignored = (
+            np.concatenate([image[key] for image in images], axis=1)[:, order] > 0 for key in ("dtMatches", "dtIgnore")
+        )
         ids = [image["image_id"] for image in images]
         return cls(
             np.repeat(ids, [len(image["dtScores"]) for image in images])[order],
@@ -115,7 +129,9 @@ class _Matches:
         hits, misses = (np.cumsum(kind * counts[self.image], axis=1) for kind in (self.hit, self.miss))
         precision = np.maximum.accumulate((hits / np.maximum(hits + misses, 1))[:, ::-1], axis=1)[:, ::-1]
         precision = np.pad(precision, [(0, 0), (0, 1)])
-        return float(np.mean([row[np.searchsorted(found / total, _RECALLS)] for row, found in zip(precision, hits, strict=True)]))
+        return float(
+            np.mean([row[np.searchsorted(found / total, _RECALLS)] for row, found in zip(precision, hits, strict=True)])
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +147,12 @@ class Score:
 
     def as_json(self) -> dict[str, Any]:
         per_class = dict(zip(self.categories, self.precision.mean(axis=0).tolist(), strict=True))
-        return {"ap": self.ap, "ap50": float(self.precision[0].mean()), "ap75": float(self.precision[5].mean()), "per_class": per_class}
+        return {
+            "ap": self.ap,
+            "ap50": float(self.precision[0].mean()),
+            "ap75": float(self.precision[5].mean()),
+            "per_class": per_class,
+        }
 
     def resampled_ap(self, counts: np.ndarray) -> float:
         scored = [ap for matches in self.matches if not np.isnan(ap := matches.ap(counts))]
@@ -140,7 +161,9 @@ class Score:
 
 def loss_intervals(reference: Score, others: dict[str, Score]) -> dict[str, list[float]]:
     """95% intervals on `reference.ap - other.ap`, from a bootstrap that gives both the same images."""
-    draws = np.random.default_rng(0).multinomial(reference.images, [1 / reference.images] * reference.images, _RESAMPLES)
+    draws = np.random.default_rng(0).multinomial(
+        reference.images, [1 / reference.images] * reference.images, _RESAMPLES
+    )
     base = np.array([reference.resampled_ap(counts) for counts in draws])
     return {
         name: np.percentile(base - [other.resampled_ap(counts) for counts in draws], [2.5, 97.5]).tolist()

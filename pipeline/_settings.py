@@ -58,9 +58,13 @@ def _setting(default: Any, description: str, **bounds: Any) -> Any:
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    model: Place | None = _setting(None, "yolov3, yolov3-tiny, or a .cfg, .pb, .h5, .keras, .meta or SavedModel; without it, the demo")
+    model: Place | None = _setting(
+        None, "yolov3, yolov3-tiny, or a .cfg, .pb, .h5, .keras, .meta or SavedModel; without it, the demo"
+    )
     weights: File | None = _setting(None, "Darknet weights; by default the .weights beside the cfg")
-    cfg: Place | None = _setting(None, "for a TensorFlow or Keras model, the cfg that has its anchors (or yolov3, yolov3-tiny)")
+    cfg: Place | None = _setting(
+        None, "for a TensorFlow or Keras model, the cfg that has its anchors (or yolov3, yolov3-tiny)"
+    )
     names: File | None = _setting(None, "class names, one a line; 80 classes are taken for COCO's")
     size: Size | None = _setting(None, "input size, as 416 or 416x320, width first; by default the model's")
     input_nodes: str | None = _setting(None, "where a TensorFlow graph's network starts; found by itself otherwise")
@@ -75,20 +79,30 @@ class Settings(BaseModel):
     prune: Share = _setting(0, "share of the DPU's cycles to remove, such as 0.25")
     finetune: int = _setting(0, "steps of training against the float model", ge=0)
     val: Place | None = _setting(None, "validation images: coco, a folder, a list, a .data file or a video")
-    labels: File | None = _setting(None, "their labels: COCO JSON, or a folder of YOLO .txt or VOC .xml; looked for beside them otherwise")
+    labels: File | None = _setting(
+        None, "their labels: COCO JSON, or a folder of YOLO .txt or VOC .xml; looked for beside them otherwise"
+    )
     val_count: int | None = _setting(None, "how many of them to use; by default all, or 500 of coco", ge=1)
     detections: File | None = _setting(None, "a board's results, for evaluate to score")
     scheduler: str | None = _setting(None, "address of a Dask scheduler, for evaluate and fit")
     images: Place | None = _setting(None, "what detect and dump run on; by default a few calibration images")
     score: float = _setting(0.3, "lowest score that detect reports", gt=0, lt=1)
     nms: float = _setting(0.45, "overlap at which detect suppresses a box", ge=0, le=1)
-    format: Annotated[tuple[Literal["onnx", "tflite"], ...], BeforeValidator(_list)] = _setting(("onnx",), "what export writes: onnx, tflite, or both with a comma", min_length=1)
-    sizes: Annotated[tuple[Size, ...], BeforeValidator(_list), AfterValidator(_distinct)] = _setting((), "input sizes for export to write or fit to try, as 320,416x320")
+    format: Annotated[tuple[Literal["onnx", "tflite"], ...], BeforeValidator(_list)] = _setting(
+        ("onnx",), "what export writes: onnx, tflite, or both with a comma", min_length=1
+    )
+    sizes: Annotated[tuple[Size, ...], BeforeValidator(_list), AfterValidator(_distinct)] = _setting(
+        (), "input sizes for export to write or fit to try, as 320,416x320"
+    )
     fps: float | None = _setting(None, "the frame rate for fit to reach", gt=0)
     camera: Size | None = _setting(None, "frame size, whose shape fit follows; by default the calibration images'")
-    prunes: Annotated[tuple[Share, ...], BeforeValidator(_list), AfterValidator(_distinct)] = _setting((0, 0.15, 0.3), "pruning levels for fit to try", min_length=1)
+    prunes: Annotated[tuple[Share, ...], BeforeValidator(_list), AfterValidator(_distinct)] = _setting(
+        (0, 0.15, 0.3), "pruning levels for fit to try", min_length=1
+    )
     bench: File | None = _setting(None, "the board's `bench --json` file, so that fit counts the CPU too")
-    name: str = _setting("yolo", "the DPU kernel's name: letters, digits and _", pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")
+    name: str = _setting(
+        "yolo", "the DPU kernel's name: letters, digits and _", pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$"
+    )
     dcf: File | None = _setting(None, "the DPU, as a .dcf or Vivado's .hwh; by default the tutorial's B1152")
     clock: float = _setting(150, "the DPU's clock in MHz, for time estimates", ge=1, le=2000)
     dnnc: Place | None = _setting(None, "the command that runs Xilinx's compiler; by default dnnc, if it is on PATH")
@@ -97,7 +111,9 @@ class Settings(BaseModel):
     host: str | None = _setting(None, "the board, as user@address or user@address:port")
     ssh: str = _setting("ssh", "the ssh command, with any options")
     remote: str | None = _setting(None, "the folder on the board; by default yolo2dpu-<name> in the home folder")
-    boot: Annotated[str, BeforeValidator(_yes_or_no)] | None = _setting(None, "start at boot: yes, no, or arguments such as 'detect camera --serve 8080'")
+    boot: Annotated[str, BeforeValidator(_yes_or_no)] | None = _setting(
+        None, "start at boot: yes, no, or arguments such as 'detect camera --serve 8080'"
+    )
     out: File = _setting(Path("out"), "where everything is written")
 
 
@@ -106,7 +122,11 @@ def load_settings(overrides: Mapping[str, Any]) -> Settings:
     file = Path(_location(overrides.get("settings") or SETTINGS_FILE))
     stored = _read_file(file) if file.exists() or overrides.get("settings") else {}
     overrides = {name: value for name, value in overrides.items() if name != "settings"}
-    values = {name: value for name, value in {**stored, **overrides}.items() if value not in ("", None) or name not in Settings.model_fields}
+    values = {
+        name: value
+        for name, value in {**stored, **overrides}.items()
+        if value not in ("", None) or name not in Settings.model_fields
+    }
     try:
         return Settings(**values)
     except ValidationError as error:
@@ -118,14 +138,18 @@ def load_settings(overrides: Mapping[str, Any]) -> Settings:
             hint = f"Did you mean {nearest[0]}?" if nearest else "`help` lists them."
             raise UserError(f"{place}there is no setting {name}. {hint}") from None
         cause = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
-        raise UserError(f"{place}{name}={values[name]}: {cause}. ({name}: {Settings.model_fields[name].description}.)") from None
+        raise UserError(
+            f"{place}{name}={values[name]}: {cause}. ({name}: {Settings.model_fields[name].description}.)"
+        ) from None
 
 
 def _read_file(path: Path) -> dict[str, Any]:
     try:
         stored = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{path} is not valid TOML: {error}. Put text in single quotes, as in model = 'my.cfg'.") from None
+        raise UserError(
+            f"{path} is not valid TOML: {error}. Put text in single quotes, as in model = 'my.cfg'."
+        ) from None
     if stored.pop("version", FORMAT_VERSION) not in range(FORMAT_VERSION + 1):
         raise UserError(f"{path} was written for a newer yolo2dpu. Upgrade this one, or remove its version line.")
     return {name: value.strip() if isinstance(value, str) else value for name, value in stored.items()}
@@ -144,4 +168,6 @@ def as_toml(values: Mapping[str, Any]) -> str:
         plain = as_text(value) if name == "size" or isinstance(value, Path) else value
         return json.dumps(plain, ensure_ascii=False)  # JSON's strings, numbers and lists are TOML's too
 
-    return "".join(f"{name} = {literal(name, value)}\n" for name, value in {"version": FORMAT_VERSION, **values}.items())
+    return "".join(
+        f"{name} = {literal(name, value)}\n" for name, value in {"version": FORMAT_VERSION, **values}.items()
+    )

@@ -42,10 +42,20 @@ def _locate(settings: Settings) -> ModelSource:
         if weights or cfg:
             raise UserError("weights= and cfg= need a model. For Darknet, give model=my.cfg weights=my.weights.")
         demo = Path(str(files("yolo2dpu.demo") / "demo.cfg"))
-        return ModelSource(ModelFile("darknet", demo.with_suffix(".weights")), demo, settings.names or demo.with_suffix(".names"))
+        return ModelSource(
+            ModelFile("darknet", demo.with_suffix(".weights")), demo, settings.names or demo.with_suffix(".names")
+        )
     if settings.model in OFFICIAL_NAMES:
-        return ModelSource(weights, cfg or settings.model, settings.names) if weights or not cfg else _conflict(settings, "cfg")
-    if not Path(settings.model).suffix and not Path(settings.model).exists() and not Path(f"{settings.model}.meta").exists():
+        return (
+            ModelSource(weights, cfg or settings.model, settings.names)
+            if weights or not cfg
+            else _conflict(settings, "cfg")
+        )
+    if (
+        not Path(settings.model).suffix
+        and not Path(settings.model).exists()
+        and not Path(f"{settings.model}.meta").exists()
+    ):
         raise UserError(f"model={settings.model} is no file, and not one of {', '.join(OFFICIAL_NAMES)}. Check it.")
     file = identify(Path(settings.model))
     if file.path.suffix.lower() == ".cfg":
@@ -53,7 +63,9 @@ def _locate(settings: Settings) -> ModelSource:
             return _conflict(settings, "cfg")
         if not weights and not file.path.with_suffix(".weights").exists():
             raise UserError(f"{file.path} has no .weights file of the same name beside it. Add weights=.")
-        return ModelSource(weights or ModelFile("darknet", file.path.with_suffix(".weights")), file.path, settings.names)
+        return ModelSource(
+            weights or ModelFile("darknet", file.path.with_suffix(".weights")), file.path, settings.names
+        )
     if weights:
         return _conflict(settings, "weights")
     if file.kind == "darknet" and not cfg:

@@ -29,9 +29,19 @@ python3 "$release/run.py" install "$link" {boot} </dev/null || {{
 python3 "$link/run.py" selftest </dev/null || exit {selftest_failed}
 """
 _ADVICE = [
-    ("no matching host key type", "The board has only an old RSA key. Add ssh='ssh -oHostKeyAlgorithms=+ssh-rsa -oPubkeyAcceptedKeyTypes=+ssh-rsa'."),
-    ("no matching key exchange", "The board's server is old. Add ssh='ssh -oKexAlgorithms=+diffie-hellman-group14-sha1'."),
-    ("IDENTIFICATION HAS CHANGED", "Its host key is not the one on record. If you rewrote its SD card, remove the old one with `ssh-keygen -R`."),
+    (
+        "no matching host key type",
+        "The board has only an old RSA key. "
+        "Add ssh='ssh -oHostKeyAlgorithms=+ssh-rsa -oPubkeyAcceptedKeyTypes=+ssh-rsa'.",
+    ),
+    (
+        "no matching key exchange",
+        "The board's server is old. Add ssh='ssh -oKexAlgorithms=+diffie-hellman-group14-sha1'.",
+    ),
+    (
+        "IDENTIFICATION HAS CHANGED",
+        "Its host key is not the one on record. If you rewrote its SD card, remove the old one with `ssh-keygen -R`.",
+    ),
     ("Permission denied", "Check the user and password; the tutorial's image has root and root."),
 ]
 
@@ -44,7 +54,14 @@ def ssh_command(ssh: str, host: str) -> list[str]:
     if not command or shutil.which(command[0]) is None:
         raise UserError(f"ssh={ssh} is not a program. Install OpenSSH's client, or correct ssh=.")
     user, name, numeric, port = match.groups()
-    return [*command, *(["-p", port] if port else []), "-oConnectTimeout=15", "-oServerAliveInterval=15", "--", user + (name or numeric)]
+    return [
+        *command,
+        *(["-p", port] if port else []),
+        "-oConnectTimeout=15",
+        "-oServerAliveInterval=15",
+        "--",
+        user + (name or numeric),
+    ]
 
 
 def boot_arguments(boot: str | None) -> str | None:
@@ -58,7 +75,9 @@ def boot_arguments(boot: str | None) -> str | None:
             parser().parse_args(_words("boot", str(boot)))
     except SystemExit:
         cause = complaint.getvalue().strip().rpartition("error: ")[2]
-        raise UserError(f"boot={boot} would not run: {cause}. Write yes, no, or something like '{_DEFAULT_BOOT}'.") from None
+        raise UserError(
+            f"boot={boot} would not run: {cause}. Write yes, no, or something like '{_DEFAULT_BOOT}'."
+        ) from None
     return boot
 
 
@@ -83,7 +102,11 @@ def deploy(archive: Path, ssh: str, host: str, remote: str, boot: str | None) ->
     with tempfile.TemporaryFile("w+", errors="replace") as log:  # prompts go to the terminal, not here
         with subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stderr=log) as process:
             assert process.stdin
-            with suppress(BrokenPipeError), archive.open("rb") as file, Meter("sending", archive.stat().st_size) as meter:
+            with (
+                suppress(BrokenPipeError),
+                archive.open("rb") as file,
+                Meter("sending", archive.stat().st_size) as meter,
+            ):
                 while block := file.read(1 << 16):
                     process.stdin.write(block)
                     meter.update(len(block))
@@ -102,5 +125,8 @@ def _explain(status: int, host: str, said: str) -> str:
         return f"installing on {host} did not finish. The board says:"
     if status == _SELFTEST_FAILED:
         return f"the package is installed on {host}, but its self-test failed. The board says:"
-    advice = next((advice for sign, advice in _ADVICE if sign in said), "Check the cable, the address and that the board has booted.")
+    advice = next(
+        (advice for sign, advice in _ADVICE if sign in said),
+        "Check the cable, the address and that the board has booted.",
+    )
     return f"ssh to {host} failed. {advice}"

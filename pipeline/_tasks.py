@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from doit.exceptions import InvalidCommand, TaskFailed
@@ -23,59 +23,76 @@ def split_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]
     return [word for word in arguments if word not in pairs], dict(word.split("=", 1) for word in pairs)
 
 
-def doit_namespace(arguments: Sequence[str]) -> Mapping[str, Any]:
+def doit_namespace(arguments: Sequence[str]) -> dict[str, Any]:
     """What a dodo.py defines: `DOIT_CONFIG` and a `task_` function."""
-    words, overrides = split_arguments(arguments)
     reuse_freed_memory()
     signal.signal(signal.SIGINT, _stop)
     signal.signal(signal.SIGTERM, _stop)
-    failures: list[UserError] = []
 
     def task_all() -> Iterator[dict[str, Any]]:
-        nonlocal run
+        words, overrides = split_arguments(arguments)
         try:
-            run = Run(load_settings(overrides), [word for word in words if word in STAGES] or [DEFAULT_TASK])
-            needs = {name: [*stage.after, *stage.needs(run.settings)] for name, stage in STAGES.items()}
+            settings = load_settings(overrides)
         except UserError as error:
             raise InvalidCommand(str(error)) from None
-        for name, stage in STAGES.items():
-            yield {"basename": name, "doc": stage.summary, "task_dep": needs[name], "actions": [(act, [stage])], "io": {"capture": False}, "uptodate": [(is_current, [stage])]}
+        run = Run(settings, [word for word in words if word in STAGES] or [DEFAULT_TASK])
+        for stage in STAGES.values():
+            task = _Task(run, stage)
+            yield {
+                "basename": stage.name,
+                "doc": stage.summary,
+                "task_dep": [*stage.after, *stage.needs(settings)],
+                "uptodate": [task.is_current],
+                "actions": [task.build],
+                "io": {"capture": False},
+                "meta": {"run": run},
+            }
 
-    def is_current(stage: Stage) -> bool:
+    # doit keeps its state only at a clean exit, so it is given none to keep.
+    config = {"default_tasks": [DEFAULT_TASK], "backend": "sqlite3", "dep_file": ":memory:", "reporter": _Reporter}
+    return {"DOIT_CONFIG": config, "task_all": task_all}
+
+
+class _Task:
+    def __init__(self, run: Run, stage: Stage) -> None:
+        self._run, self._stage = run, stage
+        self._refusal: UserError | None = None
+
+    def is_current(self) -> bool:
         try:
-            return run.is_current(stage)
+            return self._run.is_current(self._stage)
         except UserError as error:
-            failures.append(error)  # doit lets only an action fail
+            self._refusal = error  # doit lets only an action fail
             return False
 
-    def act(stage: Stage) -> TaskFailed | None:
+    def build(self) -> TaskFailed | None:
         try:
-            if not failures:
-                run.build(stage)
-                run.show(stage)
+            if self._refusal:
+                raise self._refusal
+            self._run.build(self._stage)
+            self._run.show(self._stage)
         except UserError as error:
-            failures.append(error)
-        return TaskFailed(str(failures[0])) if failures else None
+            return TaskFailed(str(error))
+        return None
 
-    class Reporter(ZeroReporter):  # type: ignore[misc]
-        def skip_uptodate(self, task: Any) -> None:
-            say(f"-- {task.name} (up to date)")
-            run.show(STAGES[task.name])
 
-        def add_failure(self, task: Any, failure: Any) -> None:
-            print(f"error: {failure.get_msg().strip()}", file=sys.stderr)
+class _Reporter(ZeroReporter):  # type: ignore[misc]
+    def initialize(self, tasks: dict[str, Any], selected_tasks: object) -> None:
+        self._run: Run = tasks[DEFAULT_TASK].meta["run"]
 
-        def complete_run(self) -> None:
-            run.workspace.close()
+    def skip_uptodate(self, task: Any) -> None:
+        say(f"-- {task.name} (up to date)")
+        self._run.show(STAGES[task.name])
 
-    run: Run
-    config = {"default_tasks": [DEFAULT_TASK], "backend": "sqlite3", "dep_file": ":memory:", "reporter": Reporter, "verbosity": 2}
-    return {"DOIT_CONFIG": config, "task_all": task_all}
+    def add_failure(self, task: Any, failure: Any) -> None:
+        print(f"error: {failure.get_msg().strip()}", file=sys.stderr)
+
+    def complete_run(self) -> None:
+        self._run.workspace.close()
 
 
 def _stop(number: int, _: object) -> None:
     """Every file is whole or absent at all times, so there is nothing to unwind, and no thread to wait for."""
-    os.write(2, (b"\x1b[?25h" if os.isatty(2) else b"") + b"\nStopped. The same command carries on from here.\n")
+    show_cursor = b"\x1b[?25h" if os.isatty(2) else b""
+    os.write(2, show_cursor + b"\nStopped. The same command carries on from here.\n")
     os._exit(128 + number)
-
-

@@ -68,7 +68,8 @@ class Workspace:
         stamp = self._load(stage.name)
         if stage.always or stamp.get("digest") != self._digest(stage):
             return False
-        return stamp["files"] == self._fingerprints(stamp["files"]) and stamp["chosen"] == self._chosen(stage)
+        intact = all(self._checksum(self.out / name) == checksum for name, checksum in stamp["files"].items())
+        return intact and stamp["chosen"] == self._chosen(stage)
 
     def build(self, stage: Stage, failure: str | None = None) -> None:
         digest = self._digest(stage)
@@ -101,7 +102,9 @@ class Workspace:
             if os.path.lexists(path) and self._checksum(path) != new[name]:
                 if path.resolve() in inputs:
                     raise UserError(f"{path} is an input, and {stage.name} would overwrite it. Choose another out=.")
-                if self._checksum(path) not in ours.get(name, ()) and (name not in ours or path.is_dir() or name.endswith(_EDITABLE)):
+                if self._checksum(path) not in ours.get(name, ()) and (
+                    name not in ours or path.is_dir() or name.endswith(_EDITABLE)
+                ):
                     _set_aside(path)
         either = {name: [*ours.get(name, ()), *([new[name]] if name in new else ())] for name in ours | new}
         write_json(self._state / f"{stage.name}.json", {"ours": either})
@@ -130,9 +133,6 @@ class Workspace:
     def _chosen(self, stage: Stage) -> str:
         checksums = [self._checksum(path) for path in stage.chosen(self.settings)]
         return hashlib.sha256(json.dumps(checksums).encode()).hexdigest()
-
-    def _fingerprints(self, names: Iterable[str]) -> dict[str, str | None]:
-        return {name: self._checksum(self.out / name) for name in names}
 
     def _checksum(self, path: Path) -> str | None:
         """Remembered under the inode and change time too, which no copy or `touch` can preserve."""

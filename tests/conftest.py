@@ -9,7 +9,9 @@ import yolo2dpu
 from support import DNNC, ROOT, need
 from support.models import everything, pictures, write_model
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=100, suppress_health_check=list(HealthCheck)
+)
 settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=3000)
 settings.load_profile(os.environ.get("YOLO2DPU_FUZZ", "seeded"))
 
@@ -17,7 +19,7 @@ settings.load_profile(os.environ.get("YOLO2DPU_FUZZ", "seeded"))
 @pytest.fixture(scope="session")
 def data():
     folder = (ROOT / os.environ.get("YOLO2DPU_DATA", "../shared/data")).resolve()
-    need(folder.is_dir(), f"the reference data is not at {folder}; set YOLO2DPU_DATA")
+    need(folder.is_dir(), f"the reference data is not at {folder}; set YOLO2DPU_DATA", "data")
     return folder
 
 

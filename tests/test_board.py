@@ -35,7 +35,9 @@ def test_its_boxes_are_those_of_detect_and_score_as_the_simulators(board, demo):
     shutil.copytree(demo["out"], "out")
     yolo2dpu.build("detect", "evaluate", **demo | {"out": "out", "images": board.scenes, "detections": "coco.json"})
     expected = json.loads(Path("out/detect/detections.json").read_text())["images"]
-    assert {record["image"]: record["detections"] for record in records("boxes.jsonl")} == {image["image"]: image["int8"] for image in expected}
+    assert {record["image"]: record["detections"] for record in records("boxes.jsonl")} == {
+        image["image"]: image["int8"] for image in expected
+    }
     assert sum(len(image["int8"]) for image in expected) > 100 and len(list(Path("drawn").glob("*.jpg"))) == 60
     result = json.loads(Path("out/evaluation.json").read_text())
     assert result["board"]["ap"] == pytest.approx(result["int8"]["ap"], abs=2e-3)
@@ -47,7 +49,10 @@ def test_timeouts_and_a_kill_give_each_image_exactly_once(board):
     Path("many/é").mkdir(parents=True)
     for number in range(200):
         shutil.copy(board.scenes / f"{number % 50:04}.png", f"many/é/{number:03}.png")
-    arguments, env = board.command("detect", "many", "--json", "boxes.jsonl"), board.env | {"STANDIN_FAULT_EVERY": "10"}
+    arguments, env = (
+        board.command("detect", "many", "--json", "boxes.jsonl"),
+        board.env | {"STANDIN_FAULT_EVERY": "10"},
+    )
     with subprocess.Popen(arguments, env=env) as first:
         while not (Path("boxes.jsonl").exists() and Path("boxes.jsonl").read_text().count("\n") >= 70):
             assert first.poll() is None
@@ -60,7 +65,10 @@ def test_timeouts_and_a_kill_give_each_image_exactly_once(board):
     found = records("boxes.jsonl")
     assert [record["image"] for record in found] == [f"é/{number:03}.png" for number in range(200)]
     assert all(record["detections"] == found[number % 50]["detections"] for number, record in enumerate(found))
-    assert "something else" in run([*arguments, "--score", "0.5"], ok=False, env=env).stderr and records("boxes.jsonl") == found
+    assert (
+        "something else" in run([*arguments, "--score", "0.5"], ok=False, env=env).stderr
+        and records("boxes.jsonl") == found
+    )
 
 
 @pytest.mark.parametrize(
@@ -82,7 +90,9 @@ def test_selftest_passes_only_on_the_simulators_outputs(board):
     answer = bytearray(b"".join(path.read_bytes() for path in sorted(board.package.glob("selftest/output*.bin"))))
     answer[-1] ^= 1
     Path("answer").write_bytes(answer)
-    env = {name: value for name, value in board.env.items() if name != "STANDIN_SOCKET"} | {"STANDIN_ANSWER": str(Path("answer").absolute())}
+    env = {name: value for name, value in board.env.items() if name != "STANDIN_SOCKET"} | {
+        "STANDIN_ANSWER": str(Path("answer").absolute())
+    }
     result = run(board.command("selftest"), ok=False, env=env)
     assert result.stdout.count("all equal") == 2 and "1 differ, by up to 1" in result.stdout
 
@@ -90,15 +100,25 @@ def test_selftest_passes_only_on_the_simulators_outputs(board):
 def test_a_damaged_package_never_reaches_the_library(board):
     elf = Path(shutil.copytree(board.package, "copy"), "dpu_yolo.elf")
     elf.write_bytes(elf.read_bytes()[:5000])
-    assert "truncated" in run(board.command("detect", board.scenes, "--package", "copy"), ok=False, env=board.env).stderr
+    assert (
+        "truncated" in run(board.command("detect", board.scenes, "--package", "copy"), ok=False, env=board.env).stderr
+    )
     assert "missing or changed" in run(board.command("selftest", "--package", "copy"), ok=False, env=board.env).stderr
 
 
 def test_doctor(board, tmp_path):
     env = board.env | {"YOLO2DPU_SYSTEM_ROOT": str(tmp_path)}
     printed = run(board.command("doctor"), ok=False, env=env).stdout
-    assert re.findall(r"FAIL +(\w+)", printed) == ["driver", "device", "memory"] and "insmod" in printed and "cma=256M" in printed
-    for name, text in {"dev/dpu": "", "sys/module/dpu/parameters/version": "3.0.0", "proc/meminfo": "CmaTotal: 262144 kB\nCmaFree: 200000 kB"}.items():
+    assert (
+        re.findall(r"FAIL +(\w+)", printed) == ["driver", "device", "memory"]
+        and "insmod" in printed
+        and "cma=256M" in printed
+    )
+    for name, text in {
+        "dev/dpu": "",
+        "sys/module/dpu/parameters/version": "3.0.0",
+        "proc/meminfo": "CmaTotal: 262144 kB\nCmaFree: 200000 kB",
+    }.items():
         Path(name).parent.mkdir(parents=True)
         Path(name).write_text(text)
     assert run(board.command("doctor"), env=env).stdout.count("ok  ") == 6
@@ -130,7 +150,9 @@ def test_a_video_and_a_folder_with_a_corrupt_file(board):
 def test_the_live_view_is_on_loopback_and_ctrl_c_ends_it(board):
     shutil.copytree(board.scenes, "<b>scenes")
     env = board.env | {"STANDIN_MILLISECONDS": "200"}
-    with subprocess.Popen(board.command("detect", "<b>scenes", "--serve", "0"), env=env, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        board.command("detect", "<b>scenes", "--serve", "0"), env=env, stderr=subprocess.PIPE, text=True
+    ) as process:
         url = re.search(r"http://127\.0\.0\.1:\d+/", process.stderr.readline())[0]
         assert b"&lt;b&gt;scenes" in urllib.request.urlopen(url).read()
         with urllib.request.urlopen(url + "stream") as stream:

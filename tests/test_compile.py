@@ -1,6 +1,5 @@
 import re
 import shutil
-import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -72,7 +71,10 @@ def test_memory_and_shifts_are_checked(demo):
 
 def test_the_hand_off_stands_alone_and_its_elf_comes_back(small, capsys, monkeypatch):
     out = yolo2dpu.build("package", name="my_net", **small)
-    assert "dpu_my_net.elf is missing" in capsys.readouterr().out and "CANNOT RUN YET" in (out / "package/README.txt").read_text()
+    assert (
+        "dpu_my_net.elf is missing" in capsys.readouterr().out
+        and "CANNOT RUN YET" in (out / "package/README.txt").read_text()
+    )
     away = Path(shutil.copytree(out / "compile", "another machine's $folder"))
     monkeypatch.setenv("STANDIN_DNNC", "picky")
     assert "from the form resize-by-size" in run(["sh", away / "compile.sh", *DNNC.split()]).stdout

@@ -6,7 +6,19 @@ import cv2
 import numpy as np
 import pytest
 
-from support.models import conv, everything, head, net, pictures, pool, read, route, seeded_weights, shortcut, write_model
+from support.models import (
+    conv,
+    everything,
+    head,
+    net,
+    pictures,
+    pool,
+    read,
+    route,
+    seeded_weights,
+    shortcut,
+    write_model,
+)
 from yolo2dpu import UserError
 from yolo2dpu.calibration._diagnostics import sum_moments
 from yolo2dpu.common._files import read_names
@@ -26,7 +38,9 @@ def assert_matches_opencv(cfg, model, tolerance=2e-3):
     images = pictures(1, model.graph.input.shape)
     # OpenCV has no [dropout], but a route to the layer before is the same at inference.
     text = re.sub(r"\[dropout\][^\[]*", "[route]\nlayers=-1\n", cfg.read_text())
-    peer = cv2.dnn.readNetFromDarknet(np.frombuffer(text.encode(), np.uint8), np.fromfile(cfg.with_suffix(".weights"), np.uint8))
+    peer = cv2.dnn.readNetFromDarknet(
+        np.frombuffer(text.encode(), np.uint8), np.fromfile(cfg.with_suffix(".weights"), np.uint8)
+    )
     peer.enableWinograd(False)
     peer.setInput(images.transpose(0, 3, 1, 2) / np.float32(255))
     logits = [f"conv_{int(name.split('_')[1]) - 1}" for name in peer.getLayerNames() if name.startswith("yolo")]
@@ -54,7 +68,9 @@ def test_outputs_match_opencv_and_fit_the_dpu(tmp_path, cfg):
 def test_real_models_match_opencv(data, name):
     (weights,) = (data / "models" / name).glob("*.weights")
     # OpenCV's batch-norm epsilon is 1e-6 and Darknet's 1e-5, which shows in the narrow depthwise models.
-    assert_matches_opencv(weights.with_suffix(".cfg"), read(weights.with_suffix(".cfg")), 2e-3 if "tiny" in name else 5e-2)
+    assert_matches_opencv(
+        weights.with_suffix(".cfg"), read(weights.with_suffix(".cfg")), 2e-3 if "tiny" in name else 5e-2
+    )
 
 
 def test_rewrites_change_no_output_and_say_what_they_did(tmp_path):
@@ -72,10 +88,14 @@ def test_official_architectures_are_darknets_and_their_work_is_dnncs(data, name,
     ours, theirs = read_architecture(name), read_architecture(data / f"models/{name}/{name}.cfg")
 
     def outline(plan):
-        return [(layer.name, layer.inputs, layer.activation, plan.graph.shapes[layer.name]) for layer in plan.graph.layers]
+        return [
+            (layer.name, layer.inputs, layer.activation, plan.graph.shapes[layer.name]) for layer in plan.graph.layers
+        ]
 
     assert outline(ours) == outline(theirs) and ours.heads == theirs.heads
-    assert [(item.shape, item.normalized) for item in ours.stored] == [(item.shape, item.normalized) for item in theirs.stored]
+    assert [(item.shape, item.normalized) for item in ours.stored] == [
+        (item.shape, item.normalized) for item in theirs.stored
+    ]
     info = (data / f"tutorial/{report}_kernel.info").read_text()
     assert f"{total_operations(ours.graph) / 1e6:.2f}MOPS" in info
     assert all(f"{output.replace('/', '_')}(0)" in info for output in ours.graph.outputs)

@@ -1,4 +1,3 @@
-import io
 import json
 import shutil
 import struct
@@ -46,14 +45,19 @@ def test_images_as_people_have_them(capsys):
     (folder / "half.jpg").write_bytes((folder / "UPPER.JPG").read_bytes()[:-40])
     (folder / "empty.png").write_bytes(b"")
     header = b"IHDR" + struct.pack(">2I5B", 60_000, 60_000, 8, 2, 0, 0, 0)
-    (folder / "vast.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header)) + b"\0\0\0\0IDAT")
+    (folder / "vast.png").write_bytes(
+        b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header)) + b"\0\0\0\0IDAT"
+    )
     found = sample(folder.parent)
     assert len(found.photos) == 7
     for photo in found.photos:
         expected = np.array(picture.convert("L").convert("RGB")) if photo.path.name == "grey.png" else PICTURE
         assert np.abs(photo.pixels()[..., ::-1].astype(int) - expected).mean() < 4, photo.path
     complaints = capsys.readouterr().err
-    assert all(text in complaints for text in ("half.jpg is a truncated JPEG", "empty.png is corrupt", "vast.png has more than"))
+    assert all(
+        text in complaints
+        for text in ("half.jpg is a truncated JPEG", "empty.png is corrupt", "vast.png has more than")
+    )
     assert complaints.count("passed over") == 3
 
 
@@ -81,7 +85,11 @@ def write_all_formats(manifest):
     for folder in "set/images/val", "set/labels/val", "voc/JPEGImages", "voc/Annotations", "darknet/data/obj":
         Path(folder).mkdir(parents=True)
     ids, order = {"disc": 7, "box": 90, "triangle": 2}, ["triangle", "disc", "box"]
-    coco = {"images": [], "annotations": [], "categories": [{"id": number, "name": name.title()} for name, number in ids.items()]}
+    coco = {
+        "images": [],
+        "annotations": [],
+        "categories": [{"id": number, "name": name.title()} for name, number in ids.items()],
+    }
     for number, entry in enumerate(manifest.entries):
         stem = entry.photo.path.stem
         for folder in "set/images/val", "voc/JPEGImages", "darknet/data/obj":
@@ -91,20 +99,29 @@ def write_all_formats(manifest):
         for label, x, y, w, h, _ in entry.boxes:
             coco["annotations"].append({"image_id": 3 * number, "category_id": ids[label], "bbox": [x, y, w, h]})
             lines += f"{order.index(label)}  {(x + w / 2) / 256} {(y + h / 2) / 192} {w / 256} {h / 192} \r\n\r\n"
-            objects += f"<object><name> {label}</name><bndbox><xmin>{x}</xmin><ymin>{y}</ymin><xmax>{x + w}</xmax><ymax>{y + h}</ymax></bndbox></object>"
+            objects += (
+                f"<object><name> "
+                f"{label}</name><bndbox><xmin>{x}</xmin><ymin>{y}</ymin><xmax>{x + w}</xmax><ymax>{y + h}</ymax></bndbox></object>"
+            )
         Path(f"set/labels/val/{stem}.txt").write_text(lines, "utf-8-sig")
         Path(f"darknet/data/obj/{stem}.txt").write_text("# boxes\n" + lines, "utf-16")
-        Path(f"voc/Annotations/{stem}.xml").write_text(f'<?xml version="1.0" encoding="UTF-16"?><annotation>{objects}</annotation>', "utf-16")
+        Path(f"voc/Annotations/{stem}.xml").write_text(
+            f'<?xml version="1.0" encoding="UTF-16"?><annotation>{objects}</annotation>', "utf-16"
+        )
     Path("coco.json").write_text(json.dumps(coco), "utf-16")
     for names in "set/labels/classes.txt", "darknet/data/shapes.names":
         Path(names).write_text("\n".join(order))
-    Path("darknet/data/valid.txt").write_text("".join(f"C:\\darknet\\data\\obj\\{photo.path.name}\r\n" for photo in manifest.photos))
+    Path("darknet/data/valid.txt").write_text(
+        "".join(f"C:\\darknet\\data\\obj\\{photo.path.name}\r\n" for photo in manifest.photos)
+    )
     Path("darknet/data/obj.data").write_text("classes= 3\nvalid  = data/valid.txt\nnames = data/shapes.names\n")
 
 
 def test_one_dataset_in_every_label_format_gives_one_ap(demo):
     shutil.copytree(demo["out"], "out")
-    write_all_formats(Manifest(**vars(found := Manifest.read(demo["out"] / "validation.json")) | {"entries": found.entries[:12]}))
+    write_all_formats(
+        Manifest(**vars(found := Manifest.read(demo["out"] / "validation.json")) | {"entries": found.entries[:12]})
+    )
     scores = []
     for source in (
         {"val": "set/images", "labels": "coco.json"},
@@ -126,7 +143,11 @@ def test_one_dataset_in_every_label_format_gives_one_ap(demo):
         ("a.txt", "0 30 20 10 10", "not in fractions"),
         ("a.xml", "<annotation><object>", r"a\.xml is not well-formed"),
         ("a.xml", "<annotation><object><name>x</name></object></annotation>", "object 1"),
-        ("a.xml", "<annotation><size><width>9</width><height>9</height></size><object><name>x</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax></bndbox></object></annotation>", "is 60x40, but its labels are for 9x9"),
+        (
+            "a.xml",
+            "<annotation><size><width>9</width><height>9</height></size><object><name>x</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax></bndbox></object></annotation>",
+            "is 60x40, but its labels are for 9x9",
+        ),
         ("a.json", '{"images": [', r"a\.json is not valid JSON"),
         ("a.json", "[]", "has no categories"),
     ],
@@ -136,7 +157,9 @@ def test_bad_labels_are_refused_by_file_and_place(name, text, message):
     Image.fromarray(PICTURE).save("val/a.png")
     Path("val", name).write_text(text)
     with pytest.raises(UserError, match=message):
-        choose_validation("val", Path("val", name) if name.endswith("json") else None, None, ["cat", "dog"], Path("frames"))
+        choose_validation(
+            "val", Path("val", name) if name.endswith("json") else None, None, ["cat", "dog"], Path("frames")
+        )
 
 
 @pytest.mark.parametrize(("size", "shape"), [((60, 40), (40, 60)), ((40, 60), (60, 40))])
@@ -144,10 +167,20 @@ def test_labels_say_whether_their_tool_obeyed_exif(size, shape):
     sideways("a.jpg")
     images = [{"id": 1, "file_name": "a.jpg", "width": size[0], "height": size[1]}]
     boxes = [{"image_id": "1", "category_id": 1.0, "bbox": [1, 1, 5, 5]}]
-    Path("a.json").write_text(json.dumps({"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "cat"}]}))
+    Path("a.json").write_text(
+        json.dumps({"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "cat"}]})
+    )
     assert choose_validation("a.jpg", Path("a.json"), None, [], Path("frames")).photos[0].pixels().shape[:2] == shape
 
 
 def test_darknets_spellings_match_cocos():
     darknet = ["motorbike", "aeroplane", "sofa", "pottedplant", "diningtable", "tvmonitor", "yeti"]
-    assert match_classes(darknet, ["motorcycle", "airplane", "couch", "potted plant", "dining table", "tv"]) == [0, 1, 2, 3, 4, 5, None]
+    assert match_classes(darknet, ["motorcycle", "airplane", "couch", "potted plant", "dining table", "tv"]) == [
+        0,
+        1,
+        2,
+        3,
+        4,
+        5,
+        None,
+    ]

@@ -9,7 +9,8 @@ from support.reference import parse
 
 TUTORIAL = (
     "quantize --input_frozen_graph ./yolo.pb --input_nodes input_1 --input_shapes ?,416,416,3 --output_nodes "
-    "conv2d_59/BiasAdd,conv2d_67/BiasAdd,conv2d_75/BiasAdd --method 1 --input_fn graph_input_fn.calib_input --gpu 0 --calib_iter 100"
+    "conv2d_59/BiasAdd,conv2d_67/BiasAdd,conv2d_75/BiasAdd --method 1 --input_fn graph_input_fn.calib_input "
+    "--gpu 0 --calib_iter 100"
 )
 
 
@@ -25,15 +26,25 @@ def test_the_vendors_deploy_model_node_for_node(data):
     folder = data / "vendor/mnist_dnndk31_pynqz2"
     np.save("images.npy", np.load(folder / "calib_images.npz")["images"])
     input_fn("{'images_in': list(np.load('images.npy', 'r')[50 * iter : 50 * iter + 50] / 255)}")
-    flags = "--input_nodes images_in --input_shapes=?,28,28,1 --output_nodes dense_1/BiasAdd --input_fn feed.calib_input --calib_iter 200"
+    flags = (
+        "--input_nodes images_in --input_shapes=?,28,28,1 --output_nodes dense_1/BiasAdd --input_fn "
+        "feed.calib_input --calib_iter 200"
+    )
     decent_q(f"quantize --input_frozen_graph {folder}/frozen_graph.pb {flags}")
-    assert parse(Path("quantize_results/deploy_model.pb").read_bytes()) == parse((folder / "deploy_model.pb").read_bytes())
+    assert parse(Path("quantize_results/deploy_model.pb").read_bytes()) == parse(
+        (folder / "deploy_model.pb").read_bytes()
+    )
 
 
 def test_the_vendors_dump_from_the_vendors_eval_graph(data):
     folder = data / "vendor/mnist_vai12_b"
-    input_fn(f"{{'images_in': np.fromfile('{folder}/dump/dump_results_0/images_in_aquant.bin', 'i1').reshape(10, 28, 28, 1) / 64}}")
-    decent_q(f"dump --input_frozen_graph {folder}/quantize_eval_model.pb --input_fn feed.calib_input --output_dir dump --dump_float 1")
+    input_fn(
+        f"{{'images_in': np.fromfile('{folder}/dump/dump_results_0/images_in_aquant.bin', 'i1').reshape(10, 28, 28, 1) / 64}}"
+    )
+    decent_q(
+        f"dump --input_frozen_graph {folder}/quantize_eval_model.pb --input_fn feed.calib_input --output_dir "
+        f"dump --dump_float 1"
+    )
     theirs, ours = contents(folder / "dump"), contents(Path("dump"))
     assert len(theirs) == 14 and {name: ours[name] for name in theirs} == theirs
     assert len(ours["dump_results_0/dense_1_BiasAdd_float.bin"]) == 400
@@ -43,8 +54,12 @@ def test_the_tutorials_call_unchanged(data):
     Path("yolo.pb").symlink_to(data / "tutorial/yolov3-narrow.pb")
     input_fn("{'input_1': [np.full((416, 416, 3), 0.5), np.full((416, 416, 3), 255 / 256)]}", "graph_input_fn")
     printed = decent_q(TUTORIAL).stdout
-    assert "99 of the 100 batches repeated" in printed and "  deploy_model: ./quantize_results/deploy_model.pb" in printed
-    assert "conv2d_75/convolution" in [node.name for node in parse(Path("quantize_results/deploy_model.pb").read_bytes()).node]
+    assert (
+        "99 of the 100 batches repeated" in printed and "  deploy_model: ./quantize_results/deploy_model.pb" in printed
+    )
+    assert "conv2d_75/convolution" in [
+        node.name for node in parse(Path("quantize_results/deploy_model.pb").read_bytes()).node
+    ]
 
 
 def test_it_gives_the_tasks_own_files(small):
@@ -53,14 +68,24 @@ def test_it_gives_the_tasks_own_files(small):
     out = yolo2dpu.build("dump", **small)
     np.save("images.npy", calibration_images(out, load_float(out).graph) / np.float32(255))
     input_fn("{'input_1': np.load('images.npy')}")
-    line = "quantize --input_frozen_graph out/frozen.pb --input_nodes input_1 --input_shapes ?,32,32,3 --output_nodes conv2d_8/BiasAdd,conv2d_10/BiasAdd --input_fn feed.calib_input --calib_iter 1"
+    line = (
+        "quantize --input_frozen_graph out/frozen.pb --input_nodes input_1 --input_shapes ?,32,32,3 "
+        "--output_nodes conv2d_8/BiasAdd,conv2d_10/BiasAdd --input_fn feed.calib_input --calib_iter 1"
+    )
     decent_q(line)
     assert contents(Path("quantize_results")) == contents(out / "quantize_results")
     input_fn("{'input_1': np.load('images.npy')[:1]}", "one")
-    decent_q("dump --input_frozen_graph quantize_results/quantize_eval_model.pb --input_fn one.calib_input --output_dir dump")
-    assert contents(Path("dump")) == contents(out / "dump") and Path("dump/dump_results_0/conv2d_8_BiasAdd_aquant.txt").exists()
+    decent_q(
+        "dump --input_frozen_graph quantize_results/quantize_eval_model.pb --input_fn one.calib_input --output_dir dump"
+    )
+    assert (
+        contents(Path("dump")) == contents(out / "dump")
+        and Path("dump/dump_results_0/conv2d_8_BiasAdd_aquant.txt").exists()
+    )
     decent_q(f"{line} --refine --cfg model.cfg")
-    assert contents(Path("quantize_results")) == contents(yolo2dpu.build("quantize", **small | {"refine": "yes"}) / "quantize_results")
+    assert contents(Path("quantize_results")) == contents(
+        yolo2dpu.build("quantize", **small | {"refine": "yes"}) / "quantize_results"
+    )
     assert decent_q("inspect --input_frozen_graph out/frozen.pb").stdout.startswith("Op types used: ")
     input_fn("{'input_1': np.zeros((2, 8, 8, 3))}")
     assert "must give ?,32,32,3" in decent_q(line, ok=False).stderr
@@ -68,6 +93,8 @@ def test_it_gives_the_tasks_own_files(small):
     assert "feed.py, line 3): ZeroDivisionError" in decent_q(line, ok=False).stderr
 
 
-@pytest.mark.parametrize("flag", ["--weight_bit 4", "--method 2", "--ignore_nodes a", "--simulate_dpu 0", "--unheard_of 1"])
+@pytest.mark.parametrize(
+    "flag", ["--weight_bit 4", "--method 2", "--ignore_nodes a", "--simulate_dpu 0", "--unheard_of 1"]
+)
 def test_what_cannot_be_honoured_is_refused(flag):
     assert flag.split()[0] in decent_q(f"{TUTORIAL} {flag}", ok=False).stderr.splitlines()[-1]

@@ -29,8 +29,13 @@ def dropbear(folder, env):
     for name in "sh", "tar", "gzip", "mktemp", "mkdir", "mv", "rm":
         (tools / name).symlink_to(program("busybox"))
     (tools / "python3").write_text(f'#!/bin/sh\nexec {PYTHON} "$@"\n')
-    exports = " ".join(f"{name}={shlex.quote(value)}" for name, value in (env | {"PATH": str(tools), "YOLO2DPU_SYSTEM_ROOT": str(folder)}).items())
-    (folder / "login").write_text(f'#!/bin/sh\necho >>{folder}/connections\n{exports} exec sh -c "$SSH_ORIGINAL_COMMAND"\n')
+    exports = " ".join(
+        f"{name}={shlex.quote(value)}"
+        for name, value in (env | {"PATH": str(tools), "YOLO2DPU_SYSTEM_ROOT": str(folder)}).items()
+    )
+    (folder / "login").write_text(
+        f'#!/bin/sh\necho >>{folder}/connections\n{exports} exec sh -c "$SSH_ORIGINAL_COMMAND"\n'
+    )
     for script in tools / "python3", folder / "login":
         script.chmod(0o755)
     (folder / "passwd").write_text(f"{user}:x:{os.getuid()}:{os.getgid()}::{home}:/bin/sh\n")
@@ -41,14 +46,32 @@ def dropbear(folder, env):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     server = subprocess.Popen(
-        [program("dropbear"), "-FEs", "-p", f"127.0.0.1:{port}", "-r", folder / "host_key", "-P", folder / "pid", "-c", folder / "login"],
-        env={"LD_PRELOAD": str(wrapper), "NSS_WRAPPER_PASSWD": str(folder / "passwd"), "NSS_WRAPPER_GROUP": str(folder / "group")},
+        [
+            program("dropbear"),
+            "-FEs",
+            "-p",
+            f"127.0.0.1:{port}",
+            "-r",
+            folder / "host_key",
+            "-P",
+            folder / "pid",
+            "-c",
+            folder / "login",
+        ],
+        env={
+            "LD_PRELOAD": str(wrapper),
+            "NSS_WRAPPER_PASSWD": str(folder / "passwd"),
+            "NSS_WRAPPER_GROUP": str(folder / "group"),
+        },
     )
     try:
         while not (folder / "pid").exists():
             assert server.poll() is None
             time.sleep(0.02)
-        options = f"-F /dev/null -oUserKnownHostsFile={folder}/known -oStrictHostKeyChecking=accept-new -oBatchMode=yes -oIdentityAgent=none"
+        options = (
+            f"-F /dev/null -oUserKnownHostsFile={folder}/known -oStrictHostKeyChecking=accept-new "
+            f"-oBatchMode=yes -oIdentityAgent=none"
+        )
         yield {"host": f"{user}@127.0.0.1:{port}", "ssh": f"ssh {options} -i {folder}/key"}
     finally:
         server.kill()

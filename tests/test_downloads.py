@@ -59,7 +59,9 @@ def test_retries_other_addresses_checksums_and_the_cache(server):
 
 def test_the_tutorials_command_downloads_only_what_it_samples(server, monkeypatch):
     weights = seeded_weights(OFFICIAL["yolov3-tiny"].cfg)
-    monkeypatch.setitem(OFFICIAL, "yolov3-tiny", replace(OFFICIAL["yolov3-tiny"], sha256=hashlib.sha256(weights).hexdigest()))
+    monkeypatch.setitem(
+        OFFICIAL, "yolov3-tiny", replace(OFFICIAL["yolov3-tiny"], sha256=hashlib.sha256(weights).hexdigest())
+    )
     server.answers["/media/files/yolov3-tiny.weights"] = [weights]
     with zipfile.ZipFile(archive := io.BytesIO(), "w") as files:
         for split in "train2017", "val2017":
@@ -68,9 +70,20 @@ def test_the_tutorials_command_downloads_only_what_it_samples(server, monkeypatc
             content = {"images": images, "annotations": boxes, "categories": [{"id": 4, "name": "motorcycle"}]}
             files.writestr(f"annotations/instances_{split}.json", json.dumps(content))
             for image, picture in zip(images, pictures(30, (32, 48, 3)), strict=True):
-                server.answers[f"/{split}/{image['file_name']}"] = [b"<html>", cv2.imencode(".jpg", picture)[1].tobytes()]
+                server.answers[f"/{split}/{image['file_name']}"] = [
+                    b"<html>",
+                    cv2.imencode(".jpg", picture)[1].tobytes(),
+                ]
     server.answers["/annotations/annotations_trainval2017.zip"] = [archive.getvalue()]
-    settings = {"model": "yolov3-tiny", "size": 64, "calib": "coco", "calib_count": 5, "val": "coco", "val_count": 3, "refine": "no"}
+    settings = {
+        "model": "yolov3-tiny",
+        "size": 64,
+        "calib": "coco",
+        "calib_count": 5,
+        "val": "coco",
+        "val_count": 3,
+        "refine": "no",
+    }
     out = yolo2dpu.build("evaluate", **settings)
     assert list(json.loads((out / "evaluation.json").read_text())["float"]["per_class"]) == ["motorcycle"]
     assert len({path for path in server.asked if path.endswith(".jpg")}) == 8
@@ -81,4 +94,6 @@ def test_the_tutorials_command_downloads_only_what_it_samples(server, monkeypatc
 
 def test_the_real_tiny_weights_have_the_recorded_checksum(server, data):
     server.answers["/files/yolov3-tiny.weights"] = [(data / "models/yolov3-tiny/yolov3-tiny.weights").read_bytes()]
-    assert json.loads((yolo2dpu.build("freeze", model="yolov3-tiny") / "model.json").read_text())["classes"][16] == "dog"
+    assert (
+        json.loads((yolo2dpu.build("freeze", model="yolov3-tiny") / "model.json").read_text())["classes"][16] == "dog"
+    )

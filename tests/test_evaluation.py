@@ -33,11 +33,13 @@ def evaluation(out="out"):
 @pytest.fixture
 def scored(demo):
     manifest = Manifest.read(demo["out"] / "validation.json")
-    return manifest, Yardstick.from_labels(manifest, CLASSES), dict(np.load(demo["out"] / "evaluation_boxes.npz"))
+    return (manifest, Yardstick.from_labels(manifest, CLASSES), dict(np.load(demo["out"] / "evaluation_boxes.npz")))
 
 
 def test_a_real_boards_results_score_as_pycocotools_scores_them(data):
-    labels, results = (data / "coco/annotations" / name for name in ("instances_val2017.json", "pynq_z2_board_detections.json"))
+    labels, results = (
+        data / "coco/annotations" / name for name in ("instances_val2017.json", "pynq_z2_board_detections.json")
+    )
     yolo2dpu.build("evaluate", val=data / "coco/val2017", labels=labels, detections=results)
     truth = COCO(labels)
     peer = COCOeval(truth, truth.loadRes(str(results)), "bbox")
@@ -49,7 +51,11 @@ def test_a_real_boards_results_score_as_pycocotools_scores_them(data):
 
 def test_plain_min_diffs_on_the_real_tiny(data):
     coco = data / "coco"
-    settings = {"calib": coco / "train2017", "val": coco / "val2017", "labels": coco / "annotations/instances_val2017.json"}
+    settings = {
+        "calib": coco / "train2017",
+        "val": coco / "val2017",
+        "labels": coco / "annotations/instances_val2017.json",
+    }
     yolo2dpu.build("evaluate", model=data / "models/yolov3-tiny/yolov3-tiny.cfg", refine="no", **settings)
     assert evaluation()["float"]["ap"] == pytest.approx(0.189, abs=0.001)
     assert evaluation()["int8"]["ap"] == pytest.approx(0.156, abs=0.004)
@@ -76,13 +82,20 @@ def _shrunk(boxes):
     [
         (lambda boxes: boxes[:0], lambda boxes: boxes[:0], "float model", "finds nothing"),
         (_shrunk, _shrunk, "float model", "anchors"),
-        (lambda boxes: np.column_stack([boxes[:, :6], (boxes[:, 6] + 1) % 3]), lambda boxes: boxes, "float model", "order of the names"),
+        (
+            lambda boxes: np.column_stack([boxes[:, :6], (boxes[:, 6] + 1) % 3]),
+            lambda boxes: boxes,
+            "float model",
+            "order of the names",
+        ),
         (lambda boxes: boxes, lambda boxes: boxes[:0], "quantization", "Calibrate"),
     ],
 )
 def test_why_there_are_no_boxes(scored, in_float, in_int8, culprit, hint):
     manifest, labels, found = scored
-    verdict = summarize({"float": in_float(found["float"]), "int8": in_int8(found["int8"])}, manifest, CLASSES, labels)["verdict"]
+    verdict = summarize({"float": in_float(found["float"]), "int8": in_int8(found["int8"])}, manifest, CLASSES, labels)[
+        "verdict"
+    ]
     assert verdict["culprit"] == culprit and hint in verdict["text"]
 
 
@@ -94,9 +107,18 @@ def test_the_report_in_a_browser_keeps_users_text_as_text(demo, tmp_path):
     Path("val").mkdir()
     for entry in Manifest.read(demo["out"] / "validation.json").entries[:6]:
         shutil.copy(entry.photo.path, f'val/<b>"{entry.image_id}.png')
-        rows = (f"{CLASSES.index(label)} {(x + w / 2) / 256} {(y + h / 2) / 192} {w / 256} {h / 192}\n" for label, x, y, w, h, _ in entry.boxes)
+        rows = (
+            f"{CLASSES.index(label)} {(x + w / 2) / 256} {(y + h / 2) / 192} {w / 256} {h / 192}\n"
+            for label, x, y, w, h, _ in entry.boxes
+        )
         Path(f'val/<b>"{entry.image_id}.txt').write_text("".join(rows))
-    settings = {"model": "<i>.cfg", "weights": demo_cfg.with_suffix(".weights"), "names": "odd.names", "calib": "val", "refine": "no"}
+    settings = {
+        "model": "<i>.cfg",
+        "weights": demo_cfg.with_suffix(".weights"),
+        "names": "odd.names",
+        "calib": "val",
+        "refine": "no",
+    }
     yolo2dpu.build("report", **settings)
     assert "no labels" in Path("out/report.html").read_text() and evaluation()["int8"]["agreement"] > 0.4
     yolo2dpu.build("report", val="val", **settings)
@@ -104,7 +126,13 @@ def test_the_report_in_a_browser_keeps_users_text_as_text(demo, tmp_path):
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
     flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
     flags += ["--no-sandbox"] if os.geteuid() == 0 else []
-    page = subprocess.run([program("chromium"), *flags, "--dump-dom", (tmp_path / "out/report.html").as_uri()], capture_output=True, text=True, timeout=120, check=True)
+    page = subprocess.run(
+        [program("chromium"), *flags, "--dump-dom", (tmp_path / "out/report.html").as_uri()],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=True,
+    )
     tags, texts, parser = [], [], HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.append(tag), texts.append
     parser.feed(page.stdout)
@@ -124,7 +152,13 @@ def test_finished_pieces_are_not_done_again(tmp_path):
     pieces = {str(number): lambda number=number: number for number in range(5)}
     with pytest.raises(KeyboardInterrupt):
         run_pieces(work, 3, pieces, "", Checkpoints(tmp_path))
-    assert [result["square"] for result in run_pieces(work, None, pieces, "", Checkpoints(tmp_path))] == [0, 1, 4, 9, 16]
+    assert [result["square"] for result in run_pieces(work, None, pieces, "", Checkpoints(tmp_path))] == [
+        0,
+        1,
+        4,
+        9,
+        16,
+    ]
     assert done == [0, 1, 2, 3, 4]
 
 
@@ -134,14 +168,28 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_result(demo):
     yolo2dpu.build("evaluate", **settings)
     expected = Path("out/evaluation.json").read_bytes()
     Path("out/evaluation.json").unlink()
-    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    }
     with distributed.LocalCluster(n_workers=0, scheduler_port=0, **local) as cluster:
         address = cluster.scheduler_address
         flags = ["--host=127.0.0.1", "--nthreads=1", "--no-nanny", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
-        workers = [subprocess.Popen(command("dask", "worker", address, f"--name=worker{n}", *flags), stderr=subprocess.DEVNULL) for n in range(2)]
+        workers = [
+            subprocess.Popen(command("dask", "worker", address, f"--name=worker{n}", *flags), stderr=subprocess.DEVNULL)
+            for n in range(2)
+        ]
         try:
             cluster.wait_for_workers(2, timeout=60)
-            task = subprocess.Popen(command("yolo2dpu", "evaluate", f"scheduler={address}", *(f"{key}={value}" for key, value in settings.items())))
+            task = subprocess.Popen(
+                command(
+                    "yolo2dpu",
+                    "evaluate",
+                    f"scheduler={address}",
+                    *(f"{key}={value}" for key, value in settings.items()),
+                )
+            )
 
             def busy():
                 return [state.name for state in list(cluster.scheduler.workers.values()) if state.processing]

@@ -25,7 +25,9 @@ def test_onnx_runtime_gives_our_outputs_and_the_scales_are_ours(small):
             path = out / f"export/yolo_{width}x{height}_{kind}.onnx"
             onnx.checker.check_model(path, full_check=True)
             image, expected = ours(out, kind, width, height)
-            for found, wanted in zip(onnxruntime.InferenceSession(path).run(None, {"input_1": image}), expected, strict=True):
+            for found, wanted in zip(
+                onnxruntime.InferenceSession(path).run(None, {"input_1": image}), expected, strict=True
+            ):
                 np.testing.assert_allclose(found, wanted, atol=tolerance, rtol=0)
     body = onnx.load(path).graph
     constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in body.initializer}
@@ -43,7 +45,9 @@ def test_tflite_gives_our_outputs_and_can_be_inspected(demo, capsys):
         interpreter.set_tensor(interpreter.get_input_details()[0]["index"], image)
         interpreter.invoke()
         for details, wanted in zip(interpreter.get_output_details(), expected, strict=True):
-            assert np.linalg.norm(interpreter.get_tensor(details["index"]) - wanted) < tolerance * np.linalg.norm(wanted)
+            assert np.linalg.norm(interpreter.get_tensor(details["index"]) - wanted) < tolerance * np.linalg.norm(
+                wanted
+            )
     capsys.readouterr()
     yolo2dpu.build("inspect", size="160x128", out="own")
     work = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("Work")).split(" Param")[0]
@@ -59,5 +63,7 @@ def test_tvm_imports_compiles_and_runs_the_onnx(small, kind, tolerance):
     out = yolo2dpu.build("export", "quantize", **small)
     compiled = tvm.compile(from_onnx(onnx.load(out / f"export/yolo_32x32_{kind}.onnx")), target="llvm")
     image, expected = ours(out, kind, 32, 32)
-    for found, wanted in zip(tvm.relax.VirtualMachine(compiled, tvm.cpu())["main"](tvm.runtime.tensor(image)), expected, strict=True):
+    for found, wanted in zip(
+        tvm.relax.VirtualMachine(compiled, tvm.cpu())["main"](tvm.runtime.tensor(image)), expected, strict=True
+    ):
         np.testing.assert_allclose(found.numpy(), wanted, atol=tolerance, rtol=0)

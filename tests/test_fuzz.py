@@ -29,14 +29,48 @@ from yolo2dpu.network._formats._dcf import _FIELDS, read_dpu, write_dcf
 from yolo2dpu.network._reading import read_architecture
 from yolo2dpu.pipeline._settings import load_settings
 
-TOKENS = [b"", b"0", b"-1", b"1", b"7", b"0.5", b"1e999", b"1e308", b"nan", b"99999999999999999999", b"null", b"true", b"[]", b"{}", b'""', b"[route]", b"\n", b",", b"\xff", b"\0", "²".encode()]
-EDITS = st.lists(st.tuples(st.integers(0, 2**20), st.sampled_from(["token", "number", "byte", "cut"]), st.sampled_from(TOKENS), st.integers(0, 255)), min_size=1, max_size=3)
+TOKENS = [
+    b"",
+    b"0",
+    b"-1",
+    b"1",
+    b"7",
+    b"0.5",
+    b"1e999",
+    b"1e308",
+    b"nan",
+    b"99999999999999999999",
+    b"null",
+    b"true",
+    b"[]",
+    b"{}",
+    b'""',
+    b"[route]",
+    b"\n",
+    b",",
+    b"\xff",
+    b"\0",
+    "²".encode(),
+]
+EDITS = st.lists(
+    st.tuples(
+        st.integers(0, 2**20),
+        st.sampled_from(["token", "number", "byte", "cut"]),
+        st.sampled_from(TOKENS),
+        st.integers(0, 255),
+    ),
+    min_size=1,
+    max_size=3,
+)
 TINY = read_architecture("yolov3-tiny").graph
 
 
 def damaged(data, edits):
     for place, kind, token, byte in edits:
-        spans = [match.span() for match in re.finditer(rb"[\d.]+" if kind == "number" else rb'"[^"]*"|[\w.]+|\[[^\[\]]*\]', data)]
+        spans = [
+            match.span()
+            for match in re.finditer(rb"[\d.]+" if kind == "number" else rb'"[^"]*"|[\w.]+|\[[^\[\]]*\]', data)
+        ]
         start = place % (len(data) + 1)
         if kind == "cut":
             data = data[:start]
@@ -55,8 +89,14 @@ def darknet(_):
 
 
 def labels(name):
-    found = choose_validation("a.png", Path(name) if name.endswith("json") else None, None, ["cat", "dog"], Path("frames"))
-    assert all(np.isfinite(box[1:5]).all() and min(box.width, box.height) >= 0 for entry in found.entries for box in entry.boxes)
+    found = choose_validation(
+        "a.png", Path(name) if name.endswith("json") else None, None, ["cat", "dog"], Path("frames")
+    )
+    assert all(
+        np.isfinite(box[1:5]).all() and min(box.width, box.height) >= 0
+        for entry in found.entries
+        for box in entry.boxes
+    )
 
 
 def dpu(name):
@@ -70,16 +110,30 @@ def dpu(name):
 def manifest(_):
     package = Package(".")
     decoder = Decoder(package.model)
-    decoder.detections(decoder.table([np.zeros(tensor["shape"], np.int8) for tensor in package.tensors[1:]], [1], (9, 9)))
+    decoder.detections(
+        decoder.table([np.zeros(tensor["shape"], np.int8) for tensor in package.tensors[1:]], [1], (9, 9))
+    )
     package.verify()
 
 
-HWH = "".join(f'<PARAMETER NAME="{name}" VALUE="{1 if "MEAN" in name else 3}"/>' for _, name in _FIELDS.values() if name)
-COCO = {"categories": [{"id": 1, "name": "cat"}], "images": [{"id": 1, "file_name": "a.png", "width": 8, "height": 8}], "annotations": [{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "iscrowd": 0}]}
+HWH = "".join(
+    f'<PARAMETER NAME="{name}" VALUE="{1 if "MEAN" in name else 3}"/>' for _, name in _FIELDS.values() if name
+)
+COCO = {
+    "categories": [{"id": 1, "name": "cat"}],
+    "images": [{"id": 1, "file_name": "a.png", "width": 8, "height": 8}],
+    "annotations": [{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "iscrowd": 0}],
+}
 MANIFEST = {
     "version": 1,
     "kernel": "yolo",
-    "model": {"width": 8, "height": 8, "channels": 3, "classes": ["a"], "heads": [{"shape": [2, 2, 6], "anchors": [[3, 4]], "scale_x_y": 1}]},
+    "model": {
+        "width": 8,
+        "height": 8,
+        "channels": 3,
+        "classes": ["a"],
+        "heads": [{"shape": [2, 2, 6], "anchors": [[3, 4]], "scale_x_y": 1}],
+    },
     "tensors": [{"node": "n", "shape": shape, "position": 4, "sample": "s/t.bin"} for shape in ([8, 8, 3], [2, 2, 6])],
     "coco_ids": [1],
     "memory_bytes": 9,
@@ -90,13 +144,19 @@ CASES = {
     "m.cfg": (everything().encode(), darknet),
     "m.weights": (seeded_weights(everything()), darknet),
     "a.txt": (b"0 0.5 0.5 0.2 0.2\n1 0.3 0.3 0.1 0.1\n", labels),
-    "a.xml": (b"<annotation><size><width>8</width><height>8</height></size><object><name>cat</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>4</xmax><ymax>4</ymax></bndbox></object></annotation>", labels),
+    "a.xml": (
+        b"<annotation><size><width>8</width><height>8</height></size><object><name>cat</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>4</xmax><ymax>4</ymax></bndbox></object></annotation>",
+        labels,
+    ),
     "a.json": (json.dumps(COCO).encode(), labels),
     "d.dcf": (write_dcf(Dpu(summary=b"x")), dpu),
     "d.hwh": (f"<S><MODULE>{HWH}</MODULE></S>".encode(), dpu),
     "manifest.json": (json.dumps(MANIFEST).encode(), manifest),
     "m.elf": (make_elf("yolo", ["n"]), lambda name: check_elf(name, "yolo", ["n"])),
-    "yolo2dpu.toml": (b"version = 1\nsize = 320\nclasses = ['a']\nsizes = [32, '64x32']\nprune = 0.5\nout = 'x'\n", lambda _: load_settings({})),
+    "yolo2dpu.toml": (
+        b"version = 1\nsize = 320\nclasses = ['a']\nsizes = [32, '64x32']\nprune = 0.5\nout = 'x'\n",
+        lambda _: load_settings({}),
+    ),
 }
 
 

@@ -16,13 +16,18 @@ from yolo2dpu.network._sums import Sums
 
 def plain_errors(values, first):
     steps = 2.0 ** -np.arange(first, first + 5)
-    return np.array([np.square(np.clip(np.floor(values / step + 0.5), -128, 127) * step - values).sum() for step in steps])
+    return np.array(
+        [np.square(np.clip(np.floor(values / step + 0.5), -128, 127) * step - values).sum() for step in steps]
+    )
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(1, 40), st.sampled_from([None, "relu", "relu6", "leaky"]))
 def test_the_fused_pass_agrees_with_a_plain_one(seed, channels, kind):
     random = np.random.default_rng(seed)
-    values, bias = np.rint(random.standard_t(3, (2, 5, 7, channels)) * 300).astype("f"), random.normal(0, 50, channels)
+    values, bias = (
+        np.rint(random.standard_t(3, (2, 5, 7, channels)) * 300).astype("f"),
+        random.normal(0, 50, channels),
+    )
     slope = 26 / 256 if kind == "leaky" else 0.0
     real = (values + bias) / 64
     real = np.minimum(np.where(real < 0, real * slope, real), 6 if kind == "relu6" else np.inf) if kind else real
@@ -31,7 +36,9 @@ def test_the_fused_pass_agrees_with_a_plain_one(seed, channels, kind):
     np.testing.assert_allclose(sums.rounding_errors(2) / 4**2, plain_errors(real, 2), rtol=1e-3)
 
 
-@pytest.mark.parametrize(("values", "position"), [([255 / 256], 7), ([1.0], 6), ([-1.0], 7), ([0.0], 127), ([255.0], -1)])
+@pytest.mark.parametrize(
+    ("values", "position"), [([255 / 256], 7), ([1.0], 6), ([-1.0], 7), ([0.0], 127), ([255.0], -1)]
+)
 def test_non_overflow_at_its_edges(values, position):
     assert position_of(np.array(values), "non-overflow") == position
 
@@ -52,13 +59,21 @@ def test_tied_tensors_and_shift_rules(tmp_path):
     graph = read(write_model(tmp_path, everything())).graph
     found = calibrate(graph, [pictures(2, graph.input.shape)])
     outputs = dict.fromkeys(found.outputs, 4) | {"input_1": 6, "concatenate_1/concat": 3, "concatenate_2/concat": 2}
-    wild = Positions(outputs, found.weights | {"conv2d_1/convolution": 30, "conv2d_3/convolution": -5}, dict.fromkeys(found.biases, 40))
+    wild = Positions(
+        outputs,
+        found.weights | {"conv2d_1/convolution": 30, "conv2d_3/convolution": -5},
+        dict.fromkeys(found.biases, 40),
+    )
     ruled = apply_rules(graph, wild)
     assert ruled.outputs["zero_padding2d_1/Pad"] == 6  # the producer's
-    assert ruled.outputs["conv2d_6/convolution"] == ruled.outputs["conv2d_7/convolution"] == 2  # through pools and the resize
+    assert (
+        ruled.outputs["conv2d_6/convolution"] == ruled.outputs["conv2d_7/convolution"] == 2
+    )  # through pools and the resize
     assert (ruled.weights["conv2d_1/convolution"], ruled.weights["conv2d_3/convolution"]) == (14, 0)
     assert (ruled.biases["conv2d_1/convolution"], ruled.biases["conv2d_3/convolution"]) == (20, 20)
-    assert apply_rules(graph, replace(wild, biases=dict.fromkeys(found.biases, -40))).biases["conv2d_1/convolution"] == 4
+    assert (
+        apply_rules(graph, replace(wild, biases=dict.fromkeys(found.biases, -40))).biases["conv2d_1/convolution"] == 4
+    )
 
 
 @pytest.mark.parametrize("name", ["miniresnet_dnndk31", "cfgflow_vai1x", "mnist_vai12_b"])

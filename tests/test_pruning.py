@@ -44,7 +44,9 @@ def test_copies_of_channels_are_what_goes_and_the_refit_makes_up_for_them(tmp_pa
     model = read(write_model(tmp_path, net(conv(24, 3), head())))
     first = model.graph.convs[0]
     twice = np.random.default_rng(0).permutation(24) % 12
-    model = model.with_graph(model.graph.replacing([replace(first, weights=first.weights[..., twice], bias=first.bias[twice])]))
+    model = model.with_graph(
+        model.graph.replacing([replace(first, weights=first.weights[..., twice], bias=first.bias[twice])])
+    )
     judge = Judge(model, pictures(4, (32, 32, 3), seed=1))
     silenced = model.graph.replacing([replace(first, weights=first.weights * 0)])
     assert judge(prune(model, 0.4, IMAGES, Dpu()).graph) < 1e-3 * judge(silenced)
@@ -74,7 +76,15 @@ def test_finetuning_helps_and_resumes_to_the_same_result(tmp_path, monkeypatch):
 
 
 def test_a_pruned_trimmed_and_tuned_model_runs_on_the_board(tmp_path):
-    settings = {"prune": 0.2, "classes": "triangle,disc", "finetune": 4, "size": "160x128", "calib_count": 32, "val_count": 30, "dnnc": DNNC}
+    settings = {
+        "prune": 0.2,
+        "classes": "triangle,disc",
+        "finetune": 4,
+        "size": "160x128",
+        "calib_count": 32,
+        "val_count": 30,
+        "dnnc": DNNC,
+    }
     out = yolo2dpu.build("package", "evaluate", **settings)
     result = json.loads((out / "evaluation.json").read_text())
     assert set(result["int8"]["per_class"]) == {"disc", "triangle"}
@@ -89,19 +99,26 @@ def test_a_pruned_trimmed_and_tuned_model_runs_on_the_board(tmp_path):
 def test_fit_writes_settings_that_build_the_model_it_scored(demo, capsys):
     shutil.copytree(demo["out"], "out")
     settings = demo | {"out": "out", "refine": "no", "prunes": "0,0.3"}
-    yolo2dpu.build("fit", fps=700, **settings)
+    yolo2dpu.build("fit", fps=3000, **settings)
     assert "upper bound" in capsys.readouterr().out
     result = json.loads(Path("out/fit.json").read_text())
-    fast_enough = [row for row in result["candidates"] if row["fps"] >= 700]
-    assert 0 < len(fast_enough) < len(result["candidates"]) and result["best"] == max(fast_enough, key=lambda row: row["score"])
+    fast_enough = [row for row in result["candidates"] if row["fps"] >= 3000]
+    assert 0 < len(fast_enough) < len(result["candidates"]) and result["best"] == max(
+        fast_enough, key=lambda row: row["score"]
+    )
     assert [160, 128] in [row["size"] for row in result["candidates"]]  # the scenes are 4:3
     yolo2dpu.build("report", **settings)
     assert "Accuracy against time" in Path("out/report.html").read_text()
     yolo2dpu.build("evaluate", settings="out/fit.toml", out="best")
-    assert json.loads(Path("best/evaluation.json").read_text())["int8"]["ap"] == pytest.approx(result["best"]["score"], abs=2e-3)
+    assert json.loads(Path("best/evaluation.json").read_text())["int8"]["ap"] == pytest.approx(
+        result["best"]["score"], abs=2e-3
+    )
 
     times = {"version": 1, "width": 96, "height": 96, "preprocess_ms": 8, "postprocess_ms": 2, "transfer_ms": 1}
     Path("bench.json").write_text(json.dumps(times))
-    yolo2dpu.build("fit", fps=700, bench="bench.json", **settings | {"prunes": "0", "sizes": "96"})
-    assert "Nothing reaches 700 frames a second. The closest is size=96x96 prune=0, at an estimated 100.0" in capsys.readouterr().out
+    yolo2dpu.build("fit", fps=3000, bench="bench.json", **settings | {"prunes": "0", "sizes": "96"})
+    assert (
+        "Nothing reaches 3000 frames a second. The closest is size=96x96 prune=0, at an estimated 100.0"
+        in capsys.readouterr().out
+    )
     assert not Path("out/fit.toml").exists()

@@ -13,7 +13,7 @@ from yolo2dpu.calibration._decorrelation import decorrelate
 from yolo2dpu.calibration._draft import Draft
 from yolo2dpu.calibration._equalization import equalize
 from yolo2dpu.calibration._gains import fill_ranges
-from yolo2dpu.calibration._least_squares import Problem
+from yolo2dpu.calibration._least_squares import Damping, Problem
 from yolo2dpu.calibration._min_diffs import calibrate
 from yolo2dpu.calibration._positions import round_to_nearest
 from yolo2dpu.calibration._refinement import refine
@@ -31,27 +31,35 @@ def model(tmp_path):
     return read(write_model(tmp_path, everything()))
 
 
-@pytest.mark.parametrize("cfg", [everything(), net(conv(8, 3, 1, "relu6"), conv(8, 1, 1, "linear"), conv(8, 3), head())], ids=["everything", "relu6"])
+@pytest.mark.parametrize(
+    "cfg",
+    [everything(), net(conv(8, 3, 1, "relu6"), conv(8, 1, 1, "linear"), conv(8, 3), head())],
+    ids=["everything", "relu6"],
+)
 def test_the_float_steps_change_weights_and_no_output(tmp_path, cfg):
     model = read(write_model(tmp_path, cfg))
     bright = IMAGES[:2] / np.float32(20)  # enough to reach ReLU6's cap
     draft, expected = Draft(model, None, {}, IMAGES, 0, NO_CHECKPOINTS), run_eagerly(model.graph, bright)
     for step in decorrelate, lambda draft: equalize(draft.surveyed()), fill_ranges:
         before, draft = draft, step(draft)
-        assert any(not np.allclose(a.weights, b.weights) for a, b in zip(before.graph.convs, draft.graph.convs, strict=True))
+        assert any(
+            not np.allclose(a.weights, b.weights) for a, b in zip(before.graph.convs, draft.graph.convs, strict=True)
+        )
         for found, wanted in zip(run_eagerly(draft.graph, bright), expected, strict=True):
             np.testing.assert_allclose(found, wanted, atol=1e-4 * np.abs(wanted).max())
 
 
 def test_the_solver_is_least_squares_and_its_rounding_beats_nearest():
     random = np.random.default_rng(0)
-    inputs = (random.normal(size=(6000, 900)) * 0.3 + random.normal(size=(6000, 20)) @ random.normal(size=(20, 900)) / 4).astype("f")
+    inputs = (
+        random.normal(size=(6000, 900)) * 0.3 + random.normal(size=(6000, 20)) @ random.normal(size=(20, 900)) / 4
+    ).astype("f")
     truth = random.normal(0, 0.2, (901, 5))
     design = np.column_stack([inputs, np.ones(6000)])
     problem = Problem(new_conv("c", "x", truth[None, None, :-1].astype("f") * 0.9, np.zeros(5, "f")))
     for rows in slice(0, 2500), slice(2500, None):
         problem.add(inputs[rows, None], (design[rows] @ truth).astype("f"), np.ones(len(inputs[rows])))
-    solution, steps = problem.solve(0), np.full(901, 1 / 16)
+    solution, steps = problem.solve(Damping(1e-3, 0)), np.full(901, 1 / 16)
     np.testing.assert_allclose(solution.best[0], truth, atol=0.02)
 
     def error(weights):
@@ -77,7 +85,10 @@ def test_the_result_is_better_and_still_an_ordinary_deploy_model(model):
 
 def test_a_step_that_does_harm_is_thrown_away(model):
     def coarsen(draft):
-        return replace(draft, positions=replace(draft.positions, weights={name: p - 4 for name, p in draft.positions.weights.items()}))
+        return replace(
+            draft,
+            positions=replace(draft.positions, weights={name: p - 4 for name, p in draft.positions.weights.items()}),
+        )
 
     plain = calibrate(model.graph, [IMAGES])
     result = refine(model, plain, IMAGES, steps=[coarsen])

@@ -113,8 +113,15 @@ def test_kills_a_full_disk_and_a_second_run_end_in_a_clean_runs_files(small):
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))  # noqa: E731
     assert "disk is full" in run(cli(*tasks, **settings), ok=False, preexec_fn=limit).stderr
     moments = random.Random(0)
-    for number, task, seed in (signal.SIGKILL, "calibrate", 1), (signal.SIGINT, "calibrate", 0), (signal.SIGTERM, "quantize", 0), (signal.SIGKILL, "evaluate", 1):
-        with subprocess.Popen(cli(*tasks, **settings, seed=seed), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    for number, task, seed in (
+        (signal.SIGKILL, "calibrate", 1),
+        (signal.SIGINT, "calibrate", 0),
+        (signal.SIGTERM, "quantize", 0),
+        (signal.SIGKILL, "evaluate", 1),
+    ):
+        with subprocess.Popen(
+            cli(*tasks, **settings, seed=seed), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        ) as process:
             assert any(line == f".  {task}\n" for line in process.stdout)
             time.sleep(moments.uniform(0, 0.3))
             process.send_signal(number)
@@ -169,10 +176,16 @@ def test_mistakes_get_one_line_before_any_work(words, message):
 
 
 def test_the_settings_file_comes_first_and_the_command_line_second():
-    Path("yolo2dpu.toml").write_text("# mine\r\nsize = 320\r\nrefine = false\r\nseed = 3\r\nclasses = ['a', 'b']\r\n", "utf-16")
+    Path("yolo2dpu.toml").write_text(
+        "# mine\r\nsize = 320\r\nrefine = false\r\nseed = 3\r\nclasses = ['a', 'b']\r\n", "utf-16"
+    )
     settings = load_settings({"seed": "4", "classes": ""})
     assert (settings.size, settings.refine, settings.seed, settings.classes) == ((320, 320), False, 4, ())
-    for text, message in ("sise = 1", "toml: there is no setting sise"), ("model = a.cfg", "not valid TOML"), ("version = 9", "newer"):
+    for text, message in (
+        ("sise = 1", "toml: there is no setting sise"),
+        ("model = a.cfg", "not valid TOML"),
+        ("version = 9", "newer"),
+    ):
         Path("yolo2dpu.toml").write_text(text)
         with pytest.raises(UserError, match=message):
             load_settings({})

@@ -37,7 +37,9 @@ def keras_model(ending=lambda x: x):
     keras.utils.set_random_seed(0)
     layers = keras.layers
     inner = keras.Input((None, None, 3))
-    block = layers.LeakyReLU(0.1)(layers.BatchNormalization()(layers.Conv2D(4, 3, padding="same", use_bias=False)(inner)))
+    block = layers.LeakyReLU(0.1)(
+        layers.BatchNormalization()(layers.Conv2D(4, 3, padding="same", use_bias=False)(inner))
+    )
     image = keras.Input((16, 16, 3))
     early = keras.Model(inner, block)(image)
     deep = layers.Conv2D(4, 3, 2, activation="relu")(layers.ZeroPadding2D(((1, 0), (1, 0)))(early))
@@ -45,7 +47,9 @@ def keras_model(ending=lambda x: x):
     joined = layers.Concatenate()([layers.UpSampling2D()(deep), early])
     logits = layers.Conv2D(14, 1)(layers.ReLU(6.0)(layers.DepthwiseConv2D(3, padding="same")(joined)))
     model = keras.Model(image, ending(logits))
-    model.set_weights([values + np.random.default_rng(0).uniform(0, 0.3, values.shape) for values in model.get_weights()])
+    model.set_weights(
+        [values + np.random.default_rng(0).uniform(0, 0.3, values.shape) for values in model.get_weights()]
+    )
     return model, keras.Model(image, logits)(IMAGES / np.float32(255)).numpy()
 
 
@@ -70,12 +74,23 @@ def tf1_network(leaky, before=lambda x: x / 255):
     random = np.random.default_rng(0)
 
     def variable(*shape):
-        return v1.Variable(random.uniform(0.1, 0.6, shape).astype("f") * (random.choice([-1, 1], shape) if len(shape) > 1 else 1), dtype="float32", use_resource=False)
+        return v1.Variable(
+            random.uniform(0.1, 0.6, shape).astype("f") * (random.choice([-1, 1], shape) if len(shape) > 1 else 1),
+            dtype="float32",
+            use_resource=False,
+        )
 
-    image, training = v1.placeholder(tf.float32, [None, None, None, 3], "image"), v1.placeholder(tf.bool, [], "training")
+    image, training = (
+        v1.placeholder(tf.float32, [None, None, None, 3], "image"),
+        v1.placeholder(tf.bool, [], "training"),
+    )
     sums = tf.nn.conv2d(before(image), variable(3, 3, 3, 4), 2, "SAME")
     terms = [variable(4) for _ in range(4)]
-    normalized = v1.cond(training, lambda: v1.nn.fused_batch_norm(sums, *terms[:2])[0], lambda: v1.nn.fused_batch_norm(sums, *terms, is_training=False)[0])
+    normalized = v1.cond(
+        training,
+        lambda: v1.nn.fused_batch_norm(sums, *terms[:2])[0],
+        lambda: v1.nn.fused_batch_norm(sums, *terms, is_training=False)[0],
+    )
     larger = v1.image.resize_nearest_neighbor(leaky(normalized), tf.shape(sums)[1:3] * 2)
     logits = tf.nn.bias_add(tf.nn.conv2d(larger, variable(1, 1, 4, 14), 1, "SAME"), variable(14))
     boxes = tf.reshape(logits, [-1, 7])
@@ -93,7 +108,9 @@ def session():
 
 
 def freeze(session, *outputs):
-    frozen = v1.graph_util.convert_variables_to_constants(session, session.graph_def, [output.op.name for output in outputs])
+    frozen = v1.graph_util.convert_variables_to_constants(
+        session, session.graph_def, [output.op.name for output in outputs]
+    )
     Path("model.pb").write_bytes(frozen.SerializeToString())
 
 
@@ -143,7 +160,9 @@ def test_the_tutorials_files_freeze_to_tensorflow_112s_outputs(data, name, suffi
     stem = data / "tutorial" / name
     expected = dict(np.load(f"{stem}.expected.npz"))
     image = expected.pop("image")
-    out = yolo2dpu.build("freeze", model=f"{stem}.{suffix}", cfg=f"{stem}.cfg", size=f"{image.shape[2]}x{image.shape[1]}")
+    out = yolo2dpu.build(
+        "freeze", model=f"{stem}.{suffix}", cfg=f"{stem}.cfg", size=f"{image.shape[2]}x{image.shape[1]}"
+    )
     outputs = [f"{head}/BiasAdd" for head in expected]
     assert json.loads((out / "model.json").read_text())["outputs"] == outputs
     found = run_tensorflow((out / "frozen.pb").read_bytes(), {"input_1": image / 255}, outputs)
@@ -155,7 +174,10 @@ def test_inspect_finds_the_tutorials_nodes(data, capsys):
     yolo2dpu.build("inspect", model=data / "tutorial/yolov3-narrow.pb")
     printed = capsys.readouterr().out
     assert "Found 1 possible inputs: (name=input_1, type=float(1), shape=[?,?,?,3]) \n" in printed
-    assert "Found 3 possible outputs: " + "".join(f"(name=conv2d_{n}/BiasAdd, op=BiasAdd) " for n in (59, 67, 75)) in printed
+    assert (
+        "Found 3 possible outputs: " + "".join(f"(name=conv2d_{n}/BiasAdd, op=BiasAdd) " for n in (59, 67, 75))
+        in printed
+    )
     with pytest.raises(UserError, match=r"narrow\.pb has outputs of .* describes"):
         yolo2dpu.build("freeze", model=data / "tutorial/yolov3-narrow.pb", cfg="yolov3")
 
@@ -164,6 +186,9 @@ def test_inspect_summarizes_what_it_cannot_freeze(data, capsys):
     yolo2dpu.build("inspect", model=data / "vendor/miniresnet_dnndk31/deploy_model.pb")
     assert "Work: 267.23 MOPS" in capsys.readouterr().out  # as dnnc's report has it
     folder = data / "vendor/cfgflow_vai1x"
-    assert summarize_graph_def(folder / "deploy_model.pb").operations == summarize_graph_def(folder / "quantize_eval_model.pb").operations
+    assert (
+        summarize_graph_def(folder / "deploy_model.pb").operations
+        == summarize_graph_def(folder / "quantize_eval_model.pb").operations
+    )
     with pytest.raises(UserError, match="already quantized"):
         yolo2dpu.build("freeze", model=data / "vendor/miniresnet_dnndk31/deploy_model.pb")

@@ -106,11 +106,15 @@ def find_input(nodes: Nodes, outputs: list[str]) -> tuple[str, list[str], list[s
     notes = [f"Cut {len(cut)} node(s) of pre-processing, up to {start.name} ({_census(cut) or start.op})."]
     if _leaves_unit_range(nodes, cut):
         return start.name, notes, []
-    return start.name, notes, [
-        f"The pre-processing that was cut ({_census(cut)}) does more than resize and divide by 255, and the "
-        f"network now gets RGB in 0..1 at {start.name}. Boxes will be wrong unless it expects that. To keep "
-        "a scale and offset, give input_nodes= a node that holds RGB in 0..1."
-    ]
+    return (
+        start.name,
+        notes,
+        [
+            f"The pre-processing that was cut ({_census(cut)}) does more than resize and divide by 255, and the "
+            f"network now gets RGB in 0..1 at {start.name}. Boxes will be wrong unless it expects that. To keep "
+            "a scale and offset, give input_nodes= a node that holds RGB in 0..1."
+        ],
+    )
 
 
 def _leaves_unit_range(nodes: Nodes, cut: list[Node]) -> bool:

@@ -13,7 +13,7 @@ def _strided_slice(node: Node, values: np.ndarray, begin: np.ndarray, end: np.nd
     index: list[Any] = []
     for axis in range(len(begin)):
         flags = {key for key, mask in node.attributes.items() if key.endswith("_mask") and mask >> axis & 1}
-        start, stop = None if "begin_mask" in flags else begin[axis], None if "end_mask" in flags else end[axis]
+        start, stop = (None if "begin_mask" in flags else begin[axis], None if "end_mask" in flags else end[axis])
         special = {"ellipsis_mask": ..., "new_axis_mask": None, "shrink_axis_mask": begin[axis]}
         index.append(next((special[key] for key in special if key in flags), slice(start, stop, step[axis])))
     return values[tuple(index)]

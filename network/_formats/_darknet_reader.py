@@ -259,7 +259,9 @@ def _check_length(architecture: Architecture, weights: Path, found: int) -> None
     if found == needed:
         return
     anchors = dict(zip(architecture.graph.outputs, (len(head.anchors) for head in architecture.heads), strict=True))
-    per_class = 4 * sum(stored.count // stored.shape[0] * anchors.get(stored.layer, 0) for stored in architecture.stored)
+    per_class = 4 * sum(
+        stored.count // stored.shape[0] * anchors.get(stored.layer, 0) for stored in architecture.stored
+    )
     extra, remainder = divmod(found - needed, per_class or needed)
     classes = architecture.class_count + extra
     if per_class and not remainder and classes > 0:

@@ -8,12 +8,7 @@ from typing import Any
 import numpy as np
 
 from yolo2dpu.common._errors import UserError, blaming
-from yolo2dpu.network._arithmetic import (
-    quantized_activation,
-    real_parameters,
-    round_parameters,
-    slope_position,
-)
+from yolo2dpu.network._arithmetic import quantized_activation, real_parameters, round_parameters, slope_position
 from yolo2dpu.network._formats._nodes import Node, constant, from_proto, read_graph_def, serialize
 from yolo2dpu.network._formats._spelling import FLOAT, RELU_OPS, integer_argument, kernel_layout, main_op
 from yolo2dpu.network._formats._translation import translate
@@ -39,7 +34,9 @@ def write_deploy(graph: Graph, encoding: Encoding = DEFAULT_ENCODING) -> bytes:
 def changed_nodes(graph: Graph, encoding: Encoding) -> Iterator[tuple[bytes, bytes]]:
     """The stretches of the default file that differ in `encoding`, in order, each with its replacement."""
     for layer in graph.layers:
-        for usual, other in zip(*(_deploy_nodes(graph, layer, form) for form in (DEFAULT_ENCODING, encoding)), strict=True):
+        for usual, other in zip(
+            *(_deploy_nodes(graph, layer, form) for form in (DEFAULT_ENCODING, encoding)), strict=True
+        ):
             if usual.attributes.keys() != other.attributes.keys():
                 yield serialize([usual]), serialize([other])
 
@@ -74,7 +71,9 @@ def _deploy_op(graph: Graph, layer: Layer, encoding: Encoding) -> tuple[str, dic
             attributes |= {"bias": bias, "bpos": _pairs(layer.bias_position)}
         return "Scale" if layer.kind == "scale" else op, attributes
     if isinstance(layer, Upsample):
-        key, (rows, columns) = ("size", graph.shapes[layer.name][:2]) if encoding.resize_by_size else ("scale", layer.factor)
+        key, (rows, columns) = (
+            ("size", graph.shapes[layer.name][:2]) if encoding.resize_by_size else ("scale", layer.factor)
+        )
         return "DeephiResize", attributes | {"resize_type": "Nearest", f"{key}_h": rows, f"{key}_w": columns}
     return op, attributes | integer_argument(layer, 1)
 
@@ -84,7 +83,10 @@ def _activation_op(activation: Activation, encoding: Encoding) -> tuple[str, dic
         return RELU_OPS[activation.kind], {}
     if encoding.slope_as_float:
         return "LeakyReLU", {"alpha": activation.slope}
-    return "LeakyReLU", {"alpha": np.array(activation.slope, np.float32), "wpos": _pairs(slope_position(activation.slope))}
+    return "LeakyReLU", {
+        "alpha": np.array(activation.slope, np.float32),
+        "wpos": _pairs(slope_position(activation.slope)),
+    }
 
 
 def read_deploy(path: Path, outputs: tuple[str, ...] = ()) -> Graph:
@@ -97,7 +99,9 @@ def read_deploy(path: Path, outputs: tuple[str, ...] = ()) -> Graph:
     stock = {part.name: part for node in nodes.values() for part in _stock_nodes(node, last)}
     image = next(iter(nodes.values()))
     with blaming(path):
-        graph = translate(stock, image.name, Shape(*image.attributes["shape"][1:]), [last[name] for name in nodes if name not in used])
+        graph = translate(
+            stock, image.name, Shape(*image.attributes["shape"][1:]), [last[name] for name in nodes if name not in used]
+        )
     return Graph(tuple(_with_integers(layer, nodes[layer.name]) for layer in graph.layers), outputs or graph.outputs)
 
 

@@ -16,7 +16,12 @@ from yolo2dpu.network._tensorflow import tf
 
 
 def dump_tensors(
-    path: Path, feeds: Iterable[Mapping[str, Any]], folder: Path, with_floats: bool, log: Callable[[str], None], batches: int = 1
+    path: Path,
+    feeds: Iterable[Mapping[str, Any]],
+    folder: Path,
+    with_floats: bool,
+    log: Callable[[str], None],
+    batches: int = 1,
 ) -> None:
     graph_def = read_graph_def(path)
     positions = _positions(path, graph_def)
@@ -28,10 +33,14 @@ def dump_tensors(
     def dump(names: list[str], unrounded: list[str], feed: Mapping[str, Any], target: Path) -> None:
         target.mkdir(parents=True, exist_ok=True)
         try:
-            values = session.run({name: f"{name}:0" for name in names + unrounded}, {f"{name}:0": feed[name] for name in feed})
+            values = session.run(
+                {name: f"{name}:0" for name in names + unrounded}, {f"{name}:0": feed[name] for name in feed}
+            )
         except (tf.errors.OpError, TypeError, ValueError):
             fed = ", ".join(f"{name} {np.shape(feed[name])}" for name in feed)
-            wanted = ", ".join(f"{op.name} {op.outputs[0].shape}" for op in graph.get_operations() if op.type == "Placeholder")
+            wanted = ", ".join(
+                f"{op.name} {op.outputs[0].shape}" for op in graph.get_operations() if op.type == "Placeholder"
+            )
             raise UserError(f"{path} takes {wanted}, and was fed {fed}. Correct the input_fn.") from None
         for number, name in enumerate(names, 1):
             log(f"Dumping ({number}/{len(names)}): {name}")

@@ -146,7 +146,9 @@ class _Builder:
             case "Add":
                 return self._node("Add", f"{name}/add", *sources)
             case "Concatenate":
-                return self._node("ConcatV2", f"{name}/concat", *sources, self._integers(f"{name}/axis", config["axis"]))
+                return self._node(
+                    "ConcatV2", f"{name}/concat", *sources, self._integers(f"{name}/axis", config["axis"])
+                )
             case "Flatten" | "Reshape" if kind == "Flatten" or "target_shape" in config:
                 shape = self._integers(f"{name}/shape", [-1, *config.get("target_shape", [-1])])
                 return self._node("Reshape", f"{name}/Reshape", *sources, shape)
@@ -165,7 +167,9 @@ class _Builder:
             result = self._node("MatMul", f"{name}/MatMul", source, kernel)
         else:
             op, suffix = ("Conv2D", "convolution") if kind == "Conv2D" else ("DepthwiseConv2dNative", "depthwise")
-            result = self._node(op, f"{name}/{suffix}", source, kernel, dilations=config["dilation_rate"], **_window(config))
+            result = self._node(
+                op, f"{name}/{suffix}", source, kernel, dilations=config["dilation_rate"], **_window(config)
+            )
         if config["use_bias"]:
             result = self._node("BiasAdd", f"{name}/BiasAdd", result, self._floats(f"{name}/bias", weights[1]))
         return self._activation(config["activation"], name, result)
@@ -176,7 +180,9 @@ class _Builder:
         beta = learnt[-1] if config["center"] else np.zeros_like(mean)
         terms = {"gamma": gamma, "beta": beta, "moving_mean": mean, "moving_variance": variance}
         inputs = [self._floats(f"{name}/{key}", values) for key, values in terms.items()]
-        return self._node("FusedBatchNorm", f"{name}/FusedBatchNorm", source, *inputs, epsilon=config["epsilon"], is_training=False)
+        return self._node(
+            "FusedBatchNorm", f"{name}/FusedBatchNorm", source, *inputs, epsilon=config["epsilon"], is_training=False
+        )
 
     def _activation(self, function: Any, name: str, source: str) -> str:
         if isinstance(function, dict) and function.get("class_name") == "LeakyReLU":

@@ -9,13 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from yolo2dpu.network._arithmetic import (
-    HIGHEST,
-    LOWEST,
-    average_fraction,
-    exact_channel_groups,
-    real_parameters,
-)
+from yolo2dpu.network._arithmetic import HIGHEST, LOWEST, average_fraction, exact_channel_groups, real_parameters
 from yolo2dpu.network._formats._nodes import Node, constant, serialize
 from yolo2dpu.network._formats._spelling import RELU_OPS, integer_argument, kernel_layout, main_op
 from yolo2dpu.network._graph import (
@@ -69,7 +63,11 @@ class _Writer:
     def _flat(self, layer: Layer) -> bool:
         if isinstance(layer, Reshape):
             return len(layer.shape) == 1
-        return bool(layer.inputs) and self.graph.shapes[layer.name][:2] == (1, 1) and self._flat(self.graph[layer.inputs[0]])
+        return (
+            bool(layer.inputs)
+            and self.graph.shapes[layer.name][:2] == (1, 1)
+            and self._flat(self.graph[layer.inputs[0]])
+        )
 
     def _linear_part(self, layer: Layer, sources: list[str]) -> str:
         op, attributes = main_op(layer)

@@ -53,8 +53,15 @@ def summarize_graph_def(path: Path, size: tuple[int, int] = (416, 416)) -> Summa
     placeholders = [from_proto(node) for node in graph_def.node if node.op == "Placeholder"]
     ends = [node for node in graph_def.node if node.name not in used]
     return Summary(
-        [{"name": node.name, "type": _type_text(node.attributes["dtype"]), "shape": node.attributes.get("shape")} for node in placeholders],
-        [{"name": node.name, "op": node.op} for node in ends if node.op not in ("Const", "Assign", "NoOp", "Placeholder")],
+        [
+            {"name": node.name, "type": _type_text(node.attributes["dtype"]), "shape": node.attributes.get("shape")}
+            for node in placeholders
+        ],
+        [
+            {"name": node.name, "op": node.op}
+            for node in ends
+            if node.op not in ("Const", "Assign", "NoOp", "Placeholder")
+        ],
         dict(Counter(sorted(node.op for node in graph_def.node)).most_common()),
         _operations(path, graph_def, size),
     )
@@ -106,14 +113,20 @@ def summarize_tflite(path: Path) -> Summary:
         model = schema.ModelT.InitFromPackedBuf(path.read_bytes(), 0)
     except (ValueError, IndexError, TypeError, struct.error):
         raise UserError(f"{path} is truncated, or is not a TensorFlow Lite model. Export it again.") from None
-    op_names, type_names = ({number: name for name, number in vars(enum).items() if name.isupper()} for enum in (schema.BuiltinOperator, schema.TensorType))
+    op_names, type_names = (
+        {number: name for name, number in vars(enum).items() if name.isupper()}
+        for enum in (schema.BuiltinOperator, schema.TensorType)
+    )
     kinds = [op_names.get(max(code.builtinCode, code.deprecatedBuiltinCode), "UNKNOWN") for code in model.operatorCodes]
     graph = model.subgraphs[0]
-    shapes = [[] if tensor.shape is None else tensor.shape.tolist() for tensor in graph.tensors]
+    shapes: list[list[int]] = [[] if tensor.shape is None else tensor.shape.tolist() for tensor in graph.tensors]
     names = [(tensor.name or b"").decode(errors="replace") for tensor in graph.tensors]
     makers = {index: kinds[op.opcodeIndex] for op in graph.operators for index in op.outputs}
     return Summary(
-        [{"name": names[index], "type": type_names[graph.tensors[index].type].lower(), "shape": shapes[index]} for index in graph.inputs],
+        [
+            {"name": names[index], "type": type_names[graph.tensors[index].type].lower(), "shape": shapes[index]}
+            for index in graph.inputs
+        ],
         [{"name": names[index], "op": makers.get(index, "INPUT")} for index in graph.outputs],
         dict(Counter(sorted(kinds[op.opcodeIndex] for op in graph.operators)).most_common()),
         sum(

@@ -51,7 +51,9 @@ def read_tensorflow(
 def _read(
     loaded: Nodes, size: Size | None, default_size: Size, input_node: str | None, output_nodes: Sequence[str]
 ) -> Model:
-    if any(node.op == "FixNeuron" or "opos" in node.attributes or name.endswith("/aquant") for name, node in loaded.items()):
+    if any(
+        node.op == "FixNeuron" or "opos" in node.attributes or name.endswith("/aquant") for name, node in loaded.items()
+    ):
         raise UserError("it is already quantized. Give the float model; `inspect` can summarize this one.")
     nodes, resolve = simplified(loaded)
     outputs, notes = [_named(name, nodes, resolve) for name in output_nodes], list[str]()

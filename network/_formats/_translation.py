@@ -70,12 +70,10 @@ class _Translator:
     def add(self, node: Node) -> None:
         if node.attributes.get("data_format", "NHWC") != "NHWC":
             raise _unsupported(node, ", channels first")
-        if node.op in ("ExpandDims", "Tile") or node.inputs[0] in self._repeats:
-            layer = self._repeat(node)
-            if layer is None:
-                return
-        else:
-            layer = self._layer(node)
+        repeating = node.op in ("ExpandDims", "Tile") or node.inputs[0] in self._repeats
+        layer = self._repeat(node) if repeating else self._layer(node)
+        if layer is None:
+            return
         shape = output_shape(layer, [self._shapes[name] for name in layer.inputs])
         self.layers[layer.name], self._shapes[layer.name], self.layer_of[node.name] = layer, shape, layer.name
         flat = len(layer.shape) == 1 if isinstance(layer, Reshape) else len(self._source_shape(node)) == 2
@@ -109,7 +107,9 @@ class _Translator:
             case "MaxPool" | "AvgPool":
                 pool = Pool(**base, size=self._spatial(node, "ksize"), **self._window(node))
                 if node.op == "AvgPool" and np.any(window_padding(pool, source)):
-                    raise _unsupported(node, ", with padding")
+                    if output_shape(pool, [source])[:2] != (1, 1) or np.less(pool.size, source[:2]).any():
+                        raise _unsupported(node, ", with padding")
+                    pool = replace(pool, size=source[:2], padding="VALID")  # it averages all of its input
                 return pool if node.op == "MaxPool" else replace(pool, kind="average")
             case "Mean" if sorted(self._constant(node, 1).ravel() % 4) == [1, 2]:
                 pool = Pool(**base, kind="average", size=source[:2], stride=(1, 1), padding="VALID")
@@ -122,6 +122,8 @@ class _Translator:
                 if not any(batch + channels):
                     return Pad(**base, rows=rows, columns=columns)
             case "Reshape" if len(sides := self._constant(node, 1).tolist()[1:]) in (1, 3):
+                if min(sides) > 0 and math.prod(sides) != math.prod(source):
+                    raise _unsupported(node, f", from {source} to {sides}")
                 rest = math.prod(source) // abs(math.prod(sides))
                 return Reshape(**base, shape=tuple(rest if side < 0 else side for side in sides))
             case "Squeeze" if source[:2] == (1, 1):
@@ -246,7 +248,7 @@ class _Translator:
         name = node.inputs[0]
         if name not in self._repeats:
             shape = self._node_shapes[name]
-            self._repeats[name] = self.layer_of[name], np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+            self._repeats[name] = (self.layer_of[name], np.arange(math.prod(shape), dtype=np.int32).reshape(shape))
         source, indices = self._repeats[name] if name not in self.layer_of else self._repeats.pop(name)
         moves: dict[str, Any] = {"ExpandDims": np.expand_dims, "Tile": np.tile, "Reshape": np.reshape}
         if node.op not in moves:

@@ -23,5 +23,23 @@ from yolo2dpu.pipeline._stages import (
     _validation,
 )
 
-_MODULES = (_freeze, _inspect, _dataset, _prune, _calibrate, _finetune, _quantize, _validation, _evaluate, _report, _detect, _dump, _export, _fit, _compile, _package, _deploy)
+_MODULES = (
+    _freeze,
+    _inspect,
+    _dataset,
+    _prune,
+    _calibrate,
+    _finetune,
+    _quantize,
+    _validation,
+    _evaluate,
+    _report,
+    _detect,
+    _dump,
+    _export,
+    _fit,
+    _compile,
+    _package,
+    _deploy,
+)
 STAGES = {module.STAGE.name: module.STAGE for module in _MODULES}

@@ -27,7 +27,11 @@ def _run(job: Job) -> None:
     photos = built.calibration_set(job.out).photos
     if len(photos) < FEW_IMAGES:
         warn(f"{len(photos)} calibration images are few. It will work, but 100 or more give better accuracy.")
-    feed = track(batches(photos, model.graph.input.shape, settings.batch), "min-diffs", np.ones(-(-len(photos) // settings.batch)).tolist())
+    feed = track(
+        batches(photos, model.graph.input.shape, settings.batch),
+        "min-diffs",
+        np.ones(-(-len(photos) // settings.batch)).tolist(),
+    )
     plain = calibrate(model.graph, feed, settings.method, job.checkpoints)
     facts: dict[str, Any] = {"method": settings.method, "plain_positions": asdict(plain), "refinement": None}
     if not settings.refine:
@@ -35,9 +39,16 @@ def _run(job: Job) -> None:
         return
     images = built.calibration_images(job.out, model.graph)
     result = refine(model, plain, images, settings.seed, job.checkpoints)
-    facts["refinement"] = {"plain_error": result.plain_error, "refined_error": result.refined_error, "kept": result.improved}
+    facts["refinement"] = {
+        "plain_error": result.plain_error,
+        "refined_error": result.refined_error,
+        "kept": result.improved,
+    }
     if result.improved:
-        say(f"  Refinement leaves {result.refined_error / result.plain_error:.0%} of plain {settings.method}'s error, on images held aside.")
+        say(
+            f"  Refinement leaves {result.refined_error / result.plain_error:.0%} of plain {settings.method}'s "
+            f"error, on images held aside."
+        )
         facts["layers"] = layer_statistics(result.reference, result.graph, images[: built.IMAGES_FOR_STATISTICS])
     else:
         say(f"  Refinement did no better on the images held aside, so plain {settings.method} is kept.")

@@ -28,7 +28,9 @@ def _dnnc(settings: Settings) -> list[str]:
         raise UserError(f"dnnc={settings.dnnc} is not a whole command. Check its quotes.") from None
     found = shutil.which(program) or shutil.which(os.path.abspath(program))
     if found is None:
-        raise UserError(f"dnnc={settings.dnnc}: {program} is not a program. Correct it, or remove dnnc= to get a hand-off folder.")
+        raise UserError(
+            f"dnnc={settings.dnnc}: {program} is not a program. Correct it, or remove dnnc= to get a hand-off folder."
+        )
     return [os.path.abspath(found), *(os.path.abspath(word) if os.path.isfile(word) else word for word in arguments)]
 
 
@@ -48,7 +50,9 @@ def _run(job: Job) -> None:
     settings, folder = job.settings, job.target / "compile"
     dpu, graph = chosen_dpu(settings), load_quantized(job.out).graph
     if problems := find_problems(graph, dpu):
-        raise UserError("\n  ".join([f"the model will not run on the {dpu.name} of {settings.dcf or 'the tutorial'}:", *problems]))
+        raise UserError(
+            "\n  ".join([f"the model will not run on the {dpu.name} of {settings.dcf or 'the tutorial'}:", *problems])
+        )
     write_hand_off(folder, graph, dpu, settings.name)
     if settings.elf:
         check_model_elf(settings.elf, settings.name, graph)
@@ -64,7 +68,10 @@ def _run(job: Job) -> None:
 def _show(settings: Settings) -> None:
     folder = settings.out / "compile"
     found = read_json(folder / "compile.json")
-    say(f"Every layer fits the {found['dpu']}. Estimated DPU time at {found['clock_mhz']:g} MHz: {found['estimated_ms']:.1f} ms.")
+    say(
+        f"Every layer fits the {found['dpu']}. Estimated DPU time at {found['clock_mhz']:g} MHz: "
+        f"{found['estimated_ms']:.1f} ms."
+    )
     if found["has_elf"]:
         say(f"The compiled model is {folder / elf_name(settings)}. Next: `package`.")
     else:
@@ -78,7 +85,12 @@ STAGE = Stage(
     _run,
     needs=lambda _: ["freeze", "quantize"],
     settings=("name", "clock"),
-    inputs=lambda settings: [settings.dcf or "", settings.elf or "", *_dnnc(settings), *(Path(word) for word in _dnnc(settings) if os.path.isfile(word))],
+    inputs=lambda settings: [
+        settings.dcf or "",
+        settings.elf or "",
+        *_dnnc(settings),
+        *(Path(word) for word in _dnnc(settings) if os.path.isfile(word)),
+    ],
     check=_check,
     show=_show,
 )

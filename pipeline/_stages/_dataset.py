@@ -12,7 +12,9 @@ from yolo2dpu.pipeline._stage import Job, Stage
 
 def _check(settings: Settings) -> None:
     if settings.calib is None and not is_demo(settings):
-        raise UserError(f"{settings.model} needs images to calibrate on. Add calib=coco, or calib= a folder of photographs.")
+        raise UserError(
+            f"{settings.model} needs images to calibrate on. Add calib=coco, or calib= a folder of photographs."
+        )
     if settings.calib not in (None, "coco") and not Path(str(settings.calib)).is_dir():
         require_file(Path(str(settings.calib)))
 

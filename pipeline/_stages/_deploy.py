@@ -1,6 +1,5 @@
 """The package, sent to the board and tested there."""
 
-
 from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.pipeline._settings import Settings
@@ -20,7 +19,10 @@ def _check(settings: Settings) -> None:
 def _run(job: Job) -> None:
     settings = job.settings
     if not has_elf(settings):
-        raise UserError(f"the package has no {elf_name(settings)}, so it could not run. See {job.out / 'compile/README.txt'}, then add elf=.")
+        raise UserError(
+            f"the package has no {elf_name(settings)}, so it could not run. "
+            f"See {job.out / 'compile/README.txt'}, then add elf=."
+        )
     remote = (settings.remote or f"yolo2dpu-{settings.name}").removeprefix("~/").rstrip("/")
     deploy(job.out / "package.tar.gz", settings.ssh, str(settings.host), remote, boot_arguments(settings.boot))
     say(f"On the board, go to {remote} and run `python3 run.py detect IMAGE`.")

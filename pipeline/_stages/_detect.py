@@ -33,6 +33,11 @@ def chosen_photos(job: Job, most: int | None, default: int) -> "list[Photo]":
     return readable(paths, most or len(paths), job.settings.images)[0]
 
 
+def _check(settings: Settings) -> None:
+    require_anchors(settings)
+    image_inputs(settings)
+
+
 def _run(job: Job) -> None:
     import os
 
@@ -61,7 +66,10 @@ def _show(settings: Settings) -> None:
     images = read_json(settings.out / "detect/detections.json")["images"]
     for image in images[:20]:
         boxes = ", ".join(f"{box['label']} {box['score']:.2f}" for box in image["int8"][:6])
-        say(f"{image['image']}: {len(image['float'])} in float, {len(image['int8'])} in int8" + (f" ({boxes})" if boxes else ""))
+        say(
+            f"{image['image']}: {len(image['float'])} in float, {len(image['int8'])} in int8"
+            + (f" ({boxes})" if boxes else "")
+        )
     say(f"Pictures and detections.json for {len(images)} image(s) are in {settings.out / 'detect'}.")
 
 
@@ -72,6 +80,6 @@ STAGE = Stage(
     needs=lambda _: ["freeze", "dataset", "quantize"],
     settings=("score", "nms"),
     inputs=image_inputs,
-    check=lambda settings: (require_anchors(settings), image_inputs(settings)),
+    check=_check,
     show=_show,
 )

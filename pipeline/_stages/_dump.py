@@ -1,6 +1,5 @@
 """Every layer's integers, in the vendor's files."""
 
-
 from yolo2dpu.common._console import say
 from yolo2dpu.common._files import read_json
 from yolo2dpu.pipeline._stage import Job, Stage

@@ -1,6 +1,5 @@
 """Float against int8, and against a board if its results are given."""
 
-
 from yolo2dpu.common._console import print_table, say, warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, require_file, write_json
@@ -19,7 +18,10 @@ def _board_alone(settings: Settings) -> bool:
 
 def require_anchors(settings: Settings) -> None:
     if model_source(settings).cfg is None:
-        raise UserError(f"{settings.model} has no anchors, so its boxes cannot be decoded. Add cfg= with the Darknet cfg that it was made from.")
+        raise UserError(
+            f"{settings.model} has no anchors, so its boxes cannot be decoded. "
+            f"Add cfg= with the Darknet cfg that it was made from."
+        )
 
 
 def _check(settings: Settings) -> None:
@@ -46,7 +48,10 @@ def _run(job: Job) -> None:
     labels = Yardstick.from_labels(manifest, classes) if manifest.categories else None
     if labels and None in labels.category_of:
         unmatched = [name for name, index in zip(classes, labels.category_of, strict=True) if index is None]
-        warn(f"the labels lack {len(unmatched)} of the model's classes, which are not scored: {', '.join(unmatched[:8])}.")
+        warn(
+            f"the labels lack {len(unmatched)} of the model's classes, which are not scored: "
+            f"{', '.join(unmatched[:8])}."
+        )
     board = {"board": read_board_results(settings.detections, manifest, classes)} if settings.detections else {}
     found = (detect_all(models, manifest.photos, job.checkpoints, settings.scheduler) if models else {}) | board
     write_json(job.path("evaluation.json"), summarize(found, manifest, classes, labels))
@@ -61,7 +66,11 @@ def _show(settings: Settings) -> None:
 
     def row(name: str) -> list[str]:
         result = found[name]
-        loss = f"{points(result['loss'])} ({' to '.join(map(points, result['loss_interval']))})" if "loss" in result else ""
+        loss = (
+            f"{points(result['loss'])} ({' to '.join(map(points, result['loss_interval']))})"
+            if "loss" in result
+            else ""
+        )
         scores = [points(result["ap"]), points(result["ap50"]), loss] if found["labelled"] else []
         return [ROW_TITLES[name], *scores, points(result.get("agreement")), result["boxes"]]
 
@@ -78,7 +87,10 @@ STAGE = Stage(
     "evaluate",
     "measure COCO AP in float and int8, and score a board's results",
     _run,
-    needs=lambda settings: ["validation", *([] if _board_alone(settings) else ["freeze", float_stage(settings), "calibrate", "quantize"])],
+    needs=lambda settings: [
+        "validation",
+        *([] if _board_alone(settings) else ["freeze", float_stage(settings), "calibrate", "quantize"]),
+    ],
     inputs=lambda settings: [settings.detections or ""],
     check=_check,
     show=_show,

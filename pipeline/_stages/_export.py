@@ -27,7 +27,8 @@ def _run(job: Job) -> None:
     shape = model.graph.input.shape
     files = []
     for width, height in settings.sizes or [(shape.width, shape.height)]:
-        graph, contents = model.resized(width, height).graph, {}
+        graph = model.resized(width, height).graph
+        contents: dict[str, bytes] = {}
         if "onnx" in settings.format:
             from yolo2dpu.network._formats._onnx import write_onnx
 

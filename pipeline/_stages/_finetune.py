@@ -1,6 +1,5 @@
 """The quantized network, trained further to match the float original."""
 
-
 from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.pipeline._settings import Settings
@@ -22,7 +21,11 @@ def _run(job: Job) -> None:
     quantized = built.load_calibration(job.out / "calibration.json", built.load_to_quantize(settings).graph)
     images = built.calibration_images(job.out, original.graph)
     graph, before, after = finetune(original, quantized, images, settings.finetune, settings.seed, job.checkpoints)
-    outcome = f"leaves {after / before:.0%} of the error" if after < before else "did no better, so the weights stay as they were"
+    outcome = (
+        f"leaves {after / before:.0%} of the error"
+        if after < before
+        else "did no better, so the weights stay as they were"
+    )
     say(f"  On images held aside, fine-tuning {outcome}.")
     facts = {"steps": settings.finetune, "error_before": before, "error_after": after}
     built.save_calibration(job.path("finetune.json"), Positions.of(graph), graph, facts)

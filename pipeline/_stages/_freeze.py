@@ -1,6 +1,5 @@
 """Any model to frozen.pb and model.json."""
 
-
 from yolo2dpu.common._console import say, warn
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._sources import is_demo, model_source

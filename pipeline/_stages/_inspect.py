@@ -17,6 +17,11 @@ def _summarizable(settings: Settings) -> bool:
     return file is not None and file.kind in ("frozen", "tflite")
 
 
+def _check(settings: Settings) -> None:
+    if settings.dcf:
+        require_file(settings.dcf)
+
+
 def _run(job: Job) -> None:
     from yolo2dpu.network._formats._summary import summarize_graph_def, summarize_tflite
 
@@ -82,7 +87,10 @@ def _show(settings: Settings) -> None:
     print_table(["layer", "activation", "shape", "MOPS", "parameters", "est. ms"], rows, text_columns=2)
     say("\n".join(["", *found["summary"]]))
     say(f"Work: {found['operations'] / 1e6:.2f} MOPS. Parameters: {found['parameters']:,}.")
-    say(f"DPU time on a {found['dpu']} at {found['clock_mhz']:g} MHz: {found['estimated_ms']:.1f} ms, an estimate from counting cycles.")
+    say(
+        f"DPU time on a {found['dpu']} at {found['clock_mhz']:g} MHz: "
+        f"{found['estimated_ms']:.1f} ms, an estimate from counting cycles."
+    )
     say("\n".join(f"Will not compile: {problem}" for problem in found["problems"]) or "Every layer fits this DPU.")
 
 
@@ -93,7 +101,7 @@ STAGE = Stage(
     needs=lambda _: ["freeze"],
     settings=(*_freeze.STAGE.settings, "clock"),
     inputs=lambda settings: [*model_source(settings).inputs(), settings.dcf or ""],
-    check=lambda settings: settings.dcf and require_file(settings.dcf),
+    check=_check,
     show=_show,
     tolerant=_summarizable,
 )

@@ -31,8 +31,13 @@ def _run(job: Job) -> None:
     assert elf is not None
     if not elf.exists():
         elf = None
-    elif not read_json(job.out / "compile/compile.json")["has_elf"] and not has_parameters_of(elf, settings.name, model.graph):
-        warn(f"{elf} does not hold this model's parameters, so it is left out. Run compile.sh again, or force it with elf=.")
+    elif not read_json(job.out / "compile/compile.json")["has_elf"] and not has_parameters_of(
+        elf, settings.name, model.graph
+    ):
+        warn(
+            f"{elf} does not hold this model's parameters, so it is left out. "
+            f"Run compile.sh again, or force it with elf=."
+        )
         elf = None
     picture = calibration_set(job.out).photos[0].pixels()
     write_package(job.target / "package", model, settings.name, picture, elf, _bitstream_files(settings))
@@ -49,7 +54,10 @@ def _show(settings: Settings) -> None:
         say("Next: `deploy host=root@BOARD`, or copy it over and run `python3 run.py selftest`.")
     else:
         say(f"It cannot run yet: {elf_name(settings)} is missing, because dnnc is not here.")
-        say(f"{settings.out / 'compile/README.txt'} says how to make it. Then run `package elf=.../{elf_name(settings)}`.")
+        say(
+            f"{settings.out / 'compile/README.txt'} says how to make it. "
+            f"Then run `package elf=.../{elf_name(settings)}`."
+        )
 
 
 STAGE = Stage(

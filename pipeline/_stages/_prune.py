@@ -1,6 +1,5 @@
 """A narrower float model, also saved for Darknet."""
 
-
 from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.pipeline._settings import Settings

@@ -1,6 +1,5 @@
 """The two files that Xilinx's quantizer would have written."""
 
-
 from yolo2dpu.common._console import say
 from yolo2dpu.common._files import read_json, write_json
 from yolo2dpu.pipeline._settings import Settings
@@ -22,7 +21,9 @@ def _run(job: Job) -> None:
     from yolo2dpu.pipeline._evaluation import quick_check
 
     original = built.load_float(job.out)
-    graph = built.load_integers(job.settings, (built.load_to_quantize(job.settings) if job.settings.prune else original).graph)
+    graph = built.load_integers(
+        job.settings, (built.load_to_quantize(job.settings) if job.settings.prune else original).graph
+    )
     job.path(built.DEPLOY_MODEL).write_bytes(write_deploy(graph))
     job.path(built.EVAL_MODEL).write_bytes(write_stock(graph))
     photos = built.held_aside(job.settings).photos[: max(2, int(_CHECK_OPERATIONS / max(total_operations(graph), 1)))]
@@ -33,11 +34,20 @@ def _run(job: Job) -> None:
 def _show(settings: Settings) -> None:
     found = read_json(settings.out / "quantize.json")
     say(f"\nQuantized {settings.model or 'the built-in demo'}.")
-    say(f"  size       {found['float_bytes'] / 1e6:.2f} MB of float parameters, {found['int8_bytes'] / 1e6:.2f} MB in int8")
+    say(
+        f"  size       {found['float_bytes'] / 1e6:.2f} MB of float parameters, "
+        f"{found['int8_bytes'] / 1e6:.2f} MB in int8"
+    )
     if found["agreement"] is not None:
-        say(f"  agreement  {found['agreement']:.1%} with the float model's {found['float_boxes']} boxes on {found['images']} calibration images")
+        say(
+            f"  agreement  {found['agreement']:.1%} with the float model's {found['float_boxes']} boxes on "
+            f"{found['images']} calibration images"
+        )
     elif found["float_boxes"] == 0:
-        say(f"  agreement  unknown: the float model finds nothing on {found['images']} calibration images; `report` says why")
+        say(
+            f"  agreement  unknown: the float model finds nothing on {found['images']} calibration images; "
+            f"`report` says why"
+        )
     else:
         say(f"  agreement  {found['snr_db']:.1f} dB between float and int8 outputs; add cfg= to compare boxes")
     say(f"  files      {settings.out / 'quantize_results'}/deploy_model.pb and quantize_eval_model.pb")

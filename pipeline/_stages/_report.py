@@ -1,6 +1,5 @@
 """One self-contained page about the result."""
 
-
 from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.pipeline._settings import Settings
@@ -24,7 +23,16 @@ STAGE = Stage(
     "report",
     "write report.html: accuracy, each layer's noise, and boxes side by side",
     _run,
-    needs=lambda settings: ["freeze", "dataset", float_stage(settings), "calibrate", "quantize", "validation", "evaluate", *(["fit"] if settings.fps else [])],
+    needs=lambda settings: [
+        "freeze",
+        "dataset",
+        float_stage(settings),
+        "calibrate",
+        "quantize",
+        "validation",
+        "evaluate",
+        *(["fit"] if settings.fps else []),
+    ],
     settings=("model", "clock"),
     inputs=lambda settings: [settings.out / "fit.json", settings.dcf or ""],
     check=_check,

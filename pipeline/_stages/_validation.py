@@ -37,7 +37,11 @@ def _inputs(settings: Settings) -> list[Path | str]:
     found = locate_labels(list_images(Path(source), "valid"), Path(source), settings.labels)
     numbered = found and found.per_image and not found.names  # the labels' numbers are then the model's classes
     model = model_source(settings)
-    return [*listed_inputs(source, "valid"), *(found.files() if found else ()), *((model.cfg or "", model.names or "") if numbered else ())]
+    return [
+        *listed_inputs(source, "valid"),
+        *(found.files() if found else ()),
+        *((model.cfg or "", model.names or "") if numbered else ()),
+    ]
 
 
 def _run(job: Job) -> None:
@@ -62,7 +66,10 @@ def _run(job: Job) -> None:
 def _show(settings: Settings) -> None:
     found = read_json(settings.out / "validation.json")
     labels = f"{sum(len(image['boxes']) for image in found['images'])} boxes" if found["categories"] else "no labels"
-    say(f"{len(found['images'])} images from {found['source']}, with {labels}, are in {settings.out / 'validation.json'}.")
+    say(
+        f"{len(found['images'])} images from {found['source']}, with {labels}, are in "
+        f"{settings.out / 'validation.json'}."
+    )
 
 
 STAGE = Stage(

@@ -13,10 +13,10 @@ ROOT = HERE.parent.parent
 DNNC = f"{sys.executable} {HERE / 'dnnc.py'}"
 
 
-def need(present, reason):
-    """Skip without it, except in CI, which sets YOLO2DPU_NO_SKIPS."""
+def need(present, reason, kind="tools"):
+    """Skip without it, unless YOLO2DPU_NO_SKIPS names its kind, as it does in CI."""
     if not present:
-        (pytest.fail if os.environ.get("YOLO2DPU_NO_SKIPS") else pytest.skip)(reason)
+        (pytest.fail if kind in os.environ.get("YOLO2DPU_NO_SKIPS", "") else pytest.skip)(reason)
     return present
 
 

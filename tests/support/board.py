@@ -47,6 +47,11 @@ def stand_in_board(out, folder):
         yield SimpleNamespace(
             package=folder / "package",
             command=lambda *arguments: [PYTHON, str(folder / "package/run.py"), *map(str, arguments)],
-            env={"PATH": "/usr/bin:/bin", "LC_ALL": "C", "LD_LIBRARY_PATH": str(folder), "STANDIN_SOCKET": f"{short}/dpu"},
+            env={
+                "PATH": "/usr/bin:/bin",
+                "LC_ALL": "C",
+                "LD_LIBRARY_PATH": str(folder),
+                "STANDIN_SOCKET": f"{short}/dpu",
+            },
         )
         server.shutdown()

@@ -21,9 +21,13 @@ def make_elf(kernel, nodes, tensors=b"", parameters=b"", machine=40):
     body, table = b"", bytes(40)
     for name, data in sections.items():
         kind = 3 if name == ".strtab" else 1
-        table += struct.pack("<10I", names.index(name.encode() + b"\0"), kind, 0, 0, 52 + len(body), len(data), 0, 0, 1, 0)
+        table += struct.pack(
+            "<10I", names.index(name.encode() + b"\0"), kind, 0, 0, 52 + len(body), len(data), 0, 0, 1, 0
+        )
         body += data
-    header = struct.pack("<HHIIIIIHHHHHH", 1, machine, 1, 0, 0, 52 + len(body), 0x5000000, 52, 0, 0, 40, len(sections) + 1, 1)
+    header = struct.pack(
+        "<HHIIIIIHHHHHH", 1, machine, 1, 0, 0, 52 + len(body), 0x5000000, 52, 0, 0, 40, len(sections) + 1, 1
+    )
     return b"\x7fELF\1\1\1" + bytes(9) + header + body + table
 
 
@@ -36,7 +40,11 @@ def shapes_of(nodes):
             continue
         shape = shapes[node.input[0]].copy()
         if "strides" in attribute:
-            kernel = [side.size for side in attribute["weights"].tensor.tensor_shape.dim] if "weights" in attribute else attribute["ksize"].list.i[1:]
+            kernel = (
+                [side.size for side in attribute["weights"].tensor.tensor_shape.dim]
+                if "weights" in attribute
+                else attribute["ksize"].list.i[1:]
+            )
             lost = 0 if attribute["padding"].s == b"SAME" else np.array(kernel[:2]) - 1
             shape[:2] = -(-(shape[:2] - lost) // list(attribute["strides"].list.i[1:3]))
             shape[2] = kernel[3] if node.op == "Conv2D" else shape[2]
@@ -46,7 +54,10 @@ def shapes_of(nodes):
             shape[2] = sum(shapes[name][2] for name in node.input)
         elif node.op == "DeephiResize":
             by_size = "size_h" in attribute
-            shape[:2] = [attribute[f"size_{side}"].i if by_size else attribute[f"scale_{side}"].i * n for side, n in zip("hw", shape, strict=False)]
+            shape[:2] = [
+                attribute[f"size_{side}"].i if by_size else attribute[f"scale_{side}"].i * n
+                for side, n in zip("hw", shape, strict=False)
+            ]
         shapes[node.name] = shape
     return shapes
 
@@ -65,7 +76,10 @@ def main():
     flags = parser.parse_args()
     assert flags.dcf.read_bytes().startswith(b"\x08\x01\x1a")
     if mood == "split":
-        print("\x1b[0;33m[DNNC][Warning] layer [up_1] (type: DeephiResize) is not supported in DPU, deploy it in CPU instead.")
+        print(
+            "\x1b[0;33m[DNNC][Warning] layer [up_1] (type: "
+            "DeephiResize) is not supported in DPU, deploy it in CPU instead."
+        )
         (flags.output_dir / f"dpu_{flags.net_name}_0.elf").write_bytes(make_elf(f"{flags.net_name}_0", []))
         return
     from tensorflow.core.framework.graph_pb2 import GraphDef
@@ -77,11 +91,15 @@ def main():
     convs = [node for node in nodes if "weights" in node.attr]
     ends = [(convs[0], nodes[0]), *((node, node) for node in nodes if node.name not in used)]
     table = "".join(
-        "TENSOR {} {} {} {} {}\n".format(node.name.replace("/", "_"), *shapes[tensor.name], tensor.attr["opos"].list.i[1])
+        "TENSOR {} {} {} {} {}\n".format(
+            node.name.replace("/", "_"), *shapes[tensor.name], tensor.attr["opos"].list.i[1]
+        )
         for node, tensor in ends
     )
     parameters = b"".join(
-        (np.frombuffer(node.attr[key].tensor.tensor_content, "<f4") * 2.0 ** node.attr[f"{key[0]}pos"].list.i[1]).astype(np.int8)[::-1].tobytes()
+        (np.frombuffer(node.attr[key].tensor.tensor_content, "<f4") * 2.0 ** node.attr[f"{key[0]}pos"].list.i[1])
+        .astype(np.int8)[::-1]
+        .tobytes()
         for node in convs
         for key in ("bias", "weights")
     )

@@ -62,15 +62,22 @@ def everything(classes=2, **shape):
 def seeded_weights(cfg, seed=0, old_header=False):
     random = np.random.default_rng(seed)
     sections = [part.split("]") for part in cfg.replace(" ", "").split("[")[1:]]
-    sections = [(kind, dict(line.split("=") for line in body.split() if "=" in line and line[0] != "#")) for kind, body in sections]
+    sections = [
+        (kind, dict(line.split("=") for line in body.split() if "=" in line and line[0] != "#"))
+        for kind, body in sections
+    ]
     channels, depths, values = int(sections[0][1]["channels"]), [], []
     for index, (kind, keys) in enumerate(sections[1:], 1):
         if kind == "convolutional":
-            filters, inputs = int(keys["filters"]), channels // int(keys.get("groups", 1)) * int(keys["size"]) ** 2
+            filters, inputs = (int(keys["filters"]), channels // int(keys.get("groups", 1)) * int(keys["size"]) ** 2)
             values.append(random.normal(0, 0.3, filters))
             if keys.get("batch_normalize") == "1":
                 gain = 0.3 if sections[index + 1][0] == "shortcut" else 1  # or a deep stack would overflow
-                values += [gain * random.lognormal(0, 0.3, filters), random.normal(0, 0.2, filters), random.uniform(0.7, 1.5, filters)]
+                values += [
+                    gain * random.lognormal(0, 0.3, filters),
+                    random.normal(0, 0.2, filters),
+                    random.uniform(0.7, 1.5, filters),
+                ]
             values.append(random.normal(0, (1.5 / inputs) ** 0.5, filters * inputs))
             channels = filters
         elif kind == "route":

@@ -81,7 +81,10 @@ def run_deploy(data, image):
         if "opos" not in node.attr:
             continue
         if node.op == "Placeholder":
-            value, position = np.floor(image.astype(float) * 2.0 ** _position(node, "opos") + 0.5).astype(np.int64), _position(node, "opos")
+            value, position = (
+                np.floor(image.astype(float) * 2.0 ** _position(node, "opos") + 0.5).astype(np.int64),
+                _position(node, "opos"),
+            )
         elif node.op in ("Relu", "Relu6", "LeakyReLU"):
             value, position = exact[node.input[0]]  # an activation sees its layer's sums before they are rounded
             if node.op == "LeakyReLU":

@@ -1,0 +1,93 @@
+"""What the benchmarks share. They read the reference data from YOLO2DPU_DATA, and work in out/benchmarks."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import yolo2dpu
+from yolo2dpu.common._checkpoints import NO_CHECKPOINTS
+from yolo2dpu.common._machine import reuse_freed_memory
+from yolo2dpu.datasets._manifest import Manifest
+from yolo2dpu.network._model import Model
+from yolo2dpu.pipeline._built import calibration_images, load_float
+from yolo2dpu.pipeline._detecting import detect_all
+from yolo2dpu.pipeline._scoring import Yardstick
+
+ROOT = Path(__file__).resolve().parent.parent
+DATA = (ROOT / os.environ.get("YOLO2DPU_DATA", "../shared/data")).resolve()
+WORK = ROOT / "out/benchmarks"
+IMAGES = {
+    "calib": DATA / "coco/train2017",
+    "val": DATA / "coco/val2017",
+    "labels": DATA / "coco/annotations/instances_val2017.json",
+}
+
+sys.path.append(str(ROOT / "tests"))  # for the seeded weights and the stand-ins
+reuse_freed_memory()
+
+
+def model_settings(name: str) -> dict[str, Any]:
+    (weights,) = (DATA / "models" / name).glob("*.weights")
+    return {"model": weights.with_suffix(".cfg"), "out": WORK / name, **IMAGES}
+
+
+def prepared(name: str, seed: int = 0) -> tuple[Model, np.ndarray]:
+    """The frozen model and its calibration images, as the tasks make them."""
+    out = yolo2dpu.build("freeze", "dataset", "validation", seed=seed, **model_settings(name))
+    model = load_float(out)
+    return model, calibration_images(out, model.graph)
+
+
+def validation(name: str, model: Model) -> tuple[Manifest, Yardstick]:
+    manifest = Manifest.read(WORK / name / "validation.json")
+    return manifest, Yardstick.from_labels(manifest, model.classes)
+
+
+def ap(name: str, model: Model) -> float:
+    manifest, labels = validation(name, model)
+    return 100 * labels.score(detect_all({"": model}, manifest.photos, NO_CHECKPOINTS)[""]).ap
+
+
+def timed(command: list[str]) -> tuple[float, float]:
+    """A process's seconds, and its peak memory in GB."""
+    # Linux counts a parent's memory in its child's peak, so a small process stands between.
+    watcher = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=2, check=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    started = time.perf_counter()
+    kilobytes = subprocess.run([sys.executable, "-c", watcher, *command], stdout=subprocess.PIPE, check=True).stdout
+    return time.perf_counter() - started, json.loads(kilobytes) * 1024 / 1e9
+
+
+def cli(*tasks: str, **settings: Any) -> list[str]:
+    return [sys.executable, "-m", "yolo2dpu", *tasks, *(f"{name}={value}" for name, value in settings.items())]
+
+
+def row(*cells: Any) -> None:
+    print(
+        "| " + " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
+
+
+def quark(variant: str, model: Model, images: np.ndarray, again: bool = False) -> tuple[Path, float]:
+    """Quark's quantized model and the seconds of its quantize call. QUARK_PYTHON is its environment's Python."""
+    from yolo2dpu.network._formats._onnx import write_onnx
+
+    folder = WORK / "quark"
+    result = folder / f"{variant}.onnx"
+    if again or not result.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "float.onnx").write_bytes(write_onnx(model.graph))
+        np.save(folder / "images.npy", images)
+        python = Path(os.environ["QUARK_PYTHON"])
+        environment = os.environ | {"PATH": f"{python.parent}:{os.environ['PATH']}"}  # it compiles its own ops
+        arguments = [str(ROOT / "benchmarks/quark_peer.py"), variant, "float.onnx", "images.npy", result.name]
+        subprocess.run([str(python), *arguments], cwd=folder, env=environment, capture_output=True, check=True)
+    return result, float(result.with_suffix(".seconds").read_text())

@@ -1,0 +1,70 @@
+"""YOLOv3-tiny's int8 AP against estimated DPU time: our pruning, pruning by magnitude, and a smaller input."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+from harness import ROOT, WORK, ap, prepared, row
+from matplotlib.figure import Figure
+
+from yolo2dpu.calibration._channels import Channels
+from yolo2dpu.calibration._finetuning import finetune
+from yolo2dpu.calibration._importance import Ranking, rank_by_detections
+from yolo2dpu.calibration._min_diffs import calibrate
+from yolo2dpu.calibration._pruning import prune
+from yolo2dpu.calibration._refinement import refine
+from yolo2dpu.network._cost import estimated_ms
+from yolo2dpu.network._dpu import Dpu
+from yolo2dpu.network._graph import Graph
+from yolo2dpu.network._model import Model
+from yolo2dpu.pipeline._built import calibration_images
+
+NAME, STEPS = "yolov3-tiny", 300
+
+
+def rank_by_magnitude(graph: Graph, channels: Channels, groups: list[np.ndarray], *_: object) -> list[Ranking]:
+    """By each filter's L1 norm, as a share of its layer's. The choice per cycle and the refit stay ours."""
+    norms = np.zeros(channels.count)
+    for conv in graph.convs:
+        norms[channels.ids[conv.name]] += np.abs(conv.weights).sum(axis=(0, 1, 2)) / np.abs(conv.weights).sum()
+    return [Ranking(group[norms[group].argsort()], np.sort(norms[group])) for group in groups]
+
+
+def quantized(model: Model, images: np.ndarray) -> Model:
+    return model.with_graph(refine(model, calibrate(model.graph, np.split(images, 8)), images).graph)
+
+
+def candidates() -> Iterator[tuple[str, str, Model]]:
+    for side in 416, 384, 352, 320:
+        resized = original.resized(side, side)
+        yield ("smaller input", f"size={side}", quantized(resized, calibration_images(WORK / NAME, resized.graph)))
+    for title, rank in ("ours", rank_by_detections), ("by magnitude", rank_by_magnitude):
+        for share in 0.12, 0.25, 0.4:
+            pruned = quantized(prune(original, share, images, Dpu(), rank=rank), images)
+            yield f"pruning, {title}", f"prune={share}", pruned
+            if (title, share) == ("ours", 0.25):
+                started = time.perf_counter()
+                tuned, _, _ = finetune(original, pruned.graph, images, STEPS)
+                seconds = time.perf_counter() - started
+                yield (
+                    "ours, fine-tuned",
+                    f"prune={share} finetune={STEPS} ({seconds:.0f} s)",
+                    pruned.with_graph(tuned),
+                )
+
+
+original, images = prepared(NAME)
+curves: dict[str, list[tuple[float, float]]] = {}
+row("method", "setting", "estimated ms", "int8 AP")
+for method, setting, model in candidates():
+    point = estimated_ms(model.graph, Dpu(), 150), ap(NAME, model)
+    curves.setdefault(method, curves["smaller input"][:1] if method.startswith("pruning") else []).append(point)
+    row(method, setting, *point)
+figure = Figure((7, 4), layout="constrained")
+axes = figure.subplots()
+for method, points in curves.items():
+    axes.plot(*zip(*points, strict=True), "o-", label=method)
+axes.set(xlabel="estimated DPU time at 150 MHz, ms", ylabel="int8 AP", title="YOLOv3-tiny")
+axes.grid(alpha=0.25)
+axes.legend(frameon=False)
+figure.savefig(ROOT / "docs/pruning.png", dpi=110, metadata={"Software": None})

@@ -1,0 +1,59 @@
+"""The board runtime on one core of this machine, with tiny and a 640x480 frame. These are not a board's times."""
+
+import json
+import os
+import subprocess
+import sys
+
+import cv2
+from harness import DATA, WORK, model_settings, row
+
+import yolo2dpu
+from yolo2dpu.board._letterbox import letterbox
+from yolo2dpu.network._simulator import Simulator
+from yolo2dpu.pipeline._built import load_quantized
+
+BARE_RESIZE = """
+import sys, timeit, cv2
+frame = cv2.imread(sys.argv[1])
+print(1000 * sorted(timeit.repeat(lambda: cv2.resize(frame, (416, 312)), number=1, repeat=500))[250])
+"""
+
+
+def main() -> None:
+    from support import DNNC
+    from support.board import PYTHON, build_library
+
+    out = yolo2dpu.build(
+        "package", **model_settings("yolov3-tiny") | {"out": WORK / "runtime", "dnnc": DNNC, "refine": "no"}
+    )
+    frame = out / "frame.png"
+    cv2.imwrite(str(frame), cv2.resize(cv2.imread(str(DATA / "dog.jpg")), (640, 480)))
+    network = yolo2dpu.load(out)
+    graph = load_quantized(out).graph
+    heads = Simulator(graph)(letterbox(cv2.imread(str(frame)), graph.input.shape)[None])
+    (out / "answer").write_bytes(b"".join(head.integers.tobytes() for head in heads))
+    build_library(out)
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    environment = {"LD_LIBRARY_PATH": str(out), "STANDIN_ANSWER": str(out / "answer")}
+
+    def bench(milliseconds: int, frames: int) -> dict[str, float]:
+        command = [PYTHON, out / "package/run.py", "bench", frame, f"--frames={frames}", "--json", out / "bench.json"]
+        subprocess.run(
+            command, env=environment | {"STANDIN_MILLISECONDS": str(milliseconds)}, stdout=sys.stderr, check=True
+        )
+        return json.loads((out / "bench.json").read_text())
+
+    resize = float(subprocess.check_output([PYTHON, "-c", BARE_RESIZE, frame]))
+    stages, paced = bench(0, 500), bench(45, 100)
+    row("boxes", "cv2.resize, ms", "before, ms", "after, ms", "times the resize", "share of a 45 ms stand-in's rate")
+    before, after = stages["preprocess_ms"], stages["postprocess_ms"]
+    row(
+        len(network.detect(frame)),
+        *(f"{ms:.3f}" for ms in (resize, before, after)),
+        (before + after) / resize,
+        f"{paced['fps'] * 0.045:.1%}",
+    )
+
+
+main()
