@@ -1,4 +1,4 @@
-"""AP in float, after plain min-diffs and after refinement, for three calibration seeds. Name models, or none for all."""
+"""AP in float, after plain min-diffs and after refinement, for three seeds. Name models, or none for all."""
 
 import sys
 

@@ -10,8 +10,6 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from yolo2dpu.calibration._channels import Channels, is_identity
-
-K: dict = {}
 from yolo2dpu.calibration._survey import Survey
 from yolo2dpu.common._console import track_each
 from yolo2dpu.common._machine import slices
@@ -44,11 +42,8 @@ def rank_by_detections(
                 variances = np.diag(covariance) + 1e-6 * covariance.trace() / len(group) + 1e-20
                 correlation = covariance / np.sqrt(np.outer(variances, variances))
                 inverses.append(np.asfortranarray(np.linalg.inv(correlation + 0.01 * np.eye(len(group)))))
-                findings = survey[name]
-                stakes.append(
-                    K.get("fisher", 1) * findings.loss_stakes[places]
-                    + K.get("noise", 1) * findings.noise_stakes[places] * variances
-                )
+                findings = survey[name]  # a lost channel errs partly all over at once, and partly like noise
+                stakes.append(findings.loss_stakes[places] + findings.noise_stakes[places] * variances)
         rankings.append(_eliminate(group, stakes, inverses))
     return rankings
 
@@ -99,8 +94,6 @@ def _eliminate(group: np.ndarray, stakes: list[np.ndarray], inverses: list[np.nd
         removed[cheapest] = np.inf
         for stake, inverse in zip(stakes, inverses, strict=True):
             column = inverse[:, cheapest].copy()
-            stake += (
-                K.get("inherit", 1) * stake[cheapest] * (column / column[cheapest]) ** 2
-            )  # they now stand in for it
+            stake += stake[cheapest] * (column / column[cheapest]) ** 2  # they now stand in for it
             dger(-1 / column[cheapest], column, column, a=inverse, overwrite_a=True)
     return Ranking(group[order], np.array(errors))

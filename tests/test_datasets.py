@@ -99,10 +99,8 @@ def write_all_formats(manifest):
         for label, x, y, w, h, _ in entry.boxes:
             coco["annotations"].append({"image_id": 3 * number, "category_id": ids[label], "bbox": [x, y, w, h]})
             lines += f"{order.index(label)}  {(x + w / 2) / 256} {(y + h / 2) / 192} {w / 256} {h / 192} \r\n\r\n"
-            objects += (
-                f"<object><name> "
-                f"{label}</name><bndbox><xmin>{x}</xmin><ymin>{y}</ymin><xmax>{x + w}</xmax><ymax>{y + h}</ymax></bndbox></object>"
-            )
+            corners = f"<xmin>{x}</xmin><ymin>{y}</ymin><xmax>{x + w}</xmax><ymax>{y + h}</ymax>"
+            objects += f"<object><name> {label}</name><bndbox>{corners}</bndbox></object>"
         Path(f"set/labels/val/{stem}.txt").write_text(lines, "utf-8-sig")
         Path(f"darknet/data/obj/{stem}.txt").write_text("# boxes\n" + lines, "utf-16")
         Path(f"voc/Annotations/{stem}.xml").write_text(

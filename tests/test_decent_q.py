@@ -38,9 +38,8 @@ def test_the_vendors_deploy_model_node_for_node(data):
 
 def test_the_vendors_dump_from_the_vendors_eval_graph(data):
     folder = data / "vendor/mnist_vai12_b"
-    input_fn(
-        f"{{'images_in': np.fromfile('{folder}/dump/dump_results_0/images_in_aquant.bin', 'i1').reshape(10, 28, 28, 1) / 64}}"
-    )
+    np.save("images.npy", np.fromfile(folder / "dump/dump_results_0/images_in_aquant.bin", np.int8) / 64)
+    input_fn("{'images_in': np.load('images.npy').reshape(10, 28, 28, 1)}")
     decent_q(
         f"dump --input_frozen_graph {folder}/quantize_eval_model.pb --input_fn feed.calib_input --output_dir "
         f"dump --dump_float 1"

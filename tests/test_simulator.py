@@ -73,13 +73,10 @@ def test_a_deploy_model_reads_back_in_either_form(tmp_path, encoding):
 def test_the_vendors_dump_is_reproduced(data):
     folder = data / "vendor/mnist_vai12_b"
     graph = read_deploy(folder / "deploy_model.pb")
+    stems = ["images_in", "Reshape", "conv2d_BiasAdd", "flatten_Reshape", "dense_BiasAdd", "dense_1_BiasAdd"]
     dumped = {
-        layer.name: np.fromfile(
-            folder
-            / f"dump/dump_results_0/{layer.output_node.replace('/Conv2D', '').replace('/MatMul', '').replace('/', '_')}_aquant.bin",
-            np.int8,
-        )
-        for layer in graph.layers
+        layer.name: np.fromfile(folder / f"dump/dump_results_0/{stem}_aquant.bin", np.int8)
+        for layer, stem in zip(graph.layers, stems, strict=True)
     }
     images = dumped["images_in"].reshape(10, 28, 28, 1) * np.float32(2.0**-graph.input.position)
     for name, found in zip(dumped, Simulator(Graph(graph.layers, tuple(dumped)))(images), strict=True):
