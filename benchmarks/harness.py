@@ -13,7 +13,7 @@ import numpy as np
 import yolo2dpu
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS
 from yolo2dpu.common._machine import reuse_freed_memory
-from yolo2dpu.datasets._manifest import Manifest
+from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.network._model import Model
 from yolo2dpu.pipeline._built import calibration_images, load_float
 from yolo2dpu.pipeline._detecting import detect_all
@@ -44,14 +44,14 @@ def prepared(name: str, seed: int = 0) -> tuple[Model, np.ndarray]:
     return model, calibration_images(out, model.graph)
 
 
-def validation(name: str, model: Model) -> tuple[Manifest, Yardstick]:
-    manifest = Manifest.read(WORK / name / "validation.json")
-    return manifest, Yardstick.from_labels(manifest, model.classes)
+def validation(name: str, model: Model) -> tuple[ImageSet, Yardstick]:
+    sample = ImageSet.read(WORK / name / "validation.json")
+    return sample, Yardstick.from_labels(sample, model.classes)
 
 
 def ap(name: str, model: Model) -> float:
-    manifest, labels = validation(name, model)
-    return 100 * labels.score(detect_all({"": model}, manifest.photos, NO_CHECKPOINTS)[""]).ap
+    sample, labels = validation(name, model)
+    return 100 * labels.score(detect_all({"": model}, sample.photos, NO_CHECKPOINTS)[""]).ap
 
 
 def timed(command: list[str]) -> tuple[float, float]:

@@ -36,9 +36,9 @@ def onnx_ap(path: Path) -> float:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session, decoder = (onnxruntime.InferenceSession(path, options), Decoder(model.describe(), EVALUATION_SCORE))
-    manifest, labels = validation(NAME, model)
+    sample, labels = validation(NAME, model)
     tables = []
-    for picture in (photo.pixels() for photo in manifest.photos):
+    for picture in (photo.pixels() for photo in sample.photos):
         heads = session.run(None, {"input_1": as_float(letterbox(picture, model.graph.input.shape)[None])})
         tables.append(decoder.table(heads, [1, 1], picture.shape[1::-1]))
     return 100 * labels.score(numbered(tables)).ap

@@ -19,13 +19,14 @@ from ._decoder import DEFAULT_SCORE, EVALUATION_SCORE, Detection, as_json
 from ._detector import Detector
 from ._drawing import annotated, as_jpeg
 from ._errors import BadImage, BoardError
-from ._images import OUTPUT_MARKER
+from ._images import OUTPUT_MARKER, VIDEO_SUFFIXES
 from ._journal import Journal, as_line
 from ._live_view import LiveView
 from ._package import Package
 from ._sources import Frame, as_text, open_source
 
 _PROGRESS_SECONDS = 5
+_PICTURE_SUFFIX = ".boxes.jpg"
 
 
 def detect(package: Package, options: Namespace) -> None:
@@ -58,6 +59,14 @@ def detect(package: Package, options: Namespace) -> None:
             cv2.waitKey()
 
 
+def _inside(folder: str, name: str) -> str:
+    return os.path.join(folder, os.fsdecode(name.encode("utf-8", "surrogateescape")))
+
+
+def _stamp(path: str) -> List[int]:
+    return [os.path.getsize(path), int(os.path.getmtime(path))] if os.path.exists(path) else []
+
+
 def _note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
@@ -88,7 +97,10 @@ class _Outputs:
         self.source_is_folder = os.path.isdir(options.source)
         # Absolute, so that the run can be resumed from another working folder.
         source = as_text(os.path.abspath(options.source) if os.path.exists(options.source) else options.source)
-        identity = json.dumps([package.files, options.score, options.nms, source], sort_keys=True)
+        is_video = options.source.lower().endswith(VIDEO_SUFFIXES)
+        identity = json.dumps(
+            [package.files, options.score, options.nms, source, is_video and _stamp(options.source)], sort_keys=True
+        )
         self._run = hashlib.sha256(identity.encode()).hexdigest()[:12]
         if options.window and not os.environ.get("DISPLAY"):
             raise BoardError("--window needs a display. Log in with `ssh -X`, or use --serve or --out.")
@@ -97,7 +109,8 @@ class _Outputs:
                 raise BoardError("--out {} is the folder of images itself. Choose another.".format(options.out))
             os.makedirs(os.path.join(options.out, OUTPUT_MARKER), exist_ok=True)
         path = self._journal_path()
-        self.journal = stack.enter_context(closing(Journal(path, self._run))) if path else None
+        current = self._is_current if os.path.exists(options.source) else None
+        self.journal = stack.enter_context(closing(Journal(path, self._run, current))) if path else None
         self._view = stack.enter_context(closing(LiveView(options.serve, source))) if options.serve else None
         if self._view:
             _note("Live view at " + self._view.url)
@@ -110,7 +123,18 @@ class _Outputs:
             return os.path.splitext(str(options.coco))[0] + ".progress.jsonl"
         return os.path.join(options.out, "results.jsonl") if options.out and self.source_is_folder else None
 
+    def _is_current(self, record: Dict[str, Any]) -> bool:
+        """Whether its file is unchanged and its picture is there. A single image is simply done again."""
+        name, options = record["image"], self._options
+        if options.out and "error" not in record and not os.path.exists(_inside(options.out, name + _PICTURE_SUFFIX)):
+            return False
+        if self.source_is_folder:
+            return bool(record.get("file") == _stamp(_inside(options.source, name)))
+        return bool(options.source.lower().endswith(VIDEO_SUFFIXES))
+
     def record(self, record: Dict[str, Any]) -> None:
+        if self.source_is_folder:
+            record["file"] = _stamp(_inside(self._options.source, record["image"]))
         if self.journal:
             self.journal.append(record)
         if self._options.json == "-":
@@ -120,7 +144,7 @@ class _Outputs:
         """Returns whether to go on. The record comes after the picture, so that it vouches for both."""
         options, draw = self._options, partial(annotated, image, detections)
         if options.out:
-            path = os.path.join(options.out, os.fsdecode((name + ".boxes.jpg").encode("utf-8", "surrogateescape")))
+            path = _inside(options.out, name + _PICTURE_SUFFIX)
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "wb") as file:
                 file.write(as_jpeg(draw()))

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 
 from ._decoder import DEFAULT_NMS, DEFAULT_SCORE, Decoder, Detection
-from ._dpu import SLOTS, Dpu
 from ._errors import BadImage, BoardError
 from ._images import decode_image, read_bytes
 from ._letterbox import input_table, letterbox_int8
 from ._package import Package, own_folder
+from ._supervisor import SLOTS, Supervisor
 
 Picture = Union[np.ndarray, str, "os.PathLike[str]"]
 
@@ -27,7 +27,7 @@ def as_bgr(image: Picture) -> np.ndarray:
     return cv2.cvtColor(image, cv2.COLOR_BGRA2BGR if image.shape[2:] == (4,) else cv2.COLOR_GRAY2BGR)
 
 
-def open_dpu(package: Package, bitstream: Optional[str] = None) -> Dpu:
+def open_dpu(package: Package, bitstream: Optional[str] = None) -> Supervisor:
     """On a PYNQ image the DPU is not there until its bitstream is loaded. Elsewhere it loads at boot."""
     bitstream = bitstream or package.bitstream
     if bitstream:
@@ -42,7 +42,7 @@ def open_dpu(package: Package, bitstream: Optional[str] = None) -> Dpu:
         except (OSError, RuntimeError, ValueError) as error:
             message = "pynq cannot load {} ({}). Run as root, with its .hwh beside it."
             raise BoardError(message.format(bitstream, error)) from None
-    return Dpu(package)
+    return Supervisor(package)
 
 
 class Detector:
@@ -64,6 +64,7 @@ class Detector:
         self.classes = tuple(opened.model["classes"])
         self._decoder = Decoder(opened.model, score, nms)
         self._dpu = open_dpu(opened, bitstream and str(bitstream))
+        self._turn = object()  # whose frames are on the DPU
         self._table = input_table(self._dpu.scales[0])
 
     @property
@@ -75,10 +76,12 @@ class Detector:
         return next(self.stream([image]))
 
     def stream(self, images: Iterable[Picture]) -> Iterator[List[Detection]]:
-        """`detect` for each in turn, with the CPU preparing the next while the DPU works. One at a time."""
+        """`detect` for each in turn, with the CPU preparing the next while the DPU works."""
         self._dpu.drain()  # of a stream that was left unfinished
+        turn = self._turn = object()
         sizes = deque()  # type: deque[Tuple[int, int]]
         for index, picture in enumerate(images):
+            self._require(turn)
             image = as_bgr(picture)
             letterbox_int8(image, self._table, self._dpu.inputs[index % SLOTS])
             self._dpu.submit(index % SLOTS)
@@ -86,7 +89,12 @@ class Detector:
             if len(sizes) == SLOTS:
                 yield self._finish(sizes.popleft())
         while sizes:
+            self._require(turn)
             yield self._finish(sizes.popleft())
+
+    def _require(self, turn: object) -> None:
+        if turn is not self._turn:
+            raise BoardError("This detector was used in the middle of a stream. Make a second one for that.")
 
     def _finish(self, size: Tuple[int, int]) -> List[Detection]:
         slot, _ = self._dpu.wait()

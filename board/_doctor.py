@@ -6,9 +6,9 @@ from argparse import Namespace
 from typing import Callable, List, Tuple
 
 from ._detector import open_dpu
-from ._dpu import library_name
 from ._errors import BoardError
 from ._package import Package
+from ._supervisor import library_name
 from ._system import system_path
 
 

@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 import time
-from typing import Any, Dict, Iterator, Sequence, Set
+from typing import Any, BinaryIO, Callable, Dict, Iterator, Optional, Sequence
 
 from ._errors import BoardError
 from ._images import image_id_of
@@ -18,17 +18,39 @@ def as_line(run: str, record: Dict[str, Any]) -> str:
 
 
 class Journal:
-    """`run` names the model, thresholds and source, so that one file never mixes two runs."""
+    """`run` names the model, thresholds and source, so that one file never mixes two runs.
 
-    def __init__(self, path: str, run: str) -> None:
-        self._path, self._run = path, run
+    Records that are no longer `current` are dropped, to be done again. A camera's log has no such test:
+    it only grows, whatever model wrote its earlier lines.
+    """
+
+    def __init__(self, path: str, run: str, current: Optional[Callable[[Dict[str, Any]], bool]]) -> None:
+        self._path, self._run, self._one_run = path, run, current is not None
         os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
-        self._file = open(path, "a+b")  # noqa: SIM115
+        self._file = self._locked(path)
+        verdicts = {record["image"]: current(record) for record in self._records() if current}
+        self.done = {name for name in verdicts if verdicts[name]}
+        if len(self.done) < len(verdicts):
+            fresh = self._locked(path + ".partial")
+            fresh.truncate(0)
+            fresh.writelines(as_line(run, record).encode() for record in self._records() if verdicts[record["image"]])
+            self._file, old = fresh, self._file
+            self._sync()
+            os.replace(path + ".partial", path)
+            old.close()
+        self._synced = time.monotonic()
+
+    def _locked(self, path: str) -> BinaryIO:
+        file = open(path, "a+b")  # noqa: SIM115
         try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise BoardError("Another run is writing {}. Stop it, or choose another file.".format(path)) from None
-        self.done = {record["image"] for record in self._records()}  # type: Set[str]
+        return file
+
+    def _sync(self) -> None:
+        self._file.flush()
+        os.fsync(self._file.fileno())
         self._synced = time.monotonic()
 
     def _records(self) -> Iterator[Dict[str, Any]]:
@@ -47,7 +69,7 @@ class Journal:
                 record = dict(json.loads(line.decode()))
             except (ValueError, TypeError):
                 record = {}
-            if record.get("run") != self._run or "image" not in record:
+            if record.pop("version", None) != JOURNAL_VERSION or (self._one_run and record.get("run") != self._run):
                 message = (
                     "{} holds something else than this model's results on this source. Remove it, or choose another."
                 )
@@ -61,8 +83,7 @@ class Journal:
         self._file.write(as_line(self._run, record).encode())
         self._file.flush()
         if time.monotonic() - self._synced > _SYNC_SECONDS:
-            os.fsync(self._file.fileno())
-            self._synced = time.monotonic()
+            self._sync()
 
     def write_coco(self, path: str, coco_ids: Sequence[int]) -> None:
         """Names go beside the ids, so that `evaluate` can match any dataset's images and classes."""
@@ -87,5 +108,5 @@ class Journal:
         os.replace(path + ".partial", path)
 
     def close(self) -> None:
-        os.fsync(self._file.fileno())
+        self._sync()
         self._file.close()

@@ -57,6 +57,11 @@ def _makes_channels(layer: Layer, passes: Callable[[Conv], bool]) -> bool:
     return isinstance(layer, Input | Reshape) or (isinstance(layer, Conv) and not passes(layer))
 
 
+def passes_channels(layer: Layer) -> bool:
+    """Whether it is a convolution that mixes no channels."""
+    return isinstance(layer, Conv) and (layer.per_channel or is_identity(layer))
+
+
 def is_identity(layer: Conv) -> bool:
     """Whether the convolution is there only to carry an activation."""
     height, width, inputs, outputs = layer.weights.shape

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.fft import dct
 
-from yolo2dpu.calibration._channels import channel_groups, is_identity, trace_channels
+from yolo2dpu.calibration._channels import channel_groups, passes_channels, trace_channels
 from yolo2dpu.calibration._draft import Draft
 from yolo2dpu.calibration._probe import probe
 from yolo2dpu.network._graph import Conv, Layer, Pool, only_moves_values
@@ -22,7 +22,7 @@ _SHRINKAGE = 0.05  # toward the diagonal, for the directions that these images d
 
 def decorrelate(draft: Draft) -> Draft:
     graph = draft.graph
-    channels = trace_channels(graph, lambda conv: conv.per_channel or is_identity(conv))
+    channels = trace_channels(graph, passes_channels)
     members = {}
     for group in channel_groups(graph, channels):
         layers = [layer for layer in graph.layers if group[0] in channels.ids[layer.name]]
@@ -48,8 +48,11 @@ def decorrelate(draft: Draft) -> Draft:
 
 
 def _keeps_linear(layer: Layer) -> bool:
-    mixes_freely = not (isinstance(layer, Conv) and (layer.per_channel or is_identity(layer)))
-    return layer.activation is None and mixes_freely and not (isinstance(layer, Pool) and layer.kind == "max")
+    return (
+        layer.activation is None
+        and not passes_channels(layer)
+        and not (isinstance(layer, Pool) and layer.kind == "max")
+    )
 
 
 def _places(ids: np.ndarray, group: tuple[int, ...]) -> np.ndarray:

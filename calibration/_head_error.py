@@ -12,7 +12,7 @@ from yolo2dpu.board._decoder import EVALUATION_SCORE
 from yolo2dpu.network._float import Tensor, run_eagerly
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import BOX_FIELDS, Model
-from yolo2dpu.network._simulator import real_outputs_of
+from yolo2dpu.network._simulator import run_once
 from yolo2dpu.network._tensorflow import tf
 
 _BOX_WEIGHT = 1.5
@@ -54,5 +54,5 @@ class Judge:
         self._references = run_eagerly(model.graph, images)
 
     def __call__(self, graph: Graph) -> float:
-        outputs = real_outputs_of(graph, self._images)
+        outputs = run_once(graph, self._images)
         return float(total_error(self._model, outputs, self._references)) / len(self._images)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.blas import dger
 
-from yolo2dpu.calibration._channels import Channels, is_identity
+from yolo2dpu.calibration._channels import Channels, passes_channels
 from yolo2dpu.calibration._survey import Survey
 from yolo2dpu.common._console import track_each
 from yolo2dpu.common._machine import slices
@@ -51,7 +51,7 @@ def rank_by_detections(
 def _is_mixed_next(graph: Graph, name: str) -> bool:
     """Whether a convolution that mixes channels reads this tensor, and so can make up for a lost one."""
     return any(
-        (isinstance(layer, Conv) and not layer.per_channel and not is_identity(layer))
+        (isinstance(layer, Conv) and not passes_channels(layer))
         or (only_moves_values(layer) and _is_mixed_next(graph, layer.name))
         for layer in graph.consumers[name]
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from yolo2dpu.calibration._channels import Channels, channel_groups, is_identity, trace_channels
+from yolo2dpu.calibration._channels import Channels, channel_groups, passes_channels, trace_channels
 from yolo2dpu.calibration._held_aside import split
 from yolo2dpu.calibration._importance import Ranking, rank_by_detections
 from yolo2dpu.calibration._least_squares import Damping, with_unknowns
@@ -38,7 +38,7 @@ def prune(
 ) -> Model:
     """Remove at least `share` of the DPU's cycles."""
     graph, images = model.graph, images[split(len(images), seed)[0]]
-    channels = trace_channels(graph, _passes_channels)
+    channels = trace_channels(graph, passes_channels)
     groups = channel_groups(graph, channels)
     findings = survey(model, images, seed, checkpoints)
     alive = _choose(graph, channels, rank(graph, channels, groups, findings, images), share, dpu)
@@ -48,10 +48,6 @@ def prune(
     pruned = sweep.run(images, 2 * len(images), seed, checkpoints.within("refit"))
     saved = 1 - total_cycles(pruned, dpu) / total_cycles(graph, dpu)
     return model.with_graph(pruned, f"Pruned {np.sum(~alive)} channels, and with them {saved:.1%} of the DPU's cycles.")
-
-
-def _passes_channels(conv: Conv) -> bool:
-    return conv.per_channel or is_identity(conv)
 
 
 def _choose(graph: Graph, channels: Channels, rankings: list[Ranking], share: float, dpu: Dpu) -> np.ndarray:

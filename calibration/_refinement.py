@@ -1,6 +1,7 @@
 """Refinement: the steps in their order, and the check that they did no harm."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,8 +49,9 @@ def refine(
     judge = Judge(model, aside)
     plain_error = judge(round_to_nearest(model.graph, plain))
     draft = Draft(model, plain, {}, learning, seed, checkpoints)
-    for step in steps:
-        draft = step(draft)
+    with suppress(np.linalg.LinAlgError):  # degenerate images; the judge decides about what there is
+        for step in steps:
+            draft = step(draft)
     refined = draft.quantized()
     refined_error = judge(refined)
     if refined_error < plain_error:

@@ -19,12 +19,12 @@ from yolo2dpu.common._console import track
 from yolo2dpu.common._machine import parallel_map, slices
 from yolo2dpu.network._arithmetic import round_parameters
 from yolo2dpu.network._cost import operations
-from yolo2dpu.network._float import Tensor, activate, as_float, before_activation, run_layer
+from yolo2dpu.network._float import Tensor, activate, as_float, before_activation, run_layer, with_resident_weights
 from yolo2dpu.network._graph import Conv, Graph, Input, Layer, Shape, window_padding
 from yolo2dpu.network._simulator import Fixed, accumulator, chunks
 from yolo2dpu.network._tensorflow import tf
 
-HELD_BYTES = 2_500_000_000  # of activations; images beyond that are left out
+_HELD_BYTES = 2_500_000_000  # of activations; images beyond that are left out
 _ROWS_PER_WEIGHT, _ROWS = 200, (6_000, 24_000)  # drawn for each layer: per weight of a filter, and the bounds
 _ROWS_AT_ONCE = 4096
 _UNIFORM_SHARE = 0.2  # of the rows' weight, spread evenly so that the background stays background
@@ -64,14 +64,12 @@ class Sweep:
         return self.student.replacing(layers)
 
     def _capacity(self) -> int:
+        sizes = {name: math.prod(shape) for name, shape in self.teacher.shapes.items()}
         live = peak = 0
         for layer in self.teacher.layers:  # inputs are released image by image, as the outputs are made
-            shapes = self.teacher.shapes
-            live += math.prod(shapes[layer.name]) - sum(
-                math.prod(shapes[name]) for name in self.teacher.last_uses(layer)
-            )
+            live += sizes[layer.name] - sum(sizes[name] for name in self.teacher.last_uses(layer))
             peak = max(peak, live)
-        return max(1, HELD_BYTES // (peak * (3 if self.student.quantized else 4)))
+        return max(1, _HELD_BYTES // (peak * (3 if self.student.quantized else 4)))
 
     def _row_masses(self, conv: Conv, count: int, random: np.random.Generator) -> np.ndarray:
         """Each output pixel's weight in the fit, or 0 if it is not drawn. Those that matter are drawn more."""
@@ -88,7 +86,7 @@ class Sweep:
     ) -> list[np.ndarray]:
         """Returns each image's sums at the drawn pixels."""
         targets: dict[int, np.ndarray] = {}
-        ready = _resident(layer)
+        ready = with_resident_weights(layer)
 
         def step(sources: list[np.ndarray], part: slice) -> np.ndarray:
             sums = before_activation(ready, _widened(layer, sources))
@@ -102,7 +100,7 @@ class Sweep:
 
     def _student_step(self, layer: Layer) -> Callable[[list[np.ndarray], slice], np.ndarray]:
         if layer.position is None:
-            ready = _resident(layer)
+            ready = with_resident_weights(layer)
             return lambda sources, _: _narrowed(run_layer(ready, _widened(layer, sources)))
         accumulate, position = accumulator(layer), layer.position
         positions = [self.student.position(name) for name in layer.inputs] or [0]
@@ -138,7 +136,7 @@ class Sweep:
                 if len(wanted):
                     problem.add(
                         np.concatenate(patches),
-                        np.maximum(wanted, wanted * shrink) if shrink <= 1 else wanted,
+                        np.where(wanted < 0, wanted * shrink, wanted),
                         masses[part][masses[part] > 0],
                     )
             fitted = self.finish(conv, problem.solve(self.damping))
@@ -164,10 +162,6 @@ def _advance(
     batches = parallel_map(run, chunks(len(held[names[0]]), graph.shapes[layer.name]))
     if graph.consumers[layer.name]:
         held[layer.name] = [image for batch in batches for image in batch]
-
-
-def _resident(layer: Layer) -> Layer:
-    return replace(layer, weights=tf.constant(layer.weights)) if isinstance(layer, Conv) else layer
 
 
 def _widened(layer: Layer, sources: list[np.ndarray]) -> list[Tensor]:

@@ -113,12 +113,12 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
         file.write("\n")
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, newest: int = FORMAT_VERSION) -> dict[str, Any]:
     """Read one of our own files."""
     require_file(path)
     try:
         content: dict[str, Any] = json.loads(path.read_bytes())
-        newer = content.pop("version") > FORMAT_VERSION
+        newer = content.pop("version") > newest
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UserError(f"{path} is damaged or is not a yolo2dpu file. Build it again.") from None
     if newer:

@@ -12,6 +12,7 @@ import ijson
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import encoding_of, first_bytes
+from yolo2dpu.datasets._pairing import pair_names
 from yolo2dpu.datasets._truth import Box, Labelled, Truth
 
 _MALFORMED = (KeyError, TypeError, ValueError, OverflowError, AttributeError)
@@ -58,19 +59,17 @@ def read_coco(path: Path, images: Sequence[Path]) -> Truth:
         categories = {}
         for entry in stream_items(path, "categories"):
             categories[_identifier(entry["id"])] = str(entry["name"])
-        by_name: dict[str, list[Path]] = {}
-        for image in images:
-            by_name.setdefault(image.name, []).append(image)
-        found: dict[int | str, Labelled] = {}
+        file_names, listed = {image.name for image in images}, {}
         for entry in stream_items(path, "images"):
-            if image_path := _best_match(path, entry["file_name"], by_name):
-                size = (
-                    (int(entry["width"]), int(entry["height"])) if entry.get("width") and entry.get("height") else None
-                )
-                image_id = _identifier(entry["id"])
-                if image_id in found:
-                    raise UserError(f"{path}: two images have the id {image_id}. Give each its own.")
-                found[image_id] = Labelled(image_path, [], size, image_id)
+            if (name := entry["file_name"]).replace("\\", "/").rpartition("/")[2] in file_names:
+                if name in listed:
+                    raise UserError(f"{path} lists the image {name} twice. Merge the two.")
+                sized = entry.get("width") and entry.get("height")
+                listed[name] = (int(entry["width"]), int(entry["height"])) if sized else None, _identifier(entry["id"])
+        pairs = pair_names(listed, images, path)
+        found = {listed[name][1]: Labelled(image, [], *listed[name]) for name, image in pairs.items()}
+        if len(found) < len(pairs):
+            raise UserError(f"{path} gives two images the same id. Give each its own.")
         for entry in stream_items(path, "annotations"):
             if labelled := found.get(_identifier(entry["image_id"])):
                 name = categories[_identifier(entry["category_id"])]
@@ -91,16 +90,3 @@ def _identifier(value: Any) -> int | str:
     if isinstance(value, float) and not value.is_integer():
         raise ValueError("id")
     return int(value)
-
-
-def _best_match(labels: Path, file_name: str, by_name: dict[str, list[Path]]) -> Path | None:
-    parts = file_name.replace("\\", "/").split("/")
-    candidates = by_name.get(parts[-1], [])
-    for depth in range(2, len(parts) + 1):
-        if len(candidates) > 1:
-            candidates = [path for path in candidates if list(path.parts[-depth:]) == parts[-depth:]]
-    if len(candidates) > 1:
-        raise UserError(
-            f"{labels}: {file_name} could be {candidates[0]} or {candidates[1]}. Give val= just one folder."
-        )
-    return candidates[0] if candidates else None

@@ -12,6 +12,7 @@ from yolo2dpu.datasets._coco_json import read_coco
 from yolo2dpu.datasets._images import stored_size
 from yolo2dpu.datasets._label_files import read_voc, read_yolo
 from yolo2dpu.datasets._listing import data_file_entry
+from yolo2dpu.datasets._pairing import pair_names
 from yolo2dpu.datasets._truth import Labelled, Truth
 
 _SUFFIXES = ".txt", ".xml"
@@ -56,7 +57,7 @@ def locate_labels(images: Sequence[str], source: Path, labels: Path | None) -> L
     else:
         if labels:
             require_file(labels)
-        per_image = {image: path for image in images if (path := _beside(image))}
+        per_image = {str(Path(image)): path for image in images if (path := _beside(image))}
     if not per_image:
         if labels:
             raise UserError(
@@ -79,23 +80,9 @@ def _beside(image: str) -> Path | None:
 
 
 def _in_folder(images: Sequence[str], folder: Path) -> dict[str, Path]:
-    by_stem: dict[str, list[Path]] = {}
-    for name in find_files(str(folder), _SUFFIXES):
-        by_stem.setdefault(Path(name).stem, []).append(folder / name)
-    found = {}
-    for image in images:
-        parts = Path(image).with_suffix("").parts
-        candidates = by_stem.get(parts[-1], [])
-        for depth in range(2, len(parts) + 1):  # of several, the one in folders named as the image's are
-            if len(candidates) > 1:
-                candidates = [path for path in candidates if path.parts[-depth:-1] == parts[-depth:-1]] or candidates
-        if len({path.parent for path in candidates}) > 1:
-            raise UserError(
-                f"{image} could be labelled by {candidates[0]} or {candidates[1]}. Give labels= one folder."
-            )
-        if candidates:
-            found[image] = candidates[0]
-    return found
+    files = {os.path.splitext(name)[0]: str(folder / name) for name in reversed(find_files(str(folder), _SUFFIXES))}
+    pairs = pair_names(files.values(), map(Path, images), folder, by_stem=True)
+    return {str(image): Path(name) for name, image in sorted(pairs.items())}
 
 
 def _names_near(label: Path) -> Path | None:

@@ -24,8 +24,8 @@ def list_images(source: Path, split: str) -> list[str]:
         paths = [prefix + name for name in names]
     elif suffix == ".data":
         listed = data_file_entry(source, split)
-        if listed is None:
-            raise UserError(f"{source} has no {split}= line. Add one that names a list of images.")
+        if listed is None or listed.suffix.lower() == ".data":
+            raise UserError(f"{source} has no {split}= line that names a list of images. Add one.")
         return list_images(listed, split)
     elif suffix in (".txt", ".list"):
         paths = [str(_located(source, number, text)) for number, text in read_lines(source)]

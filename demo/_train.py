@@ -14,9 +14,9 @@ from yolo2dpu.calibration._training import Lesson, train
 from yolo2dpu.common._machine import reuse_freed_memory
 from yolo2dpu.datasets import _scenes as scenes
 from yolo2dpu.network._float import Tensor, activate, as_float, convolve, run_layer
-from yolo2dpu.network._formats._darknet_cfg import parse_cfg
+from yolo2dpu.network._formats._darknet_cfg import parse_cfg, section_text
 from yolo2dpu.network._formats._darknet_reader import BATCH_NORM_EPSILON, Architecture
-from yolo2dpu.network._formats._darknet_writer import section, write_darknet
+from yolo2dpu.network._formats._darknet_writer import write_darknet
 from yolo2dpu.network._formats._folding import batch_norm_terms, fold_affine
 from yolo2dpu.network._graph import Conv, Layer
 from yolo2dpu.network._model import BOX_FIELDS, Model
@@ -31,7 +31,7 @@ FIELDS = BOX_FIELDS + len(scenes.CLASSES)
 def architecture() -> Architecture:
     """YOLOv3 in small: residual stages behind stride-2 convolutions, and three heads joined by upsampling."""
     anchors = "13,13, 17,17, 23,23, 31,31, 42,42, 57,57"
-    cfg = section("net", width=SIDE, height=SIDE, channels=3) + leaky_conv(12, 3, stride=2)
+    cfg = section_text("net", width=SIDE, height=SIDE, channels=3) + leaky_conv(12, 3, stride=2)
     cfg += "".join(residual_stage(filters, 1) for filters in (24, 36, 60, 96))
     for filters, mask, backbone_layer in (48, "4,5", 0), (24, "2,3", 12), (24, "0,1", 8):
         cfg += rejoin_sections(filters, backbone_layer) if backbone_layer else ""

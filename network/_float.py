@@ -58,26 +58,25 @@ def run_layer(layer: Layer, sources: Sequence[Tensor]) -> Tensor:
     return activate(layer.activation, before_activation(layer, sources))
 
 
-def compile_for_images(graph: Graph, function: Any) -> Any:
-    """Trace `function(batch of float images)` once, for any batch size."""
-    signature = [tf.TensorSpec([None, *graph.input.shape], tf.float32)]
-    return tf.function(function, input_signature=signature, autograph=False)
-
-
 class FloatNetwork:
     """Call it with a batch of images for the graph's outputs."""
 
     def __init__(self, graph: Graph) -> None:
-        self._run = compile_for_images(graph, lambda images: graph.walk(run_layer, images))
+        signature = [tf.TensorSpec([None, *graph.input.shape])]  # traced once, for any batch size
+        self._run = tf.function(lambda images: graph.walk(run_layer, images), signature, autograph=False)
 
     def __call__(self, images: np.ndarray) -> list[np.ndarray]:
         with tf.device("CPU"):  # a GPU's TF32 would make the reference depend on the machine
             return [np.asarray(output) for output in self._run(as_float(images))]
 
 
+def with_resident_weights(layer: Layer) -> Layer:
+    """For `run_layer` alone: the weights become a tensor once, and are not copied at every call or trace."""
+    return replace(layer, weights=tf.constant(layer.weights)) if isinstance(layer, Conv) else layer
+
+
 def resident(graph: Graph) -> Graph:
-    """For this module alone: the weights become tensors once, and are not copied at every call or trace."""
-    return graph.replacing(replace(conv, weights=tf.constant(conv.weights)) for conv in graph.convs)
+    return graph.replacing(map(with_resident_weights, graph.layers))
 
 
 def run_eagerly(graph: Graph, images: np.ndarray) -> list[np.ndarray]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from yolo2dpu.network._formats._darknet_writer import section
+from yolo2dpu.network._formats._darknet_cfg import section_text
 from yolo2dpu.network._model import BOX_FIELDS
 
 # In the order of the official weights, and in Darknet's spelling.
@@ -29,26 +29,26 @@ class OfficialModel:
 
 
 def leaky_conv(filters: int, size: int, stride: int = 1) -> str:
-    return section(
+    return section_text(
         "convolutional", batch_normalize=1, filters=filters, size=size, stride=stride, pad=1, activation="leaky"
     )
 
 
 def residual_stage(filters: int, blocks: int) -> str:
-    shortcut = section("shortcut", **{"from": -3}, activation="linear")
+    shortcut = section_text("shortcut", **{"from": -3}, activation="linear")
     block = leaky_conv(filters // 2, 1) + leaky_conv(filters, 3) + shortcut
     return leaky_conv(filters, 3, stride=2) + block * blocks
 
 
 def head_sections(mask: str, anchors: str, classes: int = 80) -> str:
     filters = len(mask.split(",")) * (BOX_FIELDS + classes)
-    logits = section("convolutional", filters=filters, size=1, stride=1, pad=1, activation="linear")
-    return logits + section("yolo", mask=mask, anchors=anchors, classes=classes, num=anchors.count(",") // 2 + 1)
+    logits = section_text("convolutional", filters=filters, size=1, stride=1, pad=1, activation="linear")
+    return logits + section_text("yolo", mask=mask, anchors=anchors, classes=classes, num=anchors.count(",") // 2 + 1)
 
 
 def rejoin_sections(filters: int, backbone_layer: int) -> str:
-    upsampled = section("route", layers=-4) + leaky_conv(filters, 1) + section("upsample", stride=2)
-    return upsampled + section("route", layers=f"-1,{backbone_layer}")
+    upsampled = section_text("route", layers=-4) + leaky_conv(filters, 1) + section_text("upsample", stride=2)
+    return upsampled + section_text("route", layers=f"-1,{backbone_layer}")
 
 
 def _yolov3() -> Iterator[str]:
@@ -65,14 +65,14 @@ def _yolov3() -> Iterator[str]:
 def _yolov3_tiny() -> Iterator[str]:
     anchors = "10,14, 23,27, 37,58, 81,82, 135,169, 344,319"
     for filters in 16, 32, 64, 128, 256, 512:
-        yield leaky_conv(filters, 3) + section("maxpool", size=2, stride=1 if filters == 512 else 2)
+        yield leaky_conv(filters, 3) + section_text("maxpool", size=2, stride=1 if filters == 512 else 2)
     yield leaky_conv(1024, 3) + leaky_conv(256, 1) + leaky_conv(512, 3) + head_sections("3,4,5", anchors)
     yield rejoin_sections(128, 8) + leaky_conv(256, 3) + head_sections("1,2,3", anchors)
 
 
 def _official(file: str, layers: Iterator[str], sha256: str, *mirrors: str) -> OfficialModel:
     urls = f"https://data.pjreddie.com/files/{file}", f"https://pjreddie.com/media/files/{file}", *mirrors
-    return OfficialModel(section("net", width=416, height=416, channels=3) + "".join(layers), sha256, urls)
+    return OfficialModel(section_text("net", width=416, height=416, channels=3) + "".join(layers), sha256, urls)
 
 
 OFFICIAL = {

@@ -122,16 +122,6 @@ def _pool(layer: Pool, values: np.ndarray, combine: np.ufunc) -> np.ndarray:
     return values
 
 
-def run_layer(accumulate: Accumulator, sources: Sequence[Fixed], shape: Shape, position: int) -> Fixed:
-    out = np.empty((len(sources[0].integers), *shape), np.int8)
-
-    def run(images: slice) -> None:
-        accumulate([source.part(images) for source in sources]).rounded(position, out[images])
-
-    parallel_map(run, chunks(len(out), shape))
-    return Fixed(out, position)
-
-
 class Simulator:
     """Call it with a batch of images (bytes, or floats in 0..1) for the int8 outputs."""
 
@@ -140,14 +130,20 @@ class Simulator:
         self._accumulators = {layer.name: accumulator(layer) for layer in graph.layers}
 
     def step(self, layer: Layer, sources: Sequence[Fixed]) -> Fixed:
-        name = layer.name
-        return run_layer(self._accumulators[name], sources, self.graph.shapes[name], self.graph.position(name))
+        shape, position = self.graph.shapes[layer.name], self.graph.position(layer.name)
+        out = np.empty((len(sources[0].integers), *shape), np.int8)
+
+        def run(images: slice) -> None:
+            self._accumulators[layer.name]([source.part(images) for source in sources]).rounded(position, out[images])
+
+        parallel_map(run, chunks(len(out), shape))
+        return Fixed(out, position)
 
     def __call__(self, images: np.ndarray) -> list[Fixed]:
         return self.graph.walk(self.step, Fixed(images, 0))
 
 
-def real_outputs(graph: Graph) -> Callable[[np.ndarray], list[np.ndarray]]:
+def runner(graph: Graph) -> Callable[[np.ndarray], list[np.ndarray]]:
     """A function from images to real-valued outputs, for a float or a quantized graph."""
     if not graph.quantized:
         return FloatNetwork(graph)
@@ -155,9 +151,9 @@ def real_outputs(graph: Graph) -> Callable[[np.ndarray], list[np.ndarray]]:
     return lambda images: [output.real() for output in simulator(images)]
 
 
-def real_outputs_of(graph: Graph, images: np.ndarray) -> list[np.ndarray]:
-    """`real_outputs` for a single use on a few images."""
+def run_once(graph: Graph, images: np.ndarray) -> list[np.ndarray]:
+    """`runner` for a single use on a few images."""
     if not graph.quantized:
         return run_eagerly(graph, images)
-    results = map(real_outputs(graph), (images[part] for part in slices(len(images), 8)))
+    results = map(runner(graph), (images[part] for part in slices(len(images), 8)))
     return [np.concatenate(parts) for parts in zip(*results, strict=True)]

@@ -36,7 +36,7 @@ class Sums:
     def rounding_errors(self, position: int) -> np.ndarray:
         """The squared error at `position` and at each of the next four."""
         rows, offsets = self._rows()
-        step, slope, cap = map(np.float32, self._curve(position))
+        step, slope, cap = np.minimum(self._curve(position), np.finfo(np.float32).max).astype(np.float32)
         return kernels.candidate_errors(rows, offsets.astype(np.float32), step, slope, cap)
 
     def _rows(self) -> tuple[np.ndarray, np.ndarray]:

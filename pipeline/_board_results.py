@@ -8,37 +8,33 @@ from typing import Any
 
 import numpy as np
 
+from yolo2dpu.board._decoder import EVALUATION_SCORE
 from yolo2dpu.board._images import image_id_of
 from yolo2dpu.common._console import warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import encoding_of, first_bytes
 from yolo2dpu.datasets._coco_json import read_box, stream_items
-from yolo2dpu.datasets._manifest import Manifest
+from yolo2dpu.datasets._image_set import ImageSet
+from yolo2dpu.datasets._pairing import pair_names
 from yolo2dpu.datasets._truth import match_classes
 
 
-def read_board_results(path: Path, manifest: Manifest, classes: Sequence[str]) -> np.ndarray:
+def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> np.ndarray:
     """Rows of image, left, top, right, bottom, score and class. Other images and classes are left out."""
-    by_id = {entry.image_id: index for index, entry in enumerate(manifest.entries)}
-    by_name: dict[str, list[int]] = {}
-    for index, entry in enumerate(manifest.entries):
-        by_name.setdefault(entry.photo.path.name, []).append(index)
+    by_id = {entry.image_id: index for index, entry in enumerate(sample.entries)}
+    by_path = {photo.path: index for index, photo in enumerate(sample.photos)}
     class_of: dict[str, int | None] = {}
     rows, strangers = [], set()
     result: Any = None
     try:
+        names = {result["file_name"] for result in _results(path) if result.get("file_name")}
+        by_name = {name: by_path[image] for name, image in pair_names(names, by_path, path).items()}
         for result in _results(path):
             if name := result.get("file_name"):
-                found = [
-                    index
-                    for index in by_name.get(Path(name).name, [])
-                    if len(by_name[Path(name).name]) == 1
-                    or manifest.entries[index].photo.path.as_posix().endswith(f"/{name}")
-                ]
-                image = min(found, key=lambda index: len(manifest.entries[index].photo.path.parts), default=None)
+                image = by_name.get(name)
             else:
                 image = by_id.get(result["image_id"], by_id.get(image_id_of(str(result["image_id"]))))
-            label = result.get("category_name") or manifest.categories.get(result["category_id"], "")
+            label = result.get("category_name") or sample.categories.get(result["category_id"], "")
             if label not in class_of:
                 class_of[label] = match_classes([label], classes)[0]
             left, top, width, height = read_box(result)
@@ -54,11 +50,19 @@ def read_board_results(path: Path, manifest: Manifest, classes: Sequence[str]) -
         ) from None
     if not rows:
         raise UserError(
-            f"{path} has no box of the model's classes on any image of {manifest.source}. Check val= and model=."
+            f"{path} has no box of the model's classes on any image of {sample.source}. Check val= and model=."
         )
     if strangers:
         warn(f"{path} also has boxes on {len(strangers)} image(s) that are not being scored.")
-    return np.array(rows, float)
+    found = np.array(rows, float)
+    if (lowest := found[:, 5].min()) > 10 * EVALUATION_SCORE:
+        warn(
+            f"{path} has no score below {lowest:.2f}, which lowers its AP. "
+            f"The board's --coco keeps them down to {EVALUATION_SCORE}."
+        )
+    if (missing := len(by_path) - len(set(found[:, 0]))) > len(by_path) / 10:
+        warn(f"{path} has no box on {missing} of the {len(by_path)} images. If its run was cut short, resume it.")
+    return found
 
 
 def _results(path: Path) -> Iterator[dict[str, Any]]:

@@ -9,8 +9,8 @@ import numpy as np
 from yolo2dpu.calibration._held_aside import MOST_IMAGES, split
 from yolo2dpu.calibration._positions import Positions, placed, round_to_nearest
 from yolo2dpu.common._files import read_json, write_json
+from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.datasets._images import letterboxed
-from yolo2dpu.datasets._manifest import Manifest
 from yolo2dpu.network._dpu import Dpu
 from yolo2dpu.network._formats._dcf import read_dpu
 from yolo2dpu.network._formats._deploy import read_deploy
@@ -44,7 +44,7 @@ def load_to_quantize(settings: Settings) -> Model:
 
 
 def load_quantized(out: Path) -> Model:
-    description = read_json(out / "model.json")
+    description = read_json(out / "quantize.json")["model"]  # model.json may be of a later freeze
     graph = read_deploy(out / DEPLOY_MODEL, tuple(head["layer"] for head in description["heads"]))
     return Model.described(graph, description)
 
@@ -91,18 +91,18 @@ def load_contestants(settings: Settings) -> dict[str, Model]:
     return models | {"int8": load_quantized(settings.out)}
 
 
-def calibration_set(out: Path) -> Manifest:
-    return Manifest.read(out / "dataset.json")
+def calibration_set(out: Path) -> ImageSet:
+    return ImageSet.read(out / "dataset.json")
 
 
 def calibration_images(out: Path, graph: Graph, most: int = MOST_IMAGES) -> np.ndarray:
     return letterboxed(calibration_set(out).photos[:most], graph.input.shape)
 
 
-def held_aside(settings: Settings) -> Manifest:
+def held_aside(settings: Settings) -> ImageSet:
     sample = calibration_set(settings.out)
     entries = [sample.entries[index] for index in split(len(sample.entries), settings.seed)[1]]
-    return Manifest("the calibration images held aside", entries, {}, [])
+    return ImageSet("the calibration images held aside", entries, {}, [])
 
 
 def chosen_dpu(settings: Settings) -> Dpu:

@@ -12,7 +12,7 @@ from yolo2dpu.common._console import say, track_each
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import replacing
 from yolo2dpu.common._machine import reuse_freed_memory
-from yolo2dpu.pipeline._run import plain_errors
+from yolo2dpu.pipeline._failures import plain_errors
 from yolo2dpu.pipeline._workspace import own_version
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _FIXED = {
     "adjust_shift_bias": "1",
     "mode": "frozen",
 } | dict.fromkeys(("ignore_nodes", "nodes_bit", "input_meta_graph", "input_checkpoint", "dump_input_tensors"), "")
-_WITHOUT_EFFECT = "gpu", "gpu_memory_fraction", "skip_check"
+_WITHOUT_EFFECT = "gpu", "gpu_memory_fraction"
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -43,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--input_fn", help="module.function, called with iter=0, 1, ...")
     add("--method", type=int, choices=[0, 1], default=1, help="0 is non-overflow, and 1 min-diffs")
     add("--calib_iter", type=int, default=100)
+    add("--skip_check", type=int, choices=[0, 1], default=0, help="1 leaves out the trial call of input_fn")
     add("--output_dir", default="./quantize_results")
     add("--max_dump_batches", type=int, default=1)
     add("--dump_float", type=int, choices=[0, 1], default=0)
@@ -139,7 +140,8 @@ def _quantize(flags: argparse.Namespace) -> None:
     say("INFO: Checking Float Graph...")
     model, source = _checked_model(flags), InputFunction(flags.input_fn)
     nodes, shape = {flags.input_nodes.strip(), model.graph.input.name}, (None, *model.graph.input.shape)
-    source.batch(0, nodes, shape)  # the vendor's trial call, which an input_fn with state counts on
+    if not flags.skip_check:
+        source.batch(0, nodes, shape)  # the vendor's trial call, which an input_fn with state counts on
     say(f"INFO: Float Graph Check Done.\nINFO: Calibrating for {flags.calib_iter} iterations...")
     calibrator = Calibrator(model.graph, "min-diffs" if flags.method else "non-overflow")
     refining, ballots, images = flags.refine in ("1", "yes"), {}, list[np.ndarray]()

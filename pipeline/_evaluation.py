@@ -9,19 +9,19 @@ import numpy as np
 
 from yolo2dpu.board._decoder import DEFAULT_SCORE, EVALUATION_SCORE, Decoder
 from yolo2dpu.common._checkpoints import Arrays
+from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.datasets._images import Photo, letterboxed
-from yolo2dpu.datasets._manifest import Manifest
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model
-from yolo2dpu.network._simulator import real_outputs_of
+from yolo2dpu.network._simulator import run_once
 from yolo2dpu.pipeline._detecting import numbered
 from yolo2dpu.pipeline._diagnosis import diagnose
 from yolo2dpu.pipeline._scoring import Yardstick, agreement, loss_intervals
 
 
-def summarize(found: Arrays, manifest: Manifest, classes: Sequence[str], labels: Yardstick | None) -> dict[str, Any]:
+def summarize(found: Arrays, sample: ImageSet, classes: Sequence[str], labels: Yardstick | None) -> dict[str, Any]:
     """`found` has the boxes of "float" and of whatever is compared with it, or those of a board alone."""
-    images = len(manifest.entries)
+    images = len(sample.entries)
     rows: dict[str, dict[str, Any]] = {}
     for name, boxes in found.items():
         rows[name] = {
@@ -38,13 +38,13 @@ def summarize(found: Arrays, manifest: Manifest, classes: Sequence[str], labels:
             for name, interval in loss_intervals(reference, scores).items():
                 rows[name] |= {"loss": reference.ap - scores[name].ap, "loss_interval": interval}
     verdict = asdict(diagnose(rows, found["float"], images, labels)) if "float" in found else None
-    return rows | {"verdict": verdict, "images": images, "source": manifest.source, "labelled": labels is not None}
+    return rows | {"verdict": verdict, "images": images, "source": sample.source, "labelled": labels is not None}
 
 
 def quick_check(original: Model, quantized: Graph, photos: Sequence[Photo]) -> dict[str, Any]:
     """Float against int8 on a few images: by their boxes if the anchors are known, and by their raw outputs."""
     images = letterboxed(photos, quantized.input.shape)
-    exact, rounded = (real_outputs_of(graph, images) for graph in (original.graph, quantized))
+    exact, rounded = (run_once(graph, images) for graph in (original.graph, quantized))
     signal = sum(np.square(head, dtype=float).sum() for head in exact)
     noise = sum(np.square(head - other, dtype=float).sum() for head, other in zip(exact, rounded, strict=True))
     result = {"images": len(photos), "snr_db": round(10 * math.log10((signal + 1e-9) / (noise + 1e-9)), 2)}

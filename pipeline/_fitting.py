@@ -1,5 +1,6 @@
 """`fit`: candidates of size and pruning around a frame rate, each built and scored as an independent piece."""
 
+import hashlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from yolo2dpu.board._bench import BENCH_VERSION
 from yolo2dpu.board._letterbox import letterbox
 from yolo2dpu.calibration._finetuning import finetune
 from yolo2dpu.calibration._held_aside import MOST_IMAGES
@@ -21,8 +23,8 @@ from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json
 from yolo2dpu.common._machine import slices
+from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.datasets._images import stored_size
-from yolo2dpu.datasets._manifest import Manifest
 from yolo2dpu.datasets._sampling import shuffled
 from yolo2dpu.network._cost import estimated_ms
 from yolo2dpu.network._dpu import Dpu
@@ -54,12 +56,20 @@ class Trial:
         """The same steps as the tasks take, so that building with its settings gives this very model."""
         (size, share), settings = candidate, self.settings
         model = original = self.model.resized(*size)
-        images = np.stack([letterbox(decoded([file])[0], model.graph.input.shape) for file in self.calibration])
+
+        def letterboxed(files: list[Encoded]) -> np.ndarray:
+            return np.stack([letterbox(decoded([file])[0], original.graph.input.shape) for file in files])
+
+        images = letterboxed(self.calibration[:MOST_IMAGES])
         try:
             model = prune(model, share, images, self.dpu, settings.seed) if share else model
         except Unreachable:
             return {}
-        plain = calibrate(model.graph, (images[part] for part in slices(len(images), settings.batch)), settings.method)
+        plain = calibrate(
+            model.graph,
+            (letterboxed(self.calibration[part]) for part in slices(len(self.calibration), settings.batch)),
+            settings.method,
+        )
         graph = (
             refine(model, plain, images, settings.seed).graph
             if settings.refine
@@ -74,8 +84,8 @@ class Trial:
 def fit(settings: Settings, checkpoints: Checkpoints) -> dict[str, Any]:
     assert settings.fps is not None
     model, dpu, rate = load_float(settings.out), chosen_dpu(settings), _frame_rate(settings.bench)
-    calibration, validation = calibration_set(settings.out), Manifest.read(settings.out / "validation.json")
-    validation = Manifest(
+    calibration, validation = calibration_set(settings.out), ImageSet.read(settings.out / "validation.json")
+    validation = ImageSet(
         validation.source, shuffled(validation.entries, 0)[:_MOST_VALIDATION_IMAGES], validation.categories, []
     )
     sizes = settings.sizes or list(_sizes(model, settings.camera or _commonest_shape(calibration)))
@@ -89,9 +99,7 @@ def fit(settings: Settings, checkpoints: Checkpoints) -> dict[str, Any]:
         + ", ".join(as_text(size) + (f" pruned by {share:g}" if share else "") for size, share in candidates)
         + "."
     )
-    reference = detect_all({"float": model}, validation.photos, checkpoints.within("float"), settings.scheduler)[
-        "float"
-    ]
+    (reference,) = detect_all({"": model}, validation.photos, checkpoints.within("float"), settings.scheduler).values()
     yardstick = (
         Yardstick.from_labels(validation, model.classes)
         if validation.categories
@@ -101,7 +109,7 @@ def fit(settings: Settings, checkpoints: Checkpoints) -> dict[str, Any]:
         raise UserError(
             f"the float model finds nothing in {validation.source}, so fit has nothing to go by. Run `report`."
         )
-    trial = Trial(model, dpu, settings, encoded(calibration.photos[:MOST_IMAGES]), encoded(validation.photos))
+    trial = Trial(model, dpu, settings, encoded(calibration.photos), encoded(validation.photos))
     pieces = {repr(candidate): partial(_as_it_is, candidate) for candidate in candidates}
     results = run_pieces(Trial.run, trial, pieces, "trying candidates", checkpoints, settings.scheduler)
     rows: list[dict[str, Any]] = [
@@ -119,6 +127,7 @@ def fit(settings: Settings, checkpoints: Checkpoints) -> dict[str, Any]:
         raise UserError(f"the model cannot be pruned by prunes={as_text(settings.prunes)}. Give lower ones.")
     best = max((row for row in rows if row["fps"] >= fps), key=lambda row: row["score"], default=None)
     return {
+        "subject": subject_of(settings),
         "fps": fps,
         "measure": "AP" if validation.categories else "agreement",
         "images": len(validation.entries),
@@ -138,6 +147,14 @@ def fit(settings: Settings, checkpoints: Checkpoints) -> dict[str, Any]:
     }
 
 
+def subject_of(settings: Settings) -> str:
+    """A digest of what a fit is about. The size and pruning that it chooses do not change it."""
+    digest = hashlib.sha256(repr((chosen_dpu(settings), settings.clock, settings.val, settings.labels)).encode())
+    for conv in load_float(settings.out).graph.convs:
+        digest.update(conv.weights.tobytes())
+    return digest.hexdigest()
+
+
 def _as_it_is(candidate: Candidate) -> Candidate:
     return candidate
 
@@ -153,7 +170,7 @@ def _frame_rate(bench: Path | None) -> Callable[[Size, float], float]:
     """The CPU's work overlaps the DPU's, but copying does not. Both grow with the input's area."""
     if bench is None:
         return lambda _, ms: 1000 / ms
-    times = read_json(bench)
+    times = read_json(bench, BENCH_VERSION)
     try:
         area = times["width"] * times["height"]
         cpu, transfer = (times["preprocess_ms"] + times["postprocess_ms"]) / area, times["transfer_ms"] / area
@@ -162,8 +179,8 @@ def _frame_rate(bench: Path | None) -> Callable[[Size, float], float]:
     return lambda size, ms: float(1000 / max(ms + transfer * math.prod(size), cpu * math.prod(size)))
 
 
-def _commonest_shape(manifest: Manifest) -> Size:
-    sizes = [stored_size(photo.path, str(photo.path)) for photo in manifest.photos[:MOST_IMAGES]]
+def _commonest_shape(sample: ImageSet) -> Size:
+    sizes = [stored_size(photo.path, str(photo.path)) for photo in sample.photos[:MOST_IMAGES]]
     upright = [(height, width) if sideways else (width, height) for width, height, sideways in sizes]
     return max(upright, key=upright.count)
 

@@ -8,12 +8,11 @@ import numpy as np
 
 from yolo2dpu.board._decoder import DEFAULT_NMS, DEFAULT_SCORE, Decoder, Detection
 from yolo2dpu.board._detector import Picture, as_bgr
-from yolo2dpu.board._errors import BoardError
 from yolo2dpu.board._letterbox import letterbox
-from yolo2dpu.common._errors import UserError
 from yolo2dpu.network._model import Model
-from yolo2dpu.network._simulator import real_outputs
+from yolo2dpu.network._simulator import runner
 from yolo2dpu.pipeline._built import load_float, load_quantized
+from yolo2dpu.pipeline._failures import plain_errors
 
 
 class Network:
@@ -23,15 +22,14 @@ class Network:
         model.require_heads("Finding boxes")
         self.classes = model.classes
         self._shape = model.graph.input.shape
-        self._run = real_outputs(model.graph)
-        self._decoder = Decoder(model.describe(), score, nms)
+        self._run = runner(model.graph)
+        with plain_errors():
+            self._decoder = Decoder(model.describe(), score, nms)
 
     def detect(self, image: Picture) -> list[Detection]:
         """`image` is a path, or a BGR array as OpenCV gives it."""
-        try:
+        with plain_errors():
             picture = as_bgr(image)
-        except BoardError as error:
-            raise UserError(str(error)) from None
         return self._decoder.detections(find_boxes(self, [picture])[0])
 
 

@@ -8,32 +8,32 @@ from yolo2dpu.board._decoder import DEFAULT_SCORE, Decoder
 from yolo2dpu.board._drawing import as_jpeg
 from yolo2dpu.calibration._diagnostics import layer_statistics
 from yolo2dpu.calibration._positions import Positions, round_to_nearest
-from yolo2dpu.common._files import read_json, sha256_of
-from yolo2dpu.datasets._manifest import Manifest
+from yolo2dpu.common._files import read_json
+from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.network._cost import estimated_ms
 from yolo2dpu.network._model import Model
 from yolo2dpu.pipeline import _built as built
+from yolo2dpu.pipeline._fitting import subject_of
 from yolo2dpu.pipeline._pictures import side_by_side
 from yolo2dpu.pipeline._plots import data_url, fit_plot, layers_plot
 from yolo2dpu.pipeline._settings import Settings
-from yolo2dpu.pipeline._stages._evaluate import ROW_TITLES
 from yolo2dpu.pipeline._templates import render
 
 _PICTURES = 6
 
 
-def write_report(settings: Settings) -> str:
+def write_report(settings: Settings, titles: dict[str, str]) -> str:
     out, model, dpu = settings.out, built.load_to_quantize(settings), built.chosen_dpu(settings)
     evaluation, calibration = read_json(out / "evaluation.json"), read_json(out / "calibration.json")
     plain = round_to_nearest(model.graph, Positions(**calibration["plain_positions"]))
     images = built.calibration_images(out, model.graph, built.IMAGES_FOR_STATISTICS)
     series = {"refined": calibration["layers"]} if "layers" in calibration else {}
     series[f"plain {calibration['method']}"] = layer_statistics(model.graph, plain, images)
-    titles = ROW_TITLES | {"plain": f"int8, plain {calibration['method']}"}
+    titles = titles | {"plain": f"int8, plain {calibration['method']}"}
     titles |= {"int8": "int8, refined" if "plain" in evaluation else titles["plain"]}
     fit = read_json(out / "fit.json") if (out / "fit.json").exists() else None
-    if fit and fit["frozen_sha256"] != sha256_of(out / "frozen.pb"):
-        fit = None  # of another model
+    if fit and fit["subject"] != subject_of(settings):
+        fit = None  # of another model, DPU or validation set
     per_class = evaluation["float"].get("per_class", {})
     return render(
         "report.html",
@@ -63,7 +63,7 @@ def _title(settings: Settings) -> str:
 
 def _pictures(settings: Settings, model: Model) -> list[tuple[str, str]]:
     """Spread evenly over the images in which either model finds something."""
-    photos, decoder = Manifest.read(settings.out / "validation.json").photos, Decoder(model.describe())
+    photos, decoder = ImageSet.read(settings.out / "validation.json").photos, Decoder(model.describe())
     with np.load(settings.out / "evaluation_boxes.npz") as stored:
         sure = {name: stored[name][stored[name][:, 5] >= DEFAULT_SCORE] for name in ("float", "int8")}
     indices = np.unique(np.concatenate([boxes[:, 0] for boxes in sure.values()])).astype(int).tolist() or [0]

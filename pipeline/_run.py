@@ -1,38 +1,18 @@
 """One command's run: which stages it takes, and their checks, lock and errors."""
 
-import errno
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
+from yolo2dpu.pipeline._failures import plain_errors
 from yolo2dpu.pipeline._settings import Settings, load_settings
 from yolo2dpu.pipeline._stage import Stage
 from yolo2dpu.pipeline._stages import STAGES
 from yolo2dpu.pipeline._workspace import Workspace
 
 DEFAULT_TASK = "quantize"
-
-
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    """What the system refuses, and what the board's own checks refuse, is also the user's to put right."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise UserError(f"the disk is full ({error}). Free some space and run the command again.") from None
-        raise UserError(f"{error}. Check the path, its permissions and the free space.") from None
-    except MemoryError:
-        raise UserError("there is not enough memory. Lower batch= or size=.") from None
-    except Exception as error:
-        from yolo2dpu.board import BoardError
-
-        if isinstance(error, BoardError):
-            raise UserError(str(error)) from None
-        raise
 
 
 def plan(settings: Settings, goals: Sequence[str]) -> list[Stage]:

@@ -12,7 +12,7 @@ from pycocotools.cocoeval import COCOeval
 
 from yolo2dpu.board._decoder import DEFAULT_SCORE
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.datasets._manifest import Manifest
+from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.datasets._truth import match_classes
 from yolo2dpu.network._model import unnamed_classes
 
@@ -30,8 +30,8 @@ class Yardstick:
     category_of: list[int | None]  # for each class of the model
 
     @classmethod
-    def from_labels(cls, manifest: Manifest, classes: Sequence[str]) -> "Yardstick":
-        categories = list(dict.fromkeys(manifest.categories.values()))
+    def from_labels(cls, sample: ImageSet, classes: Sequence[str]) -> "Yardstick":
+        categories = list(dict.fromkeys(sample.categories.values()))
         category_of = match_classes(classes, categories)
         if not any(index is not None for index in category_of):
             hint = (
@@ -40,18 +40,18 @@ class Yardstick:
                 else "Check names= and labels=."
             )
             raise UserError(
-                f"none of the model's classes ({', '.join(classes[:4])}, ...) is in the labels of {manifest.source} "
+                f"none of the model's classes ({', '.join(classes[:4])}, ...) is in the labels of {sample.source} "
                 f"({', '.join(categories[:4])}, ...). {hint}"
             )
         index_of = {name: index for index, name in enumerate(categories)}
         rows = [
             (image, *box[1:5], index_of[box.label], box.ignored)
-            for image, entry in enumerate(manifest.entries)
+            for image, entry in enumerate(sample.entries)
             for box in entry.boxes
         ]
         if not any(row[5] in category_of and not row[6] for row in rows):
-            raise UserError(f"the labels of {manifest.source} have no box of any class of the model. Use other images.")
-        return cls(np.array(rows, float), len(manifest.entries), categories, category_of)
+            raise UserError(f"the labels of {sample.source} have no box of any class of the model. Use other images.")
+        return cls(np.array(rows, float), len(sample.entries), categories, category_of)
 
     @classmethod
     def from_detections(cls, found: np.ndarray, images: int, classes: Sequence[str]) -> "Yardstick | None":

@@ -26,7 +26,7 @@ def _size(value: Any) -> Any:
 
 
 def _list(value: Any) -> Any:
-    if isinstance(value, str | int):
+    if isinstance(value, str | int | float):
         return [part.strip() for part in str(value).split(",") if part.strip()]
     return value
 

@@ -81,6 +81,13 @@ def _conflict(settings: Settings, name: str) -> ModelSource:
     raise UserError(f"model={settings.model} already has its own {name}. Remove {name}=.")
 
 
+def given_paths(settings: Settings) -> set[Path]:
+    """Every file or folder that the user named as an input."""
+    places = settings.model, settings.cfg, settings.calib, settings.val, settings.images
+    files = (value for name, value in settings if isinstance(value, Path) and name != "out")
+    return {Path(path).resolve() for path in (*places, *files) if path}
+
+
 def listed_inputs(source: str | None, split: str) -> list[Path | str]:
     """One digest of the names, so that a folder of any size costs one listing, and any videos themselves."""
     if source in (None, "coco"):

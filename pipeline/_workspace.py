@@ -22,9 +22,10 @@ from yolo2dpu.common._console import say, warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, sha256_of, write_json
 from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._sources import given_paths
 from yolo2dpu.pipeline._stage import Job, Stage
 
-_STATE = ".yolo2dpu"
+_STATE = ".yolo2dpu"  # also board's OUTPUT_MARKER, so a search for images passes over this output folder
 _SETTLED_NS = 2_000_000_000  # a file younger than this could change again within its timestamp's resolution
 _WORTH_REMEMBERING = 1 << 14  # bytes
 
@@ -95,29 +96,34 @@ class Workspace:
         new = {name: sha256_of(staged / name) for name in names}
         stamp = self._load(stage.name)
         ours: dict[str, list[str]] = stamp.get("ours", {})  # every content that we may have left at each name
-        inputs = {item.resolve() for item in stage.inputs(self.settings) if isinstance(item, Path)}
-        for name in names:
+        outgoing = [name for name in ours.keys() - new.keys() if self._checksum(self.out / name) in ours[name]]
+        changing = [
+            name for name in names if os.path.lexists(self.out / name) and self._checksum(self.out / name) != new[name]
+        ]
+        given = given_paths(self.settings)
+        for path in ((self.out / name).resolve() for name in outgoing + changing):
+            if given & {path, *path.parents} - {self.out.resolve(), *self.out.resolve().parents}:
+                raise UserError(
+                    f"{path} is an input, and {stage.name} would replace it. Copy it out, or choose another out=."
+                )
+        for name in changing:
             path = self.out / name
-            if os.path.lexists(path) and self._checksum(path) != new[name]:
-                if path.resolve() in inputs:
-                    raise UserError(f"{path} is an input, and {stage.name} would overwrite it. Choose another out=.")
-                if self._checksum(path) not in ours.get(name, ()) and (
-                    name not in ours or path.is_dir() or name.endswith(_EDITABLE)
-                ):
-                    _set_aside(path)
-        either = {name: [*ours.get(name, ()), *([new[name]] if name in new else ())] for name in ours | new}
+            edited = self._checksum(path) not in ours.get(name, ()) and (path.is_dir() or name.endswith(_EDITABLE))
+            if name not in ours or edited:
+                _set_aside(path)
+        # A file that the user put here and named as an input stays theirs, even though we write the same.
+        claimed = [name for name in names if name in ours or (self.out / name).resolve() not in given]
+        either = {name: [*ours.get(name, ()), *([new[name]] if name in new else ())] for name in [*ours, *claimed]}
         write_json(self._state / f"{stage.name}.json", {"ours": either})
         for name in names:
             (self.out / name).parent.mkdir(parents=True, exist_ok=True)
             (staged / name).replace(self.out / name)
-        for name in ours.keys() - new.keys():
-            path = self.out / name
-            if self._checksum(path) in ours[name] and path.resolve() not in inputs:
-                path.unlink()
+        for name in outgoing:
+            (self.out / name).unlink()
             for folder in list(Path(name).parents)[:-1]:
                 with suppress(OSError):  # not empty
                     (self.out / folder).rmdir()
-        stamp = {"ours": {name: [new[name]] for name in names}, "files": new, "digest": digest}
+        stamp = {"ours": {name: [new[name]] for name in claimed}, "files": new, "digest": digest}
         write_json(self._state / f"{stage.name}.json", stamp | {"chosen": self._chosen(stage)})
 
     def _digest(self, stage: Stage) -> str:

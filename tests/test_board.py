@@ -143,6 +143,10 @@ def test_a_video_and_a_folder_with_a_corrupt_file(board):
     for _ in range(2):  # its own pictures, inside the folder, are not taken for input
         run(board.command("detect", "mixed", "--out", "mixed/boxes"), env=board.env)
         assert sorted("error" in record for record in records("mixed/boxes/results.jsonl")) == [False, True]
+    shutil.copy(board.scenes / "0001.png", "mixed/bad.jpg")  # a changed file is done again, and only it
+    assert "1 frame(s) in" in run(board.command("detect", "mixed", "--out", "mixed/boxes"), env=board.env).stderr
+    assert [bool(record["detections"]) for record in records("mixed/boxes/results.jsonl")] == [True, True]
+    Path("mixed/bad.jpg").write_text("no")
     assert "corrupt" in run(board.command("detect", "mixed/bad.jpg"), ok=False, env=board.env).stderr
     assert "needs a display" in run(board.command("detect", "mixed", "--window"), ok=False, env=board.env).stderr
 
@@ -169,13 +173,17 @@ def test_the_detector_class_with_pynq_loading_the_bitstream(board):
     program = f"""
 import sys; sys.path.insert(0, {str(board.package)!r})
 import cv2
-from yolo2dpu.board import Detector
+from yolo2dpu.board import BoardError, Detector
 image = cv2.imread({str(board.scenes / "0000.png")!r})
 with Detector(bitstream="my.bit") as detector:
     first = detector.detect(image)
-    next(detector.stream([image * 0, image * 0, image * 0]))
+    stream = detector.stream([image * 0, image * 0, image * 0])
+    next(stream)
     assert first and detector.detect(image) == first and detector.detect(image[:, :, 0] * 0) == []
-    print(first[0].label, detector.restarts)
+    try:
+        sys.exit("the interrupted stream went on: %r" % next(stream))
+    except BoardError:
+        print(first[0].label, detector.restarts)
 """
     printed = run([PYTHON, "-c", program], env=board.env | {"STANDIN_FAULT_EVERY": "-3"}).stdout
     assert re.fullmatch(r"loaded .*my\.bit\n(disc|box|triangle) [12]\n", printed)

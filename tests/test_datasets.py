@@ -12,7 +12,8 @@ from PIL import Image
 import yolo2dpu
 from yolo2dpu import UserError
 from yolo2dpu.datasets._choosing import choose_calibration, choose_validation
-from yolo2dpu.datasets._manifest import Manifest
+from yolo2dpu.datasets._image_set import ImageSet
+from yolo2dpu.datasets._pairing import pair_names
 from yolo2dpu.datasets._truth import match_classes
 
 PICTURE = np.zeros((40, 60, 3), np.uint8)
@@ -80,7 +81,7 @@ def test_a_video_gives_evenly_spaced_frames():
     assert sorted(round(photo.pixels().mean() / 6) for photo in sample("clip.avi", 4).photos) == [5, 15, 25, 35]
 
 
-def write_all_formats(manifest):
+def write_all_formats(sample):
     """The same boxes as COCO JSON with gaps in its ids, as YOLO text with its own order, and as VOC."""
     for folder in "set/images/val", "set/labels/val", "voc/JPEGImages", "voc/Annotations", "darknet/data/obj":
         Path(folder).mkdir(parents=True)
@@ -90,7 +91,7 @@ def write_all_formats(manifest):
         "annotations": [],
         "categories": [{"id": number, "name": name.title()} for name, number in ids.items()],
     }
-    for number, entry in enumerate(manifest.entries):
+    for number, entry in enumerate(sample.entries):
         stem = entry.photo.path.stem
         for folder in "set/images/val", "voc/JPEGImages", "darknet/data/obj":
             shutil.copy(entry.photo.path, folder)
@@ -110,7 +111,7 @@ def write_all_formats(manifest):
     for names in "set/labels/classes.txt", "darknet/data/shapes.names":
         Path(names).write_text("\n".join(order))
     Path("darknet/data/valid.txt").write_text(
-        "".join(f"C:\\darknet\\data\\obj\\{photo.path.name}\r\n" for photo in manifest.photos)
+        "".join(f"C:\\darknet\\data\\obj\\{photo.path.name}\r\n" for photo in sample.photos)
     )
     Path("darknet/data/obj.data").write_text("classes= 3\nvalid  = data/valid.txt\nnames = data/shapes.names\n")
 
@@ -118,7 +119,7 @@ def write_all_formats(manifest):
 def test_one_dataset_in_every_label_format_gives_one_ap(demo):
     shutil.copytree(demo["out"], "out")
     write_all_formats(
-        Manifest(**vars(found := Manifest.read(demo["out"] / "validation.json")) | {"entries": found.entries[:12]})
+        ImageSet(**vars(found := ImageSet.read(demo["out"] / "validation.json")) | {"entries": found.entries[:12]})
     )
     scores = []
     for source in (
@@ -182,3 +183,15 @@ def test_darknets_spellings_match_cocos():
         5,
         None,
     ]
+
+
+def test_files_of_one_name_are_told_apart_by_their_folders():
+    def paired(names, images):
+        found = pair_names(names.split(), map(Path, images.split()), Path("labels"), by_stem=True)
+        return {name: str(image) for name, image in found.items()}
+
+    assert paired("day/1.txt night/1.txt", "x/day/1.png") == {"day/1.txt": "x/day/1.png"}
+    assert paired("train/1.txt val/2.txt", "val/1.png val/2.png") == {"val/2.txt": "val/2.png"}
+    assert paired("1.txt sub/1.txt", "x/1.png x/sub/1.png") == {"1.txt": "x/1.png", "sub/1.txt": "x/sub/1.png"}
+    with pytest.raises(UserError, match=r"cannot tell a/1\.png and b/1\.png apart"):
+        paired("1.txt", "a/1.png b/1.png")

@@ -25,8 +25,9 @@ def dropbear(folder, env):
     wrapper = need(next(Path("/usr/lib").glob("*/libnss_wrapper.so"), None), "libnss-wrapper is not installed")
     home, tools, user = folder / "home", folder / "bin", getpass.getuser()
     (home / ".ssh").mkdir(0o700, parents=True)
-    tools.mkdir()
-    for name in "sh", "tar", "gzip", "mktemp", "mkdir", "mv", "rm":
+    for made in tools, folder / "var/run", folder / "var/log":
+        made.mkdir(parents=True)
+    for name in "sh", "tar", "gzip", "mktemp", "mkdir", "mv", "rm", "cat", "grep", "sleep":
         (tools / name).symlink_to(program("busybox"))
     (tools / "python3").write_text(f'#!/bin/sh\nexec {PYTHON} "$@"\n')
     exports = " ".join(
@@ -95,6 +96,19 @@ def test_deploy(demo, tmp_path, capfd):
         with pytest.raises(UserError, match="the one there is untouched"):
             deploy(Path("half.tar.gz"), server["ssh"], server["host"], remote, None)
         assert link.resolve() == first and list(first.parent.iterdir()) == [first]
+
+        shutil.copytree(demo["out"] / "validation", link / "scenes")
+        yolo2dpu.build("deploy", boot="detect scenes", **settings)
+        with subprocess.Popen(
+            [script, "run"], env=board.env | {"STANDIN_MILLISECONDS": "900"}, stdout=subprocess.PIPE
+        ) as old:
+            old.stdout.readline()
+            yolo2dpu.build("deploy", **settings)
+            assert old.wait(30) == 130
+        deadline = time.monotonic() + 60
+        while "0000.png" not in Path("var/log/yolo2dpu-yolo.log").read_text():  # the new package took over
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
 
         yolo2dpu.build("deploy", boot="no", **settings)
         assert list(first.parent.iterdir()) == [link.resolve()] != [first]

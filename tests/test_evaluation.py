@@ -18,7 +18,7 @@ import yolo2dpu
 from support import command, program
 from yolo2dpu import UserError
 from yolo2dpu.common._checkpoints import Checkpoints
-from yolo2dpu.datasets._manifest import Manifest
+from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.pipeline._evaluation import summarize
 from yolo2dpu.pipeline._pieces import run_pieces
 from yolo2dpu.pipeline._scoring import Yardstick
@@ -32,8 +32,8 @@ def evaluation(out="out"):
 
 @pytest.fixture
 def scored(demo):
-    manifest = Manifest.read(demo["out"] / "validation.json")
-    return (manifest, Yardstick.from_labels(manifest, CLASSES), dict(np.load(demo["out"] / "evaluation_boxes.npz")))
+    sample = ImageSet.read(demo["out"] / "validation.json")
+    return (sample, Yardstick.from_labels(sample, CLASSES), dict(np.load(demo["out"] / "evaluation_boxes.npz")))
 
 
 def test_a_real_boards_results_score_as_pycocotools_scores_them(data):
@@ -62,10 +62,10 @@ def test_plain_min_diffs_on_the_real_tiny(data):
 
 
 def test_the_bootstrap_counts_images_as_pycocotools_would_count_copies(scored):
-    manifest, labels, found = scored
+    sample, labels, found = scored
     score = labels.score(found["plain"])
     assert score.resampled_ap(np.ones(60, int)) == pytest.approx(score.ap)
-    copies = Manifest("", manifest.entries[:20] + manifest.entries[:10], manifest.categories, [])
+    copies = ImageSet("", sample.entries[:20] + sample.entries[:10], sample.categories, [])
     boxes = found["float"]
     twice = np.concatenate([boxes[boxes[:, 0] < 20], boxes[boxes[:, 0] < 10] + np.eye(7)[0] * 20])
     expected = Yardstick.from_labels(copies, CLASSES).score(twice).ap
@@ -92,8 +92,8 @@ def _shrunk(boxes):
     ],
 )
 def test_why_there_are_no_boxes(scored, in_float, in_int8, culprit, hint):
-    manifest, labels, found = scored
-    verdict = summarize({"float": in_float(found["float"]), "int8": in_int8(found["int8"])}, manifest, CLASSES, labels)[
+    sample, labels, found = scored
+    verdict = summarize({"float": in_float(found["float"]), "int8": in_int8(found["int8"])}, sample, CLASSES, labels)[
         "verdict"
     ]
     assert verdict["culprit"] == culprit and hint in verdict["text"]
@@ -105,7 +105,7 @@ def test_the_report_in_a_browser_keeps_users_text_as_text(demo, tmp_path):
     Path("odd.names").write_text("\n".join(names))
     shutil.copy(demo_cfg, "<i>.cfg")
     Path("val").mkdir()
-    for entry in Manifest.read(demo["out"] / "validation.json").entries[:6]:
+    for entry in ImageSet.read(demo["out"] / "validation.json").entries[:6]:
         shutil.copy(entry.photo.path, f'val/<b>"{entry.image_id}.png')
         rows = (
             f"{CLASSES.index(label)} {(x + w / 2) / 256} {(y + h / 2) / 192} {w / 256} {h / 192}\n"
@@ -210,9 +210,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_result(demo):
 
 
 def test_from_python(demo):
-    entry = Manifest.read(demo["out"] / "validation.json").entries[0]
+    entry = ImageSet.read(demo["out"] / "validation.json").entries[0]
     for quantized in True, False:
         best = yolo2dpu.load(demo["out"], quantized=quantized).detect(entry.photo.path)[0]
         assert any(box.label == best.label and abs(box.left - best.box[0]) < 8 for box in entry.boxes)
-    with pytest.raises(UserError, match=r"model\.json does not exist"):
+    with pytest.raises(UserError, match=r"quantize\.json does not exist"):
         yolo2dpu.load("nowhere")

@@ -8,14 +8,14 @@ from ai_edge_litert.interpreter import Interpreter
 
 import yolo2dpu
 from yolo2dpu.network._float import as_float
-from yolo2dpu.network._simulator import real_outputs_of
+from yolo2dpu.network._simulator import run_once
 from yolo2dpu.pipeline._built import calibration_images, load_float, load_quantized
 
 
 def ours(out, kind, width, height):
     graph = (load_quantized if kind == "int8" else load_float)(out).graph.resized(width, height)
     image = as_float(calibration_images(out, graph, 1))
-    return image, real_outputs_of(graph, image)
+    return image, run_once(graph, image)
 
 
 def test_onnx_runtime_gives_our_outputs_and_the_scales_are_ours(small):

@@ -42,7 +42,7 @@ def test_a_change_reruns_only_what_depends_on_it(small, ran):
     assert ran("compile", **small) == ""
     small |= {"method": "non-overflow"}
     assert ran("compile", **small) == "calibrate quantize compile"
-    assert ran("compile", **small, clock=100) == "inspect compile"
+    assert ran("compile", **small, clock=100) == "inspect"
     assert ran("quantize", **small, clock=100, name="other", host="x") == ""
     os.utime("model.weights")
     assert ran("freeze", **small) == ""
@@ -194,3 +194,28 @@ def test_the_settings_file_comes_first_and_the_command_line_second():
 def test_every_json_file_carries_a_version(demo):
     paths = list(demo["out"].rglob("*.json"))
     assert len(paths) > 10 and all(json.loads(path.read_text())["version"] == 1 for path in paths)
+
+
+def test_an_input_inside_the_output_folder_is_never_replaced(small):
+    yolo2dpu.build("dataset", calib_count=3)
+    with pytest.raises(UserError, match="is an input"):
+        yolo2dpu.build("dataset", calib="out/dataset")
+    assert len(os.listdir("out/dataset")) == 3
+    yolo2dpu.build("prune", prune=0.1, **small)
+    before = contents(Path("out/pruned"))
+    with pytest.raises(UserError, match="is an input"):
+        yolo2dpu.build("prune", prune=0.1, **small | {"model": "out/pruned/pruned.cfg"})
+    assert contents(Path("out/pruned")) == before
+
+
+def test_a_later_freeze_does_not_relabel_the_quantized_model(small):
+    yolo2dpu.build("quantize", **small)
+    yolo2dpu.build("freeze", classes="class_1", **small)
+    assert yolo2dpu.load().classes == ("class_0", "class_1")
+
+
+def test_a_renamed_label_file_is_noticed(small, ran):
+    Path("photos/0.txt").write_text("0 .5 .5 .2 .2")
+    assert ran("validation", val="photos", **small) == "validation"
+    Path("photos/0.txt").rename("photos/1.txt")
+    assert ran("validation", val="photos", **small) == "validation"

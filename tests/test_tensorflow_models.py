@@ -146,6 +146,12 @@ def test_other_preprocessing_is_warned_of_and_can_be_kept(session):
             read_model(identify(Path("model.pb")), output_nodes=["BiasAd"])
 
 
+def test_a_network_that_takes_bytes_is_warned_of(session):
+    image = tf.cast(v1.placeholder(tf.uint8, [1, 16, 16, 3]), tf.float32)
+    freeze(session, tf.nn.conv2d(image, np.ones((1, 1, 3, 2), "f"), 1, "SAME"))
+    assert "0..1" in read_model(identify(Path("model.pb"))).warnings[0]
+
+
 @pytest.mark.parametrize("name", ["model.pb", "model.h5", "model.keras"])
 @pytest.mark.parametrize(("content", "message"), [(b"<html>", "HTML page"), (b"\x0a\xff\xff\x01half", "truncated")])
 def test_damaged_files(name, content, message):

@@ -110,7 +110,7 @@ def find_input(nodes: Nodes, outputs: list[str]) -> tuple[str, list[str], list[s
         start.name,
         notes,
         [
-            f"The pre-processing that was cut ({_census(cut)}) does more than resize and divide by 255, and the "
+            f"The pre-processing that was cut ({_census(cut)}) does not just bring the picture to 0..1, and the "
             f"network now gets RGB in 0..1 at {start.name}. Boxes will be wrong unless it expects that. To keep "
             "a scale and offset, give input_nodes= a node that holds RGB in 0..1."
         ],
@@ -118,6 +118,9 @@ def find_input(nodes: Nodes, outputs: list[str]) -> tuple[str, list[str], list[s
 
 
 def _leaves_unit_range(nodes: Nodes, cut: list[Node]) -> bool:
+    from_bytes = any(
+        node.op.startswith("Decode") or node.attributes.get("dtype", tf.float32) != tf.float32 for node in cut
+    )
     gain = 1.0
     for node in cut:
         scalars = [value for name in node.inputs if (value := evaluate(nodes, name)) is not None]
@@ -127,4 +130,4 @@ def _leaves_unit_range(nodes: Nodes, cut: list[Node]) -> bool:
             continue
         elif not node.op.startswith(_KEEPING_VALUES):
             return False
-    return bool(np.isclose([gain, gain * 255], 1, rtol=0.01).any())
+    return bool(np.isclose(gain * 255, 1, rtol=0.01) or (gain == 1 and not from_bytes))

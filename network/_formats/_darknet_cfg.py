@@ -127,3 +127,7 @@ def _refuse_unknown_keys(section: Section) -> None:
             nearest = get_close_matches(key, known, n=1)
             hint = f"Did you mean {nearest[0]}?" if nearest else "Remove it if it only concerns training."
             raise section.error(key, f"has the unknown key {key}, which may change inference. {hint}")
+
+
+def section_text(kind: str, **keys: object) -> str:
+    return f"[{kind}]\n" + "".join(f"{key}={value}\n" for key, value in keys.items()) + "\n"

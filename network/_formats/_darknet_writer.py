@@ -6,15 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from yolo2dpu.common._errors import UserError
+from yolo2dpu.network._formats._darknet_cfg import section_text
 from yolo2dpu.network._formats._darknet_reader import BATCH_NORM_EPSILON
 from yolo2dpu.network._graph import Add, Concat, Conv, Graph, Layer, Pad, Pool, Upsample, window_padding
 from yolo2dpu.network._model import Model
 
 _TRAINING = {"batch": 64, "subdivisions": 16, "momentum": 0.9, "decay": 0.0005, "learning_rate": 0.0001}
-
-
-def section(kind: str, **keys: object) -> str:
-    return f"[{kind}]\n" + "".join(f"{key}={value}\n" for key, value in keys.items()) + "\n"
 
 
 def write_darknet(model: Model, moments: Mapping[str, np.ndarray]) -> tuple[str, bytes]:
@@ -35,7 +32,7 @@ def write_darknet(model: Model, moments: Mapping[str, np.ndarray]) -> tuple[str,
             index[layer.name] = source
             continue
         if source != len(sections) - 1 and not isinstance(layer, Concat):
-            sections.append(section("route", layers=_numbered(layer, source)))
+            sections.append(section_text("route", layers=_numbered(layer, source)))
         if isinstance(layer, Conv):
             sections.append(_convolution(graph, layer, layer.name in moments))
             values += [part.astype("<f4").tobytes() for part in _parameters(layer, moments.get(layer.name))]
@@ -44,7 +41,7 @@ def write_darknet(model: Model, moments: Mapping[str, np.ndarray]) -> tuple[str,
         index[layer.name] = len(sections) - 1
         if layer.name in graph.outputs:
             sections.append(_yolo(model, graph.outputs.index(layer.name)))
-    net = section("net", width=width, height=height, channels=channels, **_TRAINING, max_batches=10000)
+    net = section_text("net", width=width, height=height, channels=channels, **_TRAINING, max_batches=10000)
     return net + "".join(sections).rstrip() + "\n", b"".join(values)
 
 
@@ -80,7 +77,7 @@ def _convolution(graph: Graph, layer: Conv, normalized: bool) -> str:
     keys |= {"filters": filters, "size": size, "stride": stride}
     keys |= {"pad": 1} if top == size // 2 else {"padding": top}
     keys |= {"groups": filters} if layer.per_channel else {}
-    return section("convolutional", **keys, activation=_activation(layer))
+    return section_text("convolutional", **keys, activation=_activation(layer))
 
 
 def _parameters(layer: Conv, moments: np.ndarray | None) -> list[np.ndarray]:
@@ -94,16 +91,16 @@ def _parameters(layer: Conv, moments: np.ndarray | None) -> list[np.ndarray]:
 def _other(graph: Graph, layer: Layer, sources: list[int]) -> str:
     match layer:
         case Add():
-            return section("shortcut", **{"from": _numbered(layer, sources[0])}, activation=_activation(layer))
+            return section_text("shortcut", **{"from": _numbered(layer, sources[0])}, activation=_activation(layer))
         case Concat():
-            return section("route", layers=_numbered(layer, *sources))
+            return section_text("route", layers=_numbered(layer, *sources))
         case Upsample(factor=(rows, columns)) if rows == columns:
-            return section("upsample", stride=rows)
+            return section_text("upsample", stride=rows)
         case Pool(kind="max", size=(size, width), stride=(stride, across)) if (size, stride) == (width, across):
             shape = graph.shapes[layer.inputs[0]]
             starts = [before for before, _ in window_padding(layer, shape)]
             if starts == [(size - 1) // 2] * 2 and graph.shapes[layer.name].height * stride == shape.height:
-                return section("maxpool", size=size, stride=stride)
+                return section_text("maxpool", size=size, stride=stride)
     raise _inexpressible(layer)
 
 
@@ -111,7 +108,7 @@ def _yolo(model: Model, number: int) -> str:
     anchors = [anchor for head in model.heads for anchor in head.anchors]
     head = model.heads[number]
     first = sum(len(earlier.anchors) for earlier in model.heads[:number])
-    return section(
+    return section_text(
         "yolo",
         mask=",".join(str(first + offset) for offset in range(len(head.anchors))),
         anchors=", ".join(f"{width:g},{height:g}" for width, height in anchors),

@@ -4,12 +4,8 @@ from dataclasses import asdict
 from typing import Any
 
 from yolo2dpu.common._console import say, warn
-from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._stage import Job, Stage
-
-
-def float_stage(settings: Settings) -> str:
-    return "prune" if settings.prune else "freeze"
+from yolo2dpu.pipeline._stages._shared import float_stage
 
 
 def _run(job: Job) -> None:

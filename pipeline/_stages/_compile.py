@@ -10,10 +10,7 @@ from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, require_file, write_json
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._stage import Job, Stage
-
-
-def elf_name(settings: Settings) -> str:
-    return f"dpu_{settings.name}.elf"
+from yolo2dpu.pipeline._stages._shared import elf_name
 
 
 def _dnnc(settings: Settings) -> list[str]:
@@ -41,7 +38,7 @@ def _check(settings: Settings) -> None:
 
 
 def _run(job: Job) -> None:
-    from yolo2dpu.network._cost import estimated_ms
+    from yolo2dpu.network._cost import total_cycles
     from yolo2dpu.network._dpu_checks import find_problems
     from yolo2dpu.pipeline._built import chosen_dpu, load_quantized
     from yolo2dpu.pipeline._dnnc import run_dnnc, write_hand_off
@@ -56,24 +53,23 @@ def _run(job: Job) -> None:
     write_hand_off(folder, graph, dpu, settings.name)
     if settings.elf:
         check_model_elf(settings.elf, settings.name, graph)
-        if settings.elf.resolve() != (job.out / "compile" / elf_name(settings)).resolve():
-            shutil.copyfile(settings.elf, folder / elf_name(settings))
+        shutil.copyfile(settings.elf, folder / elf_name(settings))
     elif command := _dnnc(settings):
         run_dnnc(folder, command, settings.name)
         check_model_elf(folder / elf_name(settings), settings.name, graph)
-    facts = {"dpu": dpu.name, "clock_mhz": settings.clock, "estimated_ms": estimated_ms(graph, dpu, settings.clock)}
-    write_json(folder / "compile.json", facts | {"has_elf": bool(settings.elf or _dnnc(settings))})
+    facts = {"dpu": dpu.name, "cycles": total_cycles(graph, dpu)}
+    write_json(folder / "compile.json", facts | {"wrote_elf": bool(settings.elf or _dnnc(settings))})
 
 
 def _show(settings: Settings) -> None:
     folder = settings.out / "compile"
     found = read_json(folder / "compile.json")
     say(
-        f"Every layer fits the {found['dpu']}. Estimated DPU time at {found['clock_mhz']:g} MHz: "
-        f"{found['estimated_ms']:.1f} ms."
+        f"Every layer fits the {found['dpu']}. Estimated DPU time at {settings.clock:g} MHz: "
+        f"{found['cycles'] / settings.clock / 1e3:.1f} ms."
     )
-    if found["has_elf"]:
-        say(f"The compiled model is {folder / elf_name(settings)}. Next: `package`.")
+    if found["wrote_elf"]:
+        say(f"The compiled model is {folder / elf_name(settings)}. Next: `package`, with the same settings.")
     else:
         say(f"dnnc is not here, so {folder} holds all that it needs. On a machine with DNNDK 3.1, run")
         say(f"`sh compile.sh` in it (README.txt has the Docker way), then `package elf=.../{elf_name(settings)}`.")
@@ -84,7 +80,7 @@ STAGE = Stage(
     "check the model against the DPU, and run dnnc or write a folder for it",
     _run,
     needs=lambda _: ["freeze", "quantize"],
-    settings=("name", "clock"),
+    settings=("name",),
     inputs=lambda settings: [
         settings.dcf or "",
         settings.elf or "",

@@ -25,10 +25,10 @@ def _run(job: Job) -> None:
 
     count, seed, folder = job.settings.calib_count, job.settings.seed, job.target / "dataset"
     if job.settings.calib is None:
-        manifest = demo_scenes(CALIBRATION, seed * count, count, folder)
+        sample = demo_scenes(CALIBRATION, seed * count, count, folder)
     else:
-        manifest = choose_calibration(job.settings.calib, count, seed, folder)
-    manifest.write(job.path("dataset.json"))
+        sample = choose_calibration(job.settings.calib, count, seed, folder)
+    sample.write(job.path("dataset.json"))
 
 
 def _show(settings: Settings) -> None:

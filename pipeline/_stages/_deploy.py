@@ -5,8 +5,7 @@ from yolo2dpu.common._errors import UserError
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._ssh import boot_arguments, deploy, ssh_command
 from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._stages._compile import elf_name
-from yolo2dpu.pipeline._stages._package import has_elf
+from yolo2dpu.pipeline._stages._shared import elf_name, has_elf
 
 
 def _check(settings: Settings) -> None:

@@ -1,36 +1,12 @@
 """Float and int8 boxes on some images, drawn side by side and written as JSON."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING
-
 from yolo2dpu.common._console import say
 from yolo2dpu.common._files import read_json, write_json
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._stages._evaluate import require_anchors
+from yolo2dpu.pipeline._stages._shared import chosen_photos, image_inputs, require_anchors
 
-if TYPE_CHECKING:
-    from yolo2dpu.datasets._images import Photo
-
-_DEFAULT_IMAGES, _VIDEO_FRAMES = 8, 32
-
-
-def image_inputs(settings: Settings) -> list[Path | str]:
-    from yolo2dpu.datasets._listing import list_images
-
-    paths = list_images(Path(settings.images), "valid") if settings.images else []
-    return [*paths, *map(Path, paths)]
-
-
-def chosen_photos(job: Job, most: int | None, default: int) -> "list[Photo]":
-    from yolo2dpu.datasets._listing import list_images
-    from yolo2dpu.datasets._manifest import Manifest
-    from yolo2dpu.datasets._sampling import readable, with_videos_as_frames
-
-    if job.settings.images is None:
-        return Manifest.read(job.out / "dataset.json").photos[:default]
-    paths = with_videos_as_frames(list_images(Path(job.settings.images), "valid"), _VIDEO_FRAMES, job.scratch)
-    return readable(paths, most or len(paths), job.settings.images)[0]
+_DEFAULT_IMAGES = 8
 
 
 def _check(settings: Settings) -> None:

@@ -3,7 +3,7 @@
 from yolo2dpu.common._console import say
 from yolo2dpu.common._files import read_json
 from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._stages._detect import chosen_photos, image_inputs
+from yolo2dpu.pipeline._stages._shared import chosen_photos, image_inputs
 
 
 def _run(job: Job) -> None:

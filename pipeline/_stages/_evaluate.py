@@ -4,24 +4,8 @@ from yolo2dpu.common._console import print_table, say, warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, require_file, write_json
 from yolo2dpu.pipeline._settings import Settings
-from yolo2dpu.pipeline._sources import is_demo, model_source
 from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._stages._calibrate import float_stage
-
-ROW_TITLES = {"float": "float", "pruned": "pruned, float", "plain": "int8, unrefined", "int8": "int8", "board": "board"}
-
-
-def _board_alone(settings: Settings) -> bool:
-    """A board's results on the user's own images have nothing to do with the demo."""
-    return bool(settings.detections and settings.val and is_demo(settings))
-
-
-def require_anchors(settings: Settings) -> None:
-    if model_source(settings).cfg is None:
-        raise UserError(
-            f"{settings.model} has no anchors, so its boxes cannot be decoded. "
-            f"Add cfg= with the Darknet cfg that it was made from."
-        )
+from yolo2dpu.pipeline._stages._shared import ROW_TITLES, board_alone, float_stage, require_anchors
 
 
 def _check(settings: Settings) -> None:
@@ -33,28 +17,28 @@ def _check(settings: Settings) -> None:
 def _run(job: Job) -> None:
     import numpy as np
 
-    from yolo2dpu.datasets._manifest import Manifest
+    from yolo2dpu.datasets._image_set import ImageSet
     from yolo2dpu.pipeline._board_results import read_board_results
     from yolo2dpu.pipeline._built import load_contestants
     from yolo2dpu.pipeline._detecting import detect_all
     from yolo2dpu.pipeline._evaluation import summarize
     from yolo2dpu.pipeline._scoring import Yardstick
 
-    settings, manifest = job.settings, Manifest.read(job.out / "validation.json")
-    if _board_alone(settings) and not manifest.categories:
-        raise UserError(f"{manifest.source} has no labels to score {settings.detections} by. Add labels= or model=.")
-    models = {} if _board_alone(settings) else load_contestants(settings)
-    classes = models["float"].classes if models else tuple(manifest.categories.values())
-    labels = Yardstick.from_labels(manifest, classes) if manifest.categories else None
+    settings, sample = job.settings, ImageSet.read(job.out / "validation.json")
+    if board_alone(settings) and not sample.categories:
+        raise UserError(f"{sample.source} has no labels to score {settings.detections} by. Add labels= or model=.")
+    models = {} if board_alone(settings) else load_contestants(settings)
+    classes = models["float"].classes if models else tuple(sample.categories.values())
+    labels = Yardstick.from_labels(sample, classes) if sample.categories else None
     if labels and None in labels.category_of:
         unmatched = [name for name, index in zip(classes, labels.category_of, strict=True) if index is None]
         warn(
             f"the labels lack {len(unmatched)} of the model's classes, which are not scored: "
             f"{', '.join(unmatched[:8])}."
         )
-    board = {"board": read_board_results(settings.detections, manifest, classes)} if settings.detections else {}
-    found = (detect_all(models, manifest.photos, job.checkpoints, settings.scheduler) if models else {}) | board
-    write_json(job.path("evaluation.json"), summarize(found, manifest, classes, labels))
+    board = {"board": read_board_results(settings.detections, sample, classes)} if settings.detections else {}
+    found = (detect_all(models, sample.photos, job.checkpoints, settings.scheduler) if models else {}) | board
+    write_json(job.path("evaluation.json"), summarize(found, sample, classes, labels))
     np.savez(job.path("evaluation_boxes.npz"), allow_pickle=False, **found)
 
 
@@ -89,7 +73,7 @@ STAGE = Stage(
     _run,
     needs=lambda settings: [
         "validation",
-        *([] if _board_alone(settings) else ["freeze", float_stage(settings), "calibrate", "quantize"]),
+        *([] if board_alone(settings) else ["freeze", float_stage(settings), "calibrate", "quantize"]),
     ],
     inputs=lambda settings: [settings.detections or ""],
     check=_check,

@@ -7,8 +7,7 @@ from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, write_json
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._stages._calibrate import float_stage
-from yolo2dpu.pipeline._stages._quantize import integers_stage
+from yolo2dpu.pipeline._stages._shared import float_stage, integers_stage
 
 _TFLITE_IMAGES = 64
 

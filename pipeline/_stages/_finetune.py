@@ -4,7 +4,7 @@ from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._stages._calibrate import float_stage
+from yolo2dpu.pipeline._stages._shared import float_stage
 
 
 def _check(settings: Settings) -> None:

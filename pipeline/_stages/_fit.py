@@ -2,10 +2,10 @@
 
 from yolo2dpu.common._console import print_table, say
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._files import read_json, require_file, sha256_of, write_json
+from yolo2dpu.common._files import read_json, require_file, write_json
 from yolo2dpu.pipeline._settings import Settings, as_text, as_toml
 from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._stages._evaluate import require_anchors
+from yolo2dpu.pipeline._stages._shared import require_anchors
 
 # What fit.toml carries over, besides what fit chooses.
 _CARRIED = (
@@ -45,7 +45,6 @@ def _run(job: Job) -> None:
     from yolo2dpu.pipeline._report import write_fit_report
 
     result = fit(job.settings, job.checkpoints)
-    result["frozen_sha256"] = sha256_of(job.out / "frozen.pb")
     write_json(job.path("fit.json"), result)
     job.path("fit.html").write_text(write_fit_report(job.settings, result), "utf-8", errors="replace")
     if best := result["best"]:

@@ -6,8 +6,7 @@ from yolo2dpu.common._console import say, warn
 from yolo2dpu.common._files import read_json, require_file
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._stages._compile import elf_name
-from yolo2dpu.pipeline._stages._evaluate import require_anchors
+from yolo2dpu.pipeline._stages._shared import elf_name, has_elf, require_anchors
 
 
 def _bitstream_files(settings: Settings) -> list[Path]:
@@ -27,15 +26,12 @@ def _run(job: Job) -> None:
     from yolo2dpu.pipeline._packaging import write_archive, write_package
 
     settings, model = job.settings, load_quantized(job.out)
-    elf: Path | None = job.out / "compile" / elf_name(settings)
-    assert elf is not None
-    if not elf.exists():
-        elf = None
-    elif not read_json(job.out / "compile/compile.json")["has_elf"] and not has_parameters_of(
-        elf, settings.name, model.graph
-    ):
+    path = job.out / "compile" / elf_name(settings)
+    elf = path if path.exists() else None
+    left_by_script = elf and not read_json(job.out / "compile/compile.json")["wrote_elf"]
+    if left_by_script and not has_parameters_of(path, settings.name, model.graph):
         warn(
-            f"{elf} does not hold this model's parameters, so it is left out. "
+            f"{path} does not hold this model's parameters, so it is left out. "
             f"Run compile.sh again, or force it with elf=."
         )
         elf = None
@@ -44,14 +40,10 @@ def _run(job: Job) -> None:
     write_archive(job.target / "package", job.path("package.tar.gz"))
 
 
-def has_elf(settings: Settings) -> bool:
-    return elf_name(settings) in read_json(settings.out / "package/manifest.json")["files"]
-
-
 def _show(settings: Settings) -> None:
     say(f"The package is {settings.out / 'package'}, and {settings.out / 'package.tar.gz'} is the same as one file.")
     if has_elf(settings):
-        say("Next: `deploy host=root@BOARD`, or copy it over and run `python3 run.py selftest`.")
+        say(f"Next: `deploy host=root@BOARD`, with the same settings{', elf= included' if settings.elf else ''}.")
     else:
         say(f"It cannot run yet: {elf_name(settings)} is missing, because dnnc is not here.")
         say(

@@ -4,13 +4,9 @@ from yolo2dpu.common._console import say
 from yolo2dpu.common._files import read_json, write_json
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._stages._calibrate import float_stage
+from yolo2dpu.pipeline._stages._shared import float_stage, integers_stage
 
 _CHECK_OPERATIONS = 1e11  # that the closing check may spend on each of float and int8
-
-
-def integers_stage(settings: Settings) -> str:
-    return "finetune" if settings.finetune else "calibrate"
 
 
 def _run(job: Job) -> None:
@@ -28,7 +24,7 @@ def _run(job: Job) -> None:
     job.path(built.EVAL_MODEL).write_bytes(write_stock(graph))
     photos = built.held_aside(job.settings).photos[: max(2, int(_CHECK_OPERATIONS / max(total_operations(graph), 1)))]
     sizes = {"float_bytes": 4 * parameter_count(original.graph), "int8_bytes": parameter_count(graph)}
-    write_json(job.path("quantize.json"), sizes | quick_check(original, graph, photos))
+    write_json(job.path("quantize.json"), sizes | quick_check(original, graph, photos) | {"model": original.describe()})
 
 
 def _show(settings: Settings) -> None:

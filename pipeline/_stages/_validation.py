@@ -35,13 +35,13 @@ def _inputs(settings: Settings) -> list[Path | str]:
     if source is None or source == "coco":
         return [settings.labels or "", "" if source or is_demo(settings) else f"held aside by seed {settings.seed}"]
     found = locate_labels(list_images(Path(source), "valid"), Path(source), settings.labels)
-    numbered = found and found.per_image and not found.names  # the labels' numbers are then the model's classes
-    model = model_source(settings)
-    return [
-        *listed_inputs(source, "valid"),
-        *(found.files() if found else ()),
-        *((model.cfg or "", model.names or "") if numbered else ()),
-    ]
+    inputs = listed_inputs(source, "valid")
+    if found:
+        inputs += [*found.per_image, *found.files()]
+    if found and found.per_image and not found.names:  # the labels' numbers are then the model's classes
+        model = model_source(settings)
+        inputs += [model.cfg or "", model.names or ""]
+    return inputs
 
 
 def _run(job: Job) -> None:
@@ -53,14 +53,14 @@ def _run(job: Job) -> None:
     if source:
         model = model_source(settings)
         classes = class_names(read_architecture(model.cfg), model.names) if model.cfg else ()
-        manifest = choose_validation(source, settings.labels, settings.val_count, classes, folder)
+        sample = choose_validation(source, settings.labels, settings.val_count, classes, folder)
     elif is_demo(settings):
-        manifest = demo_scenes(VALIDATION, 0, settings.val_count or _DEMO_IMAGES, folder)
+        sample = demo_scenes(VALIDATION, 0, settings.val_count or _DEMO_IMAGES, folder)
     else:
         from yolo2dpu.pipeline._built import held_aside
 
-        manifest = held_aside(settings)
-    manifest.write(job.path("validation.json"))
+        sample = held_aside(settings)
+    sample.write(job.path("validation.json"))
 
 
 def _show(settings: Settings) -> None:

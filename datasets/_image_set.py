@@ -19,7 +19,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Manifest:
+class ImageSet:
     source: str
     entries: list[Entry]
     categories: dict[int | str, str]  # empty when there are no labels
@@ -46,7 +46,7 @@ class Manifest:
         )
 
     @classmethod
-    def read(cls, path: Path) -> "Manifest":
+    def read(cls, path: Path) -> "ImageSet":
         content = read_json(path)
         entries = [
             Entry(

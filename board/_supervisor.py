@@ -37,7 +37,7 @@ def library_name() -> str:
     return os.environ.get("YOLO2DPU_LIBN2CUBE") or "libn2cube.so"
 
 
-class Dpu:
+class Supervisor:
     """Write `inputs[slot]`, `submit(slot)`, and after `wait()` read `outputs[slot]`. Runs end in order."""
 
     def __init__(self, package: Package) -> None:

@@ -1,0 +1,63 @@
+"""What several tasks need to know from the settings."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._files import read_json
+from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._sources import is_demo, model_source
+from yolo2dpu.pipeline._stage import Job
+
+if TYPE_CHECKING:
+    from yolo2dpu.datasets._images import Photo
+
+ROW_TITLES = {"float": "float", "pruned": "pruned, float", "plain": "int8, unrefined", "int8": "int8", "board": "board"}
+_VIDEO_FRAMES = 32
+
+
+def float_stage(settings: Settings) -> str:
+    return "prune" if settings.prune else "freeze"
+
+
+def integers_stage(settings: Settings) -> str:
+    return "finetune" if settings.finetune else "calibrate"
+
+
+def require_anchors(settings: Settings) -> None:
+    if model_source(settings).cfg is None:
+        raise UserError(
+            f"{settings.model} has no anchors, so its boxes cannot be decoded. "
+            f"Add cfg= with the Darknet cfg that it was made from."
+        )
+
+
+def board_alone(settings: Settings) -> bool:
+    """A board's results on the user's own images have nothing to do with the demo."""
+    return bool(settings.detections and settings.val and is_demo(settings))
+
+
+def elf_name(settings: Settings) -> str:
+    return f"dpu_{settings.name}.elf"
+
+
+def has_elf(settings: Settings) -> bool:
+    return elf_name(settings) in read_json(settings.out / "package/manifest.json")["files"]
+
+
+def image_inputs(settings: Settings) -> list[Path | str]:
+    from yolo2dpu.datasets._listing import list_images
+
+    paths = list_images(Path(settings.images), "valid") if settings.images else []
+    return [*paths, *map(Path, paths)]
+
+
+def chosen_photos(job: Job, most: int | None, default: int) -> "list[Photo]":
+    from yolo2dpu.datasets._image_set import ImageSet
+    from yolo2dpu.datasets._listing import list_images
+    from yolo2dpu.datasets._sampling import readable, with_videos_as_frames
+
+    if job.settings.images is None:
+        return ImageSet.read(job.out / "dataset.json").photos[:default]
+    paths = with_videos_as_frames(list_images(Path(job.settings.images), "valid"), _VIDEO_FRAMES, job.scratch)
+    return readable(paths, most or len(paths), job.settings.images)[0]
