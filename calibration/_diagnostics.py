@@ -24,8 +24,10 @@ def layer_statistics(reference: Graph, quantized: Graph, images: np.ndarray) -> 
         rounded = simulator.step(layer, [source for _, source in sources])
         if layer.name in totals:
             steps = np.asarray(exact).ravel() * np.float32(2.0**rounded.position)
-            noise = steps - rounded.integers.ravel()
             clipped = np.count_nonzero(steps > HIGHEST + 0.5) + np.count_nonzero(steps < LOWEST - 0.5)
+            if layer.name in quantized.outputs:  # heads are clipped on purpose
+                steps = steps.clip(LOWEST, HIGHEST)
+            noise = steps - rounded.integers.ravel()
             totals[layer.name] += (np.einsum("i,i", steps, steps), np.einsum("i,i", noise, noise), clipped / steps.size)
         return exact, rounded
 

@@ -5,12 +5,17 @@ Min-diffs spends a head's range on very negative background logits, which the si
 
 from dataclasses import replace
 
+import numpy as np
+from scipy.special import logit
+
+from yolo2dpu.board._decoder import EVALUATION_SCORE
 from yolo2dpu.calibration._draft import Draft
 from yolo2dpu.calibration._head_error import head_error
 from yolo2dpu.calibration._min_diffs import position_of
 from yolo2dpu.calibration._positions import apply_rules
 from yolo2dpu.network._arithmetic import round_activations
 from yolo2dpu.network._float import run_eagerly
+from yolo2dpu.network._model import BOX_FIELDS, Model
 from yolo2dpu.network._simulator import Fixed
 
 _IMAGES = 24
@@ -19,12 +24,18 @@ _IMAGES = 24
 def place_heads(draft: Draft) -> Draft:
     outputs = dict(draft.positions.outputs)
     for index, head in enumerate(run_eagerly(draft.graph, draft.images[:_IMAGES])):
-        first = position_of(head, "non-overflow")
-        errors = {
-            position: float(
-                head_error(draft.model, index, Fixed(round_activations(head, position), position).real(), head)
-            )
-            for position in range(first, first + 6)
-        }
+        first, reference, errors = position_of(head, "non-overflow"), _floored(draft.model, head), {}
+        for position in range(first, first + 6):
+            rounded = _floored(draft.model, Fixed(round_activations(head, position), position).real())
+            errors[position] = float(head_error(draft.model, index, rounded, reference))
         outputs[draft.graph.outputs[index]] = min(errors, key=errors.__getitem__)
-    return replace(draft, positions=apply_rules(draft.graph, replace(draft.positions, outputs=outputs), cautious=True))
+    positions = replace(draft.positions, outputs=outputs)
+    return replace(draft, positions=apply_rules(draft.graph, positions, cautious=True))
+
+
+def _floored(model: Model, head: np.ndarray) -> np.ndarray:
+    """Scores too low ever to be reported are all alike. Thousands of them would otherwise outvote the boxes."""
+    if not model.heads:
+        return head
+    is_box = np.arange(head.shape[-1]) % (BOX_FIELDS + len(model.classes)) < 4
+    return np.where(is_box, head, np.maximum(head, np.float32(logit(EVALUATION_SCORE))))

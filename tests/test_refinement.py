@@ -127,3 +127,6 @@ def test_the_demo_is_accurate_and_stays_so(demo):
     assert result["float"]["ap50"] > 0.8 and result["int8"]["ap50"] > 0.8
     assert result["int8"]["agreement"] > result["plain"]["agreement"]
     assert result["verdict"]["culprit"] == "nothing"
+    heads = json.loads((demo["out"] / "model.json").read_text())["heads"]
+    positions = json.loads((demo["out"] / "calibration.json").read_text())["positions"]["outputs"]
+    assert [positions[head["layer"]] for head in heads] == [4, 4, 4]

@@ -41,10 +41,7 @@ def _run(job: Job) -> None:
         "kept": result.improved,
     }
     if result.improved:
-        say(
-            f"  Refinement leaves {result.refined_error / result.plain_error:.0%} of plain {settings.method}'s "
-            f"error, on images held aside."
-        )
+        say(f"  On images held aside, refinement leaves {result.refined_error / result.plain_error:.0%} of the error.")
         facts["layers"] = layer_statistics(result.reference, result.graph, images[: built.IMAGES_FOR_STATISTICS])
     else:
         say(f"  Refinement did no better on the images held aside, so plain {settings.method} is kept.")
