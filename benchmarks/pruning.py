@@ -35,11 +35,11 @@ def quantized(model: Model, images: np.ndarray) -> Model:
 
 
 def candidates() -> Iterator[tuple[str, str, Model]]:
-    for side in 416, 384, 352, 320:
+    for side in 416, 384, 352:
         resized = original.resized(side, side)
         yield ("smaller input", f"size={side}", quantized(resized, calibration_images(WORK / NAME, resized.graph)))
     for title, rank in ("ours", rank_by_detections), ("by magnitude", rank_by_magnitude):
-        for share in 0.12, 0.25, 0.4:
+        for share in 0.12, 0.25:
             pruned = quantized(prune(original, share, images, Dpu(), rank=rank), images)
             yield f"pruning, {title}", f"prune={share}", pruned
             if (title, share) == ("ours", 0.25):
