@@ -82,11 +82,16 @@ def real_parameters(layer: Conv) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def exact_channel_groups(layer: Conv) -> list[slice]:
-    """Split the input channels so that no partial sum within a group can leave float32's integers."""
-    reach = np.abs(layer.weights).sum(axis=(0, 1)) * -LOWEST
+    """Split the input channels so that no partial sum within a group can leave float32's integers.
+
+    That holds for inputs of 0..255 too, since oneDNN's int8 kernels pass their sums through float32.
+    """
+    taps = layer.weights.reshape(-1, *layer.weights.shape[2:])
+    sums = np.stack([sum(map(np.abs, taps)), taps.sum(axis=0)])
     count = 1
     while True:
-        starts = np.linspace(0, len(reach), count + 1).astype(int)
-        if np.add.reduceat(reach, starts[:-1], dtype=np.float64).max() <= FLOAT32_EXACT or count == len(reach):
+        starts = np.linspace(0, taps.shape[1], count + 1).astype(int)
+        totals = np.array([part.sum(axis=1, dtype=np.float64) for part in np.split(sums, starts[1:-1], axis=1)])
+        if np.abs(totals).sum(axis=1).max() * -LOWEST <= FLOAT32_EXACT or count == taps.shape[1]:
             return [slice(int(starts[index]), int(starts[index + 1])) for index in range(count)]
         count += 1

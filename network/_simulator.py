@@ -1,7 +1,4 @@
-"""The DPU's int8 arithmetic, bit for bit.
-
-Convolutions run through TensorFlow's float32 kernels, on integers, in pieces small enough to be exact.
-"""
+"""The DPU's int8 arithmetic, bit for bit."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,7 +8,8 @@ import numpy as np
 
 from yolo2dpu.common._machine import CORES, parallel_map, slices
 from yolo2dpu.network._arithmetic import average_fraction, exact_channel_groups, sum_position
-from yolo2dpu.network._float import FloatNetwork, as_float, convolve, run_eagerly
+from yolo2dpu.network._convolvers import convolver
+from yolo2dpu.network._float import FloatNetwork, as_float, run_eagerly
 from yolo2dpu.network._graph import (
     Add,
     Concat,
@@ -27,7 +25,6 @@ from yolo2dpu.network._graph import (
     window_padding,
 )
 from yolo2dpu.network._sums import Sums
-from yolo2dpu.network._tensorflow import tf
 
 _CHUNK_VALUES = 1 << 20  # a chunk's sums should still be in cache when they are rounded
 
@@ -62,21 +59,17 @@ def accumulator(layer: Layer) -> Accumulator:
 
 def _conv_accumulator(layer: Conv) -> Accumulator:
     groups = exact_channel_groups(layer)
-    with tf.device("CPU"):  # a GPU may use Winograd or TF32, and neither is exact
-        kernels = [tf.constant(layer.weights[:, :, group]) for group in groups]
+    convolvers = [convolver(layer, layer.weights[:, :, group]) for group in groups]
+    offsets = sum(part.offsets for part in convolvers)
 
     def accumulate(sources: Sequence[Fixed]) -> Sums:
         (source,) = sources
         pieces = [source.integers[..., group] for group in groups] if len(groups) > 1 else [source.integers]
-        with tf.device("CPU"):
-            partial = [
-                np.asarray(convolve(layer, piece.astype(np.float32), kernel))
-                for piece, kernel in zip(pieces, kernels, strict=True)
-            ]
+        partial = [part.run(piece) for part, piece in zip(convolvers, pieces, strict=True)]
         total = sum(partial[1:], partial[0].astype(np.float64)) if len(partial) > 1 else partial[0]
         position = sum_position(layer, source.position)
         bias = np.ldexp(layer.bias_or_zeros.astype(np.float64), position - (layer.bias_position or 0))
-        return Sums(total, position, bias, layer.activation)
+        return Sums(total, position, bias + offsets, layer.activation)
 
     return accumulate
 

@@ -1,8 +1,11 @@
+import os
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from support import run
 from support.models import conv, everything, head, net, pictures, pool, read, shortcut, write_model
 from support.reference import run_deploy, run_tensorflow
 from yolo2dpu.calibration._min_diffs import calibrate
@@ -60,6 +63,31 @@ def test_sums_far_past_float32s_integers(bias_position):
     layer = replace(layer, position=-2, weights_position=0, bias_position=bias_position)
     graph = Graph((Input(name="image", shape=Shape(3, 3, 2048), position=0), layer), (layer.name,))
     assert_bit_exact(graph, np.tile(random.integers(115, 128, (3, 3, 1024)), 2).astype("f"))
+
+
+@pytest.mark.parametrize("size, stride, padding", [(3, 1, "SAME"), (3, 2, "SAME"), (3, 2, "VALID"), (1, 1, "SAME")])
+@pytest.mark.parametrize("weight", [127, -128, None])
+def test_layers_wide_enough_for_the_int8_kernels(size, stride, padding, weight):
+    random = np.random.default_rng(0)
+    weights = random.integers(-128, 128, (size, size, 130, 37)).astype("f")
+    weights[..., 0] = weight or weights[..., 0]
+    layer = new_conv("wide", "image", weights, random.integers(-128, 128, 37).astype("f"))
+    layer = replace(layer, stride=(stride, stride), padding=padding, position=-11, weights_position=0, bias_position=-3)
+    graph = Graph((Input(name="image", shape=Shape(6, 7, 130), position=0), layer), (layer.name,))
+    assert_bit_exact(graph, random.choice([-128, 127, 126, 1], (6, 7, 130)).astype("f"))
+
+
+@pytest.mark.parametrize("variable, value", [("ONEDNN_MAX_CPU_ISA", "AVX2"), ("TF_ENABLE_ONEDNN_OPTS", "0")])
+def test_int8_kernels_that_saturate_or_are_missing_are_not_used(variable, value):
+    program = """
+import numpy as np
+from yolo2dpu.network._convolvers import convolver
+from yolo2dpu.network._graph import new_conv
+weights = np.full((1, 1, 128, 64), 127, "f")
+run, offsets = convolver(new_conv("c", "x", weights, None), weights)
+print(*np.unique(run(np.full((1, 4, 4, 128), 127, np.int8)) + offsets))
+"""
+    assert float(run([sys.executable, "-c", program], env=os.environ | {variable: value}).stdout) == 128 * 127 * 127
 
 
 @pytest.mark.parametrize("encoding", [Encoding(), Encoding(True, True)])
