@@ -1,6 +1,6 @@
 """deploy_model.pb as DNNDK 3.1's compiler reads it: parameters and positions are attributes of the nodes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -90,18 +90,22 @@ def _activation_op(activation: Activation, encoding: Encoding) -> tuple[str, dic
 
 
 def read_deploy(path: Path, outputs: tuple[str, ...] = ()) -> Graph:
-    """Read ours or the vendor's. Nodes without an output position, such as a final Softmax, are left out."""
-    nodes = {node.name: node for node in map(from_proto, read_graph_def(path).node) if "opos" in node.attributes}
+    nodes = list(map(from_proto, read_graph_def(path).node))
+    with blaming(path):
+        return translate_deploy(nodes, outputs)
+
+
+def translate_deploy(found: Iterable[Node], outputs: tuple[str, ...] = ()) -> Graph:
+    """Ours or the vendor's. Nodes without an output position, such as a final Softmax, are left out."""
+    nodes = {node.name: node for node in found if "opos" in node.attributes}
     if not nodes:
-        raise UserError(f"{path} has no quantized nodes. Is it a deploy_model.pb?")
+        raise UserError("it has no quantized nodes. Is it a deploy_model.pb?")
     used = {source for node in nodes.values() for source in node.inputs}
     last = {name: f"{name}/BiasAdd" if "bias" in node.attributes else name for name, node in nodes.items()}
     stock = {part.name: part for node in nodes.values() for part in _stock_nodes(node, last)}
     image = next(iter(nodes.values()))
-    with blaming(path):
-        graph = translate(
-            stock, image.name, Shape(*image.attributes["shape"][1:]), [last[name] for name in nodes if name not in used]
-        )
+    ends = [last[name] for name in nodes if name not in used]
+    graph = translate(stock, image.name, Shape(*image.attributes["shape"][1:]), ends)
     return Graph(tuple(_with_integers(layer, nodes[layer.name]) for layer in graph.layers), outputs or graph.outputs)
 
 

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import first_bytes, refuse_failed_download
 from yolo2dpu.network._cost import total_operations
 from yolo2dpu.network._formats._boundaries import CONVOLUTIONS
-from yolo2dpu.network._formats._deploy import read_deploy
+from yolo2dpu.network._formats._deploy import translate_deploy
 from yolo2dpu.network._formats._nodes import Message, from_proto, node_of, read_graph_def
 from yolo2dpu.network._tensorflow import tf
 
@@ -63,14 +63,18 @@ def summarize_graph_def(path: Path, size: tuple[int, int] = (416, 416)) -> Summa
             if node.op not in ("Const", "Assign", "NoOp", "Placeholder")
         ],
         dict(Counter(sorted(node.op for node in graph_def.node)).most_common()),
-        _operations(path, graph_def, size),
+        _operations(graph_def, size),
     )
 
 
-def _operations(path: Path, graph_def: Message, size: tuple[int, int]) -> int | None:
+def _operations(graph_def: Message, size: tuple[int, int]) -> int | None:
     try:
         if any("opos" in node.attr for node in graph_def.node):
-            return total_operations(read_deploy(path))
+            # Only the shapes matter, and a max pool has the same ones as an average that we could not simulate.
+            nodes = map(from_proto, graph_def.node)
+            return total_operations(
+                translate_deploy(replace(node, op="MaxPool") if node.op == "AvgPool" else node for node in nodes)
+            )
         graph = _with_inferred_shapes(graph_def, size)
         return sum(
             _work(op.outputs[0].shape.as_list()[1:], op.inputs[1].shape.as_list())
