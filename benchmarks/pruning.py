@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from harness import ROOT, WORK, ap, prepared, row
@@ -13,6 +15,7 @@ from yolo2dpu.calibration._importance import Ranking, rank_by_detections
 from yolo2dpu.calibration._min_diffs import calibrate
 from yolo2dpu.calibration._pruning import prune
 from yolo2dpu.calibration._refinement import refine
+from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.network._cost import estimated_ms
 from yolo2dpu.network._dpu import Dpu
 from yolo2dpu.network._graph import Graph
@@ -20,6 +23,13 @@ from yolo2dpu.network._model import Model
 from yolo2dpu.pipeline._built import calibration_images
 
 NAME, STEPS = "yolov3-tiny", 300
+
+
+class SharedMeasurements(Checkpoints):
+    """The sensitivities are the same at every level, and the refit is not."""
+
+    def within(self, name: str) -> Checkpoints:
+        return NO_CHECKPOINTS
 
 
 def rank_by_magnitude(graph: Graph, channels: Channels, groups: list[np.ndarray], *_: object) -> list[Ranking]:
@@ -35,25 +45,25 @@ def quantized(model: Model, images: np.ndarray) -> Model:
 
 
 def candidates() -> Iterator[tuple[str, str, Model]]:
-    for side in 416, 384, 352:
+    for side in 416, 384, 352, 320:
         resized = original.resized(side, side)
         yield ("smaller input", f"size={side}", quantized(resized, calibration_images(WORK / NAME, resized.graph)))
-    for title, rank in ("ours", rank_by_detections), ("by magnitude", rank_by_magnitude):
+    for share in 0.12, 0.25, 0.4:
+        pruned = quantized(prune(original, share, images, Dpu(), checkpoints=measurements), images)
+        yield "pruning", f"prune={share}", pruned
+        if share > 0.2:
+            started = time.perf_counter()
+            tuned = pruned.with_graph(finetune(original, pruned.graph, images, STEPS)[0])
+            yield "fine-tuned", f"prune={share} finetune={STEPS} ({time.perf_counter() - started:.0f} s)", tuned
+    for title, rank in ("without factoring", rank_by_detections), ("by magnitude", rank_by_magnitude):
         for share in 0.12, 0.25:
-            pruned = quantized(prune(original, share, images, Dpu(), rank=rank), images)
-            yield f"pruning, {title}", f"prune={share}", pruned
-            if (title, share) == ("ours", 0.25):
-                started = time.perf_counter()
-                tuned, _, _ = finetune(original, pruned.graph, images, STEPS)
-                seconds = time.perf_counter() - started
-                yield (
-                    "ours, fine-tuned",
-                    f"prune={share} finetune={STEPS} ({seconds:.0f} s)",
-                    pruned.with_graph(tuned),
-                )
+            pruned = prune(original, share, images, Dpu(), checkpoints=measurements, rank=rank, factor=False)
+            yield f"pruning {title}", f"prune={share}", quantized(pruned, images)
 
 
 original, images = prepared(NAME)
+folder = TemporaryDirectory()
+measurements = SharedMeasurements(Path(folder.name))
 curves: dict[str, list[tuple[float, float]]] = {}
 row("method", "setting", "estimated ms", "int8 AP")
 for method, setting, model in candidates():
@@ -63,7 +73,7 @@ for method, setting, model in candidates():
 figure = Figure((7, 4), layout="constrained")
 axes = figure.subplots()
 for method, points in curves.items():
-    axes.plot(*zip(*points, strict=True), "o-", label=method)
+    axes.plot(*zip(*points, strict=True), "x" if method == "fine-tuned" else "o-", label=method)
 axes.set(xlabel="estimated DPU time at 150 MHz, ms", ylabel="int8 AP", title="YOLOv3-tiny")
 axes.grid(alpha=0.25)
 axes.legend(frameon=False)

@@ -1,23 +1,21 @@
 """Step: where a tensor is linear from the convolutions that make it to those that read it, change its basis.
 
-Rounding costs a tensor's spread times what is at stake in it. With S the second moments of its values and G
-those of its gradients, the basis that makes both sqrt(eigenvalues of SG) minimises that product, as in a
-balanced realization, and a cosine transform then gives every channel an equal share. The bottlenecks of
-MobileNet-style models are such tensors. YOLOv3 itself has none.
+Rounding costs a tensor's spread times what is at stake in it, and the balanced basis minimises that product.
+The bottlenecks of MobileNet-style models are such tensors. YOLOv3 has none until pruning factors a layer.
 """
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.fft import dct
 
+from yolo2dpu.calibration._balancing import balance, evened
 from yolo2dpu.calibration._channels import channel_groups, passes_channels, trace_channels
 from yolo2dpu.calibration._draft import Draft
 from yolo2dpu.calibration._probe import probe
 from yolo2dpu.network._graph import Conv, Layer, Pool, only_moves_values
 
 _IMAGES = 48
-_SHRINKAGE = 0.05  # toward the diagonal, for the directions that these images do not show
+_SHRINKAGE = 0.05, 0.05
 
 
 def decorrelate(draft: Draft) -> Draft:
@@ -39,7 +37,7 @@ def decorrelate(draft: Draft) -> Draft:
             (place,) = _places(channels.ids[name], ids)
             values, gradients = moments[name][:, place[:, None], place]
             spread, stakes = spread + values / (values.trace() + 1e-30), stakes + gradients * values.trace()
-        basis = _balanced_basis(spread, stakes)
+        basis = evened(balance(spread, stakes, _SHRINKAGE)[0])
         for name, conv in convs.items():
             convs[name] = _in_basis(
                 conv, basis, _places(channels.ids[conv.inputs[0]], ids), _places(channels.ids[name], ids)
@@ -68,17 +66,6 @@ def _moments(draft: Draft, names: list[str]) -> dict[str, np.ndarray]:
 
     probe(draft.model, names, draft.images[:_IMAGES], draft.seed, add)
     return moments
-
-
-def _balanced_basis(spread: np.ndarray, stakes: np.ndarray) -> np.ndarray:
-    spread, stakes = (
-        matrix + np.diag(_SHRINKAGE * matrix.diagonal() + 1e-4 * matrix.diagonal().mean() + 1e-30)
-        for matrix in (spread, stakes)
-    )
-    root = np.linalg.cholesky(spread)
-    eigenvalues, directions = np.linalg.eigh(root.T @ stakes @ root)
-    basis = dct(np.linalg.solve(root.T, directions) * eigenvalues**0.25, type=4, norm="ortho")
-    return np.asarray(basis * np.sqrt(spread.trace() / (basis.T @ spread @ basis).trace()))
 
 
 def _in_basis(conv: Conv, basis: np.ndarray, read: np.ndarray, made: np.ndarray) -> Conv:

@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
-from yolo2dpu.board._letterbox import PADDING
 from yolo2dpu.calibration._channels import is_identity
 from yolo2dpu.calibration._head_error import Judge, total_error
 from yolo2dpu.calibration._held_aside import split
 from yolo2dpu.calibration._training import Lesson, train
+from yolo2dpu.calibration._views import varied
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.network._arithmetic import HIGHEST, LOWEST
 from yolo2dpu.network._float import Tensor, as_float, resident, run_layer
@@ -55,6 +54,10 @@ def finetune(
         scale = 2.0 ** quantized.position(layer.name)
         return result if only_moves_values(layer) else _rounded(result * scale) / scale
 
+    def batch(step: int) -> list[np.ndarray]:
+        chance = np.random.default_rng([seed, step])
+        return [as_float(varied(learning[chance.integers(len(learning), size=_BATCH)], chance))]
+
     def current() -> Graph:
         return quantized.replacing(
             _with_parameters(conv, [_rounded(values).numpy() + 0 for values in latent[conv.name]])
@@ -66,8 +69,8 @@ def finetune(
     lesson = Lesson(
         variables=variables,
         rates=[_RATE] * len(variables),
-        batch=lambda step: [as_float(_augmented(learning, np.random.default_rng([seed, step])))],
-        loss=lambda batch: total_error(original, quantized.walk(student, batch), teacher.walk(run_layer, batch)),
+        batch=batch,
+        loss=lambda views: total_error(original, quantized.walk(student, views), teacher.walk(run_layer, views)),
         judge=lambda: judge(current()),
     )
     before, after = train(lesson, steps, checkpoints)
@@ -90,15 +93,3 @@ def _rounded(values: Tensor) -> Tensor:
     """The DPU's rounding, through which the gradient passes as if it were not there."""
     clipped = tf.clip_by_value(values, LOWEST, HIGHEST)
     return tf.stop_gradient(tf.floor(clipped + 0.5)) + (clipped - tf.stop_gradient(clipped))
-
-
-def _augmented(images: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """The teacher labels whatever it is shown, so zooms, shifts and mirrors are new examples for free."""
-    height, width = images.shape[1:3]
-    views = []
-    for image in images[random.integers(len(images), size=_BATCH)]:
-        zoom = np.exp(random.uniform(-0.35, 0.35)) * np.array([random.choice([-1, 1]), 1])
-        shift = ((1 - zoom) / 2 + random.uniform(-0.15, 0.15, 2)) * (width, height)
-        matrix = np.column_stack([np.diag(zoom), shift])
-        views.append(cv2.warpAffine(image, matrix, (width, height), borderValue=(PADDING,) * 3).reshape(image.shape))
-    return np.stack(views)

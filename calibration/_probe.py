@@ -12,7 +12,7 @@ import numpy as np
 from yolo2dpu.calibration._head_error import features
 from yolo2dpu.common._console import track_each
 from yolo2dpu.common._machine import parallel_map, slices
-from yolo2dpu.network._float import Tensor, as_float, resident, run_layer
+from yolo2dpu.network._float import Tensor, activate, as_float, before_activation, resident
 from yolo2dpu.network._graph import Layer
 from yolo2dpu.network._model import Model
 from yolo2dpu.network._tensorflow import tf
@@ -23,7 +23,9 @@ _VALUES_PER_PASS = 18_000_000
 Visitor = Callable[[str, slice, np.ndarray, np.ndarray], None]
 
 
-def probe(model: Model, names: Collection[str], images: np.ndarray, seed: int, visit: Visitor) -> None:
+def probe(
+    model: Model, names: Collection[str], images: np.ndarray, seed: int, visit: Visitor, activated: bool = True
+) -> None:
     """Different tensors are visited in parallel, and each tensor's images in order."""
     graph, random = resident(model.graph), np.random.default_rng(seed)
 
@@ -31,7 +33,10 @@ def probe(model: Model, names: Collection[str], images: np.ndarray, seed: int, v
         values: dict[str, Tensor] = {}
 
         def step(layer: Layer, sources: list[Tensor]) -> Tensor:
-            return values.setdefault(layer.name, run_layer(layer, sources))
+            sums = before_activation(layer, sources)
+            result = activate(layer.activation, sums)
+            values[layer.name] = result if activated else sums
+            return result
 
         projection = 0.0
         for index, output in enumerate(graph.walk(step, batch)):

@@ -1,30 +1,31 @@
-"""Channel pruning: drop the channels that change the detections least per DPU cycle, then refit the rest."""
+"""Pruning: drop the channels that change the detections least per DPU cycle, then refit the rest."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from yolo2dpu.calibration._budget import Budget, Stock
 from yolo2dpu.calibration._channels import Channels, channel_groups, passes_channels, trace_channels
+from yolo2dpu.calibration._factoring import factored, narrow_name, spectra
 from yolo2dpu.calibration._held_aside import split
 from yolo2dpu.calibration._importance import Ranking, rank_by_detections
 from yolo2dpu.calibration._least_squares import Damping, with_unknowns
 from yolo2dpu.calibration._survey import Survey, survey
 from yolo2dpu.calibration._sweep import Sweep
+from yolo2dpu.calibration._views import made_up_to
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
-from yolo2dpu.common._errors import UserError
-from yolo2dpu.network._cost import cycles, total_cycles
+from yolo2dpu.network._cost import total_cycles
 from yolo2dpu.network._dpu import Dpu
-from yolo2dpu.network._graph import Conv, Graph, Layer
-from yolo2dpu.network._model import Model
+from yolo2dpu.network._graph import Conv, Graph
+from yolo2dpu.network._model import BOX_FIELDS, Model
 
-_DAMPING = Damping(1e-3, 0.3)  # less than for rounding, since here the weights have far to go
+_DAMPING = Damping(3e-3, 3)
+_VIEWS = 448  # a basis for a thousand channels overfits a hundred images, so varied views make them up to this
+_REFIT_VIEWS = 256
+_LIFT = 3.0  # logits
 
 Ranker = Callable[[Graph, Channels, list[np.ndarray], Survey, np.ndarray], list[Ranking]]
-
-
-class Unreachable(UserError):
-    """The model has fewer cycles to give than were asked for."""
 
 
 def prune(
@@ -35,59 +36,56 @@ def prune(
     seed: int = 0,
     checkpoints: Checkpoints = NO_CHECKPOINTS,
     rank: Ranker = rank_by_detections,
+    factor: bool = True,
 ) -> Model:
-    """Remove at least `share` of the DPU's cycles."""
-    graph, images = model.graph, images[split(len(images), seed)[0]]
-    channels = trace_channels(graph, passes_channels)
-    groups = channel_groups(graph, channels)
-    findings = survey(model, images, seed, checkpoints)
-    alive = _choose(graph, channels, rank(graph, channels, groups, findings, images), share, dpu)
-    kept = {name: np.flatnonzero(alive[ids]) for name, ids in channels.ids.items()}
-    student = graph.replacing(_sliced(conv, kept) for conv in graph.convs)
-    sweep = Sweep(graph, student, findings, lambda conv, solution: with_unknowns(conv, solution.best), _DAMPING, kept)
-    pruned = sweep.run(images, 2 * len(images), seed, checkpoints.within("refit"))
+    """Remove at least `share` of the DPU's cycles, from layers' own channels and by factoring layers."""
+    graph, eager = model.graph, _with_lifted_objectness(model)
+    views = made_up_to(_VIEWS, images[split(len(images), seed)[0]], np.random.default_rng(seed))
+    factorable = [conv for conv in graph.convs if factor and _is_factorable(conv, graph, dpu)]
+    found = spectra(eager, [conv.name for conv in factorable], views, seed, checkpoints)
+    views, channels = views[:_REFIT_VIEWS], trace_channels(graph, passes_channels)
+    findings = survey(eager, views, seed, checkpoints)
+    rankings = rank(graph, channels, channel_groups(graph, channels), findings, views)
+
+    stocks = [Stock(ranking.errors, _copies(channels, ranking.ids[0])) for ranking in rankings]
+    stocks += [Stock(found[conv.name].errors[::-1], {narrow_name(conv): 1}) for conv in factorable]
+    budget, alive = Budget(graph, factorable, dpu), np.ones(channels.count, bool)
+    for ranking, count in zip(rankings, budget.cut(stocks, share), strict=False):
+        alive[ranking.ids[:count]] = False
+
+    kept, pairs = {name: np.flatnonzero(alive[ids]) for name, ids in channels.ids.items()}, {}
+    for conv, width in budget.factorings():
+        pairs[conv.name] = factored(conv, found[conv.name], width)
+        kept[narrow_name(conv)], findings[narrow_name(conv)] = np.arange(width), findings[conv.name]
+    teacher = Graph(tuple(part for layer in graph.layers for part in pairs.get(layer.name, [layer])), graph.outputs)
+    student = teacher.replacing(_sliced(conv, kept) for conv in teacher.convs)
+    sweep = Sweep(teacher, student, findings, lambda conv, solution: with_unknowns(conv, solution.best), _DAMPING, kept)
+    pruned = sweep.run(views, len(views), seed, checkpoints.within("refit"))
     saved = 1 - total_cycles(pruned, dpu) / total_cycles(graph, dpu)
-    return model.with_graph(pruned, f"Pruned {np.sum(~alive)} channels, and with them {saved:.1%} of the DPU's cycles.")
+    return model.with_graph(
+        pruned,
+        f"Pruned {np.sum(~alive)} channels and factored {len(pairs)} convolution(s) in two, "
+        f"which saves {saved:.1%} of the DPU's cycles.",
+    )
 
 
-def _choose(graph: Graph, channels: Channels, rankings: list[Ranking], share: float, dpu: Dpu) -> np.ndarray:
-    """Again and again, cut one group down to its next multiple of the parallelism: the cheapest per cycle."""
-    alive = np.ones(channels.count, bool)
-    shapes = dict(graph.shapes)
-    block, original = dpu.output_parallel, total_cycles(graph, dpu)
-    holders = [[name for name, ids in channels.ids.items() if ranking.ids[0] in ids] for ranking in rankings]
-    copies = [
-        {name: int(np.sum(channels.ids[name] == ranking.ids[0])) for name in names}
-        for ranking, names in zip(rankings, holders, strict=True)
-    ]
-    affected: list[list[Layer]] = [
-        [layer for layer in graph.layers if {layer.name, *layer.inputs} & set(names)] for names in holders
-    ]
-    gone = [0] * len(rankings)
-    remaining = original
-    while remaining > (1 - share) * original:
-        offers = []
-        for index, ranking in enumerate(rankings):
-            left = len(ranking.ids) - gone[index]
-            count = left % block or block
-            if left > block:
-                narrower = {
-                    name: shapes[name]._replace(channels=shapes[name].channels - count * times)
-                    for name, times in copies[index].items()
-                }
-                after = shapes | narrower
-                saved = sum(cycles(layer, shapes, dpu) - cycles(layer, after, dpu) for layer in affected[index])
-                error = ranking.errors[gone[index] : gone[index] + count].sum()
-                offers.append((error / max(saved, 1), index, count, saved, after))
-        if not offers:
-            raise Unreachable(
-                f"prune={share:g} cannot be reached: this model has {1 - remaining / original:.0%} to give. Lower it."
-            )
-        _, index, count, saved, shapes = min(offers, key=lambda offer: offer[:2])
-        gone[index] += count
-        alive[rankings[index].ids[: gone[index]]] = False
-        remaining -= saved
-    return alive
+def _with_lifted_objectness(model: Model) -> Model:
+    """Near misses then count like boxes. They stand in for the objects that these few images do not show."""
+    lifted = []
+    for name in model.graph.outputs if model.heads else ():
+        if isinstance(head := model.graph[name], Conv):
+            is_objectness = np.arange(head.weights.shape[3]) % (BOX_FIELDS + len(model.classes)) == BOX_FIELDS - 1
+            lifted.append(replace(head, bias=head.bias_or_zeros + np.float32(_LIFT) * is_objectness))
+    return model.with_graph(model.graph.replacing(lifted))
+
+
+def _is_factorable(conv: Conv, graph: Graph, dpu: Dpu) -> bool:
+    ordinary = conv.kind == "conv" and not passes_channels(conv) and conv.name not in graph.outputs
+    return ordinary and graph.shapes[conv.name].channels > dpu.output_parallel and narrow_name(conv) not in graph.shapes
+
+
+def _copies(channels: Channels, member: int) -> dict[str, int]:
+    return {name: int(np.sum(ids == member)) for name, ids in channels.ids.items() if member in ids}
 
 
 def _sliced(conv: Conv, kept: dict[str, np.ndarray]) -> Conv:

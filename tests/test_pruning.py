@@ -13,6 +13,7 @@ from support.board import stand_in_board
 from support.models import conv, everything, head, net, pictures, read, write_model
 from yolo2dpu import UserError
 from yolo2dpu.calibration import _training
+from yolo2dpu.calibration._diagnostics import sum_moments
 from yolo2dpu.calibration._finetuning import finetune
 from yolo2dpu.calibration._head_error import Judge
 from yolo2dpu.calibration._min_diffs import calibrate
@@ -21,6 +22,8 @@ from yolo2dpu.calibration._pruning import prune
 from yolo2dpu.common._checkpoints import Checkpoints
 from yolo2dpu.network._cost import total_cycles
 from yolo2dpu.network._dpu import Dpu
+from yolo2dpu.network._dpu_checks import find_problems
+from yolo2dpu.network._formats._darknet_writer import write_darknet
 from yolo2dpu.network._formats._deploy import write_deploy
 from yolo2dpu.pipeline._built import load_float
 
@@ -33,7 +36,7 @@ def test_cycles_go_in_whole_blocks_across_adds_concat_and_depthwise(tmp_path, sh
     pruned = prune(model, share, IMAGES, Dpu()).graph
     assert total_cycles(pruned, Dpu()) <= (1 - share) * total_cycles(model.graph, Dpu())
     for name, shape in pruned.shapes.items():
-        assert shape == model.graph.shapes[name] or shape.channels % 12 == 0 or "concat" in name
+        assert shape == model.graph.shapes.get(name) or shape.channels % 12 == 0 or "concat" in name
     assert [pruned.shapes[name] for name in pruned.outputs] == [model.graph.shapes[name] for name in pruned.outputs]
     assert math.isfinite(Judge(model, IMAGES[:2])(pruned))
     with pytest.raises(UserError, match="cannot be reached"):
@@ -50,6 +53,28 @@ def test_copies_of_channels_are_what_goes_and_the_refit_makes_up_for_them(tmp_pa
     judge = Judge(model, pictures(4, (32, 32, 3), seed=1))
     silenced = model.graph.replacing([replace(first, weights=first.weights * 0)])
     assert judge(prune(model, 0.4, IMAGES, Dpu()).graph) < 1e-3 * judge(silenced)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_layer_of_low_rank_is_factored_at_no_cost(tmp_path, stride):
+    """All 96 channels differ after the activation, so none of them could go."""
+    model = read(write_model(tmp_path, net(conv(48, 3), conv(96, 3, stride), head())))
+    wide, random = model.graph.convs[1], np.random.default_rng(0)
+    weights = wide.weights[..., :12] @ random.normal(0, 0.3, (12, 96)).astype("f")
+    model = model.with_graph(model.graph.replacing([replace(wide, weights=weights)]))
+    judge, pruned = Judge(model, pictures(4, (32, 32, 3), seed=1)), prune(model, 0.55, IMAGES, Dpu())
+    assert [layer.weights.shape for layer in pruned.graph.convs[1:3]] in (
+        [(3, 3, 48, rank), (1, 1, rank, 96)] for rank in (12, 24)
+    )
+    assert judge(pruned.graph) < 1e-3 * judge(prune(model, 0.55, IMAGES, Dpu(), factor=False).graph)
+    assert not find_problems(round_to_nearest(pruned.graph, calibrate(pruned.graph, [IMAGES])), Dpu())
+
+    cfg, weights = write_darknet(pruned, sum_moments(pruned.graph, IMAGES))
+    (tmp_path / "pruned.cfg").write_text(cfg)
+    (tmp_path / "pruned.weights").write_bytes(weights)
+    assert judge(read(tmp_path / "pruned.cfg").graph) == pytest.approx(judge(pruned.graph), abs=1e-5)
+    again = prune(pruned, 0.3, IMAGES, Dpu()).graph
+    assert len(again.shapes) == len(again.layers)
 
 
 def test_finetuning_helps_and_resumes_to_the_same_result(tmp_path, monkeypatch):

@@ -1,0 +1,38 @@
+"""More examples from a few images. The float network labels whatever it is shown, so they come free."""
+
+import cv2
+import numpy as np
+
+_MOST_PER_IMAGE = 8
+_ZOOMS = -0.3, 1.0  # logarithms
+_HUE_DEGREES = 54
+_EXPOSURES = -0.4, 0.4  # logarithms, of saturation and of brightness
+
+
+def made_up_to(count: int, images: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The images, and then varied ones. Past a few of each, more would show nothing new."""
+    extra = np.arange(min(count, _MOST_PER_IMAGE * len(images)) - len(images)) % len(images)
+    return np.concatenate([images, varied(images[extra], random)]) if len(extra) else images
+
+
+def varied(images: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Each image zoomed, shifted, perhaps mirrored, and recoloured."""
+    return np.stack([_recoloured(_moved(image, random), random) for image in images])
+
+
+def _moved(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    height, width, _ = image.shape
+    zoom = np.exp(random.uniform(*_ZOOMS)) * np.array([random.choice([-1, 1]), 1])
+    slack = 0.05 + np.abs(np.abs(zoom) - 1) / 2
+    shift = ((1 - zoom) / 2 + slack * random.uniform(-1, 1, 2)) * (width, height)
+    matrix = np.column_stack([np.diag(zoom), shift])
+    return cv2.warpAffine(image, matrix, (width, height), borderMode=cv2.BORDER_REFLECT).reshape(image.shape)
+
+
+def _recoloured(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    if image.shape[2] != 3:
+        return image
+    colours = cv2.cvtColor(image, cv2.COLOR_RGB2HSV).astype(np.float32)
+    colours[..., 0] = (colours[..., 0] + random.uniform(-1, 1) * _HUE_DEGREES / 2) % 180  # OpenCV halves degrees
+    colours[..., 1:] *= np.exp(random.uniform(*_EXPOSURES, 2))
+    return cv2.cvtColor(colours.clip(0, 255).astype(np.uint8), cv2.COLOR_HSV2RGB)
