@@ -22,7 +22,7 @@ from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model
 from yolo2dpu.pipeline._built import calibration_images
 
-NAME, STEPS = "yolov3-tiny", 300
+NAME, STEPS = "yolov3-tiny", 150
 
 
 class SharedMeasurements(Checkpoints):

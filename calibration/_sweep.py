@@ -170,7 +170,8 @@ def _widened(layer: Layer, sources: list[np.ndarray]) -> list[Tensor]:
 
 def _narrowed(values: Tensor) -> np.ndarray:
     """Float16 halves the memory, and its error is a sixteenth of an int8 step at most."""
-    return np.asarray(tf.cast(values, tf.float16))
+    # A copy, since TensorFlow's pool would keep these gigabytes from numpy for good.
+    return np.asarray(tf.cast(values, tf.float16)).copy()
 
 
 def _patches(conv: Conv, image: np.ndarray, drawn: np.ndarray) -> np.ndarray:
