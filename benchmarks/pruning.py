@@ -16,8 +16,8 @@ from yolo2dpu.calibration._min_diffs import calibrate
 from yolo2dpu.calibration._pruning import prune
 from yolo2dpu.calibration._refinement import refine
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
-from yolo2dpu.network._cost import estimated_ms
-from yolo2dpu.network._dpu import Dpu
+from yolo2dpu.dpu._cycles import estimated_ms
+from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model
 from yolo2dpu.pipeline._built import calibration_images

@@ -10,8 +10,8 @@ import numpy as np
 
 from yolo2dpu.calibration._factoring import narrow_name
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.network._cost import cycles
-from yolo2dpu.network._dpu import Dpu
+from yolo2dpu.dpu._cycles import cycles
+from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._graph import Conv, Graph, Layer, Shape
 
 

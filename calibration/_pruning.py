@@ -15,8 +15,8 @@ from yolo2dpu.calibration._survey import Survey, survey
 from yolo2dpu.calibration._sweep import Sweep
 from yolo2dpu.calibration._views import made_up_to
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
-from yolo2dpu.network._cost import total_cycles
-from yolo2dpu.network._dpu import Dpu
+from yolo2dpu.dpu._cycles import total_cycles
+from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._graph import Conv, Graph
 from yolo2dpu.network._model import BOX_FIELDS, Model
 

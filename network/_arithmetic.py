@@ -12,6 +12,7 @@ ALL_ZERO_POSITION = 127
 LEAKY_SLOPE = 26 / 256  # the hardware's only slope, which stands in for 0.1
 MAX_SHIFT = 16  # of the accumulator, and of the bias
 MAX_ADD_SHIFT = 15
+MAX_POOL_SIDE = 8
 FLOAT32_EXACT = 2**24  # float32 holds every integer up to here
 
 # The DPU divides a window's sum by multiplying it with these fractions.

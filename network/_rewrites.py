@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from yolo2dpu.network._dpu import LIMITS
+from yolo2dpu.network._arithmetic import MAX_POOL_SIDE
 from yolo2dpu.network._graph import Activate, Conv, Graph, Layer, Pool, new_conv
 from yolo2dpu.network._model import Model
 
@@ -20,7 +20,7 @@ def chain_large_max_pool(layer: Layer, graph: Graph) -> list[Layer]:
     """
     if not (isinstance(layer, Pool) and layer.kind == "max" and layer.stride == (1, 1)):
         return []
-    if max(layer.size) <= LIMITS.pool_size:
+    if max(layer.size) <= MAX_POOL_SIDE:
         return []
     link = 5  # at most 2 rows of padding a side, and 9 and 13 come out even
     chain: list[Layer] = []

@@ -11,8 +11,8 @@ from yolo2dpu.calibration._positions import Positions, placed, round_to_nearest
 from yolo2dpu.common._files import read_json, write_json
 from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.datasets._images import letterboxed
-from yolo2dpu.network._dpu import Dpu
-from yolo2dpu.network._formats._dcf import read_dpu
+from yolo2dpu.dpu._dcf import read_dpu
+from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._formats._deploy import read_deploy
 from yolo2dpu.network._formats._stock_writer import write_stock
 from yolo2dpu.network._formats._tensorflow_reader import read_tensorflow

@@ -27,8 +27,8 @@ from yolo2dpu.common._machine import slices
 from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.datasets._images import stored_size
 from yolo2dpu.datasets._sampling import shuffled
-from yolo2dpu.network._cost import estimated_ms
-from yolo2dpu.network._dpu import Dpu
+from yolo2dpu.dpu._cycles import estimated_ms
+from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._model import Model, total_stride
 from yolo2dpu.pipeline._built import calibration_set, chosen_dpu, load_float
 from yolo2dpu.pipeline._detecting import Contestants, Encoded, decoded, detect_all, encoded

@@ -14,7 +14,7 @@ from yolo2dpu.board._letterbox import input_table, letterbox
 from yolo2dpu.board._package import MANIFEST, MANIFEST_VERSION
 from yolo2dpu.common._files import sha256_of, write_json
 from yolo2dpu.datasets._truth import match_classes
-from yolo2dpu.network._dpu_checks import memory_bytes
+from yolo2dpu.dpu._checks import memory_bytes
 from yolo2dpu.network._model import Model
 from yolo2dpu.network._official import COCO_NAMES
 from yolo2dpu.network._simulator import Fixed, Simulator

@@ -10,7 +10,7 @@ from yolo2dpu.calibration._diagnostics import layer_statistics
 from yolo2dpu.calibration._positions import Positions, round_to_nearest
 from yolo2dpu.common._files import read_json
 from yolo2dpu.datasets._image_set import ImageSet
-from yolo2dpu.network._cost import estimated_ms
+from yolo2dpu.dpu._cycles import estimated_ms
 from yolo2dpu.network._model import Model
 from yolo2dpu.pipeline import _built as built
 from yolo2dpu.pipeline._fitting import subject_of

@@ -13,10 +13,10 @@ from support.models import conv, everything, head, net, pool, read, seeded_weigh
 from yolo2dpu import UserError
 from yolo2dpu.board import BoardError
 from yolo2dpu.board._elf import check_elf
-from yolo2dpu.network._cost import estimated_ms
-from yolo2dpu.network._dpu import Dpu
-from yolo2dpu.network._dpu_checks import find_problems
-from yolo2dpu.network._formats._dcf import read_dpu, write_dcf
+from yolo2dpu.dpu._checks import find_problems
+from yolo2dpu.dpu._cycles import estimated_ms
+from yolo2dpu.dpu._dcf import read_dpu, write_dcf
+from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._formats._deploy import Encoding, read_deploy, write_deploy
 from yolo2dpu.network._reading import read_architecture
 from yolo2dpu.pipeline._elf_check import dpu_nodes

@@ -22,9 +22,9 @@ from support.models import (
 from yolo2dpu import UserError
 from yolo2dpu.calibration._diagnostics import sum_moments
 from yolo2dpu.common._files import read_names
+from yolo2dpu.dpu._checks import find_problems
+from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._cost import total_operations
-from yolo2dpu.network._dpu import Dpu
-from yolo2dpu.network._dpu_checks import find_problems
 from yolo2dpu.network._float import run_eagerly
 from yolo2dpu.network._formats._darknet_reader import read_darknet
 from yolo2dpu.network._formats._darknet_writer import write_darknet

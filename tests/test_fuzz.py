@@ -22,10 +22,10 @@ from yolo2dpu.board._decoder import Decoder
 from yolo2dpu.board._elf import check_elf
 from yolo2dpu.board._package import Package
 from yolo2dpu.datasets._choosing import choose_validation
-from yolo2dpu.network._cost import total_cycles
-from yolo2dpu.network._dpu import Dpu
-from yolo2dpu.network._dpu_checks import find_problems
-from yolo2dpu.network._formats._dcf import _FIELDS, read_dpu, write_dcf
+from yolo2dpu.dpu._checks import find_problems
+from yolo2dpu.dpu._cycles import total_cycles
+from yolo2dpu.dpu._dcf import _FIELDS, read_dpu, write_dcf
+from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._reading import read_architecture
 from yolo2dpu.pipeline._settings import load_settings
 

@@ -20,9 +20,9 @@ from yolo2dpu.calibration._min_diffs import calibrate
 from yolo2dpu.calibration._positions import round_to_nearest
 from yolo2dpu.calibration._pruning import prune
 from yolo2dpu.common._checkpoints import Checkpoints
-from yolo2dpu.network._cost import total_cycles
-from yolo2dpu.network._dpu import Dpu
-from yolo2dpu.network._dpu_checks import find_problems
+from yolo2dpu.dpu._checks import find_problems
+from yolo2dpu.dpu._cycles import total_cycles
+from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._formats._darknet_writer import write_darknet
 from yolo2dpu.network._formats._deploy import write_deploy
 from yolo2dpu.pipeline._built import load_float

@@ -38,8 +38,8 @@ def _check(settings: Settings) -> None:
 
 
 def _run(job: Job) -> None:
-    from yolo2dpu.network._cost import total_cycles
-    from yolo2dpu.network._dpu_checks import find_problems
+    from yolo2dpu.dpu._checks import find_problems
+    from yolo2dpu.dpu._cycles import total_cycles
     from yolo2dpu.pipeline._built import chosen_dpu, load_quantized
     from yolo2dpu.pipeline._dnnc import run_dnnc, write_hand_off
     from yolo2dpu.pipeline._elf_check import check_model_elf

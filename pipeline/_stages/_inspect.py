@@ -36,8 +36,9 @@ def _run(job: Job) -> None:
 
 
 def _layers(job: Job) -> dict[str, Any]:
+    from yolo2dpu.dpu._checks import find_problems, memory_bytes
+    from yolo2dpu.dpu._cycles import cycles, estimated_ms
     from yolo2dpu.network import _cost as cost
-    from yolo2dpu.network._dpu_checks import find_problems, memory_bytes
     from yolo2dpu.network._graph import Conv
     from yolo2dpu.pipeline._built import chosen_dpu, load_float
 
@@ -51,7 +52,7 @@ def _layers(job: Job) -> dict[str, Any]:
         "memory_bytes": memory_bytes(graph),
         "dpu": dpu.name,
         "clock_mhz": job.settings.clock,
-        "estimated_ms": cost.estimated_ms(graph, dpu, job.settings.clock),
+        "estimated_ms": estimated_ms(graph, dpu, job.settings.clock),
         "problems": problems,
         "layers": [
             {
@@ -60,7 +61,7 @@ def _layers(job: Job) -> dict[str, Any]:
                 "shape": graph.shapes[layer.name],
                 "operations": cost.operations(layer, graph.shapes[layer.name]),
                 "parameters": layer.parameter_count if isinstance(layer, Conv) else 0,
-                "cycles": cost.cycles(layer, graph.shapes, dpu),
+                "cycles": cycles(layer, graph.shapes, dpu),
             }
             for layer in graph.layers
         ],

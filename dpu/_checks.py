@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from yolo2dpu.dpu._description import LIMITS, Dpu
 from yolo2dpu.network._arithmetic import (
     LEAKY_SLOPE,
     MAX_ADD_SHIFT,
@@ -12,7 +13,6 @@ from yolo2dpu.network._arithmetic import (
     sum_position,
 )
 from yolo2dpu.network._cost import parameter_count, peak_live_values
-from yolo2dpu.network._dpu import LIMITS, Dpu
 from yolo2dpu.network._graph import (
     Activate,
     Add,

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from yolo2dpu.network._arithmetic import MAX_POOL_SIDE
+
 
 @dataclass(frozen=True)
 class Limits:
     conv_size: int = 16
     conv_stride: int = 4
-    pool_size: int = 8
+    pool_size: int = MAX_POOL_SIDE
     pool_stride: int = 4
     pool_padding: int = 4
     channel_blocks: int = 256  # times the channel parallelism

@@ -11,7 +11,7 @@ from typing import Any
 
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import first_bytes, read_xml
-from yolo2dpu.network._dpu import Dpu
+from yolo2dpu.dpu._description import Dpu
 
 _CORE = (3, 2)
 _LARGEST_DCF = 1 << 16
