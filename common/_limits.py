@@ -9,6 +9,8 @@ TENSOR_VALUES = 1 << 28  # YOLOv3's largest tensor at 608x608 has 12 million
 PARAMETERS = 500_000_000  # YOLOv3 has 62 million, and protobuf ends at 2 GB
 IMAGE_PIXELS = 150_000_000
 TEXT_BYTES = 64 << 20  # cfg, names, lists, settings, .hwh, one image's labels
+ELF_BYTES = 512 << 20  # the file, and its IO region. YOLOv3's file has 64 MB, and the board 512
+CODE_BYTES = 32 << 20  # YOLOv3 has 2 MB
 COCO_JSON_BYTES = 8 << 30  # train2017's is 450 MB
 
 

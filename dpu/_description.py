@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from yolo2dpu.dpu._isa import TARGET
 from yolo2dpu.network._arithmetic import MAX_POOL_SIDE
 
 
@@ -13,11 +14,11 @@ class Limits:
     pool_stride: int = 4
     pool_padding: int = 4
     channel_blocks: int = 256  # times the channel parallelism
-    dense_inputs: int = 16 * 16 * 4096
     memory_bytes: int = 256 << 20  # contiguous memory on the tutorial's image
 
 
 LIMITS = Limits()
+BANK_WORDS = 2048
 
 
 # What Vivado reports for the tutorial's design. dnnc is known to accept a .dcf that carries it.
@@ -54,7 +55,7 @@ class Dpu:
     """The defaults are the tutorial's B1152 for the PYNQ-Z2."""
 
     register_map: int = 1
-    instruction_set: int = 0x140
+    instruction_set: int = TARGET
     port_bits: int = 64
     data_width_code: int = 1
     image_bank_groups: int = 2
@@ -87,3 +88,32 @@ class Dpu:
     @property
     def name(self) -> str:
         return f"B{2 * self.pixel_parallel * self.input_parallel * self.output_parallel}"
+
+    def words(self, channels: int) -> int:
+        """How many words of a bank a pixel takes."""
+        return -(-channels // self.input_parallel)
+
+    # The banks, in order: groups of image banks, a bank for each filter of a CONV, the depthwise bank, the biases.
+    @property
+    def image_banks(self) -> int:
+        return self.image_bank_groups * self.pixel_parallel
+
+    @property
+    def depthwise_bank(self) -> int:
+        return self.image_banks + self.output_parallel
+
+    @property
+    def bias_bank(self) -> int:
+        return self.depthwise_bank + bool(self.depthwise_parallel)
+
+
+def why_unknown(dpu: Dpu) -> str | None:
+    """Why this DPU's programs can be neither read nor written here, if that is so."""
+    if dpu.instruction_set != TARGET:
+        target = ".".join(f"{dpu.instruction_set:03x}") if dpu.instruction_set else "1.3 or earlier"
+        return f"is for target {target}, whose instructions are not those of 1.4.0"
+    depths, lanes = {dpu.image_depth, dpu.weights_depth, dpu.bias_depth}, {dpu.input_parallel, dpu.output_parallel}
+    usual = dpu.pixel_parallel in (4, 8) and len(lanes) == 1 and 8 <= dpu.input_parallel <= 16
+    if not (usual and depths == {BANK_WORDS} and dpu.image_bank_groups in (2, 3) and dpu.port_bits in (64, 128)):
+        return "has banks or lanes unlike those of any DPU of target 1.4.0"
+    return None
