@@ -94,7 +94,7 @@ class Budget:
 
     def _parts(self, layer: Layer, shapes: Mapping[str, Shape]) -> tuple[Layer, ...]:
         if pair := self._halves.get(layer.name):
-            # The cycle count takes moving data for free. To be safe, a new tensor must earn what an add would cost.
+            # The count takes moving data for free. To be safe, a new tensor must earn a cycle for each of its words.
             traffic = math.prod(shapes[pair[0].name]) / self._dpu.output_parallel
             if traffic + sum(cycles(half, shapes, self._dpu) for half in pair) < cycles(layer, shapes, self._dpu):
                 return pair

@@ -30,7 +30,7 @@ def place_heads(draft: Draft) -> Draft:
             errors[position] = float(head_error(draft.model, index, rounded, reference))
         outputs[draft.graph.outputs[index]] = min(errors, key=errors.__getitem__)
     positions = replace(draft.positions, outputs=outputs)
-    return replace(draft, positions=apply_rules(draft.graph, positions, cautious=True))
+    return replace(draft, positions=apply_rules(draft.graph, positions))
 
 
 def _floored(model: Model, head: np.ndarray) -> np.ndarray:

@@ -21,4 +21,4 @@ def place_tensors(draft: Draft) -> Draft:
         outputs |= dict.fromkeys(group, position)
     weights = {conv.name: weights_curve(draft, conv).best()[0] for conv in graph.convs}
     biases = {conv.name: bias_curve(draft, conv).best()[0] for conv in graph.convs if conv.bias is not None}
-    return replace(draft, positions=apply_rules(graph, Positions(outputs, weights, biases), cautious=True))
+    return replace(draft, positions=apply_rules(graph, Positions(outputs, weights, biases)))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from yolo2dpu.network._arithmetic import MAX_SHIFT, bias_shift_range, quantized_activation, round_parameters
+from yolo2dpu.network._arithmetic import MAX_SHIFT, RELU6_POSITION, quantized_activation, round_parameters
 from yolo2dpu.network._graph import Concat, Conv, Graph, Layer, only_moves_values
 
 
@@ -32,16 +32,15 @@ def tied_tensors(graph: Graph) -> list[list[str]]:
     return graph.linked_by(only_moves_values)
 
 
-def apply_rules(graph: Graph, positions: Positions, cautious: bool = False) -> Positions:
-    """Tie the groups, then move weights and biases just enough to keep the shifts in range.
-
-    `cautious` also avoids the negative bias shifts that the vendor allows, which dnnc may not.
-    """
+def apply_rules(graph: Graph, positions: Positions) -> Positions:
+    """Tie the groups, then move weights and biases just enough to keep the shifts in range."""
     outputs: dict[str, int] = {}
     for group in tied_tensors(graph):
         concats = [name for name in group if isinstance(graph[name], Concat)]
         # Of several concats the coarsest wins, so that none clips more than it chose to.
         shared = min(positions.outputs[name] for name in concats or group[:1])
+        if any((activation := graph[name].activation) and activation.kind == "relu6" for name in group):
+            shared = max(shared, RELU6_POSITION)  # at a coarser one, the DPU's cap would be above 6
         outputs |= dict.fromkeys(group, shared)
     weights, biases = {}, {}
     for conv in graph.convs:
@@ -49,8 +48,7 @@ def apply_rules(graph: Graph, positions: Positions, cautious: bool = False) -> P
         cut = clamp(source + positions.weights[conv.name] - output, 0, MAX_SHIFT)
         weights[conv.name] = cut + output - source
         if conv.bias is not None:
-            allowed = (0, MAX_SHIFT) if cautious else bias_shift_range(cut)
-            biases[conv.name] = output + cut - clamp(output + cut - positions.biases[conv.name], *allowed)
+            biases[conv.name] = output + cut - clamp(output + cut - positions.biases[conv.name], 0, MAX_SHIFT)
     return Positions({layer.name: outputs[layer.name] for layer in graph.layers}, weights, biases)
 
 

@@ -4,17 +4,18 @@ import math
 from collections.abc import Iterator
 
 from yolo2dpu.dpu._description import LIMITS, Dpu
+from yolo2dpu.dpu._lanes import dense_shape
 from yolo2dpu.network._arithmetic import (
     LEAKY_SLOPE,
     MAX_ADD_SHIFT,
+    MAX_RESCALE,
     MAX_SHIFT,
-    bias_shift_range,
+    RELU6_POSITION,
     quantized_activation,
     sum_position,
 )
 from yolo2dpu.network._cost import parameter_count, peak_live_values
 from yolo2dpu.network._graph import (
-    Activate,
     Add,
     Conv,
     Graph,
@@ -22,7 +23,6 @@ from yolo2dpu.network._graph import (
     Pad,
     Pool,
     Reshape,
-    only_moves_values,
     window_padding,
 )
 
@@ -48,6 +48,15 @@ def find_problems(graph: Graph, dpu: Dpu) -> list[str]:
     return problems
 
 
+def caveats(graph: Graph) -> Iterator[str]:
+    """Where the DPU will not compute what another quantizer's float model did. Ours leaves no such place."""
+    for layer in graph.layers[1:]:
+        if layer.activation and layer.activation.kind == "relu6" and graph.position(layer.name) < RELU6_POSITION:
+            yield f"{layer.name} has a position at which the DPU caps its ReLU6 above 6. Quantize the float model here."
+        if isinstance(layer, Pool) and layer.kind == "average" and layer.inputs[0] == f"{layer.name}/padding":
+            yield f"{layer.name} averages over its padding on the DPU, and not in TensorFlow. Train it with none."
+
+
 def memory_bytes(graph: Graph) -> int:
     return parameter_count(graph) + peak_live_values(graph)
 
@@ -57,17 +66,17 @@ def _activation(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
     if activation is None:
         return
     ordinary = isinstance(layer, Conv) and not layer.per_channel
-    if isinstance(layer, Activate):
-        yield "an activation must directly follow a convolution or an add. Move it there"
-    elif activation.kind == "leaky" and not ordinary:
+    if activation.kind == "leaky" and not ordinary:
         yield "only an ordinary convolution can apply a leaky ReLU. Let `freeze` rewrite the model"
     elif activation.kind == "leaky" and not dpu.leaky_relu:
         yield f"this DPU has no leaky ReLU. {_REBUILD}, or train with relu"
     elif activation.kind == "leaky" and activation.slope != LEAKY_SLOPE:
         yield f"the DPU's only leaky slope is 0.1, not {activation.slope:.3g}. Train with 0.1"
-    elif activation.kind == "relu6" and isinstance(layer, Add):
-        yield "an add can be followed only by a plain ReLU. Train with relu there"
-    elif activation.kind == "relu6" and not (dpu.conv_relu6 if ordinary else dpu.depthwise_relu6):
+    elif activation.kind == "relu6" and not isinstance(layer, Conv):
+        yield "a ReLU6 must directly follow a convolution. Train with relu there"
+    elif activation.kind == "relu6" and not (
+        dpu.conv_relu6 if ordinary or not dpu.depthwise_parallel else dpu.depthwise_relu6
+    ):
         yield f"this DPU has no ReLU6. {_REBUILD}, or train with relu"
 
 
@@ -90,7 +99,7 @@ def _window(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
             yield f"this DPU has no average pooling. {_REBUILD}"
         elif layer.kind == "average" and not set(layer.size) <= set(dpu.average_pool_sizes):
             yield f"this DPU averages only over sides of {list(dpu.average_pool_sizes)}. Use one of those"
-        elif layer.kind == "average" and layer.size[0] != layer.size[1] and not dpu.oblong_average_pool:
+        elif layer.kind == "average" and layer.size[0] != layer.size[1]:
             yield "this DPU averages only over squares. Use a square size="
         return
     if layer.kind == "depthwise" and not dpu.depthwise_parallel:
@@ -104,12 +113,12 @@ def _window(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
 def _channels(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
     inputs, outputs = graph.shapes[layer.inputs[0]].channels, graph.shapes[layer.name].channels
     if isinstance(layer, Conv) and layer.kind == "dense":
-        if inputs > LIMITS.dense_inputs:
-            yield f"its {inputs} inputs are over the DPU's {LIMITS.dense_inputs}. Pool before it"
+        if dense_shape(graph.shapes[layer.inputs[0]], dpu) is None:
+            yield f"its {inputs} inputs do not fit the DPU's weight banks. Pool before it"
     elif not isinstance(layer, Reshape):
         most = LIMITS.channel_blocks * dpu.output_parallel
-        if outputs > most:
-            yield f"its {outputs} channels are over this DPU's {most}. Use fewer filters, or classes="
+        if (widest := max(inputs, outputs)) > most:
+            yield f"its {widest} channels are over this DPU's {most}. Use fewer filters, or classes="
         if isinstance(layer, Conv) and not layer.per_channel:
             depth = math.prod(layer.size) * math.ceil(inputs / dpu.input_parallel)
             if depth > dpu.weights_depth:
@@ -120,12 +129,9 @@ def _channels(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
 
 
 def _placement(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
-    consumers = graph.consumers[layer.name]
-    if isinstance(layer, Reshape) and not (
-        consumers and all(isinstance(next_, Conv) and next_.kind == "dense" for next_ in consumers)
-    ):
-        yield "the DPU can reshape only to flatten before a MatMul. Leave it outside with input_nodes= or output_nodes="
-    if isinstance(layer, Pad) and not (consumers and all(isinstance(next_, Conv | Pool) for next_ in consumers)):
+    readers = graph.consumers[layer.name]
+    padded = readers and all(isinstance(reader, Conv | Pool) for reader in readers)
+    if isinstance(layer, Pad) and (not padded or layer.name in graph.outputs):
         yield "the DPU pads only as part of a convolution or a pool. Move the padding there"
 
 
@@ -138,11 +144,11 @@ def _shifts(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
         sums = sum_position(layer, sources[0])
         if not 0 <= sums - layer.position <= MAX_SHIFT:
             yield f"its output shift of {sums - layer.position} is outside 0..{MAX_SHIFT}. {fix}"
-        lowest, highest = bias_shift_range(sums - layer.position)
-        if layer.bias_position is not None and not lowest <= sums - layer.bias_position <= highest:
-            yield f"its bias shift of {sums - layer.bias_position} is outside {lowest}..{highest}. {fix}"
-    elif isinstance(layer, Add):
-        if max(max(sources) - min(sources), abs(min(sources) - layer.position)) > MAX_ADD_SHIFT:
-            yield f"its positions {sources} and {layer.position} are more than {MAX_ADD_SHIFT} apart. {fix}"
-    elif only_moves_values(layer) and set(sources) != {layer.position}:
-        yield "it cannot rescale, yet its positions differ. Quantize the model again"
+        if layer.bias_position is not None and sums - layer.bias_position > MAX_SHIFT:
+            yield f"its bias shift of {sums - layer.bias_position} is over {MAX_SHIFT}. {fix}"
+        return
+    rescaled = [min(sources)] if isinstance(layer, Add) else sources
+    if max(sources) - min(sources) > MAX_ADD_SHIFT or any(
+        abs(each - layer.position) > MAX_RESCALE for each in rescaled
+    ):
+        yield f"its positions {sources} and {layer.position} are too far apart for the DPU's shifts. {fix}"

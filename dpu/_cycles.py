@@ -4,33 +4,39 @@ import math
 from collections.abc import Mapping
 
 from yolo2dpu.dpu._description import Dpu
-from yolo2dpu.network._graph import Add, Conv, Graph, Layer, Pool, Shape
+from yolo2dpu.dpu._lanes import augments
+from yolo2dpu.network._graph import Conv, Graph, Layer, Pool, Shape
 
 
 def cycles(layer: Layer, shapes: Mapping[str, Shape], dpu: Dpu) -> int:
-    """Engines are assumed not to overlap, and moving data to be free. docs/board.md has the evidence."""
-    height, width, channels = shapes[layer.name]
-    blocks = math.ceil(channels / dpu.output_parallel)
-    match layer:
-        case Conv(per_channel=False):
-            inputs = shapes[layer.inputs[0]].channels
-            rows, columns = layer.size
-            if inputs < dpu.input_parallel and dpu.channel_augmentation:
-                taps = rows * math.ceil(columns * inputs / dpu.input_parallel)
-            else:
-                taps = rows * columns * math.ceil(inputs / dpu.input_parallel)
-            return height * math.ceil(width / dpu.pixel_parallel) * blocks * taps
-        case Conv() | Pool():
-            parallel = dpu.pool_parallel if isinstance(layer, Pool) else dpu.depthwise_parallel
-            return height * math.ceil(width / max(parallel, 1)) * blocks * math.prod(layer.size)
-        case Add():
-            return height * width * blocks
-    return 0
+    """Those of its arithmetic, which are what pruning removes. The lanes are rows and channels."""
+    # A 2x2 max pool and an add run beside the convolution before them, and the other layers are only addresses.
+    if not isinstance(layer, Conv | Pool) or (isinstance(layer, Pool) and layer.size == layer.stride == (2, 2)):
+        return 0
+    inputs, result, (rows, columns) = shapes[layer.inputs[0]].channels, shapes[layer.name], layer.size
+    if isinstance(layer, Conv) and not layer.per_channel:
+        row_words = dpu.words(columns * inputs) if augments(inputs, columns, dpu) else columns * dpu.words(inputs)
+        lanes = dpu.pixel_parallel
+    else:
+        row_words, lanes = columns, math.ceil(dpu.pixel_parallel / 2)
+    return math.ceil(result.height / lanes) * result.width * dpu.words(result.channels) * rows * row_words
 
 
 def total_cycles(graph: Graph, dpu: Dpu) -> int:
     return sum(cycles(layer, graph.shapes, dpu) for layer in graph.layers)
 
 
+def elapsed_cycles(layer: Layer, graph: Graph, dpu: Dpu) -> int:
+    """Loading and saving go on beside the arithmetic, and in a narrow layer they take longer than it."""
+
+    def moving(shape: Shape) -> int:
+        return shape.height * shape.width * max(dpu.words(shape.channels), shape.channels * 8 // max(dpu.port_bits, 8))
+
+    if not (computing := cycles(layer, graph.shapes, dpu)):
+        return 0
+    weights = moving(Shape(1, 1, layer.parameter_count)) if isinstance(layer, Conv) else 0
+    return max(computing, moving(graph.shapes[layer.inputs[0]]) + weights, moving(graph.shapes[layer.name]) // 2)
+
+
 def estimated_ms(graph: Graph, dpu: Dpu, clock_mhz: float) -> float:
-    return total_cycles(graph, dpu) / clock_mhz / 1e3
+    return sum(elapsed_cycles(layer, graph, dpu) for layer in graph.layers) / clock_mhz / 1e3

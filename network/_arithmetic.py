@@ -1,17 +1,21 @@
 """The DPU's number format and rounding rules. docs/method.md derives them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from yolo2dpu.network._graph import Activation, Conv, Pool
+from yolo2dpu.network._graph import Activation, Add, Conv, Graph, Pool
 
 LOWEST, HIGHEST = -128, 127
 ALL_ZERO_POSITION = 127
 LEAKY_SLOPE = 26 / 256  # the hardware's only slope, which stands in for 0.1
 MAX_SHIFT = 16  # of the accumulator, and of the bias
-MAX_ADD_SHIFT = 15
+MAX_ADD_SHIFT = 15  # between an add's operands
+MAX_RESCALE = 7  # either way, from the input of an add, a pool or a copy to its output
+GUARD_BITS = 2  # an add keeps this many below the coarser operand's step, and drops the rest
+RELU6_POSITION = 4  # a ReLU6 caps at 96, whatever that stands for
 MAX_POOL_SIDE = 8
 FLOAT32_EXACT = 2**24  # float32 holds every integer up to here
 
@@ -51,7 +55,7 @@ def slope_position(slope: float) -> int:
 def quantized_activation(activation: Activation | None) -> Activation | None:
     if activation is None or activation.kind != "leaky":
         return activation
-    if abs(activation.slope - 0.1) < 1e-5:
+    if abs(activation.slope - 0.1) < 5e-4:  # some of the vendor's quantizers write 102/1024
         return replace(activation, slope=LEAKY_SLOPE)
     position = slope_position(activation.slope)
     integer = round_parameters(np.array([activation.slope]), position)[0]
@@ -63,14 +67,31 @@ def average_fraction(pool: Pool) -> tuple[int, int]:
     return _AVERAGE_FRACTIONS.get(height if height == width else 0, (1, height * width))
 
 
-def bias_shift_range(cut: int) -> tuple[int, int]:
-    """The vendor's bounds on input + weights - bias positions, given input + weights - output."""
-    return min(0, cut - MAX_SHIFT), MAX_SHIFT
-
-
 def sum_position(layer: Conv, input_position: int) -> int:
     assert layer.weights_position is not None
     return input_position + layer.weights_position
+
+
+def shifted_bias(layer: Conv, sums: int) -> tuple[np.ndarray, int]:
+    """The bias, and how far left it is shifted into sums at that position.
+
+    The DPU cannot shift it right, so a finer bias is rounded down beforehand. Only a leaky ReLU can tell.
+    """
+    shift = 0 if layer.bias_position is None else sums - layer.bias_position
+    return np.floor(np.ldexp(layer.bias_or_zeros.astype(np.float64), min(shift, 0))), max(shift, 0)
+
+
+def guarded_position(positions: Sequence[int]) -> int:
+    """The position that an add's operands are rounded down to."""
+    return min(max(positions), min(positions) + GUARD_BITS)
+
+
+def dropped_to(graph: Graph, add: Add, index: int) -> int | None:
+    """That position, if this operand is finer and so loses bits."""
+    if not graph.quantized:
+        return None
+    positions = list(map(graph.position, add.inputs))
+    return guarded_position(positions) if positions[index] > guarded_position(positions) else None
 
 
 def real_parameters(layer: Conv) -> tuple[np.ndarray, np.ndarray | None]:

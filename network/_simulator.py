@@ -7,7 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from yolo2dpu.common._machine import CORES, parallel_map, slices
-from yolo2dpu.network._arithmetic import average_fraction, exact_channel_groups, sum_position
+from yolo2dpu.network._arithmetic import (
+    average_fraction,
+    exact_channel_groups,
+    guarded_position,
+    shifted_bias,
+    sum_position,
+)
 from yolo2dpu.network._convolvers import convolver
 from yolo2dpu.network._float import FloatNetwork, as_float, run_eagerly
 from yolo2dpu.network._graph import (
@@ -51,7 +57,10 @@ def chunks(count: int, shape: Shape) -> list[slice]:
 
 
 def accumulator(layer: Layer) -> Accumulator:
-    """The function from a quantized layer's inputs to its unrounded result."""
+    """The function from a quantized layer's inputs to its unrounded result.
+
+    A layer that has no position yet is being calibrated, which the vendor does on exact sums.
+    """
     if isinstance(layer, Conv):
         return _conv_accumulator(layer)
     return lambda sources: _accumulate(layer, sources)
@@ -68,7 +77,8 @@ def _conv_accumulator(layer: Conv) -> Accumulator:
         partial = [part.run(piece) for part, piece in zip(convolvers, pieces, strict=True)]
         total = sum(partial[1:], partial[0].astype(np.float64)) if len(partial) > 1 else partial[0]
         position = sum_position(layer, source.position)
-        bias = np.ldexp(layer.bias_or_zeros.astype(np.float64), position - (layer.bias_position or 0))
+        exact = layer.bias_or_zeros.astype(np.float64), position - (layer.bias_position or 0)
+        bias = np.ldexp(*(exact if layer.position is None else shifted_bias(layer, position)))
         return Sums(total, position, bias + offsets, layer.activation)
 
     return accumulate
@@ -80,10 +90,11 @@ def _accumulate(layer: Layer, sources: Sequence[Fixed]) -> Sums:
         case Input():
             values = as_float(values)
         case Add():
-            position = max(source.position for source in sources)
-            exact = np.float32 if position - min(source.position for source in sources) < 16 else np.float64
-            values = sources[0].integers * exact(2.0 ** (position - sources[0].position))
-            values += sources[1].integers * exact(2.0 ** (position - sources[1].position))
+            positions = [source.position for source in sources]
+            position = max(positions) if layer.position is None else guarded_position(positions)
+            exact = np.float32 if position - min(positions) < 16 else np.float64
+            first, second = (source.integers * exact(2.0 ** (position - source.position)) for source in sources)
+            values = first + second if position == max(positions) else np.floor(first) + np.floor(second)
         case Concat() if all(source.position == position for source in sources):
             values = np.concatenate([source.integers for source in sources], axis=3)
         case Concat():
@@ -134,6 +145,13 @@ class Simulator:
 
     def __call__(self, images: np.ndarray) -> list[Fixed]:
         return self.graph.walk(self.step, Fixed(images, 0))
+
+
+def every_tensor(graph: Graph, integers: np.ndarray) -> dict[str, np.ndarray]:
+    """Each layer's int8 values, for one int8 input."""
+    names = tuple(graph.shapes)
+    results = Simulator(Graph(graph.layers, names))(Fixed(integers[None], graph.position(names[0])).real())
+    return {name: result.integers[0] for name, result in zip(names, results, strict=True)}
 
 
 def runner(graph: Graph) -> Callable[[np.ndarray], list[np.ndarray]]:

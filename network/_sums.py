@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from yolo2dpu.network import _kernels as kernels
+from yolo2dpu.network._arithmetic import RELU6_POSITION
 from yolo2dpu.network._graph import Activation
 
 _ROW_LENGTH = 4096  # long enough to vectorise, short enough for the first-level cache
@@ -22,7 +23,8 @@ class Sums:
 
     def rounded(self, position: int, out: np.ndarray) -> None:
         rows, offsets = self._rows()
-        kernels.requantize(rows, offsets, *self._curve(position), out.reshape(rows.shape))
+        step, slope, cap = self._curve(position)
+        kernels.requantize(rows, offsets, step, slope, max(cap, 6.0 * 2**RELU6_POSITION), out.reshape(rows.shape))
 
     def extremes(self) -> tuple[float, float]:
         rows, offsets = self._rows()

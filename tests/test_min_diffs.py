@@ -6,7 +6,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.models import conv, everything, head, net, pictures, read, write_model
+from support.models import conv, everything, head, net, pictures, read, route, write_model
 from support.reference import parse
 from yolo2dpu.calibration._min_diffs import calibrate, position_of
 from yolo2dpu.calibration._positions import Positions, apply_rules
@@ -55,6 +55,13 @@ def test_the_most_frequent_position_wins(tmp_path, peaks, position):
     assert calibrate(graph, [np.full((1, 32, 32, 3), peak, "f") for peak in peaks]).outputs["input_1"] == position
 
 
+def test_a_relu6_is_never_tied_to_a_position_at_which_the_dpu_would_cap_it_above_6(tmp_path):
+    graph = read(write_model(tmp_path, net(conv(4, activation="relu6"), conv(4), route(-1, -2), head()))).graph
+    found = calibrate(graph, [pictures(2, graph.input.shape)])
+    ruled = apply_rules(graph, replace(found, outputs=found.outputs | {"concatenate_1/concat": 1}))
+    assert ruled.outputs["conv2d_1/convolution"] == ruled.outputs["concatenate_1/concat"] == 4
+
+
 def test_tied_tensors_and_shift_rules(tmp_path):
     graph = read(write_model(tmp_path, everything())).graph
     found = calibrate(graph, [pictures(2, graph.input.shape)])
@@ -70,7 +77,7 @@ def test_tied_tensors_and_shift_rules(tmp_path):
         ruled.outputs["conv2d_6/convolution"] == ruled.outputs["conv2d_7/convolution"] == 2
     )  # through pools and the resize
     assert (ruled.weights["conv2d_1/convolution"], ruled.weights["conv2d_3/convolution"]) == (14, 0)
-    assert (ruled.biases["conv2d_1/convolution"], ruled.biases["conv2d_3/convolution"]) == (20, 20)
+    assert (ruled.biases["conv2d_1/convolution"], ruled.biases["conv2d_3/convolution"]) == (20, 4)  # no shift right
     assert (
         apply_rules(graph, replace(wild, biases=dict.fromkeys(found.biases, -40))).biases["conv2d_1/convolution"] == 4
     )

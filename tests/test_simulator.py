@@ -6,15 +6,17 @@ import numpy as np
 import pytest
 
 from support import run
+from support.graphs import Builder
 from support.models import conv, everything, head, net, pictures, pool, read, shortcut, write_model
 from support.reference import run_deploy, run_tensorflow
 from yolo2dpu.calibration._min_diffs import calibrate
 from yolo2dpu.calibration._positions import round_to_nearest
+from yolo2dpu.dpu._verification import noise
 from yolo2dpu.network._arithmetic import round_activations, round_parameters
 from yolo2dpu.network._formats._deploy import Encoding, read_deploy, write_deploy
 from yolo2dpu.network._formats._stock_writer import write_stock
 from yolo2dpu.network._graph import Graph, Input, Shape, new_conv
-from yolo2dpu.network._simulator import Simulator
+from yolo2dpu.network._simulator import Simulator, every_tensor
 
 
 def assert_bit_exact(graph, image, deploy=None):
@@ -50,7 +52,7 @@ def test_every_layer_is_bit_exact(tmp_path, cfg, seed):
     )
 
 
-@pytest.mark.parametrize("bias_position", [0, 3, -16])
+@pytest.mark.parametrize("bias_position", [0, -3, -16])
 def test_sums_far_past_float32s_integers(bias_position):
     """The first half of the channels piles up 2**27 and the second takes it away, so every lost bit shows."""
     random = np.random.default_rng(0)
@@ -63,6 +65,31 @@ def test_sums_far_past_float32s_integers(bias_position):
     layer = replace(layer, position=-2, weights_position=0, bias_position=bias_position)
     graph = Graph((Input(name="image", shape=Shape(3, 3, 2048), position=0), layer), (layer.name,))
     assert_bit_exact(graph, np.tile(random.integers(115, 128, (3, 3, 1024)), 2).astype("f"))
+
+
+def test_an_add_keeps_two_guard_bits():
+    build = Builder((1, 256, 1), position=0)
+    fine = build.conv("image", 1, position=4)
+    build.put(replace(build.layers[fine], weights=np.ones((1, 1, 1, 1), "f"), bias=None, weights_position=4))
+    graph = build.graph(build.add("image", fine, rescale=3))
+    values = np.arange(-128, 128, dtype="f").reshape(1, 256, 1)
+    assert_bit_exact(graph, values)
+    # 3 + 3/16 is 25.5 eighths, which would round to 26. The 3/16 is cut to 0 quarters first.
+    assert Simulator(graph)(values[None])[0].integers[0, 0, 128 + 3, 0] == 24
+
+
+@pytest.mark.parametrize(("position", "cap"), [(3, 96), (4, 96), (5, 127)])
+def test_a_relu6_caps_at_96(position, cap):
+    build = Builder((8, 8, 12))
+    graph = build.graph(build.conv("image", 24, activation="relu6", position=position))
+    assert every_tensor(graph, noise(graph))[graph.outputs[0]].max() == cap
+
+
+def test_a_bias_is_never_shifted_right_in_the_accumulator():
+    layer = new_conv("c", "image", np.zeros((1, 1, 1, 2), "f"), np.array([-1, 7], "f"))
+    layer = replace(layer, position=0, weights_position=0, bias_position=3)
+    graph = Graph((Input(name="image", shape=Shape(1, 1, 1), position=0), layer), (layer.name,))
+    assert every_tensor(graph, noise(graph))[layer.name].ravel().tolist() == [-1, 0]  # exactly, they would be 0 and 1
 
 
 @pytest.mark.parametrize("size, stride, padding", [(3, 1, "SAME"), (3, 2, "SAME"), (3, 2, "VALID"), (1, 1, "SAME")])

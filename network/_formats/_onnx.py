@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from yolo2dpu.network._arithmetic import average_fraction
+from yolo2dpu.network._arithmetic import average_fraction, dropped_to
 from yolo2dpu.network._graph import (
     Add,
     Concat,
@@ -76,7 +76,7 @@ class _Writer:
                 groups = layer.weights.shape[3] if layer.per_channel else 1
                 return self._node("Conv", source, weights, bias, group=groups, **self._window(layer))
             case Add():
-                return self._node("Add", *sources)
+                return self._node("Add", *(self._operand(layer, *pair) for pair in enumerate(sources)))
             case Concat():
                 return self._node("Concat", *sources, axis=1)
             case Upsample():
@@ -97,6 +97,12 @@ class _Writer:
                 reshaped = self._node("Reshape", self._node("Transpose", source, perm=_TO_NHWC), shape)
                 return self._node("Transpose", reshaped, perm=_TO_NCHW)
         return source
+
+    def _operand(self, layer: Add, index: int, source: str) -> str:
+        if (position := dropped_to(self.graph, layer, index)) is None:
+            return source
+        step = self._constant(2.0**-position)
+        return self._node("Mul", self._node("Floor", self._node("Div", source, step)), step)
 
     def _window(self, layer: Conv | Pool) -> dict[str, Any]:
         (top, bottom), (left, right) = window_padding(layer, self.graph.shapes[layer.inputs[0]])

@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from yolo2dpu.network._arithmetic import HIGHEST, LOWEST, average_fraction, exact_channel_groups, real_parameters
+from yolo2dpu.network._arithmetic import (
+    HIGHEST,
+    LOWEST,
+    average_fraction,
+    dropped_to,
+    exact_channel_groups,
+    real_parameters,
+)
 from yolo2dpu.network._formats._nodes import Node, constant, serialize
 from yolo2dpu.network._formats._spelling import RELU_OPS, integer_argument, kernel_layout, main_op
 from yolo2dpu.network._graph import (
@@ -77,7 +84,7 @@ class _Writer:
             case Conv():
                 return self._convolution(layer, sources[0])
             case Add():
-                sources = [self._widened(source, f"{layer.name}/{index}") for index, source in enumerate(sources)]
+                sources = [self._operand(layer, index, source) for index, source in enumerate(sources)]
             case Pool(kind="average") if self.graph.quantized:
                 return self._average(layer, sources[0])
         arguments = integer_argument(layer, -1)
@@ -85,6 +92,14 @@ class _Writer:
             arguments = {"size": np.array(self.graph.shapes[layer.name][:2])}
         constants = [self._constant(f"{layer.name}/{key}", value, tf.int32) for key, value in arguments.items()]
         return self._op(op, layer.name, *sources, *constants, **attributes)
+
+    def _operand(self, layer: Add, index: int, source: str) -> str:
+        scope = f"{layer.name}/{index}"
+        source = self._widened(source, scope)
+        if (position := dropped_to(self.graph, layer, index)) is None:
+            return source
+        steps = self._op("Floor", f"{scope}/floor", self._scalar_op("Mul", f"{scope}/in_steps", source, 2.0**position))
+        return self._scalar_op("Mul", f"{scope}/real", steps, 2.0**-position)
 
     def _convolution(self, layer: Conv, source: str) -> str:
         weights, bias = real_parameters(layer) if self.graph.quantized else (layer.weights, layer.bias)

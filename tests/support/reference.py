@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-FRACTION_BITS = 24  # room below the accumulator for a negative bias shift and for the leaky slope
+FRACTION_BITS = 8  # room below the accumulator for the leaky slope
 
 
 def parse(data):
@@ -51,15 +51,16 @@ def _exact(node, inputs):
         sums <<= FRACTION_BITS
         if "bias" in node.attr:
             shift = position - _position(node, "bpos")
-            assert min(0, position - _position(node, "opos") - 16) <= shift <= 16
-            sums += _integers(node, "bias", "bpos") << shift + FRACTION_BITS
+            assert shift <= 16
+            bias = _integers(node, "bias", "bpos")
+            sums += (bias << shift if shift >= 0 else bias >> -shift) << FRACTION_BITS
         return sums, position + FRACTION_BITS
     if node.op == "Add":
-        common = max(position, _position(node, "ipos", 1)) + FRACTION_BITS
-        return sum(value << common - _position(node, "ipos", index) for index, value in enumerate(inputs)), common
+        coarser = min(position, _position(node, "ipos", 1))
+        return sum(4 * value >> _position(node, "ipos", i) - coarser for i, value in enumerate(inputs)), coarser + 2
     if node.op == "AvgPool":
         side = node.attr["ksize"].list.i[1]
-        times, bits = {2: (1, 2), 3: (7, 6), 4: (1, 4), 7: (21, 10), 8: (1, 6)}[side]
+        times, bits = {2: (1, 2), 3: (7, 6), 4: (1, 4), 5: (10, 8), 6: (7, 8), 7: (21, 10), 8: (1, 6)}[side]
         return _windows(node, source, (side, side), 0).sum(axis=(2, 3)) * times, position + bits
     assert set(node.attr["ipos"].list.i[1::2]) == {_position(node, "opos")}, f"{node.name} would have to rescale"
     if node.op == "MaxPool":
@@ -91,7 +92,8 @@ def run_deploy(data, image):
                 assert tf.make_ndarray(node.attr["alpha"].tensor) == 26 / 256
                 value = np.where(value < 0, value * 26 >> 8, value)
             else:
-                value = np.clip(value, 0, 6 << position if node.op == "Relu6" else None)
+                capped = node.op == "Relu6" and _position(node, "opos") <= 4
+                value = np.clip(value, 0, 96 << position - _position(node, "opos") if capped else None)
         else:
             value, position = _exact(node, [rounded[name] for name in node.input])
         exact[node.name] = value, position
