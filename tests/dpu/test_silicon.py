@@ -1,0 +1,47 @@
+"""What a real B1152 logged for YOLOv3-tiny, out of our compiler and our emulator."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+
+from support.kernels import compiled, outputs
+from support.models import read
+from yolo2dpu.calibration._min_diffs import position_of
+from yolo2dpu.calibration._positions import Positions, round_to_nearest
+from yolo2dpu.network._formats import _darknet_reader
+from yolo2dpu.network._graph import Concat, Conv
+
+ON_THAT_BOARD = [1, 2, 3, 3, 3, 4, 2, 5, 4, 2, 4, 4, 2]  # each convolution's position
+
+
+def as_the_tutorial_quantized(graph):
+    own, positions = iter(ON_THAT_BOARD), {graph.input.name: 7}
+    for layer in graph.layers[1:]:
+        inherited = 3 if isinstance(layer, Concat) else positions[layer.inputs[0]]
+        positions[layer.name] = next(own) if isinstance(layer, Conv) else inherited
+    parameters = (
+        {conv.name: position_of(getattr(conv, part), "min-diffs") for conv in graph.convs}
+        for part in ("weights", "bias")
+    )
+    graph = round_to_nearest(graph, Positions(positions, *parameters))
+    # The vendor's flow lets the concat read this branch's integers as if they had its own position.
+    branch = graph.convs[10]
+    doubled = replace(
+        branch, position=3, weights_position=branch.weights_position - 1, bias_position=branch.bias_position - 1
+    )
+    return graph.replacing([doubled, replace(graph.consumers[branch.name][0], position=3)])
+
+
+def test_all_twelve_records(data, monkeypatch):
+    monkeypatch.setattr(_darknet_reader, "BATCH_NORM_EPSILON", 1e-3)  # as the tutorial's converter folds batch norms
+    kernel = compiled(as_the_tutorial_quantized(read(data / "models/yolov3-tiny/yolov3-tiny.cfg").graph))
+    log, inputs = json.loads((data / "silicon/board_log.json").read_text()), np.load(data / "silicon/inputs.npz")
+    found = {
+        name: [
+            {"min": head.min(), "max": head.max(), "sum": head.sum(dtype=int), "first": head.ravel()[:8].tolist()}
+            for head in outputs(kernel, inputs[name]).values()
+        ]
+        for name in log
+    }
+    assert found == log and len(log) == 6
