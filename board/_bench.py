@@ -14,6 +14,7 @@ from ._decoder import Decoder
 from ._detector import Detector, as_bgr, open_dpu
 from ._letterbox import input_table, letterbox_int8
 from ._package import Package
+from ._system import emulator
 
 BENCH_VERSION = 1
 
@@ -57,7 +58,10 @@ def bench(package: Package, options: Namespace) -> None:
             "together", fps, size[0], size[1], platform.machine()
         )
     )
+    if emulator():
+        print("These are the times of this machine and of the emulator. They say nothing about a board's.")
     if options.json:
         about = {"version": BENCH_VERSION, "width": package.model["width"], "height": package.model["height"]}
         with open(options.json, "w") as file:
-            json.dump(dict(about, fps=fps, machine=platform.machine(), **stages), file, indent=1, sort_keys=True)
+            where = {"machine": platform.machine(), "emulated": bool(emulator())}
+            json.dump(dict(about, fps=fps, **where, **stages), file, indent=1, sort_keys=True)

@@ -53,7 +53,8 @@ def parser() -> argparse.ArgumentParser:
     add("--nms", type=float, default=DEFAULT_NMS, help="overlap that suppresses a box (default %(default)s)")
     add("--frames", type=_count, metavar="N", help="stop after this many")
     add("--camera-size", type=_size, default=(640, 480), metavar="WxH", help="what to ask of the camera")
-    command(selftest, "selftest", "compare the DPU's outputs with the simulator's")
+    add = command(selftest, "selftest", "compare the DPU's outputs with the simulator's").add_argument
+    add("--report", metavar="FILE", default="selftest-report.json", help="written on a failure (default %(default)s)")
     command(doctor, "doctor", "check the device, driver, library and memory")
     add = command(bench, "bench", "time each stage").add_argument
     add("image", nargs="?", help="default: the package's own picture, at 640x480")

@@ -13,6 +13,7 @@ from ._images import decode_image, read_bytes
 from ._letterbox import input_table, letterbox_int8
 from ._package import Package, own_folder
 from ._supervisor import SLOTS, Supervisor
+from ._system import emulator
 
 Picture = Union[np.ndarray, str, "os.PathLike[str]"]
 
@@ -30,7 +31,7 @@ def as_bgr(image: Picture) -> np.ndarray:
 def open_dpu(package: Package, bitstream: Optional[str] = None) -> Supervisor:
     """On a PYNQ image the DPU is not there until its bitstream is loaded. Elsewhere it loads at boot."""
     bitstream = bitstream or package.bitstream
-    if bitstream:
+    if bitstream and not emulator():
         if not os.path.isfile(bitstream):
             raise BoardError("{} does not exist. Give the DPU design's .bit file.".format(bitstream))
         try:

@@ -9,15 +9,7 @@ from ._detector import open_dpu
 from ._errors import BoardError
 from ._package import Package
 from ._supervisor import library_name
-from ._system import system_path
-
-
-def _read(path: str) -> str:
-    try:
-        with open(system_path(path)) as file:
-            return file.read().strip()
-    except OSError:
-        return ""
+from ._system import emulator, read_system_file, system_path
 
 
 def _files(package: Package) -> str:
@@ -28,7 +20,7 @@ def _files(package: Package) -> str:
 def _driver() -> str:
     if not os.path.isdir(system_path("/sys/module/dpu")):
         raise BoardError("dpu.ko is not loaded. Run `insmod dpu.ko`, or boot an image with a DPU; stock PYNQ has none.")
-    return "version " + (_read("/sys/module/dpu/parameters/version") or "unknown")
+    return "version " + (read_system_file("/sys/module/dpu/parameters/version") or "unknown")
 
 
 def _device() -> str:
@@ -49,7 +41,7 @@ def _library() -> str:
 
 
 def _memory(package: Package) -> str:
-    found = re.search(r"CmaTotal:\s*(\d+).*CmaFree:\s*(\d+)", _read("/proc/meminfo"), re.DOTALL)
+    found = re.search(r"CmaTotal:\s*(\d+).*CmaFree:\s*(\d+)", read_system_file("/proc/meminfo"), re.DOTALL)
     total, free = (int(kilobytes) >> 10 for kilobytes in found.groups()) if found else (0, 0)
     state = "{} of {} MB of contiguous memory free, about {} needed".format(
         free, total, (package.memory_bytes >> 20) + 1
@@ -72,6 +64,9 @@ def doctor(package: Package, options: Namespace) -> None:
         ("memory", lambda: _memory(package)),
         ("model", load),
     ]  # type: List[Tuple[str, Callable[[], str]]]
+    if emulator():
+        print("This is the emulator, so there is no driver, device, library or memory to check.")
+        checks = checks[:1] + checks[-1:]
     failed = []
     for name, check in checks:
         try:

@@ -1,4 +1,4 @@
-"""Checks of dnnc's ELF. The vendor's library crashes on a bad one, so it must never see it."""
+"""A compiled model's ELF. The vendor's library crashes on a bad one, so it must never see that."""
 
 import os
 import struct
@@ -6,18 +6,18 @@ from typing import BinaryIO, Dict, NamedTuple, Sequence
 
 from ._errors import BoardError
 
-_Section = NamedTuple("_Section", [("kind", int), ("offset", int), ("size", int)])
+_Section = NamedTuple("_Section", [("kind", int), ("offset", int), ("size", int), ("row", int)])
 _ARM, _NO_BITS = 40, 8
-_METADATA = ".deephi.metadata."
+_METADATA, _PARAMETERS = ".deephi.metadata.", ".deephi.parameter."
 
 
-def check_elf(path: str, kernel: str, nodes: Sequence[str]) -> "tuple[int, int]":
-    """Refuse anything but a whole 32-bit ARM model with these names. Returns where its parameters lie."""
+def check_elf(path: str, kernel: str, nodes: Sequence[str]) -> None:
+    """Refuse anything but a whole 32-bit ARM model with these names."""
     with open(path, "rb") as file:
         sections = _sections(path, file)
         kernels = sorted(name[len(_METADATA) :] for name in sections if name.startswith(_METADATA))
         if not kernels:
-            raise BoardError("{} holds no DPU kernel. Give the dpu_{}.elf that dnnc wrote.".format(path, kernel))
+            raise BoardError("{} holds no DPU kernel. Give a compiled dpu_{}.elf.".format(path, kernel))
         if kernel not in kernels:
             split = kernel + "_0" in kernels
             fix = "dnnc split the network; see its warnings" if split else "Set name={}".format(kernels[0])
@@ -26,10 +26,18 @@ def check_elf(path: str, kernel: str, nodes: Sequence[str]) -> "tuple[int, int]"
     for node in nodes:
         if "_dpu_{}_{}_code\0".format(kernel, node).encode() not in names:
             raise BoardError("{} has no node {}, so it is of another model. Compile this one.".format(path, node))
-    parameters = sections.get(".deephi.parameter." + kernel)
-    if parameters is None:
+    if _PARAMETERS + kernel not in sections:
         raise BoardError("{} has no parameters. Compile the model again.".format(path))
-    return parameters.offset, parameters.size
+
+
+def lend_parameters(lender: str, borrower: str, kernel: str) -> None:
+    """Append one file's parameters to another, in place of its own."""
+    with open(lender, "rb") as source, open(borrower, "r+b") as target:
+        lent, own = _sections(lender, source)[_PARAMETERS + kernel], _sections(borrower, target)[_PARAMETERS + kernel]
+        end = target.seek(0, os.SEEK_END)
+        target.write(_content(source, lent))
+        target.seek(own.row + 16)
+        target.write(struct.pack("<II", end, lent.size))
 
 
 def _sections(path: str, file: BinaryIO) -> Dict[str, _Section]:
@@ -38,7 +46,7 @@ def _sections(path: str, file: BinaryIO) -> Dict[str, _Section]:
     if header.startswith(b"version https://git-lfs"):
         raise BoardError("{} is a Git LFS pointer, not the model. Run `git lfs pull` to fetch it.".format(path))
     if not header.startswith(b"\x7fELF"):
-        raise BoardError("{} is not an ELF file. Give the .elf that dnnc wrote.".format(path))
+        raise BoardError("{} is not an ELF file. Give a compiled model's .elf.".format(path))
     if len(header) < 52:
         raise truncated
     if header[4:6] != b"\1\1" or struct.unpack_from("<H", header, 18)[0] != _ARM:
@@ -49,7 +57,7 @@ def _sections(path: str, file: BinaryIO) -> Dict[str, _Section]:
         raise truncated
     file.seek(table_offset)
     rows = list(struct.iter_unpack("<II8xII16x", file.read(40 * count)))
-    sections = [_Section(*row[1:]) for row in rows]
+    sections = [_Section(row[1], row[2], row[3], table_offset + 40 * index) for index, row in enumerate(rows)]
     if any(section.offset + section.size > length for section in sections if section.kind != _NO_BITS):
         raise truncated
     names = _content(file, sections[names_index])

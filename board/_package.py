@@ -56,7 +56,7 @@ class Package:
     def checked_elf(self) -> str:
         path = self.path("dpu_{}.elf".format(self.kernel))
         if not os.path.isfile(path):
-            raise BoardError("{} is missing. Compile the model with dnnc, and package it with elf=.".format(path))
+            raise BoardError("{} is missing. Package the model again, without compiler=dnnc or with elf=.".format(path))
         check_elf(path, self.kernel, [tensor["node"] for tensor in self.tensors])
         return path
 

@@ -9,28 +9,39 @@ import sys
 import tempfile
 from collections import deque
 from contextlib import suppress
-from typing import Any, List, Optional, Tuple
+from typing import Any, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
 from ._errors import BoardError
 from ._package import Package
+from ._system import emulator
 
 SLOTS = 2  # one frame on the DPU and one waiting, so that it never idles
 _ATTEMPTS = 8
 _START_SECONDS, _RUN_SECONDS = 120, 30  # the driver's own timeout is 5
+_EMULATED_RUN_SECONDS = 1800
+_DUMPING = 2  # the task mode in which the library writes each node's results to its working folder
 _VENDOR_FOLDER = "/usr/local/lib"
 
 # The library always exits with 255, so failures are told apart by what it printed.
-_ADVICE = [
+_SETUP_ADVICE = [
     ("fail to open DPU device", "There is no DPU. Boot an image that has one, and run `doctor`."),
     ("cannot open shared object", "Install DNNDK 3.1's board package, which has libn2cube.so and libhineon.so."),
-    ("DPU timeout", "The DPU keeps timing out. Cool the board, or use a bitstream clocked at 100 MHz."),
     ("configuration mismatch", "The model is for another DPU. Compile it with this board's dcf=."),
     ("memory space used out", "Contiguous memory is used up. Stop other DPU programs, or boot with cma=256M."),
     ("Invalid Node name", "The ELF is of another model. Compile and package this one again."),
-    ("Fail to load DPU kernel", "The library refuses the ELF. Compile it again with dnnc v3.00."),
 ]
+_ADVICE = _SETUP_ADVICE + [
+    ("DPU timeout", "The DPU keeps timing out. Cool the board, or use a bitstream clocked at 100 MHz."),
+    ("Fail to load DPU kernel", "The library refuses the ELF. Check that it is DNNDK 3.1's, and run `selftest`."),
+]
+
+DebugKernel = NamedTuple("DebugKernel", [("elf", str), ("ends", List[str])])
+
+
+class DpuFailure(BoardError):
+    """One that the board's setup does not explain, so the program itself may be at fault."""
 
 
 def library_name() -> str:
@@ -40,15 +51,17 @@ def library_name() -> str:
 class Supervisor:
     """Write `inputs[slot]`, `submit(slot)`, and after `wait()` read `outputs[slot]`. Runs end in order."""
 
-    def __init__(self, package: Package) -> None:
-        self._package = package
+    def __init__(self, package: Package, debug: Optional[DebugKernel] = None) -> None:
+        """A debug kernel gets one attempt, and leaves what it computed under `folder`."""
+        self._package, self._debug = package, debug
         self.restarts = 0
         self._pending = deque()  # type: deque[int]
         self._child = None  # type: Optional[subprocess.Popen[bytes]]
-        elf = package.checked_elf()
+        elf = debug.elf if debug else package.checked_elf()
         # The library looks for the model under this name in its working folder, and only ever reads it.
         self._folder = tempfile.TemporaryDirectory(prefix="yolo2dpu-")
-        os.symlink(elf, os.path.join(self._folder.name, "libdpumodel{}.so".format(package.kernel)))
+        self.folder = self._folder.name
+        os.symlink(elf, os.path.join(self.folder, "libdpumodel{}.so".format(package.kernel)))
         shapes = [tensor["shape"] for tensor in package.tensors]
         ends = np.cumsum([0] + [-(-int(np.prod(shape)) // 64) * 64 for shape in shapes] * SLOTS)
         self._offsets = ends[:-1].reshape(SLOTS, -1).tolist()
@@ -72,11 +85,11 @@ class Supervisor:
     def wait(self) -> Tuple[int, float]:
         """The oldest submitted slot, once it is done, and the DPU's own seconds for it."""
         for attempt in range(1, _ATTEMPTS + 1):
-            reply = self._reply(_RUN_SECONDS)
+            reply = self._reply(_EMULATED_RUN_SECONDS if emulator() else _RUN_SECONDS * (10 if self._debug else 1))
             if reply is not None:
                 break
             failure = self._failure()
-            if attempt == _ATTEMPTS:
+            if attempt == _ATTEMPTS or self._debug:
                 self._pending.clear()
                 raise failure
             self.restarts += 1
@@ -104,24 +117,21 @@ class Supervisor:
         job = {
             "library": os.path.abspath(library) if os.sep in library else library,
             "kernel": self._package.kernel,
-            "nodes": [tensor["node"] for tensor in self._package.tensors],
+            "nodes": self._debug.ends if self._debug else [tensor["node"] for tensor in self._package.tensors],
+            "mode": _DUMPING if self._debug else 0,
             "memory": self._shared.fileno(),
             "offsets": self._offsets,
             "replies": theirs,
         }
         folders = [os.path.abspath(path) for path in os.environ.get("LD_LIBRARY_PATH", "").split(":") if path]
+        worker = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_worker.py")
         self._child = subprocess.Popen(
-            [
-                sys.executable,
-                "-S",
-                os.path.join(os.path.dirname(os.path.abspath(__file__)), "_worker.py"),
-                json.dumps(job),
-            ],
+            (emulator() or [sys.executable, "-S"]) + [worker, json.dumps(job)],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=self._log,
             stderr=self._log,
-            cwd=self._folder.name,
+            cwd=self.folder,
             env=dict(os.environ, LD_LIBRARY_PATH=":".join(folders + [_VENDOR_FOLDER])),
             pass_fds=(theirs, self._shared.fileno()),
             start_new_session=True,  # out of reach of the terminal's Ctrl-C
@@ -155,10 +165,11 @@ class Supervisor:
     def _failure(self) -> BoardError:
         status, text = self._stop(1)
         advice = next((advice for sign, advice in _ADVICE if sign.lower() in text.lower()), "Run `doctor`.")
-        lines = [line.strip() for line in text.splitlines() if line.strip()]
+        lines = [line.strip() for line in text.splitlines() if line.strip() and "] Dump " not in line]
         said = " ".join(lines[-1:] if "Traceback" in text else lines[-6:]) or "nothing"
         ending = "was ended by signal {}".format(-status) if status < 0 else "exited"
-        return BoardError("{} (libn2cube {}, saying: {})".format(advice, ending, said))
+        kind = BoardError if advice in dict(_SETUP_ADVICE).values() else DpuFailure
+        return kind("{} (libn2cube {}, saying: {})".format(advice, ending, said))
 
     def _stop(self, patience: float) -> Tuple[int, str]:
         """Waits until the child is gone, since its DPU memory is freed only then."""
@@ -175,4 +186,4 @@ class Supervisor:
         os.close(self._replies)
         with self._log:
             self._log.seek(0)
-            return status, self._log.read()[-4000:].decode("utf-8", "replace")
+            return status, self._log.read()[-20000:].decode("utf-8", "replace")

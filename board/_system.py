@@ -1,7 +1,24 @@
-"""The board's own file system."""
+"""The system that the runtime finds itself on: a board, or a workstation that rehearses."""
 
 import os
+import shlex
 from contextlib import suppress
+from typing import List
+
+EMULATOR = "YOLO2DPU_EMULATOR"
+
+
+def emulator() -> List[str]:
+    """In a rehearsal, the command that runs a Python script with the emulator for its libn2cube."""
+    return shlex.split(os.environ.get(EMULATOR, ""))
+
+
+def read_system_file(path: str) -> str:
+    try:
+        with open(system_path(path)) as file:
+            return file.read().strip()
+    except OSError:
+        return ""
 
 
 def system_path(path: str) -> str:

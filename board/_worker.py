@@ -49,7 +49,7 @@ def main(job: Dict[str, Any]) -> None:
     if library.function("Open", integer)():
         sys.exit("fail to open DPU device")
     kernel = library.function("LoadKernel", pointer, ctypes.c_char_p)(job["kernel"].encode())
-    task = kernel and library.function("CreateTask", pointer, pointer, integer)(kernel, 0)
+    task = kernel and library.function("CreateTask", pointer, pointer, integer)(kernel, job["mode"])
     if not task:
         sys.exit("Fail to load DPU kernel")
     tensors = [library.tensor(task, "Output" if index else "Input", node) for index, node in enumerate(job["nodes"])]
