@@ -15,6 +15,7 @@ from yolo2dpu.common._checkpoints import NO_CHECKPOINTS
 from yolo2dpu.common._machine import reuse_freed_memory
 from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.network._model import Model
+from yolo2dpu.network._official import OFFICIAL
 from yolo2dpu.pipeline._built import calibration_images, load_float
 from yolo2dpu.pipeline._detecting import detect_all
 from yolo2dpu.pipeline._scoring import Yardstick
@@ -35,6 +36,16 @@ reuse_freed_memory()
 def model_settings(name: str) -> dict[str, Any]:
     (weights,) = (DATA / "models" / name).glob("*.weights")
     return {"model": weights.with_suffix(".cfg"), "out": WORK / name, **IMAGES}
+
+
+def seeded_yolov3() -> dict[str, Any]:
+    from support.models import seeded_weights
+
+    weights = WORK / "seeded.weights"
+    if not weights.exists():
+        WORK.mkdir(parents=True, exist_ok=True)
+        weights.write_bytes(seeded_weights(OFFICIAL["yolov3"].cfg))
+    return {"model": "yolov3", "weights": weights, "calib": IMAGES["calib"], "out": WORK / "yolov3"}
 
 
 def prepared(name: str, seed: int = 0) -> tuple[Model, np.ndarray]:

@@ -16,8 +16,8 @@ from yolo2dpu.calibration._min_diffs import calibrate
 from yolo2dpu.calibration._pruning import prune
 from yolo2dpu.calibration._refinement import refine
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
-from yolo2dpu.dpu._cycles import estimated_ms
 from yolo2dpu.dpu._description import Dpu
+from yolo2dpu.dpu._speed import compiled_ms
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model
 from yolo2dpu.pipeline._built import calibration_images
@@ -67,7 +67,7 @@ measurements = SharedMeasurements(Path(folder.name))
 curves: dict[str, list[tuple[float, float]]] = {}
 row("method", "setting", "estimated ms", "int8 AP")
 for method, setting, model in candidates():
-    point = estimated_ms(model.graph, Dpu(), 150), ap(NAME, model)
+    point = compiled_ms(model.graph, Dpu(), 150), ap(NAME, model)
     curves.setdefault(method, curves["smaller input"][:1] if method.startswith("pruning") else []).append(point)
     row(method, setting, *point)
 figure = Figure((7, 4), layout="constrained")

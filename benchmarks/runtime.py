@@ -21,12 +21,9 @@ print(1000 * sorted(timeit.repeat(lambda: cv2.resize(frame, (416, 312)), number=
 
 
 def main() -> None:
-    from support import DNNC
     from support.board import PYTHON, build_library
 
-    out = yolo2dpu.build(
-        "package", **model_settings("yolov3-tiny") | {"out": WORK / "runtime", "dnnc": DNNC, "refine": "no"}
-    )
+    out = yolo2dpu.build("package", **model_settings("yolov3-tiny") | {"out": WORK / "runtime", "refine": "no"})
     frame = out / "frame.png"
     cv2.imwrite(str(frame), cv2.resize(cv2.imread(str(DATA / "dog.jpg")), (640, 480)))
     network = yolo2dpu.load(out)

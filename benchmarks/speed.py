@@ -6,14 +6,12 @@ Arguments choose among tiny, yolov3, plain and refined; the default is all four.
 import os
 import sys
 import time
-from typing import Any
 
 import numpy as np
-from harness import IMAGES, WORK, cli, model_settings, quark, row, timed
+from harness import WORK, cli, model_settings, quark, row, seeded_yolov3, timed
 
 import yolo2dpu
 from yolo2dpu.network._float import FloatNetwork
-from yolo2dpu.network._official import OFFICIAL
 from yolo2dpu.pipeline._built import calibration_images, load_float
 
 # The tasks again, timed without starting Python and importing TensorFlow, as the other two are.
@@ -25,16 +23,6 @@ status = cli.main()
 pathlib.Path({!r}).write_text(str(time.perf_counter() - started))
 sys.exit(status)
 """
-
-
-def seeded_yolov3() -> dict[str, Any]:
-    from support.models import seeded_weights
-
-    weights = WORK / "seeded.weights"
-    if not weights.exists():
-        WORK.mkdir(parents=True, exist_ok=True)
-        weights.write_bytes(seeded_weights(OFFICIAL["yolov3"].cfg))
-    return {"model": "yolov3", "weights": weights, "calib": IMAGES["calib"], "out": WORK / "yolov3"}
 
 
 chosen = set(sys.argv[1:]) or {"tiny", "yolov3", "plain", "refined"}

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._files import require_file
+from yolo2dpu.common._files import first_bytes, require_file
 
-Kind = Literal["darknet", "frozen", "keras", "saved_model", "checkpoint", "tflite"]
+Kind = Literal["darknet", "frozen", "keras", "saved_model", "checkpoint", "tflite", "elf"]
 
 OFFICIAL_NAMES = "yolov3", "yolov3-tiny"
 
@@ -22,6 +22,7 @@ _KINDS: dict[str, Kind] = {
     ".keras": "keras",
     ".meta": "checkpoint",
     ".tflite": "tflite",
+    ".elf": "elf",
 }
 
 
@@ -29,6 +30,11 @@ _KINDS: dict[str, Kind] = {
 class ModelFile:
     kind: Kind
     path: Path
+
+    @property
+    def is_deploy_model(self) -> bool:
+        """Its first node, the input, has an attribute `opos`, which no other graph has."""
+        return self.kind == "frozen" and b"\n\x04opos" in first_bytes(self.path, 4096)
 
     def parts(self) -> list[Path]:
         if self.kind == "saved_model":

@@ -50,6 +50,17 @@ def read_model(
     return fit_to_dpu(replace(model, classes=class_names(architecture, names) if architecture else ()))
 
 
+def read_quantized(path: Path, cfg: str | Path | None, names: Path | None) -> Model:
+    """A deploy model, from any decent_q."""
+    from yolo2dpu.network._formats._deploy import read_deploy
+
+    model = Model(read_deploy(path))
+    if cfg is None:
+        return model
+    architecture = read_architecture(cfg)
+    return replace(_with_heads(model, architecture, path), classes=class_names(architecture, names))
+
+
 def _mask_warnings(architecture: Architecture, weights: Path) -> tuple[str, ...]:
     smallest_three = ((10, 14), (23, 27), (37, 58))
     if architecture.heads[-1].anchors != smallest_three or sha256_of(weights) != OFFICIAL["yolov3-tiny"].sha256:

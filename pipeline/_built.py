@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from yolo2dpu.board._letterbox import input_table, letterbox
 from yolo2dpu.calibration._held_aside import MOST_IMAGES, split
 from yolo2dpu.calibration._positions import Positions, placed, round_to_nearest
 from yolo2dpu.common._files import read_json, write_json
 from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.datasets._images import letterboxed
+from yolo2dpu.datasets._scenes import CALIBRATION, scene
 from yolo2dpu.dpu._dcf import read_dpu
 from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._formats._deploy import read_deploy
@@ -19,7 +21,9 @@ from yolo2dpu.network._formats._tensorflow_reader import read_tensorflow
 from yolo2dpu.network._graph import Conv, Graph
 from yolo2dpu.network._model import Model
 from yolo2dpu.network._model_files import ModelFile
+from yolo2dpu.network._reading import read_quantized
 from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._sources import deploy_model_path, model_source
 
 DEPLOY_MODEL = "quantize_results/deploy_model.pb"
 EVAL_MODEL = "quantize_results/quantize_eval_model.pb"
@@ -47,6 +51,24 @@ def load_quantized(out: Path) -> Model:
     description = read_json(out / "quantize.json")["model"]  # model.json may be of a later freeze
     graph = read_deploy(out / DEPLOY_MODEL, tuple(head["layer"] for head in description["heads"]))
     return Model.described(graph, description)
+
+
+def load_to_compile(settings: Settings) -> Model:
+    if path := deploy_model_path(settings):
+        source = model_source(settings)
+        return read_quantized(path, source.cfg, source.names)
+    return load_quantized(settings.out)
+
+
+def sample_picture(settings: Settings) -> np.ndarray:
+    if deploy_model_path(settings) and not settings.calib:
+        return scene(CALIBRATION, 0)[0]
+    return calibration_set(settings.out).photos[0].pixels()
+
+
+def as_input(picture: np.ndarray, graph: Graph) -> np.ndarray:
+    """The int8 tensor that the board would give the DPU."""
+    return np.asarray(input_table(2.0 ** graph.position(graph.input.name))[letterbox(picture, graph.input.shape)])
 
 
 def save_calibration(path: Path, plain: Positions, adjusted: Graph | None, facts: dict[str, Any]) -> None:

@@ -29,6 +29,7 @@ from yolo2dpu.datasets._images import stored_size
 from yolo2dpu.datasets._sampling import shuffled
 from yolo2dpu.dpu._cycles import estimated_ms
 from yolo2dpu.dpu._description import Dpu
+from yolo2dpu.dpu._speed import compiled_ms
 from yolo2dpu.network._model import Model, total_stride
 from yolo2dpu.pipeline._built import calibration_set, chosen_dpu, load_float
 from yolo2dpu.pipeline._detecting import Contestants, Encoded, decoded, detect_all, encoded
@@ -79,7 +80,7 @@ class Trial:
         if settings.finetune:
             graph, _, _ = finetune(original, graph, images, settings.finetune, settings.seed)
         boxes = Contestants({"boxes": model.with_graph(graph)}).boxes(self.validation)
-        return boxes | {"ms": np.array(estimated_ms(graph, self.dpu, settings.clock))}
+        return boxes | {"ms": np.array(compiled_ms(graph, self.dpu, settings.clock))}
 
 
 def fit(settings: Settings, checkpoints: Checkpoints) -> dict[str, Any]:
@@ -90,7 +91,10 @@ def fit(settings: Settings, checkpoints: Checkpoints) -> dict[str, Any]:
         validation.source, shuffled(validation.entries, 0)[:_MOST_VALIDATION_IMAGES], validation.categories, []
     )
     sizes = settings.sizes or list(_sizes(model, settings.camera or _commonest_shape(calibration)))
-    times = {size: estimated_ms(model.resized(*size).graph, dpu, settings.clock) for size in sizes}
+    # Compiling every size would be slow, so the count of cycles is scaled to what the model's own size takes.
+    original_ms = compiled_ms(model.graph, dpu, settings.clock)
+    scale = original_ms / estimated_ms(model.graph, dpu, 1)
+    times = {size: scale * estimated_ms(model.resized(*size).graph, dpu, 1) for size in sizes}
     fps = settings.fps
     candidates = _candidates(
         times, settings.prunes, lambda size, ms: rate(size, ms) >= fps, every_size=bool(settings.sizes)
@@ -133,13 +137,13 @@ def fit(settings: Settings, checkpoints: Checkpoints) -> dict[str, Any]:
         "measure": "AP" if validation.categories else "agreement",
         "images": len(validation.entries),
         "original": {
-            "estimated_ms": estimated_ms(model.graph, dpu, settings.clock),
+            "estimated_ms": original_ms,
             "score": yardstick.score(reference).ap,
         },
         "candidates": sorted(rows, key=lambda row: row["estimated_ms"]),
         "best": best,
         "outcome": _outcome(best or max(rows, key=lambda row: row["fps"]), fps),
-        "basis": f"Rates are estimates from counting cycles at {settings.clock:g} MHz, "
+        "basis": f"Rates are estimates from the compiled programs at {settings.clock:g} MHz, "
         + (
             f"with the CPU's share from {settings.bench}."
             if settings.bench
@@ -172,6 +176,8 @@ def _frame_rate(bench: Path | None) -> Callable[[Size, float], float]:
     if bench is None:
         return lambda _, ms: 1000 / ms
     times = read_json(bench, BENCH_VERSION)
+    if times.get("emulated"):
+        raise UserError(f"{bench} was timed on the emulator. Make it on the board, with `run.py bench --json FILE`.")
     try:
         area = times["width"] * times["height"]
         cpu, transfer = (times["preprocess_ms"] + times["postprocess_ms"]) / area, times["transfer_ms"] / area

@@ -10,7 +10,7 @@ from yolo2dpu.calibration._diagnostics import layer_statistics
 from yolo2dpu.calibration._positions import Positions, round_to_nearest
 from yolo2dpu.common._files import read_json
 from yolo2dpu.datasets._image_set import ImageSet
-from yolo2dpu.dpu._cycles import estimated_ms
+from yolo2dpu.dpu._speed import compiled_ms
 from yolo2dpu.network._model import Model
 from yolo2dpu.pipeline import _built as built
 from yolo2dpu.pipeline._fitting import subject_of
@@ -40,7 +40,7 @@ def write_report(settings: Settings, titles: dict[str, str]) -> str:
         title=_title(settings),
         model=model.describe(),
         sizes=read_json(out / "quantize.json"),
-        timing={"ms": estimated_ms(model.graph, dpu, settings.clock), "dpu": dpu.name, "clock": settings.clock},
+        timing={"ms": compiled_ms(model.graph, dpu, settings.clock), "dpu": dpu.name, "clock": settings.clock},
         evaluation=evaluation,
         rows={title: evaluation[name] for name, title in titles.items() if name in evaluation},
         classes=sorted(per_class, key=lambda name: evaluation["int8"]["per_class"][name] - per_class[name]),

@@ -85,7 +85,7 @@ class Settings(BaseModel):
     val_count: int | None = _setting(None, "how many of them to use; by default all, or 500 of coco", ge=1)
     detections: File | None = _setting(None, "a board's results, for evaluate to score")
     scheduler: str | None = _setting(None, "address of a Dask scheduler, for evaluate and fit")
-    images: Place | None = _setting(None, "what detect and dump run on; by default a few calibration images")
+    images: Place | None = _setting(None, "what detect, dump and rehearse run on; by default a few calibration images")
     score: float = _setting(0.3, "lowest score that detect reports", gt=0, lt=1)
     nms: float = _setting(0.45, "overlap at which detect suppresses a box", ge=0, le=1)
     format: Annotated[tuple[Literal["onnx", "tflite"], ...], BeforeValidator(_list)] = _setting(
@@ -105,6 +105,9 @@ class Settings(BaseModel):
     )
     dcf: File | None = _setting(None, "the DPU, as a .dcf or Vivado's .hwh; by default the tutorial's B1152")
     clock: float = _setting(150, "the DPU's clock in MHz, for time estimates", ge=1, le=2000)
+    compiler: Literal["builtin", "dnnc"] | None = _setting(
+        None, "builtin or dnnc; by default dnnc if it is named or on PATH, and otherwise builtin"
+    )
     dnnc: Place | None = _setting(None, "the command that runs Xilinx's compiler; by default dnnc, if it is on PATH")
     elf: File | None = _setting(None, "a dpu_<name>.elf that was compiled elsewhere")
     bitstream: File | None = _setting(None, "for a PYNQ image, the .bit to pack and load")

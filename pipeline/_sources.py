@@ -35,6 +35,16 @@ def model_source(settings: Settings) -> ModelSource:
     return source
 
 
+def deploy_model_path(settings: Settings) -> Path | None:
+    """model=, if it is quantized already. Then nothing comes before `compile`."""
+    path = Path(settings.model or "")
+    return path if path.suffix.lower() == ".pb" and path.is_file() and identify(path).is_deploy_model else None
+
+
+def is_elf(settings: Settings) -> bool:
+    return Path(settings.model or "").suffix.lower() == ".elf"
+
+
 def _locate(settings: Settings) -> ModelSource:
     cfg = settings.cfg if settings.cfg is None or settings.cfg in OFFICIAL_NAMES else Path(settings.cfg)
     weights = ModelFile("darknet", settings.weights) if settings.weights else None

@@ -1,4 +1,8 @@
 import os
+
+# Tests run side by side, and the idle threads of numpy's BLAS would spin on each other's cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import signal
 from pathlib import Path
 
@@ -7,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import yolo2dpu
-from support import DNNC, ROOT, need
+from support import ROOT, need
 from support.models import everything, pictures, write_model
 
 # A shell starts background jobs with Ctrl-C ignored, and the programs that tests interrupt would inherit that.
@@ -40,7 +44,7 @@ def demo(tmp_path_factory):
     """The demo's settings, built as far as the package. Parallel workers share the one folder."""
     base = tmp_path_factory.getbasetemp()
     out = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "demo"
-    chosen = {"calib_count": 32, "val_count": 60, "dnnc": DNNC, "out": out}
+    chosen = {"calib_count": 32, "val_count": 60, "out": out}
     yolo2dpu.build("package", "evaluate", **chosen)
     return chosen
 

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.dnnc import make_elf
+from support.kernels import make_elf
 from support.models import everything, read, seeded_weights
 from yolo2dpu import UserError
 from yolo2dpu.board import BoardError
@@ -152,7 +152,7 @@ CASES = {
     "d.dcf": (write_dcf(Dpu(summary=b"x")), dpu),
     "d.hwh": (f"<S><MODULE>{HWH}</MODULE></S>".encode(), dpu),
     "manifest.json": (json.dumps(MANIFEST).encode(), manifest),
-    "m.elf": (make_elf("yolo", ["n"]), lambda name: check_elf(name, "yolo", ["n"])),
+    "m.elf": (make_elf("yolo", "n"), lambda name: check_elf(name, "yolo", ["n"])),
     "yolo2dpu.toml": (
         b"version = 1\nsize = 320\nclasses = ['a']\nsizes = [32, '64x32']\nprune = 0.5\nout = 'x'\n",
         lambda _: load_settings({}),

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import yolo2dpu
-from support import DNNC, run
+from support import run
 from support.board import stand_in_board
 from support.models import conv, everything, head, net, pictures, read, write_model
 from yolo2dpu import UserError
@@ -108,7 +108,6 @@ def test_a_pruned_trimmed_and_tuned_model_runs_on_the_board(tmp_path):
         "size": "160x128",
         "calib_count": 32,
         "val_count": 30,
-        "dnnc": DNNC,
     }
     out = yolo2dpu.build("package", "evaluate", **settings)
     result = json.loads((out / "evaluation.json").read_text())
@@ -124,10 +123,10 @@ def test_a_pruned_trimmed_and_tuned_model_runs_on_the_board(tmp_path):
 def test_fit_writes_settings_that_build_the_model_it_scored(demo, capsys):
     shutil.copytree(demo["out"], "out")
     settings = demo | {"out": "out", "refine": "no", "prunes": "0,0.3"}
-    yolo2dpu.build("fit", fps=3000, **settings)
+    yolo2dpu.build("fit", fps=2000, **settings)
     assert "upper bound" in capsys.readouterr().out
     result = json.loads(Path("out/fit.json").read_text())
-    fast_enough = [row for row in result["candidates"] if row["fps"] >= 3000]
+    fast_enough = [row for row in result["candidates"] if row["fps"] >= 2000]
     assert 0 < len(fast_enough) < len(result["candidates"]) and result["best"] == max(
         fast_enough, key=lambda row: row["score"]
     )
@@ -141,9 +140,9 @@ def test_fit_writes_settings_that_build_the_model_it_scored(demo, capsys):
 
     times = {"version": 1, "width": 96, "height": 96, "preprocess_ms": 8, "postprocess_ms": 2, "transfer_ms": 1}
     Path("bench.json").write_text(json.dumps(times))
-    yolo2dpu.build("fit", fps=3000, bench="bench.json", **settings | {"prunes": "0", "sizes": "96"})
+    yolo2dpu.build("fit", fps=2000, bench="bench.json", **settings | {"prunes": "0", "sizes": "96"})
     assert (
-        "Nothing reaches 3000 frames a second. The closest is size=96x96 prune=0, at an estimated 100.0"
+        "Nothing reaches 2000 frames a second. The closest is size=96x96 prune=0, at an estimated 100.0"
         in capsys.readouterr().out
     )
     assert not Path("out/fit.toml").exists()

@@ -92,7 +92,10 @@ def _activation_op(activation: Activation, encoding: Encoding) -> tuple[str, dic
 def read_deploy(path: Path, outputs: tuple[str, ...] = ()) -> Graph:
     nodes = list(map(from_proto, read_graph_def(path).node))
     with blaming(path):
-        return translate_deploy(nodes, outputs)
+        try:
+            return translate_deploy(nodes, outputs)
+        except (KeyError, IndexError, TypeError, AttributeError):
+            raise UserError("a node lacks an input or an attribute that it needs. Quantize it again.") from None
 
 
 def translate_deploy(found: Iterable[Node], outputs: tuple[str, ...] = ()) -> Graph:
@@ -101,12 +104,20 @@ def translate_deploy(found: Iterable[Node], outputs: tuple[str, ...] = ()) -> Gr
     if not nodes:
         raise UserError("it has no quantized nodes. Is it a deploy_model.pb?")
     used = {source for node in nodes.values() for source in node.inputs}
+    if unquantized := sorted(used - nodes.keys()):
+        raise UserError(f"{unquantized[0]} is not quantized, and lies inside the network. Replace that layer.")
     last = {name: f"{name}/BiasAdd" if "bias" in node.attributes else name for name, node in nodes.items()}
     stock = {part.name: part for node in nodes.values() for part in _stock_nodes(node, last)}
     image = next(iter(nodes.values()))
     ends = [last[name] for name in nodes if name not in used]
     graph = translate(stock, image.name, Shape(*image.attributes["shape"][1:]), ends)
-    return Graph(tuple(_with_integers(layer, nodes[layer.name]) for layer in graph.layers), outputs or graph.outputs)
+    layers: dict[str, Layer] = {}
+    for layer in graph.layers:
+        if layer.name in nodes:
+            layers[layer.name] = _with_integers(layer, nodes[layer.name])
+        else:  # an average's padding
+            layers[layer.name] = replace(layer, position=layers[layer.inputs[0]].position)
+    return Graph(tuple(layers.values()), outputs or graph.outputs)
 
 
 def _stock_nodes(node: Node, last: dict[str, str]) -> Iterator[Node]:

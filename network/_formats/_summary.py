@@ -3,7 +3,7 @@
 import math
 import struct
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -70,11 +70,7 @@ def summarize_graph_def(path: Path, size: tuple[int, int] = (416, 416)) -> Summa
 def _operations(graph_def: Message, size: tuple[int, int]) -> int | None:
     try:
         if any("opos" in node.attr for node in graph_def.node):
-            # Only the shapes matter, and a max pool has the same ones as an average that we could not simulate.
-            nodes = map(from_proto, graph_def.node)
-            return total_operations(
-                translate_deploy(replace(node, op="MaxPool") if node.op == "AvgPool" else node for node in nodes)
-            )
+            return total_operations(translate_deploy(map(from_proto, graph_def.node)))
         graph = _with_inferred_shapes(graph_def, size)
         return sum(
             _work(op.outputs[0].shape.as_list()[1:], op.inputs[1].shape.as_list())

@@ -54,7 +54,7 @@ def _read(
     if any(
         node.op == "FixNeuron" or "opos" in node.attributes or name.endswith("/aquant") for name, node in loaded.items()
     ):
-        raise UserError("it is already quantized. Give the float model; `inspect` can summarize this one.")
+        raise UserError("it is already quantized. Give the float model, or ask for `inspect`, `compile` or `package`.")
     nodes, resolve = simplified(loaded)
     outputs, notes = [_named(name, nodes, resolve) for name in output_nodes], list[str]()
     if not outputs:

@@ -106,11 +106,7 @@ class _Translator:
                 return self._activation(node, tensors[0])
             case "MaxPool" | "AvgPool":
                 pool = Pool(**base, size=self._spatial(node, "ksize"), **self._window(node))
-                if node.op == "AvgPool" and np.any(window_padding(pool, source)):
-                    if output_shape(pool, [source])[:2] != (1, 1) or np.less(pool.size, source[:2]).any():
-                        raise _unsupported(node, ", with padding")
-                    pool = replace(pool, size=source[:2], padding="VALID")  # it averages all of its input
-                return pool if node.op == "MaxPool" else replace(pool, kind="average")
+                return pool if node.op == "MaxPool" else self._average(node, replace(pool, kind="average"), source)
             case "Mean" if sorted(self._constant(node, 1).ravel() % 4) == [1, 2]:
                 pool = Pool(**base, kind="average", size=source[:2], stride=(1, 1), padding="VALID")
                 if attributes.get("keep_dims"):
@@ -131,6 +127,19 @@ class _Translator:
             case "ResizeNearestNeighbor":
                 return Upsample(**base, factor=self._resize_factor(node, source))
         raise _unsupported(node)
+
+    def _average(self, node: Node, pool: Pool, source: Shape) -> Pool:
+        """TensorFlow leaves the padding out of an average, and the DPU counts it as zeros."""
+        rows, columns = window_padding(pool, source)
+        if not any(rows + columns):
+            return pool
+        if output_shape(pool, [source])[:2] == (1, 1) and not np.less(pool.size, source[:2]).any():
+            return replace(pool, size=source[:2], padding="VALID")  # it averages all of its input
+        if "opos" not in node.attributes:  # a deploy model already stands for what the DPU does
+            raise _unsupported(node, ", with padding")
+        pad = Pad(name=f"{pool.name}/padding", inputs=pool.inputs, rows=rows, columns=columns)
+        self.layers[pad.name], self._shapes[pad.name] = pad, output_shape(pad, [source])
+        return replace(pool, inputs=(pad.name,), padding="VALID")
 
     def _constant(self, node: Node, index: int) -> np.ndarray:
         value = evaluate(self._nodes, node.inputs[index], self._node_shapes)

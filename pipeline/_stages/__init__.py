@@ -19,6 +19,7 @@ from yolo2dpu.pipeline._stages import (
     _package,
     _prune,
     _quantize,
+    _rehearse,
     _report,
     _validation,
 )
@@ -40,6 +41,7 @@ _MODULES = (
     _fit,
     _compile,
     _package,
+    _rehearse,
     _deploy,
 )
 STAGES = {module.STAGE.name: module.STAGE for module in _MODULES}

@@ -5,7 +5,7 @@ from yolo2dpu.common._errors import UserError
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._ssh import boot_arguments, deploy, ssh_command
 from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._stages._shared import elf_name, has_elf
+from yolo2dpu.pipeline._stages._shared import require_elf
 
 
 def _check(settings: Settings) -> None:
@@ -17,11 +17,7 @@ def _check(settings: Settings) -> None:
 
 def _run(job: Job) -> None:
     settings = job.settings
-    if not has_elf(settings):
-        raise UserError(
-            f"the package has no {elf_name(settings)}, so it could not run. "
-            f"See {job.out / 'compile/README.txt'}, then add elf=."
-        )
+    require_elf(settings)
     remote = (settings.remote or f"yolo2dpu-{settings.name}").removeprefix("~/").rstrip("/")
     deploy(job.out / "package.tar.gz", settings.ssh, str(settings.host), remote, boot_arguments(settings.boot))
     say(f"On the board, go to {remote} and run `python3 run.py detect IMAGE`.")

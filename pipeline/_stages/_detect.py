@@ -4,9 +4,13 @@ from yolo2dpu.common._console import say
 from yolo2dpu.common._files import read_json, write_json
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._stages._shared import chosen_photos, image_inputs, require_anchors
-
-_DEFAULT_IMAGES = 8
+from yolo2dpu.pipeline._stages._shared import (
+    DEFAULT_IMAGES,
+    chosen_photos,
+    image_inputs,
+    names_under_one_root,
+    require_anchors,
+)
 
 
 def _check(settings: Settings) -> None:
@@ -15,8 +19,6 @@ def _check(settings: Settings) -> None:
 
 
 def _run(job: Job) -> None:
-    import os
-
     from yolo2dpu.board._decoder import as_json
     from yolo2dpu.board._drawing import as_jpeg
     from yolo2dpu.common._console import track_each
@@ -25,12 +27,10 @@ def _run(job: Job) -> None:
 
     thresholds = {"score": job.settings.score, "nms": job.settings.nms}
     networks = {name: load(job.out, quantized=name == "int8", **thresholds) for name in ("float", "int8")}
-    photos = chosen_photos(job, None, _DEFAULT_IMAGES)
-    paths = [os.path.abspath(photo.path) for photo in photos]
-    root = os.path.commonpath([os.path.dirname(path) for path in paths])
-    records = []
-    for photo, path in zip(track_each(photos, "detecting"), paths, strict=True):
-        picture, name = photo.pixels(), os.path.relpath(path, root)
+    photos = chosen_photos(job, None, DEFAULT_IMAGES)
+    names, records = names_under_one_root([photo.path for photo in photos]), []
+    for photo, name in zip(track_each(photos, "detecting"), names, strict=True):
+        picture = photo.pixels()
         found = {title: network.detect(picture) for title, network in networks.items()}
         job.path(f"detect/{name}.boxes.jpg").write_bytes(as_jpeg(side_by_side(picture, found)))
         about = {"image": name, "width": picture.shape[1], "height": picture.shape[0]}

@@ -1,9 +1,16 @@
 """Any model to frozen.pb and model.json."""
 
 from yolo2dpu.common._console import say, warn
+from yolo2dpu.common._errors import UserError
 from yolo2dpu.pipeline._settings import Settings
-from yolo2dpu.pipeline._sources import is_demo, model_source
+from yolo2dpu.pipeline._sources import is_demo, is_elf, model_source
 from yolo2dpu.pipeline._stage import Job, Stage
+
+
+def _check(settings: Settings) -> None:
+    model_source(settings)
+    if is_elf(settings):
+        raise UserError(f"{settings.model} is compiled already. `inspect` reads it; to package it, give it as elf=.")
 
 
 def _run(job: Job) -> None:
@@ -43,6 +50,6 @@ STAGE = Stage(
     _run,
     settings=("size", "input_nodes", "output_nodes", "classes"),
     inputs=lambda settings: model_source(settings).inputs(),
-    check=model_source,
+    check=_check,
     show=_show,
 )

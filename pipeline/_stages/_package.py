@@ -3,10 +3,19 @@
 from pathlib import Path
 
 from yolo2dpu.common._console import say, warn
+from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, require_file
 from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._sources import deploy_model_path
 from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._stages._shared import elf_name, has_elf, require_anchors
+from yolo2dpu.pipeline._stages._shared import (
+    elf_name,
+    has_elf,
+    quantized_inputs,
+    quantized_stages,
+    require_anchors,
+    warn_of_faulty_elf,
+)
 
 
 def _bitstream_files(settings: Settings) -> list[Path]:
@@ -21,21 +30,19 @@ def _check(settings: Settings) -> None:
 
 
 def _run(job: Job) -> None:
-    from yolo2dpu.pipeline._built import calibration_set, load_quantized
-    from yolo2dpu.pipeline._elf_check import has_parameters_of
+    from yolo2dpu.pipeline._built import load_to_compile, sample_picture
     from yolo2dpu.pipeline._packaging import write_archive, write_package
 
-    settings, model = job.settings, load_quantized(job.out)
-    path = job.out / "compile" / elf_name(settings)
-    elf = path if path.exists() else None
-    left_by_script = elf and not read_json(job.out / "compile/compile.json")["wrote_elf"]
-    if left_by_script and not has_parameters_of(path, settings.name, model.graph):
-        warn(
-            f"{path} does not hold this model's parameters, so it is left out. "
-            f"Run compile.sh again, or force it with elf=."
+    settings, model = job.settings, load_to_compile(job.settings)
+    if model.graph.input.shape.channels not in (1, 3):
+        raise UserError(
+            f"{settings.model} takes {model.graph.input.shape.channels} channels. Use an RGB or grey model."
         )
-        elf = None
-    picture = calibration_set(job.out).photos[0].pixels()
+    if model.graph.input.position not in (6, 7) and deploy_model_path(settings):
+        warn(f"the board gives a model RGB in 0..1, and {settings.model} was calibrated on another range. Check that.")
+    compiled = read_json(job.out / "compile/compile.json")["wrote_elf"]
+    elf = job.out / "compile" / elf_name(settings) if compiled else None
+    picture = sample_picture(settings)
     write_package(job.target / "package", model, settings.name, picture, elf, _bitstream_files(settings))
     write_archive(job.target / "package", job.path("package.tar.gz"))
 
@@ -43,7 +50,9 @@ def _run(job: Job) -> None:
 def _show(settings: Settings) -> None:
     say(f"The package is {settings.out / 'package'}, and {settings.out / 'package.tar.gz'} is the same as one file.")
     if has_elf(settings):
-        say(f"Next: `deploy host=root@BOARD`, with the same settings{', elf= included' if settings.elf else ''}.")
+        warn_of_faulty_elf(settings)
+        same = f"the same settings{', elf= included' if settings.elf else ''}"
+        say(f"Next, with {same}: `rehearse` tries it here, and `deploy host=root@BOARD` sends it.")
     else:
         say(f"It cannot run yet: {elf_name(settings)} is missing, because dnnc is not here.")
         say(
@@ -56,9 +65,9 @@ STAGE = Stage(
     "package",
     "build the folder and the archive that run on the board",
     _run,
-    needs=lambda _: ["freeze", "dataset", "quantize", "compile"],
+    needs=lambda settings: [*quantized_stages(settings), "compile"],
     settings=("name",),
-    inputs=lambda settings: [settings.out / "compile" / elf_name(settings), *_bitstream_files(settings)],
+    inputs=lambda settings: [*quantized_inputs(settings), *_bitstream_files(settings)],
     check=_check,
     show=_show,
 )

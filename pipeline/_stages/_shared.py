@@ -1,18 +1,22 @@
 """What several tasks need to know from the settings."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from yolo2dpu.common._console import warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json
 from yolo2dpu.pipeline._settings import Settings
-from yolo2dpu.pipeline._sources import is_demo, model_source
+from yolo2dpu.pipeline._sources import deploy_model_path, is_demo, model_source
 from yolo2dpu.pipeline._stage import Job
 
 if TYPE_CHECKING:
     from yolo2dpu.datasets._images import Photo
 
 ROW_TITLES = {"float": "float", "pruned": "pruned, float", "plain": "int8, unrefined", "int8": "int8", "board": "board"}
+DEFAULT_IMAGES = 8  # of the calibration images, for a task that was given no images=
 _VIDEO_FRAMES = 32
 
 
@@ -22,6 +26,17 @@ def float_stage(settings: Settings) -> str:
 
 def integers_stage(settings: Settings) -> str:
     return "finetune" if settings.finetune else "calibrate"
+
+
+def quantized_stages(settings: Settings) -> list[str]:
+    """The tasks behind the model that is compiled, and behind the picture that it is tried on."""
+    if deploy_model_path(settings):
+        return ["dataset"] if settings.calib else []
+    return ["freeze", "dataset", "quantize"]
+
+
+def quantized_inputs(settings: Settings) -> list[Path | str]:
+    return model_source(settings).inputs() if deploy_model_path(settings) else []
 
 
 def require_anchors(settings: Settings) -> None:
@@ -45,11 +60,29 @@ def has_elf(settings: Settings) -> bool:
     return elf_name(settings) in read_json(settings.out / "package/manifest.json")["files"]
 
 
+def require_elf(settings: Settings) -> None:
+    if not has_elf(settings):
+        raise UserError(
+            f"the package has no {elf_name(settings)}, so it could not run. "
+            f"Remove compiler=dnnc, or see {settings.out / 'compile/README.txt'} and add elf=."
+        )
+
+
+def warn_of_faulty_elf(settings: Settings) -> None:
+    if fault := read_json(settings.out / "compile/compile.json")["fault"]:
+        warn(fault)
+
+
 def image_inputs(settings: Settings) -> list[Path | str]:
     from yolo2dpu.datasets._listing import list_images
 
     paths = list_images(Path(settings.images), "valid") if settings.images else []
     return [*paths, *map(Path, paths)]
+
+
+def names_under_one_root(paths: Sequence[Path]) -> list[str]:
+    root = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
+    return [os.path.relpath(path, root) for path in paths]
 
 
 def chosen_photos(job: Job, most: int | None, default: int) -> "list[Photo]":

@@ -17,7 +17,7 @@
 #include <time.h>
 #include <unistd.h>
 
-static struct tensor { char node[256]; int height, width, channels, position, offset; } tensors[8];
+static struct tensor { char *node; int height, width, channels, position, offset; } tensors[8];
 static int count, opened, runs, output_bytes;
 static long long microseconds;
 static signed char *memory; /* the input and the outputs share it, as they do on the board */
@@ -32,6 +32,16 @@ int dpuSetExceptionMode(int mode) { if (mode) die("mode 1 would hide a model for
 int pyc_dpuOpen(void) { return dpuOpen(); }
 int pyc_dpuClose(void) { return dpuClose(); }
 
+static void *section(char *elf, const char *part, const char *kernel) {
+    char name[300];
+    unsigned *table = (unsigned *)(elf + *(unsigned *)(elf + 32));
+    snprintf(name, sizeof name, ".deephi.%s.%s", part, kernel);
+    for (int i = 0; i < elf[48]; i++)
+        if (!strcmp(elf + table[10 * elf[50] + 4] + table[10 * i], name)) return elf + table[10 * i + 4];
+    raise(SIGSEGV);
+    return NULL;
+}
+
 void *pyc_dpuLoadKernel(const char *name) {
     char text[300];
     if (!opened) die("DPU is not opened");
@@ -42,15 +52,20 @@ void *pyc_dpuLoadKernel(const char *name) {
     long length = ftell(file);
     char *elf = calloc(length + 1, 1);
     rewind(file);
-    snprintf(text, sizeof text, ".deephi.metadata.%s", name);
-    if (fread(elf, 1, length, file) < 52 || *(unsigned *)(elf + 32) + 40 * elf[48] > length
-        || !memmem(elf, length, text, strlen(text) + 1))
-        raise(SIGSEGV);
-    for (char *line = memmem(elf, length, "TENSOR ", 7); line; line = strstr(line + 1, "TENSOR "), count++) {
-        struct tensor *t = &tensors[count];
-        sscanf(line, "TENSOR %255s %d %d %d %d", t->node, &t->height, &t->width, &t->channels, &t->position);
-        t->offset = output_bytes;
-        output_bytes += count ? size_of(t) : 0;
+    if (fread(elf, 1, length, file) < 52 || *(unsigned *)(elf + 32) + 40 * elf[48] > length) raise(SIGSEGV);
+    char *strings = section(elf, "strtab", name);
+    int *records = section(elf, "tensor", name), *word = section(elf, "node", name);
+    for (int nodes = ((int *)section(elf, "metadata", name))[3]; nodes--;) {
+        char *node = strings + word[1];
+        word += 5 + word[4];
+        for (int role = 2; role <= 4; role += 2, word += 1 + *word) { /* its inputs, then its outputs */
+            int *record = records + 13 * word[1];
+            if (record[0] != role || (role == 2 && count)) continue;
+            tensors[count] = (struct tensor){node, record[1], record[2], record[3], record[7], output_bytes};
+            output_bytes += count++ ? record[5] : 0;
+        }
+        word += 1 + 4 * *word; /* code */
+        word += 1 + 10 * *word + 2; /* parameters, and two empty lists */
     }
     return tensors;
 }
