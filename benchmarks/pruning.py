@@ -10,11 +10,11 @@ from harness import ROOT, WORK, ap, prepared, row
 from matplotlib.figure import Figure
 
 from yolo2dpu.calibration._channels import Channels
-from yolo2dpu.calibration._finetuning import finetune
-from yolo2dpu.calibration._importance import Ranking, rank_by_detections
 from yolo2dpu.calibration._min_diffs import calibrate
 from yolo2dpu.calibration._pruning import prune
+from yolo2dpu.calibration._pruning.importance import Ranking, rank_by_detections
 from yolo2dpu.calibration._refinement import refine
+from yolo2dpu.calibration._training.finetuning import finetune
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.dpu._speed import compiled_ms

@@ -12,8 +12,8 @@ from yolo2dpu.board._decoder import EVALUATION_SCORE, Decoder
 from yolo2dpu.board._letterbox import letterbox
 from yolo2dpu.calibration import _refinement as steps
 from yolo2dpu.calibration._held_aside import split
-from yolo2dpu.calibration._least_squares import Solution, with_unknowns
 from yolo2dpu.calibration._min_diffs import calibrate
+from yolo2dpu.calibration._refitting.least_squares import Solution, with_unknowns
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS
 from yolo2dpu.network._arithmetic import round_parameters
 from yolo2dpu.network._float import as_float

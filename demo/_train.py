@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from yolo2dpu.board._letterbox import letterbox, placement
-from yolo2dpu.calibration._training import Lesson, train
+from yolo2dpu.calibration._training.loop import Lesson, train
 from yolo2dpu.common._machine import reuse_freed_memory
 from yolo2dpu.datasets import _scenes as scenes
 from yolo2dpu.network._float import Tensor, activate, as_float, convolve, run_layer

@@ -12,13 +12,13 @@ import numpy as np
 
 from yolo2dpu.board._bench import BENCH_VERSION
 from yolo2dpu.board._letterbox import letterbox
-from yolo2dpu.calibration._budget import Unreachable
-from yolo2dpu.calibration._finetuning import finetune
 from yolo2dpu.calibration._held_aside import MOST_IMAGES
 from yolo2dpu.calibration._min_diffs import calibrate
 from yolo2dpu.calibration._positions import round_to_nearest
 from yolo2dpu.calibration._pruning import prune
+from yolo2dpu.calibration._pruning.budget import Unreachable
 from yolo2dpu.calibration._refinement import refine
+from yolo2dpu.calibration._training.finetuning import finetune
 from yolo2dpu.common._checkpoints import Arrays, Checkpoints
 from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError

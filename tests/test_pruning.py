@@ -12,13 +12,13 @@ from support import run
 from support.board import stand_in_board
 from support.models import conv, everything, head, net, pictures, read, write_model
 from yolo2dpu import UserError
-from yolo2dpu.calibration import _training
 from yolo2dpu.calibration._diagnostics import sum_moments
-from yolo2dpu.calibration._finetuning import finetune
-from yolo2dpu.calibration._head_error import Judge
 from yolo2dpu.calibration._min_diffs import calibrate
 from yolo2dpu.calibration._positions import round_to_nearest
 from yolo2dpu.calibration._pruning import prune
+from yolo2dpu.calibration._sensitivity.head_error import Judge
+from yolo2dpu.calibration._training import loop as _training
+from yolo2dpu.calibration._training.finetuning import finetune
 from yolo2dpu.common._checkpoints import Checkpoints
 from yolo2dpu.dpu._checks import find_problems
 from yolo2dpu.dpu._cycles import total_cycles

@@ -8,15 +8,15 @@ import pytest
 import yolo2dpu
 from support.models import conv, everything, head, net, pictures, read, write_model
 from support.reference import parse, run_deploy
-from yolo2dpu.calibration import _sweep
-from yolo2dpu.calibration._decorrelation import decorrelate
-from yolo2dpu.calibration._draft import Draft
-from yolo2dpu.calibration._equalization import equalize
-from yolo2dpu.calibration._gains import fill_ranges
-from yolo2dpu.calibration._least_squares import Damping, Problem
 from yolo2dpu.calibration._min_diffs import calibrate
 from yolo2dpu.calibration._positions import round_to_nearest
 from yolo2dpu.calibration._refinement import refine
+from yolo2dpu.calibration._refinement.decorrelation import decorrelate
+from yolo2dpu.calibration._refinement.draft import Draft
+from yolo2dpu.calibration._refinement.equalization import equalize
+from yolo2dpu.calibration._refinement.gains import fill_ranges
+from yolo2dpu.calibration._refitting import sweep as _sweep
+from yolo2dpu.calibration._refitting.least_squares import Damping, Problem
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.network._float import run_eagerly
 from yolo2dpu.network._formats._deploy import write_deploy

@@ -13,8 +13,8 @@ def _check(settings: Settings) -> None:
 
 
 def _run(job: Job) -> None:
-    from yolo2dpu.calibration._finetuning import finetune
     from yolo2dpu.calibration._positions import Positions
+    from yolo2dpu.calibration._training.finetuning import finetune
     from yolo2dpu.pipeline import _built as built
 
     settings, original = job.settings, built.load_float(job.out)

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from yolo2dpu.calibration._channels import is_identity
-from yolo2dpu.calibration._draft import Draft
-from yolo2dpu.calibration._expected_error import BIAS_SHARE, channel_ranges
 from yolo2dpu.calibration._positions import tied_tensors
+from yolo2dpu.calibration._refinement.draft import Draft
+from yolo2dpu.calibration._refinement.expected_error import BIAS_SHARE, channel_ranges
 
 _SHARPNESS = 12  # the smooth maximum is this p-norm
 _ITERATIONS = 300

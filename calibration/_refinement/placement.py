@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from yolo2dpu.calibration._draft import Draft
-from yolo2dpu.calibration._expected_error import activation_curve, bias_curve, weights_curve
 from yolo2dpu.calibration._min_diffs import position_of
 from yolo2dpu.calibration._positions import Positions, apply_rules, tied_tensors
+from yolo2dpu.calibration._refinement.draft import Draft
+from yolo2dpu.calibration._refinement.expected_error import activation_curve, bias_curve, weights_curve
 from yolo2dpu.network._float import as_float
 
 

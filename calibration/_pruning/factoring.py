@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from yolo2dpu.calibration._balancing import balance, evened
-from yolo2dpu.calibration._probe import probe
+from yolo2dpu.calibration._sensitivity.balancing import balance, evened
+from yolo2dpu.calibration._sensitivity.probe import probe
 from yolo2dpu.common._checkpoints import Arrays, Checkpoints
 from yolo2dpu.network._graph import Conv, new_conv
 from yolo2dpu.network._model import Model

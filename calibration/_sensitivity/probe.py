@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from yolo2dpu.calibration._head_error import features
+from yolo2dpu.calibration._sensitivity.head_error import features
 from yolo2dpu.common._console import track_each
 from yolo2dpu.common._machine import parallel_map, slices
 from yolo2dpu.network._float import Tensor, activate, as_float, before_activation, resident

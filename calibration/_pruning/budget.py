@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo2dpu.calibration._factoring import narrow_name
+from yolo2dpu.calibration._pruning.factoring import narrow_name
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.dpu._cycles import cycles
 from yolo2dpu.dpu._description import Dpu

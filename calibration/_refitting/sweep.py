@@ -12,8 +12,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from yolo2dpu.calibration._channels import is_identity
-from yolo2dpu.calibration._least_squares import Damping, Problem, Solution
-from yolo2dpu.calibration._survey import Survey
+from yolo2dpu.calibration._refitting.least_squares import Damping, Problem, Solution
+from yolo2dpu.calibration._sensitivity.survey import Survey
 from yolo2dpu.common._checkpoints import Arrays, Checkpoints
 from yolo2dpu.common._console import track
 from yolo2dpu.common._machine import parallel_map, slices

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from yolo2dpu.calibration._budget import Budget, Stock
 from yolo2dpu.calibration._channels import Channels, channel_groups, passes_channels, trace_channels
-from yolo2dpu.calibration._factoring import factored, narrow_name, spectra
 from yolo2dpu.calibration._held_aside import split
-from yolo2dpu.calibration._importance import Ranking, rank_by_detections
-from yolo2dpu.calibration._least_squares import Damping, with_unknowns
-from yolo2dpu.calibration._survey import Survey, survey
-from yolo2dpu.calibration._sweep import Sweep
+from yolo2dpu.calibration._pruning.budget import Budget, Stock
+from yolo2dpu.calibration._pruning.factoring import factored, narrow_name, spectra
+from yolo2dpu.calibration._pruning.importance import Ranking, rank_by_detections
+from yolo2dpu.calibration._refitting.least_squares import Damping, with_unknowns
+from yolo2dpu.calibration._refitting.sweep import Sweep
+from yolo2dpu.calibration._sensitivity.survey import Survey, survey
 from yolo2dpu.calibration._views import made_up_to
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.dpu._cycles import total_cycles

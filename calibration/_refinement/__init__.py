@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from yolo2dpu.calibration._decorrelation import decorrelate
-from yolo2dpu.calibration._draft import Draft
-from yolo2dpu.calibration._equalization import equalize
-from yolo2dpu.calibration._gains import fill_ranges
-from yolo2dpu.calibration._head_error import Judge
-from yolo2dpu.calibration._heads import place_heads
 from yolo2dpu.calibration._held_aside import split
-from yolo2dpu.calibration._placement import place_tensors
 from yolo2dpu.calibration._positions import Positions, round_to_nearest
-from yolo2dpu.calibration._refit import refit
+from yolo2dpu.calibration._refinement.decorrelation import decorrelate
+from yolo2dpu.calibration._refinement.draft import Draft
+from yolo2dpu.calibration._refinement.equalization import equalize
+from yolo2dpu.calibration._refinement.gains import fill_ranges
+from yolo2dpu.calibration._refinement.heads import place_heads
+from yolo2dpu.calibration._refinement.placement import place_tensors
+from yolo2dpu.calibration._refinement.refit import refit
+from yolo2dpu.calibration._sensitivity.head_error import Judge
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from yolo2dpu.calibration._channels import Channels, passes_channels
-from yolo2dpu.calibration._survey import Survey
+from yolo2dpu.calibration._sensitivity.survey import Survey
 from yolo2dpu.common._console import track_each
 from yolo2dpu.common._machine import slices
 from yolo2dpu.network._float import Tensor, as_float, resident, run_layer

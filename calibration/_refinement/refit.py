@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from yolo2dpu.calibration._draft import Draft
-from yolo2dpu.calibration._least_squares import Damping, Solution, with_unknowns
 from yolo2dpu.calibration._positions import placed
-from yolo2dpu.calibration._sweep import Sweep
+from yolo2dpu.calibration._refinement.draft import Draft
+from yolo2dpu.calibration._refitting.least_squares import Damping, Solution, with_unknowns
+from yolo2dpu.calibration._refitting.sweep import Sweep
 from yolo2dpu.network._graph import Conv
 
 _DAMPING = Damping(0.01, 5)

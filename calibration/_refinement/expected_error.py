@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from yolo2dpu.calibration._draft import Draft
-from yolo2dpu.calibration._survey import Findings
+from yolo2dpu.calibration._refinement.draft import Draft
+from yolo2dpu.calibration._sensitivity.survey import Findings
 from yolo2dpu.network._arithmetic import HIGHEST
 from yolo2dpu.network._graph import Conv
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from yolo2dpu.calibration._probe import probe
+from yolo2dpu.calibration._sensitivity.probe import probe
 from yolo2dpu.common._checkpoints import Arrays, Checkpoints
 from yolo2dpu.network._graph import Graph, only_moves_values
 from yolo2dpu.network._kernels import kernel

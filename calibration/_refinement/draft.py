@@ -7,7 +7,7 @@ import numpy as np
 
 from yolo2dpu.calibration._channels import Channels, is_identity, trace_channels
 from yolo2dpu.calibration._positions import Positions, round_to_nearest
-from yolo2dpu.calibration._survey import Survey, survey
+from yolo2dpu.calibration._sensitivity.survey import Survey, survey
 from yolo2dpu.common._checkpoints import Checkpoints
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from yolo2dpu.calibration._balancing import balance, evened
 from yolo2dpu.calibration._channels import channel_groups, passes_channels, trace_channels
-from yolo2dpu.calibration._draft import Draft
-from yolo2dpu.calibration._probe import probe
+from yolo2dpu.calibration._refinement.draft import Draft
+from yolo2dpu.calibration._sensitivity.balancing import balance, evened
+from yolo2dpu.calibration._sensitivity.probe import probe
 from yolo2dpu.network._graph import Conv, Layer, Pool, only_moves_values
 
 _IMAGES = 48

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from yolo2dpu.calibration._channels import is_identity
-from yolo2dpu.calibration._head_error import Judge, total_error
 from yolo2dpu.calibration._held_aside import split
-from yolo2dpu.calibration._training import Lesson, train
+from yolo2dpu.calibration._sensitivity.head_error import Judge, total_error
+from yolo2dpu.calibration._training.loop import Lesson, train
 from yolo2dpu.calibration._views import varied
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.network._arithmetic import HIGHEST, LOWEST

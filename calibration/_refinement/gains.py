@@ -7,9 +7,9 @@ chosen together, by coordinate descent on the expected error.
 import numpy as np
 
 from yolo2dpu.calibration._channels import is_identity
-from yolo2dpu.calibration._draft import Draft
-from yolo2dpu.calibration._expected_error import ErrorCurve, activation_curve, bias_curve, weights_curve
 from yolo2dpu.calibration._positions import tied_tensors
+from yolo2dpu.calibration._refinement.draft import Draft
+from yolo2dpu.calibration._refinement.expected_error import ErrorCurve, activation_curve, bias_curve, weights_curve
 from yolo2dpu.network._graph import Conv
 
 _LEVELS = 24

@@ -1,0 +1,1 @@
+"""What each value in a network means to its detections."""

@@ -1,0 +1,1 @@
+"""Gradient descent: one loop, and what it is used for."""
