@@ -16,7 +16,7 @@ from yolo2dpu.dpu._cycles import total_cycles
 from yolo2dpu.dpu._elf_reader import read_elf
 from yolo2dpu.dpu._emulator import Emulator
 from yolo2dpu.dpu._timing import time_kernel
-from yolo2dpu.network._formats._deploy import read_deploy
+from yolo2dpu.network._formats.tensorflow.deploy import read_deploy
 from yolo2dpu.pipeline._built import load_quantized
 
 MODELS = "yolov3-tiny", "yolov3", "yolo-fastest-1.1-xl", "mobilenetv2-yolov3-nano-coco", "yolo-fastest-1.1-body"

@@ -14,8 +14,8 @@ import yolo2dpu
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS
 from yolo2dpu.common._machine import reuse_freed_memory
 from yolo2dpu.datasets._image_set import ImageSet
+from yolo2dpu.network._formats.darknet.official import OFFICIAL
 from yolo2dpu.network._model import Model
-from yolo2dpu.network._official import OFFICIAL
 from yolo2dpu.pipeline._built import calibration_images, load_float
 from yolo2dpu.pipeline._detecting import detect_all
 from yolo2dpu.pipeline._scoring import Yardstick
@@ -89,7 +89,7 @@ def row(*cells: Any) -> None:
 
 def quark(variant: str, model: Model, images: np.ndarray, again: bool = False) -> tuple[Path, float]:
     """Quark's quantized model and the seconds of its quantize call. QUARK_PYTHON is its environment's Python."""
-    from yolo2dpu.network._formats._onnx import write_onnx
+    from yolo2dpu.network._formats.onnx.writer import write_onnx
 
     folder = WORK / "quark"
     result = folder / f"{variant}.onnx"

@@ -8,10 +8,10 @@ from yolo2dpu.datasets import _coco as coco
 from yolo2dpu.datasets import _scenes as scenes
 from yolo2dpu.datasets._image_set import Entry, ImageSet, entry_for
 from yolo2dpu.datasets._images import save_png
-from yolo2dpu.datasets._labels import LabelSource, locate_labels
+from yolo2dpu.datasets._labels.locating import LabelSource, locate_labels
+from yolo2dpu.datasets._labels.truth import Box
 from yolo2dpu.datasets._listing import list_images
 from yolo2dpu.datasets._sampling import readable, shuffled, with_videos_as_frames
-from yolo2dpu.datasets._truth import Box
 
 DEMO_SOURCE = "the demo's generated scenes"
 _COCO_VALIDATION_COUNT = 500

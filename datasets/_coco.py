@@ -9,9 +9,9 @@ from pathlib import Path
 from yolo2dpu.common._console import track
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, replacing, write_json
-from yolo2dpu.datasets._coco_json import stream_items
 from yolo2dpu.datasets._downloads import cache_folder, fetch
 from yolo2dpu.datasets._images import Photo, examine
+from yolo2dpu.datasets._labels.coco import stream_items
 
 _SERVER = "http://images.cocodataset.org"
 _ARCHIVE = "annotations/annotations_trainval2017.zip"

@@ -8,7 +8,7 @@ from yolo2dpu.board._images import image_id_of
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, write_json
 from yolo2dpu.datasets._images import Photo, stored_size
-from yolo2dpu.datasets._truth import Box, Labelled
+from yolo2dpu.datasets._labels.truth import Box, Labelled
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,13 @@ from yolo2dpu.calibration._training.loop import Lesson, train
 from yolo2dpu.common._machine import reuse_freed_memory
 from yolo2dpu.datasets import _scenes as scenes
 from yolo2dpu.network._float import Tensor, activate, as_float, convolve, run_layer
-from yolo2dpu.network._formats._darknet_cfg import parse_cfg, section_text
-from yolo2dpu.network._formats._darknet_reader import BATCH_NORM_EPSILON, Architecture
-from yolo2dpu.network._formats._darknet_writer import write_darknet
-from yolo2dpu.network._formats._folding import batch_norm_terms, fold_affine
+from yolo2dpu.network._formats.darknet.cfg import parse_cfg, section_text
+from yolo2dpu.network._formats.darknet.official import head_sections, leaky_conv, rejoin_sections, residual_stage
+from yolo2dpu.network._formats.darknet.reader import BATCH_NORM_EPSILON, Architecture
+from yolo2dpu.network._formats.darknet.writer import write_darknet
+from yolo2dpu.network._formats.folding import batch_norm_terms, fold_affine
 from yolo2dpu.network._graph import Conv, Layer
 from yolo2dpu.network._model import BOX_FIELDS, Model
-from yolo2dpu.network._official import head_sections, leaky_conv, rejoin_sections, residual_stage
 from yolo2dpu.network._tensorflow import tf
 
 SIDE = 160

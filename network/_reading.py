@@ -6,12 +6,12 @@ from pathlib import Path
 
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_lines, read_names, sha256_of
-from yolo2dpu.network._formats._darknet_cfg import parse_cfg
-from yolo2dpu.network._formats._darknet_reader import Architecture, read_darknet
+from yolo2dpu.network._formats.darknet.cfg import parse_cfg
+from yolo2dpu.network._formats.darknet.official import COCO_NAMES, OFFICIAL
+from yolo2dpu.network._formats.darknet.reader import Architecture, read_darknet
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import BOX_FIELDS, Model, check_size, unnamed_classes
 from yolo2dpu.network._model_files import ModelFile
-from yolo2dpu.network._official import COCO_NAMES, OFFICIAL
 from yolo2dpu.network._rewrites import fit_to_dpu
 
 Size = tuple[int, int]
@@ -40,7 +40,7 @@ def read_model(
         assert architecture is not None
         model = replace(read_darknet(architecture, file.path), warnings=_mask_warnings(architecture, file.path))
     else:
-        from yolo2dpu.network._formats._tensorflow_reader import read_tensorflow
+        from yolo2dpu.network._formats.tensorflow.reader import read_tensorflow
 
         height, width, _ = architecture.graph.input.shape if architecture else (416, 416, 3)
         model = read_tensorflow(file, size, (width, height), input_node, output_nodes)
@@ -52,7 +52,7 @@ def read_model(
 
 def read_quantized(path: Path, cfg: str | Path | None, names: Path | None) -> Model:
     """A deploy model, from any decent_q."""
-    from yolo2dpu.network._formats._deploy import read_deploy
+    from yolo2dpu.network._formats.tensorflow.deploy import read_deploy
 
     model = Model(read_deploy(path))
     if cfg is None:

@@ -13,10 +13,10 @@ from yolo2dpu.board._images import image_id_of
 from yolo2dpu.common._console import warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import encoding_of, first_bytes
-from yolo2dpu.datasets._coco_json import read_box, stream_items
 from yolo2dpu.datasets._image_set import ImageSet
-from yolo2dpu.datasets._pairing import pair_names
-from yolo2dpu.datasets._truth import match_classes
+from yolo2dpu.datasets._labels.coco import read_box, stream_items
+from yolo2dpu.datasets._labels.pairing import pair_names
+from yolo2dpu.datasets._labels.truth import match_classes
 
 
 def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> np.ndarray:

@@ -15,9 +15,9 @@ from yolo2dpu.datasets._images import letterboxed
 from yolo2dpu.datasets._scenes import CALIBRATION, scene
 from yolo2dpu.dpu._dcf import read_dpu
 from yolo2dpu.dpu._description import Dpu
-from yolo2dpu.network._formats._deploy import read_deploy
-from yolo2dpu.network._formats._stock_writer import write_stock
-from yolo2dpu.network._formats._tensorflow_reader import read_tensorflow
+from yolo2dpu.network._formats.tensorflow.deploy import read_deploy
+from yolo2dpu.network._formats.tensorflow.reader import read_tensorflow
+from yolo2dpu.network._formats.tensorflow.stock_writer import write_stock
 from yolo2dpu.network._graph import Conv, Graph
 from yolo2dpu.network._model import Model
 from yolo2dpu.network._model_files import ModelFile

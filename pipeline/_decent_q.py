@@ -95,7 +95,7 @@ def _refuse_what_cannot_be_honoured(flags: argparse.Namespace) -> None:
 
 
 def _inspect(flags: argparse.Namespace) -> None:
-    from yolo2dpu.network._formats._summary import summarize_graph_def
+    from yolo2dpu.network._formats.tensorflow.summary import summarize_graph_def
 
     say("\n".join(summarize_graph_def(flags.input_frozen_graph).lines()))
 
@@ -133,8 +133,8 @@ def _quantize(flags: argparse.Namespace) -> None:
     from yolo2dpu.calibration._min_diffs import Calibrator
     from yolo2dpu.calibration._positions import round_to_nearest
     from yolo2dpu.calibration._refinement import refine
-    from yolo2dpu.network._formats._deploy import write_deploy
-    from yolo2dpu.network._formats._stock_writer import write_stock
+    from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
+    from yolo2dpu.network._formats.tensorflow.stock_writer import write_stock
     from yolo2dpu.pipeline._input_fn import InputFunction
 
     say("INFO: Checking Float Graph...")
@@ -166,7 +166,7 @@ def _quantize(flags: argparse.Namespace) -> None:
 
 
 def _dump(flags: argparse.Namespace) -> None:
-    from yolo2dpu.network._formats._dump import dump_tensors
+    from yolo2dpu.network._formats.tensorflow.dump import dump_tensors
     from yolo2dpu.pipeline._input_fn import InputFunction
 
     feeds = map(InputFunction(flags.input_fn).feed, range(flags.max_dump_batches))

@@ -11,7 +11,7 @@ from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import write_json
 from yolo2dpu.dpu._dcf import write_dcf
 from yolo2dpu.dpu._description import Dpu
-from yolo2dpu.network._formats._deploy import Encoding, changed_nodes, write_deploy
+from yolo2dpu.network._formats.tensorflow.deploy import Encoding, changed_nodes, write_deploy
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.pipeline._templates import render
 

@@ -18,16 +18,16 @@ from yolo2dpu.board._package import MANIFEST, MANIFEST_VERSION
 from yolo2dpu.common._console import track
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import sha256_of, write_json
-from yolo2dpu.datasets._truth import match_classes
+from yolo2dpu.datasets._labels.truth import match_classes
 from yolo2dpu.dpu._checks import memory_bytes
 from yolo2dpu.dpu._debug import debug_twin
 from yolo2dpu.dpu._elf_reader import read_elf
 from yolo2dpu.dpu._elf_writer import write_elf
 from yolo2dpu.dpu._emulator import Emulator
 from yolo2dpu.dpu._kernel import Kernel, end_nodes
+from yolo2dpu.network._formats.darknet.official import COCO_NAMES
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model
-from yolo2dpu.network._official import COCO_NAMES
 from yolo2dpu.network._simulator import Fixed, Simulator
 from yolo2dpu.pipeline._built import as_input
 from yolo2dpu.pipeline._templates import render

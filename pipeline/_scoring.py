@@ -13,7 +13,7 @@ from pycocotools.cocoeval import COCOeval
 from yolo2dpu.board._decoder import DEFAULT_SCORE
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.datasets._image_set import ImageSet
-from yolo2dpu.datasets._truth import match_classes
+from yolo2dpu.datasets._labels.truth import match_classes
 from yolo2dpu.network._model import unnamed_classes
 
 _RESAMPLES = 200

@@ -24,7 +24,7 @@ from yolo2dpu.dpu._elf_reader import read_elf
 from yolo2dpu.dpu._kernel import end_nodes
 from yolo2dpu.dpu._speed import compiled_ms
 from yolo2dpu.dpu._verification import noise
-from yolo2dpu.network._formats._deploy import Encoding, read_deploy, write_deploy
+from yolo2dpu.network._formats.tensorflow.deploy import Encoding, read_deploy, write_deploy
 from yolo2dpu.network._reading import read_architecture
 from yolo2dpu.pipeline import _compiling
 

@@ -26,11 +26,11 @@ from yolo2dpu.dpu._checks import find_problems
 from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._cost import total_operations
 from yolo2dpu.network._float import run_eagerly
-from yolo2dpu.network._formats._darknet_reader import read_darknet
-from yolo2dpu.network._formats._darknet_writer import write_darknet
+from yolo2dpu.network._formats.darknet.official import COCO_NAMES
+from yolo2dpu.network._formats.darknet.reader import read_darknet
+from yolo2dpu.network._formats.darknet.writer import write_darknet
 from yolo2dpu.network._model import keep_classes
 from yolo2dpu.network._model_files import identify
-from yolo2dpu.network._official import COCO_NAMES
 from yolo2dpu.network._reading import read_architecture, read_model
 
 

@@ -13,8 +13,8 @@ import yolo2dpu
 from yolo2dpu import UserError
 from yolo2dpu.datasets._choosing import choose_calibration, choose_validation
 from yolo2dpu.datasets._image_set import ImageSet
-from yolo2dpu.datasets._pairing import pair_names
-from yolo2dpu.datasets._truth import match_classes
+from yolo2dpu.datasets._labels.pairing import pair_names
+from yolo2dpu.datasets._labels.truth import match_classes
 
 PICTURE = np.zeros((40, 60, 3), np.uint8)
 PICTURE[:, :30], PICTURE[:, 30:] = (200, 40, 40), (40, 40, 200)  # RGB

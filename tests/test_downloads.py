@@ -15,7 +15,7 @@ import yolo2dpu
 from support.models import pictures, seeded_weights
 from yolo2dpu import UserError
 from yolo2dpu.datasets._downloads import fetch
-from yolo2dpu.network._official import OFFICIAL
+from yolo2dpu.network._formats.darknet.official import OFFICIAL
 
 
 @pytest.fixture

@@ -23,8 +23,8 @@ from yolo2dpu.common._checkpoints import Checkpoints
 from yolo2dpu.dpu._checks import find_problems
 from yolo2dpu.dpu._cycles import total_cycles
 from yolo2dpu.dpu._description import Dpu
-from yolo2dpu.network._formats._darknet_writer import write_darknet
-from yolo2dpu.network._formats._deploy import write_deploy
+from yolo2dpu.network._formats.darknet.writer import write_darknet
+from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
 from yolo2dpu.pipeline._built import load_float
 
 IMAGES = pictures(24, (32, 32, 3))

@@ -19,7 +19,7 @@ from yolo2dpu.calibration._refitting import sweep as _sweep
 from yolo2dpu.calibration._refitting.least_squares import Damping, Problem
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.network._float import run_eagerly
-from yolo2dpu.network._formats._deploy import write_deploy
+from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
 from yolo2dpu.network._graph import new_conv
 from yolo2dpu.network._simulator import Simulator
 

@@ -13,8 +13,8 @@ from yolo2dpu.calibration._min_diffs import calibrate
 from yolo2dpu.calibration._positions import round_to_nearest
 from yolo2dpu.dpu._verification import noise
 from yolo2dpu.network._arithmetic import round_activations, round_parameters
-from yolo2dpu.network._formats._deploy import Encoding, read_deploy, write_deploy
-from yolo2dpu.network._formats._stock_writer import write_stock
+from yolo2dpu.network._formats.tensorflow.deploy import Encoding, read_deploy, write_deploy
+from yolo2dpu.network._formats.tensorflow.stock_writer import write_stock
 from yolo2dpu.network._graph import Graph, Input, Shape, new_conv
 from yolo2dpu.network._simulator import Simulator, every_tensor
 

@@ -13,7 +13,7 @@ from support.models import pictures
 from support.reference import run_tensorflow
 from yolo2dpu import UserError
 from yolo2dpu.network._float import run_eagerly
-from yolo2dpu.network._formats._summary import summarize_graph_def
+from yolo2dpu.network._formats.tensorflow.summary import summarize_graph_def
 from yolo2dpu.network._model_files import identify
 from yolo2dpu.network._reading import read_model
 

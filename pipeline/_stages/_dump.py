@@ -9,7 +9,7 @@ from yolo2dpu.pipeline._stages._shared import chosen_photos, image_inputs
 def _run(job: Job) -> None:
     from yolo2dpu.datasets._images import letterboxed
     from yolo2dpu.network._float import as_float
-    from yolo2dpu.network._formats._dump import dump_tensors
+    from yolo2dpu.network._formats.tensorflow.dump import dump_tensors
     from yolo2dpu.pipeline._built import EVAL_MODEL
 
     model = read_json(job.out / "model.json")

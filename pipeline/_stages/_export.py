@@ -18,7 +18,7 @@ def _check(settings: Settings) -> None:
 
 
 def _run(job: Job) -> None:
-    from yolo2dpu.network._formats._tflite import write_tflite
+    from yolo2dpu.network._formats.tensorflow.tflite import write_tflite
     from yolo2dpu.pipeline import _built as built
 
     settings, model = job.settings, built.load_to_quantize(job.settings)
@@ -29,7 +29,7 @@ def _run(job: Job) -> None:
         graph = model.resized(width, height).graph
         contents: dict[str, bytes] = {}
         if "onnx" in settings.format:
-            from yolo2dpu.network._formats._onnx import write_onnx
+            from yolo2dpu.network._formats.onnx.writer import write_onnx
 
             contents |= {"float.onnx": write_onnx(graph), "int8.onnx": write_onnx(quantized.resized(width, height))}
         if "tflite" in settings.format:

@@ -15,9 +15,9 @@ def _check(settings: Settings) -> None:
 
 def _run(job: Job) -> None:
     from yolo2dpu.datasets._downloads import fetch
+    from yolo2dpu.network._formats.darknet.official import OFFICIAL
     from yolo2dpu.network._model import keep_classes
     from yolo2dpu.network._model_files import ModelFile
-    from yolo2dpu.network._official import OFFICIAL
     from yolo2dpu.network._reading import read_model
 
     settings, source = job.settings, model_source(job.settings)

@@ -31,7 +31,7 @@ def _run(job: Job) -> None:
         write_inspection(Path(str(job.settings.model)), job.settings.clock, job.target)
         return
 
-    from yolo2dpu.network._formats._summary import summarize_graph_def, summarize_tflite
+    from yolo2dpu.network._formats.tensorflow.summary import summarize_graph_def, summarize_tflite
 
     file = model_source(job.settings).file
     path = file.path if file and _summarizable(job.settings) else job.out / "frozen.pb"

@@ -14,7 +14,7 @@ def _check(settings: Settings) -> None:
 def _run(job: Job) -> None:
     from yolo2dpu.calibration._diagnostics import sum_moments
     from yolo2dpu.calibration._pruning import prune
-    from yolo2dpu.network._formats._darknet_writer import write_darknet
+    from yolo2dpu.network._formats.darknet.writer import write_darknet
     from yolo2dpu.pipeline._built import calibration_images, chosen_dpu, load_float, save_float
 
     settings, model = job.settings, load_float(job.out)

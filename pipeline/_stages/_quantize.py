@@ -11,8 +11,8 @@ _CHECK_OPERATIONS = 1e11  # that the closing check may spend on each of float an
 
 def _run(job: Job) -> None:
     from yolo2dpu.network._cost import parameter_count, total_operations
-    from yolo2dpu.network._formats._deploy import write_deploy
-    from yolo2dpu.network._formats._stock_writer import write_stock
+    from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
+    from yolo2dpu.network._formats.tensorflow.stock_writer import write_stock
     from yolo2dpu.pipeline import _built as built
     from yolo2dpu.pipeline._evaluation import quick_check
 

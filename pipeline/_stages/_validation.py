@@ -28,7 +28,7 @@ def _check(settings: Settings) -> None:
 
 
 def _inputs(settings: Settings) -> list[Path | str]:
-    from yolo2dpu.datasets._labels import locate_labels
+    from yolo2dpu.datasets._labels.locating import locate_labels
     from yolo2dpu.datasets._listing import list_images
 
     source = _source(settings)

@@ -21,8 +21,8 @@ from yolo2dpu.dpu._envelope import unseen_forms
 from yolo2dpu.dpu._kernel import end_nodes
 from yolo2dpu.dpu._ordering import first_hazard
 from yolo2dpu.dpu._verification import first_fault, noise
-from yolo2dpu.network._formats._deploy import write_deploy
-from yolo2dpu.network._official import OFFICIAL
+from yolo2dpu.network._formats.darknet.official import OFFICIAL
+from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
 
 DPUS = [
     B1152,

@@ -17,7 +17,7 @@ from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.dpu._elf_reader import parse_elf
 from yolo2dpu.dpu._elf_writer import write_elf
 from yolo2dpu.dpu._verification import first_fault, noise
-from yolo2dpu.network._formats._deploy import read_deploy
+from yolo2dpu.network._formats.tensorflow.deploy import read_deploy
 from yolo2dpu.pipeline._elf_inspection import write_inspection
 
 

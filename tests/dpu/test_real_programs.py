@@ -23,7 +23,7 @@ from yolo2dpu.dpu._isa import encode
 from yolo2dpu.dpu._ordering import first_hazard
 from yolo2dpu.dpu._timing import time_kernel
 from yolo2dpu.dpu._verification import first_fault, noise
-from yolo2dpu.network._formats._deploy import read_deploy
+from yolo2dpu.network._formats.tensorflow.deploy import read_deploy
 
 ADAS_ANCHORS = {
     "layer81_conv": [(123, 100), (167, 83), (98, 174), (165, 158), (347, 98)],

@@ -9,7 +9,7 @@ from support.kernels import compiled, outputs
 from support.models import read
 from yolo2dpu.calibration._min_diffs import position_of
 from yolo2dpu.calibration._positions import Positions, round_to_nearest
-from yolo2dpu.network._formats import _darknet_reader
+from yolo2dpu.network._formats.darknet import reader as _darknet_reader
 from yolo2dpu.network._graph import Concat, Conv
 
 ON_THAT_BOARD = [1, 2, 3, 3, 3, 4, 2, 5, 4, 2, 4, 4, 2]  # each convolution's position

@@ -36,7 +36,7 @@ def main():
     from yolo2dpu.dpu._compiler import compile_graph
     from yolo2dpu.dpu._dcf import read_dpu
     from yolo2dpu.dpu._elf_writer import write_elf
-    from yolo2dpu.network._formats._deploy import read_deploy
+    from yolo2dpu.network._formats.tensorflow.deploy import read_deploy
 
     graph = read_deploy(flags.frozen_pb)
     if mood == "faulty":

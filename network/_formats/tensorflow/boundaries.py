@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.network._formats._constants import evaluate
-from yolo2dpu.network._formats._nodes import Node, Nodes
+from yolo2dpu.network._formats.tensorflow.constants import evaluate
+from yolo2dpu.network._formats.tensorflow.nodes import Node, Nodes
 from yolo2dpu.network._tensorflow import tf
 
 CONVOLUTIONS = {"Conv2D", "DepthwiseConv2dNative", "MatMul"}

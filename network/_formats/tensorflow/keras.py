@@ -18,7 +18,7 @@ import numpy as np
 
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import refuse_failed_download
-from yolo2dpu.network._formats._nodes import Node, Nodes, constant
+from yolo2dpu.network._formats.tensorflow.nodes import Node, Nodes, constant
 from yolo2dpu.network._tensorflow import tf
 
 Config = dict[str, Any]

@@ -8,12 +8,13 @@ from pathlib import Path
 from yolo2dpu.board._images import find_files
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_names, require_file
-from yolo2dpu.datasets._coco_json import read_coco
 from yolo2dpu.datasets._images import stored_size
-from yolo2dpu.datasets._label_files import read_voc, read_yolo
+from yolo2dpu.datasets._labels.coco import read_coco
+from yolo2dpu.datasets._labels.pairing import pair_names
+from yolo2dpu.datasets._labels.truth import Labelled, Truth
+from yolo2dpu.datasets._labels.voc import read_voc
+from yolo2dpu.datasets._labels.yolo import read_yolo
 from yolo2dpu.datasets._listing import data_file_entry
-from yolo2dpu.datasets._pairing import pair_names
-from yolo2dpu.datasets._truth import Labelled, Truth
 
 _SUFFIXES = ".txt", ".xml"
 _SIBLING_FOLDERS = {"images": "labels", "JPEGImages": "Annotations"}

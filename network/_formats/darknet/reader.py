@@ -11,8 +11,8 @@ import numpy as np
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import refuse_failed_download
-from yolo2dpu.network._formats._darknet_cfg import Section
-from yolo2dpu.network._formats._folding import batch_norm_terms, fold_affine, ungrouped
+from yolo2dpu.network._formats.darknet.cfg import Section
+from yolo2dpu.network._formats.folding import batch_norm_terms, fold_affine, ungrouped
 from yolo2dpu.network._graph import (
     Activation,
     Add,

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.network._formats._cleanup import inlined_nodes, simplified
-from yolo2dpu.network._formats._nodes import Message, Node, Nodes, constant, node_of, parse
+from yolo2dpu.network._formats.tensorflow.cleanup import inlined_nodes, simplified
+from yolo2dpu.network._formats.tensorflow.nodes import Message, Node, Nodes, constant, node_of, parse
 from yolo2dpu.network._tensorflow import tf
 
 

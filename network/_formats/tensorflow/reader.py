@@ -5,13 +5,13 @@ from contextlib import suppress
 from difflib import get_close_matches
 
 from yolo2dpu.common._errors import UserError, blaming
-from yolo2dpu.network._formats._boundaries import CONVOLUTIONS, downstream, find_input, find_outputs
-from yolo2dpu.network._formats._cleanup import inlined_nodes, simplified
-from yolo2dpu.network._formats._constants import evaluate
-from yolo2dpu.network._formats._keras import read_keras
-from yolo2dpu.network._formats._nodes import Nodes, read_graph_def
-from yolo2dpu.network._formats._saved import read_checkpoint, read_saved_model
-from yolo2dpu.network._formats._translation import translate
+from yolo2dpu.network._formats.tensorflow.boundaries import CONVOLUTIONS, downstream, find_input, find_outputs
+from yolo2dpu.network._formats.tensorflow.cleanup import inlined_nodes, simplified
+from yolo2dpu.network._formats.tensorflow.constants import evaluate
+from yolo2dpu.network._formats.tensorflow.keras import read_keras
+from yolo2dpu.network._formats.tensorflow.nodes import Nodes, read_graph_def
+from yolo2dpu.network._formats.tensorflow.saved import read_checkpoint, read_saved_model
+from yolo2dpu.network._formats.tensorflow.translation import translate
 from yolo2dpu.network._graph import Graph, Shape, Upsample
 from yolo2dpu.network._model import Model, check_size
 from yolo2dpu.network._model_files import ModelFile

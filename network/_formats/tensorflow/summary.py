@@ -10,9 +10,9 @@ from typing import Any
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import first_bytes, refuse_failed_download
 from yolo2dpu.network._cost import total_operations
-from yolo2dpu.network._formats._boundaries import CONVOLUTIONS
-from yolo2dpu.network._formats._deploy import translate_deploy
-from yolo2dpu.network._formats._nodes import Message, from_proto, node_of, read_graph_def
+from yolo2dpu.network._formats.tensorflow.boundaries import CONVOLUTIONS
+from yolo2dpu.network._formats.tensorflow.deploy import translate_deploy
+from yolo2dpu.network._formats.tensorflow.nodes import Message, from_proto, node_of, read_graph_def
 from yolo2dpu.network._tensorflow import tf
 
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.network._formats._darknet_cfg import section_text
-from yolo2dpu.network._formats._darknet_reader import BATCH_NORM_EPSILON
+from yolo2dpu.network._formats.darknet.cfg import section_text
+from yolo2dpu.network._formats.darknet.reader import BATCH_NORM_EPSILON
 from yolo2dpu.network._graph import Add, Concat, Conv, Graph, Layer, Pad, Pool, Upsample, window_padding
 from yolo2dpu.network._model import Model
 

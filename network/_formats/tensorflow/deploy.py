@@ -9,9 +9,9 @@ import numpy as np
 
 from yolo2dpu.common._errors import UserError, blaming
 from yolo2dpu.network._arithmetic import quantized_activation, real_parameters, round_parameters, slope_position
-from yolo2dpu.network._formats._nodes import Node, constant, from_proto, read_graph_def, serialize
-from yolo2dpu.network._formats._spelling import FLOAT, RELU_OPS, integer_argument, kernel_layout, main_op
-from yolo2dpu.network._formats._translation import translate
+from yolo2dpu.network._formats.tensorflow.nodes import Node, constant, from_proto, read_graph_def, serialize
+from yolo2dpu.network._formats.tensorflow.spelling import FLOAT, RELU_OPS, integer_argument, kernel_layout, main_op
+from yolo2dpu.network._formats.tensorflow.translation import translate
 from yolo2dpu.network._graph import Activate, Activation, Conv, Graph, Input, Layer, Shape, Upsample
 from yolo2dpu.network._tensorflow import tf
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from yolo2dpu.network._formats._nodes import Node, Nodes
+from yolo2dpu.network._formats.tensorflow.nodes import Node, Nodes
 from yolo2dpu.network._tensorflow import tf
 
 

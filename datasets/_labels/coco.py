@@ -12,8 +12,8 @@ import ijson
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import encoding_of, first_bytes
-from yolo2dpu.datasets._pairing import pair_names
-from yolo2dpu.datasets._truth import Box, Labelled, Truth
+from yolo2dpu.datasets._labels.pairing import pair_names
+from yolo2dpu.datasets._labels.truth import Box, Labelled, Truth
 
 _MALFORMED = (KeyError, TypeError, ValueError, OverflowError, AttributeError)
 

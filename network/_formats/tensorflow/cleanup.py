@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from yolo2dpu.common import _limits as limits
-from yolo2dpu.network._formats._constants import evaluate
-from yolo2dpu.network._formats._nodes import Message, Node, Nodes, constant, from_proto
+from yolo2dpu.network._formats.tensorflow.constants import evaluate
+from yolo2dpu.network._formats.tensorflow.nodes import Message, Node, Nodes, constant, from_proto
 from yolo2dpu.network._tensorflow import tf
 
 _CALLS = {"PartitionedCall", "StatefulPartitionedCall"}

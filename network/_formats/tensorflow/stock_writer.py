@@ -17,8 +17,8 @@ from yolo2dpu.network._arithmetic import (
     exact_channel_groups,
     real_parameters,
 )
-from yolo2dpu.network._formats._nodes import Node, constant, serialize
-from yolo2dpu.network._formats._spelling import RELU_OPS, integer_argument, kernel_layout, main_op
+from yolo2dpu.network._formats.tensorflow.nodes import Node, constant, serialize
+from yolo2dpu.network._formats.tensorflow.spelling import RELU_OPS, integer_argument, kernel_layout, main_op
 from yolo2dpu.network._graph import (
     Activate,
     Activation,

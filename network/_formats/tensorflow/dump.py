@@ -10,8 +10,8 @@ import numpy as np
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._machine import slices
 from yolo2dpu.network._arithmetic import HIGHEST, LOWEST
-from yolo2dpu.network._formats._nodes import Message, Node, constant, from_proto, read_graph_def, to_graph_def
-from yolo2dpu.network._formats._stock_writer import POSITION_SUFFIX
+from yolo2dpu.network._formats.tensorflow.nodes import Message, Node, constant, from_proto, read_graph_def, to_graph_def
+from yolo2dpu.network._formats.tensorflow.stock_writer import POSITION_SUFFIX
 from yolo2dpu.network._tensorflow import tf
 
 

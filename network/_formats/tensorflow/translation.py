@@ -9,10 +9,10 @@ import numpy as np
 
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.network._formats._boundaries import BATCH_NORMS, CONVOLUTIONS, downstream, upstream
-from yolo2dpu.network._formats._constants import evaluate
-from yolo2dpu.network._formats._folding import batch_norm_terms, fold_affine, ungrouped
-from yolo2dpu.network._formats._nodes import Node, Nodes
+from yolo2dpu.network._formats.folding import batch_norm_terms, fold_affine, ungrouped
+from yolo2dpu.network._formats.tensorflow.boundaries import BATCH_NORMS, CONVOLUTIONS, downstream, upstream
+from yolo2dpu.network._formats.tensorflow.constants import evaluate
+from yolo2dpu.network._formats.tensorflow.nodes import Node, Nodes
 from yolo2dpu.network._graph import (
     Activate,
     Activation,

@@ -1,0 +1,1 @@
+"""Labels: one reader a format, and one place that finds where a set keeps them."""

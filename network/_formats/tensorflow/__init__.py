@@ -1,0 +1,1 @@
+"""TensorFlow's and Keras's files, and the vendor's quantized forms of them."""
