@@ -2,6 +2,6 @@
 
 import sys
 
-from yolo2dpu.pipeline._tasks import doit_namespace
+from yolo2dpu.pipeline._doit import doit_namespace
 
 globals().update(doit_namespace(sys.argv[1:]))

@@ -17,8 +17,8 @@ from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.network._formats.darknet.official import OFFICIAL
 from yolo2dpu.network._model import Model
 from yolo2dpu.pipeline._built import calibration_images, load_float
-from yolo2dpu.pipeline._detecting import detect_all
-from yolo2dpu.pipeline._scoring import Yardstick
+from yolo2dpu.pipeline._evaluation.detecting import detect_all
+from yolo2dpu.pipeline._evaluation.scoring import Yardstick
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = (ROOT / os.environ.get("YOLO2DPU_DATA", "../shared/data")).resolve()

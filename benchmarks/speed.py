@@ -17,7 +17,7 @@ from yolo2dpu.pipeline._built import calibration_images, load_float
 # The tasks again, timed without starting Python and importing TensorFlow, as the other two are.
 WITHOUT_START = """
 import sys, time, pathlib
-import yolo2dpu.calibration._refinement, yolo2dpu.pipeline._evaluation, yolo2dpu.pipeline._cli as cli
+import yolo2dpu.calibration._refinement, yolo2dpu.pipeline._evaluation.summary, yolo2dpu.pipeline._cli as cli
 started = time.perf_counter()
 status = cli.main()
 pathlib.Path({!r}).write_text(str(time.perf_counter() - started))

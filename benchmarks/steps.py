@@ -18,7 +18,7 @@ from yolo2dpu.common._checkpoints import NO_CHECKPOINTS
 from yolo2dpu.network._arithmetic import round_parameters
 from yolo2dpu.network._float import as_float
 from yolo2dpu.network._graph import Conv
-from yolo2dpu.pipeline._detecting import numbered
+from yolo2dpu.pipeline._evaluation.detecting import numbered
 
 NAME = "yolov3-tiny"
 

@@ -8,9 +8,9 @@ from doit.cmd_base import ModuleTaskLoader
 from doit.doit_cmd import DoitMain
 
 from yolo2dpu.common._errors import UserError
+from yolo2dpu.pipeline._doit import doit_namespace, split_arguments
 from yolo2dpu.pipeline._settings import Settings, as_text, load_settings
-from yolo2dpu.pipeline._stages import STAGES
-from yolo2dpu.pipeline._tasks import doit_namespace, split_arguments
+from yolo2dpu.pipeline._tasks import STAGES
 from yolo2dpu.pipeline._workspace import own_version
 
 

@@ -9,7 +9,7 @@ from yolo2dpu.common._errors import UserError
 from yolo2dpu.pipeline._failures import plain_errors
 from yolo2dpu.pipeline._settings import Settings, load_settings
 from yolo2dpu.pipeline._stage import Stage
-from yolo2dpu.pipeline._stages import STAGES
+from yolo2dpu.pipeline._tasks import STAGES
 from yolo2dpu.pipeline._workspace import Workspace
 
 DEFAULT_TASK = "quantize"

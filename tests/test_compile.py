@@ -26,7 +26,7 @@ from yolo2dpu.dpu._speed import compiled_ms
 from yolo2dpu.dpu._verification import noise
 from yolo2dpu.network._formats.tensorflow.deploy import Encoding, read_deploy, write_deploy
 from yolo2dpu.network._reading import read_architecture
-from yolo2dpu.pipeline import _compiling
+from yolo2dpu.pipeline._deployment import compiling as _compiling
 
 
 def test_real_dcf_files_byte_for_byte(data):

@@ -16,7 +16,7 @@ import yolo2dpu
 from support import need, program, run
 from support.board import PYTHON, stand_in_board
 from yolo2dpu import UserError
-from yolo2dpu.pipeline._ssh import deploy
+from yolo2dpu.pipeline._deployment.ssh import deploy
 
 
 @contextmanager

@@ -19,9 +19,9 @@ from support import command, program
 from yolo2dpu import UserError
 from yolo2dpu.common._checkpoints import Checkpoints
 from yolo2dpu.datasets._image_set import ImageSet
-from yolo2dpu.pipeline._evaluation import summarize
-from yolo2dpu.pipeline._pieces import run_pieces
-from yolo2dpu.pipeline._scoring import Yardstick
+from yolo2dpu.pipeline._evaluation.pieces import run_pieces
+from yolo2dpu.pipeline._evaluation.scoring import Yardstick
+from yolo2dpu.pipeline._evaluation.summary import summarize
 
 CLASSES = ["disc", "box", "triangle"]
 

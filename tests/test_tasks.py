@@ -20,7 +20,7 @@ from support import ROOT, command, contents, run
 from support.models import everything, seeded_weights
 from yolo2dpu import UserError
 from yolo2dpu.pipeline._settings import Settings, load_settings
-from yolo2dpu.pipeline._stages import STAGES
+from yolo2dpu.pipeline._tasks import STAGES
 
 
 def cli(*tasks, **settings):

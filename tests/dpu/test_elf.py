@@ -18,7 +18,7 @@ from yolo2dpu.dpu._elf_reader import parse_elf
 from yolo2dpu.dpu._elf_writer import write_elf
 from yolo2dpu.dpu._verification import first_fault, noise
 from yolo2dpu.network._formats.tensorflow.deploy import read_deploy
-from yolo2dpu.pipeline._elf_inspection import write_inspection
+from yolo2dpu.pipeline._deployment.elf_inspection import write_inspection
 
 
 @cache

@@ -1,0 +1,182 @@
+"""`decent_q`: the vendor's command line, as a thin front over the same library."""
+
+import argparse
+import hashlib
+import os
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from yolo2dpu.common._console import say, track_each
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._files import replacing
+from yolo2dpu.common._machine import reuse_freed_memory
+from yolo2dpu.pipeline._failures import plain_errors
+from yolo2dpu.pipeline._workspace import own_version
+
+if TYPE_CHECKING:
+    from yolo2dpu.network._model import Model
+
+# The vendor's flags that change the result, with the only value that can be honoured.
+_FIXED = {
+    "weight_bit": "8",
+    "activation_bit": "8",
+    "align_concat": "0",
+    "simulate_dpu": "1",
+    "adjust_shift_cut": "1",
+    "adjust_shift_bias": "1",
+    "mode": "frozen",
+} | dict.fromkeys(("ignore_nodes", "nodes_bit", "input_meta_graph", "input_checkpoint", "dump_input_tensors"), "")
+_WITHOUT_EFFECT = "gpu", "gpu_memory_fraction"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("decent_q", description="Xilinx's quantizer command, on yolo2dpu.")
+    add = parser.add_argument
+    add("command", choices=["quantize", "inspect", "dump"])
+    add("--version", action="version", version=f"decent_q from yolo2dpu {own_version()}")
+    add("--input_frozen_graph", required=True, type=Path)
+    add("--input_nodes", help="the one input node")
+    add("--input_shapes", help="its shape, as ?,416,416,3")
+    add("--output_nodes", help="separated by commas")
+    add("--input_fn", help="module.function, called with iter=0, 1, ...")
+    add("--method", type=int, choices=[0, 1], default=1, help="0 is non-overflow, and 1 min-diffs")
+    add("--calib_iter", type=int, default=100)
+    add("--skip_check", type=int, choices=[0, 1], default=0, help="1 leaves out the trial call of input_fn")
+    add("--output_dir", default="./quantize_results")
+    add("--max_dump_batches", type=int, default=1)
+    add("--dump_float", type=int, choices=[0, 1], default=0)
+    add(
+        "--refine",
+        nargs="?",
+        const="1",
+        default="0",
+        choices=["0", "1", "no", "yes"],
+        help="not the vendor's: refine the result",
+    )
+    add("--cfg", type=Path, help="not the vendor's: the Darknet cfg, so that --refine can judge by the detections")
+    for name, value in _FIXED.items():
+        add(f"--{name}", default=value, help=f"only {value}" if value else "refused")
+    for name in _WITHOUT_EFFECT:
+        add(f"--{name}", help="accepted; has no effect")
+    return parser
+
+
+def main() -> int:
+    flags = _parser().parse_args()
+    reuse_freed_memory()
+    try:
+        with plain_errors():
+            _refuse_what_cannot_be_honoured(flags)
+            {"quantize": _quantize, "inspect": _inspect, "dump": _dump}[flags.command](flags)
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _refuse_what_cannot_be_honoured(flags: argparse.Namespace) -> None:
+    for name, value in _FIXED.items():
+        if getattr(flags, name) != value:
+            raise UserError(
+                f"--{name} {getattr(flags, name)} would change the result, and is not supported. Remove it."
+            )
+    if os.environ.get("DPU_ACCURACY", "1") != "1":
+        raise UserError("DPU_ACCURACY would change the rounding, and is not supported. Unset it.")
+    needed = {"quantize": ("input_nodes", "input_shapes", "output_nodes", "input_fn"), "dump": ("input_fn",)}
+    for name in needed.get(flags.command, ()):
+        if not getattr(flags, name):
+            raise UserError(f"{flags.command} needs --{name}. Add it.")
+    if min(flags.calib_iter, flags.max_dump_batches) < 1:
+        raise UserError("--calib_iter and --max_dump_batches count batches. Give 1 or more.")
+
+
+def _inspect(flags: argparse.Namespace) -> None:
+    from yolo2dpu.network._formats.tensorflow.summary import summarize_graph_def
+
+    say("\n".join(summarize_graph_def(flags.input_frozen_graph).lines()))
+
+
+def _checked_model(flags: argparse.Namespace) -> "Model":
+    from yolo2dpu.network._model_files import ModelFile
+    from yolo2dpu.network._reading import read_model
+
+    if "," in flags.input_nodes:
+        raise UserError(
+            f"--input_nodes {flags.input_nodes}: only a network with one input is supported. Give that one."
+        )
+    sides = re.fullmatch(r"(?:\?|-1|\d+),([1-9]\d*),([1-9]\d*),([1-9]\d*)", flags.input_shapes.replace(" ", ""))
+    if not sides:
+        raise UserError(
+            f"--input_shapes {flags.input_shapes} is not batch,height,width,channels. Write it as ?,416,416,3."
+        )
+    height, width, channels = map(int, sides.groups())
+    outputs = [name.strip() for name in flags.output_nodes.split(",") if name.strip()]
+    file = ModelFile("frozen", flags.input_frozen_graph)
+    model = read_model(file, flags.cfg, None, (width, height), flags.input_nodes.strip(), outputs, images_only=False)
+    if model.graph.input.shape.channels != channels:
+        raise UserError(
+            f"{file.path} takes {model.graph.input.shape.channels} channels, not {channels}. Correct --input_shapes."
+        )
+    for note in model.notes:
+        say(f"INFO: {note}")
+    return model
+
+
+def _quantize(flags: argparse.Namespace) -> None:
+    import numpy as np
+
+    from yolo2dpu.calibration._held_aside import MOST_IMAGES
+    from yolo2dpu.calibration._min_diffs import Calibrator
+    from yolo2dpu.calibration._positions import round_to_nearest
+    from yolo2dpu.calibration._refinement import refine
+    from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
+    from yolo2dpu.network._formats.tensorflow.stock_writer import write_stock
+    from yolo2dpu.pipeline._decent_q.input_fn import InputFunction
+
+    say("INFO: Checking Float Graph...")
+    model, source = _checked_model(flags), InputFunction(flags.input_fn)
+    nodes, shape = {flags.input_nodes.strip(), model.graph.input.name}, (None, *model.graph.input.shape)
+    if not flags.skip_check:
+        source.batch(0, nodes, shape)  # the vendor's trial call, which an input_fn with state counts on
+    say(f"INFO: Float Graph Check Done.\nINFO: Calibrating for {flags.calib_iter} iterations...")
+    calibrator = Calibrator(model.graph, "min-diffs" if flags.method else "non-overflow")
+    refining, ballots, images = flags.refine in ("1", "yes"), {}, list[np.ndarray]()
+    for iteration in track_each(range(flags.calib_iter), "calibrating"):
+        batch = np.ascontiguousarray(source.batch(iteration, nodes, shape))
+        if (key := hashlib.sha256(batch.data).digest()) not in ballots:
+            ballots[key] = calibrator.vote(batch)
+            images += [image.copy() for image in batch[: (MOST_IMAGES - len(images)) * refining]]
+        calibrator.count(ballots[key])
+    if repeats := flags.calib_iter - len(ballots):
+        say(f"INFO: {repeats} of the {flags.calib_iter} batches repeated an earlier one, whose result was reused.")
+    positions = calibrator.positions()
+    graph = refine(model, positions, np.stack(images)).graph if refining else round_to_nearest(model.graph, positions)
+    say("INFO: Calibration Done.\nINFO: Generating Deploy Model...")
+    writers = {"quantize_eval_model": write_stock, "deploy_model": write_deploy}
+    paths = {name: os.path.join(flags.output_dir, f"{name}.pb") for name in writers}
+    for name, write in writers.items():
+        with replacing(Path(paths[name])) as partial:
+            partial.write_bytes(write(graph))
+    say(f"INFO: Deploy Model Generated.\n{'*' * 21} Quantization Summary {'*' * 21}\nINFO: Output:")
+    say("\n".join(f"  {name}: {path}" for name, path in paths.items()))
+
+
+def _dump(flags: argparse.Namespace) -> None:
+    from yolo2dpu.network._formats.tensorflow.dump import dump_tensors
+    from yolo2dpu.pipeline._decent_q.input_fn import InputFunction
+
+    feeds = map(InputFunction(flags.input_fn).feed, range(flags.max_dump_batches))
+    say(f"INFO: Start Dumping for {flags.max_dump_batches} batches")
+    dump_tensors(
+        flags.input_frozen_graph,
+        feeds,
+        Path(flags.output_dir),
+        flags.dump_float,
+        lambda text: say(f"INFO: {text}"),
+        flags.max_dump_batches,
+    )
+    say(f"INFO: Dump results are saved in {flags.output_dir}.")

@@ -1,0 +1,124 @@
+"""Getting a model's ELF, from one of four places, and holding it against the simulator."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from yolo2dpu.board import BoardError
+from yolo2dpu.board._elf import check_elf
+from yolo2dpu.common._console import warn
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._files import read_json, sha256_of, write_json
+from yolo2dpu.dpu._checks import caveats, find_problems
+from yolo2dpu.dpu._compiler import compile_graph
+from yolo2dpu.dpu._cycles import elapsed_cycles
+from yolo2dpu.dpu._elf_format import CONFIGURATION
+from yolo2dpu.dpu._elf_reader import read_elf
+from yolo2dpu.dpu._elf_writer import write_elf
+from yolo2dpu.dpu._envelope import unseen_forms
+from yolo2dpu.dpu._kernel import Kernel, end_nodes
+from yolo2dpu.dpu._timing import time_kernel
+from yolo2dpu.dpu._verification import first_fault, noise
+from yolo2dpu.pipeline._built import as_input, chosen_dpu, load_to_compile, sample_picture
+from yolo2dpu.pipeline._deployment.dnnc import run_dnnc, write_hand_off
+from yolo2dpu.pipeline._settings import Settings
+
+
+class _Outcome(NamedTuple):
+    compiler: str | None = None
+    elf: Path | None = None
+    kernel: Kernel | None = None  # if it can be read and run
+    fault: str | None = None
+
+
+def compile_model(settings: Settings, dnnc: Sequence[str], folder: Path, elf_name: str) -> None:
+    compilation = _Compilation(settings)
+    write_hand_off(folder, compilation.graph, compilation.dpu, settings.name)
+    outcome = compilation.elf(dnnc, folder / elf_name, settings.out / "compile" / elf_name)
+    write_json(folder / "compile.json", compilation.facts(outcome))
+
+
+class _Compilation:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self.dpu, self.graph = settings, chosen_dpu(settings), load_to_compile(settings).graph
+        if problems := find_problems(self.graph, self.dpu):
+            title = f"the model will not run on the {self.dpu.name} of {settings.dcf or 'the tutorial'}:"
+            raise UserError("\n  ".join([title, *problems]))
+        for caveat in islice(caveats(self.graph), 3):
+            warn(caveat)
+        takes_pictures = self.graph.input.shape.channels in (1, 3)
+        self._inputs = {"a picture": as_input(sample_picture(settings), self.graph)} if takes_pictures else {}
+        self._inputs["noise"] = noise(self.graph)
+
+    def elf(self, dnnc: Sequence[str], new: Path, old: Path) -> _Outcome:
+        """An ELF that the user made in the hand-off folder stays where it is, and stays theirs."""
+        given, is_users = self._settings.elf, _was_left_by_script(old)
+        if given and is_users and given.samefile(old):
+            return self._checked("compile.sh", old, old)
+        if given:
+            shutil.copyfile(given, new)
+            return self._checked("elf", given, given)
+        if dnnc:
+            run_dnnc(new.parent, dnnc, self._settings.name)
+            return self._checked("dnnc", new, old)
+        if is_users and self._settings.compiler != "builtin":
+            with suppress(BoardError):
+                if not (left := self._checked("compile.sh", old, old)).fault:
+                    return left
+            warn(f"{old} does not compute this model, so it is left out. Run compile.sh again, or force it with elf=.")
+        if self._settings.compiler == "dnnc":
+            return _Outcome()
+        new.write_bytes(write_elf(compile_graph(self.graph, self.dpu, self._settings.name)))
+        kernel = read_elf(new)
+        if finding := first_fault(kernel, self.graph, self._inputs):
+            raise UserError(f"our compiler went wrong: {finding}. Please report that. compiler=dnnc avoids it.")
+        return _Outcome("builtin", new, kernel)
+
+    def _checked(self, compiler: str, path: Path, shown: Path) -> _Outcome:
+        """What would crash the board's library is an error. Of any other fault the board is the judge."""
+        check_elf(str(path), self._settings.name, end_nodes(self.graph))
+        try:
+            kernel = read_elf(path, self._settings.name)
+        except UserError as error:
+            cause = str(error).removeprefix(f"{path}: ")
+            return _Outcome(compiler, path, None, f"{shown} could not be checked, since {cause}")
+        if finding := first_fault(kernel, self.graph, self._inputs):
+            fault = f"{shown} is faulty, or is not this model's; {finding}. Compile this deploy_model.pb again."
+            return _Outcome(compiler, path, None, fault)
+        for name in CONFIGURATION if kernel.configured else ():
+            if (theirs := getattr(kernel.dpu, name)) != (ours := getattr(self.dpu, name)):
+                fault = f"{shown} is for a DPU whose {name} is {theirs}, not {ours}. Check dcf=, and compile it again."
+                return _Outcome(compiler, path, kernel, fault)
+        return _Outcome(compiler, path, kernel)
+
+    def facts(self, outcome: _Outcome) -> dict[str, Any]:
+        compiler, elf, kernel, fault = outcome
+        cycles = time_kernel(kernel).nodes if kernel else []
+        nodes = zip(kernel.nodes if kernel else (), cycles, strict=True)
+        return {
+            "dpu": self.dpu.name,
+            "cycles": round(
+                sum(cycles or (elapsed_cycles(layer, self.graph, self.dpu) for layer in self.graph.layers))
+            ),
+            "wrote_elf": elf is not None,
+            "compiler": compiler,
+            "sha256": elf and sha256_of(elf),
+            "fault": fault,
+            "unseen_forms": list(map(asdict, unseen_forms(kernel))) if kernel else [],
+            "nodes": [{"name": node.name, "cycles": round(each)} for node, each in nodes],
+        }
+
+
+def _was_left_by_script(elf: Path) -> bool:
+    if not elf.is_file():
+        return False
+    try:
+        last = read_json(elf.with_name("compile.json"))
+    except UserError:
+        return False
+    is_ours = last.get("wrote_elf") and last.get("compiler") != "compile.sh"
+    return not is_ours or last.get("sha256") not in (None, sha256_of(elf))

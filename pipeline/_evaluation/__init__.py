@@ -1,0 +1,1 @@
+"""Finding boxes with each form of a model, scoring them, and choosing among sizes."""

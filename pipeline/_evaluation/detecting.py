@@ -1,0 +1,71 @@
+"""Several models' boxes on a set of images, in pieces."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from yolo2dpu.board._decoder import EVALUATION_SCORE
+from yolo2dpu.board._images import decode_image
+from yolo2dpu.common._checkpoints import Arrays, Checkpoints
+from yolo2dpu.common._machine import parallel_map, slices
+from yolo2dpu.datasets._images import Photo
+from yolo2dpu.network._model import Model
+from yolo2dpu.pipeline._evaluation.pieces import run_pieces
+from yolo2dpu.pipeline._inference import Network, find_boxes
+
+Encoded = tuple[bytes, bool]  # an image file, and whether EXIF turns it
+_PIECE, _BATCH = 16, 4
+_BUILDING = threading.Lock()
+
+
+def encoded(photos: Sequence[Photo]) -> list[Encoded]:
+    return [(photo.encoded(), photo.upright) for photo in photos]
+
+
+def decoded(files: Sequence[Encoded]) -> list[np.ndarray]:
+    return parallel_map(lambda file: decode_image(file[0], "an image", file[1]), files)
+
+
+class Contestants:
+    """Models by name. Each process that gets a copy builds their networks once."""
+
+    def __init__(self, models: Mapping[str, Model]) -> None:
+        self._models = dict(models)
+        self._networks: dict[str, Network] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Contestants, (self._models,)
+
+    def boxes(self, files: Sequence[Encoded]) -> Arrays:
+        """For each model, rows of the image's index and the decoder's six columns."""
+        with _BUILDING:
+            self._networks = self._networks or {
+                name: Network(model, EVALUATION_SCORE) for name, model in self._models.items()
+            }
+        tables: dict[str, list[np.ndarray]] = {name: [] for name in self._networks}
+        for part in slices(len(files), _BATCH):
+            pictures = decoded(files[part])
+            for name, network in self._networks.items():
+                tables[name] += find_boxes(network, pictures)
+        return {name: numbered(found) for name, found in tables.items()}
+
+
+def numbered(tables: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.insert(table, 0, index, axis=1) for index, table in enumerate(tables)])
+
+
+def detect_all(
+    models: Mapping[str, Model], photos: Sequence[Photo], checkpoints: Checkpoints, scheduler: str | None = None
+) -> Arrays:
+    parts = slices(len(photos), _PIECE)
+    pieces = {str(part.start): partial(encoded, photos[part]) for part in parts}
+    results = run_pieces(Contestants.boxes, Contestants(models), pieces, "detecting", checkpoints, scheduler)
+    return {
+        name: np.concatenate(
+            [found[name] + np.eye(7)[0] * part.start for found, part in zip(results, parts, strict=True)]
+        )
+        for name in models
+    }

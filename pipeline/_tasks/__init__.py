@@ -1,0 +1,47 @@
+"""One module per task: what it needs, what it reads, and the library calls that do its work.
+
+The libraries are imported inside each `_run`, so that listing tasks, or finding them current, is instant.
+"""
+
+from yolo2dpu.pipeline._tasks import (
+    calibrate,
+    compile,
+    dataset,
+    deploy,
+    detect,
+    dump,
+    evaluate,
+    export,
+    finetune,
+    fit,
+    freeze,
+    inspect,
+    package,
+    prune,
+    quantize,
+    rehearse,
+    report,
+    validation,
+)
+
+_MODULES = (
+    freeze,
+    inspect,
+    dataset,
+    prune,
+    calibrate,
+    finetune,
+    quantize,
+    validation,
+    evaluate,
+    report,
+    detect,
+    dump,
+    export,
+    fit,
+    compile,
+    package,
+    rehearse,
+    deploy,
+)
+STAGES = {module.STAGE.name: module.STAGE for module in _MODULES}

@@ -1,0 +1,33 @@
+"""The package, sent to the board and tested there."""
+
+from yolo2dpu.common._console import say
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.pipeline._deployment.ssh import boot_arguments, deploy, ssh_command
+from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._stage import Job, Stage
+from yolo2dpu.pipeline._tasks.shared import require_elf
+
+
+def _check(settings: Settings) -> None:
+    if settings.host is None:
+        raise UserError("deploy needs the board's address. Add host=root@192.168.2.99, for example.")
+    ssh_command(settings.ssh, settings.host)
+    boot_arguments(settings.boot)
+
+
+def _run(job: Job) -> None:
+    settings = job.settings
+    require_elf(settings)
+    remote = (settings.remote or f"yolo2dpu-{settings.name}").removeprefix("~/").rstrip("/")
+    deploy(job.out / "package.tar.gz", settings.ssh, str(settings.host), remote, boot_arguments(settings.boot))
+    say(f"On the board, go to {remote} and run `python3 run.py detect IMAGE`.")
+
+
+STAGE = Stage(
+    "deploy",
+    "send the package to host= over ssh, switch to it, and run its self-test",
+    _run,
+    needs=lambda _: ["package"],
+    check=_check,
+    always=True,
+)

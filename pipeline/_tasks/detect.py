@@ -1,0 +1,61 @@
+"""Float and int8 boxes on some images, drawn side by side and written as JSON."""
+
+from yolo2dpu.common._console import say
+from yolo2dpu.common._files import read_json, write_json
+from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._stage import Job, Stage
+from yolo2dpu.pipeline._tasks.shared import (
+    DEFAULT_IMAGES,
+    chosen_photos,
+    image_inputs,
+    names_under_one_root,
+    require_anchors,
+)
+
+
+def _check(settings: Settings) -> None:
+    require_anchors(settings)
+    image_inputs(settings)
+
+
+def _run(job: Job) -> None:
+    from yolo2dpu.board._decoder import as_json
+    from yolo2dpu.board._drawing import as_jpeg
+    from yolo2dpu.common._console import track_each
+    from yolo2dpu.pipeline._inference import load
+    from yolo2dpu.pipeline._report.pictures import side_by_side
+
+    thresholds = {"score": job.settings.score, "nms": job.settings.nms}
+    networks = {name: load(job.out, quantized=name == "int8", **thresholds) for name in ("float", "int8")}
+    photos = chosen_photos(job, None, DEFAULT_IMAGES)
+    names, records = names_under_one_root([photo.path for photo in photos]), []
+    for photo, name in zip(track_each(photos, "detecting"), names, strict=True):
+        picture = photo.pixels()
+        found = {title: network.detect(picture) for title, network in networks.items()}
+        job.path(f"detect/{name}.boxes.jpg").write_bytes(as_jpeg(side_by_side(picture, found)))
+        about = {"image": name, "width": picture.shape[1], "height": picture.shape[0]}
+        records.append(about | {title: as_json(boxes) for title, boxes in found.items()})
+    write_json(job.path("detect/detections.json"), thresholds | {"images": records})
+
+
+def _show(settings: Settings) -> None:
+    images = read_json(settings.out / "detect/detections.json")["images"]
+    for image in images[:20]:
+        boxes = ", ".join(f"{box['label']} {box['score']:.2f}" for box in image["int8"][:6])
+        say(
+            f"{image['image']}: {len(image['float'])} in float, {len(image['int8'])} in int8"
+            + (f" ({boxes})" if boxes else "")
+        )
+    say(f"Pictures and detections.json for {len(images)} image(s) are in {settings.out / 'detect'}.")
+
+
+STAGE = Stage(
+    "detect",
+    "draw float and int8 boxes on images=, and write them as JSON",
+    _run,
+    needs=lambda _: ["freeze", "dataset", "quantize"],
+    settings=("score", "nms"),
+    inputs=image_inputs,
+    check=_check,
+    show=_show,
+)

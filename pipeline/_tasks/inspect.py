@@ -1,0 +1,140 @@
+"""What the model is, what it costs, and whether the DPU can run it."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from yolo2dpu.common._console import print_table, say, warn
+from yolo2dpu.common._files import read_json, require_file, write_json
+from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._sources import is_elf, model_source
+from yolo2dpu.pipeline._stage import Job, Stage
+from yolo2dpu.pipeline._tasks import freeze
+
+
+def _summarizable(settings: Settings) -> bool:
+    """These files have something to show even when they cannot be frozen."""
+    file = model_source(settings).file
+    return file is not None and file.kind in ("frozen", "tflite")
+
+
+def _check(settings: Settings) -> None:
+    model_source(settings)
+    if settings.dcf:
+        require_file(settings.dcf)
+
+
+def _run(job: Job) -> None:
+    if is_elf(job.settings):
+        from yolo2dpu.pipeline._deployment.elf_inspection import write_inspection
+
+        write_inspection(Path(str(job.settings.model)), job.settings.clock, job.target)
+        return
+
+    from yolo2dpu.network._formats.tensorflow.summary import summarize_graph_def, summarize_tflite
+
+    file = model_source(job.settings).file
+    path = file.path if file and _summarizable(job.settings) else job.out / "frozen.pb"
+    if file and file.kind == "tflite":
+        summary = summarize_tflite(path)
+    else:
+        summary = summarize_graph_def(path, job.settings.size or (416, 416))
+    content = asdict(summary) | {"summary": summary.lines(), "not_frozen": job.failure}
+    write_json(job.path("inspect.json"), content if job.failure else content | _layers(job))
+
+
+def _layers(job: Job) -> dict[str, Any]:
+    from yolo2dpu.dpu._checks import find_problems, memory_bytes
+    from yolo2dpu.dpu._cycles import elapsed_cycles, estimated_ms
+    from yolo2dpu.network import _cost as cost
+    from yolo2dpu.network._graph import Conv
+    from yolo2dpu.pipeline._built import chosen_dpu, load_float
+
+    dpu, graph = chosen_dpu(job.settings), load_float(job.out).graph
+    problems = find_problems(graph, dpu)
+    for problem in problems:
+        warn(f"this will not compile for the {dpu.name}. {problem}")
+    return {
+        "operations": cost.total_operations(graph),
+        "parameters": cost.parameter_count(graph),
+        "memory_bytes": memory_bytes(graph),
+        "dpu": dpu.name,
+        "clock_mhz": job.settings.clock,
+        "estimated_ms": estimated_ms(graph, dpu, job.settings.clock),
+        "problems": problems,
+        "layers": [
+            {
+                "name": layer.name,
+                "activation": layer.activation and layer.activation.kind,
+                "shape": graph.shapes[layer.name],
+                "operations": cost.operations(layer, graph.shapes[layer.name]),
+                "parameters": layer.parameter_count if isinstance(layer, Conv) else 0,
+                "cycles": elapsed_cycles(layer, graph, dpu),
+            }
+            for layer in graph.layers
+        ],
+    }
+
+
+def _show(settings: Settings) -> None:
+    found = read_json(settings.out / "inspect.json")
+    if is_elf(settings):
+        _show_elf(found, settings)
+        return
+    if found["not_frozen"]:
+        work = "unknown, as its shapes are" if found["operations"] is None else f"{found['operations'] / 1e6:.2f} MOPS"
+        say("\n".join([*found["summary"], f"Work: {work}.", f"It cannot be frozen. {found['not_frozen']}"]))
+        return
+    rows = (
+        [
+            layer["name"],
+            layer["activation"] or "",
+            "x".join(map(str, layer["shape"])),
+            f"{layer['operations'] / 1e6:.2f}",
+            f"{layer['parameters']:,}",
+            f"{layer['cycles'] / found['clock_mhz'] / 1e3:.2f}",
+        ]
+        for layer in found["layers"]
+    )
+    print_table(["layer", "activation", "shape", "MOPS", "parameters", "est. ms"], rows, text_columns=2)
+    say("\n".join(["", *found["summary"]]))
+    say(f"Work: {found['operations'] / 1e6:.2f} MOPS. Parameters: {found['parameters']:,}.")
+    say(
+        f"DPU time on a {found['dpu']} at {found['clock_mhz']:g} MHz: "
+        f"{found['estimated_ms']:.1f} ms, an estimate from counting cycles."
+    )
+    say("\n".join(f"Will not compile: {problem}" for problem in found["problems"]) or "Every layer fits this DPU.")
+
+
+def _show_elf(found: dict[str, Any], settings: Settings) -> None:
+    def shapes(indices: list[int]) -> str:
+        return ", ".join("x".join(map(str, found["tensors"][index]["shape"])) for index in indices)
+
+    rows = (
+        [
+            node["name"],
+            "+".join(node["does"]) or "(no code)",
+            shapes(node["inputs"]),
+            shapes(node["outputs"]),
+            f"{node['operations'] / 1e6:.2f}",
+            f"{node['instructions']:,}",
+            f"{node['cycles'] / found['clock_mhz'] / 1e3:.2f}",
+        ]
+        for node in found["nodes"]
+    )
+    print_table(["node", "does", "from", "to", "MOPS", "instructions", "est. ms"], rows, text_columns=4)
+    say("\n".join(["", *found["summary"]]))
+    say(f"Every tensor is in {settings.out / 'inspect.json'}, and every instruction in {settings.out / 'listing.txt'}.")
+
+
+STAGE = Stage(
+    "inspect",
+    "list the model's inputs, outputs, ops and layers, and check them against the DPU",
+    _run,
+    needs=lambda settings: [] if is_elf(settings) else ["freeze"],
+    settings=(*freeze.STAGE.settings, "clock"),
+    inputs=lambda settings: [*model_source(settings).inputs(), settings.dcf or ""],
+    check=_check,
+    show=_show,
+    tolerant=_summarizable,
+)

@@ -1,0 +1,73 @@
+"""The folder and archive that run on the board."""
+
+from pathlib import Path
+
+from yolo2dpu.common._console import say, warn
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._files import read_json, require_file
+from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._sources import deploy_model_path
+from yolo2dpu.pipeline._stage import Job, Stage
+from yolo2dpu.pipeline._tasks.shared import (
+    elf_name,
+    has_elf,
+    quantized_inputs,
+    quantized_stages,
+    require_anchors,
+    warn_of_faulty_elf,
+)
+
+
+def _bitstream_files(settings: Settings) -> list[Path]:
+    """pynq reads the .hwh of the same name."""
+    return [settings.bitstream, settings.bitstream.with_suffix(".hwh")] if settings.bitstream else []
+
+
+def _check(settings: Settings) -> None:
+    require_anchors(settings)
+    for path in _bitstream_files(settings):
+        require_file(path)
+
+
+def _run(job: Job) -> None:
+    from yolo2dpu.pipeline._built import load_to_compile, sample_picture
+    from yolo2dpu.pipeline._deployment.packaging import write_archive, write_package
+
+    settings, model = job.settings, load_to_compile(job.settings)
+    if model.graph.input.shape.channels not in (1, 3):
+        raise UserError(
+            f"{settings.model} takes {model.graph.input.shape.channels} channels. Use an RGB or grey model."
+        )
+    if model.graph.input.position not in (6, 7) and deploy_model_path(settings):
+        warn(f"the board gives a model RGB in 0..1, and {settings.model} was calibrated on another range. Check that.")
+    compiled = read_json(job.out / "compile/compile.json")["wrote_elf"]
+    elf = job.out / "compile" / elf_name(settings) if compiled else None
+    picture = sample_picture(settings)
+    write_package(job.target / "package", model, settings.name, picture, elf, _bitstream_files(settings))
+    write_archive(job.target / "package", job.path("package.tar.gz"))
+
+
+def _show(settings: Settings) -> None:
+    say(f"The package is {settings.out / 'package'}, and {settings.out / 'package.tar.gz'} is the same as one file.")
+    if has_elf(settings):
+        warn_of_faulty_elf(settings)
+        same = f"the same settings{', elf= included' if settings.elf else ''}"
+        say(f"Next, with {same}: `rehearse` tries it here, and `deploy host=root@BOARD` sends it.")
+    else:
+        say(f"It cannot run yet: {elf_name(settings)} is missing, because dnnc is not here.")
+        say(
+            f"{settings.out / 'compile/README.txt'} says how to make it. "
+            f"Then run `package elf=.../{elf_name(settings)}`."
+        )
+
+
+STAGE = Stage(
+    "package",
+    "build the folder and the archive that run on the board",
+    _run,
+    needs=lambda settings: [*quantized_stages(settings), "compile"],
+    settings=("name",),
+    inputs=lambda settings: [*quantized_inputs(settings), *_bitstream_files(settings)],
+    check=_check,
+    show=_show,
+)

@@ -1,0 +1,59 @@
+"""The package, run on this machine as the board would run it, with the emulator for its DPU."""
+
+import os
+import shlex
+import sys
+
+from yolo2dpu.common._console import say
+from yolo2dpu.common._files import read_json, write_json
+from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._sources import deploy_model_path
+from yolo2dpu.pipeline._stage import Job, Stage
+from yolo2dpu.pipeline._tasks.shared import (
+    DEFAULT_IMAGES,
+    chosen_photos,
+    image_inputs,
+    names_under_one_root,
+    quantized_stages,
+    require_elf,
+)
+
+
+def _run(job: Job) -> None:
+    from yolo2dpu.pipeline._deployment.rehearsal import Rehearsal
+
+    settings = job.settings
+    require_elf(settings)
+    rehearsal = Rehearsal(job.out / "package.tar.gz", job.target / "rehearsal")
+    rehearsal.selftest(job.out / "selftest-report.json")
+    if deploy_model_path(settings) and not (settings.images or settings.calib):
+        pictures = {"picture.jpg": job.out / "package/selftest/picture.jpg"}
+    else:
+        paths = [photo.path for photo in chosen_photos(job, None, DEFAULT_IMAGES)]
+        pictures = dict(zip(names_under_one_root(paths), paths, strict=True))
+    thresholds = {"score": settings.score, "nms": settings.nms}
+    write_json(job.path("rehearsal/detections.json"), thresholds | {"images": rehearsal.detect(pictures, **thresholds)})
+
+
+def _show(settings: Settings) -> None:
+    folder = settings.out / "rehearsal"
+    images = read_json(folder / "detections.json")["images"]
+    say("The package passed its self-test on the emulator, which is a model of the DPU and not a board.")
+    for image in images[:20]:
+        boxes = ", ".join(f"{box['label']} {box['score']:.2f}" for box in image["detections"][:6])
+        say(f"{image['image']}: {len(image['detections'])} found" + (f" ({boxes})" if boxes else ""))
+    say(f"Pictures and detections.json for {len(images)} image(s) are in {folder}.")
+    script = shlex.quote(os.path.join(".", folder / "run.sh"))
+    say(f"Try the board's other commands the same way, as in `{script} detect FOLDER --serve 8080`.")
+
+
+STAGE = Stage(
+    "rehearse",
+    "run the package here, on an emulated DPU: its self-test, then images=",
+    _run,
+    needs=lambda settings: [*quantized_stages(settings), "package"],
+    settings=("score", "nms"),
+    inputs=lambda settings: [*image_inputs(settings), sys.executable],
+    check=image_inputs,
+    show=_show,
+)
