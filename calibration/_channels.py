@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import assert_never
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from yolo2dpu.network._graph import Concat, Conv, Graph, Input, Layer, Reshape
+from yolo2dpu.network._graph import Activate, Add, Concat, Conv, Graph, Input, Layer, Pad, Pool, Reshape, Upsample
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,15 @@ def channel_groups(graph: Graph, channels: Channels) -> list[np.ndarray]:
 
 
 def _makes_channels(layer: Layer, passes: Callable[[Conv], bool]) -> bool:
-    return isinstance(layer, Input | Reshape) or (isinstance(layer, Conv) and not passes(layer))
+    match layer:
+        case Input() | Reshape():
+            return True
+        case Conv():
+            return not passes(layer)
+        case Add() | Activate() | Concat() | Upsample() | Pool() | Pad():
+            return False
+        case _:
+            assert_never(layer)
 
 
 def passes_channels(layer: Layer) -> bool:

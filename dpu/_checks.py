@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import assert_never
 
 from yolo2dpu.dpu._description import LIMITS, Dpu
 from yolo2dpu.dpu._lanes import dense_shape
@@ -16,13 +17,17 @@ from yolo2dpu.network._arithmetic import (
 )
 from yolo2dpu.network._cost import parameter_count, peak_live_values
 from yolo2dpu.network._graph import (
+    Activate,
     Add,
+    Concat,
     Conv,
     Graph,
+    Input,
     Layer,
     Pad,
     Pool,
     Reshape,
+    Upsample,
     window_padding,
 )
 
@@ -33,9 +38,8 @@ def find_problems(graph: Graph, dpu: Dpu) -> list[str]:
     """One line for each kind of problem, with the first layer that has it."""
     layers_with: dict[str, list[str]] = {}
     for layer in graph.layers[1:]:
-        for check in _activation, _window, _channels, _placement, _shifts:
-            for problem in check(graph, layer, dpu):
-                layers_with.setdefault(problem, []).append(layer.name)
+        for problem in _problems(graph, layer, dpu):
+            layers_with.setdefault(problem, []).append(layer.name)
     problems = [
         f"{first}{f' and {len(others)} more' if others else ''}: {problem}."
         for problem, (first, *others) in layers_with.items()
@@ -61,7 +65,22 @@ def memory_bytes(graph: Graph) -> int:
     return parameter_count(graph) + peak_live_values(graph)
 
 
-def _activation(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
+def _problems(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
+    yield from _activation(layer, dpu)
+    match layer:
+        case Conv() | Pool():
+            yield from _window(graph, layer, dpu)
+        case Pad():
+            yield from _padding(graph, layer)
+        case Input() | Add() | Activate() | Concat() | Upsample() | Reshape():
+            pass
+        case _:
+            assert_never(layer)
+    yield from _channels(graph, layer, dpu)
+    yield from _shifts(graph, layer)
+
+
+def _activation(layer: Layer, dpu: Dpu) -> Iterator[str]:
     activation = quantized_activation(layer.activation)
     if activation is None:
         return
@@ -80,9 +99,7 @@ def _activation(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
         yield f"this DPU has no ReLU6. {_REBUILD}, or train with relu"
 
 
-def _window(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
-    if not isinstance(layer, Conv | Pool):
-        return
+def _window(graph: Graph, layer: Conv | Pool, dpu: Dpu) -> Iterator[str]:
     size, stride = (
         (LIMITS.conv_size, LIMITS.conv_stride) if isinstance(layer, Conv) else (LIMITS.pool_size, LIMITS.pool_stride)
     )
@@ -128,14 +145,14 @@ def _channels(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
                 )
 
 
-def _placement(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
+def _padding(graph: Graph, layer: Pad) -> Iterator[str]:
     readers = graph.consumers[layer.name]
     padded = readers and all(isinstance(reader, Conv | Pool) for reader in readers)
-    if isinstance(layer, Pad) and (not padded or layer.name in graph.outputs):
+    if not padded or layer.name in graph.outputs:
         yield "the DPU pads only as part of a convolution or a pool. Move the padding there"
 
 
-def _shifts(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
+def _shifts(graph: Graph, layer: Layer) -> Iterator[str]:
     if layer.position is None:
         return
     fix = "Calibrate on images that the model responds to"

@@ -2,17 +2,40 @@
 
 import math
 from collections.abc import Mapping
+from typing import assert_never
 
 from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.dpu._lanes import augments
-from yolo2dpu.network._graph import Conv, Graph, Layer, Pool, Shape
+from yolo2dpu.network._graph import (
+    Activate,
+    Add,
+    Concat,
+    Conv,
+    Graph,
+    Input,
+    Layer,
+    Pad,
+    Pool,
+    Reshape,
+    Shape,
+    Upsample,
+)
 
 
 def cycles(layer: Layer, shapes: Mapping[str, Shape], dpu: Dpu) -> int:
     """Those of its arithmetic, which are what pruning removes. The lanes are rows and channels."""
-    # A 2x2 max pool and an add run beside the convolution before them, and the other layers are only addresses.
-    if not isinstance(layer, Conv | Pool) or (isinstance(layer, Pool) and layer.size == layer.stride == (2, 2)):
-        return 0
+    match layer:
+        case Conv():
+            return _window_cycles(layer, shapes, dpu)
+        case Pool():  # a 2x2 one runs beside the convolution before it, as an add does
+            return 0 if layer.size == layer.stride == (2, 2) else _window_cycles(layer, shapes, dpu)
+        case Input() | Add() | Activate() | Concat() | Upsample() | Pad() | Reshape():
+            return 0
+        case _:
+            assert_never(layer)
+
+
+def _window_cycles(layer: Conv | Pool, shapes: Mapping[str, Shape], dpu: Dpu) -> int:
     inputs, result, (rows, columns) = shapes[layer.inputs[0]].channels, shapes[layer.name], layer.size
     if isinstance(layer, Conv) and not layer.per_channel:
         row_words = dpu.words(columns * inputs) if augments(inputs, columns, dpu) else columns * dpu.words(inputs)

@@ -2,12 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
 from yolo2dpu.common._machine import slices
-from yolo2dpu.network._graph import Activation, Add, Concat, Conv, Graph, Layer, Pad, Pool, Reshape, Upsample
+from yolo2dpu.network._graph import (
+    Activate,
+    Activation,
+    Add,
+    Concat,
+    Conv,
+    Graph,
+    Input,
+    Layer,
+    Pad,
+    Pool,
+    Reshape,
+    Upsample,
+)
 from yolo2dpu.network._tensorflow import tf
 
 Tensor = Any  # TensorFlow ships no type information
@@ -51,7 +64,10 @@ def before_activation(layer: Layer, sources: Sequence[Tensor]) -> Tensor:
             return tf.pad(source, [(0, 0), layer.rows, layer.columns, (0, 0)])
         case Reshape():
             return tf.reshape(source, [-1, *(1, 1, *layer.shape)[-3:]])
-    return tf.identity(source)
+        case Input() | Activate():
+            return tf.identity(source)
+        case _:
+            assert_never(layer)
 
 
 def run_layer(layer: Layer, sources: Sequence[Tensor]) -> Tensor:

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar, assert_never
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Activation:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Layer:
+class _Layer:
     name: str
     inputs: tuple[str, ...] = ()
     activation: Activation | None = None  # only on Conv, Add and Activate
@@ -50,12 +50,12 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Input(Layer):
+class Input(_Layer):
     shape: Shape
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Conv(Layer):
+class Conv(_Layer):
     """Anything with weights. They are [height, width, inputs per output, outputs] for every kind."""
 
     # "dense" is a MatMul on a flat tensor, and "scale" a batch norm that follows no convolution.
@@ -95,29 +95,29 @@ class Conv(Layer):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Add(Layer):
+class Add(_Layer):
     pass
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Activate(Layer):
+class Activate(_Layer):
     """An activation with no convolution or addition to carry it."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Concat(Layer):
+class Concat(_Layer):
     """Along the channels."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Upsample(Layer):
+class Upsample(_Layer):
     """Nearest neighbour."""
 
     factor: Pair
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Pool(Layer):
+class Pool(_Layer):
     kind: Literal["max", "average"] = "max"
     size: Pair
     stride: Pair
@@ -125,21 +125,33 @@ class Pool(Layer):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Pad(Layer):
+class Pad(_Layer):
     rows: Pair  # of zeros, before and after
     columns: Pair
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Reshape(Layer):
+class Reshape(_Layer):
     """To (height, width, channels), or to a flat (length,), which is held as 1x1xlength."""
 
     shape: tuple[int, ...]
 
 
+# A closed union. Every dispatch over it ends in `assert_never`, so mypy lists each place that a new kind must reach.
+Layer = Input | Conv | Add | Activate | Concat | Upsample | Pool | Pad | Reshape
+
+
 def only_moves_values(layer: Layer) -> bool:
     """Whether the layer copies values and computes none, so that it has nothing to round."""
-    return isinstance(layer, Concat | Upsample | Pad | Reshape) or (isinstance(layer, Pool) and layer.kind == "max")
+    match layer:
+        case Concat() | Upsample() | Pad() | Reshape():
+            return True
+        case Pool():
+            return layer.kind == "max"
+        case Input() | Conv() | Add() | Activate():
+            return False
+        case _:
+            assert_never(layer)
 
 
 def new_conv(scope: str, source: str, weights: np.ndarray, bias: np.ndarray | None) -> Conv:
@@ -205,8 +217,11 @@ def _unchecked_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:
         case Reshape():
             require(math.prod(layer.shape) == math.prod(source))
             return Shape(*(1, 1, *layer.shape)[-3:])
-    require(all(other == source for other in sources))
-    return source
+        case Add() | Activate():
+            require(all(other == source for other in sources))
+            return source
+        case _:
+            assert_never(layer)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.network._graph import Conv, Graph, Layer, Pool, Upsample
+from yolo2dpu.network._graph import Activate, Add, Concat, Conv, Graph, Input, Layer, Pad, Pool, Reshape, Upsample
 
 BOX_FIELDS = 5  # x, y, w, h and objectness come before the classes of each anchor
 
@@ -80,10 +80,15 @@ def total_stride(layers: Sequence[Layer]) -> int:
     strides: dict[str, float] = {}
     for layer in layers:
         stride = strides[layer.inputs[0]] if layer.inputs else 1
-        if isinstance(layer, Conv | Pool):
-            stride *= max(layer.stride)
-        elif isinstance(layer, Upsample):
-            stride /= max(layer.factor)
+        match layer:
+            case Conv() | Pool():
+                stride *= max(layer.stride)
+            case Upsample():
+                stride /= max(layer.factor)
+            case Input() | Add() | Activate() | Concat() | Pad() | Reshape():
+                pass
+            case _:
+                assert_never(layer)
         strides[layer.name] = min(stride, limits.TENSOR_VALUES)
     return int(max(strides.values()))
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from yolo2dpu.network._arithmetic import (
 from yolo2dpu.network._convolvers import convolver
 from yolo2dpu.network._float import FloatNetwork, as_float, run_eagerly
 from yolo2dpu.network._graph import (
+    Activate,
     Add,
     Concat,
     Conv,
@@ -84,7 +85,9 @@ def _conv_accumulator(layer: Conv) -> Accumulator:
     return accumulate
 
 
-def _accumulate(layer: Layer, sources: Sequence[Fixed]) -> Sums:
+def _accumulate(
+    layer: Input | Add | Activate | Concat | Upsample | Pool | Pad | Reshape, sources: Sequence[Fixed]
+) -> Sums:
     values, position = sources[0]
     match layer:
         case Input():
@@ -110,6 +113,10 @@ def _accumulate(layer: Layer, sources: Sequence[Fixed]) -> Sums:
         case Pool():
             numerator, denominator = average_fraction(layer)
             values = _pool(layer, values.astype(np.float64), np.add) * numerator / denominator
+        case Activate():
+            pass
+        case _:
+            assert_never(layer)
     return Sums(values, position, None, layer.activation)
 
 

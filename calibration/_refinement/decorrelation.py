@@ -5,6 +5,7 @@ The bottlenecks of MobileNet-style models are such tensors. YOLOv3 has none unti
 """
 
 from dataclasses import replace
+from typing import assert_never
 
 import numpy as np
 
@@ -12,7 +13,19 @@ from yolo2dpu.calibration._channels import channel_groups, passes_channels, trac
 from yolo2dpu.calibration._refinement.draft import Draft
 from yolo2dpu.calibration._sensitivity.balancing import balance, evened
 from yolo2dpu.calibration._sensitivity.probe import probe
-from yolo2dpu.network._graph import Conv, Layer, Pool, only_moves_values
+from yolo2dpu.network._graph import (
+    Activate,
+    Add,
+    Concat,
+    Conv,
+    Input,
+    Layer,
+    Pad,
+    Pool,
+    Reshape,
+    Upsample,
+    only_moves_values,
+)
 
 _IMAGES = 48
 _SHRINKAGE = 0.05, 0.05
@@ -46,11 +59,15 @@ def decorrelate(draft: Draft) -> Draft:
 
 
 def _keeps_linear(layer: Layer) -> bool:
-    return (
-        layer.activation is None
-        and not passes_channels(layer)
-        and not (isinstance(layer, Pool) and layer.kind == "max")
-    )
+    match layer:
+        case Conv():
+            return layer.activation is None and not passes_channels(layer)
+        case Pool():
+            return layer.kind == "average"
+        case Input() | Add() | Activate() | Concat() | Upsample() | Pad() | Reshape():
+            return layer.activation is None
+        case _:
+            assert_never(layer)
 
 
 def _places(ids: np.ndarray, group: tuple[int, ...]) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import assert_never
 
 import numpy as np
 
@@ -26,10 +27,12 @@ from yolo2dpu.dpu._kernel import first_reader, is_alias, node_names
 from yolo2dpu.dpu._lanes import augments, dense_shape
 from yolo2dpu.network._arithmetic import RELU6_POSITION, shifted_bias, sum_position
 from yolo2dpu.network._graph import (
+    Activate,
     Add,
     Concat,
     Conv,
     Graph,
+    Input,
     Layer,
     Pad,
     Pair,
@@ -82,25 +85,30 @@ class _Grouper:
     def _node(self, layer: Layer) -> PlannedNode | None:
         storage, results, sources = self._storage, [layer.name], list(layer.inputs)
         jobs: list[Job]
-        if isinstance(layer, Conv):
-            jobs = [self._filter_job(layer)]
-            if fused := self._fused.get(layer.name):
-                results.append(fused.name)
-                sources += [name for name in fused.inputs if name != layer.name]
-        elif isinstance(layer, Pool):
-            jobs = [self._pool_job(layer)]
-        elif isinstance(layer, Concat | Upsample):
-            copied = [(name, views) for name, views in storage.parts(layer) if not storage.is_direct(layer, name)]
-            jobs = [
-                SumJob(sources=(storage.view(name),), sum=self._sum(layer, name), targets=to) for name, to in copied
-            ]
-            if isinstance(layer, Upsample) and not jobs:
-                return None
-        else:
-            views = [storage.view(name) for name in layer.inputs]
-            if isinstance(layer, Reshape):
-                views = [View.whole(views[0].buffer, self._graph.shapes[layer.name])]
-            jobs = [SumJob(sources=tuple(views), sum=self._sum(layer, *sources), targets=storage.targets[layer.name])]
+        match layer:
+            case Conv():
+                jobs = [self._filter_job(layer)]
+                if fused := self._fused.get(layer.name):
+                    results.append(fused.name)
+                    sources += [name for name in fused.inputs if name != layer.name]
+            case Pool():
+                jobs = [self._pool_job(layer)]
+            case Concat() | Upsample():
+                copied = [(name, views) for name, views in storage.parts(layer) if not storage.is_direct(layer, name)]
+                jobs = [
+                    SumJob(sources=(storage.view(name),), sum=self._sum(layer, name), targets=to) for name, to in copied
+                ]
+                if isinstance(layer, Upsample) and not jobs:
+                    return None
+            case Input() | Add() | Activate() | Pad() | Reshape():
+                views = [storage.view(name) for name in layer.inputs]
+                if isinstance(layer, Reshape):
+                    views = [View.whole(views[0].buffer, self._graph.shapes[layer.name])]
+                jobs = [
+                    SumJob(sources=tuple(views), sum=self._sum(layer, *sources), targets=storage.targets[layer.name])
+                ]
+            case _:
+                assert_never(layer)
         inputs = tuple(dict.fromkeys(map(storage.record, sources)))
         outputs = tuple(storage.record(name) for name in results if storage.targets[name])
         return PlannedNode(self._names[layer.name], tuple(jobs), inputs, outputs)

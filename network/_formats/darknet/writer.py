@@ -2,13 +2,27 @@
 
 import struct
 from collections.abc import Mapping
+from typing import assert_never
 
 import numpy as np
 
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.network._formats.darknet.cfg import section_text
 from yolo2dpu.network._formats.darknet.reader import BATCH_NORM_EPSILON
-from yolo2dpu.network._graph import Add, Concat, Conv, Graph, Layer, Pad, Pool, Upsample, window_padding
+from yolo2dpu.network._graph import (
+    Activate,
+    Add,
+    Concat,
+    Conv,
+    Graph,
+    Input,
+    Layer,
+    Pad,
+    Pool,
+    Reshape,
+    Upsample,
+    window_padding,
+)
 from yolo2dpu.network._model import Model
 
 _TRAINING = {"batch": 64, "subdivisions": 16, "momentum": 0.9, "decay": 0.0005, "learning_rate": 0.0001}
@@ -101,6 +115,10 @@ def _other(graph: Graph, layer: Layer, sources: list[int]) -> str:
             starts = [before for before, _ in window_padding(layer, shape)]
             if starts == [(size - 1) // 2] * 2 and graph.shapes[layer.name].height * stride == shape.height:
                 return section_text("maxpool", size=size, stride=stride)
+        case Input() | Conv() | Activate() | Upsample() | Pool() | Pad() | Reshape():
+            pass
+        case _:
+            assert_never(layer)
     raise _inexpressible(layer)
 
 

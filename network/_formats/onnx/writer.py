@@ -1,12 +1,13 @@
 """A graph as ONNX, with the same NHWC input and outputs. A quantized one is written in QDQ form."""
 
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from yolo2dpu.network._arithmetic import average_fraction, dropped_to
 from yolo2dpu.network._graph import (
+    Activate,
     Add,
     Concat,
     Conv,
@@ -96,7 +97,10 @@ class _Writer:
                 shape = self._constant([1, *self.graph.shapes[layer.name]], np.int64)
                 reshaped = self._node("Reshape", self._node("Transpose", source, perm=_TO_NHWC), shape)
                 return self._node("Transpose", reshaped, perm=_TO_NCHW)
-        return source
+            case Activate():
+                return source
+            case _:
+                assert_never(layer)
 
     def _operand(self, layer: Add, index: int, source: str) -> str:
         if (position := dropped_to(self.graph, layer, index)) is None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
@@ -12,7 +12,21 @@ from yolo2dpu.network._arithmetic import quantized_activation, real_parameters, 
 from yolo2dpu.network._formats.tensorflow.nodes import Node, constant, from_proto, read_graph_def, serialize
 from yolo2dpu.network._formats.tensorflow.spelling import FLOAT, RELU_OPS, integer_argument, kernel_layout, main_op
 from yolo2dpu.network._formats.tensorflow.translation import translate
-from yolo2dpu.network._graph import Activate, Activation, Conv, Graph, Input, Layer, Shape, Upsample
+from yolo2dpu.network._graph import (
+    Activate,
+    Activation,
+    Add,
+    Concat,
+    Conv,
+    Graph,
+    Input,
+    Layer,
+    Pad,
+    Pool,
+    Reshape,
+    Shape,
+    Upsample,
+)
 from yolo2dpu.network._tensorflow import tf
 
 
@@ -64,18 +78,21 @@ def _deploy_nodes(graph: Graph, layer: Layer, encoding: Encoding) -> Iterator[No
 
 def _deploy_op(graph: Graph, layer: Layer, encoding: Encoding) -> tuple[str, dict[str, Any]]:
     op, attributes = main_op(layer)
-    if isinstance(layer, Conv):
-        weights, bias = real_parameters(layer)
-        attributes |= {"weights": kernel_layout(layer, weights), "wpos": _pairs(layer.weights_position)}
-        if bias is not None:
-            attributes |= {"bias": bias, "bpos": _pairs(layer.bias_position)}
-        return "Scale" if layer.kind == "scale" else op, attributes
-    if isinstance(layer, Upsample):
-        key, (rows, columns) = (
-            ("size", graph.shapes[layer.name][:2]) if encoding.resize_by_size else ("scale", layer.factor)
-        )
-        return "DeephiResize", attributes | {"resize_type": "Nearest", f"{key}_h": rows, f"{key}_w": columns}
-    return op, attributes | integer_argument(layer, 1)
+    match layer:
+        case Conv():
+            weights, bias = real_parameters(layer)
+            attributes |= {"weights": kernel_layout(layer, weights), "wpos": _pairs(layer.weights_position)}
+            if bias is not None:
+                attributes |= {"bias": bias, "bpos": _pairs(layer.bias_position)}
+            return "Scale" if layer.kind == "scale" else op, attributes
+        case Upsample():
+            by_size = encoding.resize_by_size
+            key, (rows, columns) = ("size", graph.shapes[layer.name][:2]) if by_size else ("scale", layer.factor)
+            return "DeephiResize", attributes | {"resize_type": "Nearest", f"{key}_h": rows, f"{key}_w": columns}
+        case Input() | Add() | Activate() | Concat() | Pool() | Pad() | Reshape():
+            return op, attributes | integer_argument(layer, 1)
+        case _:
+            assert_never(layer)
 
 
 def _activation_op(activation: Activation, encoding: Encoding) -> tuple[str, dict[str, Any]]:

@@ -1,10 +1,10 @@
 """Each layer's main op as TensorFlow 1.12 spells it, for the frozen, eval and deploy writers."""
 
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
-from yolo2dpu.network._graph import Add, Concat, Conv, Layer, Pad, Pool, Reshape
+from yolo2dpu.network._graph import Activate, Add, Concat, Conv, Input, Layer, Pad, Pool, Reshape, Upsample
 from yolo2dpu.network._tensorflow import tf
 
 FLOAT = {"T": tf.float32}
@@ -31,7 +31,14 @@ def main_op(layer: Layer) -> tuple[str, dict[str, Any]]:
             return "Pad", {"Tpaddings": tf.int32}
         case Reshape():
             return "Reshape", {"Tshape": tf.int32}
-    return "ResizeNearestNeighbor", {"align_corners": False}
+        case Upsample():
+            return "ResizeNearestNeighbor", {"align_corners": False}
+        case Input():
+            return "Placeholder", {}
+        case Activate():
+            return "Identity", {}
+        case _:
+            assert_never(layer)
 
 
 def integer_argument(layer: Layer, batch: int) -> dict[str, np.ndarray]:
@@ -43,7 +50,10 @@ def integer_argument(layer: Layer, batch: int) -> dict[str, np.ndarray]:
             return {"paddings": np.array([(0, 0), layer.rows, layer.columns, (0, 0)], np.int32)}
         case Reshape():
             return {"shape": np.array([batch, *layer.shape], np.int32)}
-    return {}
+        case Input() | Conv() | Add() | Activate() | Upsample() | Pool():
+            return {}
+        case _:
+            assert_never(layer)
 
 
 def kernel_layout(layer: Conv, weights: np.ndarray) -> np.ndarray:

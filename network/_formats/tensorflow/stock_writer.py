@@ -5,7 +5,7 @@ the vendor's. Sums are finished in float64, so the values are exactly the simula
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
@@ -23,10 +23,12 @@ from yolo2dpu.network._graph import (
     Activate,
     Activation,
     Add,
+    Concat,
     Conv,
     Graph,
     Input,
     Layer,
+    Pad,
     Pool,
     Reshape,
     Upsample,
@@ -77,7 +79,7 @@ class _Writer:
         )
 
     def _linear_part(self, layer: Layer, sources: list[str]) -> str:
-        op, attributes = main_op(layer)
+        (op, attributes), arguments = main_op(layer), integer_argument(layer, -1)
         match layer:
             case Activate():
                 return self._widened(sources[0], layer.name)
@@ -87,9 +89,12 @@ class _Writer:
                 sources = [self._operand(layer, index, source) for index, source in enumerate(sources)]
             case Pool(kind="average") if self.graph.quantized:
                 return self._average(layer, sources[0])
-        arguments = integer_argument(layer, -1)
-        if isinstance(layer, Upsample):
-            arguments = {"size": np.array(self.graph.shapes[layer.name][:2])}
+            case Upsample():
+                arguments = {"size": np.array(self.graph.shapes[layer.name][:2])}
+            case Input() | Concat() | Pool() | Pad() | Reshape():
+                pass
+            case _:
+                assert_never(layer)
         constants = [self._constant(f"{layer.name}/{key}", value, tf.int32) for key, value in arguments.items()]
         return self._op(op, layer.name, *sources, *constants, **attributes)
 
