@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 from xml.etree import ElementTree
 
 from yolo2dpu.common import _limits as limits
@@ -41,15 +41,9 @@ def refuse_failed_download(path: Path) -> None:
         raise UserError(f"{path} is an HTML page that a download saved. Download it again from a direct link.")
 
 
-def encoding_of(start: bytes) -> str:
-    """Tell UTF-8 from UTF-16 by the byte-order mark, or by where an ASCII start has its zero bytes."""
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if 0 in start[:2]:
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
+def open_text(path: Path) -> TextIO:
+    """For a file too large to hold. It may be UTF-8, with or without a mark, or UTF-16."""
+    return path.open(encoding=json.detect_encoding(first_bytes(path)))
 
 
 def read_text(path: Path) -> str:
@@ -58,7 +52,7 @@ def read_text(path: Path) -> str:
     limits.enforce(path.stat().st_size, limits.TEXT_BYTES, f"{path}, size in bytes", "Is it the right file?")
     data = path.read_bytes()
     try:
-        text = data.decode(encoding_of(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}, line {line}: this is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None

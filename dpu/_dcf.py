@@ -1,19 +1,23 @@
 """A DPU's description, from a .dcf or from Vivado's .hwh, and to a .dcf.
 
-A .dcf is a bare proto3 message whose schema is not published, so its few fields are walked by number.
+A .dcf is a bare proto3 message whose schema is not published, so one is made here from its fields' numbers.
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
+
+from google.protobuf import descriptor_pb2, message_factory
+from google.protobuf.message import DecodeError
 
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import first_bytes, read_xml
 from yolo2dpu.dpu._description import Dpu
 
 _CORE = (3, 2)
+_ONES = (1,), (3, 1)  # fields that are 1 in every real file
 _LARGEST_DCF = 1 << 16
 # Each field's numbers within the core's message, and the .hwh parameter that it comes from.
 _FIELDS: dict[str, tuple[tuple[int, ...], str | None]] = {
@@ -62,45 +66,34 @@ def read_dpu(path: Path) -> Dpu:
     return dpu
 
 
-def _read_dcf(path: Path) -> Dpu:
-    data = first_bytes(path, _LARGEST_DCF)
-    values: dict[str, Any] = {}
-    try:
-        for name, (numbers, _) in _FIELDS.items():
-            kind = type(getattr(Dpu, name))
-            value: Any = data
-            for number in (*_CORE, *numbers):
-                value = next((item for key, item in list(_fields(value or b"")) if key == number), None)
-            if not isinstance(value, kind | None):
-                raise TypeError
-            values[name] = value or kind()
-    except (TypeError, ValueError):
-        raise UserError(f"{path} is truncated, or is not a .dcf file. Give a .dcf or Vivado's .hwh.") from None
-    return Dpu(**values)
-
-
-def _fields(message: bytes) -> Iterator[tuple[int, int | bytes]]:
-    position = 0
-
-    def varint() -> int:
-        nonlocal position
-        value = 0
-        for count, byte in enumerate(message[position : position + 10]):
-            value |= (byte & 0x7F) << 7 * count
-            if byte < 0x80:
-                position += count + 1
-                return value
-        raise ValueError
-
-    while position < len(message):
-        (number, wire_type), value = divmod(varint(), 8), varint()
-        if wire_type == 0:
-            yield number, value
-        elif wire_type == 2 and position + value <= len(message):
-            yield number, message[position : position + value]
-            position += value
+@cache
+def _message_class() -> Any:
+    """Field n of each message is named `fn`."""
+    schema = descriptor_pb2.FileDescriptorProto(name="dcf.proto", syntax="proto3")
+    field_types: Any = descriptor_pb2.FieldDescriptorProto
+    leaves = {(*_CORE, *numbers): isinstance(getattr(Dpu, name), bytes) for name, (numbers, _) in _FIELDS.items()}
+    leaves |= dict.fromkeys(_ONES, False)
+    messages: dict[tuple[int, ...], Any] = {(): schema.message_type.add(name="M")}
+    for path in sorted({leaf[:depth] for leaf in leaves for depth in range(1, len(leaf) + 1)}):
+        field = messages[path[:-1]].field.add(name=f"f{path[-1]}", number=path[-1])
+        if path in leaves:
+            field.type = field_types.TYPE_BYTES if leaves[path] else field_types.TYPE_UINT64
         else:
-            raise ValueError
+            messages[path] = schema.message_type.add(name="M" + "_".join(map(str, path)))
+            field.type, field.type_name = field_types.TYPE_MESSAGE, messages[path].name
+    return message_factory.GetMessages([schema])["M"]
+
+
+def _at(message: Any, path: tuple[int, ...]) -> Any:
+    return reduce(getattr, (f"f{number}" for number in path), message)
+
+
+def _read_dcf(path: Path) -> Dpu:
+    try:
+        message = _message_class().FromString(first_bytes(path, _LARGEST_DCF))
+    except DecodeError:
+        raise UserError(f"{path} is truncated, or is not a .dcf file. Give a .dcf or Vivado's .hwh.") from None
+    return Dpu(**{name: _at(message, (*_CORE, *numbers)) for name, (numbers, _) in _FIELDS.items()})
 
 
 def _read_hwh(path: Path) -> Dpu:
@@ -125,24 +118,8 @@ def _read_hwh(path: Path) -> Dpu:
 
 
 def write_dcf(dpu: Dpu) -> bytes:
-    core: dict[int, Any] = {}
-    for name, (numbers, _) in _FIELDS.items():
-        message = core
-        for number in numbers[:-1]:
-            message = message.setdefault(number, {})
-        message[numbers[-1]] = getattr(dpu, name)
-    return _encoded({1: 1, 3: {1: 1, 2: core}})
-
-
-def _encoded(message: dict[int, Any]) -> bytes:
-    def varint(value: int) -> bytes:
-        return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + varint(value >> 7)
-
-    data = b""
-    for number, value in message.items():
-        if isinstance(value, int):
-            data += varint(number << 3) + varint(value) if value else b""
-        elif value:
-            body = _encoded(value) if isinstance(value, dict) else value
-            data += varint(number << 3 | 2) + varint(len(body)) + body
-    return data
+    message = _message_class()()
+    values = {(*_CORE, *numbers): getattr(dpu, name) for name, (numbers, _) in _FIELDS.items()}
+    for path, value in (values | dict.fromkeys(_ONES, 1)).items():
+        setattr(_at(message, path[:-1]), f"f{path[-1]}", value)
+    return bytes(message.SerializeToString(deterministic=True))

@@ -1,7 +1,5 @@
 """COCO's JSON, read as a stream so that a 450 MB file takes no more memory than a small one."""
 
-import codecs
-import io
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,33 +9,19 @@ import ijson
 
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._files import encoding_of, first_bytes
+from yolo2dpu.common._files import open_text, require_file
 from yolo2dpu.datasets._labels.pairing import pair_names
 from yolo2dpu.datasets._labels.truth import Box, Labelled, Truth
 
 _MALFORMED = (KeyError, TypeError, ValueError, OverflowError, AttributeError)
 
 
-class _AsUtf8:
-    """ijson reads only UTF-8, and PowerShell's redirection writes UTF-16."""
-
-    def __init__(self, text: io.TextIOWrapper) -> None:
-        self._text = text
-
-    def read(self, size: int) -> bytes:
-        return self._text.read(size // 4).encode()
-
-
 def stream_items(path: Path, key: str = "") -> Iterator[Any]:
     """The items of the array under `key`, or of a file that is one array."""
-    start = first_bytes(path)
+    require_file(path)
     limits.enforce(path.stat().st_size, limits.COCO_JSON_BYTES, f"{path}, size in bytes", "Split the file.")
-    with path.open("rb") as file:
-        stream: Any = file
-        if (encoding := encoding_of(start)) != "utf-8-sig":
-            stream = _AsUtf8(io.TextIOWrapper(file, encoding))
-        elif start.startswith(codecs.BOM_UTF8):
-            file.seek(len(codecs.BOM_UTF8))
+    with open_text(path) as file:
+        stream = ijson.from_iter(iter(lambda: file.read(1 << 16).encode(), b""))
         try:
             yield from ijson.items(stream, f"{key}.item" if key else "item", use_float=True)
         except (ijson.JSONError, UnicodeError) as error:

@@ -12,7 +12,7 @@ from yolo2dpu.board._decoder import EVALUATION_SCORE
 from yolo2dpu.board._images import image_id_of
 from yolo2dpu.common._console import warn
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._files import encoding_of, first_bytes
+from yolo2dpu.common._files import open_text
 from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.datasets._labels.coco import read_box, stream_items
 from yolo2dpu.datasets._labels.pairing import pair_names
@@ -66,11 +66,11 @@ def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> 
 
 
 def _results(path: Path) -> Iterator[dict[str, Any]]:
-    start = first_bytes(path)
-    if not start.decode(encoding_of(start), "ignore").lstrip().startswith("{"):
-        yield from stream_items(path)
-        return
-    with path.open(encoding=encoding_of(start)) as lines:
+    with open_text(path) as lines:
+        if not lines.read(512).lstrip().startswith("{"):
+            yield from stream_items(path)
+            return
+        lines.seek(0)
         for record in map(json.loads, filter(str.strip, lines)):
             for found in record.get("detections", []):
                 left, top, right, bottom = found["box"]
