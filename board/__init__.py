@@ -1,7 +1,26 @@
 """What runs on the PYNQ-Z2. It imports nothing else of the project, and is valid Python 3.5."""
 
-from ._decoder import Detection
-from ._detector import Detector
-from ._errors import BoardError
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._decoder import Detection
+    from ._detector import Detector
+    from ._errors import BoardError
 
 __all__ = ["BoardError", "Detection", "Detector"]
+_HOMES = {"BoardError": "._errors", "Detection": "._decoder", "Detector": "._detector"}
+
+
+class _Lazy(ModuleType):
+    """Listing a folder should not wait for OpenCV, and Python 3.5 has no `__getattr__` for modules."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError("module {!r} has no attribute {!r}".format(__name__, name))
+        return getattr(import_module(_HOMES[name], __name__), name)
+
+
+sys.modules[__name__].__class__ = _Lazy

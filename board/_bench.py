@@ -12,7 +12,7 @@ import numpy as np
 
 from ._decoder import Decoder
 from ._detector import Detector, as_bgr, open_dpu
-from ._letterbox import input_table, letterbox_int8
+from ._fitting import input_table, size_of
 from ._package import Package
 from ._system import emulator
 
@@ -31,8 +31,8 @@ def _median_ms(action: Callable[[], object], count: int) -> float:
 def bench(package: Package, options: Namespace) -> None:
     image = as_bgr(options.image or package.path("selftest/picture.jpg"))
     image = image if options.image else cv2.resize(image, (640, 480))
-    size, count = (image.shape[1], image.shape[0]), options.frames
-    decoder = Decoder(package.model)
+    size, count = size_of(image), options.frames
+    decoder, fitting = Decoder(package.model), package.model.fitting
     stages = {}  # type: Dict[str, float]
     with closing(open_dpu(package, options.bitstream)) as dpu:
         table, profiles = input_table(dpu.scales[0]), []
@@ -41,12 +41,12 @@ def bench(package: Package, options: Namespace) -> None:
             dpu.submit(0)
             profiles.append(dpu.wait()[1])
 
-        stages["preprocess_ms"] = _median_ms(lambda: letterbox_int8(image, table, dpu.inputs[0]), count)
+        stages["preprocess_ms"] = _median_ms(lambda: fitting.fit_int8(image, table, dpu.inputs[0]), count)
         round_trip = _median_ms(run, count)
         stages["dpu_ms"] = 1000 * float(np.median(profiles))
         stages["transfer_ms"] = max(round_trip - stages["dpu_ms"], 0)
         stages["postprocess_ms"] = _median_ms(
-            lambda: decoder.detections(decoder.table(dpu.outputs[0], dpu.scales[1:], size)), count
+            lambda: decoder.detections(decoder.boxes(dpu.outputs[0], dpu.scales[1:], size)), count
         )
     with Detector(package.folder, bitstream=options.bitstream) as detector:
         started = time.perf_counter()
@@ -61,7 +61,7 @@ def bench(package: Package, options: Namespace) -> None:
     if emulator():
         print("These are the times of this machine and of the emulator. They say nothing about a board's.")
     if options.json:
-        about = {"version": BENCH_VERSION, "width": package.model["width"], "height": package.model["height"]}
+        about = {"version": BENCH_VERSION, "width": fitting.width, "height": fitting.height}
         with open(options.json, "w") as file:
             where = {"machine": platform.machine(), "emulated": bool(emulator())}
             json.dump(dict(about, fps=fps, **where, **stages), file, indent=1, sort_keys=True)

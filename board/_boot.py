@@ -42,9 +42,11 @@ def paused(name: str) -> Iterator[None]:
     """Stop the detector if it is running, and start it again afterwards."""
     script = system_path("/etc/init.d/" + name)
     was_running = os.path.exists(script) and subprocess.call([script, "stop"]) == 0
-    yield
-    if was_running and os.path.exists(script) and not _has_systemd():  # systemd restarts it by itself
-        subprocess.call([script, "start"])
+    try:
+        yield
+    finally:  # after a failure, it is the old one that starts
+        if was_running and os.path.exists(script) and not _has_systemd():  # systemd restarts it by itself
+            subprocess.call([script, "start"])
 
 
 def set_boot(name: str, folder: str, arguments: List[str]) -> None:

@@ -37,7 +37,7 @@ def write_report(package: Package, sample: np.ndarray, symptoms: List[str], path
         "symptoms": symptoms,
         "system": "the emulator" if emulator() else platform.platform(),
         "driver": read_system_file("/sys/module/dpu/parameters/version"),
-        "tensors": package.tensors,
+        "tensors": [tensor._asdict() for tensor in package.tensors],
         "elf_sha256": package.files.get("dpu_{}.elf".format(package.kernel)),
     }  # type: Dict[str, Any]
     verdict = "This package has no debug kernel to find the layer with."

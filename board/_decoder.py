@@ -5,8 +5,9 @@ from typing import Any, Dict, List, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
+from ._description import BOX_FIELDS, Description, Head, Shape
 from ._errors import BoardError
-from ._letterbox import placement
+from ._fitting import Size
 
 DEFAULT_SCORE = 0.3
 DEFAULT_NMS = 0.45
@@ -17,6 +18,10 @@ MAX_BOXES = 100
 Detection = NamedTuple(
     "Detection", [("label", str), ("class_index", int), ("score", float), ("box", Tuple[float, ...])]
 )
+
+
+# One picture's boxes, best first. `corners` has a row of left, top, right and bottom for each.
+Boxes = NamedTuple("Boxes", [("corners", np.ndarray), ("scores", np.ndarray), ("classes", np.ndarray)])
 
 
 def as_json(detections: Sequence[Detection]) -> List[Dict[str, Any]]:
@@ -32,39 +37,33 @@ def as_json(detections: Sequence[Detection]) -> List[Dict[str, Any]]:
 
 
 class Decoder:
-    """`model` is the content of model.json."""
-
-    def __init__(self, model: Dict[str, Any], score: float = DEFAULT_SCORE, nms: float = DEFAULT_NMS) -> None:
+    def __init__(self, model: Description, score: float = DEFAULT_SCORE, nms: float = DEFAULT_NMS) -> None:
         if not (0 < score < 1 and 0 <= nms <= 1):
             raise BoardError(
                 "The score and NMS thresholds are {} and {}. Keep them between 0 and 1.".format(score, nms)
             )
-        self._classes = model["classes"]
-        self._input_size = model["width"], model["height"]
+        self._classes, self._fitting = model.classes, model.fitting
         self._score, self._nms = score, nms
         self._lowest_logit = math.log(score / (1 - score))
-        self._priors = [self._priors_of(head) for head in model["heads"]]
+        self._priors = [self._priors_of(head, shape) for head, shape in zip(model.heads, model.shapes)]
 
-    def _priors_of(self, head: Dict[str, Any]) -> np.ndarray:
+    def _priors_of(self, head: Head, shape: Shape) -> np.ndarray:
         """For each cell and anchor: the centre's origin, the centre's range, and half the anchor."""
-        rows, columns = head["shape"][:2]
-        stride = np.array(self._input_size) / (columns, rows)
+        rows, columns = shape[:2]
+        stride = np.array([self._fitting.width, self._fitting.height]) / (columns, rows)
         cells = np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=-1)[:, :, None]
-        priors = np.empty((rows, columns, len(head["anchors"]), 6))
-        priors[..., 0:2] = (cells - (head["scale_x_y"] - 1) / 2) * stride
-        priors[..., 2:4] = head["scale_x_y"] * stride
-        priors[..., 4:6] = np.array(head["anchors"]) / 2
+        priors = np.empty((rows, columns, len(head.anchors), 6))
+        priors[..., 0:2] = (cells - (head.scale_x_y - 1) / 2) * stride
+        priors[..., 2:4] = head.scale_x_y * stride
+        priors[..., 4:6] = np.array(head.anchors) / 2
         return priors.reshape(-1, 6)
 
-    def table(self, heads: Sequence[np.ndarray], scales: Sequence[float], size: Tuple[int, int]) -> np.ndarray:
-        """Rows of left, top, right, bottom, score and class, best first, for a picture of `size`.
-
-        A head's real values are its entries times its scale.
-        """
+    def boxes(self, heads: Sequence[np.ndarray], scales: Sequence[float], size: Size) -> Boxes:
+        """For a picture of `size`. A head's real values are its entries times its scale."""
         logits, priors = self._candidates(heads, scales)
         logits = np.minimum(np.maximum(logits, -40), 40)  # keeps exp() finite
         probabilities = 1 / (1 + np.exp(-logits))
-        scores = probabilities[:, 5:] * probabilities[:, 4:5]
+        scores = probabilities[:, BOX_FIELDS:] * probabilities[:, 4:5]
         rows, classes = np.nonzero(scores >= self._score)
         # Rounded, so that the ties which int8 makes are broken alike by every maths library.
         scores = np.round(scores[rows, classes], 9)
@@ -73,15 +72,13 @@ class Decoder:
         halves = priors[:, 4:6] * np.exp(logits[:, 2:4])
         boxes = np.concatenate([centres - halves, centres + halves], axis=1)[rows[order]]
         kept = _suppress(boxes, classes[order], self._nms)
-        left, top, width, height = placement(size, self._input_size)
+        left, top, width, height = self._fitting.placement(size)
         boxes = (boxes[kept] - (left, top) * 2) * ((size[0] / width, size[1] / height) * 2)
-        table = np.empty((len(kept), 6))
-        table[:, :4] = np.minimum(np.maximum(boxes, 0), size * 2)
-        table[:, 4], table[:, 5] = scores[order[kept]], classes[order[kept]]
-        return table
+        return Boxes(np.minimum(np.maximum(boxes, 0), size * 2), scores[order[kept]], classes[order[kept]])
 
-    def detections(self, table: np.ndarray) -> List[Detection]:
-        return [Detection(self._classes[int(row[5])], int(row[5]), row[4], tuple(row[:4])) for row in table.tolist()]
+    def detections(self, boxes: Boxes) -> List[Detection]:
+        rows = zip(boxes.corners.tolist(), boxes.scores.tolist(), boxes.classes.tolist())
+        return [Detection(self._classes[index], index, score, tuple(corners)) for corners, score, index in rows]
 
     def _candidates(self, heads: Sequence[np.ndarray], scales: Sequence[float]) -> Tuple[np.ndarray, np.ndarray]:
         """A score is at most its objectness, so one comparison in int8 leaves a handful of rows."""

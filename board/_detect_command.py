@@ -19,7 +19,7 @@ from ._decoder import DEFAULT_SCORE, EVALUATION_SCORE, Detection, as_json
 from ._detector import Detector
 from ._drawing import annotated, as_jpeg
 from ._errors import BadImage, BoardError
-from ._images import OUTPUT_MARKER, VIDEO_SUFFIXES
+from ._files import OUTPUT_MARKER, VIDEO_SUFFIXES
 from ._journal import Journal, as_line
 from ._live_view import LiveView
 from ._package import Package

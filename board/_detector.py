@@ -9,8 +9,8 @@ import numpy as np
 
 from ._decoder import DEFAULT_NMS, DEFAULT_SCORE, Decoder, Detection
 from ._errors import BadImage, BoardError
+from ._fitting import input_table, size_of
 from ._images import decode_image, read_bytes
-from ._letterbox import input_table, letterbox_int8
 from ._package import Package, own_folder
 from ._supervisor import SLOTS, Supervisor
 from ._system import emulator
@@ -62,7 +62,7 @@ class Detector:
         bitstream: Optional[str] = None,
     ) -> None:
         opened = Package(str(package or own_folder()))
-        self.classes = tuple(opened.model["classes"])
+        self.classes, self._fitting = opened.model.classes, opened.model.fitting
         self._decoder = Decoder(opened.model, score, nms)
         self._dpu = open_dpu(opened, bitstream and str(bitstream))
         self._turn = object()  # whose frames are on the DPU
@@ -84,9 +84,9 @@ class Detector:
         for index, picture in enumerate(images):
             self._require(turn)
             image = as_bgr(picture)
-            letterbox_int8(image, self._table, self._dpu.inputs[index % SLOTS])
+            self._fitting.fit_int8(image, self._table, self._dpu.inputs[index % SLOTS])
             self._dpu.submit(index % SLOTS)
-            sizes.append((image.shape[1], image.shape[0]))
+            sizes.append(size_of(image))
             if len(sizes) == SLOTS:
                 yield self._finish(sizes.popleft())
         while sizes:
@@ -99,7 +99,7 @@ class Detector:
 
     def _finish(self, size: Tuple[int, int]) -> List[Detection]:
         slot, _ = self._dpu.wait()
-        return self._decoder.detections(self._decoder.table(self._dpu.outputs[slot], self._dpu.scales[1:], size))
+        return self._decoder.detections(self._decoder.boxes(self._dpu.outputs[slot], self._dpu.scales[1:], size))
 
     def close(self) -> None:
         self._dpu.close()

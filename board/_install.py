@@ -3,13 +3,14 @@
 import os
 import shlex
 import shutil
+import sys
 from argparse import Namespace
 from contextlib import suppress
 
 from ._boot import paused, set_boot
 from ._errors import BoardError
-from ._images import OUTPUT_MARKER
-from ._package import MANIFEST, Package
+from ._files import OUTPUT_MARKER
+from ._package import MANIFEST, Package, sha256_of
 from ._system import relink
 
 
@@ -37,15 +38,22 @@ def install(package: Package, options: Namespace) -> None:
 
 
 def _retire(old: Package, new: Package) -> None:
-    """Delete the old package's own files. Whatever the user kept among them moves to the new one."""
+    """Delete the old package's own files. Whatever the user changed or kept among them moves to the new one."""
     for parent, folders, files in os.walk(old.folder, topdown=False):
         for name in files + [name for name in folders if os.path.islink(os.path.join(parent, name))]:
             relative = os.path.relpath(os.path.join(parent, name), old.folder)
-            if relative in old.files or relative == MANIFEST or os.path.basename(parent) == "__pycache__":
-                os.remove(old.path(relative))
-            elif not os.path.lexists(new.path(relative)):
-                os.makedirs(os.path.dirname(new.path(relative)), exist_ok=True)
-                shutil.move(old.path(relative), new.path(relative))
+            path = old.path(relative)
+            is_ours = relative in old.files and not os.path.islink(path) and sha256_of(path) == old.files[relative]
+            if is_ours or relative == MANIFEST or os.path.basename(parent) == "__pycache__":
+                os.remove(path)
+                continue
+            spare = relative
+            while os.path.lexists(new.path(spare)):
+                spare += ".orig"
+            os.makedirs(os.path.dirname(new.path(spare)), exist_ok=True)
+            shutil.move(path, new.path(spare))
+            if spare != relative:
+                print("warning: your {} is kept as {}.".format(relative, spare), file=sys.stderr)
         if os.path.basename(parent) == OUTPUT_MARKER:
             os.makedirs(new.path(os.path.relpath(parent, old.folder)), exist_ok=True)
         with suppress(OSError):

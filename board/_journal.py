@@ -7,7 +7,7 @@ import time
 from typing import Any, BinaryIO, Callable, Dict, Iterator, Optional, Sequence
 
 from ._errors import BoardError
-from ._images import image_id_of
+from ._files import image_id_of
 
 JOURNAL_VERSION = 1
 _SYNC_SECONDS = 2  # a power cut costs this much work, and the SD card is spared a write per frame
@@ -15,6 +15,13 @@ _SYNC_SECONDS = 2  # a power cut costs this much work, and the SD card is spared
 
 def as_line(run: str, record: Dict[str, Any]) -> str:
     return '{{"version": {}, {}\n'.format(JOURNAL_VERSION, json.dumps(dict(record, run=run), sort_keys=True)[1:])
+
+
+def _is_torn(line: bytes) -> bool:
+    """Whether it is the start of one of our records, whose first key is one of two."""
+    written = line.split(b"\0")[0]
+    starts = [as_line("", {key: 0}).split(": 0")[0].encode() for key in ("detections", "error")]
+    return not written.endswith(b"\n") and any(start.startswith(written[: len(start)]) for start in starts)
 
 
 class Journal:
@@ -58,18 +65,17 @@ class Journal:
         whole = 0
         for line in self._file:
             # A kill leaves half a line, and a power cut can leave zeros.
-            written = line.split(b"\0")[0]
-            if (
-                not written.endswith(b"\n")
-                and b'{"version": '.startswith(written[:12])
-                and (whole or b"\0" not in line.rstrip(b"\0"))
-            ):
+            if _is_torn(line) and (whole or b"\0" not in line.rstrip(b"\0")):
                 break
             try:
                 record = dict(json.loads(line.decode()))
             except (ValueError, TypeError):
                 record = {}
-            if record.pop("version", None) != JOURNAL_VERSION or (self._one_run and record.get("run") != self._run):
+            if (
+                record.pop("version", None) != JOURNAL_VERSION
+                or "run" not in record
+                or (self._one_run and record["run"] != self._run)
+            ):
                 message = (
                     "{} holds something else than this model's results on this source. Remove it, or choose another."
                 )

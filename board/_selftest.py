@@ -16,9 +16,7 @@ from ._system import emulator
 
 def selftest(package: Package, options: Namespace) -> None:
     package.verify()
-    samples = [
-        np.fromfile(package.path(tensor["sample"]), np.int8).reshape(tensor["shape"]) for tensor in package.tensors
-    ]
+    samples = [np.fromfile(package.path(tensor.sample), np.int8).reshape(tensor.shape) for tensor in package.tensors]
     lines = []
     try:
         differences = _differences(package, samples, options)
@@ -28,7 +26,7 @@ def selftest(package: Package, options: Namespace) -> None:
         for tensor, difference in zip(package.tensors[1:], differences):
             wrong = np.count_nonzero(difference)
             summary = "{} differ, by up to {}".format(wrong, difference.max()) if wrong else "all equal"
-            lines.append("{}: {} values, {}".format(tensor["node"], difference.size, summary))
+            lines.append("{}: {} values, {}".format(tensor.node, difference.size, summary))
         print("\n".join(lines))
         worst = max(difference.mean() for difference in differences)
         if not worst:
@@ -48,10 +46,10 @@ def selftest(package: Package, options: Namespace) -> None:
 def _differences(package: Package, samples: List[np.ndarray], options: Namespace) -> List[np.ndarray]:
     with closing(open_dpu(package, options.bitstream)) as dpu:
         for index, (tensor, scale) in enumerate(zip(package.tensors, dpu.scales)):
-            expected = 2.0 ** (-tensor["position"] if index else tensor["position"])
+            expected = 2.0 ** (-tensor.position if index else tensor.position)
             if scale != expected:
                 message = "{} has the scale {}, not {}: the ELF is from another quantization. Compile this one."
-                raise BoardError(message.format(tensor["node"], scale, expected))
+                raise BoardError(message.format(tensor.node, scale, expected))
         dpu.inputs[0][:] = samples[0]
         dpu.submit(0)
         dpu.wait()

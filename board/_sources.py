@@ -11,7 +11,8 @@ import cv2
 import numpy as np
 
 from ._errors import BadImage, BoardError
-from ._images import VIDEO_SUFFIXES, decode_image, find_files, read_bytes
+from ._files import VIDEO_SUFFIXES, find_files
+from ._images import decode_image, read_bytes
 
 # `image` is the reason, for a file that cannot be read.
 Frame = NamedTuple("Frame", [("name", str), ("image", Union[np.ndarray, BadImage])])

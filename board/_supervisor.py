@@ -62,7 +62,7 @@ class Supervisor:
         self._folder = tempfile.TemporaryDirectory(prefix="yolo2dpu-")
         self.folder = self._folder.name
         os.symlink(elf, os.path.join(self.folder, "libdpumodel{}.so".format(package.kernel)))
-        shapes = [tensor["shape"] for tensor in package.tensors]
+        shapes = [tensor.shape for tensor in package.tensors]
         ends = np.cumsum([0] + [-(-int(np.prod(shape)) // 64) * 64 for shape in shapes] * SLOTS)
         self._offsets = ends[:-1].reshape(SLOTS, -1).tolist()
         self._shared = tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)  # noqa: SIM115
@@ -117,7 +117,7 @@ class Supervisor:
         job = {
             "library": os.path.abspath(library) if os.sep in library else library,
             "kernel": self._package.kernel,
-            "nodes": self._debug.ends if self._debug else [tensor["node"] for tensor in self._package.tensors],
+            "nodes": self._debug.ends if self._debug else [tensor.node for tensor in self._package.tensors],
             "mode": _DUMPING if self._debug else 0,
             "memory": self._shared.fileno(),
             "offsets": self._offsets,
@@ -141,10 +141,10 @@ class Supervisor:
         if tensors is None:
             raise self._failure()
         for found, expected in zip(tensors, self._package.tensors):
-            if found["shape"] != expected["shape"] or found["size"] != np.prod(expected["shape"]):
+            if tuple(found["shape"]) != expected.shape or found["size"] != np.prod(expected.shape):
                 self._stop(_RUN_SECONDS)
-                message = "The ELF's {node} is {0}, and this package's is {shape}. Compile this model again."
-                raise BoardError(message.format(found["shape"], **expected))
+                message = "The ELF's {} is {}, and this package's is {}. Compile this model again."
+                raise BoardError(message.format(expected.node, found["shape"], list(expected.shape)))
         return [tensor["scale"] for tensor in tensors]
 
     def _request(self, slots: List[int]) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from yolo2dpu.board._images import image_id_of
+from yolo2dpu.board._files import image_id_of
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, write_json
 from yolo2dpu.datasets._images import Photo, stored_size

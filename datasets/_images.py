@@ -1,9 +1,9 @@
-"""Images on the workstation: checked against the size limit, and handed out letterboxed."""
+"""Images on the workstation: checked against the size limit, and handed out as a model takes them."""
 
 import hashlib
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,11 +12,11 @@ import numpy as np
 from PIL import Image
 
 from yolo2dpu.board._errors import BadImage
+from yolo2dpu.board._fitting import Fitting
 from yolo2dpu.board._images import decode_image, read_bytes
-from yolo2dpu.board._letterbox import letterbox
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._machine import parallel_map, slices
+from yolo2dpu.common._machine import parallel_map
 
 cv2.utils.logging.setLogLevel(0)  # every failure is reported once, by us, with the file's name
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -75,12 +75,8 @@ def examine(path: Path) -> Photo | BadImage:
     return Photo(path, hashlib.sha256(data).hexdigest())
 
 
-def letterboxed(photos: Sequence[Photo], shape: tuple[int, ...]) -> np.ndarray:
-    return np.stack(parallel_map(lambda photo: letterbox(photo.pixels(), shape), photos))
-
-
-def batches(photos: Sequence[Photo], shape: tuple[int, ...], size: int) -> Iterator[np.ndarray]:
-    return (letterboxed(photos[part], shape) for part in slices(len(photos), size))
+def fitted(photos: Sequence[Photo], fitting: Fitting) -> np.ndarray:
+    return np.stack(parallel_map(lambda photo: fitting.fit(photo.pixels()), photos))
 
 
 def save_png(path: Path, image: np.ndarray) -> Path:

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from yolo2dpu.board._images import IMAGE_SUFFIXES, VIDEO_SUFFIXES, find_files
+from yolo2dpu.board._files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, find_files
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_lines, require_file
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from yolo2dpu.board._letterbox import letterbox, placement
+from yolo2dpu.board._description import BOX_FIELDS
 from yolo2dpu.calibration._training.loop import Lesson, train
 from yolo2dpu.common._machine import reuse_freed_memory
 from yolo2dpu.datasets import _scenes as scenes
@@ -20,7 +20,7 @@ from yolo2dpu.network._formats.darknet.reader import BATCH_NORM_EPSILON, Archite
 from yolo2dpu.network._formats.darknet.writer import write_darknet
 from yolo2dpu.network._formats.folding import batch_norm_terms, fold_affine
 from yolo2dpu.network._graph import Conv, Layer
-from yolo2dpu.network._model import BOX_FIELDS, Model
+from yolo2dpu.network._model import Model
 from yolo2dpu.network._tensorflow import tf
 
 SIDE = 160
@@ -97,7 +97,7 @@ class Student:
 def example(model: Model, index: int) -> list[np.ndarray]:
     """A letterboxed scene, and for each head what its cells should say. Each object goes to one anchor."""
     picture, objects = scenes.scene(scenes.TRAINING, index)
-    left, top, width, _ = placement((scenes.WIDTH, scenes.HEIGHT), (SIDE, SIDE))
+    left, top, width, _ = model.fitting.placement((scenes.WIDTH, scenes.HEIGHT))
     anchors = np.array([head.anchors for head in model.heads])
     shapes = [model.graph.shapes[name] for name in model.graph.outputs]
     targets = [np.zeros((*shape[:2], anchors.shape[1], FIELDS), np.float32) for shape in shapes]
@@ -108,7 +108,7 @@ def example(model: Model, index: int) -> list[np.ndarray]:
         cell, offset = np.divmod(corners.mean(axis=0) * shapes[head].width / SIDE, 1)
         classes = np.arange(len(scenes.CLASSES)) == kind
         targets[head][int(cell[1]), int(cell[0]), anchor] = [*offset, *stretch[head, anchor], 1, *classes]
-    return [letterbox(picture, model.graph.input.shape), *targets]
+    return [model.fitting.fit(picture), *targets]
 
 
 def examples(model: Model, indices: np.ndarray) -> list[np.ndarray]:

@@ -7,17 +7,11 @@ from typing import Any, assert_never
 
 import numpy as np
 
+from yolo2dpu.board._description import BOX_FIELDS, Description, Head
+from yolo2dpu.board._fitting import Fitting
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.network._graph import Activate, Add, Concat, Conv, Graph, Input, Layer, Pad, Pool, Reshape, Upsample
-
-BOX_FIELDS = 5  # x, y, w, h and objectness come before the classes of each anchor
-
-
-@dataclass(frozen=True)
-class Head:
-    anchors: tuple[tuple[float, float], ...]  # width and height, in input pixels
-    scale_x_y: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +24,16 @@ class Model:
     notes: tuple[str, ...] = ()  # what was cut or rewritten on the way here
     warnings: tuple[str, ...] = ()
 
+    @property
+    def fitting(self) -> Fitting:
+        height, width, channels = self.graph.input.shape
+        return Fitting(width, height, channels)
+
+    @property
+    def description(self) -> Description:
+        shapes = tuple(self.graph.shapes[name] for name in self.graph.outputs)
+        return Description(self.fitting, self.heads, shapes, self.classes)
+
     def with_graph(self, graph: Graph, *notes: str) -> "Model":
         return replace(self, graph=graph, notes=(*self.notes, *notes))
 
@@ -41,7 +45,7 @@ class Model:
             )
 
     def describe(self) -> dict[str, Any]:
-        """The content of model.json, which is also all that the decoder needs."""
+        """The content of model.json."""
         graph = self.graph
         return {
             "width": graph.input.shape.width,
@@ -63,12 +67,10 @@ class Model:
             "warnings": list(self.warnings),
         }
 
-    @classmethod
-    def described(cls, graph: Graph, description: dict[str, Any]) -> "Model":
-        heads = tuple(
-            Head(tuple((w, h) for w, h in head["anchors"]), head["scale_x_y"]) for head in description["heads"]
-        )
-        return cls(graph, heads, *(tuple(description[key]) for key in ("classes", "notes", "warnings")))
+    def named_as(self, description: dict[str, Any]) -> "Model":
+        """With the words that model.json adds to the numbers."""
+        classes, notes, warnings = (tuple(description[key]) for key in ("classes", "notes", "warnings"))
+        return replace(self, classes=classes, notes=notes, warnings=warnings)
 
     def resized(self, width: int, height: int) -> "Model":
         check_size(self.graph.layers, width, height)

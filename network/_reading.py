@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from yolo2dpu.board._description import BOX_FIELDS
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_lines, read_names, sha256_of
 from yolo2dpu.network._formats.darknet.cfg import parse_cfg
 from yolo2dpu.network._formats.darknet.official import COCO_NAMES, OFFICIAL
 from yolo2dpu.network._formats.darknet.reader import Architecture, read_darknet
 from yolo2dpu.network._graph import Graph
-from yolo2dpu.network._model import BOX_FIELDS, Model, check_size, unnamed_classes
+from yolo2dpu.network._model import Model, check_size, unnamed_classes
 from yolo2dpu.network._model_files import ModelFile
 from yolo2dpu.network._rewrites import fit_to_dpu
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from yolo2dpu.board._images import find_files
+from yolo2dpu.board._files import find_files
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_names, require_file
 from yolo2dpu.datasets._images import stored_size

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from yolo2dpu.board._decoder import EVALUATION_SCORE
-from yolo2dpu.board._images import image_id_of
+from yolo2dpu.board._files import image_id_of
 from yolo2dpu.common._console import warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import open_text
@@ -17,10 +17,11 @@ from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.datasets._labels.coco import read_box, stream_items
 from yolo2dpu.datasets._labels.pairing import pair_names
 from yolo2dpu.datasets._labels.truth import match_classes
+from yolo2dpu.pipeline._evaluation.found import Found
 
 
-def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> np.ndarray:
-    """Rows of image, left, top, right, bottom, score and class. Other images and classes are left out."""
+def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> Found:
+    """Other images and classes are left out."""
     by_id = {entry.image_id: index for index, entry in enumerate(sample.entries)}
     by_path = {photo.path: index for index, photo in enumerate(sample.photos)}
     class_of: dict[str, int | None] = {}
@@ -54,13 +55,13 @@ def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> 
         )
     if strangers:
         warn(f"{path} also has boxes on {len(strangers)} image(s) that are not being scored.")
-    found = np.array(rows, float)
-    if (lowest := found[:, 5].min()) > 10 * EVALUATION_SCORE:
+    found = Found.from_rows(np.array(rows, float))
+    if (lowest := found.scores.min()) > 10 * EVALUATION_SCORE:
         warn(
             f"{path} has no score below {lowest:.2f}, which lowers its AP. "
             f"The board's --coco keeps them down to {EVALUATION_SCORE}."
         )
-    if (missing := len(by_path) - len(set(found[:, 0]))) > len(by_path) / 10:
+    if (missing := len(by_path) - len(set(found.images))) > len(by_path) / 10:
         warn(f"{path} has no box on {missing} of the {len(by_path)} images. If its run was cut short, resume it.")
     return found
 

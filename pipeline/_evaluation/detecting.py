@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from yolo2dpu.board._decoder import EVALUATION_SCORE
+from yolo2dpu.board._decoder import EVALUATION_SCORE, Boxes
 from yolo2dpu.board._images import decode_image
 from yolo2dpu.common._checkpoints import Arrays, Checkpoints
 from yolo2dpu.common._machine import parallel_map, slices
 from yolo2dpu.datasets._images import Photo
 from yolo2dpu.network._model import Model
+from yolo2dpu.pipeline._evaluation.found import Found
 from yolo2dpu.pipeline._evaluation.pieces import run_pieces
 from yolo2dpu.pipeline._inference import Network, find_boxes
 
@@ -39,33 +40,27 @@ class Contestants:
     def __reduce__(self) -> tuple[Any, ...]:
         return Contestants, (self._models,)
 
-    def boxes(self, files: Sequence[Encoded]) -> Arrays:
-        """For each model, rows of the image's index and the decoder's six columns."""
+    def boxes(self, piece: tuple[int, Sequence[Encoded]]) -> Arrays:
+        """Each model's boxes, as they are stored, for the index of a first image and the files from there on."""
+        first, files = piece
         with _BUILDING:
             self._networks = self._networks or {
                 name: Network(model, EVALUATION_SCORE) for name, model in self._models.items()
             }
-        tables: dict[str, list[np.ndarray]] = {name: [] for name in self._networks}
+        boxes: dict[str, list[Boxes]] = {name: [] for name in self._networks}
         for part in slices(len(files), _BATCH):
             pictures = decoded(files[part])
             for name, network in self._networks.items():
-                tables[name] += find_boxes(network, pictures)
-        return {name: numbered(found) for name, found in tables.items()}
-
-
-def numbered(tables: Sequence[np.ndarray]) -> np.ndarray:
-    return np.concatenate([np.insert(table, 0, index, axis=1) for index, table in enumerate(tables)])
+                boxes[name] += find_boxes(network, pictures)
+        return {name: Found.of(found, first).as_rows() for name, found in boxes.items()}
 
 
 def detect_all(
     models: Mapping[str, Model], photos: Sequence[Photo], checkpoints: Checkpoints, scheduler: str | None = None
-) -> Arrays:
-    parts = slices(len(photos), _PIECE)
-    pieces = {str(part.start): partial(encoded, photos[part]) for part in parts}
+) -> dict[str, Found]:
+    def piece(part: slice) -> tuple[int, list[Encoded]]:
+        return part.start, encoded(photos[part])
+
+    pieces = {str(part.start): partial(piece, part) for part in slices(len(photos), _PIECE)}
     results = run_pieces(Contestants.boxes, Contestants(models), pieces, "detecting", checkpoints, scheduler)
-    return {
-        name: np.concatenate(
-            [found[name] + np.eye(7)[0] * part.start for found, part in zip(results, parts, strict=True)]
-        )
-        for name in models
-    }
+    return {name: Found.from_rows(np.concatenate([found[name] for found in results])) for name in models}

@@ -10,21 +10,28 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from yolo2dpu.board._decoder import DEFAULT_SCORE
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.datasets._labels.truth import match_classes
 from yolo2dpu.network._model import unnamed_classes
+from yolo2dpu.pipeline._evaluation.found import Found
 
 _RESAMPLES = 200
 _RECALLS = np.linspace(0, 1, 101)
 
 
 @dataclass(frozen=True, eq=False)
-class Yardstick:
-    """True boxes as rows of image, left, top, width, height, category and whether to ignore it."""
+class TrueBoxes:
+    images: np.ndarray
+    origins: np.ndarray  # left and top
+    sides: np.ndarray
+    categories: np.ndarray
+    ignored: np.ndarray
 
-    boxes: np.ndarray
+
+@dataclass(frozen=True, eq=False)
+class Yardstick:
+    truth: TrueBoxes
     images: int
     categories: list[str]
     category_of: list[int | None]  # for each class of the model
@@ -44,32 +51,37 @@ class Yardstick:
                 f"({', '.join(categories[:4])}, ...). {hint}"
             )
         index_of = {name: index for index, name in enumerate(categories)}
-        rows = [
-            (image, *box[1:5], index_of[box.label], box.ignored)
-            for image, entry in enumerate(sample.entries)
-            for box in entry.boxes
-        ]
-        if not any(row[5] in category_of and not row[6] for row in rows):
+        boxes = [box for entry in sample.entries for box in entry.boxes]
+        if not any(index_of[box.label] in category_of and not box.ignored for box in boxes):
             raise UserError(f"the labels of {sample.source} have no box of any class of the model. Use other images.")
-        return cls(np.array(rows, float), len(sample.entries), categories, category_of)
+        truth = TrueBoxes(
+            np.repeat(np.arange(len(sample.entries)), [len(entry.boxes) for entry in sample.entries]),
+            np.array([(box.left, box.top) for box in boxes], float),
+            np.array([(box.width, box.height) for box in boxes], float),
+            np.array([index_of[box.label] for box in boxes]),
+            np.array([box.ignored for box in boxes]),
+        )
+        return cls(truth, len(sample.entries), categories, category_of)
 
     @classmethod
-    def from_detections(cls, found: np.ndarray, images: int, classes: Sequence[str]) -> "Yardstick | None":
+    def from_detections(cls, found: Found, images: int, classes: Sequence[str]) -> "Yardstick | None":
         """The float model's confident boxes as the truth. None if it has none."""
-        sure = found[found[:, 5] >= DEFAULT_SCORE]
-        rows = np.column_stack([sure[:, :3], sure[:, 3:5] - sure[:, 1:3], sure[:, 6], np.zeros(len(sure))])
-        return cls(rows, images, list(classes), list(range(len(classes)))) if len(sure) else None
+        sure = found.confident
+        truth = TrueBoxes(sure.images, sure.corners[:, :2], sure.sides, sure.classes, np.zeros(len(sure), bool))
+        return cls(truth, images, list(classes), list(range(len(classes)))) if len(sure) else None
 
-    def score(self, found: np.ndarray) -> "Score":
-        """`found` has rows of image, left, top, right, bottom, score and class."""
+    def score(self, found: Found) -> "Score":
+        true = self.truth
+        columns = true.images, np.hstack([true.origins, true.sides]), true.categories, true.ignored
         truth = [
-            {"image_id": int(image), "bbox": box, "category_id": int(category), "iscrowd": int(ignored)}
-            for image, *box, category, ignored in self.boxes.tolist()
+            {"image_id": image, "bbox": box, "category_id": category, "iscrowd": int(ignored)}
+            for image, box, category, ignored in zip(*(column.tolist() for column in columns), strict=True)
         ]
+        columns = found.images, np.hstack([found.corners[:, :2], found.sides]), found.classes, found.scores
         results = [
-            {"image_id": int(image), "bbox": [x, y, right - x, bottom - y], "category_id": category, "score": score}
-            for image, x, y, right, bottom, score, label in found.tolist()
-            if (category := self.category_of[int(label)]) is not None
+            {"image_id": image, "bbox": box, "category_id": category, "score": score}
+            for image, box, label, score in zip(*(column.tolist() for column in columns), strict=True)
+            if (category := self.category_of[label]) is not None
         ]
         with contextlib.redirect_stdout(io.StringIO()):
             evaluation = COCOeval(self._dataset(truth), self._dataset(results), "bbox")
@@ -145,14 +157,17 @@ class Score:
     def ap(self) -> float:
         return float(self.precision.mean())
 
-    def as_json(self) -> dict[str, Any]:
-        per_class = dict(zip(self.categories, self.precision.mean(axis=0).tolist(), strict=True))
-        return {
-            "ap": self.ap,
-            "ap50": float(self.precision[0].mean()),
-            "ap75": float(self.precision[5].mean()),
-            "per_class": per_class,
-        }
+    @property
+    def ap50(self) -> float:
+        return float(self.precision[0].mean())
+
+    @property
+    def ap75(self) -> float:
+        return float(self.precision[5].mean())
+
+    @property
+    def per_class(self) -> dict[str, float]:
+        return dict(zip(self.categories, self.precision.mean(axis=0).tolist(), strict=True))
 
     def resampled_ap(self, counts: np.ndarray) -> float:
         scored = [ap for matches in self.matches if not np.isnan(ap := matches.ap(counts))]
@@ -171,7 +186,7 @@ def loss_intervals(reference: Score, others: dict[str, Score]) -> dict[str, list
     }
 
 
-def agreement(reference: np.ndarray, found: np.ndarray, images: int, classes: Sequence[str]) -> float | None:
+def agreement(reference: Found, found: Found, images: int, classes: Sequence[str]) -> float | None:
     """The AP of `found`, taking the reference's confident boxes for the truth."""
     yardstick = Yardstick.from_detections(reference, images, classes)
     return yardstick.score(found).ap if yardstick else None

@@ -124,6 +124,17 @@ def test_doctor(board, tmp_path):
     assert run(board.command("doctor"), env=env).stdout.count("ok  ") == 6
 
 
+@pytest.mark.parametrize(
+    "text", ['{"version": "2.1", "mine": true}', '{"version": 1, "mine": true}', '{"version": 1}\n']
+)
+def test_a_file_of_the_users_is_never_taken_for_a_journal(board, text):
+    Path("mine.json").write_text(text)
+    said = run(
+        board.command("detect", board.scenes / "0000.png", "--json", "mine.json"), ok=False, env=board.env
+    ).stderr
+    assert "something else" in said and Path("mine.json").read_text() == text
+
+
 def test_bench_reports_the_dpus_own_time(board):
     run(board.command("bench", "--frames", 3, "--json", "bench.json"), env=board.env | {"STANDIN_MILLISECONDS": "30"})
     times = json.loads(Path("bench.json").read_text())

@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 
 from yolo2dpu.board import BoardError
 from yolo2dpu.board._decoder import Decoder
-from yolo2dpu.board._letterbox import input_table, letterbox, letterbox_int8
+from yolo2dpu.board._description import read_description
+from yolo2dpu.board._fitting import Fitting, input_table
 from yolo2dpu.board._sources import latest_frames
 from yolo2dpu.network._arithmetic import round_activations
 from yolo2dpu.network._float import as_float
 
 HEAD = {"shape": [6, 8, 16], "anchors": [[10, 14], [30, 20]], "scale_x_y": 1.1}
-MODEL = {"width": 64, "height": 48, "classes": ["a", "b", "c"], "heads": [HEAD]}
+MODEL = read_description({"width": 64, "height": 48, "channels": 3, "classes": ["a", "b", "c"], "heads": [HEAD]})
 
 
 def slow_decode(logits, threshold):
@@ -45,20 +46,23 @@ def slow_decode(logits, threshold):
 def test_the_decoder_agrees_with_a_slow_one(seed, threshold, spread):
     integers = np.random.default_rng(seed).integers(-spread, spread, HEAD["shape"]).astype(np.int8)
     decoder, expected = Decoder(MODEL, threshold), slow_decode(integers / 16, threshold)
-    np.testing.assert_allclose(decoder.table([integers], [1 / 16], (128, 64)), expected, atol=1e-6)
-    np.testing.assert_allclose(decoder.table([integers / np.float32(16)], [1], (128, 64)), expected, atol=1e-6)
+    np.testing.assert_allclose(np.column_stack(decoder.boxes([integers], [1 / 16], (128, 64))), expected, atol=1e-6)
+    np.testing.assert_allclose(
+        np.column_stack(decoder.boxes([integers / np.float32(16)], [1], (128, 64))), expected, atol=1e-6
+    )
 
 
 @given(st.integers(1, 300), st.integers(1, 300), st.sampled_from([1, 3]), st.sampled_from([5, 6, 7]))
 def test_the_boards_table_gives_the_simulators_input(height, width, channels, position):
     image = np.random.default_rng(height).integers(0, 256, (height, width, 3), np.uint8)
     out = np.full((48, 64, channels), -1, np.int8)
-    letterbox_int8(image, input_table(2.0**position), out)
-    np.testing.assert_array_equal(out, round_activations(as_float(letterbox(image, out.shape)), position))
+    fitting = Fitting(64, 48, channels)
+    fitting.fit_int8(image, input_table(2.0**position), out)
+    np.testing.assert_array_equal(out, round_activations(as_float(fitting.fit(image)), position))
 
 
 def test_the_letterbox_is_centred_rgb_on_grey():
-    boxed = letterbox(np.full((10, 40, 3), (1, 2, 3), np.uint8), (16, 16, 3))
+    boxed = Fitting(16, 16, 3).fit(np.full((10, 40, 3), (1, 2, 3), np.uint8))
     assert (boxed[6:10] == (3, 2, 1)).all() and (boxed[:6] == 128).all() and (boxed[10:] == 128).all()
 
 

@@ -1,4 +1,4 @@
-"""A stand-in board: an unpacked package, the stand-in library, and the simulator behind it."""
+"""A stand-in board: an unpacked package, the stand-in library, and the emulator behind it, running the ELF."""
 
 import math
 import os
@@ -9,13 +9,14 @@ import tarfile
 import tempfile
 import threading
 from contextlib import contextmanager
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
 
 from support import HERE, program
-from yolo2dpu.network._simulator import Fixed, Simulator
-from yolo2dpu.pipeline._built import load_quantized
+from support.kernels import outputs
+from yolo2dpu.dpu._elf_reader import read_elf
 
 # CI points these at a real Python 3.5, and .ci/arm at 32-bit ARM under qemu.
 PYTHON = os.environ.get("YOLO2DPU_BOARD_PYTHON", sys.executable)
@@ -29,15 +30,18 @@ def build_library(folder):
 
 @contextmanager
 def stand_in_board(out, folder):
-    graph = load_quantized(out).graph
-    simulator, shape = Simulator(graph), graph.input.shape
-    in_file_order = np.argsort([list(graph.shapes).index(name) for name in graph.outputs])
+    kernel = read_elf(out / "package/dpu_yolo.elf")
+    shape = kernel.tensors[0].shape
+
+    @cache
+    def answer(request):
+        return b"".join(
+            head.tobytes() for head in outputs(kernel, np.frombuffer(request, np.int8).reshape(shape)).values()
+        )
 
     class Answer(socketserver.StreamRequestHandler):
         def handle(self):
-            integers = np.frombuffer(self.rfile.read(math.prod(shape)), np.int8).reshape(1, *shape)
-            outputs = simulator(Fixed(integers, graph.input.position).real())
-            self.wfile.write(b"".join(outputs[index].integers.tobytes() for index in in_file_order))
+            self.wfile.write(answer(self.rfile.read(math.prod(shape))))
 
     build_library(folder)
     with tarfile.open(out / "package.tar.gz") as archive:

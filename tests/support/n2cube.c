@@ -92,7 +92,7 @@ static void answer(void) {
     if (connect(peer, (struct sockaddr *)&address, sizeof address)
         || write(peer, memory, size_of(tensors)) != size_of(tensors)
         || recv(peer, memory, output_bytes, MSG_WAITALL) != output_bytes)
-        die("the simulator does not answer");
+        die("the emulator does not answer");
     close(peer);
 }
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from yolo2dpu.board._description import BOX_FIELDS
 from yolo2dpu.network._formats.darknet.cfg import section_text
-from yolo2dpu.network._model import BOX_FIELDS
 
 # In the order of the official weights, and in Darknet's spelling.
 COCO_NAMES = tuple(

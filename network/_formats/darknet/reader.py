@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from yolo2dpu.board._description import BOX_FIELDS, Head
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import refuse_failed_download
@@ -28,7 +29,7 @@ from yolo2dpu.network._graph import (
     new_conv,
     output_shape,
 )
-from yolo2dpu.network._model import BOX_FIELDS, Head, Model, check_size
+from yolo2dpu.network._model import Model, check_size
 
 BATCH_NORM_EPSILON = 1e-5
 
