@@ -3,18 +3,15 @@
 import sys
 
 import numpy as np
-from harness import ap, prepared, row
+from harness import ap, feed, prepared, row
 
-from yolo2dpu.calibration._min_diffs import calibrate
-from yolo2dpu.calibration._positions import round_to_nearest
-from yolo2dpu.calibration._refinement import refine
+from yolo2dpu.calibration._recipe import Recipe
 
 row("model", "float", "min-diffs, seed 0", "refined, seeds 0, 1, 2", "mean loss")
 for name in sys.argv[1:] or ["yolov3-tiny", "yolo-fastest-1.1-xl", "mobilenetv2-yolov3-nano-coco"]:
     refined = []
     for seed in 2, 1, 0:
         model, images = prepared(name, seed)
-        plain = calibrate(model.graph, np.split(images, 8))
-        refined.insert(0, ap(name, model.with_graph(refine(model, plain, images, seed).graph)))
-    exact, rounded = ap(name, model), ap(name, model.with_graph(round_to_nearest(model.graph, plain)))
+        refined.insert(0, ap(name, Recipe(seed=seed).run(model, feed(images))))
+    exact, rounded = ap(name, model), ap(name, Recipe(refine=False).run(model, feed(images)))
     row(name, exact, rounded, ", ".join(f"{value:.2f}" for value in refined), exact - float(np.mean(refined)))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import yolo2dpu
+from yolo2dpu.calibration._recipe import Feed
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS
 from yolo2dpu.common._machine import reuse_freed_memory
 from yolo2dpu.datasets._image_set import ImageSet
@@ -52,7 +53,11 @@ def prepared(name: str, seed: int = 0) -> tuple[Model, np.ndarray]:
     """The frozen model and its calibration images, as the tasks make them."""
     out = yolo2dpu.build("freeze", "dataset", "validation", seed=seed, **model_settings(name))
     model = load_float(out)
-    return model, calibration_images(out, model.graph)
+    return model, calibration_images(out, model.fitting, 256)
+
+
+def feed(images: np.ndarray) -> Feed:
+    return Feed(np.split(images, 8), 8)
 
 
 def validation(name: str, model: Model) -> tuple[ImageSet, Yardstick]:

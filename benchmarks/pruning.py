@@ -6,15 +6,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from harness import ROOT, WORK, ap, prepared, row
+from harness import ROOT, WORK, ap, feed, prepared, row
 from matplotlib.figure import Figure
 
 from yolo2dpu.calibration._channels import Channels
-from yolo2dpu.calibration._min_diffs import calibrate
 from yolo2dpu.calibration._pruning import prune
 from yolo2dpu.calibration._pruning.importance import Ranking, rank_by_detections
-from yolo2dpu.calibration._refinement import refine
-from yolo2dpu.calibration._training.finetuning import finetune
+from yolo2dpu.calibration._recipe import Recipe
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.dpu._speed import compiled_ms
@@ -41,19 +39,23 @@ def rank_by_magnitude(graph: Graph, channels: Channels, groups: list[np.ndarray]
 
 
 def quantized(model: Model, images: np.ndarray) -> Model:
-    return model.with_graph(refine(model, calibrate(model.graph, np.split(images, 8)), images).graph)
+    return Recipe().run(model, feed(images))
 
 
 def candidates() -> Iterator[tuple[str, str, Model]]:
     for side in 416, 384, 352, 320:
         resized = original.resized(side, side)
-        yield ("smaller input", f"size={side}", quantized(resized, calibration_images(WORK / NAME, resized.graph)))
+        yield (
+            "smaller input",
+            f"size={side}",
+            quantized(resized, calibration_images(WORK / NAME, resized.fitting, 256)),
+        )
     for share in 0.12, 0.25, 0.4:
-        pruned = quantized(prune(original, share, images, Dpu(), checkpoints=measurements), images)
+        pruned = quantized(Recipe(prune=share).pruned(original, feed(images), measurements), images)
         yield "pruning", f"prune={share}", pruned
         if share > 0.2:
             started = time.perf_counter()
-            tuned = pruned.with_graph(finetune(original, pruned.graph, images, STEPS)[0])
+            tuned = pruned.with_graph(Recipe(finetune=STEPS).tuned(original, pruned.graph, feed(images)).graph)
             yield "fine-tuned", f"prune={share} finetune={STEPS} ({time.perf_counter() - started:.0f} s)", tuned
     for title, rank in ("without factoring", rank_by_detections), ("by magnitude", rank_by_magnitude):
         for share in 0.12, 0.25:

@@ -9,7 +9,6 @@ import cv2
 from harness import DATA, WORK, model_settings, row
 
 import yolo2dpu
-from yolo2dpu.board._letterbox import letterbox
 from yolo2dpu.network._simulator import Simulator
 from yolo2dpu.pipeline._built import load_quantized
 
@@ -27,8 +26,8 @@ def main() -> None:
     frame = out / "frame.png"
     cv2.imwrite(str(frame), cv2.resize(cv2.imread(str(DATA / "dog.jpg")), (640, 480)))
     network = yolo2dpu.load(out)
-    graph = load_quantized(out).graph
-    heads = Simulator(graph)(letterbox(cv2.imread(str(frame)), graph.input.shape)[None])
+    model = load_quantized(out)
+    heads = Simulator(model.graph)(model.fitting.fit(cv2.imread(str(frame)))[None])
     (out / "answer").write_bytes(b"".join(head.integers.tobytes() for head in heads))
     build_library(out)
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})

@@ -17,7 +17,7 @@ from yolo2dpu.pipeline._built import calibration_images, load_float
 # The tasks again, timed without starting Python and importing TensorFlow, as the other two are.
 WITHOUT_START = """
 import sys, time, pathlib
-import yolo2dpu.calibration._refinement, yolo2dpu.pipeline._evaluation.summary, yolo2dpu.pipeline._cli as cli
+import yolo2dpu.calibration._recipe, yolo2dpu.pipeline._evaluation.summary, yolo2dpu.pipeline._cli as cli
 started = time.perf_counter()
 status = cli.main()
 pathlib.Path({!r}).write_text(str(time.perf_counter() - started))
@@ -31,7 +31,7 @@ for name in sorted(chosen & {"tiny", "yolov3"}):
     settings = model_settings("yolov3-tiny") if name == "tiny" else seeded_yolov3()
     out = yolo2dpu.build("inspect", "dataset", **settings)
     model = load_float(out)
-    images, network = calibration_images(out, model.graph), FloatNetwork(model.graph)
+    images, network = calibration_images(out, model.fitting, 256), FloatNetwork(model.graph)
     network(images[:4])
     started = time.perf_counter()
     for batch in np.split(images, 32):

@@ -9,7 +9,6 @@ import onnxruntime
 from harness import ap, prepared, quark, row, validation
 
 from yolo2dpu.board._decoder import EVALUATION_SCORE, Decoder
-from yolo2dpu.board._letterbox import letterbox
 from yolo2dpu.calibration import _refinement as steps
 from yolo2dpu.calibration._held_aside import split
 from yolo2dpu.calibration._min_diffs import calibrate
@@ -18,7 +17,7 @@ from yolo2dpu.common._checkpoints import NO_CHECKPOINTS
 from yolo2dpu.network._arithmetic import round_parameters
 from yolo2dpu.network._float import as_float
 from yolo2dpu.network._graph import Conv
-from yolo2dpu.pipeline._evaluation.detecting import numbered
+from yolo2dpu.pipeline._evaluation.found import Found
 
 NAME = "yolov3-tiny"
 
@@ -35,13 +34,13 @@ def to_nearest(conv: Conv, solution: Solution) -> Conv:
 def onnx_ap(path: Path) -> float:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session, decoder = (onnxruntime.InferenceSession(path, options), Decoder(model.describe(), EVALUATION_SCORE))
+    session, decoder = (onnxruntime.InferenceSession(path, options), Decoder(model.description, EVALUATION_SCORE))
     sample, labels = validation(NAME, model)
     tables = []
     for picture in (photo.pixels() for photo in sample.photos):
-        heads = session.run(None, {"input_1": as_float(letterbox(picture, model.graph.input.shape)[None])})
-        tables.append(decoder.table(heads, [1, 1], picture.shape[1::-1]))
-    return 100 * labels.score(numbered(tables)).ap
+        heads = session.run(None, {"input_1": as_float(model.fitting.fit(picture)[None])})
+        tables.append(decoder.boxes(heads, [1, 1], picture.shape[1::-1]))
+    return 100 * labels.score(Found.of(tables)).ap
 
 
 model, images = prepared(NAME)

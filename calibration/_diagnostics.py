@@ -1,7 +1,7 @@
 """Each layer of a quantized network beside the float one that it stands for."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +14,17 @@ from yolo2dpu.network._tensorflow import tf
 _MOST_DECIBELS = 99.0
 
 
-def layer_statistics(reference: Graph, quantized: Graph, images: np.ndarray) -> list[dict[str, Any]]:
+@dataclass(frozen=True)
+class LayerStatistics:
+    layer: str
+    position: int | None
+    weights_position: int | None
+    bias_position: int | None
+    snr_db: float
+    clipped: float
+
+
+def layer_statistics(reference: Graph, quantized: Graph, images: np.ndarray) -> list[LayerStatistics]:
     """Signal to noise counts the errors of all earlier layers too. Clipping is of the float values."""
     reference, simulator = resident(reference), Simulator(quantized)
     totals = {layer.name: np.zeros(3) for layer in quantized.layers if not only_moves_values(layer)}
@@ -35,14 +45,14 @@ def layer_statistics(reference: Graph, quantized: Graph, images: np.ndarray) -> 
         for image in images[:, None]:
             quantized.walk(step, (as_float(image), Fixed(image, 0)))
     return [
-        {
-            "layer": name,
-            "position": (layer := quantized[name]).position,
-            "weights_position": layer.weights_position if isinstance(layer, Conv) else None,
-            "bias_position": layer.bias_position if isinstance(layer, Conv) else None,
-            "snr_db": round(min(10 * math.log10((signal + 1e-9) / (noise + 1e-9)), _MOST_DECIBELS), 2),
-            "clipped": round(clipped / len(images), 6),
-        }
+        LayerStatistics(
+            layer=name,
+            position=(layer := quantized[name]).position,
+            weights_position=layer.weights_position if isinstance(layer, Conv) else None,
+            bias_position=layer.bias_position if isinstance(layer, Conv) else None,
+            snr_db=round(min(10 * math.log10((signal + 1e-9) / (noise + 1e-9)), _MOST_DECIBELS), 2),
+            clipped=round(clipped / len(images), 6),
+        )
         for name, (signal, noise, clipped) in totals.items()
     ]
 

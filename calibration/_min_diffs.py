@@ -18,6 +18,7 @@ from yolo2dpu.network._simulator import Fixed, accumulator, chunks
 from yolo2dpu.network._sums import Sums
 
 Method = Literal["min-diffs", "non-overflow"]
+Batch = np.ndarray | int  # images, or the index of an earlier batch that this one repeats
 
 
 def choose_position(parts: Sequence[Sums], extremes: Sequence[tuple[float, float]], method: Method) -> int:
@@ -34,7 +35,7 @@ def position_of(values: np.ndarray, method: Method) -> int:
     return choose_position([whole], [whole.extremes()], method)
 
 
-class Calibrator:
+class _Calibrator:
     """Feed it batches with `vote`, `count` the votes, and ask for the `positions`. It keeps no images."""
 
     def __init__(self, graph: Graph, method: Method) -> None:
@@ -85,10 +86,14 @@ class Calibrator:
 
 
 def calibrate(
-    graph: Graph, batches: Iterable[np.ndarray], method: Method = "min-diffs", checkpoints: Checkpoints = NO_CHECKPOINTS
+    graph: Graph, batches: Iterable[Batch], method: Method = "min-diffs", checkpoints: Checkpoints = NO_CHECKPOINTS
 ) -> Positions:
-    calibrator = Calibrator(graph, method)
+    calibrator, ballots = _Calibrator(graph, method), list[Arrays]()
     for index, batch in enumerate(batches):
-        ballot = checkpoints.remember(f"ballot {index}", partial(calibrator.vote, batch))
-        calibrator.count(ballot)
+        ballots.append(
+            ballots[batch]
+            if isinstance(batch, int)
+            else checkpoints.remember(f"ballot {index}", partial(calibrator.vote, batch))
+        )
+        calibrator.count(ballots[-1])
     return calibrator.positions()

@@ -15,6 +15,11 @@ def made_up_to(count: int, images: np.ndarray, random: np.random.Generator) -> n
     return np.concatenate([images, varied(images[extra], random)]) if len(extra) else images
 
 
+def with_mirror_images(count: int, images: np.ndarray) -> list[np.ndarray]:
+    """The images, and then their mirror images in the same order, up to `count` in all."""
+    return [*images, *images[: max(count - len(images), 0), :, ::-1]]
+
+
 def varied(images: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Each image zoomed, shifted, perhaps mirrored, and recoloured."""
     return np.stack([_recoloured(_moved(image, random), random) for image in images])

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple, assert_never
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -51,6 +53,7 @@ class Fixed(NamedTuple):
 
 
 Accumulator = Callable[[Sequence[Fixed]], Sums]
+_BUILT: WeakKeyDictionary[Conv, Accumulator] = WeakKeyDictionary()  # each may hold TensorFlow sessions
 
 
 def chunks(count: int, shape: Shape) -> list[slice]:
@@ -63,7 +66,9 @@ def accumulator(layer: Layer) -> Accumulator:
     A layer that has no position yet is being calibrated, which the vendor does on exact sums.
     """
     if isinstance(layer, Conv):
-        return _conv_accumulator(layer)
+        if layer not in _BUILT:
+            _BUILT[layer] = _conv_accumulator(replace(layer))  # of a copy, or the entry would keep its own key alive
+        return _BUILT[layer]
     return lambda sources: _accumulate(layer, sources)
 
 

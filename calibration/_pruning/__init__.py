@@ -5,20 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from yolo2dpu.board._description import BOX_FIELDS
 from yolo2dpu.calibration._channels import Channels, channel_groups, passes_channels, trace_channels
 from yolo2dpu.calibration._held_aside import split
 from yolo2dpu.calibration._pruning.budget import Budget, Stock
-from yolo2dpu.calibration._pruning.factoring import factored, narrow_name, spectra
+from yolo2dpu.calibration._pruning.factoring import factored, narrow_name, read_spectrum, spectrum_gauge
 from yolo2dpu.calibration._pruning.importance import Ranking, rank_by_detections
 from yolo2dpu.calibration._refitting.least_squares import Damping, with_unknowns
 from yolo2dpu.calibration._refitting.sweep import Sweep
-from yolo2dpu.calibration._sensitivity.survey import Survey, survey
+from yolo2dpu.calibration._sensitivity.probe import measure
+from yolo2dpu.calibration._sensitivity.survey import Survey, read_survey, survey_gauge
 from yolo2dpu.calibration._views import made_up_to
-from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
+from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.dpu._cycles import total_cycles
 from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._graph import Conv, Graph
-from yolo2dpu.network._model import BOX_FIELDS, Model
+from yolo2dpu.network._model import Model
+from yolo2dpu.network._rewrites import apply_rewrite
 
 _DAMPING = Damping(3e-3, 3)
 _VIEWS = 448  # a basis for a thousand channels overfits a hundred images, so varied views make them up to this
@@ -42,9 +45,15 @@ def prune(
     graph, eager = model.graph, _with_lifted_objectness(model)
     views = made_up_to(_VIEWS, images[split(len(images), seed)[0]], np.random.default_rng(seed))
     factorable = [conv for conv in graph.convs if factor and _is_factorable(conv, graph, dpu)]
-    found = spectra(eager, [conv.name for conv in factorable], views, seed, checkpoints)
-    views, channels = views[:_REFIT_VIEWS], trace_channels(graph, passes_channels)
-    findings = survey(eager, views, seed, checkpoints)
+    names = [conv.name for conv in factorable]
+
+    def measured() -> Arrays:
+        gauges = spectrum_gauge(graph, names, len(views), seed), survey_gauge(graph, min(len(views), _REFIT_VIEWS))
+        return measure(eager, views, seed, *gauges[not names :])
+
+    totals, channels = checkpoints.remember("measurements", measured), trace_channels(graph, passes_channels)
+    found, findings = {name: read_spectrum(name, totals) for name in names}, read_survey(graph, totals)
+    views = views[:_REFIT_VIEWS]
     rankings = rank(graph, channels, channel_groups(graph, channels), findings, views)
 
     stocks = [Stock(ranking.errors, _copies(channels, ranking.ids[0])) for ranking in rankings]
@@ -57,10 +66,10 @@ def prune(
     for conv, width in budget.factorings():
         pairs[conv.name] = factored(conv, found[conv.name], width)
         kept[narrow_name(conv)], findings[narrow_name(conv)] = np.arange(width), findings[conv.name]
-    teacher = Graph(tuple(part for layer in graph.layers for part in pairs.get(layer.name, [layer])), graph.outputs)
+    teacher, _ = apply_rewrite(graph, lambda layer, _: list(pairs.get(layer.name, ())))
     student = teacher.replacing(_sliced(conv, kept) for conv in teacher.convs)
     sweep = Sweep(teacher, student, findings, lambda conv, solution: with_unknowns(conv, solution.best), _DAMPING, kept)
-    pruned = sweep.run(views, len(views), seed, checkpoints.within("refit"))
+    pruned = sweep.run(list(views), seed, checkpoints.within("refit"))
     saved = 1 - total_cycles(pruned, dpu) / total_cycles(graph, dpu)
     return model.with_graph(
         pruned,

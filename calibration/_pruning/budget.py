@@ -48,11 +48,12 @@ class Budget:
         affected = [[layer for layer in self._graph.layers if self._touches(layer, stock)] for stock in stocks]
         original = self._cycles(self._graph.layers, self._shapes)
         gone, owed = [0] * len(stocks), share * original
+        savings: list[dict[int, int]] = [{} for _ in stocks]  # by channels given up; good until a cut nearby
         while owed > 0:
             offers = [
                 offer
                 for index, stock in enumerate(stocks)
-                for offer in self._offers(index, stock, gone[index], affected[index], owed)
+                for offer in self._offers(index, stock, gone[index], affected[index], owed, savings[index])
             ]
             if not offers:
                 given = share - owed / original
@@ -61,6 +62,9 @@ class Budget:
             self._shapes |= best.narrower
             gone[best.stock] += best.channels
             owed -= best.saved
+            for layers, known in zip(affected, savings, strict=True):
+                if not set(layers).isdisjoint(affected[best.stock]):
+                    known.clear()
         return gone
 
     def factorings(self) -> Iterator[tuple[Conv, int]]:
@@ -69,17 +73,22 @@ class Budget:
             if len(self._parts(conv, self._shapes)) == 2:
                 yield conv, self._shapes[narrow_name(conv)].channels
 
-    def _offers(self, index: int, stock: Stock, gone: int, layers: list[Layer], owed: float) -> Iterator[_Offer]:
+    def _offers(
+        self, index: int, stock: Stock, gone: int, layers: list[Layer], owed: float, savings: dict[int, int]
+    ) -> Iterator[_Offer]:
         """Down to each multiple of the parallelism, while the price falls: a factoring pays only from some depth."""
         block, left = self._dpu.output_parallel, len(stock.errors) - gone
-        before, price = self._cycles(layers, self._shapes), math.inf
+        price = math.inf
         for count in range(left % block or block, left, block):
             narrower = {
                 name: self._shapes[name]._replace(channels=self._shapes[name].channels - count * times)
                 for name, times in stock.copies.items()
             }
-            saved = before - self._cycles(layers, ChainMap(narrower, self._shapes))
-            if saved > 0:
+            if count not in savings:
+                savings[count] = self._cycles(layers, self._shapes) - self._cycles(
+                    layers, ChainMap(narrower, self._shapes)
+                )
+            if (saved := savings[count]) > 0:
                 earlier, price = price, stock.errors[gone : gone + count].sum() / min(saved, owed)
                 if price >= earlier:
                     return

@@ -10,14 +10,13 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from yolo2dpu.calibration._channels import Channels, passes_channels
+from yolo2dpu.calibration._sensitivity.moments import PIXELS_PER_IMAGE, mean_and_covariance, moments_of
 from yolo2dpu.calibration._sensitivity.survey import Survey
 from yolo2dpu.common._console import track_each
 from yolo2dpu.common._machine import slices
 from yolo2dpu.network._float import Tensor, as_float, resident, run_layer
 from yolo2dpu.network._graph import Conv, Graph, Layer, only_moves_values
 from yolo2dpu.network._tensorflow import tf
-
-_PIXELS_PER_IMAGE = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,16 +66,14 @@ def _covariances(graph: Graph, names: list[str], survey: Survey, images: np.ndar
             result = run_layer(layer, sources)
             if layer.name in moments:
                 masses = np.sqrt(survey[layer.name].pixels[part].ravel())
-                drawn = random.choice(len(masses), min(len(masses), 2 * _PIXELS_PER_IMAGE), replace=False)
+                drawn = random.choice(len(masses), min(len(masses), 2 * PIXELS_PER_IMAGE), replace=False)
                 rows = np.asarray(result).reshape(len(masses), -1)[drawn]
-                rows = np.pad(rows, [(0, 0), (0, 1)], constant_values=1) * np.sqrt(masses[drawn, None] + 1e-12)
-                moments[layer.name] += np.asarray(tf.matmul(rows, rows, transpose_a=True))
+                moments[layer.name] += moments_of(rows, masses[drawn] + 1e-12)
             return result
 
         with tf.device("CPU"):
             graph.walk(step, as_float(images[part]))
-    means = {name: total / total[-1, -1] for name, total in moments.items()}
-    return {name: mean[:-1, :-1] - np.outer(mean[-1, :-1], mean[-1, :-1]) for name, mean in means.items()}
+    return {name: mean_and_covariance(total)[1] for name, total in moments.items()}
 
 
 def _eliminate(group: np.ndarray, stakes: list[np.ndarray], inverses: list[np.ndarray]) -> Ranking:

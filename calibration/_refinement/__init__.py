@@ -1,7 +1,6 @@
 """Refinement: the steps in their order, and the check that they did no harm."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +16,7 @@ from yolo2dpu.calibration._refinement.placement import place_tensors
 from yolo2dpu.calibration._refinement.refit import refit
 from yolo2dpu.calibration._sensitivity.head_error import Judge
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
+from yolo2dpu.common._console import warn
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model
 
@@ -49,9 +49,11 @@ def refine(
     judge = Judge(model, aside)
     plain_error = judge(round_to_nearest(model.graph, plain))
     draft = Draft(model, plain, {}, learning, seed, checkpoints)
-    with suppress(np.linalg.LinAlgError):  # degenerate images; the judge decides about what there is
+    try:
         for step in steps:
             draft = step(draft)
+    except np.linalg.LinAlgError:  # the judge decides about what there is so far
+        warn("refinement stopped early, as the calibration images are too much alike. Give more varied ones.")
     refined = draft.quantized()
     refined_error = judge(refined)
     if refined_error < plain_error:

@@ -12,7 +12,7 @@ import numpy as np
 from yolo2dpu.calibration._channels import channel_groups, passes_channels, trace_channels
 from yolo2dpu.calibration._refinement.draft import Draft
 from yolo2dpu.calibration._sensitivity.balancing import balance, evened
-from yolo2dpu.calibration._sensitivity.probe import probe
+from yolo2dpu.calibration._sensitivity.probe import Watch, measure
 from yolo2dpu.network._graph import (
     Activate,
     Add,
@@ -81,8 +81,7 @@ def _moments(draft: Draft, names: list[str]) -> dict[str, np.ndarray]:
     def add(name: str, _: slice, *arrays: np.ndarray) -> None:
         moments[name] += [(array.mT @ array).sum(axis=0) for array in arrays]
 
-    probe(draft.model, names, draft.images[:_IMAGES], draft.seed, add)
-    return moments
+    return measure(draft.model, draft.images, draft.seed, (Watch(names, add, min(len(draft.images), _IMAGES)), moments))
 
 
 def _in_basis(conv: Conv, basis: np.ndarray, read: np.ndarray, made: np.ndarray) -> Conv:

@@ -9,13 +9,14 @@ import numpy as np
 from scipy.special import logit
 
 from yolo2dpu.board._decoder import EVALUATION_SCORE
+from yolo2dpu.board._description import BOX_FIELDS
 from yolo2dpu.calibration._min_diffs import position_of
 from yolo2dpu.calibration._positions import apply_rules
 from yolo2dpu.calibration._refinement.draft import Draft
 from yolo2dpu.calibration._sensitivity.head_error import head_error
 from yolo2dpu.network._arithmetic import round_activations
 from yolo2dpu.network._float import run_eagerly
-from yolo2dpu.network._model import BOX_FIELDS, Model
+from yolo2dpu.network._model import Model
 from yolo2dpu.network._simulator import Fixed
 
 _IMAGES = 24

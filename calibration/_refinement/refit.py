@@ -9,6 +9,7 @@ from yolo2dpu.calibration._positions import placed
 from yolo2dpu.calibration._refinement.draft import Draft
 from yolo2dpu.calibration._refitting.least_squares import Damping, Solution, with_unknowns
 from yolo2dpu.calibration._refitting.sweep import Sweep
+from yolo2dpu.calibration._views import with_mirror_images
 from yolo2dpu.network._graph import Conv
 
 _DAMPING = Damping(0.01, 5)
@@ -24,5 +25,6 @@ def _compensated(conv: Conv, solution: Solution) -> Conv:
 
 def refit(draft: Draft, rounding: Callable[[Conv, Solution], Conv] = _compensated) -> Draft:
     student = draft.graph.replacing(placed(layer, draft.positions) for layer in draft.graph.layers)
-    sweep = Sweep(draft.graph, student, draft.survey, rounding, _DAMPING, {})
-    return replace(draft, fitted=sweep.run(draft.images, _VIEWS, draft.seed, draft.checkpoints.within("refit")))
+    survey = {name: findings.with_mirror_images() for name, findings in draft.survey.items()}
+    sweep, views = Sweep(draft.graph, student, survey, rounding, _DAMPING, {}), with_mirror_images(_VIEWS, draft.images)
+    return replace(draft, fitted=sweep.run(views, draft.seed, draft.checkpoints.within("refit")))

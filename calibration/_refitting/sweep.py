@@ -39,9 +39,9 @@ class Sweep:
     damping: Damping
     kept: Mapping[str, np.ndarray]  # the teacher's channels that each tensor of a pruned student has
 
-    def run(self, images: np.ndarray, wanted: int, seed: int, checkpoints: Checkpoints) -> Graph:
-        """Mirror images are added until there are `wanted` views, if memory allows."""
-        views = [*images, *images[:, :, ::-1]][: min(max(wanted, len(images)), self._capacity())]
+    def run(self, views: list[np.ndarray], seed: int, checkpoints: Checkpoints) -> Graph:
+        """The survey must be of these views. The last are left out if memory is short."""
+        views = views[: self._capacity()]
         taught: dict[str, list[np.ndarray]] = {"": list(views)}
         learnt: dict[str, list[np.ndarray]] = {"": list(views)}
         layers = []
@@ -73,8 +73,7 @@ class Sweep:
 
     def _row_masses(self, conv: Conv, count: int, random: np.random.Generator) -> np.ndarray:
         """Each output pixel's weight in the fit, or 0 if it is not drawn. Those that matter are drawn more."""
-        pixels = self.survey[conv.name].pixels
-        stakes = np.sqrt(np.concatenate([pixels[:count], pixels[: max(count - len(pixels), 0), :, ::-1]]))
+        stakes = np.sqrt(self.survey[conv.name].pixels[:count])
         masses = (1 - _UNIFORM_SHARE) * stakes / (stakes.mean() + 1e-30) + _UNIFORM_SHARE
         rows = np.clip(_ROWS_PER_WEIGHT * conv.weights[..., 0].size, *_ROWS)
         chances = np.minimum(masses * np.float32(rows / masses.sum()), 1)

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from yolo2dpu.board._decoder import EVALUATION_SCORE
+from yolo2dpu.board._description import BOX_FIELDS
 from yolo2dpu.network._float import Tensor, run_eagerly
 from yolo2dpu.network._graph import Graph
-from yolo2dpu.network._model import BOX_FIELDS, Model
+from yolo2dpu.network._model import Model
 from yolo2dpu.network._simulator import run_once
 from yolo2dpu.network._tensorflow import tf
 

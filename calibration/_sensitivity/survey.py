@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from yolo2dpu.calibration._sensitivity.probe import probe
+from yolo2dpu.calibration._sensitivity.probe import Watch, measure
 from yolo2dpu.common._checkpoints import Arrays, Checkpoints
 from yolo2dpu.network._graph import Graph, only_moves_values
 from yolo2dpu.network._kernels import kernel
@@ -32,6 +32,9 @@ class Findings:
     def noise_stakes(self) -> np.ndarray:
         return np.asarray(self.stakes.sum(axis=1))
 
+    def with_mirror_images(self) -> "Findings":
+        return replace(self, pixels=np.concatenate([self.pixels, self.pixels[:, :, ::-1]]))
+
     def scaled(self, scales: np.ndarray) -> "Findings":
         """The findings once each channel is multiplied by its scale."""
         squares = scales**2
@@ -49,11 +52,14 @@ Survey = dict[str, Findings]  # for each layer that computes values, and so roun
 
 
 def survey(model: Model, images: np.ndarray, seed: int, checkpoints: Checkpoints) -> Survey:
-    tallies = checkpoints.remember("survey", lambda: _tally_images(model, images, seed))
-    return {
-        name: _findings(len(images), *(tallies[f"{name}:{part}"] for part in _PARTS))
-        for name in _computing(model.graph)
-    }
+    tallies = checkpoints.remember(
+        "survey", lambda: measure(model, images, seed, survey_gauge(model.graph, len(images)))
+    )
+    return read_survey(model.graph, tallies)
+
+
+def read_survey(graph: Graph, tallies: Arrays) -> Survey:
+    return {name: _findings(*(tallies[f"{name}:{part}"] for part in _PARTS)) for name in _computing(graph)}
 
 
 _PARTS = "histogram", "sums", "pixels"
@@ -63,12 +69,11 @@ def _computing(graph: Graph) -> list[str]:
     return [layer.name for layer in graph.layers if not only_moves_values(layer)]
 
 
-def _tally_images(model: Model, images: np.ndarray, seed: int) -> Arrays:
-    graph = model.graph
+def survey_gauge(graph: Graph, images: int) -> tuple[Watch, Arrays]:
     tallies: Arrays = {}
     for name in _computing(graph):
         height, width, channels = graph.shapes[name]
-        shapes = (channels, _BINS, 2), (4, channels), (len(images), height, width)
+        shapes = (channels, _BINS, 2), (4, channels), (images, height, width)
         tallies |= {f"{name}:{part}": np.zeros(shape, np.float32) for part, shape in zip(_PARTS, shapes, strict=True)}
 
     def tally(name: str, part: slice, values: np.ndarray, gradients: np.ndarray) -> None:
@@ -76,8 +81,7 @@ def _tally_images(model: Model, images: np.ndarray, seed: int) -> Arrays:
         slope = np.float32(activation.slope if (activation := graph[name].activation) else 1)
         _tally(values, values.view(np.int32), gradients, slope, histogram, sums, pixels[part].reshape(len(values), -1))
 
-    probe(model, _computing(graph), images, seed, tally)
-    return tallies
+    return Watch(_computing(graph), tally, images), tallies
 
 
 @kernel()
@@ -112,7 +116,8 @@ def _tally(
         sums[2:] += own[2:] ** 2
 
 
-def _findings(images: int, histogram: np.ndarray, sums: np.ndarray, pixels: np.ndarray) -> Findings:
+def _findings(histogram: np.ndarray, sums: np.ndarray, pixels: np.ndarray) -> Findings:
+    images = len(pixels)
     counts, stakes = histogram.astype(np.float64).transpose(2, 0, 1)
     power, sum_stakes, bias_stakes, loss_stakes = sums.astype(np.float64) / images
     power = power + 1e-4 * power.mean() + 1e-20

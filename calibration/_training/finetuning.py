@@ -1,6 +1,7 @@
 """Fine-tuning: the quantized network learns to match the float original, with the DPU's rounding in the loop."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,12 @@ _BATCH = 4
 _RATE = 0.01  # in int8 steps
 
 
+class Tuning(NamedTuple):
+    graph: Graph  # the best on the images held aside
+    error_before: float
+    error_after: float
+
+
 def finetune(
     original: Model,
     quantized: Graph,
@@ -27,8 +34,8 @@ def finetune(
     steps: int,
     seed: int = 0,
     checkpoints: Checkpoints = NO_CHECKPOINTS,
-) -> tuple[Graph, float, float]:
-    """Positions stay. Returns the best graph on the images held aside, and their error before and with it."""
+) -> Tuning:
+    """Positions stay."""
     learning, aside = (images[indices] for indices in split(len(images), seed))
     judge, teacher = Judge(original, aside), resident(original.graph)
     random = np.random.default_rng(seed)
@@ -74,7 +81,7 @@ def finetune(
         judge=lambda: judge(current()),
     )
     before, after = train(lesson, steps, checkpoints)
-    return current(), before, after
+    return Tuning(current(), before, after)
 
 
 def _parameters(conv: Conv) -> list[np.ndarray]:

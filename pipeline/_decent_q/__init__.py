@@ -5,15 +5,16 @@ import hashlib
 import os
 import re
 import sys
+from collections.abc import Iterator
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from yolo2dpu.common._console import say, track_each
+from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import replacing
 from yolo2dpu.common._machine import reuse_freed_memory
 from yolo2dpu.pipeline._failures import plain_errors
-from yolo2dpu.pipeline._workspace import own_version
 
 if TYPE_CHECKING:
     from yolo2dpu.network._model import Model
@@ -35,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("decent_q", description="Xilinx's quantizer command, on yolo2dpu.")
     add = parser.add_argument
     add("command", choices=["quantize", "inspect", "dump"])
-    add("--version", action="version", version=f"decent_q from yolo2dpu {own_version()}")
+    add("--version", action="version", version=f"decent_q from yolo2dpu {version('yolo2dpu')}")
     add("--input_frozen_graph", required=True, type=Path)
     add("--input_nodes", help="the one input node")
     add("--input_shapes", help="its shape, as ?,416,416,3")
@@ -129,10 +130,8 @@ def _checked_model(flags: argparse.Namespace) -> "Model":
 def _quantize(flags: argparse.Namespace) -> None:
     import numpy as np
 
-    from yolo2dpu.calibration._held_aside import MOST_IMAGES
-    from yolo2dpu.calibration._min_diffs import Calibrator
-    from yolo2dpu.calibration._positions import round_to_nearest
-    from yolo2dpu.calibration._refinement import refine
+    from yolo2dpu.calibration._min_diffs import Batch
+    from yolo2dpu.calibration._recipe import Feed, Recipe
     from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
     from yolo2dpu.network._formats.tensorflow.stock_writer import write_stock
     from yolo2dpu.pipeline._decent_q.input_fn import InputFunction
@@ -143,18 +142,18 @@ def _quantize(flags: argparse.Namespace) -> None:
     if not flags.skip_check:
         source.batch(0, nodes, shape)  # the vendor's trial call, which an input_fn with state counts on
     say(f"INFO: Float Graph Check Done.\nINFO: Calibrating for {flags.calib_iter} iterations...")
-    calibrator = Calibrator(model.graph, "min-diffs" if flags.method else "non-overflow")
-    refining, ballots, images = flags.refine in ("1", "yes"), {}, list[np.ndarray]()
-    for iteration in track_each(range(flags.calib_iter), "calibrating"):
-        batch = np.ascontiguousarray(source.batch(iteration, nodes, shape))
-        if (key := hashlib.sha256(batch.data).digest()) not in ballots:
-            ballots[key] = calibrator.vote(batch)
-            images += [image.copy() for image in batch[: (MOST_IMAGES - len(images)) * refining]]
-        calibrator.count(ballots[key])
-    if repeats := flags.calib_iter - len(ballots):
+    first_seen: dict[bytes, int] = {}
+
+    def batches() -> Iterator[Batch]:
+        for iteration in range(flags.calib_iter):
+            batch = np.array(source.batch(iteration, nodes, shape), order="C")  # a copy, in case it reuses its own
+            first = first_seen.setdefault(hashlib.sha256(batch.data).digest(), iteration)
+            yield batch if first == iteration else first
+
+    recipe = Recipe("min-diffs" if flags.method else "non-overflow", refine=flags.refine in ("1", "yes"))
+    graph = recipe.run(model, Feed(batches(), flags.calib_iter)).graph
+    if repeats := flags.calib_iter - len(first_seen):
         say(f"INFO: {repeats} of the {flags.calib_iter} batches repeated an earlier one, whose result was reused.")
-    positions = calibrator.positions()
-    graph = refine(model, positions, np.stack(images)).graph if refining else round_to_nearest(model.graph, positions)
     say("INFO: Calibration Done.\nINFO: Generating Deploy Model...")
     writers = {"quantize_eval_model": write_stock, "deploy_model": write_deploy}
     paths = {name: os.path.join(flags.output_dir, f"{name}.pb") for name in writers}

@@ -1,5 +1,4 @@
 import json
-import math
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +16,7 @@ from yolo2dpu.calibration._min_diffs import calibrate
 from yolo2dpu.calibration._positions import round_to_nearest
 from yolo2dpu.calibration._pruning import prune
 from yolo2dpu.calibration._sensitivity.head_error import Judge
-from yolo2dpu.calibration._training import loop as _training
+from yolo2dpu.calibration._training import loop
 from yolo2dpu.calibration._training.finetuning import finetune
 from yolo2dpu.common._checkpoints import Checkpoints
 from yolo2dpu.dpu._checks import find_problems
@@ -26,6 +25,8 @@ from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._formats.darknet.writer import write_darknet
 from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
 from yolo2dpu.pipeline._built import load_float
+from yolo2dpu.pipeline._evaluation import fitting
+from yolo2dpu.pipeline._settings import load_settings
 
 IMAGES = pictures(24, (32, 32, 3))
 
@@ -38,7 +39,9 @@ def test_cycles_go_in_whole_blocks_across_adds_concat_and_depthwise(tmp_path, sh
     for name, shape in pruned.shapes.items():
         assert shape == model.graph.shapes.get(name) or shape.channels % 12 == 0 or "concat" in name
     assert [pruned.shapes[name] for name in pruned.outputs] == [model.graph.shapes[name] for name in pruned.outputs]
-    assert math.isfinite(Judge(model, IMAGES[:2])(pruned))
+    judge, last = Judge(model, IMAGES[:4]), [pruned[name] for name in pruned.outputs]
+    blind = pruned.replacing(replace(head, weights=head.weights * 0) for head in last)
+    assert judge(pruned) < judge(blind) / 2
     with pytest.raises(UserError, match="cannot be reached"):
         prune(model, 0.99, IMAGES[:4], Dpu())
 
@@ -93,7 +96,7 @@ def test_finetuning_helps_and_resumes_to_the_same_result(tmp_path, monkeypatch):
                 raise KeyboardInterrupt
             yield step
 
-    monkeypatch.setattr(_training, "track_each", cut_short)
+    monkeypatch.setattr(loop, "track_each", cut_short)
     with pytest.raises(KeyboardInterrupt):
         finetune(model, damaged, IMAGES, 120, checkpoints=checkpoints)
     assert write_deploy(finetune(model, damaged, IMAGES, 120, checkpoints=checkpoints)[0]) == write_deploy(clean)
@@ -109,10 +112,11 @@ def test_a_pruned_trimmed_and_tuned_model_runs_on_the_board(tmp_path):
         "calib_count": 32,
         "val_count": 30,
     }
-    out = yolo2dpu.build("package", "evaluate", **settings)
+    out = yolo2dpu.build("package", "report", **settings)
     result = json.loads((out / "evaluation.json").read_text())
     assert set(result["int8"]["per_class"]) == {"disc", "triangle"}
     assert result["int8"]["ap50"] > result["float"]["ap50"] - 0.15
+    assert all(words in (out / "report.html").read_text() for words in ("int8, fine-tuned", "4 steps of fine-tuning"))
     as_darknet = read(out / "pruned/pruned.cfg", names=out / "pruned/pruned.names")
     assert Judge(load_float(out / "pruned"), pictures(2, (128, 160, 3)))(as_darknet.graph) < 1e-6
     with stand_in_board(out.absolute(), tmp_path) as board:
@@ -120,20 +124,26 @@ def test_a_pruned_trimmed_and_tuned_model_runs_on_the_board(tmp_path):
         assert "triangle" in run(board.command("detect", out / "validation"), env=board.env).stdout
 
 
-def test_fit_writes_settings_that_build_the_model_it_scored(demo, capsys):
-    shutil.copytree(demo["out"], "out")
-    settings = demo | {"out": "out", "refine": "no", "prunes": "0,0.3"}
+def test_fit_writes_settings_that_build_the_model_it_scored(demo, capsys, monkeypatch):
+    shutil.copytree(demo["out"], "mine")
+    settings = demo | {"out": "mine", "refine": "no", "prunes": "0,0.3"}
     yolo2dpu.build("fit", fps=2000, **settings)
     assert "upper bound" in capsys.readouterr().out
-    result = json.loads(Path("out/fit.json").read_text())
+    result = json.loads(Path("mine/fit.json").read_text())
     fast_enough = [row for row in result["candidates"] if row["fps"] >= 2000]
     assert 0 < len(fast_enough) < len(result["candidates"]) and result["best"] == max(
         fast_enough, key=lambda row: row["score"]
     )
     assert [160, 128] in [row["size"] for row in result["candidates"]]  # the scenes are 4:3
     yolo2dpu.build("report", **settings)
-    assert "Accuracy against time" in Path("out/report.html").read_text()
-    yolo2dpu.build("evaluate", settings="out/fit.toml", out="best")
+    assert "Accuracy against time" in Path("mine/report.html").read_text()
+    with monkeypatch.context() as patch:
+        patch.setattr(fitting.Trial, "run", lambda *_: pytest.fail("a candidate was built again"))
+        yolo2dpu.build("fit", fps=2001, **settings)
+    yolo2dpu.build("report", **settings | {"method": "non-overflow"})
+    assert "Accuracy against time" not in Path("mine/report.html").read_text()
+    assert load_settings({"settings": "mine/fit.toml"}).out == Path("mine")
+    yolo2dpu.build("evaluate", settings="mine/fit.toml", out="best")
     assert json.loads(Path("best/evaluation.json").read_text())["int8"]["ap"] == pytest.approx(
         result["best"]["score"], abs=2e-3
     )
@@ -145,4 +155,4 @@ def test_fit_writes_settings_that_build_the_model_it_scored(demo, capsys):
         "Nothing reaches 2000 frames a second. The closest is size=96x96 prune=0, at an estimated 100.0"
         in capsys.readouterr().out
     )
-    assert not Path("out/fit.toml").exists()
+    assert not Path("mine/fit.toml").exists()

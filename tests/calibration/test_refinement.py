@@ -15,7 +15,7 @@ from yolo2dpu.calibration._refinement.decorrelation import decorrelate
 from yolo2dpu.calibration._refinement.draft import Draft
 from yolo2dpu.calibration._refinement.equalization import equalize
 from yolo2dpu.calibration._refinement.gains import fill_ranges
-from yolo2dpu.calibration._refitting import sweep as _sweep
+from yolo2dpu.calibration._refitting import sweep
 from yolo2dpu.calibration._refitting.least_squares import Damping, Problem
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.network._float import run_eagerly
@@ -78,6 +78,8 @@ def test_the_result_is_better_and_still_an_ordinary_deploy_model(model):
         return [(node.name, node.op, list(node.input), sorted(node.attr)) for node in parse(data).node]
 
     assert outline(refined) == outline(ordinary)
+    (carrier,) = (conv for conv in result.graph.convs if "carrier" in conv.name)
+    np.testing.assert_array_equal(carrier.weights[0, 0] * 2.0**-carrier.weights_position, np.eye(16))
     independent = run_deploy(refined, IMAGES[0] / np.float32(255))  # which also asserts the shift rules
     for name, found in zip(model.graph.outputs, Simulator(result.graph)(IMAGES[:1]), strict=True):
         np.testing.assert_array_equal(found.integers[0], independent[name])
@@ -96,6 +98,14 @@ def test_a_step_that_does_harm_is_thrown_away(model):
     assert write_deploy(result.graph) == write_deploy(round_to_nearest(model.graph, plain))
 
 
+def test_a_step_that_cannot_be_solved_is_reported(model, capsys):
+    def singular(_):
+        raise np.linalg.LinAlgError
+
+    assert not refine(model, calibrate(model.graph, [IMAGES]), IMAGES, steps=[singular]).improved
+    assert "refinement stopped early" in capsys.readouterr().err
+
+
 def test_an_interrupted_refinement_resumes_to_the_same_result(model, tmp_path, monkeypatch):
     plain, checkpoints = calibrate(model.graph, [IMAGES]), Checkpoints(tmp_path / "resume")
     clean = write_deploy(refine(model, plain, IMAGES).graph)
@@ -108,7 +118,7 @@ def test_an_interrupted_refinement_resumes_to_the_same_result(model, tmp_path, m
                 raise KeyboardInterrupt
             return super().solve(damping)
 
-    monkeypatch.setattr(_sweep, "Problem", Counted)
+    monkeypatch.setattr(sweep, "Problem", Counted)
     with pytest.raises(KeyboardInterrupt):
         refine(model, plain, IMAGES, checkpoints=checkpoints)
     assert write_deploy(refine(model, plain, IMAGES, checkpoints=checkpoints).graph) == clean
@@ -119,7 +129,8 @@ def test_an_interrupted_refinement_resumes_to_the_same_result(model, tmp_path, m
 def test_few_images_work_with_a_warning(small, count, capsys):
     yolo2dpu.build("quantize", **small | {"refine": "yes", "calib_count": count})
     assert f"{count} calibration images are few" in capsys.readouterr().err
-    assert json.loads(Path("out/calibration.json").read_text())["refinement"]["plain_error"] > 0
+    errors = json.loads(Path("out/calibration.json").read_text())["refinement"]
+    assert errors["kept"] == (errors["refined_error"] < errors["plain_error"]) == Path("out/calibration.npz").exists()
 
 
 def test_the_demo_is_accurate_and_stays_so(demo):

@@ -1,0 +1,79 @@
+"""The one way from a float model and images to a quantized one: prune, calibrate and refine, fine-tune.
+
+`run` takes all the steps. The tasks take one each, so that a change of settings repeats only what it must.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from yolo2dpu.calibration._held_aside import MOST_IMAGES
+from yolo2dpu.calibration._min_diffs import Batch, Method, calibrate
+from yolo2dpu.calibration._positions import Positions, round_to_nearest
+from yolo2dpu.calibration._pruning import prune
+from yolo2dpu.calibration._refinement import Refinement, refine
+from yolo2dpu.calibration._training.finetuning import Tuning, finetune
+from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
+from yolo2dpu.common._console import track
+from yolo2dpu.dpu._description import Dpu
+from yolo2dpu.network._graph import Graph
+from yolo2dpu.network._model import Model
+
+
+class Feed:
+    """Batches of fitted images, each made once. Min-diffs takes them all, and the other steps share the first few."""
+
+    def __init__(self, batches: Iterable[Batch], count: int) -> None:
+        self._unread, self._count = iter(batches), count
+        self._kept: list[Batch] = []
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """Ask for it before `batches`."""
+        images: list[np.ndarray] = []
+        while len(images) < MOST_IMAGES and (batch := next(self._unread, None)) is not None:
+            self._kept.append(batch)
+            images += [] if isinstance(batch, int) else list(batch)
+        return np.stack(images[:MOST_IMAGES])
+
+    def batches(self) -> Iterator[Batch]:
+        for _ in track(range(self._count), "min-diffs", [1] * self._count):
+            yield self._kept.pop(0) if self._kept else next(self._unread)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrated:
+    graph: Graph
+    plain: Positions
+    refinement: Refinement | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: Method = "min-diffs"
+    refine: bool = True
+    prune: float = 0
+    finetune: int = 0
+    seed: int = 0
+    dpu: Dpu = field(default_factory=Dpu)
+
+    def run(self, original: Model, feed: Feed) -> Model:
+        model = self.pruned(original, feed) if self.prune else original
+        graph = self.calibrated(model, feed).graph
+        return model.with_graph(self.tuned(original, graph, feed).graph if self.finetune else graph)
+
+    def pruned(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Model:
+        return prune(model, self.prune, feed.sample, self.dpu, self.seed, checkpoints)
+
+    def calibrated(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Calibrated:
+        sample = feed.sample if self.refine or self.finetune else None
+        plain = calibrate(model.graph, feed.batches(), self.method, checkpoints)
+        if sample is None or not self.refine:
+            return Calibrated(round_to_nearest(model.graph, plain), plain, None)
+        refinement = refine(model, plain, sample, self.seed, checkpoints)
+        return Calibrated(refinement.graph, plain, refinement)
+
+    def tuned(self, original: Model, graph: Graph, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Tuning:
+        return finetune(original, graph, feed.sample, self.finetune, self.seed, checkpoints)
