@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from yolo2dpu.board import Detection
     from yolo2dpu.common._errors import UserError
+    from yolo2dpu.pipeline._doit import build
     from yolo2dpu.pipeline._inference import Network, load
-    from yolo2dpu.pipeline._run import build
 
 __all__ = ["Detection", "Network", "UserError", "build", "load"]
 
@@ -20,7 +20,7 @@ _HOMES = {
     "Detection": "board",
     "Network": "pipeline._inference",
     "UserError": "common._errors",
-    "build": "pipeline._run",
+    "build": "pipeline._doit",
     "load": "pipeline._inference",
 }
 

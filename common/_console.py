@@ -1,20 +1,19 @@
 """Messages and progress. Users' text is printed as it is, never as markup."""
 
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import Progress, TimeRemainingColumn
-from rich.table import Table
+if TYPE_CHECKING:  # rich is imported on first use, which an idle run never comes to
+    from rich.progress import Progress
 
 T = TypeVar("T")
 
 _LOG_INTERVAL = 10.0  # seconds between progress lines when there is no terminal to draw on
 _QUIET_START = 0.3  # seconds; quicker work shows nothing
-_STDERR = Console(stderr=True)
+_TERMINAL = threading.Lock()  # it has room for one bar, and tasks that run beside that one log lines
 
 
 def say(text: str) -> None:
@@ -26,6 +25,9 @@ def warn(text: str) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
     table = Table(box=None, pad_edge=False)
     for index, title in enumerate(header):
         table.add_column(title, justify="left" if index < text_columns else "right", no_wrap=True)
@@ -55,12 +57,8 @@ class Meter:
         now = time.monotonic()
         if not 0 < self._done < self.total or now - self._started < _QUIET_START:
             return
-        if sys.stderr.isatty():
-            if self._bar is None:
-                columns = *Progress.get_default_columns()[:3], TimeRemainingColumn()
-                self._bar = Progress(*columns, console=_STDERR, transient=True, speed_estimate_period=3600)
-                self._bar.add_task(escape(self._description), total=self.total)
-                self._bar.start()
+        if self._bar or (sys.stderr.isatty() and _TERMINAL.acquire(blocking=False)):
+            self._bar = self._bar or _started_bar(self._description, self.total)
             self._bar.update(self._bar.task_ids[0], completed=self._done)
         elif now - self._logged > _LOG_INTERVAL:
             left = (now - self._started) * (self.total - self._done) / self._done
@@ -75,6 +73,20 @@ class Meter:
     def close(self) -> None:
         if self._bar:
             self._bar.stop()
+            self._bar = None
+            _TERMINAL.release()
+
+
+def _started_bar(description: str, total: float) -> "Progress":
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress, TimeRemainingColumn
+
+    columns = *Progress.get_default_columns()[:3], TimeRemainingColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, speed_estimate_period=3600)
+    bar.add_task(escape(description), total=total)
+    bar.start()
+    return bar
 
 
 def track(items: Iterable[T], description: str, costs: Sequence[float]) -> Iterator[T]:

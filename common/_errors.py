@@ -8,6 +8,10 @@ class UserError(Exception):
     """Something the user can put right. The message names the file, the cause and the fix."""
 
 
+class KeepsFiles(UserError):
+    """One whose task has written files that the user will want all the same, such as a log."""
+
+
 @contextmanager
 def blaming(source: object) -> Iterator[None]:
     """Name the file in the errors of code that only sees its content."""

@@ -1,21 +1,29 @@
-"""The stages as doit tasks. doit orders them; whether one is current is the workspace's to say."""
+"""Our tasks as doit's. doit orders them, runs them and has its usual commands; the stamps are its memory."""
 
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+from doit.cmd_base import ModuleTaskLoader
+from doit.dependency import FileChangedChecker
+from doit.doit_cmd import DoitMain
 from doit.exceptions import InvalidCommand, TaskFailed
 from doit.reporter import ZeroReporter
 
 from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._machine import reuse_freed_memory
-from yolo2dpu.pipeline._run import DEFAULT_TASK, Run
-from yolo2dpu.pipeline._settings import load_settings
-from yolo2dpu.pipeline._stage import Stage
-from yolo2dpu.pipeline._tasks import STAGES
+from yolo2dpu.pipeline._failures import plain_errors
+from yolo2dpu.pipeline._session import Session
+from yolo2dpu.pipeline._settings import Settings, load_settings
+from yolo2dpu.pipeline._task import Task
+from yolo2dpu.pipeline._tasks import TASKS
+
+DoitTask = dict[str, Any]
 
 
 def split_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
@@ -23,72 +31,134 @@ def split_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]
     return [word for word in arguments if word not in pairs], dict(word.split("=", 1) for word in pairs)
 
 
-def doit_namespace(arguments: Sequence[str]) -> dict[str, Any]:
-    """What a dodo.py defines: `DOIT_CONFIG` and a `task_` function."""
-    reuse_freed_memory()
-    signal.signal(signal.SIGINT, _stop)
-    signal.signal(signal.SIGTERM, _stop)
+class Pipeline:
+    """`config` is a DOIT_CONFIG, and `task` makes what a `task_` function returns."""
 
-    def task_all() -> Iterator[dict[str, Any]]:
+    def __init__(self, settings: Settings, words: Sequence[str], quiet: bool = False) -> None:
+        self.session = session = Session(settings)
+        everything = not set(words) & set(TASKS)
+        self.config = {
+            "default_tasks": ["quantize"],
+            "backend": "yolo2dpu",  # _doit_backend.py, which doit finds through an entry point
+            "dep_file": session,
+            "check_file_uptodate": type("Checksums", (_Checksums,), {"session": session}),
+            "reporter": _Reporter(session, quiet),
+            "par_type": "thread",  # the work is in numpy and TensorFlow, which neither hold the GIL nor survive a fork
+            "sort": "definition",
+            "cleanall": everything,
+            "forget_all": everything,
+        }
+
+    @classmethod
+    def for_command_line(cls, arguments: Sequence[str]) -> "Pipeline":
         words, overrides = split_arguments(arguments)
+        if any(word.removeprefix("-P").removeprefix("--parallel-type=") == "process" for word in words):
+            raise InvalidCommand("these tasks run side by side as threads. Remove -P process.")
+        reuse_freed_memory()
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, _stop)
         try:
-            settings = load_settings(overrides)
+            with plain_errors():
+                return cls(load_settings(overrides), words)
         except UserError as error:
             raise InvalidCommand(str(error)) from None
-        run = Run(settings, [word for word in words if word in STAGES] or [DEFAULT_TASK])
-        for stage in STAGES.values():
-            task = _Task(run, stage)
-            yield {
-                "basename": stage.name,
-                "doc": stage.summary,
-                "task_dep": [*stage.after, *stage.needs(settings)],
-                "uptodate": [task.is_current],
-                "actions": [task.build],
-                "io": {"capture": False},
-                "meta": {"run": run},
-            }
 
-    # doit keeps its state only at a clean exit, so it is given none to keep.
-    config = {"default_tasks": [DEFAULT_TASK], "backend": "sqlite3", "dep_file": ":memory:", "reporter": _Reporter}
-    return {"DOIT_CONFIG": config, "task_all": task_all}
+    def task(self, name: str) -> DoitTask:
+        task, session = TASKS[name], self.session
 
+        def clean(dryrun: bool) -> None:
+            session.workspace.clean(name, dryrun)
 
-class _Task:
-    def __init__(self, run: Run, stage: Stage) -> None:
-        self._run, self._stage = run, stage
-        self._refusal: UserError | None = None
+        return {
+            "doc": task.summary,
+            "task_dep": [*task.after, *task.needed_tasks(session.settings)],
+            "file_dep": session.files_read(task),
+            "targets": [session.settings.out / each for each in task.makes],
+            "uptodate": [_IsCurrent(session, task)],
+            "actions": [partial(_act, session, task)],
+            "clean": [clean],
+            "io": {"capture": False},
+        }
 
-    def is_current(self) -> bool:
+    def main(self, words: Sequence[str]) -> int:
+        """Run a doit command. No doit.cfg or pyproject.toml of the folder that we happen to be in has a say."""
+        creators: dict[str, Callable[[], DoitTask]] = {f"task_{name}": self._creator(name) for name in TASKS}
         try:
-            return self._run.is_current(self._stage)
-        except UserError as error:
-            self._refusal = error  # doit lets only an action fail
-            return False
+            return int(DoitMain(ModuleTaskLoader({"DOIT_CONFIG": self.config, **creators}), ()).run(list(words)) or 0)
+        finally:
+            self.session.workspace.close()
 
-    def build(self) -> TaskFailed | None:
-        try:
-            if self._refusal:
-                raise self._refusal
-            self._run.build(self._stage)
-            self._run.show(self._stage)
-        except UserError as error:
-            return TaskFailed(str(error))
-        return None
+    def _creator(self, name: str) -> Callable[[], DoitTask]:
+        return lambda: self.task(name)
+
+
+def build(*tasks: str, **settings: Any) -> Path:
+    """Run tasks from Python as the command line would, and return the output folder.
+
+    build("quantize", model="my.cfg", calib="photos")
+    """
+    for name in tasks:
+        if name not in TASKS:
+            raise UserError(f"there is no task {name}. There are {', '.join(TASKS)}.")
+    pipeline = Pipeline(load_settings(settings), tasks, quiet=True)
+    if pipeline.main(["run", *tasks]):
+        raise pipeline.session.error or UserError("doit could not run the tasks. Its own message is above.")
+    return pipeline.session.settings.out
+
+
+def _act(session: Session, task: Task) -> TaskFailed | None:
+    try:
+        session.run(task)
+    except UserError as error:
+        return TaskFailed(str(error))
+    return None
+
+
+class _IsCurrent:
+    def __init__(self, session: Session, task: Task) -> None:
+        self._ask, self._reason = partial(session.why_stale, task), ""
+
+    def __call__(self) -> bool:
+        self._reason = self._ask() or ""
+        return not self._reason
+
+    def __str__(self) -> str:
+        """`doit info` prints it."""
+        return self._reason
+
+
+class _Checksums(FileChangedChecker):  # type: ignore[misc]
+    """A file is unchanged if its content is among those that the task was made from, whatever its name or date."""
+
+    session: Session
+
+    def check_modified(self, file_path: str, _: os.stat_result, known: Sequence[str]) -> bool:
+        return self.session.workspace.stamps.checksum(Path(file_path)) not in known
+
+    def get_state(self, *_: object) -> None:
+        return None  # the stamp has it already
 
 
 class _Reporter(ZeroReporter):  # type: ignore[misc]
-    def initialize(self, tasks: dict[str, Any], selected_tasks: object) -> None:
-        self._run: Run = tasks[DEFAULT_TASK].meta["run"]
+    def __init__(self, session: Session, quiet: bool) -> None:
+        self._session, self._quiet, self._said = session, quiet, set[str]()
+
+    def initialize(self, _: Mapping[str, Any], selected_tasks: Sequence[str]) -> None:
+        self._session.begin(selected_tasks)
 
     def skip_uptodate(self, task: Any) -> None:
-        say(f"-- {task.name} (up to date)")
-        self._run.show(STAGES[task.name])
+        if not self._quiet:
+            say(f"-- {task.name} (up to date)")
+        self._session.show(TASKS[task.name])
 
-    def add_failure(self, task: Any, failure: Any) -> None:
-        print(f"error: {failure.get_msg().strip()}", file=sys.stderr)
+    def add_failure(self, _: Any, failure: Any) -> None:
+        message = failure.get_msg().strip()
+        if not (self._quiet and self._session.error) and message not in self._said:
+            self._said.add(message)
+            print(f"error: {message}", file=sys.stderr)
 
     def complete_run(self) -> None:
-        self._run.workspace.close()
+        self._session.workspace.close()
 
 
 def _stop(number: int, _: object) -> None:

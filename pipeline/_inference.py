@@ -1,18 +1,23 @@
-"""Boxes from a float or quantized model on the workstation, through the board's letterbox and decoder."""
+"""Boxes from a float or quantized model on the workstation, through the board's fitting and decoder."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from yolo2dpu.board._decoder import DEFAULT_NMS, DEFAULT_SCORE, Decoder, Detection
+from yolo2dpu.board._decoder import DEFAULT_NMS, DEFAULT_SCORE, Boxes, Decoder, Detection
 from yolo2dpu.board._detector import Picture, as_bgr
-from yolo2dpu.board._letterbox import letterbox
+from yolo2dpu.board._fitting import size_of
+from yolo2dpu.common._console import warn
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._files import read_json, sha256_of
 from yolo2dpu.network._model import Model
 from yolo2dpu.network._simulator import runner
-from yolo2dpu.pipeline._built import load_float, load_quantized
+from yolo2dpu.pipeline._built import FLOAT_MODEL, load_float, load_quantized
 from yolo2dpu.pipeline._failures import plain_errors
+from yolo2dpu.pipeline._stored import Quantization
 
 
 class Network:
@@ -21,10 +26,10 @@ class Network:
     def __init__(self, model: Model, score: float = DEFAULT_SCORE, nms: float = DEFAULT_NMS) -> None:
         model.require_heads("Finding boxes")
         self.classes = model.classes
-        self._shape = model.graph.input.shape
+        self._fitting = model.fitting
         self._run = runner(model.graph)
         with plain_errors():
-            self._decoder = Decoder(model.describe(), score, nms)
+            self._decoder = Decoder(model.description, score, nms)
 
     def detect(self, image: Picture) -> list[Detection]:
         """`image` is a path, or a BGR array as OpenCV gives it."""
@@ -33,11 +38,10 @@ class Network:
         return self._decoder.detections(find_boxes(self, [picture])[0])
 
 
-def find_boxes(network: Network, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """The decoder's table for each of a batch of pictures."""
-    heads = network._run(np.stack([letterbox(picture, network._shape) for picture in pictures]))
+def find_boxes(network: Network, pictures: Sequence[np.ndarray]) -> list[Boxes]:
+    heads = network._run(np.stack([network._fitting.fit(picture) for picture in pictures]))
     return [
-        network._decoder.table([head[index] for head in heads], [1] * len(heads), (picture.shape[1], picture.shape[0]))
+        network._decoder.boxes([head[index] for head in heads], [1] * len(heads), size_of(picture))
         for index, picture in enumerate(pictures)
     ]
 
@@ -46,4 +50,12 @@ def load(
     out: str | PathLike[str] = "out", *, quantized: bool = True, score: float = DEFAULT_SCORE, nms: float = DEFAULT_NMS
 ) -> Network:
     """The model in an output folder: its int8 form on the DPU's simulator, or else the float one."""
-    return Network(load_quantized(Path(out)) if quantized else load_float(Path(out)), score, nms)
+    model = load_quantized(Path(out)) if quantized else load_float(Path(out))
+    with suppress(UserError, OSError):  # a folder need not hold both
+        made, original = Quantization.read(Path(out)), Path(out, FLOAT_MODEL)
+        same = made.model == read_json(Path(out, "model.json")) and (
+            not made.float_sha256 or made.float_sha256 == sha256_of(original)
+        )
+        if not same:
+            warn(f"the float and int8 models in {out} are of two different runs. Run `quantize` again.")
+    return Network(model, score, nms)

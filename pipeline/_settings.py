@@ -3,12 +3,12 @@
 import json
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
 
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import FORMAT_VERSION, read_text
@@ -17,7 +17,7 @@ SETTINGS_FILE = Path("yolo2dpu.toml")
 
 
 def _size(value: Any) -> Any:
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return value
     match = re.fullmatch(r"([1-9]\d{0,8})(?:\s*[xX×]\s*([1-9]\d{0,8}))?", str(value).strip())  # noqa: RUF001
     if not match:
@@ -44,7 +44,7 @@ def _location(value: Any) -> Any:
     return str(Path(value).expanduser()) if isinstance(value, str) and value.startswith("~/") else value
 
 
-Size = Annotated[tuple[int, int], BeforeValidator(_size)]
+Size = Annotated[tuple[PositiveInt, PositiveInt], BeforeValidator(_size)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_list), AfterValidator(_distinct)]
 Place = Annotated[str, BeforeValidator(lambda value: _location(str(value) if isinstance(value, Path) else value))]
 File = Annotated[Path, BeforeValidator(_location)]
@@ -119,6 +119,11 @@ class Settings(BaseModel):
     )
     out: File = _setting(Path("out"), "where everything is written")
 
+    def as_plain(self, without: Collection[str] = ()) -> dict[str, Any]:
+        """Those that are not at their defaults, as JSON holds them."""
+        values = self.model_dump(exclude=set(without), exclude_defaults=True)
+        return {name: str(value) if isinstance(value, Path) else value for name, value in values.items()}
+
 
 def load_settings(overrides: Mapping[str, Any]) -> Settings:
     """`settings=` names another file. An empty value puts a setting back to its default."""
@@ -160,6 +165,8 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 def as_text(value: Any) -> str:
     """A value as it would be typed after name=."""
+    if value is None or value == ():
+        return "unset"
     if isinstance(value, tuple):
         is_size = len(value) == 2 and all(type(side) is int and side > 0 for side in value)
         return ("x" if is_size else ",").join(map(as_text, value))

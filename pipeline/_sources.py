@@ -10,6 +10,8 @@ from yolo2dpu.common._files import read_json, require_file
 from yolo2dpu.network._model_files import OFFICIAL_NAMES, ModelFile, identify
 from yolo2dpu.pipeline._settings import Settings
 
+DEMO = Path(str(files("yolo2dpu.demo") / "demo.cfg"))
+
 
 @dataclass(frozen=True)
 class ModelSource:
@@ -17,8 +19,15 @@ class ModelSource:
     cfg: str | Path | None  # text only for an official model
     names: Path | None
 
-    def inputs(self) -> list[Path | str]:
-        return [*(self.file.parts() if self.file else ()), self.cfg or "", self.names or ""]
+    def files(self) -> dict[str, Path | None]:
+        parts = self.file.parts() if self.file else []
+        numbered = {f"model's part {number}": path for number, path in enumerate(parts[1:], 2)}
+        cfg = self.cfg if isinstance(self.cfg, Path) else None
+        return {"model": parts[0] if parts else None, **numbered, "cfg": cfg, "names": self.names}
+
+    @property
+    def official_name(self) -> str:
+        return self.cfg if isinstance(self.cfg, str) else ""
 
 
 def is_demo(settings: Settings) -> bool:
@@ -27,9 +36,8 @@ def is_demo(settings: Settings) -> bool:
 
 def model_source(settings: Settings) -> ModelSource:
     source = _locate(settings)
-    for item in source.inputs():
-        if isinstance(item, Path):
-            require_file(item)
+    for path in filter(None, source.files().values()):
+        require_file(path)
     if (settings.input_nodes or settings.output_nodes) and (source.file is None or source.file.kind == "darknet"):
         raise UserError("input_nodes= and output_nodes= are for TensorFlow and Keras models. Remove them.")
     return source
@@ -51,9 +59,8 @@ def _locate(settings: Settings) -> ModelSource:
     if settings.model is None:
         if weights or cfg:
             raise UserError("weights= and cfg= need a model. For Darknet, give model=my.cfg weights=my.weights.")
-        demo = Path(str(files("yolo2dpu.demo") / "demo.cfg"))
         return ModelSource(
-            ModelFile("darknet", demo.with_suffix(".weights")), demo, settings.names or demo.with_suffix(".names")
+            ModelFile("darknet", DEMO.with_suffix(".weights")), DEMO, settings.names or DEMO.with_suffix(".names")
         )
     if settings.model in OFFICIAL_NAMES:
         return (
@@ -109,6 +116,7 @@ def listed_inputs(source: str | None, split: str) -> list[Path | str]:
     return [hashlib.sha256(names).hexdigest(), *map(Path, filter(is_video, paths))]
 
 
-def manifest_files(path: Path) -> list[Path]:
+def manifest_files(path: Path) -> dict[Path, str | None]:
     content = read_json(path)
-    return [path.parent / name for name in [*(image["path"] for image in content["images"]), *content["skipped"]]]
+    skipped = dict.fromkeys(path.parent / name for name in content["skipped"])
+    return {path.parent / image["path"]: image["sha256"] for image in content["images"]} | skipped

@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 from yolo2dpu.board import BoardError
 from yolo2dpu.board._elf import check_elf
 from yolo2dpu.common._console import warn
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._files import read_json, sha256_of, write_json
+from yolo2dpu.common._files import sha256_of
 from yolo2dpu.dpu._checks import caveats, find_problems
 from yolo2dpu.dpu._compiler import compile_graph
 from yolo2dpu.dpu._cycles import elapsed_cycles
@@ -26,32 +26,36 @@ from yolo2dpu.dpu._verification import first_fault, noise
 from yolo2dpu.pipeline._built import as_input, chosen_dpu, load_to_compile, sample_picture
 from yolo2dpu.pipeline._deployment.dnnc import run_dnnc, write_hand_off
 from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._stored import Compilation, NodeTime, UnseenForm
+
+_Origin = Literal["builtin", "dnnc", "elf", "compile.sh"]
 
 
 class _Outcome(NamedTuple):
-    compiler: str | None = None
+    compiler: _Origin | None = None
     elf: Path | None = None
     kernel: Kernel | None = None  # if it can be read and run
     fault: str | None = None
 
 
-def compile_model(settings: Settings, dnnc: Sequence[str], folder: Path, elf_name: str) -> None:
-    compilation = _Compilation(settings)
-    write_hand_off(folder, compilation.graph, compilation.dpu, settings.name)
-    outcome = compilation.elf(dnnc, folder / elf_name, settings.out / "compile" / elf_name)
-    write_json(folder / "compile.json", compilation.facts(outcome))
+def compile_model(settings: Settings, dnnc: Sequence[str], target: Path, elf_name: str) -> None:
+    work = _Work(settings)
+    write_hand_off(target / "compile", work.graph, work.dpu, settings.name)
+    outcome = work.elf(dnnc, target / "compile" / elf_name, settings.out / "compile" / elf_name)
+    work.facts(outcome).write(target)
 
 
-class _Compilation:
+class _Work:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self.dpu, self.graph = settings, chosen_dpu(settings), load_to_compile(settings).graph
+        model = load_to_compile(settings)
+        self._settings, self.dpu, self.graph = settings, chosen_dpu(settings), model.graph
         if problems := find_problems(self.graph, self.dpu):
             title = f"the model will not run on the {self.dpu.name} of {settings.dcf or 'the tutorial'}:"
             raise UserError("\n  ".join([title, *problems]))
         for caveat in islice(caveats(self.graph), 3):
             warn(caveat)
         takes_pictures = self.graph.input.shape.channels in (1, 3)
-        self._inputs = {"a picture": as_input(sample_picture(settings), self.graph)} if takes_pictures else {}
+        self._inputs = {"a picture": as_input(sample_picture(settings), model)} if takes_pictures else {}
         self._inputs["noise"] = noise(self.graph)
 
     def elf(self, dnnc: Sequence[str], new: Path, old: Path) -> _Outcome:
@@ -63,13 +67,13 @@ class _Compilation:
             shutil.copyfile(given, new)
             return self._checked("elf", given, given)
         if dnnc:
-            run_dnnc(new.parent, dnnc, self._settings.name)
+            run_dnnc(new.parent, dnnc, self._settings.name, old.parent)
             return self._checked("dnnc", new, old)
         if is_users and self._settings.compiler != "builtin":
             with suppress(BoardError):
                 if not (left := self._checked("compile.sh", old, old)).fault:
                     return left
-            warn(f"{old} does not compute this model, so it is left out. Run compile.sh again, or force it with elf=.")
+            warn(f"{old} is for another model or DPU, so it is left out. Run compile.sh again, or force it with elf=.")
         if self._settings.compiler == "dnnc":
             return _Outcome()
         new.write_bytes(write_elf(compile_graph(self.graph, self.dpu, self._settings.name)))
@@ -78,7 +82,7 @@ class _Compilation:
             raise UserError(f"our compiler went wrong: {finding}. Please report that. compiler=dnnc avoids it.")
         return _Outcome("builtin", new, kernel)
 
-    def _checked(self, compiler: str, path: Path, shown: Path) -> _Outcome:
+    def _checked(self, compiler: _Origin, path: Path, shown: Path) -> _Outcome:
         """What would crash the board's library is an error. Of any other fault the board is the judge."""
         check_elf(str(path), self._settings.name, end_nodes(self.graph))
         try:
@@ -95,30 +99,28 @@ class _Compilation:
                 return _Outcome(compiler, path, kernel, fault)
         return _Outcome(compiler, path, kernel)
 
-    def facts(self, outcome: _Outcome) -> dict[str, Any]:
+    def facts(self, outcome: _Outcome) -> Compilation:
         compiler, elf, kernel, fault = outcome
         cycles = time_kernel(kernel).nodes if kernel else []
         nodes = zip(kernel.nodes if kernel else (), cycles, strict=True)
-        return {
-            "dpu": self.dpu.name,
-            "cycles": round(
-                sum(cycles or (elapsed_cycles(layer, self.graph, self.dpu) for layer in self.graph.layers))
-            ),
-            "wrote_elf": elf is not None,
-            "compiler": compiler,
-            "sha256": elf and sha256_of(elf),
-            "fault": fault,
-            "unseen_forms": list(map(asdict, unseen_forms(kernel))) if kernel else [],
-            "nodes": [{"name": node.name, "cycles": round(each)} for node, each in nodes],
-        }
+        return Compilation(
+            dpu=self.dpu.name,
+            cycles=round(sum(cycles or (elapsed_cycles(layer, self.graph, self.dpu) for layer in self.graph.layers))),
+            wrote_elf=elf is not None,
+            compiler=compiler,
+            sha256=sha256_of(elf) if elf else None,
+            fault=fault,
+            unseen_forms=[UnseenForm(**asdict(form)) for form in unseen_forms(kernel)] if kernel else [],
+            nodes=[NodeTime(name=node.name, cycles=round(each)) for node, each in nodes],
+        )
 
 
 def _was_left_by_script(elf: Path) -> bool:
     if not elf.is_file():
         return False
     try:
-        last = read_json(elf.with_name("compile.json"))
-    except UserError:
-        return False
-    is_ours = last.get("wrote_elf") and last.get("compiler") != "compile.sh"
-    return not is_ours or last.get("sha256") not in (None, sha256_of(elf))
+        last = Compilation.read(elf.parent.parent)
+    except UserError:  # dnnc failed here, and the user has run the script since
+        return True
+    is_ours = last.wrote_elf and last.compiler != "compile.sh"
+    return not is_ours or last.sha256 not in (None, sha256_of(elf))

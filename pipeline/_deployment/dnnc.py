@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._errors import KeepsFiles
 from yolo2dpu.common._files import write_json
 from yolo2dpu.dpu._dcf import write_dcf
 from yolo2dpu.dpu._description import Dpu
@@ -59,7 +59,8 @@ def write_hand_off(folder: Path, graph: Graph, dpu: Dpu, name: str) -> None:
     (folder / "compile.sh").chmod(0o755)
 
 
-def run_dnnc(folder: Path, command: Sequence[str], name: str) -> None:
+def run_dnnc(folder: Path, command: Sequence[str], name: str, shown: Path) -> None:
+    """`shown` is where the folder will be found afterwards."""
     script = ["sh", str(folder.absolute() / "compile.sh"), *command]
     environment = os.environ | {"PYTHON": sys.executable}
     if subprocess.run(script, env=environment, stderr=subprocess.DEVNULL, check=False).returncode == 0:
@@ -69,8 +70,7 @@ def run_dnnc(folder: Path, command: Sequence[str], name: str) -> None:
     telling = [line for line in lines if re.search(r"(?i)warning|error|fatal|failed|not found", line)] or lines
     general = "Check that it is dnnc v3.00 and that dcf= is your DPU's."
     advice = next((advice for sign, advice in _ADVICE if re.search(sign, log)), general)
-    raise UserError(
-        "\n  ".join(
-            [f"{command[0]} did not make dpu_{name}.elf from any form of the model. {advice} It said:", *telling[:8]]
-        )
+    title = f"{command[0]} did not make dpu_{name}.elf from any form of the model. {advice}"
+    raise KeepsFiles(
+        "\n  ".join([f"{title} The hand-off and the whole of dnnc.log are in {shown}. It said:", *telling[:8]])
     )

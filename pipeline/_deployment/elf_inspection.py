@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._files import write_json
 from yolo2dpu.dpu._elf_format import CONFIGURATION
 from yolo2dpu.dpu._elf_reader import read_elf
 from yolo2dpu.dpu._isa import Convolve, Depthwise, Elementwise, Fault, Pooling, describe
 from yolo2dpu.dpu._kernel import Kernel, Node, Role
 from yolo2dpu.dpu._ordering import first_hazard
 from yolo2dpu.dpu._timing import Timing, time_kernel
+from yolo2dpu.pipeline._stored import ElfInspection, ElfNode, ElfTensor
 
 _WORK: dict[type, str] = {Convolve: "conv", Depthwise: "depthwise", Pooling: "pool", Elementwise: "add or copy"}
 _OPTIONS = {
@@ -31,30 +30,31 @@ def write_inspection(path: Path, clock_mhz: float, folder: Path) -> None:
         raise UserError(f"{path} is damaged: {fault}. Copy or compile it again.") from None
     with (folder / "listing.txt").open("w") as listing:
         listing.writelines(f"{line}\n" for line in _listing(kernel))
-    content = {
-        "kernel": kernel.name,
-        "compiler": kernel.compiler,
-        "dpu": kernel.dpu.name,
-        "configuration": {name: getattr(kernel.dpu, name) for name in CONFIGURATION} if kernel.configured else None,
-        "clock_mhz": clock_mhz,
-        "estimated_ms": timing.cycles / clock_mhz / 1e3,
-        "summary": list(_summary(kernel, timing, clock_mhz)),
-        "tensors": [vars(tensor) | {"role": tensor.role.name.lower()} for tensor in kernel.tensors],
-        "nodes": [_node(node, cycles) for node, cycles in zip(kernel.nodes, timing.nodes, strict=True)],
-    }
-    write_json(folder / "inspect.json", content)
+    ElfInspection(
+        kernel=kernel.name,
+        compiler=kernel.compiler,
+        dpu=kernel.dpu.name,
+        configuration={name: getattr(kernel.dpu, name) for name in CONFIGURATION} if kernel.configured else None,
+        clock_mhz=clock_mhz,
+        estimated_ms=timing.cycles / clock_mhz / 1e3,
+        summary=list(_summary(kernel, timing, clock_mhz)),
+        tensors=[
+            ElfTensor.model_validate(vars(tensor) | {"role": tensor.role.name.lower()}) for tensor in kernel.tensors
+        ],
+        nodes=[_node(node, cycles) for node, cycles in zip(kernel.nodes, timing.nodes, strict=True)],
+    ).write(folder)
 
 
-def _node(node: Node, cycles: float) -> dict[str, Any]:
-    return {
-        "name": node.name,
-        "does": [_WORK[kind] for kind in dict.fromkeys(map(type, node.instructions)) if kind in _WORK],
-        "inputs": node.inputs,
-        "outputs": node.outputs,
-        "operations": node.operations,
-        "instructions": len(node.instructions),
-        "cycles": round(cycles),
-    }
+def _node(node: Node, cycles: float) -> ElfNode:
+    return ElfNode(
+        name=node.name,
+        does=[_WORK[kind] for kind in dict.fromkeys(map(type, node.instructions)) if kind in _WORK],
+        inputs=list(node.inputs),
+        outputs=list(node.outputs),
+        operations=node.operations,
+        instructions=len(node.instructions),
+        cycles=round(cycles),
+    )
 
 
 def _summary(kernel: Kernel, timing: Timing, clock_mhz: float) -> Iterator[str]:

@@ -40,7 +40,7 @@ def write_package(
     folder: Path, model: Model, kernel: str, picture: np.ndarray, elf: Path | None, bitstream: Sequence[Path] = ()
 ) -> None:
     graph = model.graph
-    sample = Fixed(as_input(picture, graph)[None], graph.position(graph.input.name))
+    sample = Fixed(as_input(picture, model)[None], graph.position(graph.input.name))
     tensors = [sample, *Simulator(graph)(sample.real())]
     samples = ["selftest/input.bin", *(f"selftest/output{number}.bin" for number in range(1, len(tensors)))]
     contents = {name: tensor.integers.tobytes() for name, tensor in zip(samples, tensors, strict=True)}

@@ -10,13 +10,13 @@ import tarfile
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from yolo2dpu.board._images import OUTPUT_MARKER
+from yolo2dpu.board._files import OUTPUT_MARKER
 from yolo2dpu.board._system import EMULATOR
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.dpu import _library
 from yolo2dpu.pipeline._rendering import render
+from yolo2dpu.pipeline._stored import PictureBoxes
 
 
 class Rehearsal:
@@ -35,7 +35,7 @@ class Rehearsal:
             said = os.fsdecode(done.stdout + done.stderr).strip().splitlines()
             raise UserError("\n  ".join(["the package failed its self-test on the emulator. It says:", *said]))
 
-    def detect(self, pictures: Mapping[str, Path], score: float, nms: float) -> list[dict[str, Any]]:
+    def detect(self, pictures: Mapping[str, Path], score: float, nms: float) -> list[PictureBoxes]:
         """The board's record of each picture. Their drawings go into the folder."""
         with tempfile.TemporaryDirectory() as scratch:
             source, drawn = Path(scratch, "pictures"), Path(scratch, "drawn")
@@ -49,5 +49,4 @@ class Rehearsal:
             ignored = shutil.ignore_patterns("results.jsonl", OUTPUT_MARKER)
             shutil.copytree(drawn, self._folder / "boxes", ignore=ignored)
         records = map(json.loads, done.stdout.splitlines())
-        keys = "image", "width", "height", "detections"
-        return [{key: record[key] for key in keys} for record in records if "error" not in record]
+        return [PictureBoxes.model_validate(record) for record in records if "error" not in record]

@@ -3,42 +3,37 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from yolo2dpu.board._bench import BENCH_VERSION
-from yolo2dpu.board._letterbox import letterbox
 from yolo2dpu.calibration._held_aside import MOST_IMAGES
-from yolo2dpu.calibration._min_diffs import calibrate
-from yolo2dpu.calibration._positions import round_to_nearest
-from yolo2dpu.calibration._pruning import prune
 from yolo2dpu.calibration._pruning.budget import Unreachable
-from yolo2dpu.calibration._refinement import refine
-from yolo2dpu.calibration._training.finetuning import finetune
+from yolo2dpu.calibration._recipe import Feed, Recipe
 from yolo2dpu.common._checkpoints import Arrays, Checkpoints
 from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._files import read_json
+from yolo2dpu.common._files import read_json, sha256_of
 from yolo2dpu.common._machine import slices
 from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.datasets._images import stored_size
 from yolo2dpu.datasets._sampling import shuffled
 from yolo2dpu.dpu._cycles import estimated_ms
-from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.dpu._speed import compiled_ms
 from yolo2dpu.network._model import Model, total_stride
-from yolo2dpu.pipeline._built import calibration_set, chosen_dpu, load_float
+from yolo2dpu.pipeline._built import calibration_set, chosen_dpu, load_float, recipe
 from yolo2dpu.pipeline._evaluation.detecting import Contestants, Encoded, decoded, detect_all, encoded
+from yolo2dpu.pipeline._evaluation.found import Found
 from yolo2dpu.pipeline._evaluation.pieces import run_pieces
 from yolo2dpu.pipeline._evaluation.scoring import Yardstick
 from yolo2dpu.pipeline._settings import Settings, as_text
+from yolo2dpu.pipeline._stored import Candidate, Fit, Point
 
 Size = tuple[int, int]
-Candidate = tuple[Size, float]
+Choice = tuple[Size, float]
 
 _MOST_VALIDATION_IMAGES = 500
 _SMALLEST_GRID = 3  # cells on the long side of the coarsest head
@@ -49,41 +44,25 @@ class Trial:
     """All that a worker needs to build and run a candidate."""
 
     model: Model
-    dpu: Dpu
+    recipe: Recipe
     settings: Settings
     calibration: list[Encoded]
     validation: list[Encoded]
 
-    def run(self, candidate: Candidate) -> Arrays:
-        """The same steps as the tasks take, so that building with its settings gives this very model."""
-        (size, share), settings = candidate, self.settings
-        model = original = self.model.resized(*size)
-
-        def letterboxed(files: list[Encoded]) -> np.ndarray:
-            return np.stack([letterbox(decoded([file])[0], original.graph.input.shape) for file in files])
-
-        images = letterboxed(self.calibration[:MOST_IMAGES])
+    def run(self, choice: Choice) -> Arrays:
+        """By the tasks' own recipe, so that building with its settings gives this very model."""
+        size, share = choice
+        model, parts = self.model.resized(*size), slices(len(self.calibration), self.settings.batch)
+        batches = (np.stack(list(map(model.fitting.fit, decoded(self.calibration[part])))) for part in parts)
         try:
-            model = prune(model, share, images, self.dpu, settings.seed) if share else model
+            quantized = replace(self.recipe, prune=share).run(model, Feed(batches, len(parts)))
         except Unreachable:
             return {}
-        plain = calibrate(
-            model.graph,
-            (letterboxed(self.calibration[part]) for part in slices(len(self.calibration), settings.batch)),
-            settings.method,
-        )
-        graph = (
-            refine(model, plain, images, settings.seed).graph
-            if settings.refine
-            else round_to_nearest(model.graph, plain)
-        )
-        if settings.finetune:
-            graph, _, _ = finetune(original, graph, images, settings.finetune, settings.seed)
-        boxes = Contestants({"boxes": model.with_graph(graph)}).boxes(self.validation)
-        return boxes | {"ms": np.array(compiled_ms(graph, self.dpu, settings.clock))}
+        boxes = Contestants({"boxes": quantized}).boxes((0, self.validation))
+        return boxes | {"ms": np.array(compiled_ms(quantized.graph, self.recipe.dpu, self.settings.clock))}
 
 
-def fit(settings: Settings, checkpoints: Checkpoints) -> dict[str, Any]:
+def fit(settings: Settings, checkpoints: Checkpoints) -> Fit:
     assert settings.fps is not None
     model, dpu, rate = load_float(settings.out), chosen_dpu(settings), _frame_rate(settings.bench)
     calibration, validation = calibration_set(settings.out), ImageSet.read(settings.out / "validation.json")
@@ -114,59 +93,58 @@ def fit(settings: Settings, checkpoints: Checkpoints) -> dict[str, Any]:
         raise UserError(
             f"the float model finds nothing in {validation.source}, so fit has nothing to go by. Run `report`."
         )
-    trial = Trial(model, dpu, settings, encoded(calibration.photos), encoded(validation.photos))
+    trial = Trial(model, recipe(settings), settings, encoded(calibration.photos), encoded(validation.photos))
     pieces = {repr(candidate): partial(_as_it_is, candidate) for candidate in candidates}
     results = run_pieces(Trial.run, trial, pieces, "trying candidates", checkpoints, settings.scheduler)
-    rows: list[dict[str, Any]] = [
-        {
-            "size": size,
-            "prune": share,
-            "estimated_ms": (ms := float(result["ms"])),
-            "fps": rate(size, ms),
-            "score": yardstick.score(result["boxes"]).ap,
-        }
+    rows = [
+        Candidate(
+            size=size,
+            prune=share,
+            estimated_ms=(ms := float(result["ms"])),
+            fps=rate(size, ms),
+            score=yardstick.score(Found.from_rows(result["boxes"])).ap,
+        )
         for (size, share), result in zip(candidates, results, strict=True)
         if result
     ]
     if not rows:
         raise UserError(f"the model cannot be pruned by prunes={as_text(settings.prunes)}. Give lower ones.")
-    best = max((row for row in rows if row["fps"] >= fps), key=lambda row: row["score"], default=None)
-    return {
-        "subject": subject_of(settings),
-        "fps": fps,
-        "measure": "AP" if validation.categories else "agreement",
-        "images": len(validation.entries),
-        "original": {
-            "estimated_ms": original_ms,
-            "score": yardstick.score(reference).ap,
-        },
-        "candidates": sorted(rows, key=lambda row: row["estimated_ms"]),
-        "best": best,
-        "outcome": _outcome(best or max(rows, key=lambda row: row["fps"]), fps),
-        "basis": f"Rates are estimates from the compiled programs at {settings.clock:g} MHz, "
-        + (
-            f"with the CPU's share from {settings.bench}."
-            if settings.bench
-            else "and are the DPU's upper bound. Add bench= to count the CPU too."
-        ),
-    }
+    best = max((row for row in rows if row.fps >= fps), key=lambda row: row.score, default=None)
+    cpu = "and are the DPU's upper bound. Add bench= to count the CPU too."
+    return Fit(
+        subject=subject_of(settings),
+        fps=fps,
+        measure="AP" if validation.categories else "agreement",
+        images=len(validation.entries),
+        original=Point(estimated_ms=original_ms, score=yardstick.score(reference).ap),
+        candidates=sorted(rows, key=lambda row: row.estimated_ms),
+        best=best,
+        outcome=_outcome(best or max(rows, key=lambda row: row.fps), fps),
+        basis=f"Rates are estimates from the compiled programs at {settings.clock:g} MHz, "
+        + (f"with the CPU's share from {settings.bench}." if settings.bench else cpu),
+    )
 
 
 def subject_of(settings: Settings) -> str:
-    """A digest of what a fit is about. The size and pruning that it chooses do not change it."""
-    digest = hashlib.sha256(repr((chosen_dpu(settings), settings.clock, settings.val, settings.labels)).encode())
-    for conv in load_float(settings.out).graph.convs:
-        digest.update(conv.weights.tobytes())
+    """A digest of all that a fit's scores depend on. The size and pruning that it chooses do not change it."""
+    model, images = (
+        load_float(settings.out),
+        [sha256_of(settings.out / f"{name}.json") for name in ("dataset", "validation")],
+    )
+    facts = replace(recipe(settings), prune=0), settings.batch, settings.clock, model.heads, model.classes, images
+    digest = hashlib.sha256(repr(facts).encode())
+    for conv in model.graph.convs:
+        digest.update(conv.weights.tobytes() + conv.bias_or_zeros.tobytes())
     return digest.hexdigest()
 
 
-def _as_it_is(candidate: Candidate) -> Candidate:
+def _as_it_is(candidate: Choice) -> Choice:
     return candidate
 
 
-def _outcome(row: dict[str, Any], fps: float) -> str:
-    choice = f"size={as_text(row['size'])} prune={row['prune']:g}, at an estimated {row['fps']:.1f}"
-    if row["fps"] >= fps:
+def _outcome(row: Candidate, fps: float) -> str:
+    choice = f"size={as_text(row.size)} prune={row.prune:g}, at an estimated {row.fps:.1f}"
+    if row.fps >= fps:
         return f"The best for {fps:g} frames a second is {choice}."
     return f"Nothing reaches {fps:g} frames a second. The closest is {choice}. Try a smaller model, or higher prunes=."
 
@@ -203,7 +181,7 @@ def _sizes(model: Model, frame: Size) -> Iterator[Size]:
 
 def _candidates(
     times: dict[Size, float], shares: tuple[float, ...], meets: Callable[[Size, float], bool], every_size: bool
-) -> list[Candidate]:
+) -> list[Choice]:
     """At each level the largest size that meets the rate, and without pruning also its two neighbours.
 
     A level is left out if a milder one already meets the rate at that size, or at the largest.
@@ -211,7 +189,7 @@ def _candidates(
     sizes = sorted(times, key=times.__getitem__, reverse=True)
     if every_size:
         return [(size, share) for share in shares for size in sizes]
-    chosen: list[Candidate] = []
+    chosen: list[Choice] = []
     reached = len(sizes)
     for share in sorted(shares):
         index = next((index for index, size in enumerate(sizes) if meets(size, times[size] * (1 - share))), len(sizes))

@@ -1,59 +1,61 @@
 """From several models' boxes to the content of evaluation.json."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from yolo2dpu.board._decoder import DEFAULT_SCORE, EVALUATION_SCORE, Decoder
-from yolo2dpu.common._checkpoints import Arrays
+from yolo2dpu.board._decoder import EVALUATION_SCORE, Decoder
 from yolo2dpu.datasets._image_set import ImageSet
-from yolo2dpu.datasets._images import Photo, letterboxed
+from yolo2dpu.datasets._images import Photo, fitted
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model
 from yolo2dpu.network._simulator import run_once
-from yolo2dpu.pipeline._evaluation.detecting import numbered
 from yolo2dpu.pipeline._evaluation.diagnosis import diagnose
+from yolo2dpu.pipeline._evaluation.found import Found
 from yolo2dpu.pipeline._evaluation.scoring import Yardstick, agreement, loss_intervals
+from yolo2dpu.pipeline._stored import Evaluation, Result
 
 
-def summarize(found: Arrays, sample: ImageSet, classes: Sequence[str], labels: Yardstick | None) -> dict[str, Any]:
+def summarize(
+    found: Mapping[str, Found], sample: ImageSet, classes: Sequence[str], labels: Yardstick | None
+) -> Evaluation:
     """`found` has the boxes of "float" and of whatever is compared with it, or those of a board alone."""
-    images = len(sample.entries)
-    rows: dict[str, dict[str, Any]] = {}
+    images, results = len(sample.entries), {}
     for name, boxes in found.items():
-        rows[name] = {
-            "boxes": int((boxes[:, 5] >= DEFAULT_SCORE).sum()),
-            "top_score": float(boxes[:, 5].max(initial=0)),
-        }
+        results[name] = Result(boxes=len(boxes.confident), top_score=float(boxes.scores.max(initial=0)))
         if name != "float" and "float" in found:
-            rows[name]["agreement"] = agreement(found["float"], boxes, images, classes)
-    if labels:
-        scores = {name: labels.score(boxes) for name, boxes in found.items()}
-        for name, score in scores.items():
-            rows[name] = score.as_json() | rows[name]
-        if reference := scores.pop("float", None):
-            for name, interval in loss_intervals(reference, scores).items():
-                rows[name] |= {"loss": reference.ap - scores[name].ap, "loss_interval": interval}
-    verdict = asdict(diagnose(rows, found["float"], images, labels)) if "float" in found else None
-    return rows | {"verdict": verdict, "images": images, "source": sample.source, "labelled": labels is not None}
+            results[name].agreement = agreement(found["float"], boxes, images, classes)
+    scores = {name: labels.score(boxes) for name, boxes in found.items()} if labels else {}
+    for name, score in scores.items():
+        result = results[name]
+        result.ap, result.ap50, result.ap75, result.per_class = score.ap, score.ap50, score.ap75, score.per_class
+    if reference := scores.pop("float", None):
+        for name, interval in loss_intervals(reference, scores).items():
+            results[name].loss, results[name].loss_interval = reference.ap - scores[name].ap, interval
+    verdict = diagnose(results, found["float"], images, labels) if "float" in found else None
+    return Evaluation(results=results, verdict=verdict, images=images, source=sample.source, labelled=bool(labels))
 
 
-def quick_check(original: Model, quantized: Graph, photos: Sequence[Photo]) -> dict[str, Any]:
+class QuickCheck(NamedTuple):
+    snr_db: float
+    agreement: float | None = None
+    float_boxes: int | None = None
+
+
+def quick_check(original: Model, quantized: Graph, photos: Sequence[Photo]) -> QuickCheck:
     """Float against int8 on a few images: by their boxes if the anchors are known, and by their raw outputs."""
-    images = letterboxed(photos, quantized.input.shape)
+    images, size = fitted(photos, original.fitting), (original.fitting.width, original.fitting.height)
     exact, rounded = (run_once(graph, images) for graph in (original.graph, quantized))
     signal = sum(np.square(head, dtype=float).sum() for head in exact)
     noise = sum(np.square(head - other, dtype=float).sum() for head, other in zip(exact, rounded, strict=True))
-    result = {"images": len(photos), "snr_db": round(10 * math.log10((signal + 1e-9) / (noise + 1e-9)), 2)}
+    snr_db = round(10 * math.log10((signal + 1e-9) / (noise + 1e-9)), 2)
     if not original.heads:
-        return result | {"agreement": None, "float_boxes": None}
-    decoder, size = Decoder(original.describe(), EVALUATION_SCORE), (images.shape[2], images.shape[1])
+        return QuickCheck(snr_db)
+    decoder = Decoder(original.description, EVALUATION_SCORE)
     reference, found = (
-        numbered([decoder.table(heads, [1] * len(heads), size) for heads in zip(*outputs, strict=True)])
+        Found.of([decoder.boxes(heads, [1] * len(heads), size) for heads in zip(*outputs, strict=True)])
         for outputs in (exact, rounded)
     )
-    boxes = int((reference[:, 5] >= DEFAULT_SCORE).sum())
-    return result | {"agreement": agreement(reference, found, len(photos), original.classes), "float_boxes": boxes}
+    return QuickCheck(snr_db, agreement(reference, found, len(photos), original.classes), len(reference.confident))

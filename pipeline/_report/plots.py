@@ -3,9 +3,11 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from matplotlib.figure import Figure
+
+from yolo2dpu.calibration._diagnostics import LayerStatistics
+from yolo2dpu.pipeline._stored import Fit
 
 BLUE, ORANGE, GREY = "#2563b0", "#d9730d", "#8a8f98"
 
@@ -23,12 +25,12 @@ def _finished(figure: Figure) -> str:
     return data_url(buffer.getvalue(), "png")
 
 
-def layers_plot(series: Mapping[str, Sequence[dict[str, Any]]]) -> str:
+def layers_plot(series: Mapping[str, Sequence[LayerStatistics]]) -> str:
     figure = Figure((9, 4.6), layout="constrained")
     noise, clipping = figure.subplots(2, sharex=True, height_ratios=[2, 1])
     for (title, layers), colour in zip(series.items(), (BLUE, ORANGE), strict=False):
-        noise.plot([layer["snr_db"] for layer in layers], ".-", color=colour, label=title)
-        clipping.plot([100 * layer["clipped"] for layer in layers], ".-", color=colour)
+        noise.plot([layer.snr_db for layer in layers], ".-", color=colour, label=title)
+        clipping.plot([100 * layer.clipped for layer in layers], ".-", color=colour)
     noise.set_ylabel("signal to noise, dB")
     noise.legend(frameon=False)
     clipping.set(ylabel="clipped, %", xlabel="layer, in running order")
@@ -39,25 +41,21 @@ def layers_plot(series: Mapping[str, Sequence[dict[str, Any]]]) -> str:
     return _finished(figure)
 
 
-def fit_plot(fit: dict[str, Any]) -> str:
+def fit_plot(fit: Fit) -> str:
     figure = Figure((9, 4.2), layout="constrained")
     axes = figure.subplots()
-    for share in sorted({row["prune"] for row in fit["candidates"]}):
-        rows = [row for row in fit["candidates"] if row["prune"] == share]
-        points = [(row["estimated_ms"], 100 * row["score"]) for row in rows]
+    for share in sorted({row.prune for row in fit.candidates}):
+        rows = [row for row in fit.candidates if row.prune == share]
+        points = [(row.estimated_ms, 100 * row.score) for row in rows]
         axes.plot(*zip(*points, strict=True), "o-", label=f"int8, prune={share:g}")
         for row, point in zip(rows, points, strict=True):
-            weight = "bold" if row == fit["best"] else "normal"
-            axes.annotate(
-                "{}x{}".format(*row["size"]), point, (6, -11), textcoords="offset points", size=8, weight=weight
-            )
-    axes.plot(
-        fit["original"]["estimated_ms"], 100 * fit["original"]["score"], "s", color=GREY, label="the original, in float"
-    )
-    budget = 1000 / fit["fps"]
-    if budget < 3 * fit["original"]["estimated_ms"]:
-        axes.axvline(budget, color=GREY, linestyle="--", label=f"one frame at {fit['fps']:g} a second")
-    axes.set(xlabel="estimated DPU time, ms", ylabel=fit["measure"])
+            weight = "bold" if row == fit.best else "normal"
+            axes.annotate("{}x{}".format(*row.size), point, (6, -11), textcoords="offset points", size=8, weight=weight)
+    axes.plot(fit.original.estimated_ms, 100 * fit.original.score, "s", color=GREY, label="the original, in float")
+    budget = 1000 / fit.fps
+    if budget < 3 * fit.original.estimated_ms:
+        axes.axvline(budget, color=GREY, linestyle="--", label=f"one frame at {fit.fps:g} a second")
+    axes.set(xlabel="estimated DPU time, ms", ylabel=fit.measure)
     axes.margins(0.1)
     axes.legend(frameon=False)
     return _finished(figure)

@@ -21,6 +21,7 @@ from yolo2dpu.pipeline._tasks import (
     quantize,
     rehearse,
     report,
+    status,
     validation,
 )
 
@@ -43,5 +44,6 @@ _MODULES = (
     package,
     rehearse,
     deploy,
+    status,
 )
-STAGES = {module.STAGE.name: module.STAGE for module in _MODULES}
+TASKS = {module.TASK.name: module.TASK for module in _MODULES}

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._files import read_json, require_file
+from yolo2dpu.common._files import require_file
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._sources import deploy_model_path, model_source
-from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._tasks.shared import elf_name, quantized_inputs, quantized_stages, warn_of_faulty_elf
+from yolo2dpu.pipeline._stored import Compilation
+from yolo2dpu.pipeline._task import Job, Task
+from yolo2dpu.pipeline._tasks.shared import deploy_model_files, elf_name, quantized_tasks, warn_of_faulty_elf
 
 _BEFORE_QUANTIZING = "size", "classes", "prune", "finetune", "input_nodes", "output_nodes"
 _ORIGINS = {"builtin": "by yolo2dpu", "dnnc": "by dnnc", "elf": "elsewhere", "compile.sh": "by compile.sh"}
@@ -65,44 +66,40 @@ def _check_dpu(settings: Settings, dcf: Path) -> None:
 def _run(job: Job) -> None:
     from yolo2dpu.pipeline._deployment.compiling import compile_model
 
-    compile_model(job.settings, _dnnc(job.settings), job.target / "compile", elf_name(job.settings))
+    compile_model(job.settings, _dnnc(job.settings), job.target, elf_name(job.settings))
 
 
 def _show(settings: Settings) -> None:
     folder = settings.out / "compile"
-    found = read_json(folder / "compile.json")
-    basis = "the compiled program's instructions" if found["nodes"] else "the layers"
+    found = Compilation.read(settings.out)
+    basis = "the compiled program's instructions" if found.nodes else "the layers"
     say(
-        f"Every layer fits the {found['dpu']}. DPU time at {settings.clock:g} MHz: "
-        f"{found['cycles'] / settings.clock / 1e3:.1f} ms, an estimate from {basis}."
+        f"Every layer fits the {found.dpu}. DPU time at {settings.clock:g} MHz: "
+        f"{found.cycles / settings.clock / 1e3:.1f} ms, an estimate from {basis}."
     )
-    if not found["wrote_elf"]:
+    if not found.wrote_elf:
         say(f"dnnc is not here, so {folder} holds all that it needs. On a machine with DNNDK 3.1, run")
         say(f"`sh compile.sh` in it (README.txt has the Docker way), then `package elf=.../{elf_name(settings)}`.")
         return
-    say(f"{folder / elf_name(settings)} was compiled {_ORIGINS[found['compiler']]}.")
+    say(f"{folder / elf_name(settings)} was compiled {_ORIGINS[str(found.compiler)]}.")
     warn_of_faulty_elf(settings)
-    if not found["fault"]:
+    if not found.fault:
         say("On the emulator it gives exactly the simulator's values, and its instructions are safely ordered.")
-    if found["compiler"] == "builtin" and found["unseen_forms"]:
-        say(f"compile.json lists {len(found['unseen_forms'])} form(s) of instruction that we have not seen on a B1152.")
+    if found.compiler == "builtin" and found.unseen_forms:
+        say(f"compile.json lists {len(found.unseen_forms)} form(s) of instruction that we have not seen on a B1152.")
     say("Next, with the same settings: `rehearse` tries it here, and `package` builds for the board.")
 
 
-STAGE = Stage(
+TASK = Task(
     "compile",
     "compile the model for the DPU, and check the program on an emulator",
     _run,
-    needs=quantized_stages,
+    makes=(Compilation.FILE,),
+    needs=quantized_tasks,
     settings=("name", "compiler"),
-    inputs=lambda settings: [
-        *quantized_inputs(settings),
-        settings.dcf or "",
-        settings.elf or "",
-        *_dnnc(settings),
-        *(Path(word) for word in _dnnc(settings) if os.path.isfile(word)),
-    ],
-    chosen=lambda settings: [settings.out / "compile" / elf_name(settings)],  # compile.sh may leave one there
+    reads=lambda settings: {**deploy_model_files(settings), "dcf": settings.dcf, "elf": settings.elf},
+    facts=lambda settings: [*_dnnc(settings), *(Path(word) for word in _dnnc(settings) if os.path.isfile(word))],
+    chosen=lambda settings: {settings.out / "compile" / elf_name(settings): None},  # compile.sh may leave one there
     check=_check,
     show=_show,
 )

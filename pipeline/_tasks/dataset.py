@@ -7,7 +7,7 @@ from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, require_file
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._sources import is_demo, listed_inputs, manifest_files
-from yolo2dpu.pipeline._stage import Job, Stage
+from yolo2dpu.pipeline._task import Job, Task
 
 
 def _check(settings: Settings) -> None:
@@ -36,13 +36,15 @@ def _show(settings: Settings) -> None:
     say(f"Sampled {len(found['images'])} images from {found['source']} into {settings.out / 'dataset.json'}.")
 
 
-STAGE = Stage(
+TASK = Task(
     "dataset",
     "sample the calibration images, downloading them if need be",
     _run,
+    makes=("dataset.json",),
     settings=("calib", "calib_count", "seed"),
-    inputs=lambda settings: listed_inputs(settings.calib, "train"),
+    facts=lambda settings: listed_inputs(settings.calib, "train"),
     chosen=lambda settings: manifest_files(settings.out / "dataset.json"),
+    is_demos=lambda settings: settings.calib is None,
     check=_check,
     show=_show,
 )

@@ -4,7 +4,7 @@ from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.pipeline._deployment.ssh import boot_arguments, deploy, ssh_command
 from yolo2dpu.pipeline._settings import Settings
-from yolo2dpu.pipeline._stage import Job, Stage
+from yolo2dpu.pipeline._task import Job, Task
 from yolo2dpu.pipeline._tasks.shared import require_elf
 
 
@@ -23,7 +23,7 @@ def _run(job: Job) -> None:
     say(f"On the board, go to {remote} and run `python3 run.py detect IMAGE`.")
 
 
-STAGE = Stage(
+TASK = Task(
     "deploy",
     "send the package to host= over ssh, switch to it, and run its self-test",
     _run,

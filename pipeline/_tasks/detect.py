@@ -1,13 +1,14 @@
 """Float and int8 boxes on some images, drawn side by side and written as JSON."""
 
 from yolo2dpu.common._console import say
-from yolo2dpu.common._files import read_json, write_json
 from yolo2dpu.pipeline._settings import Settings
-from yolo2dpu.pipeline._stage import Job, Stage
+from yolo2dpu.pipeline._stored import Detections, PictureBoxes
+from yolo2dpu.pipeline._task import Job, Task
 from yolo2dpu.pipeline._tasks.shared import (
     DEFAULT_IMAGES,
     chosen_photos,
     image_inputs,
+    listed,
     names_under_one_root,
     require_anchors,
 )
@@ -34,28 +35,25 @@ def _run(job: Job) -> None:
         found = {title: network.detect(picture) for title, network in networks.items()}
         job.path(f"detect/{name}.boxes.jpg").write_bytes(as_jpeg(side_by_side(picture, found)))
         about = {"image": name, "width": picture.shape[1], "height": picture.shape[0]}
-        records.append(about | {title: as_json(boxes) for title, boxes in found.items()})
-    write_json(job.path("detect/detections.json"), thresholds | {"images": records})
+        records.append(PictureBoxes.model_validate(about | {title: as_json(boxes) for title, boxes in found.items()}))
+    Detections(**thresholds, images=records).write(job.target)
 
 
 def _show(settings: Settings) -> None:
-    images = read_json(settings.out / "detect/detections.json")["images"]
+    images = Detections.read(settings.out).images
     for image in images[:20]:
-        boxes = ", ".join(f"{box['label']} {box['score']:.2f}" for box in image["int8"][:6])
-        say(
-            f"{image['image']}: {len(image['float'])} in float, {len(image['int8'])} in int8"
-            + (f" ({boxes})" if boxes else "")
-        )
+        say(f"{image.image}: {len(image.float)} in float, {len(image.int8)} in int8{listed(image.int8)}")
     say(f"Pictures and detections.json for {len(images)} image(s) are in {settings.out / 'detect'}.")
 
 
-STAGE = Stage(
+TASK = Task(
     "detect",
     "draw float and int8 boxes on images=, and write them as JSON",
     _run,
+    makes=(Detections.FILE,),
     needs=lambda _: ["freeze", "dataset", "quantize"],
     settings=("score", "nms"),
-    inputs=image_inputs,
+    facts=image_inputs,
     check=_check,
     show=_show,
 )

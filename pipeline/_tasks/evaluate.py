@@ -2,10 +2,11 @@
 
 from yolo2dpu.common._console import print_table, say, warn
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._files import read_json, require_file, write_json
+from yolo2dpu.common._files import require_file
 from yolo2dpu.pipeline._settings import Settings
-from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._tasks.shared import ROW_TITLES, board_alone, float_stage, require_anchors
+from yolo2dpu.pipeline._stored import FORMS, Evaluation, Result
+from yolo2dpu.pipeline._task import Job, Task
+from yolo2dpu.pipeline._tasks.shared import board_alone, float_task, require_anchors
 
 
 def _check(settings: Settings) -> None:
@@ -18,16 +19,16 @@ def _run(job: Job) -> None:
     import numpy as np
 
     from yolo2dpu.datasets._image_set import ImageSet
-    from yolo2dpu.pipeline._built import load_contestants
     from yolo2dpu.pipeline._evaluation.board_results import read_board_results
     from yolo2dpu.pipeline._evaluation.detecting import detect_all
     from yolo2dpu.pipeline._evaluation.scoring import Yardstick
     from yolo2dpu.pipeline._evaluation.summary import summarize
+    from yolo2dpu.pipeline._integers import load_forms
 
     settings, sample = job.settings, ImageSet.read(job.out / "validation.json")
     if board_alone(settings) and not sample.categories:
         raise UserError(f"{sample.source} has no labels to score {settings.detections} by. Add labels= or model=.")
-    models = {} if board_alone(settings) else load_contestants(settings)
+    models = {} if board_alone(settings) else load_forms(settings)
     classes = models["float"].classes if models else tuple(sample.categories.values())
     labels = Yardstick.from_labels(sample, classes) if sample.categories else None
     if labels and None in labels.category_of:
@@ -38,44 +39,43 @@ def _run(job: Job) -> None:
         )
     board = {"board": read_board_results(settings.detections, sample, classes)} if settings.detections else {}
     found = (detect_all(models, sample.photos, job.checkpoints, settings.scheduler) if models else {}) | board
-    write_json(job.path("evaluation.json"), summarize(found, sample, classes, labels))
-    np.savez(job.path("evaluation_boxes.npz"), allow_pickle=False, **found)
+    summarize(found, sample, classes, labels).write(job.target)
+    np.savez(
+        job.path("evaluation_boxes.npz"), allow_pickle=False, **{name: boxes.as_rows() for name, boxes in found.items()}
+    )
 
 
 def _show(settings: Settings) -> None:
-    found = read_json(settings.out / "evaluation.json")
+    found = Evaluation.read(settings.out)
 
     def points(value: float | None) -> str:
         return "" if value is None else f"{100 * value:.2f}"
 
-    def row(name: str) -> list[str]:
-        result = found[name]
-        loss = (
-            f"{points(result['loss'])} ({' to '.join(map(points, result['loss_interval']))})"
-            if "loss" in result
-            else ""
-        )
-        scores = [points(result["ap"]), points(result["ap50"]), loss] if found["labelled"] else []
-        return [ROW_TITLES[name], *scores, points(result.get("agreement")), result["boxes"]]
+    def row(name: str, result: Result) -> list[object]:
+        interval = " to ".join(map(points, result.loss_interval))
+        scores = [points(result.ap), points(result.ap50), interval and f"{points(result.loss)} ({interval})"]
+        return [FORMS[name], *(scores if found.labelled else []), points(result.agreement), result.boxes]
 
-    say(f"\nOn {found['images']} images from {found['source']}; int8 is the simulator's:")
-    titles = ["", *(["AP", "AP50", "loss (95% interval)"] if found["labelled"] else []), "agreement", "boxes"]
-    print_table(titles, [row(name) for name in ROW_TITLES if name in found])
-    if not found["labelled"]:
+    say(f"\nOn {found.images} images from {found.source}; int8 is the simulator's:")
+    titles = ["", *(["AP", "AP50", "loss (95% interval)"] if found.labelled else []), "agreement", "boxes"]
+    print_table(titles, [row(*pair) for pair in found.results.items()])
+    if not found.labelled:
         say("AP needs labels. Add val= and labels=, or val=coco.")
-    if found["verdict"] and found["verdict"]["culprit"] != "nothing":
-        warn(found["verdict"]["text"])
+    if found.verdict and found.verdict.culprit != "nothing":
+        warn(found.verdict.text)
 
 
-STAGE = Stage(
+TASK = Task(
     "evaluate",
     "measure COCO AP in float and int8, and score a board's results",
     _run,
+    makes=(Evaluation.FILE, "evaluation_boxes.npz"),
     needs=lambda settings: [
         "validation",
-        *([] if board_alone(settings) else ["freeze", float_stage(settings), "calibrate", "quantize"]),
+        *([] if board_alone(settings) else ["freeze", float_task(settings), "calibrate", "quantize"]),
     ],
-    inputs=lambda settings: [settings.detections or ""],
+    settings=("finetune",),
+    reads=lambda settings: {"detections": settings.detections},
     check=_check,
     show=_show,
 )

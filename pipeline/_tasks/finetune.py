@@ -3,8 +3,8 @@
 from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.pipeline._settings import Settings
-from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._tasks.shared import float_stage
+from yolo2dpu.pipeline._task import Job, Task
+from yolo2dpu.pipeline._tasks.shared import float_numbers
 
 
 def _check(settings: Settings) -> None:
@@ -14,28 +14,34 @@ def _check(settings: Settings) -> None:
 
 def _run(job: Job) -> None:
     from yolo2dpu.calibration._positions import Positions
-    from yolo2dpu.calibration._training.finetuning import finetune
-    from yolo2dpu.pipeline import _built as built
+    from yolo2dpu.pipeline._built import calibration_feed, load_float, load_to_quantize, recipe
+    from yolo2dpu.pipeline._integers import Calibration, Finetuning
 
-    settings, original = job.settings, built.load_float(job.out)
-    quantized = built.load_calibration(job.out / "calibration.json", built.load_to_quantize(settings).graph)
-    images = built.calibration_images(job.out, original.graph)
-    graph, before, after = finetune(original, quantized, images, settings.finetune, settings.seed, job.checkpoints)
+    settings, original = job.settings, load_float(job.out)
+    quantized = Calibration.read(job.out).applied_to(load_to_quantize(settings).graph, job.out)
+    feed = calibration_feed(settings, original.fitting)
+    graph, before, after = recipe(settings).tuned(original, quantized, feed, job.checkpoints)
     outcome = (
         f"leaves {after / before:.0%} of the error"
         if after < before
         else "did no better, so the weights stay as they were"
     )
     say(f"  On images held aside, fine-tuning {outcome}.")
-    facts = {"steps": settings.finetune, "error_before": before, "error_after": after}
-    built.save_calibration(job.path("finetune.json"), Positions.of(graph), graph, facts)
+    Finetuning(
+        positions=Positions.of(graph),
+        adjusted_weights=Finetuning.save_weights(job.target, graph),
+        steps=settings.finetune,
+        error_before=before,
+        error_after=after,
+    ).write(job.target)
 
 
-STAGE = Stage(
+TASK = Task(
     "finetune",
     "train the quantized network to match the float one, without labels (with finetune=)",
     _run,
-    needs=lambda settings: ["freeze", float_stage(settings), "dataset", "calibrate"],
+    makes=("finetune.json", "finetune.npz"),
+    needs=lambda settings: ["freeze:model.npz", float_numbers(settings), "dataset", "calibrate"],
     settings=("finetune", "seed"),
     check=_check,
     show=lambda settings: say(f"Wrote {settings.out / 'finetune.json'}."),

@@ -2,9 +2,10 @@
 
 from yolo2dpu.common._console import print_table, say
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._files import read_json, require_file, write_json
+from yolo2dpu.common._files import require_file
 from yolo2dpu.pipeline._settings import Settings, as_text, as_toml
-from yolo2dpu.pipeline._stage import Job, Stage
+from yolo2dpu.pipeline._stored import Fit
+from yolo2dpu.pipeline._task import Job, Task
 from yolo2dpu.pipeline._tasks.shared import require_anchors
 
 # What fit.toml carries over, besides what fit chooses.
@@ -30,6 +31,7 @@ _CARRIED = (
     "dcf",
     "clock",
 )
+_CHOOSING = "fps", "camera", "sizes", "prunes"  # which candidates to try and to pick, and not what each one scores
 
 
 def _check(settings: Settings) -> None:
@@ -44,44 +46,44 @@ def _run(job: Job) -> None:
     from yolo2dpu.pipeline._evaluation.fitting import fit
     from yolo2dpu.pipeline._report.pages import write_fit_report
 
-    result = fit(job.settings, job.checkpoints)
-    write_json(job.path("fit.json"), result)
+    result = fit(job.settings, job.kept)
+    result.write(job.target)
     job.path("fit.html").write_text(write_fit_report(job.settings, result), "utf-8", errors="replace")
-    if best := result["best"]:
-        values = job.settings.model_dump(include=set(_CARRIED), exclude_defaults=True)
-        job.path("fit.toml").write_text(
-            as_toml(values | {"size": tuple(best["size"]), "prune": best["prune"]}), "utf-8"
-        )
+    if best := result.best:
+        values = job.settings.model_dump(include={*_CARRIED, "compiler", "out"}, exclude_defaults=True)
+        job.path("fit.toml").write_text(as_toml(values | {"size": best.size, "prune": best.prune}), "utf-8")
 
 
 def _show(settings: Settings) -> None:
-    found = read_json(settings.out / "fit.json")
+    found = Fit.read(settings.out)
     rows = (
         [
-            as_text(tuple(row["size"])),
-            f"{row['prune']:g}",
-            f"{row['estimated_ms']:.1f}",
-            f"{row['fps']:.1f}",
-            f"{100 * row['score']:.2f}",
-            "best" if row == found["best"] else "",
+            as_text(row.size),
+            f"{row.prune:g}",
+            f"{row.estimated_ms:.1f}",
+            f"{row.fps:.1f}",
+            f"{100 * row.score:.2f}",
+            "best" if row == found.best else "",
         ]
-        for row in found["candidates"]
+        for row in found.candidates
     )
-    print_table(["size", "prune", "est. DPU ms", "est. fps", f"int8 {found['measure']}", ""], rows)
-    say(found["outcome"])
-    say(found["basis"])
-    if found["best"]:
+    print_table(["size", "prune", "est. DPU ms", "est. fps", f"int8 {found.measure}", ""], rows)
+    say(found.outcome)
+    say(found.basis)
+    if found.best:
         say(f"Build it with `package settings={settings.out / 'fit.toml'}`.")
     say(f"The plot is in {settings.out / 'fit.html'}, and in the next report.")
 
 
-STAGE = Stage(
+TASK = Task(
     "fit",
     "find the most accurate size and pruning level that reach fps=",
     _run,
-    needs=lambda _: ["freeze", "dataset", "validation"],
-    settings=(*_CARRIED, "fps", "camera", "sizes", "prunes"),
-    inputs=lambda settings: [settings.dcf or "", settings.bench or ""],
+    makes=(Fit.FILE, "fit.html"),
+    needs=lambda _: ["freeze:model.npz", "freeze:model.json", "dataset", "validation"],
+    settings=(*_CARRIED, *_CHOOSING, "compiler", "out"),
+    reads=lambda settings: {"dcf": settings.dcf, "bench": settings.bench},
+    keeps_across=(*_CHOOSING, "bench", "compiler", "out", "name", "names", "freeze:model.json"),
     check=_check,
     show=_show,
 )

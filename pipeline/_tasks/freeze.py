@@ -1,10 +1,10 @@
-"""Any model to frozen.pb and model.json."""
+"""Any model to our own graph, and to frozen.pb for other tools."""
 
 from yolo2dpu.common._console import say, warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._sources import is_demo, is_elf, model_source
-from yolo2dpu.pipeline._stage import Job, Stage
+from yolo2dpu.pipeline._task import Job, Task
 
 
 def _check(settings: Settings) -> None:
@@ -44,12 +44,15 @@ def _show(settings: Settings) -> None:
     say(f"Wrote {settings.out / 'frozen.pb'} and {settings.out / 'model.json'}.")
 
 
-STAGE = Stage(
+TASK = Task(
     "freeze",
     "read the model, fold its batch norms and rewrite it to fit the DPU",
     _run,
+    makes=("model.npz", "model.json", "frozen.pb"),
     settings=("size", "input_nodes", "output_nodes", "classes"),
-    inputs=lambda settings: model_source(settings).inputs(),
+    reads=lambda settings: model_source(settings).files(),
+    facts=lambda settings: [model_source(settings).official_name],
+    is_demos=is_demo,
     check=_check,
     show=_show,
 )

@@ -2,14 +2,18 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from yolo2dpu.common._console import print_table, say, warn
-from yolo2dpu.common._files import read_json, require_file, write_json
+from yolo2dpu.common._files import require_file
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._sources import is_elf, model_source
-from yolo2dpu.pipeline._stage import Job, Stage
+from yolo2dpu.pipeline._stored import ElfInspection, InspectedLayer, Inspection
+from yolo2dpu.pipeline._task import Job, Task
 from yolo2dpu.pipeline._tasks import freeze
+
+if TYPE_CHECKING:
+    from yolo2dpu.network._graph import Graph
 
 
 def _summarizable(settings: Settings) -> bool:
@@ -31,109 +35,108 @@ def _run(job: Job) -> None:
         write_inspection(Path(str(job.settings.model)), job.settings.clock, job.target)
         return
 
-    from yolo2dpu.network._formats.tensorflow.summary import summarize_graph_def, summarize_tflite
+    from yolo2dpu.network._formats.tensorflow.summary import summarize_as_frozen, summarize_graph_def, summarize_tflite
+    from yolo2dpu.pipeline._built import load_float
 
-    file = model_source(job.settings).file
-    path = file.path if file and _summarizable(job.settings) else job.out / "frozen.pb"
+    file, graph = model_source(job.settings).file, None if job.failure else load_float(job.out).graph
     if file and file.kind == "tflite":
-        summary = summarize_tflite(path)
+        summary = summarize_tflite(file.path)
+    elif file and file.kind == "frozen":
+        summary = summarize_graph_def(file.path, job.settings.size or (416, 416))
     else:
-        summary = summarize_graph_def(path, job.settings.size or (416, 416))
-    content = asdict(summary) | {"summary": summary.lines(), "not_frozen": job.failure}
-    write_json(job.path("inspect.json"), content if job.failure else content | _layers(job))
+        assert graph
+        summary = summarize_as_frozen(graph)
+    inspection = Inspection(**asdict(summary), summary=summary.lines(), not_frozen=job.failure)
+    if graph:
+        _add_layers(inspection, graph, job.settings)
+    inspection.write(job.target)
 
 
-def _layers(job: Job) -> dict[str, Any]:
+def _add_layers(inspection: Inspection, graph: "Graph", settings: Settings) -> None:
     from yolo2dpu.dpu._checks import find_problems, memory_bytes
     from yolo2dpu.dpu._cycles import elapsed_cycles, estimated_ms
     from yolo2dpu.network import _cost as cost
     from yolo2dpu.network._graph import Conv
-    from yolo2dpu.pipeline._built import chosen_dpu, load_float
+    from yolo2dpu.pipeline._built import chosen_dpu
 
-    dpu, graph = chosen_dpu(job.settings), load_float(job.out).graph
-    problems = find_problems(graph, dpu)
-    for problem in problems:
+    dpu = chosen_dpu(settings)
+    inspection.operations, inspection.parameters = cost.total_operations(graph), cost.parameter_count(graph)
+    inspection.memory_bytes, inspection.dpu, inspection.clock_mhz = memory_bytes(graph), dpu.name, settings.clock
+    inspection.estimated_ms, inspection.problems = estimated_ms(graph, dpu, settings.clock), find_problems(graph, dpu)
+    inspection.layers = [
+        InspectedLayer(
+            name=layer.name,
+            activation=layer.activation.kind if layer.activation else None,
+            shape=graph.shapes[layer.name],
+            operations=cost.operations(layer, graph.shapes[layer.name]),
+            parameters=layer.parameter_count if isinstance(layer, Conv) else 0,
+            cycles=elapsed_cycles(layer, graph, dpu),
+        )
+        for layer in graph.layers
+    ]
+    for problem in inspection.problems:
         warn(f"this will not compile for the {dpu.name}. {problem}")
-    return {
-        "operations": cost.total_operations(graph),
-        "parameters": cost.parameter_count(graph),
-        "memory_bytes": memory_bytes(graph),
-        "dpu": dpu.name,
-        "clock_mhz": job.settings.clock,
-        "estimated_ms": estimated_ms(graph, dpu, job.settings.clock),
-        "problems": problems,
-        "layers": [
-            {
-                "name": layer.name,
-                "activation": layer.activation and layer.activation.kind,
-                "shape": graph.shapes[layer.name],
-                "operations": cost.operations(layer, graph.shapes[layer.name]),
-                "parameters": layer.parameter_count if isinstance(layer, Conv) else 0,
-                "cycles": elapsed_cycles(layer, graph, dpu),
-            }
-            for layer in graph.layers
-        ],
-    }
 
 
 def _show(settings: Settings) -> None:
-    found = read_json(settings.out / "inspect.json")
     if is_elf(settings):
-        _show_elf(found, settings)
+        _show_elf(ElfInspection.read(settings.out), settings)
         return
-    if found["not_frozen"]:
-        work = "unknown, as its shapes are" if found["operations"] is None else f"{found['operations'] / 1e6:.2f} MOPS"
-        say("\n".join([*found["summary"], f"Work: {work}.", f"It cannot be frozen. {found['not_frozen']}"]))
+    found = Inspection.read(settings.out)
+    if found.not_frozen:
+        work = "unknown, as its shapes are" if found.operations is None else f"{found.operations / 1e6:.2f} MOPS"
+        say("\n".join([*found.summary, f"Work: {work}.", f"It cannot be frozen. {found.not_frozen}"]))
         return
     rows = (
         [
-            layer["name"],
-            layer["activation"] or "",
-            "x".join(map(str, layer["shape"])),
-            f"{layer['operations'] / 1e6:.2f}",
-            f"{layer['parameters']:,}",
-            f"{layer['cycles'] / found['clock_mhz'] / 1e3:.2f}",
+            layer.name,
+            layer.activation or "",
+            "x".join(map(str, layer.shape)),
+            f"{layer.operations / 1e6:.2f}",
+            f"{layer.parameters:,}",
+            f"{layer.cycles / found.clock_mhz / 1e3:.2f}",
         ]
-        for layer in found["layers"]
+        for layer in found.layers
     )
     print_table(["layer", "activation", "shape", "MOPS", "parameters", "est. ms"], rows, text_columns=2)
-    say("\n".join(["", *found["summary"]]))
-    say(f"Work: {found['operations'] / 1e6:.2f} MOPS. Parameters: {found['parameters']:,}.")
+    say("\n".join(["", *found.summary]))
+    say(f"Work: {(found.operations or 0) / 1e6:.2f} MOPS. Parameters: {found.parameters:,}.")
     say(
-        f"DPU time on a {found['dpu']} at {found['clock_mhz']:g} MHz: "
-        f"{found['estimated_ms']:.1f} ms, an estimate from counting cycles."
+        f"DPU time on a {found.dpu} at {found.clock_mhz:g} MHz: "
+        f"{found.estimated_ms:.1f} ms, an estimate from counting cycles."
     )
-    say("\n".join(f"Will not compile: {problem}" for problem in found["problems"]) or "Every layer fits this DPU.")
+    say("\n".join(f"Will not compile: {problem}" for problem in found.problems) or "Every layer fits this DPU.")
 
 
-def _show_elf(found: dict[str, Any], settings: Settings) -> None:
+def _show_elf(found: ElfInspection, settings: Settings) -> None:
     def shapes(indices: list[int]) -> str:
-        return ", ".join("x".join(map(str, found["tensors"][index]["shape"])) for index in indices)
+        return ", ".join("x".join(map(str, found.tensors[index].shape)) for index in indices)
 
     rows = (
         [
-            node["name"],
-            "+".join(node["does"]) or "(no code)",
-            shapes(node["inputs"]),
-            shapes(node["outputs"]),
-            f"{node['operations'] / 1e6:.2f}",
-            f"{node['instructions']:,}",
-            f"{node['cycles'] / found['clock_mhz'] / 1e3:.2f}",
+            node.name,
+            "+".join(node.does) or "(no code)",
+            shapes(node.inputs),
+            shapes(node.outputs),
+            f"{node.operations / 1e6:.2f}",
+            f"{node.instructions:,}",
+            f"{node.cycles / found.clock_mhz / 1e3:.2f}",
         ]
-        for node in found["nodes"]
+        for node in found.nodes
     )
     print_table(["node", "does", "from", "to", "MOPS", "instructions", "est. ms"], rows, text_columns=4)
-    say("\n".join(["", *found["summary"]]))
+    say("\n".join(["", *found.summary]))
     say(f"Every tensor is in {settings.out / 'inspect.json'}, and every instruction in {settings.out / 'listing.txt'}.")
 
 
-STAGE = Stage(
+TASK = Task(
     "inspect",
     "list the model's inputs, outputs, ops and layers, and check them against the DPU",
     _run,
+    makes=(Inspection.FILE,),
     needs=lambda settings: [] if is_elf(settings) else ["freeze"],
-    settings=(*freeze.STAGE.settings, "clock"),
-    inputs=lambda settings: [*model_source(settings).inputs(), settings.dcf or ""],
+    settings=(*freeze.TASK.settings, "clock"),
+    reads=lambda settings: {**model_source(settings).files(), "dcf": settings.dcf},
     check=_check,
     show=_show,
     tolerant=_summarizable,

@@ -4,15 +4,16 @@ from pathlib import Path
 
 from yolo2dpu.common._console import say, warn
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._files import read_json, require_file
+from yolo2dpu.common._files import require_file
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._sources import deploy_model_path
-from yolo2dpu.pipeline._stage import Job, Stage
+from yolo2dpu.pipeline._stored import Compilation
+from yolo2dpu.pipeline._task import Job, Task
 from yolo2dpu.pipeline._tasks.shared import (
+    deploy_model_files,
     elf_name,
     has_elf,
-    quantized_inputs,
-    quantized_stages,
+    quantized_tasks,
     require_anchors,
     warn_of_faulty_elf,
 )
@@ -40,7 +41,7 @@ def _run(job: Job) -> None:
         )
     if model.graph.input.position not in (6, 7) and deploy_model_path(settings):
         warn(f"the board gives a model RGB in 0..1, and {settings.model} was calibrated on another range. Check that.")
-    compiled = read_json(job.out / "compile/compile.json")["wrote_elf"]
+    compiled = Compilation.read(job.out).wrote_elf
     elf = job.out / "compile" / elf_name(settings) if compiled else None
     picture = sample_picture(settings)
     write_package(job.target / "package", model, settings.name, picture, elf, _bitstream_files(settings))
@@ -61,13 +62,18 @@ def _show(settings: Settings) -> None:
         )
 
 
-STAGE = Stage(
+TASK = Task(
     "package",
     "build the folder and the archive that run on the board",
     _run,
-    needs=lambda settings: [*quantized_stages(settings), "compile"],
+    makes=("package/manifest.json", "package.tar.gz"),
+    needs=lambda settings: [*quantized_tasks(settings), "compile"],
     settings=("name",),
-    inputs=lambda settings: [*quantized_inputs(settings), *_bitstream_files(settings)],
+    reads=lambda settings: {
+        **deploy_model_files(settings),
+        **dict(zip(("bitstream", "hwh"), _bitstream_files(settings), strict=False)),
+    },
+    facts=lambda settings: [settings.cfg or ""] if deploy_model_path(settings) else [],
     check=_check,
     show=_show,
 )

@@ -3,7 +3,7 @@
 from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.pipeline._settings import Settings
-from yolo2dpu.pipeline._stage import Job, Stage
+from yolo2dpu.pipeline._task import Job, Task
 
 
 def _check(settings: Settings) -> None:
@@ -12,19 +12,26 @@ def _check(settings: Settings) -> None:
 
 
 def _run(job: Job) -> None:
-    from yolo2dpu.calibration._diagnostics import sum_moments
-    from yolo2dpu.calibration._pruning import prune
-    from yolo2dpu.network._formats.darknet.writer import write_darknet
-    from yolo2dpu.pipeline._built import calibration_images, chosen_dpu, load_float, save_float
+    import numpy as np
 
-    settings, model = job.settings, load_float(job.out)
-    images = calibration_images(job.out, model.graph)
-    pruned = prune(model, settings.prune, images, chosen_dpu(settings), settings.seed, job.checkpoints)
+    from yolo2dpu.calibration._diagnostics import sum_moments
+    from yolo2dpu.common._checkpoints import Arrays
+    from yolo2dpu.network._formats.darknet.writer import write_darknet
+    from yolo2dpu.network._model_archive import as_arrays, from_arrays
+    from yolo2dpu.pipeline._built import calibration_feed, calibration_images, load_float, recipe, save_float
+
+    def work() -> Arrays:
+        result = recipe(job.settings).pruned(model, calibration_feed(job.settings, model.fitting), job.checkpoints)
+        return as_arrays(result) | {"note": np.array(result.notes[-1])}
+
+    model = load_float(job.out)
+    arrays = job.kept.remember("pruned", work)
+    pruned = model.with_graph(from_arrays(arrays).graph, str(arrays["note"]))
     say(f"  {pruned.notes[-1]}")
     save_float(pruned, job.target / "pruned")
     try:
         pruned.require_heads("A Darknet cfg")
-        cfg, weights = write_darknet(pruned, sum_moments(pruned.graph, images[:16]))
+        cfg, weights = write_darknet(pruned, sum_moments(pruned.graph, calibration_images(job.out, model.fitting, 16)))
     except UserError as error:
         say(f"  {error}")
         return
@@ -33,13 +40,16 @@ def _run(job: Job) -> None:
     job.path("pruned/pruned.names").write_text("\n".join(pruned.classes) + "\n", "utf-8")
 
 
-STAGE = Stage(
+TASK = Task(
     "prune",
     "remove the channels that matter least per DPU cycle, and refit the rest (with prune=)",
     _run,
-    needs=lambda _: ["freeze", "dataset"],
+    makes=("pruned/model.npz", "pruned/model.json", "pruned/frozen.pb"),
+    needs=lambda _: ["freeze:model.npz", "freeze:model.json", "dataset"],
+    after=["inspect"],
     settings=("prune", "seed"),
-    inputs=lambda settings: [settings.dcf or ""],
+    reads=lambda settings: {"dcf": settings.dcf},
+    keeps_across=("freeze:model.json",),
     check=_check,
     show=lambda settings: say(f"The pruned model is in {settings.out / 'pruned'}."),
 )

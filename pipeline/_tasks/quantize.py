@@ -1,10 +1,11 @@
-"""The two files that Xilinx's quantizer would have written."""
+"""The int8 model: in our own file, and in the two that Xilinx's quantizer would have written."""
 
 from yolo2dpu.common._console import say
-from yolo2dpu.common._files import read_json, write_json
+from yolo2dpu.common._files import sha256_of
 from yolo2dpu.pipeline._settings import Settings
-from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._tasks.shared import float_stage, integers_stage
+from yolo2dpu.pipeline._stored import Quantization
+from yolo2dpu.pipeline._task import Job, Task
+from yolo2dpu.pipeline._tasks.shared import float_task, integers_task
 
 _CHECK_OPERATIONS = 1e11  # that the closing check may spend on each of float and int8
 
@@ -13,48 +14,58 @@ def _run(job: Job) -> None:
     from yolo2dpu.network._cost import parameter_count, total_operations
     from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
     from yolo2dpu.network._formats.tensorflow.stock_writer import write_stock
+    from yolo2dpu.network._model_archive import write_archive
     from yolo2dpu.pipeline import _built as built
     from yolo2dpu.pipeline._evaluation.summary import quick_check
+    from yolo2dpu.pipeline._integers import load_integers
 
-    original = built.load_float(job.out)
-    graph = built.load_integers(
-        job.settings, (built.load_to_quantize(job.settings) if job.settings.prune else original).graph
-    )
+    settings, original = job.settings, built.load_float(job.out)
+    graph = load_integers(settings, (built.load_to_quantize(settings) if settings.prune else original).graph)
+    write_archive(job.path(built.INT8_MODEL), original.with_graph(graph))
     job.path(built.DEPLOY_MODEL).write_bytes(write_deploy(graph))
     job.path(built.EVAL_MODEL).write_bytes(write_stock(graph))
-    photos = built.held_aside(job.settings).photos[: max(2, int(_CHECK_OPERATIONS / max(total_operations(graph), 1)))]
-    sizes = {"float_bytes": 4 * parameter_count(original.graph), "int8_bytes": parameter_count(graph)}
-    write_json(job.path("quantize.json"), sizes | quick_check(original, graph, photos) | {"model": original.describe()})
+    photos = built.held_aside(settings).photos[: max(2, int(_CHECK_OPERATIONS / max(total_operations(graph), 1)))]
+    Quantization(
+        float_bytes=4 * parameter_count(original.graph),
+        int8_bytes=parameter_count(graph),
+        images=len(photos),
+        **quick_check(original, graph, photos)._asdict(),
+        model=original.describe(),
+        float_sha256=sha256_of(job.out / built.FLOAT_MODEL),
+    ).write(job.target)
 
 
 def _show(settings: Settings) -> None:
-    found = read_json(settings.out / "quantize.json")
+    found = Quantization.read(settings.out)
     say(f"\nQuantized {settings.model or 'the built-in demo'}.")
-    say(
-        f"  size       {found['float_bytes'] / 1e6:.2f} MB of float parameters, "
-        f"{found['int8_bytes'] / 1e6:.2f} MB in int8"
-    )
-    if found["agreement"] is not None:
+    say(f"  size       {found.float_bytes / 1e6:.2f} MB of float parameters, {found.int8_bytes / 1e6:.2f} MB in int8")
+    if found.agreement is not None:
         say(
-            f"  agreement  {found['agreement']:.1%} with the float model's {found['float_boxes']} boxes on "
-            f"{found['images']} calibration images"
+            f"  agreement  {found.agreement:.1%} with the float model's {found.float_boxes} boxes on "
+            f"{found.images} calibration images"
         )
-    elif found["float_boxes"] == 0:
+    elif found.float_boxes == 0:
         say(
-            f"  agreement  unknown: the float model finds nothing on {found['images']} calibration images; "
+            f"  agreement  unknown: the float model finds nothing on {found.images} calibration images; "
             f"`report` says why"
         )
     else:
-        say(f"  agreement  {found['snr_db']:.1f} dB between float and int8 outputs; add cfg= to compare boxes")
+        say(f"  agreement  {found.snr_db:.1f} dB between float and int8 outputs; add cfg= to compare boxes")
     say(f"  files      {settings.out / 'quantize_results'}/deploy_model.pb and quantize_eval_model.pb")
     say("  next       `report` shows the accuracy, and `package` builds for the board; give them the same settings")
 
 
-STAGE = Stage(
+TASK = Task(
     "quantize",
     "write deploy_model.pb and quantize_eval_model.pb",
     _run,
-    needs=lambda settings: ["freeze", "dataset", float_stage(settings), integers_stage(settings)],
+    makes=(
+        "quantized.npz",
+        Quantization.FILE,
+        "quantize_results/deploy_model.pb",
+        "quantize_results/quantize_eval_model.pb",
+    ),
+    needs=lambda settings: ["freeze", "dataset", float_task(settings), integers_task(settings)],
     settings=("seed",),
     show=_show,
 )

@@ -5,16 +5,17 @@ import shlex
 import sys
 
 from yolo2dpu.common._console import say
-from yolo2dpu.common._files import read_json, write_json
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._sources import deploy_model_path
-from yolo2dpu.pipeline._stage import Job, Stage
+from yolo2dpu.pipeline._stored import Rehearsed
+from yolo2dpu.pipeline._task import Job, Task
 from yolo2dpu.pipeline._tasks.shared import (
     DEFAULT_IMAGES,
     chosen_photos,
     image_inputs,
+    listed,
     names_under_one_root,
-    quantized_stages,
+    quantized_tasks,
     require_elf,
 )
 
@@ -32,28 +33,28 @@ def _run(job: Job) -> None:
         paths = [photo.path for photo in chosen_photos(job, None, DEFAULT_IMAGES)]
         pictures = dict(zip(names_under_one_root(paths), paths, strict=True))
     thresholds = {"score": settings.score, "nms": settings.nms}
-    write_json(job.path("rehearsal/detections.json"), thresholds | {"images": rehearsal.detect(pictures, **thresholds)})
+    Rehearsed(**thresholds, images=rehearsal.detect(pictures, **thresholds)).write(job.target)
 
 
 def _show(settings: Settings) -> None:
     folder = settings.out / "rehearsal"
-    images = read_json(folder / "detections.json")["images"]
+    images = Rehearsed.read(settings.out).images
     say("The package passed its self-test on the emulator, which is a model of the DPU and not a board.")
     for image in images[:20]:
-        boxes = ", ".join(f"{box['label']} {box['score']:.2f}" for box in image["detections"][:6])
-        say(f"{image['image']}: {len(image['detections'])} found" + (f" ({boxes})" if boxes else ""))
+        say(f"{image.image}: {len(image.detections)} found{listed(image.detections)}")
     say(f"Pictures and detections.json for {len(images)} image(s) are in {folder}.")
     script = shlex.quote(os.path.join(".", folder / "run.sh"))
     say(f"Try the board's other commands the same way, as in `{script} detect FOLDER --serve 8080`.")
 
 
-STAGE = Stage(
+TASK = Task(
     "rehearse",
     "run the package here, on an emulated DPU: its self-test, then images=",
     _run,
-    needs=lambda settings: [*quantized_stages(settings), "package"],
+    makes=(Rehearsed.FILE, "rehearsal/run.sh"),
+    needs=lambda settings: [*quantized_tasks(settings), "package"],
     settings=("score", "nms"),
-    inputs=lambda settings: [*image_inputs(settings), sys.executable],
+    facts=lambda settings: [*image_inputs(settings), sys.executable],
     check=image_inputs,
     show=_show,
 )

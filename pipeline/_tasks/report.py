@@ -3,8 +3,8 @@
 from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.pipeline._settings import Settings
-from yolo2dpu.pipeline._stage import Job, Stage
-from yolo2dpu.pipeline._tasks.shared import ROW_TITLES, board_alone, float_stage
+from yolo2dpu.pipeline._task import Job, Task
+from yolo2dpu.pipeline._tasks.shared import board_alone, float_task, integers_task
 
 
 def _check(settings: Settings) -> None:
@@ -15,25 +15,28 @@ def _check(settings: Settings) -> None:
 def _run(job: Job) -> None:
     from yolo2dpu.pipeline._report.pages import write_report
 
-    job.path("report.html").write_text(write_report(job.settings, ROW_TITLES), "utf-8", errors="replace")
+    job.path("report.html").write_text(write_report(job.settings), "utf-8", errors="replace")
 
 
-STAGE = Stage(
+TASK = Task(
     "report",
     "write report.html: accuracy, each layer's noise, and boxes side by side",
     _run,
+    makes=("report.html",),
     needs=lambda settings: [
         "freeze",
         "dataset",
-        float_stage(settings),
+        float_task(settings),
         "calibrate",
+        integers_task(settings),
         "quantize",
         "validation",
         "evaluate",
         *(["fit"] if settings.fps else []),
     ],
-    settings=("model", "clock", "val", "labels"),
-    inputs=lambda settings: [settings.out / "fit.json", settings.dcf or ""],
+    settings=("model", "clock", "val", "labels", "method", "refine", "batch"),
+    reads=lambda settings: {"dcf": settings.dcf},
+    facts=lambda settings: [settings.out / "fit.json"],
     check=_check,
     show=lambda settings: say(f"Open {settings.out / 'report.html'} in a browser."),
 )

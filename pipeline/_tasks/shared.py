@@ -10,33 +10,38 @@ from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._sources import deploy_model_path, is_demo, model_source
-from yolo2dpu.pipeline._stage import Job
+from yolo2dpu.pipeline._stored import Compilation, StoredBox
+from yolo2dpu.pipeline._task import Job
 
 if TYPE_CHECKING:
     from yolo2dpu.datasets._images import Photo
 
-ROW_TITLES = {"float": "float", "pruned": "pruned, float", "plain": "int8, unrefined", "int8": "int8", "board": "board"}
 DEFAULT_IMAGES = 8  # of the calibration images, for a task that was given no images=
 _VIDEO_FRAMES = 32
 
 
-def float_stage(settings: Settings) -> str:
+def float_task(settings: Settings) -> str:
     return "prune" if settings.prune else "freeze"
 
 
-def integers_stage(settings: Settings) -> str:
+def float_numbers(settings: Settings) -> str:
+    """The float model that is quantized, without its class names."""
+    return "prune:pruned/model.npz" if settings.prune else "freeze:model.npz"
+
+
+def integers_task(settings: Settings) -> str:
     return "finetune" if settings.finetune else "calibrate"
 
 
-def quantized_stages(settings: Settings) -> list[str]:
+def quantized_tasks(settings: Settings) -> list[str]:
     """The tasks behind the model that is compiled, and behind the picture that it is tried on."""
     if deploy_model_path(settings):
         return ["dataset"] if settings.calib else []
     return ["freeze", "dataset", "quantize"]
 
 
-def quantized_inputs(settings: Settings) -> list[Path | str]:
-    return model_source(settings).inputs() if deploy_model_path(settings) else []
+def deploy_model_files(settings: Settings) -> dict[str, Path | None]:
+    return model_source(settings).files() if deploy_model_path(settings) else {}
 
 
 def require_anchors(settings: Settings) -> None:
@@ -69,7 +74,7 @@ def require_elf(settings: Settings) -> None:
 
 
 def warn_of_faulty_elf(settings: Settings) -> None:
-    if fault := read_json(settings.out / "compile/compile.json")["fault"]:
+    if fault := Compilation.read(settings.out).fault:
         warn(fault)
 
 
@@ -78,6 +83,10 @@ def image_inputs(settings: Settings) -> list[Path | str]:
 
     paths = list_images(Path(settings.images), "valid") if settings.images else []
     return [*paths, *map(Path, paths)]
+
+
+def listed(boxes: Sequence[StoredBox]) -> str:
+    return f" ({', '.join(f'{box.label} {box.score:.2f}' for box in boxes[:6])})" if boxes else ""
 
 
 def names_under_one_root(paths: Sequence[Path]) -> list[str]:

@@ -7,7 +7,7 @@ from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, require_file
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._sources import is_demo, listed_inputs, manifest_files, model_source
-from yolo2dpu.pipeline._stage import Job, Stage
+from yolo2dpu.pipeline._task import Job, Task
 
 _DEMO_IMAGES = 200
 
@@ -27,7 +27,7 @@ def _check(settings: Settings) -> None:
             require_file(path)
 
 
-def _inputs(settings: Settings) -> list[Path | str]:
+def _facts(settings: Settings) -> list[Path | str]:
     from yolo2dpu.datasets._labels.locating import locate_labels
     from yolo2dpu.datasets._listing import list_images
 
@@ -72,14 +72,16 @@ def _show(settings: Settings) -> None:
     )
 
 
-STAGE = Stage(
+TASK = Task(
     "validation",
     "gather the validation images and their labels",
     _run,
+    makes=("validation.json",),
     needs=lambda settings: [] if _source(settings) or is_demo(settings) else ["dataset"],
     settings=("val", "labels", "val_count"),
-    inputs=_inputs,
+    facts=_facts,
     chosen=lambda settings: manifest_files(settings.out / "validation.json"),
+    is_demos=lambda settings: is_demo(settings) and not _source(settings),
     check=_check,
     show=_show,
 )

@@ -9,7 +9,7 @@ from support.kernels import compiled, outputs
 from support.models import read
 from yolo2dpu.calibration._min_diffs import position_of
 from yolo2dpu.calibration._positions import Positions, round_to_nearest
-from yolo2dpu.network._formats.darknet import reader as _darknet_reader
+from yolo2dpu.network._formats.darknet import reader
 from yolo2dpu.network._graph import Concat, Conv
 
 ON_THAT_BOARD = [1, 2, 3, 3, 3, 4, 2, 5, 4, 2, 4, 4, 2]  # each convolution's position
@@ -34,7 +34,7 @@ def as_the_tutorial_quantized(graph):
 
 
 def test_all_twelve_records(data, monkeypatch):
-    monkeypatch.setattr(_darknet_reader, "BATCH_NORM_EPSILON", 1e-3)  # as the tutorial's converter folds batch norms
+    monkeypatch.setattr(reader, "BATCH_NORM_EPSILON", 1e-3)  # as the tutorial's converter folds batch norms
     kernel = compiled(as_the_tutorial_quantized(read(data / "models/yolov3-tiny/yolov3-tiny.cfg").graph))
     log, inputs = json.loads((data / "silicon/board_log.json").read_text()), np.load(data / "silicon/inputs.npz")
     found = {

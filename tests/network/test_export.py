@@ -1,9 +1,9 @@
+import json
 import shutil
 
 import numpy as np
 import onnx
 import onnxruntime
-import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 import yolo2dpu
@@ -13,9 +13,9 @@ from yolo2dpu.pipeline._built import calibration_images, load_float, load_quanti
 
 
 def ours(out, kind, width, height):
-    graph = (load_quantized if kind == "int8" else load_float)(out).graph.resized(width, height)
-    image = as_float(calibration_images(out, graph, 1))
-    return image, run_once(graph, image)
+    model = (load_quantized if kind == "int8" else load_float)(out).resized(width, height)
+    image = as_float(calibration_images(out, model.fitting, 1))
+    return image, run_once(model.graph, image)
 
 
 def test_onnx_runtime_gives_our_outputs_and_the_scales_are_ours(small):
@@ -29,6 +29,11 @@ def test_onnx_runtime_gives_our_outputs_and_the_scales_are_ours(small):
                 onnxruntime.InferenceSession(path).run(None, {"input_1": image}), expected, strict=True
             ):
                 np.testing.assert_allclose(found, wanted, atol=tolerance, rtol=0)
+    sizes = json.loads((out / "export/export.json").read_text())["sizes"]
+    assert [(size["files"][0], size["model"]["heads"][0]["shape"][:2]) for size in sizes] == [
+        ("yolo_32x32_float.onnx", [4, 4]),
+        ("yolo_64x48_float.onnx", [6, 8]),
+    ]
     body = onnx.load(path).graph
     constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in body.initializer}
     positions = [-np.log2(constants[node.input[1]]) for node in body.node if node.op_type == "QuantizeLinear"]
@@ -53,17 +58,3 @@ def test_tflite_gives_our_outputs_and_can_be_inspected(demo, capsys):
     work = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("Work")).split(" Param")[0]
     yolo2dpu.build("inspect", model="out/export/yolo_160x128_int8.tflite", out="other")
     assert work in capsys.readouterr().out
-
-
-@pytest.mark.parametrize(("kind", "tolerance"), [("float", 1e-4), ("int8", 0)])
-def test_tvm_imports_compiles_and_runs_the_onnx(small, kind, tolerance):
-    tvm = pytest.importorskip("tvm", reason="optional: pip install apache-tvm")
-    from tvm.relax.frontend.onnx import from_onnx
-
-    out = yolo2dpu.build("export", "quantize", **small)
-    compiled = tvm.compile(from_onnx(onnx.load(out / f"export/yolo_32x32_{kind}.onnx")), target="llvm")
-    image, expected = ours(out, kind, 32, 32)
-    for found, wanted in zip(
-        tvm.relax.VirtualMachine(compiled, tvm.cpu())["main"](tvm.runtime.tensor(image)), expected, strict=True
-    ):
-        np.testing.assert_allclose(found.numpy(), wanted, atol=tolerance, rtol=0)

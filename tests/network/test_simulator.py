@@ -1,21 +1,28 @@
 import os
+import platform
+import re
 import sys
 from dataclasses import replace
+from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
 
-from support import run
-from support.graphs import Builder
+from support import ROOT, need, run
+from support.graphs import Builder, random_graph
 from support.models import conv, everything, head, net, pictures, pool, read, shortcut, write_model
 from support.reference import run_deploy, run_tensorflow
 from yolo2dpu.calibration._min_diffs import calibrate
 from yolo2dpu.calibration._positions import round_to_nearest
+from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.dpu._verification import noise
 from yolo2dpu.network._arithmetic import round_activations, round_parameters
 from yolo2dpu.network._formats.tensorflow.deploy import Encoding, read_deploy, write_deploy
 from yolo2dpu.network._formats.tensorflow.stock_writer import write_stock
-from yolo2dpu.network._graph import Graph, Input, Shape, new_conv
+from yolo2dpu.network._graph import Graph, Input, Layer, Shape, new_conv
+from yolo2dpu.network._model import Model
+from yolo2dpu.network._model_archive import read_archive, write_archive
 from yolo2dpu.network._simulator import Simulator, every_tensor
 
 
@@ -102,6 +109,38 @@ def test_layers_wide_enough_for_the_int8_kernels(size, stride, padding, weight):
     layer = replace(layer, stride=(stride, stride), padding=padding, position=-11, weights_position=0, bias_position=-3)
     graph = Graph((Input(name="image", shape=Shape(6, 7, 130), position=0), layer), (layer.name,))
     assert_bit_exact(graph, random.choice([-128, 127, 126, 1], (6, 7, 130)).astype("f"))
+
+
+def test_the_int8_kernels_are_exact_and_are_chosen_where_the_processor_has_them():
+    need(platform.machine() == "x86_64" and platform.system() == "Linux", "they are oneDNN's", "onednn")
+    program = """
+from dataclasses import replace
+from support.graphs import Builder
+from test_simulator import assert_bit_exact, noise
+from yolo2dpu.network import _convolvers
+print(_convolvers.has_int8_kernels())
+_convolvers.has_int8_kernels, _convolvers._in_float32 = lambda: True, None
+for stride, padding in (1, "SAME"), (2, "SAME"), (2, "VALID"):
+    build = Builder((5, 6, 64), position=0)
+    layer = build.layers[build.conv("image", 64, (3, 3), (stride, stride), padding)]
+    graph = build.graph(build.put(replace(layer, weights=layer.weights // 2)))  # too small to saturate without VNNI
+    assert_bit_exact(graph, noise(graph).astype("f"))
+"""
+    env = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1", "PYTHONPATH": f"{ROOT}/tests:{ROOT}/tests/network"}
+    chosen = run([sys.executable, "-c", program], env=env).stdout == "True\n"
+    assert chosen or not re.search(r"avx512_vnni|avx_vnni", Path("/proc/cpuinfo").read_text())
+
+
+@pytest.mark.parametrize("quantized", [False, True])
+def test_our_own_file_gives_back_every_kind_of_layer(tmp_path, quantized):
+    graphs = [random_graph(seed, Dpu()) for seed in range(12)]
+    assert {type(layer) for graph in graphs for layer in graph.layers} == set(get_args(Layer))
+    for graph in graphs:
+        graph = graph if quantized else graph.replacing([replace(graph.input, position=None)])
+        write_archive(tmp_path / "m.npz", Model(graph))
+        found = read_archive(tmp_path / "m.npz").graph
+        np.testing.assert_equal(*([vars(layer) for layer in each.layers] for each in (found, graph)))
+        assert found.outputs == graph.outputs and found.shapes == graph.shapes
 
 
 @pytest.mark.parametrize("variable, value", [("ONEDNN_MAX_CPU_ISA", "AVX2"), ("TF_ENABLE_ONEDNN_OPTS", "0")])

@@ -26,7 +26,7 @@ from yolo2dpu.dpu._speed import compiled_ms
 from yolo2dpu.dpu._verification import noise
 from yolo2dpu.network._formats.tensorflow.deploy import Encoding, read_deploy, write_deploy
 from yolo2dpu.network._reading import read_architecture
-from yolo2dpu.pipeline._deployment import compiling as _compiling
+from yolo2dpu.pipeline._deployment import compiling
 
 
 def test_real_dcf_files_byte_for_byte(data):
@@ -114,6 +114,10 @@ def test_the_hand_off_stands_alone_and_its_elf_comes_back(small, capsys, monkeyp
         yolo2dpu.build("package", **small | extra)
         assert packed.read_bytes() == theirs.read_bytes() and facts(out)["compiler"] == "compile.sh"
 
+    Path("other.dcf").write_bytes(write_dcf(Dpu(input_parallel=10, output_parallel=10)))
+    for change in {"dcf": "other.dcf"}, {"size": 64}:
+        yolo2dpu.build("package", compiler="dnnc", **small | change)
+        assert "another model or DPU" in capsys.readouterr().err and not packed.exists()
     Path("model.weights").write_bytes(seeded_weights(everything(), seed=1))
     yolo2dpu.build("package", compiler="dnnc", **small)
     assert "left out" in capsys.readouterr().err and in_place.exists() and not packed.exists()
@@ -143,7 +147,7 @@ def test_a_fault_in_our_own_program_stops_the_run(small, monkeypatch):
     def careless(graph, dpu, name):
         return compile_graph(graph.replacing([replace(graph.convs[1], weights=-graph.convs[1].weights)]), dpu, name)
 
-    monkeypatch.setattr(_compiling, "compile_graph", careless)
+    monkeypatch.setattr(compiling, "compile_graph", careless)
     with pytest.raises(UserError, match="our compiler went wrong: the first wrong layer is conv2d_2/"):
         yolo2dpu.build("package", **small)
     assert not Path("out/compile").exists()
@@ -210,6 +214,9 @@ def test_dnncs_failures_are_explained(small, monkeypatch, mood, message):
     monkeypatch.setenv("STANDIN_DNNC", mood)
     with pytest.raises(UserError, match=f"(?s){message}"):
         yolo2dpu.build("compile", dnnc=DNNC, **small)
+    assert "[DNNC]" in Path("out/compile/dnnc.log").read_text() and Path("out/compile/compile.sh").exists()
+    yolo2dpu.build("compile", **small)
+    assert not Path("out/compile/dnnc.log").exists()
 
 
 @pytest.mark.parametrize(

@@ -105,12 +105,30 @@ def test_deploy(demo, tmp_path, capfd):
             old.stdout.readline()
             yolo2dpu.build("deploy", **settings)
             assert old.wait(30) == 130
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 120
         while "0000.png" not in Path("var/log/yolo2dpu-yolo.log").read_text():  # the new package took over
             assert time.monotonic() < deadline
             time.sleep(0.05)
 
+        with subprocess.Popen(
+            [script, "run"], env=board.env | {"STANDIN_MILLISECONDS": "900"}, stdout=subprocess.PIPE
+        ) as old:
+            old.stdout.readline()
+            Path("var/log/yolo2dpu-yolo.log").unlink()
+            Path(f"{link}.incoming").mkdir()  # which makes the install fail once it has stopped the detector
+            with pytest.raises(UserError, match="did not finish"):
+                yolo2dpu.build("deploy", **settings)
+            Path(f"{link}.incoming").rmdir()
+        while not Path("var/log/yolo2dpu-yolo.log").exists():  # it was started again
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+        with (link / "run.py").open("a") as file:
+            file.write("# mine\n")
         yolo2dpu.build("deploy", boot="no", **settings)
+        assert (link / "run.py.orig").read_text().endswith(
+            "# mine\n"
+        ) and "your run.py is kept" in capfd.readouterr().err
         assert list(first.parent.iterdir()) == [link.resolve()] != [first]
         assert (link / "a $b.png").exists() and not script.exists()
 

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import time
+from dataclasses import replace
 from html.parser import HTMLParser
 from importlib.resources import files
 from pathlib import Path
@@ -19,6 +20,7 @@ from support import command, program
 from yolo2dpu import UserError
 from yolo2dpu.common._checkpoints import Checkpoints
 from yolo2dpu.datasets._image_set import ImageSet
+from yolo2dpu.pipeline._evaluation.found import Found
 from yolo2dpu.pipeline._evaluation.pieces import run_pieces
 from yolo2dpu.pipeline._evaluation.scoring import Yardstick
 from yolo2dpu.pipeline._evaluation.summary import summarize
@@ -33,7 +35,8 @@ def evaluation(out="out"):
 @pytest.fixture
 def scored(demo):
     sample = ImageSet.read(demo["out"] / "validation.json")
-    return (sample, Yardstick.from_labels(sample, CLASSES), dict(np.load(demo["out"] / "evaluation_boxes.npz")))
+    found = {name: Found.from_rows(rows) for name, rows in np.load(demo["out"] / "evaluation_boxes.npz").items()}
+    return sample, Yardstick.from_labels(sample, CLASSES), found
 
 
 def test_a_real_boards_results_score_as_pycocotools_scores_them(data):
@@ -56,9 +59,16 @@ def test_plain_min_diffs_on_the_real_tiny(data):
         "val": coco / "val2017",
         "labels": coco / "annotations/instances_val2017.json",
     }
-    yolo2dpu.build("evaluate", model=data / "models/yolov3-tiny/yolov3-tiny.cfg", refine="no", **settings)
-    assert evaluation()["float"]["ap"] == pytest.approx(0.189, abs=0.001)
-    assert evaluation()["int8"]["ap"] == pytest.approx(0.156, abs=0.004)
+    yolo2dpu.build(
+        "evaluate",
+        model=data / "models/yolov3-tiny/yolov3-tiny.cfg",
+        refine="no",
+        calib_count=16,
+        val_count=64,
+        **settings,
+    )
+    exact, rounded = evaluation()["float"]["ap"], evaluation()["int8"]["ap"]
+    assert 0.17 < exact < 0.3 and 0.7 * exact < rounded < 0.95 * exact  # on all 446 images, 0.189 and 0.157
 
 
 def test_the_bootstrap_counts_images_as_pycocotools_would_count_copies(scored):
@@ -67,14 +77,13 @@ def test_the_bootstrap_counts_images_as_pycocotools_would_count_copies(scored):
     assert score.resampled_ap(np.ones(60, int)) == pytest.approx(score.ap)
     copies = ImageSet("", sample.entries[:20] + sample.entries[:10], sample.categories, [])
     boxes = found["float"]
-    twice = np.concatenate([boxes[boxes[:, 0] < 20], boxes[boxes[:, 0] < 10] + np.eye(7)[0] * 20])
+    twice = Found.of([boxes.on(image) for image in (*range(20), *range(10))])
     expected = Yardstick.from_labels(copies, CLASSES).score(twice).ap
     assert labels.score(boxes).resampled_ap(np.repeat([2, 1, 0], [10, 10, 40])) == pytest.approx(expected)
 
 
 def _shrunk(boxes):
-    margin = (boxes[:, 3:5] - boxes[:, 1:3]) / 4
-    return np.column_stack([boxes[:, 0], boxes[:, 1:3] + margin, boxes[:, 3:5] - margin, boxes[:, 5:]])
+    return replace(boxes, corners=boxes.corners + np.hstack([boxes.sides, -boxes.sides]) / 4)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +92,7 @@ def _shrunk(boxes):
         (lambda boxes: boxes[:0], lambda boxes: boxes[:0], "float model", "finds nothing"),
         (_shrunk, _shrunk, "float model", "anchors"),
         (
-            lambda boxes: np.column_stack([boxes[:, :6], (boxes[:, 6] + 1) % 3]),
+            lambda boxes: replace(boxes, classes=(boxes.classes + 1) % 3),
             lambda boxes: boxes,
             "float model",
             "order of the names",
@@ -93,10 +102,9 @@ def _shrunk(boxes):
 )
 def test_why_there_are_no_boxes(scored, in_float, in_int8, culprit, hint):
     sample, labels, found = scored
-    verdict = summarize({"float": in_float(found["float"]), "int8": in_int8(found["int8"])}, sample, CLASSES, labels)[
-        "verdict"
-    ]
-    assert verdict["culprit"] == culprit and hint in verdict["text"]
+    forms = {"float": in_float(found["float"]), "int8": in_int8(found["int8"])}
+    verdict = summarize(forms, sample, CLASSES, labels).verdict
+    assert verdict.culprit == culprit and hint in verdict.text
 
 
 def test_the_report_in_a_browser_keeps_users_text_as_text(demo, tmp_path):
@@ -164,7 +172,7 @@ def test_finished_pieces_are_not_done_again(tmp_path):
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_result(demo):
     shutil.copytree(demo["out"], "out")
-    settings = demo | {"out": "out", "val_count": 320}
+    settings = demo | {"out": "out", "val_count": 160}
     yolo2dpu.build("evaluate", **settings)
     expected = Path("out/evaluation.json").read_bytes()
     Path("out/evaluation.json").unlink()

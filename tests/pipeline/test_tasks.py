@@ -19,8 +19,11 @@ import yolo2dpu
 from support import ROOT, command, contents, run
 from support.models import everything, seeded_weights
 from yolo2dpu import UserError
+from yolo2dpu.calibration._recipe import Recipe
+from yolo2dpu.datasets._image_set import ImageSet
+from yolo2dpu.pipeline import _stamps
 from yolo2dpu.pipeline._settings import Settings, load_settings
-from yolo2dpu.pipeline._tasks import STAGES
+from yolo2dpu.pipeline._tasks import TASKS
 
 
 def cli(*tasks, **settings):
@@ -136,18 +139,12 @@ def test_an_up_to_date_run_imports_nothing_heavy(small):
     yolo2dpu.build("quantize", **small)
     result = run([sys.executable, "-X", "importtime", "-m", "yolo2dpu", *cli("quantize", **small)[1:]])
     assert "-- quantize (up to date)" in result.stdout and ".  " not in result.stdout
-    assert not re.search(r"\| +(tensorflow|numba|scipy|matplotlib)$", result.stderr, re.MULTILINE)
-
-
-def test_plain_doit_runs_the_same_tasks(small, tmp_path):
-    doit = command("doit", "-f", ROOT / "dodo.py", "--dir", tmp_path)
-    assert "Sampled 4 images" in run([*doit, "dataset", "calib=photos", "calib_count=4"]).stdout
-    assert "Did you mean calib" in run([*doit, "dataset", "calb=photos"], ok=False).stderr
+    assert not re.search(r"\| +(tensorflow|numba|scipy|matplotlib|numpy|rich)$", result.stderr, re.MULTILINE)
 
 
 def test_help_and_docs_list_every_task_and_setting():
     text, manual = run(cli("--help")).stdout, (ROOT / "docs/usage.md").read_text()
-    for name in *STAGES, *Settings.model_fields:
+    for name in *TASKS, *Settings.model_fields:
         assert f"\n  {name} " in text and f"`{name}`" in manual, name
     assert re.fullmatch(r"yolo2dpu \d+\.\d+\.\d+\n", run(cli("--version")).stdout)
 
@@ -208,10 +205,11 @@ def test_an_input_inside_the_output_folder_is_never_replaced(small):
     assert contents(Path("out/pruned")) == before
 
 
-def test_a_later_freeze_does_not_relabel_the_quantized_model(small):
-    yolo2dpu.build("quantize", **small)
+def test_a_later_freeze_does_not_relabel_the_quantized_model(small, capsys):
+    yolo2dpu.load(yolo2dpu.build("quantize", **small))
+    assert "different runs" not in capsys.readouterr().err
     yolo2dpu.build("freeze", classes="class_1", **small)
-    assert yolo2dpu.load().classes == ("class_0", "class_1")
+    assert yolo2dpu.load().classes == ("class_0", "class_1") and "two different runs" in capsys.readouterr().err
 
 
 def test_a_renamed_label_file_is_noticed(small, ran):
@@ -219,3 +217,52 @@ def test_a_renamed_label_file_is_noticed(small, ran):
     assert ran("validation", val="photos", **small) == "validation"
     Path("photos/0.txt").rename("photos/1.txt")
     assert ran("validation", val="photos", **small) == "validation"
+
+
+def test_new_names_rewrite_only_the_files_that_hold_them(small, ran, monkeypatch):
+    Path("my.names").write_text("cat\ndog")
+    small |= {"names": "my.names", "prune": 0.1}
+    ran("quantize", **small)
+    Path("my.names").write_text("cow\ndog")
+    monkeypatch.setattr(Recipe, "pruned", lambda *_: pytest.fail("it pruned again"))
+    assert ran("quantize", **small) == "freeze inspect prune quantize"
+    assert yolo2dpu.load().classes == ("cow", "dog") and "cow" in Path("out/pruned/pruned.names").read_text()
+
+
+def test_a_change_of_our_own_code_reruns_the_tasks(small, ran, monkeypatch, tmp_path):
+    shutil.copytree(ROOT / "board", tmp_path / "copy/board")
+    monkeypatch.setattr(_stamps, "__file__", str(tmp_path / "copy/pipeline/_stamps.py"))
+    monkeypatch.setattr(_stamps, "_code_digest", _stamps._code_digest.__wrapped__)
+    assert (ran("dataset", **small), ran("dataset", **small)) == ("dataset", "")
+    with open("copy/board/_decoder.py", "a") as file:
+        file.write("\n")
+    assert ran("dataset", **small) == "dataset"
+
+
+def test_a_photo_that_changes_after_it_was_read_is_sampled_again(small, ran, monkeypatch):
+    write = ImageSet.write
+
+    def meanwhile(sample, path):
+        write(sample, path)
+        with open("photos/3.png", "ab") as file:
+            file.write(b"\0")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ImageSet, "write", meanwhile)
+        ran("dataset", **small)
+    assert ran("quantize", **small) == "freeze dataset inspect calibrate quantize"
+
+
+def test_a_file_put_in_place_of_ours_is_kept(small, capsys):
+    yolo2dpu.build("freeze", **small)
+    Path("out/frozen.pb").write_text("mine")
+    yolo2dpu.build("freeze", **small)
+    assert Path("out/frozen.pb.orig").read_text() == "mine" and "kept as frozen.pb.orig" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("task", ["quantize", "dataset", "validation"])
+def test_the_demo_never_replaces_a_real_models_results(small, task):
+    before = contents(yolo2dpu.build("freeze", "dataset", **small))
+    with pytest.raises(UserError, match=r"holds the results of model\.cfg"):
+        yolo2dpu.build(task)
+    assert contents(Path("out")) == before

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,9 @@ from yolo2dpu.common._files import first_bytes, refuse_failed_download
 from yolo2dpu.network._cost import total_operations
 from yolo2dpu.network._formats.tensorflow.boundaries import CONVOLUTIONS
 from yolo2dpu.network._formats.tensorflow.deploy import translate_deploy
-from yolo2dpu.network._formats.tensorflow.nodes import Message, from_proto, node_of, read_graph_def
+from yolo2dpu.network._formats.tensorflow.nodes import Message, from_proto, node_of, read_graph_def, to_graph_def
+from yolo2dpu.network._formats.tensorflow.stock_writer import stock_nodes
+from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._tensorflow import tf
 
 
@@ -49,6 +51,16 @@ def _type_text(number: int) -> str:
 def summarize_graph_def(path: Path, size: tuple[int, int] = (416, 416)) -> Summary:
     """Work is counted for one image, with `size` standing in for sides that the graph leaves open."""
     graph_def = read_graph_def(path)
+    return _summary(graph_def, _operations(graph_def, size))
+
+
+def summarize_as_frozen(graph: Graph) -> Summary:
+    """What its frozen.pb holds."""
+    nodes = (replace(node, attributes={}) if node.op == "Const" else node for node in stock_nodes(graph))
+    return _summary(to_graph_def(nodes), total_operations(graph))
+
+
+def _summary(graph_def: Message, operations: int | None) -> Summary:
     used = {node_of(name.lstrip("^")) for node in graph_def.node for name in node.input}
     placeholders = [from_proto(node) for node in graph_def.node if node.op == "Placeholder"]
     ends = [node for node in graph_def.node if node.name not in used]
@@ -63,7 +75,7 @@ def summarize_graph_def(path: Path, size: tuple[int, int] = (416, 416)) -> Summa
             if node.op not in ("Const", "Assign", "NoOp", "Placeholder")
         ],
         dict(Counter(sorted(node.op for node in graph_def.node)).most_common()),
-        _operations(graph_def, size),
+        operations,
     )
 
 
