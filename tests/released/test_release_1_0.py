@@ -1,0 +1,83 @@
+"""What release 1.0 left on a user's disk, and programs written against it. make.sh made the archive."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import yolo2dpu
+from support import ROOT, command, contents, run
+from support.board import PYTHON, stand_in_board
+from yolo2dpu.board._decoder import as_json
+from yolo2dpu.pipeline._settings import load_settings
+from yolo2dpu.pipeline._stored import Compilation, Detections, Evaluation, Fit, Inspection, Quantization
+
+TASKS = """freeze inspect dataset prune calibrate finetune quantize validation evaluate report detect dump export fit
+compile package deploy"""
+SETTINGS = """model weights cfg names size input_nodes output_nodes classes calib calib_count batch seed method refine
+prune finetune val labels val_count detections scheduler images score nms format sizes fps camera prunes bench name dcf
+clock dnnc elf bitstream host ssh remote boot out"""
+
+
+@pytest.fixture(autouse=True)
+def _their_folder(tmp_path):
+    for archive, folder in (
+        (Path(__file__).with_name("1.0.tar.gz"), tmp_path),
+        (tmp_path / "out/package.tar.gz", tmp_path / "out"),
+    ):
+        with tarfile.open(archive) as files:
+            files.extractall(folder, filter="data")
+
+
+def test_the_output_folder_gives_the_boxes_that_it_gave_then(capsys):
+    for stored in Compilation, Evaluation, Fit, Inspection, Quantization:
+        stored.read(Path("out"))
+    then = Detections.read(Path("out")).images[0]
+    for quantized, expected in (True, then.int8), (False, then.float):
+        network = yolo2dpu.load("out", quantized=quantized, score=0.3, nms=0.45)
+        found = as_json(network.detect(f"photos/{then.image}"))
+        assert network.classes == ("cat", "dog") and len(found) == len(expected) > 3
+        for new, old in zip(found, expected, strict=True):
+            assert new["label"] == old.label and [new["score"], *new["box"]] == pytest.approx(
+                [old.score, *old.box], abs=0.02
+            )
+    assert "warning" not in capsys.readouterr().err
+
+
+def test_its_settings_and_command_lines_rebuild_it_in_place():
+    assert load_settings({}).size == (32, 24) and load_settings({"settings": "out/fit.toml"}).size == (32, 32)
+    assert "an earlier release made it" in run(command("yolo2dpu", "status")).stdout
+    assert "would replace" in run(command("yolo2dpu", "model=", "names=", "size=", "prune="), ok=False).stderr
+    then = contents(Path("out"))
+    run(command("yolo2dpu", "-a", "package", "detect", "evaluate", "calib_count=128"))
+    now = contents(Path("out"))
+    # Only the two files whose paths make.sh edited are not recognised as ours.
+    assert [name for name in now if name.endswith(".orig")] == ["dataset.json.orig", "validation.json.orig"]
+    for name in set(now) & set(then):
+        if name.endswith(".json"):
+            assert json.loads(then[name]).keys() <= json.loads(now[name]).keys(), name
+    listed = run(command("yolo2dpu", "help")).stdout
+    assert all(f"\n  {name} " in listed for name in (*TASKS.split(), *SETTINGS.split()))
+
+
+def test_its_package_runs_under_todays_runtime_and_its_own(tmp_path):
+    program = """
+import sys, types
+sys.modules["yolo2dpu"] = types.ModuleType("yolo2dpu")
+sys.modules["yolo2dpu"].__path__ = [sys.argv.pop(1)]
+from yolo2dpu.board import BoardError, Detection, Detector
+with Detector(package="package", score=0.3, nms=0.45, bitstream=None) as detector:
+    (boxes,) = detector.stream([sys.argv[1]])
+    assert boxes == detector.detect(sys.argv[1]) and detector.restarts == 0 and detector.classes == ("cat", "dog")
+    print([round(found.score, 5) for found in boxes], boxes[0]._fields)
+sys.stdout.flush()
+from yolo2dpu.board._cli import main
+sys.exit(main(["selftest", "--package", "package"]))
+"""
+    then = Detections.read(Path("out")).images[0]
+    with stand_in_board(Path("out"), tmp_path) as board:
+        for runtime in ROOT, "package/yolo2dpu":
+            printed = run([PYTHON, "-B", "-c", program, runtime, f"photos/{then.image}"], env=board.env).stdout
+            assert f"{[box.score for box in then.int8]} ('label', 'class_index', 'score', 'box')" in printed
+            assert "Self-test passed" in printed
