@@ -7,11 +7,12 @@ import numpy as np
 
 Size = Tuple[int, int]  # width first
 Placement = NamedTuple("Placement", [("left", int), ("top", int), ("width", int), ("height", int)])
+LETTERBOX, STRETCH = "letterbox", "stretch"
 _PADDING = 128
 
 
-class Fitting(NamedTuple("Fitting", [("width", int), ("height", int), ("channels", int)])):
-    """How a model wants its pictures: centred on grey, as RGB or in grey."""
+class Fitting(NamedTuple("Fitting", [("width", int), ("height", int), ("channels", int), ("resize", str)])):
+    """How a model wants its pictures: as RGB or in grey, and either stretched, or centred on grey (a letterbox)."""
 
     @property
     def shape(self) -> Tuple[int, int, int]:
@@ -19,6 +20,8 @@ class Fitting(NamedTuple("Fitting", [("width", int), ("height", int), ("channels
 
     def placement(self, size: Size) -> Placement:
         """Where a picture of that size lies in the input."""
+        if self.resize == STRETCH:
+            return Placement(0, 0, self.width, self.height)
         scale = min(self.width / size[0], self.height / size[1])
         width, height = (max(1, int(side * scale + 0.5)) for side in size)
         return Placement((self.width - width) // 2, (self.height - height) // 2, width, height)

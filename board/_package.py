@@ -6,12 +6,11 @@ import os
 import re
 from typing import Any, Dict, List, NamedTuple, Optional
 
-from ._description import Description, Shape, read_description
+from ._description import DESCRIPTION_VERSION, Description, Shape, read_description
 from ._elf import check_elf
 from ._errors import BoardError
 
 MANIFEST = "manifest.json"
-MANIFEST_VERSION = 1
 _LARGEST_MANIFEST = 16 << 20
 
 # The input, or a head. `sample` is the file that holds its values in the self-test.
@@ -40,7 +39,7 @@ class Package:
         try:
             with open(path, "rb") as file:
                 manifest = json.loads(file.read(_LARGEST_MANIFEST).decode("utf-8-sig"))
-            if manifest["version"] > MANIFEST_VERSION:
+            if manifest["version"] > DESCRIPTION_VERSION:
                 raise BoardError("{} is from a newer yolo2dpu. Run it with its own run.py.".format(path))
             self.model = read_description(manifest["model"])
             self.tensors = [

@@ -80,7 +80,7 @@ def _open_camera(index: int, size: Tuple[int, int]) -> "cv2.VideoCapture":
     capture = cv2.VideoCapture(index)
     if not capture.isOpened():
         raise BoardError("Camera {0} does not open. Plug it in, and check that /dev/video{0} exists.".format(index))
-    # These are requests. Whatever the camera then gives is letterboxed, never stretched.
+    # These are requests. Whatever the camera then gives is fitted as the model wants it.
     capture.set(cv2.CAP_PROP_FRAME_WIDTH, size[0])
     capture.set(cv2.CAP_PROP_FRAME_HEIGHT, size[1])
     return capture

@@ -8,7 +8,7 @@ from typing import Any, assert_never
 import numpy as np
 
 from yolo2dpu.board._description import BOX_FIELDS, Description, Head
-from yolo2dpu.board._fitting import Fitting
+from yolo2dpu.board._fitting import LETTERBOX, Fitting
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.network._graph import Activate, Add, Concat, Conv, Graph, Input, Layer, Pad, Pool, Reshape, Upsample
@@ -23,16 +23,22 @@ class Model:
     classes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # what was cut or rewritten on the way here
     warnings: tuple[str, ...] = ()
+    resize: str | None = None  # "letterbox" or "stretch", if the model's file or a setting has told
 
     @property
     def fitting(self) -> Fitting:
         height, width, channels = self.graph.input.shape
-        return Fitting(width, height, channels)
+        return Fitting(width, height, channels, self.resize or LETTERBOX)
 
     @property
     def description(self) -> Description:
         shapes = tuple(self.graph.shapes[name] for name in self.graph.outputs)
         return Description(self.fitting, self.heads, shapes, self.classes)
+
+    @property
+    def format_version(self) -> int:
+        """Of the files that describe it: the lowest that can, so that an earlier release never misreads one."""
+        return 1 if self.fitting.resize == LETTERBOX else 2
 
     def with_graph(self, graph: Graph, *notes: str) -> "Model":
         return replace(self, graph=graph, notes=(*self.notes, *notes))
@@ -51,6 +57,7 @@ class Model:
             "width": graph.input.shape.width,
             "height": graph.input.shape.height,
             "channels": graph.input.shape.channels,
+            "resize": self.fitting.resize,
             "input": graph.input.name,
             "outputs": [graph[name].output_node for name in graph.outputs],
             "heads": [

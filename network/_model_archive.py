@@ -36,7 +36,7 @@ def as_arrays(model: Model) -> Arrays:
                 stored[name] = asdict(value) if isinstance(value, Activation) else value
         layers.append(stored)
     header = {"version": _VERSION, "layers": layers, "outputs": model.graph.outputs, "classes": len(model.classes)}
-    header["heads"] = [head._asdict() for head in model.heads]
+    header |= {"heads": [head._asdict() for head in model.heads], "resize": model.fitting.resize}
     return {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays}
 
 
@@ -53,7 +53,12 @@ def from_arrays(arrays: Arrays) -> Model:
         values["activation"] = stored["activation"] and Activation(**stored["activation"])
         layers.append(kind(**(values | {"shape": Shape(*stored["shape"])} if kind is Input else values)))
     heads = tuple(Head(**{name: _frozen(value) for name, value in head.items()}) for head in header["heads"])
-    return Model(Graph(tuple(layers), tuple(header["outputs"])), heads, unnamed_classes(header["classes"]))
+    return Model(
+        Graph(tuple(layers), tuple(header["outputs"])),
+        heads,
+        unnamed_classes(header["classes"]),
+        resize=header["resize"],
+    )
 
 
 def _frozen(value: Any) -> Any:

@@ -7,6 +7,7 @@ from pathlib import Path
 from yolo2dpu.board._description import BOX_FIELDS
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_lines, read_names, sha256_of
+from yolo2dpu.network._anchors import GivenAnchors
 from yolo2dpu.network._formats.darknet.cfg import parse_cfg
 from yolo2dpu.network._formats.darknet.official import COCO_NAMES, OFFICIAL
 from yolo2dpu.network._formats.darknet.reader import Architecture, read_darknet
@@ -32,6 +33,7 @@ def read_model(
     input_node: str | None = None,
     output_nodes: Sequence[str] = (),
     images_only: bool = True,
+    anchors: GivenAnchors | None = None,
 ) -> Model:
     """A Darknet `file` is the weights. Any other takes only its anchors and classes from `cfg`."""
     if file.kind == "tflite":
@@ -51,7 +53,9 @@ def read_model(
     return fit_to_dpu(replace(model, classes=class_names(architecture, names) if architecture else ()))
 
 
-def read_quantized(path: Path, cfg: str | Path | None, names: Path | None) -> Model:
+def read_quantized(
+    path: Path, cfg: str | Path | None, names: Path | None, anchors: GivenAnchors | None = None
+) -> Model:
     """A deploy model, from any decent_q."""
     from yolo2dpu.network._formats.tensorflow.deploy import read_deploy
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from yolo2dpu.board._description import DESCRIPTION_VERSION
 from yolo2dpu.board._fitting import Fitting, input_table
 from yolo2dpu.calibration._held_aside import split
 from yolo2dpu.common._files import read_json, write_json
@@ -36,12 +37,12 @@ def save_float(model: Model, folder: Path) -> None:
 
     folder.mkdir(exist_ok=True)
     write_archive(folder / FLOAT_MODEL, model)
-    write_json(folder / "model.json", model.describe())
+    write_json(folder / "model.json", {"version": model.format_version} | model.describe())
     (folder / "frozen.pb").write_bytes(write_stock(model.graph))
 
 
 def load_float(folder: Path) -> Model:
-    description, path = read_json(folder / "model.json"), folder / FLOAT_MODEL
+    description, path = read_json(folder / "model.json", DESCRIPTION_VERSION), folder / FLOAT_MODEL
     model = read_archive(path) if path.exists() else earlier.float_model(folder / "frozen.pb", description)
     return model.named_as(description)
 
@@ -59,7 +60,8 @@ def load_to_quantize(settings: Settings) -> Model:
 def load_to_compile(settings: Settings) -> Model:
     if path := deploy_model_path(settings):
         source = model_source(settings)
-        return read_quantized(path, source.cfg, source.names)
+        model = read_quantized(path, source.cfg, source.names, source.anchors)
+        return replace(model, resize=settings.resize or model.resize)
     return load_quantized(settings.out)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from yolo2dpu.board._decoder import DEFAULT_NMS, DEFAULT_SCORE, Boxes, Decoder, Detection
+from yolo2dpu.board._description import DESCRIPTION_VERSION
 from yolo2dpu.board._detector import Picture, as_bgr
 from yolo2dpu.board._fitting import size_of
 from yolo2dpu.common._console import warn
@@ -53,7 +54,7 @@ def load(
     model = load_quantized(Path(out)) if quantized else load_float(Path(out))
     with suppress(UserError, OSError):  # a folder need not hold both
         made, original = Quantization.read(Path(out)), Path(out, FLOAT_MODEL)
-        same = made.model == read_json(Path(out, "model.json")) and (
+        same = made.model == read_json(Path(out, "model.json"), DESCRIPTION_VERSION) and (
             not made.float_sha256 or made.float_sha256 == sha256_of(original)
         )
         if not same:

@@ -31,6 +31,14 @@ def _list(value: Any) -> Any:
     return value
 
 
+def _joined(value: Any) -> Any:
+    """A settings file may have lists where the command line has commas, and lists of lists where it has slashes."""
+    if not isinstance(value, list | tuple):
+        return value
+    nested = any(isinstance(item, list | tuple) for item in value)
+    return ("/" if nested else ",").join(str(_joined(item)) for item in value)
+
+
 def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(dict.fromkeys(values))
 
@@ -66,11 +74,21 @@ class Settings(BaseModel):
         None, "for a TensorFlow or Keras model, the cfg that has its anchors (or yolov3, yolov3-tiny)"
     )
     names: File | None = _setting(None, "class names, one a line; 80 classes are taken for COCO's")
+    anchors: Annotated[Place, BeforeValidator(_joined)] | None = _setting(
+        None, "for a model with no cfg, its anchors in pixels, as 10,13,16,30,... or a file of them"
+    )
+    masks: Annotated[str, BeforeValidator(_joined)] | None = _setting(
+        None, "each head's anchors, coarsest head first, as 3,4,5/0,1,2; by default an equal share, largest first"
+    )
+    resize: Literal["letterbox", "stretch"] | None = _setting(
+        None, "letterbox or stretch, as the model was trained; by default what its file tells, or else letterbox"
+    )
+    channel_order: Literal["rgb", "bgr"] | None = _setting(None, "bgr, for a model trained on blue, green, red")
     size: Size | None = _setting(None, "input size, as 416 or 416x320, width first; by default the model's")
     input_nodes: str | None = _setting(None, "where a TensorFlow graph's network starts; found by itself otherwise")
     output_nodes: Names = _setting((), "where it ends, separated by commas")
     classes: Names = _setting((), "keep only these classes, separated by commas")
-    calib: Place | None = _setting(None, "calibration images: coco, a folder, a list, a .data file or a video")
+    calib: Place | None = _setting(None, "calibration images: coco, or a data set, folder, zip, list or video")
     calib_count: int = _setting(128, "how many of them to sample", ge=1)
     batch: int = _setting(16, "images per min-diffs vote", ge=1, le=1024)
     seed: int = _setting(0, "of the sample and of refinement", ge=0, lt=2**32)
@@ -78,9 +96,10 @@ class Settings(BaseModel):
     refine: bool = _setting(True, "no gives exactly the vendor's algorithm")
     prune: Share = _setting(0, "share of the DPU's cycles to remove, such as 0.25")
     finetune: int = _setting(0, "steps of training against the float model", ge=0)
-    val: Place | None = _setting(None, "validation images: coco, a folder, a list, a .data file or a video")
-    labels: File | None = _setting(
-        None, "their labels: COCO JSON, or a folder of YOLO .txt or VOC .xml; looked for beside them otherwise"
+    val: Place | None = _setting(None, "validation images: coco, or a data set, folder, zip, list or video")
+    labels: File | None = _setting(None, "their labels, as a file or a folder; looked for beside them otherwise")
+    rename: Annotated[tuple[Annotated[str, Field(pattern="^[^:]+:")], ...], BeforeValidator(_list)] = _setting(
+        (), "the labels' class names that the model calls otherwise, as lorry:truck,van:car"
     )
     val_count: int | None = _setting(None, "how many of them to use; by default all, or 500 of coco", ge=1)
     detections: File | None = _setting(None, "a board's results, for evaluate to score")
@@ -154,6 +173,8 @@ def load_settings(overrides: Mapping[str, Any]) -> Settings:
 def _read_file(path: Path) -> dict[str, Any]:
     try:
         stored = tomllib.loads(read_text(path))
+    except RecursionError:
+        raise UserError(f"{path} nests its lists too deeply. Is it the right file?") from None
     except tomllib.TOMLDecodeError as error:
         raise UserError(
             f"{path} is not valid TOML: {error}. Put text in single quotes, as in model = 'my.cfg'."

@@ -1,12 +1,14 @@
 """What the settings say about where the model and the images come from. Nothing heavy is imported."""
 
 import hashlib
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, require_file
+from yolo2dpu.network._anchors import GivenAnchors
 from yolo2dpu.network._model_files import OFFICIAL_NAMES, ModelFile, identify
 from yolo2dpu.pipeline._settings import Settings
 
@@ -18,12 +20,20 @@ class ModelSource:
     file: ModelFile | None  # None for official weights that are to be downloaded
     cfg: str | Path | None  # text only for an official model
     names: Path | None
+    anchors: GivenAnchors | None = None
 
     def files(self) -> dict[str, Path | None]:
         parts = self.file.parts() if self.file else []
         numbered = {f"model's part {number}": path for number, path in enumerate(parts[1:], 2)}
         cfg = self.cfg if isinstance(self.cfg, Path) else None
-        return {"model": parts[0] if parts else None, **numbered, "cfg": cfg, "names": self.names}
+        listed = self.anchors and self.anchors.anchors
+        return {
+            "model": parts[0] if parts else None,
+            **numbered,
+            "cfg": cfg,
+            "names": self.names,
+            "anchors": listed if isinstance(listed, Path) else None,
+        }
 
     @property
     def official_name(self) -> str:
@@ -36,6 +46,13 @@ def is_demo(settings: Settings) -> bool:
 
 def model_source(settings: Settings) -> ModelSource:
     source = _locate(settings)
+    if settings.masks and not settings.anchors:
+        raise UserError("masks= shares out the anchors of anchors=. Add that, or remove masks=.")
+    if settings.anchors:
+        typed = re.fullmatch(r"[\d\s,.;/x()\[\]]+", settings.anchors) and not Path(settings.anchors[:255]).is_file()
+        source = replace(
+            source, anchors=GivenAnchors(settings.anchors if typed else Path(settings.anchors), settings.masks)
+        )
     for path in filter(None, source.files().values()):
         require_file(path)
     if (settings.input_nodes or settings.output_nodes) and (source.file is None or source.file.kind == "darknet"):
@@ -89,8 +106,8 @@ def _locate(settings: Settings) -> ModelSource:
         cfg = file.path.with_suffix(".cfg")
         if not cfg.exists():
             raise UserError(f"{file.path} has no .cfg file of the same name beside it. Add cfg=.")
-    if settings.names and not cfg:
-        raise UserError(f"names= needs the anchors and class count, which {file.path} lacks. Add cfg=.")
+    if settings.names and not (cfg or settings.anchors):
+        raise UserError(f"names= needs the anchors and class count, which {file.path} lacks. Add cfg= or anchors=.")
     return ModelSource(file, cfg, settings.names)
 
 
@@ -100,9 +117,9 @@ def _conflict(settings: Settings, name: str) -> ModelSource:
 
 def given_paths(settings: Settings) -> set[Path]:
     """Every file or folder that the user named as an input."""
-    places = settings.model, settings.cfg, settings.calib, settings.val, settings.images
+    places = settings.model, settings.cfg, settings.calib, settings.val, settings.images, settings.anchors
     files = (value for name, value in settings if isinstance(value, Path) and name != "out")
-    return {Path(path).resolve() for path in (*places, *files) if path}
+    return {Path(path).resolve() for path in (*places, *files) if path and len(str(path)) < 4096}
 
 
 def listed_inputs(source: str | None, split: str) -> list[Path | str]:

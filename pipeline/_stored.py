@@ -21,12 +21,13 @@ class Part(BaseModel):
 
 class Stored(Part):
     FILE: ClassVar[str]
+    NEWEST: ClassVar[int] = 1
 
     @classmethod
     def read(cls, folder: Path, name: str | None = None) -> Self:
         path = folder / (name or cls.FILE)
         try:
-            return cls.model_validate(read_json(path))
+            return cls.model_validate(read_json(path, cls.NEWEST))
         except ValidationError:
             raise UserError(f"{path} is damaged or is not a yolo2dpu file. Build it again.") from None
 
@@ -92,7 +93,8 @@ class ElfInspection(Stored):
 
 
 class Quantization(Stored):
-    FILE = "quantize.json"
+    FILE, NEWEST = "quantize.json", 2
+    version: int = 1  # that of the model's description
     float_bytes: int
     int8_bytes: int
     images: int

@@ -14,7 +14,7 @@ import numpy as np
 from yolo2dpu import board
 from yolo2dpu.board._bug_report import DEBUG_ELF, LAYERS, LAYERS_VERSION, fingerprint
 from yolo2dpu.board._drawing import as_jpeg
-from yolo2dpu.board._package import MANIFEST, MANIFEST_VERSION
+from yolo2dpu.board._package import MANIFEST
 from yolo2dpu.common._console import track
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import sha256_of, write_json
@@ -65,7 +65,7 @@ def write_package(
             shutil.copyfile(copies[name], folder / name)
     (folder / "run.py").chmod(0o755)
     manifest = {
-        "version": MANIFEST_VERSION,
+        "version": model.format_version,
         "kernel": kernel,
         "model": model.describe(),
         "tensors": [

@@ -131,7 +131,15 @@ def subject_of(settings: Settings) -> str:
         load_float(settings.out),
         [sha256_of(settings.out / f"{name}.json") for name in ("dataset", "validation")],
     )
-    facts = replace(recipe(settings), prune=0), settings.batch, settings.clock, model.heads, model.classes, images
+    facts = (
+        replace(recipe(settings), prune=0),
+        settings.batch,
+        settings.clock,
+        model.heads,
+        model.classes,
+        model.resize,
+        images,
+    )
     digest = hashlib.sha256(repr(facts).encode())
     for conv in model.graph.convs:
         digest.update(conv.weights.tobytes() + conv.bias_or_zeros.tobytes())

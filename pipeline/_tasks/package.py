@@ -68,7 +68,7 @@ TASK = Task(
     _run,
     makes=("package/manifest.json", "package.tar.gz"),
     needs=lambda settings: [*quantized_tasks(settings), "compile"],
-    settings=("name",),
+    settings=("name", "anchors", "masks", "resize"),
     reads=lambda settings: {
         **deploy_model_files(settings),
         **dict(zip(("bitstream", "hwh"), _bitstream_files(settings), strict=False)),

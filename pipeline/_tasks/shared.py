@@ -45,10 +45,10 @@ def deploy_model_files(settings: Settings) -> dict[str, Path | None]:
 
 
 def require_anchors(settings: Settings) -> None:
-    if model_source(settings).cfg is None:
+    if model_source(settings).cfg is None and not settings.anchors:
         raise UserError(
             f"{settings.model} has no anchors, so its boxes cannot be decoded. "
-            f"Add cfg= with the Darknet cfg that it was made from."
+            f"Add cfg= with the Darknet cfg that it was made from, or anchors=."
         )
 
 
