@@ -8,7 +8,7 @@ from typing import Literal
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import first_bytes, require_file
 
-Kind = Literal["darknet", "frozen", "keras", "saved_model", "checkpoint", "tflite", "elf"]
+Kind = Literal["darknet", "frozen", "keras", "saved_model", "checkpoint", "bare_checkpoint", "tflite", "elf"]
 
 OFFICIAL_NAMES = "yolov3", "yolov3-tiny"
 
@@ -21,6 +21,7 @@ _KINDS: dict[str, Kind] = {
     ".hdf5": "keras",
     ".keras": "keras",
     ".meta": "checkpoint",
+    ".index": "bare_checkpoint",  # with no .meta beside it, so with no graph
     ".tflite": "tflite",
     ".elf": "elf",
 }
@@ -39,26 +40,30 @@ class ModelFile:
     def parts(self) -> list[Path]:
         if self.kind == "saved_model":
             return [self.path / "saved_model.pb", *sorted(self.path.glob("variables/*"))]
-        if self.kind == "checkpoint":
+        if self.kind in ("checkpoint", "bare_checkpoint"):
             return sorted(self.path.parent.glob(glob.escape(self.path.stem) + ".*"))
         return [self.path]
 
 
 def identify(path: Path) -> ModelFile:
-    if path.name == "saved_model.pb":
+    if path.name in ("saved_model.pb", "checkpoint") and path.is_file():
         path = path.parent
     if path.is_dir():
         if (path / "saved_model.pb").is_file():
             return ModelFile("saved_model", path)
-        metas = sorted(path.glob("*.meta"))
-        if len(metas) == 1:
-            return ModelFile("checkpoint", metas[0])
-        problem = "holds several checkpoints" if metas else "is neither a SavedModel nor a checkpoint's folder"
+        found = sorted(path.glob("*.meta")) or sorted(path.glob("*.index"))
+        if len(found) == 1:
+            return ModelFile(_KINDS[found[0].suffix], found[0])
+        problem = "is neither a SavedModel nor a checkpoint's folder"
+        if found:
+            problem = f"holds several checkpoints, such as {found[-1].name}"
         raise UserError(f"{path} {problem}. Give model= the model's own file.")
     suffix = path.suffix.lower()
-    for meta in Path(f"{path}.meta"), path.with_suffix(".meta"):
-        if suffix not in _KINDS and meta.is_file():  # a checkpoint's prefix, or its .index or .data file
-            return ModelFile("checkpoint", meta)
+    for ending in ".meta", ".index":
+        if not path.exists() and Path(f"{path}{ending}").is_file():  # a checkpoint's prefix
+            return ModelFile(_KINDS[ending], Path(f"{path}{ending}"))
+        if (suffix == ".index" or suffix not in _KINDS) and path.with_suffix(ending).is_file():  # one of its files
+            return ModelFile(_KINDS[ending], path.with_suffix(ending))
     require_file(path)
     if suffix not in _KINDS:
         raise UserError(f"{path} is of no known model format. Give one of {', '.join(_KINDS)}, or a SavedModel.")

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from yolo2dpu.board._description import BOX_FIELDS
-from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._files import read_lines, read_names, sha256_of
+from yolo2dpu.common._errors import UserError, blaming
+from yolo2dpu.common._files import read_names, sha256_of
 from yolo2dpu.network._anchors import GivenAnchors
-from yolo2dpu.network._formats.darknet.cfg import parse_cfg
+from yolo2dpu.network._formats.darknet.cfg import parse_cfg, read_cfg
 from yolo2dpu.network._formats.darknet.official import COCO_NAMES, OFFICIAL
 from yolo2dpu.network._formats.darknet.reader import Architecture, read_darknet
-from yolo2dpu.network._graph import Graph
-from yolo2dpu.network._model import Model, check_size, unnamed_classes
-from yolo2dpu.network._model_files import ModelFile
+from yolo2dpu.network._heads import class_count, with_given_anchors, with_heads_of
+from yolo2dpu.network._model import Model, unnamed_classes
+from yolo2dpu.network._model_files import ModelFile, identify
 from yolo2dpu.network._rewrites import fit_to_dpu
 
 Size = tuple[int, int]
@@ -21,8 +20,9 @@ Size = tuple[int, int]
 
 def read_architecture(cfg: str | Path, size: Size | None = None) -> Architecture:
     """`cfg` is a file, or the name of an official model."""
-    lines = enumerate(OFFICIAL[cfg].cfg.splitlines(), 1) if cfg in OFFICIAL else read_lines(Path(cfg))
-    return Architecture(parse_cfg(lines, str(cfg)), size)
+    if cfg in OFFICIAL:
+        return Architecture(parse_cfg(enumerate(OFFICIAL[cfg].cfg.splitlines(), 1), str(cfg)), size)
+    return Architecture(read_cfg(Path(cfg)), size)
 
 
 def read_model(
@@ -35,22 +35,37 @@ def read_model(
     images_only: bool = True,
     anchors: GivenAnchors | None = None,
 ) -> Model:
-    """A Darknet `file` is the weights. Any other takes only its anchors and classes from `cfg`."""
+    """A file of weights alone takes its layers from `cfg`. Any other takes only anchors, classes and resizing.
+
+    With `images_only`, the model is to be fed pictures in 0..1. Without, its caller feeds what the graph takes.
+    """
     if file.kind == "tflite":
         raise UserError(f"{file.path} is TensorFlow Lite, which only `inspect` reads. Give the original model.")
+    if file.kind == "darknet" and file.path.suffix.lower() in (".h5", ".hdf5", ".index"):  # given as weights=
+        file = identify(file.path)
     architecture = read_architecture(cfg, size) if cfg else None
     if file.kind == "darknet":
         assert architecture is not None
-        model = replace(read_darknet(architecture, file.path), warnings=_mask_warnings(architecture, file.path))
+        model = read_darknet(architecture, file.path)
+    elif _lacks_graph(file):
+        from yolo2dpu.network._formats.tensorflow.bare_weights import read_bare_weights
+
+        if input_node or output_nodes:
+            raise UserError(f"{file.path} holds weights but no graph. Remove input_nodes= and output_nodes=.")
+        model = read_bare_weights(file, architecture)
     else:
         from yolo2dpu.network._formats.tensorflow.reader import read_tensorflow
 
         height, width, _ = architecture.graph.input.shape if architecture else (416, 416, 3)
-        model = read_tensorflow(file, size, (width, height), input_node, output_nodes)
-        model = _with_heads(model, architecture, file.path) if architecture else model
+        model = read_tensorflow(file, size, (width, height), input_node, output_nodes, feeds_pictures=images_only)
+        model = with_heads_of(model, architecture, file.path) if architecture else model
     if images_only and model.graph.input.shape.channels not in (1, 3):
         raise UserError(f"{file.path} takes {model.graph.input.shape.channels} channels. Use an RGB or grey model.")
-    return fit_to_dpu(replace(model, classes=class_names(architecture, names) if architecture else ()))
+    model = _with_classes(model, file.path, architecture, anchors, names)
+    if file.kind == "darknet":
+        model = replace(model, warnings=(*model.warnings, *_mask_warnings(model, str(cfg), file.path)))
+    with blaming(file.path):
+        return fit_to_dpu(model)
 
 
 def read_quantized(
@@ -59,54 +74,47 @@ def read_quantized(
     """A deploy model, from any decent_q."""
     from yolo2dpu.network._formats.tensorflow.deploy import read_deploy
 
-    model = Model(read_deploy(path))
-    if cfg is None:
-        return model
-    architecture = read_architecture(cfg)
-    return replace(_with_heads(model, architecture, path), classes=class_names(architecture, names))
+    model, architecture = Model(read_deploy(path)), read_architecture(cfg) if cfg else None
+    model = with_heads_of(model, architecture, path) if architecture else model
+    return _with_classes(model, path, architecture, anchors, names)
 
 
-def _mask_warnings(architecture: Architecture, weights: Path) -> tuple[str, ...]:
+def _lacks_graph(file: ModelFile) -> bool:
+    from yolo2dpu.network._formats.tensorflow.keras_files import holds_weights_only
+
+    return file.kind == "bare_checkpoint" or (file.kind == "keras" and holds_weights_only(file.path))
+
+
+def _with_classes(
+    model: Model, path: Path, architecture: Architecture | None, anchors: GivenAnchors | None, names: Path | None
+) -> Model:
+    if anchors:
+        model = with_given_anchors(model, anchors, architecture, path)
+    if architecture:
+        return replace(model, classes=class_names(architecture, names))
+    return replace(model, classes=_names_of(class_count(model), str(path), names)) if anchors else model
+
+
+def _mask_warnings(model: Model, cfg: str, weights: Path) -> tuple[str, ...]:
     smallest_three = ((10, 14), (23, 27), (37, 58))
-    if architecture.heads[-1].anchors != smallest_three or sha256_of(weights) != OFFICIAL["yolov3-tiny"].sha256:
+    if model.heads[-1].anchors != smallest_three or sha256_of(weights) != OFFICIAL["yolov3-tiny"].sha256:
         return ()
     return (
-        f"{architecture.source} gives its second [yolo] section mask = 0,1,2, but these are the official tiny "
+        f"the second [yolo] section of {cfg} is given mask = 0,1,2, but these are the official tiny "
         "weights, which were trained for mask = 1,2,3. Change it: as it is, about 8 of 19 AP are lost.",
     )
 
 
-def _with_heads(model: Model, architecture: Architecture, path: Path) -> Model:
-    """Outputs are matched to [yolo] sections by their strides, since exporters reorder them."""
-    graph, plan = model.graph, architecture.graph
-    check_size(graph.layers, graph.input.shape.width, graph.input.shape.height)
-
-    def signature(of: Graph, name: str) -> tuple[int, int]:
-        return of.input.shape.width // of.shapes[name].width, of.shapes[name].channels
-
-    def listed(of: Graph) -> str:
-        return ", ".join("{1} channels at stride {0}".format(*signature(of, name)) for name in of.outputs)
-
-    if sorted(signature(graph, name) for name in graph.outputs) != sorted(
-        signature(plan, name) for name in plan.outputs
-    ):
-        raise UserError(
-            f"{path} has outputs of {listed(graph)}, but {architecture.source} describes {listed(plan)} "
-            f"(anchors x ({BOX_FIELDS} + classes)). Give the cfg that the model was made from."
-        )
-    order = [signature(plan, name) for name in plan.outputs]
-    outputs = sorted(graph.outputs, key=lambda name: order.index(signature(graph, name)))
-    return replace(model, graph=Graph(graph.layers, tuple(outputs)), heads=tuple(architecture.heads))
-
-
 def class_names(architecture: Architecture, names: Path | None) -> tuple[str, ...]:
-    count = architecture.class_count
+    return _names_of(architecture.class_count, architecture.source, names)
+
+
+def _names_of(count: int, source: str, names: Path | None) -> tuple[str, ...]:
     if names is None:
         return COCO_NAMES if count == len(COCO_NAMES) else unnamed_classes(count)
     classes = read_names(names)
     if len(classes) != count:
         raise UserError(
-            f"{names} has {len(classes)} names, but {architecture.source} has classes={count}. "
-            "Give one name a line for each class."
+            f"{names} has {len(classes)} names, but {source} has classes={count}. Give one name a line for each class."
         )
     return classes

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from yolo2dpu.common import _limits as limits
 from yolo2dpu.network._arithmetic import MAX_POOL_SIDE
 from yolo2dpu.network._graph import Activate, Conv, Graph, Layer, Pool, new_conv
 from yolo2dpu.network._model import Model
@@ -33,11 +34,14 @@ def chain_large_max_pool(layer: Layer, graph: Graph) -> list[Layer]:
     return [*chain, replace(layer, inputs=inputs, size=(height, width))]
 
 
+def _needs_carrier(layer: Layer) -> bool:
+    leaky = layer.activation is not None and layer.activation.kind == "leaky"
+    return leaky and not (isinstance(layer, Conv) and not layer.per_channel)
+
+
 def carry_leaky_relu(layer: Layer, graph: Graph) -> list[Layer]:
     """Only an ordinary convolution can apply a leaky ReLU, so any other layer's moves to an identity one."""
-    if layer.activation is None or layer.activation.kind != "leaky":
-        return []
-    if isinstance(layer, Conv) and not layer.per_channel:
+    if layer.activation is None or not _needs_carrier(layer):
         return []
     channels = graph.shapes[layer.name].channels
     before = [] if isinstance(layer, Activate) else [replace(layer, activation=None)]
@@ -65,6 +69,9 @@ def apply_rewrite(graph: Graph, rewrite: Rewrite) -> tuple[Graph, int]:
 
 
 def fit_to_dpu(model: Model) -> Model:
+    graph = model.graph
+    added = sum(graph.shapes[layer.name].channels ** 2 for layer in graph.layers if _needs_carrier(layer))
+    limits.enforce(added, limits.PARAMETERS, "parameters that carry its leaky ReLUs", "Use fewer channels.")
     for rewrite, note in REWRITES:
         graph, count = apply_rewrite(model.graph, rewrite)
         if count:

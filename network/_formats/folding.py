@@ -4,7 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from yolo2dpu.common._errors import UserError
 from yolo2dpu.network._graph import Conv
+
+_VARIANCE_NOISE = 1e-2  # how far below zero the rounding of another framework may have left a variance
+
+
+def usable_variance(variance: np.ndarray, epsilon: float, layer: str) -> tuple[np.ndarray, list[str]]:
+    """With zero for those that have no square root even with `epsilon`. Also returns notes."""
+    negative = (variance < 0) & (variance + np.float32(epsilon) <= 0)
+    if not negative.any():
+        return variance, []
+    if (lowest := variance[negative].min()) < -_VARIANCE_NOISE:
+        raise UserError(
+            f"the batch norm of {layer} has a negative variance, {lowest:g}. The weights are damaged, or belong to "
+            "another network: convert or copy them again."
+        )
+    note = f"Took {negative.sum()} slightly negative variance(s) in the batch norm of {layer} for zero."
+    return np.where(negative, np.float32(0), variance), [note]
 
 
 def batch_norm_terms(

@@ -55,8 +55,9 @@ def assert_matches_opencv(cfg, model, tolerance=2e-3):
         everything(width=48, height=24, channels=1),
         net(conv(4, 5, 2), pool(3, 2), pool(2, 1), pool(13, 1), conv(4, 1, 2), conv(8, 3, groups=4), head()),
         net(conv(4, 3), conv(4, 3), shortcut(-2, "leaky"), head()),
+        net(conv(4, 3), conv(7, 3), shortcut(-2), conv(3), shortcut(-2), head()),
     ],
-    ids=["everything", "grey and oblong", "odd windows", "leaky add"],
+    ids=["everything", "grey and oblong", "odd windows", "leaky add", "unequal shortcuts"],
 )
 def test_outputs_match_opencv_and_fit_the_dpu(tmp_path, cfg):
     model = read(write_model(tmp_path, cfg))
@@ -113,7 +114,9 @@ def test_official_architectures_are_darknets_and_their_work_is_dnncs(data, name,
         ("classes=2", "classes=3", r"needs filters=16 .* which has 14"),
         ("mask=2,3", "mask=2,4", "among the 4 anchors"),
         ("from=-4", "from=-40", "names layer -40"),
-        ("from=-4", "from=-5", r"line 47: .*cannot take inputs"),
+        ("layers=-1,7", "layers=-1,0", r"line \d+: .*cannot take inputs"),
+        pytest.param("[net]", "[net]\n" + "#" * 2**20, "size in bytes.* over the limit", id="large"),
+        ("filters=30", "filters=30\0", "not UTF-8"),
         ("width=32", "width=36", "stride of 8 does not divide the size 36x32. Use size=32x32"),
         ("width=32", "width=800000", "over the limit"),
         ("filters=30", "filters=1000000", "over the limit"),
@@ -177,6 +180,59 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path, save):
     names.write_text("cat\n")
     with pytest.raises(UserError, match=r"model\.names has 1 names.*classes=2"):
         read(cfg, names=names)
+
+
+@pytest.mark.parametrize("comment", ["Größe".encode("cp1252"), "网络".encode("gbk"), "表".encode("shift_jis")])
+def test_comments_may_be_in_any_code_page(tmp_path, comment):
+    cfg = write_model(tmp_path, everything())
+    clean = read(cfg).describe()
+    cfg.write_bytes(b"#" + comment + b"\n" + everything().encode().replace(b"\n", b" ;" + comment + b"\r\n"))
+    assert read(cfg).describe() == clean
+
+
+def test_every_obstacle_is_listed_once(tmp_path):
+    layers = conv(4, activation="mish") * 3, route(-1) + "groups=2\n", "[sam]\n", head(extra="new_coords=1\n")
+    with pytest.raises(UserError, match=r"(?s)4 obstacles.*\[sam\].*line 12.*mish.*2 more.*groups=2.*new_coords"):
+        read(write_model(tmp_path, net(*layers)))
+
+
+def test_cbn_is_a_batch_norm(tmp_path):
+    cfg = write_model(tmp_path, net(conv(4, 3), head()))
+    expected = read(cfg).graph.convs[0].weights
+    cfg.write_text(cfg.read_text().replace("batch_normalize=1", "cbn=1"))
+    assert np.array_equal(read(cfg).graph.convs[0].weights, expected)
+
+
+def test_a_slightly_negative_variance_is_zero_and_any_other_is_named(tmp_path):
+    cfg = write_model(tmp_path, net(conv(4, 3), head()))
+    sound = cfg.with_suffix(".weights").read_bytes()
+
+    def with_variance(value):  # after the header, and four each of beta, gamma and mean
+        cfg.with_suffix(".weights").write_bytes(sound[:68] + struct.pack("<f", value) + sound[72:])
+        return read(cfg)
+
+    mended = with_variance(-1e-5)
+    assert np.array_equal(mended.graph.convs[0].weights, with_variance(0).graph.convs[0].weights)
+    assert "negative variance" in mended.notes[0]
+    with pytest.raises(UserError, match=r"model\.weights: .*conv2d_1.* negative variance, -2"):
+        with_variance(-2)
+
+
+@pytest.mark.parametrize(
+    ("in_net", "in_yolo", "resize"),
+    [
+        ("", "", None),
+        ("letter_box=0\n", "", "stretch"),
+        ("mosaic=1\n", "", "stretch"),
+        ("", "iou_loss=ciou\n", "stretch"),
+        ("letter_box=1\n", "scale_x_y=1.05\n", "letterbox"),
+    ],
+)
+def test_the_cfg_tells_how_pictures_are_fitted_and_so_does_a_written_one(tmp_path, in_net, in_yolo, resize):
+    model = read(write_model(tmp_path, net(in_net, conv(4, 3), head(extra=in_yolo))))
+    assert model.resize == resize
+    (tmp_path / "again.cfg").write_text(write_darknet(model, {})[0])
+    assert read_architecture(tmp_path / "again.cfg").resize == model.fitting.resize
 
 
 def test_the_old_header_gives_the_same_weights(tmp_path):

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import h5py
 import keras
 import numpy as np
 import pytest
@@ -140,10 +141,148 @@ def test_other_preprocessing_is_warned_of_and_can_be_kept(session):
     with tf.__internal__.eager_context.eager_mode():
         assert "input_nodes=" in read_model(identify(Path("model.pb"))).warnings[0]
         assert_reads_as("model.pb", expected, input_node="image", output_nodes=["BiasAdd:0"])
-        with pytest.raises(UserError, match=r"model\.pb: node .*is not supported"):
-            read_model(identify(Path("model.pb")), output_nodes=["pred_multi_scale/concat"])
+        for named, note in ("pred_multi_scale/concat", "after BiasAdd"), ("Conv2D_1", "lacks its bias"):
+            assert note in assert_reads_as("model.pb", expected, input_node="image", output_nodes=[named]).notes[0]
         with pytest.raises(UserError, match="Did you mean BiasAdd"):
             read_model(identify(Path("model.pb")), output_nodes=["BiasAd"])
+
+
+@pytest.mark.parametrize(
+    "before", [lambda x: x / 255, lambda x: (x - 127.5) / 127.5, lambda x: (x - 120) / [58, 57, 56]]
+)
+def test_a_named_input_that_takes_bytes_gets_them(session, before):
+    image, training, logits, decoded = tf1_network(LEAKY["maximum"], before)
+    session.run(v1.global_variables_initializer())
+    expected = session.run(logits, {image: IMAGES, training: False})
+    freeze(session, decoded)
+    with tf.__internal__.eager_context.eager_mode():
+        model = assert_reads_as("model.pb", expected, input_node="image")
+        assert "takes 0..255" in " ".join(model.notes + model.warnings)
+        as_it_is = read_model(identify(Path("model.pb")), input_node="image", images_only=False)
+        assert as_it_is.graph.input.name == "image" and "255" not in " ".join(as_it_is.notes)
+
+
+@pytest.mark.parametrize(
+    ("before", "size"), [(lambda x: x / 255, (24, 40)), (lambda x: tf.image.resize(x, (8, 12)) / 255, (8, 12))]
+)
+def test_the_declared_size_outlives_the_preprocessing(session, before, size):
+    image = before(v1.placeholder(tf.float32, [None, 24, 40, 3]))
+    freeze(session, tf.nn.conv2d(image, np.ones((1, 1, 3, 2), "f"), 1, "SAME"))
+    assert read_model(identify(Path("model.pb"))).graph.input.shape == (*size, 3)
+
+
+@pytest.mark.parametrize("placeholder_too", [False, True])
+def test_a_channels_first_graph_reads_as_its_channels_last_twin(session, placeholder_too):
+    def network(x, order):
+        random, first = np.random.default_rng(0), order == "NCHW"
+
+        def values(*shape):
+            return random.uniform(0.1, 0.4, shape).astype("f")
+
+        def turned(x, axes):
+            return tf.transpose(x, axes) if first else x
+
+        early = v1.nn.conv2d(x, values(3, 3, 3, 4) - 0.25, 1, "SAME", data_format=order)
+        early = v1.nn.fused_batch_norm(early, *values(4, 4), data_format=order, is_training=False)[0]
+        early = tf.maximum(0.1 * early, early) * values(4).reshape((4, 1, 1) if first else 4)
+        padded = tf.pad(early, [[0, 0], [0, 0], [1, 0], [0, 1]] if first else [[0, 0], [1, 0], [0, 1], [0, 0]])
+        deep = tf.nn.conv2d(padded, values(3, 3, 4, 4), 2, "VALID", order) + tf.nn.max_pool2d(
+            early, 2, 2, "SAME", order
+        )
+        sides = tf.shape(early)[2:] if first else tf.shape(early)[1:3]
+        larger = turned(v1.image.resize_nearest_neighbor(turned(deep, [0, 2, 3, 1]), sides), [0, 3, 1, 2])
+        sums = tf.nn.conv2d(tf.concat([larger, early], 1 if first else 3), values(1, 1, 8, 14), 1, "SAME", order)
+        return tf.nn.bias_add(sums, values(14), order)
+
+    image = v1.placeholder(tf.float32, [None, None, None, 3])
+    expected = session.run(network(image, "NHWC"), {image: IMAGES / 255})
+    first = v1.placeholder(tf.float32, [1, 3, 16, 16]) if placeholder_too else tf.transpose(image, [0, 3, 1, 2])
+    freeze(session, tf.sigmoid(tf.reshape(network(first, "NCHW"), [-1, 14, 256])))
+    with tf.__internal__.eager_context.eager_mode():
+        assert not assert_reads_as("model.pb", expected).warnings
+
+
+def test_channels_first_keras():
+    def built(order):
+        layers, axis, options = keras.layers, 1 if order == "channels_first" else -1, {"data_format": order}
+        image = keras.Input((3, 16, 16) if axis == 1 else (16, 16, 3))
+        padded = layers.ZeroPadding2D(((1, 0), (0, 1)), **options)(image)
+        deep = layers.LeakyReLU(0.1)(layers.BatchNormalization(axis)(layers.Conv2D(4, 3, 2, **options)(padded)))
+        larger = layers.UpSampling2D(4, **options)(layers.MaxPooling2D(**options)(deep))
+        return keras.Model(image, layers.Conv2D(14, 1, **options)(layers.Concatenate(axis)([larger, image])))
+
+    first, last = built("channels_first"), built("channels_last")
+    last.set_weights([values + 0.1 for values in last.get_weights()])
+    first.set_weights(last.get_weights())
+    first.save("model.keras")
+    assert_reads_as("model.keras", last(IMAGES / np.float32(255)).numpy())
+
+
+def test_keras_3_ops_called_on_tensors():
+    image, ops = keras.Input((16, 16, 3)), keras.ops
+    deep = ops.leaky_relu(keras.layers.Conv2D(4, 3, 2)(ops.pad(image, ((0, 0), (1, 0), (1, 0), (0, 0)))), 0.1)
+    larger = ops.image.resize(2 * deep + 0.5 + ops.relu(deep), (16, 16), "nearest")
+    model = keras.Model(image, keras.layers.Conv2D(14, 1)(ops.concatenate([larger, image], -1)))
+    model.save("model.keras")
+    assert_reads_as("model.keras", model(IMAGES / np.float32(255)).numpy())
+
+
+def op_layer(name, op, sources, constants, **attributes):
+    config = {"name": name, "node_def": {"name": name, "op": op, "attr": attributes}, "constants": constants}
+    call = [[source, 0, 0, {}] for source in sources]
+    return {"class_name": "TensorFlowOpLayer", "name": f"op_{name}", "config": config, "inbound_nodes": [call]}
+
+
+def op_lambda(name, function, call, kind="TFOpLambda"):
+    return {"class_name": kind, "name": name, "config": {"name": name, "function": function}, "inbound_nodes": [call]}
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        [
+            op_layer("leaky", "LeakyRelu", ["norm"], {}, alpha={"f": 0.1}),
+            op_layer("half", "Mul", ["op_leaky"], {"0": 0.5}),
+            op_layer("up", "ResizeNearestNeighbor", ["op_half"], {"1": [16, 16]}, half_pixel_centers={"b": True}),
+            op_layer("join", "ConcatV2", ["op_up", "image"], {"2": -1}, N={"i": "2"}),
+        ],
+        [
+            op_lambda("leaky", "nn.leaky_relu", ["norm", 0, 0, {"alpha": 0.1}]),
+            op_lambda("half", "math.multiply", ["_CONSTANT_VALUE", -1, 0.5, {"y": ["leaky", 0, 0], "name": None}]),
+            op_lambda("shape", "compat.v1.shape", ["image", 0, 0, {"name": None, "out_type": "int32"}]),
+            op_lambda("side", "__operators__.getitem", ["shape", 0, 0, {"slice_spec": 1}], "SlicingOpLambda"),
+            op_lambda("up", "image.resize", ["half", 0, 0, {"size": [["side", 0, 0], 16], "method": "nearest"}]),
+            op_lambda("op_join", "concat", [["up", 0, 0, {"axis": -1}], ["image", 0, 0, {"axis": -1}]]),
+        ],
+    ],
+    ids=["TensorFlow 2.3", "TensorFlow 2.4"],
+)
+def test_keras_2_op_layers_and_synchronized_batch_norm(middle):
+    image, layers = keras.Input((16, 16, 3), name="image"), keras.layers
+    normalized = layers.BatchNormalization(name="norm")(layers.Conv2D(4, 3, 2, "same")(image))
+    joined = layers.Concatenate()(
+        [layers.UpSampling2D()(layers.Rescaling(0.5)(layers.LeakyReLU(0.1)(normalized))), image]
+    )
+    model = keras.Model(image, layers.Conv2D(14, 1)(joined))
+    model.save("model.h5")
+    with h5py.File("model.h5", "r+") as file:
+        config = json.loads(file.attrs["model_config"])
+        saved = config["config"]["layers"]
+        saved[2]["class_name"], saved[-1]["inbound_nodes"] = "SyncBatchNormalization", [[["op_join", 0, 0, {}]]]
+        saved[3:-1] = middle
+        file.attrs["model_config"] = json.dumps(config)
+    assert_reads_as("model.h5", model(IMAGES / np.float32(255)).numpy())
+
+
+def test_every_obstacle_is_listed_once():
+    image, layers = keras.Input((16, 16, 3)), keras.layers
+    deep = layers.Conv2D(4, 3, 2, "same", activation="elu")(layers.Conv2D(4, 1, activation="elu")(image))
+    larger = layers.UpSampling2D(interpolation="bilinear")(layers.Conv2D(4, 3, padding="same", dilation_rate=2)(deep))
+    shared = layers.Conv2D(7, 1)
+    keras.Model(image, shared(shared(layers.Concatenate()([larger, image])))).save("model.keras")
+    listed = r"(?s)model\.keras.* 4 obstacles.*elu.*1 more.*dilated.*UpSampling2D.*more than once"
+    with pytest.raises(UserError, match=listed):
+        read_model(identify(Path("model.keras")))
 
 
 def test_a_network_that_takes_bytes_is_warned_of(session):

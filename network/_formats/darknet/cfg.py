@@ -1,19 +1,25 @@
 """The text of a Darknet cfg: sections, keys and line numbers, with everything unknown refused."""
 
+import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from pathlib import Path
 
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._files import first_bytes
+from yolo2dpu.network._formats.obstacles import Obstacle, refuse_obstacles
+
+_MOST_BYTES = 1 << 20  # YOLOv3's has 8 kB
 
 _ALIASES = {"network": "net", "conv": "convolutional", "max": "maxpool"}
 
 # Keys that the reader acts on. All other keys of [net] and [dropout] concern training.
 _READ = {
-    "net": "width height channels",
-    "convolutional": "filters size stride pad padding groups batch_normalize activation",
+    "net": "width height channels letter_box",
+    "convolutional": "filters size stride pad padding groups batch_normalize cbn activation",
     "shortcut": "from activation",
     "route": "layers",
     "upsample": "stride",
@@ -37,6 +43,14 @@ _YOLO_TRAINING = (
     "iou_normalizer cls_normalizer obj_normalizer delta_normalizer uc_normalizer focal_loss label_smooth_eps "
     "counters_per_class objectness_smooth show_details nms_kind beta_nms"
 )
+_ACTIVATIONS = "leaky", "relu", "relu6", "linear"
+DEFAULT_ACTIVATION = {"convolutional": "logistic", "shortcut": "linear"}
+# Keys that only AlexeyAB's Darknet knows. It stretches pictures by default, where the original letterboxes them.
+_FORK_ONLY = (
+    "scale_x_y iou_loss iou_normalizer iou_thresh iou_thresh_kind cls_normalizer obj_normalizer delta_normalizer "
+    "uc_normalizer nms_kind beta_nms max_delta focal_loss label_smooth_eps counters_per_class objectness_smooth "
+    "new_coords resize mosaic mosaic_bound mixup cutmix blur gaussian_noise ema_alpha cbn group_id weights_type"
+)
 
 
 @dataclass
@@ -46,9 +60,12 @@ class Section:
     line: int
     entries: dict[str, tuple[int, str]] = field(default_factory=dict)
 
-    def error(self, key: str, problem: str) -> UserError:
+    def obstacle(self, key: str, problem: str) -> Obstacle:
         line = self.entries[key][0] if key in self.entries else self.line
-        return UserError(f"{self.source}, line {line}: [{self.kind}] {problem}")
+        return Obstacle(f"line {line}", f": [{self.kind}] {problem}")
+
+    def error(self, key: str, problem: str) -> UserError:
+        return UserError(f"{self.source}, {''.join(self.obstacle(key, problem))}")
 
     def text(self, key: str, default: str) -> str:
         return self.entries[key][1] if key in self.entries else default
@@ -78,10 +95,19 @@ class Section:
         return values[0]
 
 
+def read_cfg(path: Path) -> list[Section]:
+    """Darknet never decodes a comment, so they come in every code page."""
+    with path.open(encoding=json.detect_encoding(first_bytes(path)), errors="replace") as file:
+        limits.enforce(path.stat().st_size, _MOST_BYTES, f"{path}, size in bytes", "Is it a Darknet cfg?")
+        return parse_cfg(enumerate(file, 1), str(path))
+
+
 def parse_cfg(lines: Iterable[tuple[int, str]], source: str) -> list[Section]:
     sections: list[Section] = []
     for number, line in lines:
-        text = line.split("#")[0].split(";")[0].strip()
+        text = line.split("#")[0].split(";")[0].replace("\ufeff", "").replace("\x1a", "").strip()
+        if "\ufffd" in text or "\0" in text:
+            raise UserError(f"{source}, line {number}: this is not UTF-8 or UTF-16 text. Save the cfg as UTF-8.")
         if not text:
             continue
         if text.startswith("[") and text.endswith("]"):
@@ -96,37 +122,57 @@ def parse_cfg(lines: Iterable[tuple[int, str]], source: str) -> list[Section]:
         else:
             raise UserError(
                 f"{source}, line {number}: {text[:40]!r} is neither a [section] nor a key=value inside one. "
-                "Is this a Darknet cfg?"
+                "Is this a Darknet cfg? A file of anchors goes to anchors=."
             )
     if not sections or sections[0].kind != "net":
         raise UserError(f"{source} does not start with a [net] section. Is this a Darknet cfg?")
-    _refuse_unsupported_layers(sections[1:])
-    for section in sections[1:]:
-        _refuse_unknown_keys(section)
+    refuse_obstacles(_obstacles(sections[1:]), source)
     return sections
 
 
-def _refuse_unsupported_layers(sections: list[Section]) -> None:
+def trained_resize(sections: list[Section]) -> str | None:
+    """How the Darknet that the cfg was written for fits pictures, if the cfg tells."""
+    if "letter_box" in sections[0].entries:
+        return "letterbox" if sections[0].integer("letter_box", None, 0) else "stretch"
+    return "stretch" if any(section.entries.keys() & _FORK_ONLY.split() for section in sections) else None
+
+
+def _obstacles(sections: list[Section]) -> Iterator[Obstacle]:
     supported = [kind for kind in _READ if kind != "net"]
-    refused = [section for section in sections if section.kind not in supported]
-    if refused:
+    if refused := [section for section in sections if section.kind not in supported]:
         others = {section.kind: section.line for section in reversed(refused) if section.kind != refused[0].kind}
         also = "".join(f", nor is [{kind}] on line {line}" for kind, line in others.items())
-        raise refused[0].error("", f"is not a supported layer{also}. Use a model made of {', '.join(supported)}.")
+        yield refused[0].obstacle("", f"is not a supported layer{also}. Use a model made of {', '.join(supported)}.")
+    for section in sections:
+        if section.kind in _NEUTRAL:
+            yield from _unsupported_values(section)
+            yield from _unsupported_keys(section)
 
 
-def _refuse_unknown_keys(section: Section) -> None:
-    if section.kind == "dropout":
-        return
+def _unsupported_values(section: Section) -> Iterator[Obstacle]:
+    if section.kind in DEFAULT_ACTIVATION:
+        activation = section.text("activation", DEFAULT_ACTIVATION[section.kind])
+        if activation not in _ACTIVATIONS:
+            fix = f"Train with one of {', '.join(_ACTIVATIONS)}."
+            yield section.obstacle("activation", f"activation={activation} is not supported by the DPU. {fix}")
+    if section.kind == "shortcut" and len(section.integers("from")) != 1:
+        yield section.obstacle("from", "with several layers is not supported. Use one shortcut each.")
+    if section.kind == "maxpool":
+        usual = section.integer("size", section.integer("stride", 1)) - 1
+        if section.integer("padding", usual, 0) != usual:
+            yield section.obstacle("padding", "padding= is only supported at its default, size - 1. Remove it.")
+
+
+def _unsupported_keys(section: Section) -> Iterator[Obstacle]:
     known = f"{_READ[section.kind]} {_TRAINING} {_YOLO_TRAINING if section.kind == 'yolo' else ''}".split()
     neutral = _NEUTRAL[section.kind]
     for key, (_, value) in section.entries.items():
         if key in neutral and value.removesuffix(".0") != neutral[key]:
-            raise section.error(key, f"{key}={value} is not supported. Train the model without it.")
+            yield section.obstacle(key, f"{key}={value} is not supported. Train the model without it.")
         if key not in known and key not in neutral:
             nearest = get_close_matches(key, known, n=1)
             hint = f"Did you mean {nearest[0]}?" if nearest else "Remove it if it only concerns training."
-            raise section.error(key, f"has the unknown key {key}, which may change inference. {hint}")
+            yield section.obstacle(key, f"has the unknown key {key}, which may change inference. {hint}")
 
 
 def section_text(kind: str, **keys: object) -> str:

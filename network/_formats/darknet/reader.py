@@ -3,17 +3,19 @@
 import math
 import struct
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from yolo2dpu.board._description import BOX_FIELDS, Head
 from yolo2dpu.common import _limits as limits
-from yolo2dpu.common._errors import UserError
+from yolo2dpu.common._errors import UserError, blaming
 from yolo2dpu.common._files import refuse_failed_download
-from yolo2dpu.network._formats.darknet.cfg import Section
-from yolo2dpu.network._formats.folding import batch_norm_terms, fold_affine, ungrouped
+from yolo2dpu.network._formats.darknet.cfg import DEFAULT_ACTIVATION, Section, trained_resize
+from yolo2dpu.network._formats.folding import batch_norm_terms, fold_affine, ungrouped, usable_variance
 from yolo2dpu.network._graph import (
     Activation,
     Add,
@@ -49,6 +51,14 @@ class _Stored:
         return math.prod(self.shape) + self.shape[0] * (4 if self.normalized else 1)
 
 
+class Parameters(NamedTuple):
+    """Those of one [convolutional] section."""
+
+    kernel: np.ndarray  # height, width, inputs per group, outputs
+    bias: np.ndarray | None
+    batch_norm: list[np.ndarray]  # gamma, beta, mean and variance, or none
+
+
 class Architecture:
     """A cfg as a graph whose weights take no memory yet."""
 
@@ -56,7 +66,11 @@ class Architecture:
         net = sections[0]
         self.source = net.source
         width, height = size or (net.integer("width", None), net.integer("height", None))
+        self.resize = trained_resize(sections)
         self.heads: list[Head] = []
+        self.anchors: list[tuple[float, float]] = []  # all that the last [yolo] section lists
+        self.masks: list[list[int]] = []
+        self.selectors: list[str] = []  # convolutions of ours, which only drop channels or add empty ones
         self.class_count = 0
         self.stored: list[_Stored] = []
         self._outputs: list[str] = []
@@ -97,11 +111,7 @@ class Architecture:
             case "maxpool":
                 return self._max_pool(section, previous)
             case "shortcut":
-                sources = self._earlier(section, "from")
-                if len(sources) != 1:
-                    raise section.error("from", "with several layers is not supported. Use one shortcut each.")
-                name, activation = f"{self._scope('add')}/add", self._activation(section, "linear")
-                return self._append(section, Add(name=name, inputs=(*sources, previous), activation=activation))
+                return self._shortcut(section, previous)
             case "route":
                 sources = self._earlier(section, "layers")
                 if len(sources) == 1:
@@ -137,21 +147,25 @@ class Architecture:
                 raise section.error(key, "reads a [yolo] layer's decoded output. Point it at a convolution.")
         return tuple(self._results[index] for index in indices)
 
-    def _activation(self, section: Section, default: str) -> Activation | None:
-        match section.text("activation", default):
-            case "linear":
-                return None
+    def _shortcut(self, section: Section, previous: str) -> str:
+        (earlier,), scope = self._earlier(section, "from"), self._scope("add")
+        channels = self._channels[previous]
+        if self._channels[earlier] != channels:  # Darknet adds the channels that both have
+            empty = np.broadcast_to(np.float32(0), (1, 1, self._channels[earlier], channels))
+            earlier = self._append(section, new_conv(f"{scope}_channels", earlier, empty, empty[0, 0, 0]), channels)
+            self.selectors.append(earlier)
+        add = Add(name=f"{scope}/add", inputs=(earlier, previous), activation=self._activation(section))
+        return self._append(section, add)
+
+    def _activation(self, section: Section) -> Activation | None:
+        match section.text("activation", DEFAULT_ACTIVATION[section.kind]):
             case "leaky":
                 return Activation("leaky", f"{self._scope('leaky_re_lu')}/LeakyRelu", float(np.float32(0.1)))
             case "relu":
                 return Activation("relu", f"{self._scope('re_lu')}/Relu")
             case "relu6":
                 return Activation("relu6", f"{self._scope('re_lu')}/Relu6")
-            case other:
-                raise section.error(
-                    "activation",
-                    f"activation={other} is not supported by the DPU. Train with leaky, relu, relu6 or linear.",
-                )
+        return None
 
     def _convolution(self, section: Section, source: str) -> str:
         filters, groups = section.integer("filters", 1), section.integer("groups", 1)
@@ -175,9 +189,9 @@ class Architecture:
             kind="depthwise" if depthwise else "conv",
             stride=(stride, stride),
             padding="SAME" if same else "VALID",
-            activation=self._activation(section, "logistic"),
+            activation=self._activation(section),
         )
-        normalized = bool(section.integer("batch_normalize", 0, 0))
+        normalized = any(section.integer(key, 0, 0) for key in ("batch_normalize", "cbn"))
         shape = filters, channels // groups, size, size
         self.stored.append(_Stored(layer.name, section.line, shape, 1 if depthwise else groups, normalized))
         return self._append(section, layer, filters)
@@ -185,8 +199,6 @@ class Architecture:
     def _max_pool(self, section: Section, source: str) -> str:
         stride = section.integer("stride", 1, highest=limits.KERNEL_SIDE)
         size = section.integer("size", stride, highest=limits.KERNEL_SIDE)
-        if section.integer("padding", size - 1, 0) != size - 1:
-            raise section.error("padding", "padding= is only supported at its default, size - 1. Remove it.")
         name = f"{self._scope('max_pooling2d')}/MaxPool"
         pool = Pool(name=name, inputs=(source,), size=(size, size), stride=(stride, stride), padding="SAME")
         if (size - 1) // 2 != max(size - stride, 0) // 2:
@@ -215,14 +227,14 @@ class Architecture:
                 f"classes={classes} with {len(mask)} anchors needs filters={filters} in the layer at line "
                 f"{self._origin[source].line}, which has {self._channels[source]}. Correct filters= or classes=.",
             )
-        self.class_count = classes
+        self.class_count, self.anchors = classes, anchors
+        self.masks.append(mask)
         self._outputs.append(source)
         self.heads.append(Head(tuple(anchors[index] for index in mask), section.numbers("scale_x_y", "1")[0]))
 
 
 def read_darknet(architecture: Architecture, weights: Path) -> Model:
     refuse_failed_download(weights)
-    layers = []
     with weights.open("rb") as file:
         major, minor = struct.unpack("<2i", file.read(8).ljust(8, b"\0"))
         if not (0 <= major < 1000 and 0 <= minor < 1000):
@@ -230,29 +242,48 @@ def read_darknet(architecture: Architecture, weights: Path) -> Model:
         header = 20 if major * 10 + minor >= 2 else 16
         _check_length(architecture, weights, weights.stat().st_size - header)
         file.seek(header)
-        for stored in architecture.stored:
-            layer = _filled(architecture.graph[stored.layer], stored, np.fromfile(file, "<f4", stored.count))
-            if not (np.isfinite(layer.weights).all() and np.isfinite(layer.bias_or_zeros).all()):
-                raise UserError(
-                    f"{weights} has NaN or infinite values in {layer.name} ({architecture.source}, line "
-                    f"{stored.line}). Training diverged: use an earlier backup, or a lower learning rate."
-                )
-            layers.append(layer)
-    grouped = sum(stored.groups > 1 for stored in architecture.stored)
-    notes = (f"Rewrote {grouped} grouped convolution(s) as ordinary ones, for the DPU.",) if grouped else ()
-    graph = architecture.graph.replacing(layers).without_dead_layers()
-    return Model(graph, tuple(architecture.heads), notes=notes)
+        parameters = (_unpacked(stored, np.fromfile(file, "<f4", stored.count)) for stored in architecture.stored)
+        return filled(architecture, parameters, BATCH_NORM_EPSILON, weights)
 
 
-def _filled(layer: Layer, stored: _Stored, values: np.ndarray) -> Conv:
-    assert isinstance(layer, Conv)
+def _unpacked(stored: _Stored, values: np.ndarray) -> Parameters:
     vectors, kernel = np.split(values, [stored.count - math.prod(stored.shape)])
-    weights = ungrouped(np.ascontiguousarray(kernel.reshape(stored.shape).transpose(2, 3, 1, 0)), stored.groups)
+    kernel = kernel.reshape(stored.shape).transpose(2, 3, 1, 0)
     if not stored.normalized:
-        return replace(layer, weights=weights, bias=vectors.copy())
+        return Parameters(kernel, vectors.copy(), [])
     beta, gamma, mean, variance = vectors.reshape(4, -1)
-    scale, offset = batch_norm_terms(gamma, beta, mean, variance, BATCH_NORM_EPSILON)
-    return fold_affine(replace(layer, weights=weights, bias=None), scale, offset)
+    return Parameters(kernel, None, [gamma, beta, mean, variance])
+
+
+def filled(architecture: Architecture, parameters: Iterable[Parameters], epsilon: float, path: Path) -> Model:
+    """The cfg's model, with the parameters that were read from `path` for each of `architecture.stored`."""
+    convs = {layer.name: layer for layer in architecture.graph.convs}
+    notes = []
+    for stored, (kernel, bias, batch_norm) in zip(architecture.stored, parameters, strict=True):
+        layer = replace(convs[stored.layer], weights=ungrouped(np.ascontiguousarray(kernel), stored.groups), bias=bias)
+        place = f"{layer.name} ({architecture.source}, line {stored.line})"
+        if batch_norm:
+            gamma, beta, mean, variance = batch_norm
+            with blaming(path):
+                variance, mended = usable_variance(variance, epsilon, place)
+            layer = fold_affine(layer, *batch_norm_terms(gamma, beta, mean, variance, epsilon))
+            notes += mended
+        if not (np.isfinite(layer.weights).all() and np.isfinite(layer.bias_or_zeros).all()):
+            raise UserError(
+                f"{path} has NaN or infinite values in {place}. Training diverged: use an earlier backup, or a lower "
+                "learning rate."
+            )
+        convs[layer.name] = layer
+    for name in architecture.selectors:
+        _, _, inputs, outputs = convs[name].weights.shape
+        identity = np.eye(inputs, outputs, dtype=np.float32)[None, None]
+        convs[name] = replace(convs[name], weights=identity, bias=np.zeros(outputs, np.float32))
+    if grouped := sum(stored.groups > 1 for stored in architecture.stored):
+        notes.append(f"Rewrote {grouped} grouped convolution(s) as ordinary ones, for the DPU.")
+    if unequal := len(architecture.selectors):
+        notes.append(f"Gave {unequal} shortcut(s) between unequal channel counts a 1x1 convolution that evens them.")
+    graph = architecture.graph.replacing(convs.values()).without_dead_layers()
+    return Model(graph, tuple(architecture.heads), notes=tuple(notes), resize=architecture.resize)
 
 
 def _check_length(architecture: Architecture, weights: Path, found: int) -> None:

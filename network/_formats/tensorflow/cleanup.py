@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.network._formats.tensorflow.constants import evaluate
+from yolo2dpu.network._formats.tensorflow.guards import NODES
 from yolo2dpu.network._formats.tensorflow.nodes import Message, Node, Nodes, constant, from_proto
 from yolo2dpu.network._tensorflow import tf
 
 _CALLS = {"PartitionedCall", "StatefulPartitionedCall"}
 _PASS_THROUGH = {"Identity", "CheckNumerics", "StopGradient", "Snapshot", "ReadVariableOp", "EnsureShape"}
-_MOST_NODES = 1_000_000
+_LONGEST_NAME = 1_000  # each call adds a scope, so this also ends a function that calls itself
 _MOST_PORTS = 6  # FusedBatchNormV3 has that many outputs
 _DEAD = ""  # what a tensor in a branch that is not taken refers to
 
@@ -20,19 +22,21 @@ _DEAD = ""  # what a tensor in a branch that is not taken refers to
 def inlined_nodes(graph_def: Message) -> Nodes:
     """Every function call is replaced by the function's body, and an IdentityN of its results."""
     library = {function.signature.name: function for function in graph_def.library.function}
-    nodes: Nodes = {}
+    decoded = cache(lambda name: list(map(from_proto, library[name].node_def)))
+    nodes = Nodes()
     pending = [from_proto(node) for node in reversed(graph_def.node)]
     while pending:
         node = pending.pop()
         if node.op in _CALLS:
-            pending += reversed(list(_body(node, library[node.attributes["f"]])))
+            limits.enforce(len(node.name), _LONGEST_NAME, "characters in a nested call's name", "Export it again.")
+            pending += reversed(list(_body(node, library[node.attributes["f"]], decoded(node.attributes["f"]))))
         else:
             nodes[node.name] = node
-        limits.enforce(len(nodes) + len(pending), _MOST_NODES, "nodes", "Export the inference graph alone.")
+        limits.enforce(len(nodes) + len(pending), NODES, "nodes", "Export the inference graph alone.")
     return nodes
 
 
-def _body(call: Node, function: Message) -> Iterator[Node]:
+def _body(call: Node, function: Message, body: list[Node]) -> Iterator[Node]:
     names = (argument.name for argument in function.signature.input_arg)
     arguments = dict(zip(names, call.inputs, strict=True))
 
@@ -42,7 +46,7 @@ def _body(call: Node, function: Message) -> Iterator[Node]:
         name, output, index = [*reference.split(":"), "0"][:3]
         return f"{call.name}/{name}:{1 if output == 'output_true' else index}".removesuffix(":0")
 
-    for node in map(from_proto, function.node_def):
+    for node in body:
         yield replace(node, name=f"{call.name}/{node.name}", inputs=tuple(map(outside, node.inputs)))
     yield Node(call.name, "IdentityN", tuple(outside(function.ret[out.name]) for out in function.signature.output_arg))
 
@@ -63,7 +67,7 @@ def in_running_order(nodes: Nodes) -> list[Node]:
 
 def simplified(nodes: Nodes) -> tuple[Nodes, Callable[[str], str]]:
     """Drop pass-through nodes and training branches. Also returns what each old name now refers to."""
-    kept: Nodes = {}
+    kept = Nodes()
     moved: dict[str, str] = {}
 
     def resolve(reference: str) -> str:
@@ -85,7 +89,7 @@ def simplified(nodes: Nodes) -> tuple[Nodes, Callable[[str], str]]:
             moved[ports[not taken]] = _DEAD
         else:
             kept[node.name] = replace(node, inputs=inputs)
-    return _without_orphans(kept, {name: _as_leaky_relu(kept, node) or node for name, node in kept.items()}), resolve
+    return _without_orphans(kept, Nodes(_as_leaky_relu(kept, node) or node for node in kept.values())), resolve
 
 
 def _without_orphans(before: Nodes, after: Nodes) -> Nodes:
@@ -95,7 +99,7 @@ def _without_orphans(before: Nodes, after: Nodes) -> Nodes:
     for node in reversed(after.values()):
         if node.name in needed or node.name not in had_consumers:
             needed.update([node.name, *node.sources])
-    return {name: node for name, node in after.items() if name in needed}
+    return Nodes(node for node in after.values() if node.name in needed)
 
 
 def _is_idle_cast(node: Node) -> bool:
@@ -106,7 +110,7 @@ def _as_leaky_relu(nodes: Nodes, node: Node) -> Node | None:
     """Maximum(alpha * x, x) and Relu(x) - alpha * Relu(-x) both become the single op."""
 
     def argument_of(op: str, name: str | None) -> str | None:
-        return nodes[name].inputs[0] if name in nodes and nodes[name].op == op else None
+        return nodes[name].inputs[0] if name and name in nodes and nodes[name].op == op else None
 
     def scalar_products(name: str) -> Iterator[tuple[float, str]]:
         if argument_of("Mul", name):

@@ -1,12 +1,16 @@
 """Constant folding, in numpy. Only the pure ops listed here are ever evaluated."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
 
 from yolo2dpu.network._formats.tensorflow.nodes import Node, Nodes
 from yolo2dpu.network._tensorflow import tf
+
+MOST_AXES = 8
+_STEP_BYTES = 2048  # what each node counts for at least, so that the limit on bytes limits time too
 
 
 def _strided_slice(node: Node, values: np.ndarray, begin: np.ndarray, end: np.ndarray, step: np.ndarray) -> Any:
@@ -47,20 +51,69 @@ _WITH_NODE: dict[str, Callable[..., Any]] = {
 }
 
 
+_VIEWS = {"Transpose", "ExpandDims", "Squeeze", "StridedSlice"}
+_TAKING_AXES = _VIEWS | {"Reshape", "Prod"}
+
+
 def evaluate(nodes: Nodes, name: str, shapes: Mapping[str, tuple[int, ...]] | None = None) -> np.ndarray | None:
     """The node's value, or None if it is not constant. `shapes` has those of the tensors that are not."""
-    node = nodes.get(name)
-    if node is None:
+    value = _evaluate(nodes, name, {}, nodes.folded)
+    if value is not None or not shapes:
+        return value
+    return _evaluate(nodes, name, shapes, {})  # these hold for one input size only, so they are not kept
+
+
+def _evaluate(
+    nodes: Nodes, end: str, shapes: Mapping[str, tuple[int, ...]], known: MutableMapping[str, np.ndarray | None]
+) -> np.ndarray | None:
+    """Each node once, and without recursion."""
+    stack = [(end, False)]
+    while stack:
+        name, ready = stack.pop()
+        if (node := nodes.get(name)) is None:
+            continue
+        if ready:
+            values = [known.get(source) for source in node.inputs]
+            arguments = [value for value in values if value is not None]
+            known[name] = _fold(nodes, node, arguments) if len(arguments) == len(values) else None
+        elif name not in known:
+            known[name] = nodes.folded.get(name)  # None for now, which also ends a loop
+            if node.op == "Shape" and node.inputs[0] in shapes:
+                known[name] = np.array(shapes[node.inputs[0]], np.int32)
+            elif known[name] is None and (node.op in _PLAIN or node.op in _WITH_NODE):
+                nodes.allow(_STEP_BYTES, name)
+                stack += [(name, True), *((source, False) for source in node.inputs)]
+    return known.get(end)
+
+
+def _fold(nodes: Nodes, node: Node, arguments: list[np.ndarray]) -> np.ndarray | None:
+    if any(argument.dtype == object for argument in arguments):  # text, which grows without a change of shape
         return None
-    if node.op == "Shape":
-        return np.array(shapes[node.inputs[0]], np.int32) if shapes and node.inputs[0] in shapes else None
-    if node.op not in _PLAIN and node.op not in _WITH_NODE:
+    axes = arguments[1:] if node.op in _TAKING_AXES else arguments[:1] if node.op == "Fill" else []
+    if any(argument.size > MOST_AXES for argument in axes):
         return None
-    arguments = []
-    for source in node.inputs:
-        if (value := evaluate(nodes, source, shapes)) is None:
-            return None
-        arguments.append(value)
+    nodes.allow(_bytes_made(node, arguments), node.name)
     with np.errstate(all="ignore"):
         result = _PLAIN[node.op](*arguments) if node.op in _PLAIN else _WITH_NODE[node.op](node, *arguments)
     return None if result is None else np.asarray(result)
+
+
+def _bytes_made(node: Node, arguments: list[np.ndarray]) -> int:
+    """At most. One value that stands for a whole tensor counts in full, since whatever reads it will expand it."""
+    match node.op:
+        case "Const":
+            value = node.attributes["value"]
+            return int(value.nbytes) if value is not None and not any(value.strides) else 0
+        case "Cast":
+            return int(arguments[0].size * tf.as_dtype(node.attributes["DstT"]).size)
+        case op if op in _VIEWS:
+            return 0
+        case "Fill":
+            count = abs(math.prod(arguments[0].tolist()))
+        case "GatherV2":
+            count = arguments[0].size // max(arguments[0].shape[int(arguments[2])], 1) * arguments[1].size
+        case "ConcatV2" | "Pack" | "Reshape" | "Prod":
+            count = sum(argument.size for argument in arguments)
+        case _:
+            count = math.prod(np.broadcast_shapes(*(argument.shape for argument in arguments)))
+    return int(count) * max(argument.itemsize for argument in arguments)

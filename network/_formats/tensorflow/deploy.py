@@ -7,9 +7,10 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from yolo2dpu.common._errors import UserError, blaming
+from yolo2dpu.common._errors import UserError
 from yolo2dpu.network._arithmetic import quantized_activation, real_parameters, round_parameters, slope_position
-from yolo2dpu.network._formats.tensorflow.nodes import Node, constant, from_proto, read_graph_def, serialize
+from yolo2dpu.network._formats.tensorflow.guards import well_formed
+from yolo2dpu.network._formats.tensorflow.nodes import Node, Nodes, constant, from_proto, read_graph_def, serialize
 from yolo2dpu.network._formats.tensorflow.spelling import FLOAT, RELU_OPS, integer_argument, kernel_layout, main_op
 from yolo2dpu.network._formats.tensorflow.translation import translate
 from yolo2dpu.network._graph import (
@@ -107,12 +108,8 @@ def _activation_op(activation: Activation, encoding: Encoding) -> tuple[str, dic
 
 
 def read_deploy(path: Path, outputs: tuple[str, ...] = ()) -> Graph:
-    nodes = list(map(from_proto, read_graph_def(path).node))
-    with blaming(path):
-        try:
-            return translate_deploy(nodes, outputs)
-        except (KeyError, IndexError, TypeError, AttributeError):
-            raise UserError("a node lacks an input or an attribute that it needs. Quantize it again.") from None
+    with well_formed(path):
+        return translate_deploy(map(from_proto, read_graph_def(path).node), outputs)
 
 
 def translate_deploy(found: Iterable[Node], outputs: tuple[str, ...] = ()) -> Graph:
@@ -124,10 +121,10 @@ def translate_deploy(found: Iterable[Node], outputs: tuple[str, ...] = ()) -> Gr
     if unquantized := sorted(used - nodes.keys()):
         raise UserError(f"{unquantized[0]} is not quantized, and lies inside the network. Replace that layer.")
     last = {name: f"{name}/BiasAdd" if "bias" in node.attributes else name for name, node in nodes.items()}
-    stock = {part.name: part for node in nodes.values() for part in _stock_nodes(node, last)}
+    stock = Nodes(part for node in nodes.values() for part in _stock_nodes(node, last))
     image = next(iter(nodes.values()))
     ends = [last[name] for name in nodes if name not in used]
-    graph = translate(stock, image.name, Shape(*image.attributes["shape"][1:]), ends)
+    graph = translate(stock, image.name, Shape(*image.attributes["shape"][1:]), ends).graph
     layers: dict[str, Layer] = {}
     for layer in graph.layers:
         if layer.name in nodes:

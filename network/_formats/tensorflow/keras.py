@@ -4,56 +4,49 @@ Keras itself is never loaded, so a Lambda layer's code cannot run. A layer that 
 node of its own class name, which is then either cut off or refused.
 """
 
-import io
-import json
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
-from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._files import refuse_failed_download
+from yolo2dpu.common import _limits as limits
+from yolo2dpu.network._formats.tensorflow.channels_first import TO_FIRST, TO_LAST
+from yolo2dpu.network._formats.tensorflow.keras_files import KerasFile, listed_names, open_keras
+from yolo2dpu.network._formats.tensorflow.keras_ops import Config, is_op_layer, op_nodes
 from yolo2dpu.network._formats.tensorflow.nodes import Node, Nodes, constant
 from yolo2dpu.network._tensorflow import tf
 
-Config = dict[str, Any]
 # A layer's weights, from the names of the layers that lead to it and from its place in a .keras archive.
 WeightSource = Callable[[list[str], str], list[np.ndarray]]
 
 _MODELS = ("Model", "Functional", "Sequential")
 _IDLE_AT_INFERENCE = ("Dropout", "SpatialDropout2D", "GaussianNoise", "GaussianDropout", "Identity")
 _ACTIVATION_OPS = {"relu": "Relu", "relu6": "Relu6", "leaky_relu": "LeakyRelu"}
-_FUNCTIONS = {"__operators__.add": "Add", "math.add": "Add"}
+_BATCH_NORMS = ("BatchNormalization", "SyncBatchNormalization", "BatchNormalizationV1", "BatchNormalizationV2")
+_MOST_OUTPUTS = 16  # of a layer that is not known here
+_MOST_LAYERS = 4 * limits.LAYERS  # a convolution, its batch norm, its activation and its padding count as one in a cfg
 
 
 def read_keras(path: Path) -> Nodes:
-    refuse_failed_download(path)
-    try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive, h5py.File(io.BytesIO(archive.read("model.weights.h5"))) as file:
-                return _Builder(_archive_weights(file)).build(json.loads(archive.read("config.json")))
-        with h5py.File(path) as file:
-            if "model_config" not in file.attrs:
-                raise UserError(f"{path} holds weights but no architecture. Save it with model.save().")
-            return _Builder(_legacy_weights(file["model_weights"])).build(json.loads(file.attrs["model_config"]))
-    except (OSError, zipfile.BadZipFile):
-        raise UserError(f"{path} is truncated, or is not a Keras model. Save or copy it again.") from None
+    with open_keras(path) as file:
+        return _Builder(_archive_weights(file) if file.zipped else _legacy_weights(file)).build(file.config())
 
 
-def _archive_weights(file: Any) -> WeightSource:
-    return lambda _, place: [values[()] for _, values in sorted(file[f"{place}/vars"].items())]
+def _archive_weights(file: KerasFile) -> WeightSource:
+    return lambda _, place: [file.values(values) for _, values in sorted(file.root[f"{place}/vars"].items())]
 
 
-def _legacy_weights(groups: Any) -> WeightSource:
+def _legacy_weights(file: KerasFile) -> WeightSource:
+    groups = file.root["model_weights"]
+    names_in = cache(lambda outer: listed_names(groups[outer], "weight_names"))
+
     def weights(path: list[str], _: str) -> list[np.ndarray]:
-        group = groups[path[0]]
-        names = [name if isinstance(name, str) else name.decode() for name in group.attrs["weight_names"]]
-        return [group[name][()] for name in names if len(path) == 1 or f"/{path[-1]}/" in f"/{name}"]
+        names = [name for name in names_in(path[0]) if len(path) == 1 or f"/{path[-1]}/" in f"/{name}"]
+        return [file.values(groups[path[0]][name]) for name in names]
 
     return weights
 
@@ -77,7 +70,8 @@ def _snake_case(name: str) -> str:
 class _Builder:
     def __init__(self, weights: WeightSource) -> None:
         self._weights = weights
-        self._nodes: Nodes = {}
+        self._nodes = Nodes()
+        self._count = 0
 
     def build(self, model: Config) -> Nodes:
         self._model(model["config"], [], [], "layers")
@@ -91,12 +85,19 @@ class _Builder:
         for layer in config["layers"]:
             kind, name = layer["class_name"], layer["config"]["name"]
             calls = layer.get("inbound_nodes", [])
-            if len(calls) > 1:
-                raise UserError(f"layer {name} is called more than once, which is not supported. Copy the layer.")
+            self._count += 1
+            limits.enforce(self._count, _MOST_LAYERS, "Keras layers", "Is it the right file?")
             sources = [results[source][port] for source, port in _references(calls) if source in results] or previous
             slot = f"{place}/{_snake_case(kind)}" + (f"_{seen[kind]}" if seen[kind] else "")
             seen[kind] += 1
-            if kind == "InputLayer" and inputs:
+            if len(calls) > 1:
+                op = f"Keras {kind}, called more than once"
+                previous = [self._node(op, "/".join([*path, name]), *sources, of_network=True)] * _MOST_OUTPUTS
+            elif is_op_layer(layer):
+                nodes = op_nodes(layer, "/".join([*path, name]), results)
+                self._nodes.update((node.name, node) for node in nodes)
+                previous = [nodes[-1].name]
+            elif kind == "InputLayer" and inputs:
                 previous = [inputs[entries.get(name, 0)]]
             elif kind in _MODELS:
                 previous = self._model(layer["config"], sources, [*path, name], f"{slot}/layers")
@@ -106,21 +107,19 @@ class _Builder:
                 where = [*path, name]
                 load = lambda where=where, slot=slot: self._weights(where, slot)  # noqa: E731
                 previous = [self._layer(kind, layer["config"], "/".join(where), sources, load)]
-            results[name] = previous * (1 if kind in _MODELS else 16)  # an unknown layer may have several outputs
+            results[layer.get("name", name)] = previous if kind in _MODELS else previous[:1] * _MOST_OUTPUTS
         return [results[name][port] for name, port in _references(config.get("output_layers"))] or previous
 
     def _layer(
         self, kind: str, config: Config, name: str, sources: list[str], load: Callable[[], list[np.ndarray]]
     ) -> str:
-        if config.get("data_format") == "channels_first":
-            raise UserError(f"layer {name} is channels_first. Build the model with channels_last.")
-        match _FUNCTIONS.get(config.get("function", ""), kind) if kind == "TFOpLambda" else kind:
+        match kind:
             case "InputLayer":
                 shape = config.get("batch_shape") or config.get("batch_input_shape")
                 return self._node("Placeholder", name, dtype=tf.as_dtype(config["dtype"]), shape=shape)
             case "Conv2D" | "DepthwiseConv2D" | "Dense":
                 return self._convolution(kind, config, name, sources[0], load())
-            case "BatchNormalization" if config["axis"] in (-1, 3, [-1], [3]):
+            case _ if kind in _BATCH_NORMS and config["axis"] in (-1, 3, 1, -3, [-1], [3], [1], [-3]):
                 return self._batch_norm(config, name, sources[0], load())
             case "LeakyReLU":
                 slope = config.get("negative_slope", config.get("alpha"))
@@ -132,17 +131,25 @@ class _Builder:
             case "Activation":
                 return self._activation(config["activation"], name, sources[0])
             case "ZeroPadding2D":
-                sides = self._integers(f"{name}/Pad/paddings", [(0, 0), *config["padding"], (0, 0)])
+                sides = self._integers(f"{name}/Pad/paddings", _per_axis(config, config["padding"], (0, 0)))
                 return self._node("Pad", f"{name}/Pad", *sources, sides)
             case "MaxPooling2D" | "AveragePooling2D":
                 op = "MaxPool" if kind == "MaxPooling2D" else "AvgPool"
-                return self._node(op, f"{name}/{op}", *sources, ksize=[1, *config["pool_size"], 1], **_window(config))
+                size = _per_axis(config, config["pool_size"], 1)
+                return self._node(op, f"{name}/{op}", *sources, ksize=size, **_window(config))
             case "GlobalAveragePooling2D":
-                axes = self._integers(f"{name}/axes", [1, 2])
+                axes = self._integers(f"{name}/axes", [2, 3] if _layout(config) else [1, 2])
                 return self._node("Mean", f"{name}/Mean", *sources, axes, keep_dims=config.get("keepdims"))
             case "UpSampling2D" if config.get("interpolation", "nearest") == "nearest":
                 op, (rows, columns) = "ResizeNearestNeighbor", config["size"]
-                return self._node(op, f"{name}/{op}", *sources, scale_h=rows, scale_w=columns)
+                return self._node(op, f"{name}/{op}", *sources, scale_h=rows, scale_w=columns, **_layout(config))
+            case "Resizing":
+                op = "ResizeNearestNeighbor" if config["interpolation"] == "nearest" else "ResizeBilinear"
+                size_node = self._integers(f"{name}/size", [config["height"], config["width"]])
+                return self._node(op, f"{name}/{op}", *sources, size_node, **_layout(config))
+            case "Permute":
+                order = self._integers(f"{name}/order", [0, *config["dims"]])
+                return self._node("Transpose", f"{name}/transpose", *sources, order)
             case "Add":
                 return self._node("Add", f"{name}/add", *sources)
             case "Concatenate":
@@ -150,6 +157,9 @@ class _Builder:
                     "ConcatV2", f"{name}/concat", *sources, self._integers(f"{name}/axis", config["axis"])
                 )
             case "Flatten" | "Reshape" if kind == "Flatten" or "target_shape" in config:
+                if _layout(config):  # Keras flattens in the order of channels_last
+                    order = self._integers(f"{name}/order", TO_LAST)
+                    sources = [self._node("Transpose", f"{name}/transpose", *sources, order)]
                 shape = self._integers(f"{name}/shape", [-1, *config.get("target_shape", [-1])])
                 return self._node("Reshape", f"{name}/Reshape", *sources, shape)
             case "Rescaling":
@@ -159,7 +169,7 @@ class _Builder:
                 return result
             case idle if idle in _IDLE_AT_INFERENCE:
                 return sources[0]
-        return self._node(f"Keras {kind}", name, *sources)
+        return self._node(f"Keras {kind}", name, *sources, of_network="Conv" in kind)
 
     def _convolution(self, kind: str, config: Config, name: str, source: str, weights: list[np.ndarray]) -> str:
         kernel = self._floats(f"{name}/kernel", weights[0])
@@ -171,7 +181,8 @@ class _Builder:
                 op, f"{name}/{suffix}", source, kernel, dilations=config["dilation_rate"], **_window(config)
             )
         if config["use_bias"]:
-            result = self._node("BiasAdd", f"{name}/BiasAdd", result, self._floats(f"{name}/bias", weights[1]))
+            bias = self._floats(f"{name}/bias", weights[1])
+            result = self._node("BiasAdd", f"{name}/BiasAdd", result, bias, **_layout(config))
         return self._activation(config["activation"], name, result)
 
     def _batch_norm(self, config: Config, name: str, source: str, weights: list[np.ndarray]) -> str:
@@ -180,9 +191,9 @@ class _Builder:
         beta = learnt[-1] if config["center"] else np.zeros_like(mean)
         terms = {"gamma": gamma, "beta": beta, "moving_mean": mean, "moving_variance": variance}
         inputs = [self._floats(f"{name}/{key}", values) for key, values in terms.items()]
-        return self._node(
-            "FusedBatchNorm", f"{name}/FusedBatchNorm", source, *inputs, epsilon=config["epsilon"], is_training=False
-        )
+        layout = "NHWC" if config["axis"] in (-1, 3, [-1], [3]) else "NCHW"
+        attributes = {"epsilon": config["epsilon"], "is_training": False, "data_format": layout}
+        return self._node("FusedBatchNorm", f"{name}/FusedBatchNorm", source, *inputs, **attributes)
 
     def _activation(self, function: Any, name: str, source: str) -> str:
         if isinstance(function, dict) and function.get("class_name") == "LeakyReLU":
@@ -206,5 +217,14 @@ class _Builder:
         return name
 
 
+def _layout(config: Config) -> dict[str, Any]:
+    return {"data_format": "NCHW"} if config.get("data_format") == "channels_first" else {}
+
+
+def _per_axis(config: Config, spatial: list[Any], others: Any) -> list[Any]:
+    values = [others, *spatial, others]
+    return [values[axis] for axis in TO_FIRST] if _layout(config) else values
+
+
 def _window(config: Config) -> dict[str, Any]:
-    return {"strides": [1, *config["strides"], 1], "padding": config["padding"].upper()}
+    return {"strides": _per_axis(config, config["strides"], 1), "padding": config["padding"].upper(), **_layout(config)}

@@ -4,22 +4,30 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 
-from yolo2dpu.common._errors import UserError, blaming
-from yolo2dpu.network._formats.tensorflow.boundaries import CONVOLUTIONS, downstream, find_input, find_outputs
+from yolo2dpu.common import _limits as limits
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.network._formats.tensorflow.boundaries import (
+    CONVOLUTIONS,
+    declared_size,
+    downstream,
+    fed_unit_range,
+    find_input,
+    find_outputs,
+    with_their_biases,
+)
+from yolo2dpu.network._formats.tensorflow.channels_first import as_channels_last
 from yolo2dpu.network._formats.tensorflow.cleanup import inlined_nodes, simplified
 from yolo2dpu.network._formats.tensorflow.constants import evaluate
+from yolo2dpu.network._formats.tensorflow.guards import well_formed
 from yolo2dpu.network._formats.tensorflow.keras import read_keras
 from yolo2dpu.network._formats.tensorflow.nodes import Nodes, read_graph_def
 from yolo2dpu.network._formats.tensorflow.saved import read_checkpoint, read_saved_model
 from yolo2dpu.network._formats.tensorflow.translation import translate
-from yolo2dpu.network._graph import Graph, Shape, Upsample
+from yolo2dpu.network._graph import Shape, Upsample
 from yolo2dpu.network._model import Model, check_size
 from yolo2dpu.network._model_files import ModelFile
 
 Size = tuple[int, int]  # width, height
-
-# What code that trusts a file's structure raises when the file lacks it.
-_MALFORMED = (KeyError, IndexError, ValueError, TypeError, AttributeError, ZeroDivisionError, RecursionError)
 
 
 def load_nodes(file: ModelFile) -> Nodes:
@@ -39,50 +47,78 @@ def read_tensorflow(
     default_size: Size = (416, 416),
     input_node: str | None = None,
     output_nodes: Sequence[str] = (),
+    feeds_pictures: bool = False,
 ) -> Model:
-    """The size is `size`, or else the graph's own, or else `default_size`."""
-    with blaming(file.path):
+    """The size is `size`, or else the graph's own, or else `default_size`.
+
+    With `feeds_pictures` the model is made to take 0..1, whatever `input_node` takes.
+    """
+    with well_formed(file.path):
+        nodes, resolve, notes = _cleaned(load_nodes(file))
+
+        def between(outputs: list[str], cut: list[str]) -> Model:
+            if not input_node:
+                graph, (start, before, warnings) = nodes, find_input(nodes, outputs)
+            elif feeds_pictures:
+                graph, start, before, warnings = fed_unit_range(nodes, _named(input_node, nodes, resolve), outputs)
+            else:
+                graph, start, before, warnings = nodes, _named(input_node, nodes, resolve), [], []
+            model = _sized(graph, start, outputs, size, default_size)
+            return Model(model.graph, notes=(*before, *cut, *notes, *model.notes), warnings=tuple(warnings))
+
+        if not output_nodes:
+            return between(*find_outputs(nodes))
+        named, biased = with_their_biases(nodes, [_named(name, nodes, resolve) for name in output_nodes])
         try:
-            return _read(load_nodes(file), size, default_size, input_node, output_nodes)
-        except _MALFORMED as error:
-            raise UserError(f"it is not a well-formed model ({error!r}). Export it again.") from None
+            return between(named, biased)
+        except UserError:
+            # The names may lie past the decoding, since those are the only outputs that a graph shows.
+            found = [find_outputs(nodes, name) for name in named]
+            heads = list(dict.fromkeys(head for heads, _ in found for head in heads))
+            if heads == named:
+                raise
+            return between(heads, [*biased, *(note for _, cut in found for note in cut)])
 
 
-def _read(
-    loaded: Nodes, size: Size | None, default_size: Size, input_node: str | None, output_nodes: Sequence[str]
-) -> Model:
+def _cleaned(loaded: Nodes) -> tuple[Nodes, Callable[[str], str], list[str]]:
+    """The nodes that matter, all NHWC; what each old name now refers to; and notes."""
     if any(
         node.op == "FixNeuron" or "opos" in node.attributes or name.endswith("/aquant") for name, node in loaded.items()
     ):
         raise UserError("it is already quantized. Give the float model, or ask for `inspect`, `compile` or `package`.")
     nodes, resolve = simplified(loaded)
-    outputs, notes = [_named(name, nodes, resolve) for name in output_nodes], list[str]()
-    if not outputs:
-        outputs, notes = find_outputs(nodes)
-    start, cut, warnings = (_named(input_node, nodes, resolve), [], []) if input_node else find_input(nodes, outputs)
+    if (turned := as_channels_last(nodes)) is None:
+        return nodes, resolve, []
+    nodes, resolve_turned = simplified(turned)
+    return nodes, lambda name: resolve_turned(resolve(name)), ["Its channels-first tensors are now channels-last."]
+
+
+def _sized(nodes: Nodes, start: str, outputs: list[str], size: Size | None, default_size: Size) -> Model:
+    height, width = declared_size(nodes, start)
     declared = nodes[start].attributes.get("shape") or []
-    _, height, width, channels = declared if len(declared) == 4 else [None] * 4
-    channels = channels or _channels_read(nodes, start)
+    channels = (declared[3] if len(declared) == 4 else None) or _channels_read(nodes, start)
     wanted = size or (width or default_size[0], height or default_size[1])
 
-    def at(width: int, height: int) -> Graph:
+    def at(width: int, height: int) -> Model:
         return translate(nodes, start, Shape(height, width, channels), outputs)
 
     try:
-        graph = at(width or wanted[0], height or wanted[1])
+        model = at(width or wanted[0], height or wanted[1])
     except UserError:
         # It may have constants for its usual size, or the strides may not divide the wanted one.
         for fallback in default_size, (512, 512):
             with suppress(UserError):
-                graph = at(*fallback)
+                model = at(*fallback)
                 break
         else:
             raise
-    if any(isinstance(layer, Upsample) for layer in graph.layers):
-        check_size(graph.layers, *wanted)
-    graph = graph.resized(*wanted)
+    limits.enforce(max(wanted), limits.INPUT_SIDE, "the input's side", "Use a smaller size=.")
+    if any(isinstance(layer, Upsample) for layer in model.graph.layers):
+        check_size(model.graph.layers, *wanted)
+    graph = model.graph.resized(*wanted)
     assert graph.shapes  # refuses a size that a Reshape cannot take
-    return Model(graph, notes=(*cut, *notes), warnings=tuple(warnings))
+    notes = [] if size or (width and height) else ["It declares no size, so {}x{} was taken.".format(*wanted)]
+    return model.with_graph(graph, *notes)
 
 
 def _named(name: str, nodes: Nodes, resolve: Callable[[str], str]) -> str:

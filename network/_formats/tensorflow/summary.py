@@ -7,15 +7,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import first_bytes, refuse_failed_download
 from yolo2dpu.network._cost import total_operations
 from yolo2dpu.network._formats.tensorflow.boundaries import CONVOLUTIONS
+from yolo2dpu.network._formats.tensorflow.constants import MOST_AXES
 from yolo2dpu.network._formats.tensorflow.deploy import translate_deploy
+from yolo2dpu.network._formats.tensorflow.guards import MALFORMED, NODES, check_file_size, well_formed
 from yolo2dpu.network._formats.tensorflow.nodes import Message, from_proto, node_of, read_graph_def, to_graph_def
 from yolo2dpu.network._formats.tensorflow.stock_writer import stock_nodes
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._tensorflow import tf
+
+_MOST_TFLITE_BYTES = 1 << 30
+_MOST_TFLITE_ENDS = 100
 
 
 @dataclass(frozen=True)
@@ -50,8 +56,9 @@ def _type_text(number: int) -> str:
 
 def summarize_graph_def(path: Path, size: tuple[int, int] = (416, 416)) -> Summary:
     """Work is counted for one image, with `size` standing in for sides that the graph leaves open."""
-    graph_def = read_graph_def(path)
-    return _summary(graph_def, _operations(graph_def, size))
+    with well_formed(path):
+        graph_def = read_graph_def(path)
+        return _summary(graph_def, _operations(graph_def, size))
 
 
 def summarize_as_frozen(graph: Graph) -> Summary:
@@ -89,7 +96,7 @@ def _operations(graph_def: Message, size: tuple[int, int]) -> int | None:
             for op in graph.get_operations()
             if op.type in CONVOLUTIONS
         )
-    except (UserError, ValueError, TypeError, tf.errors.OpError):
+    except (UserError, tf.errors.OpError, *MALFORMED):
         return None
 
 
@@ -116,34 +123,56 @@ def _with_inferred_shapes(original: Message, size: tuple[int, int]) -> Any:
 
 
 def summarize_tflite(path: Path) -> Summary:
-    from tensorflow.lite.python import schema_py_generated as schema
-
     refuse_failed_download(path)
+    check_file_size(path, _MOST_TFLITE_BYTES)
     try:
         if first_bytes(path)[4:8] != b"TFL3":
             raise ValueError
-        model = schema.ModelT.InitFromPackedBuf(path.read_bytes(), 0)
-    except (ValueError, IndexError, TypeError, struct.error):
+        return _tflite_summary(path)
+    except (struct.error, *MALFORMED):
         raise UserError(f"{path} is truncated, or is not a TensorFlow Lite model. Export it again.") from None
+
+
+def _tflite_summary(path: Path) -> Summary:
+    """Only what is needed is unpacked, since the entries of a flat buffer can all share one large table."""
+    from tensorflow.lite.python import schema_py_generated as schema
+
+    model = schema.Model.GetRootAs(path.read_bytes(), 0)
+    graph = model.Subgraphs(0)
+    fix = "Is it the right file?"
+    limits.enforce(graph.OperatorsLength(), NODES // 4, f"{path}, operators", fix)
+    limits.enforce(graph.InputsLength() + graph.OutputsLength(), _MOST_TFLITE_ENDS, f"{path}, inputs and outputs", fix)
     op_names, type_names = (
         {number: name for name, number in vars(enum).items() if name.isupper()}
         for enum in (schema.BuiltinOperator, schema.TensorType)
     )
-    kinds = [op_names.get(max(code.builtinCode, code.deprecatedBuiltinCode), "UNKNOWN") for code in model.operatorCodes]
-    graph = model.subgraphs[0]
-    shapes: list[list[int]] = [[] if tensor.shape is None else tensor.shape.tolist() for tensor in graph.tensors]
-    names = [(tensor.name or b"").decode(errors="replace") for tensor in graph.tensors]
-    makers = {index: kinds[op.opcodeIndex] for op in graph.operators for index in op.outputs}
+
+    def kind(op: Any) -> str:
+        code = model.OperatorCodes(op.OpcodeIndex())
+        return str(op_names.get(max(code.BuiltinCode(), code.DeprecatedBuiltinCode()), "UNKNOWN"))
+
+    def shape(index: int) -> list[int]:
+        tensor = graph.Tensors(index)
+        return [tensor.Shape(axis) for axis in range(min(tensor.ShapeLength(), MOST_AXES))]
+
+    def name(index: int) -> str:
+        return str((graph.Tensors(index).Name() or b"")[:1000].decode(errors="replace"))
+
+    ops = [(kind(op), op) for op in map(graph.Operators, range(graph.OperatorsLength()))]
+    makers = {op.Outputs(port): made for made, op in ops for port in range(min(op.OutputsLength(), MOST_AXES))}
     return Summary(
         [
-            {"name": names[index], "type": type_names[graph.tensors[index].type].lower(), "shape": shapes[index]}
-            for index in graph.inputs
+            {"name": name(index), "type": type_names[graph.Tensors(index).Type()].lower(), "shape": shape(index)}
+            for index in map(graph.Inputs, range(graph.InputsLength()))
         ],
-        [{"name": names[index], "op": makers.get(index, "INPUT")} for index in graph.outputs],
-        dict(Counter(sorted(kinds[op.opcodeIndex] for op in graph.operators)).most_common()),
+        [
+            {"name": name(index), "op": makers.get(index, "INPUT")}
+            for index in map(graph.Outputs, range(graph.OutputsLength()))
+        ],
+        dict(Counter(sorted(made for made, _ in ops)).most_common()),
         sum(
-            _work(shapes[op.outputs[0]][1:], shapes[op.inputs[1]])
-            for op in graph.operators
-            if kinds[op.opcodeIndex] in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+            _work(shape(op.Outputs(0))[1:], shape(op.Inputs(1)))
+            for made, op in ops
+            if made in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
         ),
     )

@@ -1,0 +1,99 @@
+"""Weights that Keras saved without a graph fill a cfg's layers, and give what Keras gives."""
+
+from pathlib import Path
+
+import h5py
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras.src.legacy.saving.legacy_h5_format import save_weights_to_hdf5_group
+
+from support.models import conv, head, net, pictures, route
+from yolo2dpu import UserError
+from yolo2dpu.network._float import run_eagerly
+from yolo2dpu.network._model_files import identify
+from yolo2dpu.network._reading import read_model
+
+# The first head's layers come first in the cfg, but are stored after most of the second's, which has the same shapes.
+CFG = net(conv(4, 3, 2), conv(4, 3, groups=4), conv(4), head("2,3"), route(1), conv(4), conv(4), conv(4), head())
+IMAGES = pictures(2, (32, 32, 3))
+
+
+@pytest.fixture(scope="module")
+def port():
+    layers = keras.layers
+
+    def block(layer, source):
+        return layers.LeakyReLU(0.1)(layers.BatchNormalization()(layer(source)))
+
+    image = keras.Input((32, 32, 3))
+    trunk = block(layers.Conv2D(4, 3, 2, use_bias=False), layers.ZeroPadding2D(((1, 0), (1, 0)))(image))
+    trunk = block(layers.DepthwiseConv2D(3, padding="same", use_bias=False), trunk)
+    outputs = []
+    for depth in 1, 3:
+        branch = trunk
+        for _ in range(depth):
+            branch = block(layers.Conv2D(4, 1, use_bias=False), branch)
+        outputs.append(layers.Conv2D(14, 1)(branch))
+    model, random = keras.Model(image, outputs), np.random.default_rng(0)
+    model.set_weights([values + random.uniform(0, 0.3, values.shape) for values in model.get_weights()])
+    return model
+
+
+def read(path, cfg=CFG):
+    Path("model.cfg").write_text(cfg)
+    return read_model(identify(Path(path)), Path("model.cfg"))
+
+
+def assert_as_keras(path, port):
+    model = read(path)
+    for ours, theirs in zip(run_eagerly(model.graph, IMAGES), port(IMAGES / np.float32(255)), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    assert not model.warnings
+
+
+def test_the_layout_of_keras_2(port):
+    with h5py.File("trained.h5", "w") as file:
+        save_weights_to_hdf5_group(file, port)
+    assert_as_keras("trained.h5", port)
+    with pytest.raises(UserError, match=r"trained\.h5: .*only the weights have: 1x1x4x14.*cfg: 1x1x4x16"):
+        read("trained.h5", CFG.replace("filters=14", "filters=16").replace("classes=2", "classes=3"))
+    with pytest.raises(UserError, match=r"trained\.h5 holds weights but no graph\. Add cfg="):
+        read_model(identify(Path("trained.h5")))
+
+
+def test_the_layout_of_keras_3_and_no_guess_without_names(port):
+    port.save_weights("trained.weights.h5")
+    assert_as_keras("trained.weights.h5", port)
+    with h5py.File("trained.weights.h5", "r+") as file:
+        for layer in file["layers"].values():
+            del layer["vars"].attrs["name"]
+    with pytest.raises(UserError, match="tell which is which"):
+        read("trained.weights.h5")
+
+
+def test_a_training_checkpoint_of_keras_3(port):
+    optimizer = keras.optimizers.Adam()
+    optimizer.build(port.trainable_variables)
+    tf.train.Checkpoint(model=port, optimizer=optimizer).write("step")
+    assert_as_keras("step", port)
+
+
+def test_a_checkpoint_by_any_of_its_names(port):
+    root = tf.train.Checkpoint()  # laid out as Keras 2's save_weights() does
+    for index, layer in enumerate(layer for layer in port.layers if layer.weights):
+        prefix = "depthwise_" if isinstance(layer, keras.layers.DepthwiseConv2D) else ""
+        variables = {
+            prefix + weight.name: tf.Variable(weight.numpy(), name=f"{layer.name}/{prefix}{weight.name}")
+            for weight in layer.weights
+        }
+        setattr(root, f"layer_with_weights-{index}", tf.train.Checkpoint(**variables))
+    root.write("run/net.tf")
+    for path in "run/net.tf", "run/net.tf.index", "run/net.tf.data-00000-of-00001", "run":
+        assert_as_keras(path, port)
+    with pytest.raises(UserError, match=r"TensorFlow 2 checkpoint.*cfg=.*SavedModel"):
+        read_model(identify(Path("run")))
+    Path("run/net.tf.data-00000-of-00001").write_bytes(b"half")
+    with pytest.raises(UserError, match="truncated"):
+        read("run")
