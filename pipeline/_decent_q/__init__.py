@@ -6,11 +6,12 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from yolo2dpu.common._console import say
+from yolo2dpu.common._console import say, warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import replacing
 from yolo2dpu.common._machine import reuse_freed_memory
@@ -29,6 +30,17 @@ _FIXED = {
     "adjust_shift_bias": "1",
     "mode": "frozen",
 } | dict.fromkeys(("ignore_nodes", "nodes_bit", "input_meta_graph", "input_checkpoint", "dump_input_tensors"), "")
+_BUILT_IN = "default", "random"
+_OF_BUILT_IN = "batch_size", "image_dir", "image_list", "means", "scales"
+_UNKNOWN_PREPARATION = "preprocess_type", "normalize"
+# The library's messages name yolo2dpu's settings, which are flags here.
+_AS_FLAGS = {
+    r"\bsize=(\d+)x(\d+)": r"a height of \2 and a width of \1 in --input_shapes",
+    r"\bsize=": "size in --input_shapes",
+    r"\b(input_nodes|output_nodes|cfg|anchors|masks)=(?=\d)": r"--\1 ",
+    r"\b(input_nodes|output_nodes|cfg|anchors|masks)=": r"--\1",
+    "Lower batch=": "Lower the batch size",
+}
 _WITHOUT_EFFECT = "gpu", "gpu_memory_fraction"
 
 
@@ -41,7 +53,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--input_nodes", help="the one input node")
     add("--input_shapes", help="its shape, as ?,416,416,3")
     add("--output_nodes", help="separated by commas")
-    add("--input_fn", help="module.function, called with iter=0, 1, ...")
+    add("--input_fn", help="module.function, called with iter=0, 1, ...; or default, or random")
+    add("--batch_size", type=int, help="for --input_fn default or random")
+    add("--image_dir", type=Path, help="for --input_fn default: the folder that the listed names are in")
+    add("--image_list", type=Path, help="for --input_fn default: one image a line")
+    add("--means", help="for --input_fn default: subtracted from the bytes, for each channel")
+    add("--scales", help="for --input_fn default: what they are then multiplied by")
+    for name in _UNKNOWN_PREPARATION:
+        add(f"--{name}", help="refused")
     add("--method", type=int, choices=[0, 1], default=1, help="0 is non-overflow, and 1 min-diffs")
     add("--calib_iter", type=int, default=100)
     add("--skip_check", type=int, choices=[0, 1], default=0, help="1 leaves out the trial call of input_fn")
@@ -57,6 +76,8 @@ def _parser() -> argparse.ArgumentParser:
         help="not the vendor's: refine the result",
     )
     add("--cfg", type=Path, help="not the vendor's: the Darknet cfg, so that --refine can judge by the detections")
+    add("--anchors", type=Path, help="not the vendor's: a file of anchors, in place of --cfg")
+    add("--masks", help="not the vendor's: each head's anchors, coarsest head first, as 3,4,5/0,1,2")
     for name, value in _FIXED.items():
         add(f"--{name}", default=value, help=f"only {value}" if value else "refused")
     for name in _WITHOUT_EFFECT:
@@ -70,13 +91,36 @@ def main() -> int:
     try:
         with plain_errors():
             _refuse_what_cannot_be_honoured(flags)
+            _check_feeder_flags(flags)
             {"quantize": _quantize, "inspect": _inspect, "dump": _dump}[flags.command](flags)
     except UserError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {_in_flags(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _in_flags(message: str) -> str:
+    if re.search(r"line \d+: (\[|\w+= differs)", message):  # it quotes a cfg, whose keys look like settings
+        return message
+    for setting, flag in _AS_FLAGS.items():
+        message = re.sub(setting, flag, message)
+    return message
+
+
+def _check_feeder_flags(flags: argparse.Namespace) -> None:
+    own = "Write a function that returns {input node: images}, and give it as --input_fn module.function."
+    for name in _UNKNOWN_PREPARATION:
+        if getattr(flags, name) is not None:
+            raise UserError(f"--{name} is not supported, as the built-in feeder only stretches and scales. {own}")
+    if flags.command == "dump" and flags.input_fn in _BUILT_IN:
+        raise UserError(f"dump does not support the built-in --input_fn {flags.input_fn}. {own}")
+    if flags.batch_size is not None and flags.batch_size < 1:
+        raise UserError("--batch_size counts images. Give 1 or more.")
+    for name in _OF_BUILT_IN if flags.input_fn not in _BUILT_IN else ():
+        if getattr(flags, name) is not None:
+            warn(f"--{name} has no effect, since it is for --input_fn default.")
 
 
 def _refuse_what_cannot_be_honoured(flags: argparse.Namespace) -> None:
@@ -91,6 +135,8 @@ def _refuse_what_cannot_be_honoured(flags: argparse.Namespace) -> None:
     for name in needed.get(flags.command, ()):
         if not getattr(flags, name):
             raise UserError(f"{flags.command} needs --{name}. Add it.")
+    if flags.masks and not (flags.anchors or flags.cfg):
+        raise UserError("--masks shares out the anchors of --anchors or --cfg. Add one, or remove --masks.")
     if min(flags.calib_iter, flags.max_dump_batches) < 1:
         raise UserError("--calib_iter and --max_dump_batches count batches. Give 1 or more.")
 
@@ -102,6 +148,7 @@ def _inspect(flags: argparse.Namespace) -> None:
 
 
 def _checked_model(flags: argparse.Namespace) -> "Model":
+    from yolo2dpu.network._anchors import GivenAnchors
     from yolo2dpu.network._model_files import ModelFile
     from yolo2dpu.network._reading import read_model
 
@@ -117,13 +164,17 @@ def _checked_model(flags: argparse.Namespace) -> "Model":
     height, width, channels = map(int, sides.groups())
     outputs = [name.strip() for name in flags.output_nodes.split(",") if name.strip()]
     file = ModelFile("frozen", flags.input_frozen_graph)
-    model = read_model(file, flags.cfg, None, (width, height), flags.input_nodes.strip(), outputs, images_only=False)
+    anchors = GivenAnchors(flags.anchors, flags.masks) if flags.anchors or flags.masks else None
+    nodes = flags.input_nodes.strip(), outputs
+    model = read_model(file, flags.cfg, None, (width, height), *nodes, images_only=False, anchors=anchors)
     if model.graph.input.shape.channels != channels:
         raise UserError(
             f"{file.path} takes {model.graph.input.shape.channels} channels, not {channels}. Correct --input_shapes."
         )
     for note in model.notes:
-        say(f"INFO: {note}")
+        say(f"INFO: {_in_flags(note)}")
+    for warning in model.warnings:
+        warn(_in_flags(warning))
     return model
 
 
@@ -134,19 +185,25 @@ def _quantize(flags: argparse.Namespace) -> None:
     from yolo2dpu.calibration._recipe import Feed, Recipe
     from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
     from yolo2dpu.network._formats.tensorflow.stock_writer import write_stock
+    from yolo2dpu.pipeline._decent_q.built_in import built_in_feeder
     from yolo2dpu.pipeline._decent_q.input_fn import InputFunction
 
     say("INFO: Checking Float Graph...")
-    model, source = _checked_model(flags), InputFunction(flags.input_fn)
-    nodes, shape = {flags.input_nodes.strip(), model.graph.input.name}, (None, *model.graph.input.shape)
+    model = _checked_model(flags)
+    image = model.graph.input
+    if flags.input_fn in _BUILT_IN:
+        source = built_in_feeder(flags, image.shape)
+    else:
+        nodes = {flags.input_nodes.strip(), image.name}
+        source = partial(InputFunction(flags.input_fn).batch, nodes=nodes, shape=(None, *image.shape))
     if not flags.skip_check:
-        source.batch(0, nodes, shape)  # the vendor's trial call, which an input_fn with state counts on
+        source(0)  # the vendor's trial call, which an input_fn with state counts on
     say(f"INFO: Float Graph Check Done.\nINFO: Calibrating for {flags.calib_iter} iterations...")
     first_seen: dict[bytes, int] = {}
 
     def batches() -> Iterator[Batch]:
         for iteration in range(flags.calib_iter):
-            batch = np.array(source.batch(iteration, nodes, shape), order="C")  # a copy, in case it reuses its own
+            batch = np.array(source(iteration), order="C")  # a copy, in case it reuses its own
             first = first_seen.setdefault(hashlib.sha256(batch.data).digest(), iteration)
             yield batch if first == iteration else first
 
@@ -158,8 +215,8 @@ def _quantize(flags: argparse.Namespace) -> None:
     writers = {"quantize_eval_model": write_stock, "deploy_model": write_deploy}
     paths = {name: os.path.join(flags.output_dir, f"{name}.pb") for name in writers}
     for name, write in writers.items():
-        with replacing(Path(paths[name])) as partial:
-            partial.write_bytes(write(graph))
+        with replacing(Path(paths[name])) as unfinished:
+            unfinished.write_bytes(write(graph))
     say(f"INFO: Deploy Model Generated.\n{'*' * 21} Quantization Summary {'*' * 21}\nINFO: Output:")
     say("\n".join(f"  {name}: {path}" for name, path in paths.items()))
 

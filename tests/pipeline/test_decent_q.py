@@ -1,11 +1,14 @@
+import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
 import yolo2dpu
 from support import command, contents, run
 from support.reference import parse
+from yolo2dpu.pipeline._decent_q import main
 
 TUTORIAL = (
     "quantize --input_frozen_graph ./yolo.pb --input_nodes input_1 --input_shapes ?,416,416,3 --output_nodes "
@@ -92,8 +95,34 @@ def test_it_gives_the_tasks_own_files(small):
     assert "feed.py, line 3): ZeroDivisionError" in decent_q(line, ok=False).stderr
 
 
+def test_the_built_in_feeders_and_messages_in_flags(small, monkeypatch, capsys):
+    yolo2dpu.build("freeze", **small)
+
+    def quantize(flags, shape="32,32"):
+        line = (
+            f"decent_q quantize --input_frozen_graph out/frozen.pb --input_nodes input_1 --input_shapes ?,{shape},3 "
+            f"--output_nodes conv2d_8/convolution,conv2d_10/BiasAdd --calib_iter 1 --input_fn {flags}"
+        )
+        monkeypatch.setattr("sys.argv", line.split())
+        monkeypatch.setattr("sys.path", list(sys.path))
+        return main(), "".join(capsys.readouterr())
+
+    Path("list.txt").write_text("0.png 7\n1.png\n")
+    images = [cv2.resize(cv2.imread(f"photos/{index}.png"), (32, 32))[..., ::-1] for index in (0, 1, 0)]
+    np.save("images.npy", (np.float32(images) - np.float32([9, 8, 7])) / 256)
+    input_fn("{'input_1': np.load('images.npy')}", "as_built_in")
+    assert "Took conv2d_8/BiasAdd" in quantize("as_built_in.calib_input --output_dir own")[1]
+    listed = "default --batch_size 3 --image_list list.txt --means 9,8,7 --scales 0.00390625"
+    assert quantize(f"{listed} --image_dir photos")[0] == 0
+    assert contents(Path("quantize_results")) == contents(Path("own"))
+    assert "Check --image_dir" in quantize(listed)[1]
+    status, printed = quantize("random")
+    assert status == 0 and "noise" in printed
+    assert "a height of 32 and a width of 48 in --input_shapes" in quantize("random", "33,47")[1]
+
+
 @pytest.mark.parametrize(
-    "flag", ["--weight_bit 4", "--method 2", "--ignore_nodes a", "--simulate_dpu 0", "--unheard_of 1"]
+    "flag", ["--weight_bit 4", "--method 2", "--ignore_nodes a", "--simulate_dpu 0", "--unheard_of 1", "--normalize 1"]
 )
 def test_what_cannot_be_honoured_is_refused(flag):
     assert flag.split()[0] in decent_q(f"{TUTORIAL} {flag}", ok=False).stderr.splitlines()[-1]
