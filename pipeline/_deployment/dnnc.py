@@ -55,7 +55,8 @@ def write_hand_off(folder: Path, graph: Graph, dpu: Dpu, name: str) -> None:
         "README.txt": "compile_readme.txt",
     }
     for file, template in files.items():
-        (folder / file).write_text(render(template, name=name, dpu=dpu.name, forms=["default", *forms]))
+        # As bytes, so that the line ends are Unix's on any system.
+        (folder / file).write_bytes(render(template, name=name, dpu=dpu.name, forms=["default", *forms]).encode())
     (folder / "compile.sh").chmod(0o755)
 
 
