@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from ._decoder import Decoder
-from ._detector import Detector, as_bgr, open_dpu
+from ._detector import Detector, board_bgr, open_dpu
 from ._fitting import input_table, size_of
 from ._package import Package
 from ._system import emulator
@@ -29,7 +29,7 @@ def _median_ms(action: Callable[[], object], count: int) -> float:
 
 
 def bench(package: Package, options: Namespace) -> None:
-    image = as_bgr(options.image or package.path("selftest/picture.jpg"))
+    image = board_bgr(options.image or package.path("selftest/picture.jpg"))
     image = image if options.image else cv2.resize(image, (640, 480))
     size, count = size_of(image), options.frames
     decoder, fitting = Decoder(package.model), package.model.fitting

@@ -7,7 +7,7 @@ import sys
 from contextlib import contextmanager, suppress
 from typing import Iterator, List
 
-from ._errors import BoardError
+from ._errors import NeedsRoot
 from ._system import relink, system_path
 
 _SCRIPT = """#!/bin/sh
@@ -71,5 +71,5 @@ def set_boot(name: str, folder: str, arguments: List[str]) -> None:
             os.chmod(system_path(script), 0o755)
             relink(target, system_path(link))
     except PermissionError:
-        raise BoardError("Only root can change what starts at boot. Deploy to root@ the board.") from None
+        raise NeedsRoot("Only root can change what starts at boot. Run this as root.") from None
     print("At boot it runs: " + command if arguments else "It does not start at boot.")

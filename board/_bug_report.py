@@ -12,6 +12,7 @@ from typing import Any, Dict, List, Optional
 
 import numpy as np
 
+from . import _limits as limits
 from ._elf import lend_parameters
 from ._errors import BoardError
 from ._package import Package
@@ -42,12 +43,15 @@ def write_report(package: Package, sample: np.ndarray, symptoms: List[str], path
     }  # type: Dict[str, Any]
     verdict = "This package has no debug kernel to find the layer with."
     if LAYERS in package.files:
-        with open(package.path(LAYERS)) as file:
-            expected = json.load(file)
-        # A fault of heat or timing moves from run to run, and one of the program does not.
-        first, second = (_debug_run(package, sample, expected) for _ in range(2))
-        report.update(compiler=expected["compiler"], debug_run=first, repeatable=first == second)
-        verdict = _verdict(first, first == second)
+        try:
+            expected = limits.read_json(package.path(LAYERS), limits.LAYERS_BYTES)
+            # A fault of heat or timing moves from run to run, and one of the program does not.
+            first, second = (_debug_run(package, sample, expected) for _ in range(2))
+            report.update(compiler=expected["compiler"], debug_run=first, repeatable=first == second)
+            verdict = _verdict(first, first == second)
+        except (ValueError, LookupError, TypeError) as error:  # the rest of the report is still of use
+            fault = error if isinstance(error, limits.PastLimit) else "damaged"
+            verdict = "{} is {}, so the layer cannot be found.".format(package.path(LAYERS), fault)
     with open(path, "w") as file:
         json.dump(report, file, sort_keys=True)
     return "{} Please attach {} to a bug report.".format(verdict, os.path.abspath(path))

@@ -5,28 +5,51 @@ import io
 import re
 import signal
 import sys
+from contextlib import suppress
 from typing import List, Optional, Tuple
+
+import cv2
 
 from ._bench import bench
 from ._decoder import DEFAULT_NMS, DEFAULT_SCORE, EVALUATION_SCORE
 from ._detect_command import detect
 from ._doctor import doctor
-from ._errors import BoardError
+from ._errors import BoardError, NeedsRoot
 from ._install import install
 from ._package import Package, own_folder
 from ._selftest import selftest
 
 
 def _size(text: str) -> Tuple[int, int]:
-    match = re.match(r"(\d+)x(\d+)$", text)
+    match = re.match(r"(\d{1,5})x(\d{1,5})$", text)
     if not match:
         raise argparse.ArgumentTypeError("give WIDTHxHEIGHT, such as 640x480")
     return int(match.group(1)), int(match.group(2))
 
 
+def _address(text: str) -> Tuple[str, int]:
+    match = re.match(r"(?:([\w.-]*):)?(\d{1,5})$", text, re.ASCII)
+    if not match or int(match.group(2)) > 65535:
+        raise argparse.ArgumentTypeError("give PORT or HOST:PORT, with a port of at most 65535")
+    return match.group(1) or "127.0.0.1", int(match.group(2))
+
+
+def _overlap(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError("give a number between 0 and 1, such as 0.3")
+
+
+def _score(text: str) -> float:
+    if _overlap(text) in (0, 1):
+        raise argparse.ArgumentTypeError("give a number between 0 and 1, and neither of those")
+    return float(text)
+
+
 def _count(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError("give a whole number above 0")
+    if not text.isdecimal() or len(text) > 9 or not int(text):
+        raise argparse.ArgumentTypeError("give a whole number above 0, of at most nine digits")
     return int(text)
 
 
@@ -48,9 +71,10 @@ def parser() -> argparse.ArgumentParser:
     add("--json", metavar="FILE", help="write JSON lines (- for stdout); a stopped run resumes from them")
     add("--coco", metavar="FILE", help="write COCO results")
     add("--window", action="store_true", help="show a window; q closes it")
-    add("--serve", metavar="[HOST:]PORT", help="live view in a browser, on loopback unless HOST is given")
-    add("--score", type=float, help="lowest score (default {}; {} with --coco)".format(DEFAULT_SCORE, EVALUATION_SCORE))
-    add("--nms", type=float, default=DEFAULT_NMS, help="overlap that suppresses a box (default %(default)s)")
+    # Brackets in a metavar make Python 3.5's argparse fail as it wraps the usage.
+    add("--serve", type=_address, metavar="PORT", help="live view in a browser, on loopback unless given as HOST:PORT")
+    add("--score", type=_score, help="lowest score (default {}; {} in --coco)".format(DEFAULT_SCORE, EVALUATION_SCORE))
+    add("--nms", type=_overlap, default=DEFAULT_NMS, help="overlap that suppresses a box (default %(default)s)")
     add("--frames", type=_count, metavar="N", help="stop after this many")
     add("--camera-size", type=_size, default=(640, 480), metavar="WxH", help="what to ask of the camera")
     add = command(selftest, "selftest", "compare the DPU's outputs with the simulator's").add_argument
@@ -77,6 +101,10 @@ def main(arguments: Optional[List[str]] = None) -> int:
         options.action(Package(options.package), options)
     except BoardError as error:
         print("error: {}".format(error), file=sys.stderr)
+        return NeedsRoot.STATUS if isinstance(error, NeedsRoot) else 1
+    except (MemoryError, cv2.error) as error:
+        cause = "OpenCV failed ({})".format(str(error).strip()) if isinstance(error, cv2.error) else "Memory ran out"
+        print("error: {}. Stop other programs, or use smaller images.".format(cause), file=sys.stderr)
         return 1
     except OSError as error:
         print("error: {}. Check the path, its permissions and the free space.".format(error), file=sys.stderr)

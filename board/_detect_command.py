@@ -19,17 +19,18 @@ from ._decoder import DEFAULT_SCORE, EVALUATION_SCORE, Detection, as_json
 from ._detector import Detector
 from ._drawing import annotated, as_jpeg
 from ._errors import BadImage, BoardError
-from ._files import OUTPUT_MARKER, VIDEO_SUFFIXES
+from ._files import DRAWING_SUFFIX, VIDEO_SUFFIXES
 from ._journal import Journal, as_line
 from ._live_view import LiveView
 from ._package import Package
 from ._sources import Frame, as_text, open_source
 
 _PROGRESS_SECONDS = 5
-_PICTURE_SUFFIX = ".boxes.jpg"
 
 
 def detect(package: Package, options: Namespace) -> None:
+    # COCO results need the weak boxes, which would only clutter a picture.
+    options.drawn_score = DEFAULT_SCORE if options.coco and options.score is None else 0
     if options.score is None:
         options.score = EVALUATION_SCORE if options.coco else DEFAULT_SCORE
     with ExitStack() as stack:
@@ -82,7 +83,7 @@ def _results(
                 waiting.append((name, image))
                 yield image
             elif only_one and not outputs.source_is_folder:
-                raise BoardError("{}. Give a JPEG or PNG file.".format(image))
+                raise BoardError("{}. Give a whole JPEG or PNG file, scaled down if need be.".format(image))
             else:
                 _note("warning: {}. It is passed over.".format(image))
                 outputs.record({"image": name, "error": str(image)})
@@ -107,7 +108,7 @@ class _Outputs:
         if options.out:
             if self.source_is_folder and os.path.realpath(options.out) == os.path.realpath(options.source):
                 raise BoardError("--out {} is the folder of images itself. Choose another.".format(options.out))
-            os.makedirs(os.path.join(options.out, OUTPUT_MARKER), exist_ok=True)
+            os.makedirs(options.out, exist_ok=True)
         path = self._journal_path()
         current = self._is_current if os.path.exists(options.source) else None
         self.journal = stack.enter_context(closing(Journal(path, self._run, current))) if path else None
@@ -126,7 +127,7 @@ class _Outputs:
     def _is_current(self, record: Dict[str, Any]) -> bool:
         """Whether its file is unchanged and its picture is there. A single image is simply done again."""
         name, options = record["image"], self._options
-        if options.out and "error" not in record and not os.path.exists(_inside(options.out, name + _PICTURE_SUFFIX)):
+        if options.out and "error" not in record and not os.path.exists(_inside(options.out, name + DRAWING_SUFFIX)):
             return False
         if self.source_is_folder:
             return bool(record.get("file") == _stamp(_inside(options.source, name)))
@@ -142,9 +143,10 @@ class _Outputs:
 
     def emit(self, name: str, image: np.ndarray, detections: List[Detection]) -> bool:
         """Returns whether to go on. The record comes after the picture, so that it vouches for both."""
-        options, draw = self._options, partial(annotated, image, detections)
+        options = self._options
+        draw = partial(annotated, image, [found for found in detections if found.score >= options.drawn_score])
         if options.out:
-            path = _inside(options.out, name + _PICTURE_SUFFIX)
+            path = _inside(options.out, name + DRAWING_SUFFIX)
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "wb") as file:
                 file.write(as_jpeg(draw()))

@@ -8,8 +8,10 @@ import cv2
 import numpy as np
 
 from ._decoder import DEFAULT_NMS, DEFAULT_SCORE, Decoder, Detection
+from ._driver import design_loaded
 from ._errors import BadImage, BoardError
 from ._fitting import input_table, size_of
+from ._image_files import read_image
 from ._images import decode_image, read_bytes
 from ._package import Package, own_folder
 from ._supervisor import SLOTS, Supervisor
@@ -28,22 +30,18 @@ def as_bgr(image: Picture) -> np.ndarray:
     return cv2.cvtColor(image, cv2.COLOR_BGRA2BGR if image.shape[2:] == (4,) else cv2.COLOR_GRAY2BGR)
 
 
+def board_bgr(image: Picture) -> np.ndarray:
+    """`as_bgr`, which a workstation uses too, with a file held to the board's limits."""
+    return as_bgr(image) if isinstance(image, np.ndarray) else read_image(str(image), str(image))
+
+
 def open_dpu(package: Package, bitstream: Optional[str] = None) -> Supervisor:
     """On a PYNQ image the DPU is not there until its bitstream is loaded. Elsewhere it loads at boot."""
     bitstream = bitstream or package.bitstream
-    if bitstream and not emulator():
-        if not os.path.isfile(bitstream):
-            raise BoardError("{} does not exist. Give the DPU design's .bit file.".format(bitstream))
-        try:
-            import pynq
-
-            pynq.Overlay(os.path.abspath(bitstream))
-        except ImportError:
-            raise BoardError("Loading {} needs a PYNQ image. On others, give no bitstream.".format(bitstream)) from None
-        except (OSError, RuntimeError, ValueError) as error:
-            message = "pynq cannot load {} ({}). Run as root, with its .hwh beside it."
-            raise BoardError(message.format(bitstream, error)) from None
-    return Supervisor(package)
+    if not bitstream or emulator():
+        return Supervisor(package)
+    with design_loaded(bitstream):
+        return Supervisor(package)
 
 
 class Detector:
@@ -83,7 +81,7 @@ class Detector:
         sizes = deque()  # type: deque[Tuple[int, int]]
         for index, picture in enumerate(images):
             self._require(turn)
-            image = as_bgr(picture)
+            image = board_bgr(picture)
             self._fitting.fit_int8(image, self._table, self._dpu.inputs[index % SLOTS])
             self._dpu.submit(index % SLOTS)
             sizes.append(size_of(image))

@@ -5,10 +5,10 @@ import re
 from argparse import Namespace
 from typing import Callable, List, Tuple
 
-from ._detector import open_dpu
+from ._driver import checked_version, design_loaded, is_loaded
 from ._errors import BoardError
 from ._package import Package
-from ._supervisor import library_name
+from ._supervisor import Supervisor, library_name
 from ._system import emulator, read_system_file, system_path
 
 
@@ -18,9 +18,12 @@ def _files(package: Package) -> str:
 
 
 def _driver() -> str:
-    if not os.path.isdir(system_path("/sys/module/dpu")):
-        raise BoardError("dpu.ko is not loaded. Run `insmod dpu.ko`, or boot an image with a DPU; stock PYNQ has none.")
-    return "version " + (read_system_file("/sys/module/dpu/parameters/version") or "unknown")
+    if not is_loaded():
+        raise BoardError(
+            "dpu.ko is not loaded. As root, run `insmod dpu.ko` once the DPU's bitstream is in, or put it beside "
+            "the .bit that you give as bitstream. Stock PYNQ images have neither."
+        )
+    return "version " + checked_version()
 
 
 def _device() -> str:
@@ -52,8 +55,14 @@ def _memory(package: Package) -> str:
 
 
 def doctor(package: Package, options: Namespace) -> None:
+    bitstream = str(options.bitstream or package.bitstream or "")
+
+    def design() -> str:
+        with design_loaded(bitstream):
+            return bitstream
+
     def load() -> str:
-        open_dpu(package, options.bitstream).close()
+        Supervisor(package).close()
         return "the library loads kernel " + package.kernel
 
     checks = [
@@ -64,6 +73,8 @@ def doctor(package: Package, options: Namespace) -> None:
         ("memory", lambda: _memory(package)),
         ("model", load),
     ]  # type: List[Tuple[str, Callable[[], str]]]
+    if bitstream:  # first, since it brings the driver and the device
+        checks.insert(1, ("design", design))
     if emulator():
         print("This is the emulator, so there is no driver, device, library or memory to check.")
         checks = checks[:1] + checks[-1:]

@@ -2,12 +2,14 @@
 
 import os
 import struct
-from typing import BinaryIO, Dict, NamedTuple, Sequence
+from typing import BinaryIO, Dict, NamedTuple, Optional, Sequence
 
+from . import _limits as limits
 from ._errors import BoardError
 
 _Section = NamedTuple("_Section", [("kind", int), ("offset", int), ("size", int), ("row", int)])
 _ARM, _NO_BITS = 40, 8
+_ABI_OFFSET = 36  # in a kernel's metadata
 _METADATA, _PARAMETERS = ".deephi.metadata.", ".deephi.parameter."
 
 
@@ -22,12 +24,22 @@ def check_elf(path: str, kernel: str, nodes: Sequence[str]) -> None:
             split = kernel + "_0" in kernels
             fix = "dnnc split the network; see its warnings" if split else "Set name={}".format(kernels[0])
             raise BoardError("{} holds the kernel {}, not {}. {}.".format(path, kernels[0], kernel, fix))
-        names = b"".join(_content(file, sections[name]) for name in (".strtab", ".dynstr") if name in sections)
+        names = b"".join(_names(path, file, sections[name]) for name in (".strtab", ".dynstr") if name in sections)
     for node in nodes:
         if "_dpu_{}_{}_code\0".format(kernel, node).encode() not in names:
             raise BoardError("{} has no node {}, so it is of another model. Compile this one.".format(path, node))
     if _PARAMETERS + kernel not in sections:
         raise BoardError("{} has no parameters. Compile the model again.".format(path))
+
+
+def abi_of(path: str) -> Optional[int]:
+    """The version of its format, as major << 16 | minor, which tells what release compiled it."""
+    with open(path, "rb") as file:
+        for name, section in _sections(path, file).items():
+            if name.startswith(_METADATA) and section.size >= _ABI_OFFSET + 4:
+                file.seek(section.offset + _ABI_OFFSET)
+                return int.from_bytes(file.read(4), "little")
+    return None
 
 
 def lend_parameters(lender: str, borrower: str, kernel: str) -> None:
@@ -53,6 +65,8 @@ def _sections(path: str, file: BinaryIO) -> Dict[str, _Section]:
         raise BoardError("{} is not for 32-bit ARM. Compile it with --cpu_arch=arm32.".format(path))
     table_offset, entry_size, count, names_index = struct.unpack_from("<I10xHHH", header, 32)
     length = os.fstat(file.fileno()).st_size
+    if length > limits.ELF_BYTES:
+        raise BoardError("{} is over the limit of {} MiB. Is it the right file?".format(path, limits.ELF_BYTES >> 20))
     if entry_size != 40 or names_index >= count or table_offset + 40 * count > length:
         raise truncated
     file.seek(table_offset)
@@ -60,10 +74,17 @@ def _sections(path: str, file: BinaryIO) -> Dict[str, _Section]:
     sections = [_Section(row[1], row[2], row[3], table_offset + 40 * index) for index, row in enumerate(rows)]
     if any(section.offset + section.size > length for section in sections if section.kind != _NO_BITS):
         raise truncated
-    names = _content(file, sections[names_index])
+    names = _names(path, file, sections[names_index])
     return {
         names[row[0] : row[0] + 512].split(b"\0")[0].decode("latin-1"): section for row, section in zip(rows, sections)
     }
+
+
+def _names(path: str, file: BinaryIO, section: _Section) -> bytes:
+    if section.size > limits.ELF_NAMES_BYTES:
+        message = "{} has a table of names over the limit of {} MiB. Is it the right file?"
+        raise BoardError(message.format(path, limits.ELF_NAMES_BYTES >> 20))
+    return _content(file, section)
 
 
 def _content(file: BinaryIO, section: _Section) -> bytes:

@@ -5,5 +5,11 @@ class BoardError(Exception):
     """Something the user can put right. The message names the cause and the fix."""
 
 
+class NeedsRoot(BoardError):
+    """run.py ends with a status of its own for this, so that `deploy` can go on with sudo."""
+
+    STATUS = 77
+
+
 class BadImage(BoardError):
     """One image cannot be read. A run over many reports it and goes on."""

@@ -9,7 +9,6 @@ from contextlib import suppress
 
 from ._boot import paused, set_boot
 from ._errors import BoardError
-from ._files import OUTPUT_MARKER
 from ._package import MANIFEST, Package, sha256_of
 from ._system import relink
 
@@ -54,7 +53,5 @@ def _retire(old: Package, new: Package) -> None:
             shutil.move(path, new.path(spare))
             if spare != relative:
                 print("warning: your {} is kept as {}.".format(relative, spare), file=sys.stderr)
-        if os.path.basename(parent) == OUTPUT_MARKER:
-            os.makedirs(new.path(os.path.relpath(parent, old.folder)), exist_ok=True)
         with suppress(OSError):
             os.rmdir(parent)

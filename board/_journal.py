@@ -6,6 +6,7 @@ import os
 import time
 from typing import Any, BinaryIO, Callable, Dict, Iterator, Optional, Sequence
 
+from . import _limits as limits
 from ._errors import BoardError
 from ._files import image_id_of
 
@@ -22,6 +23,29 @@ def _is_torn(line: bytes) -> bool:
     written = line.split(b"\0")[0]
     starts = [as_line("", {key: 0}).split(": 0")[0].encode() for key in ("detections", "error")]
     return not written.endswith(b"\n") and any(start.startswith(written[: len(start)]) for start in starts)
+
+
+def _is_whole(line: bytes) -> bool:
+    """Whether more of it can never have been meant: it ends, or is longer than any that we write."""
+    return line.endswith(b"\n") or len(line) > limits.JOURNAL_LINE_BYTES
+
+
+def _is_record(record: Any) -> bool:
+    """Whether it has all that resuming and `write_coco` rely on."""
+    try:
+        return (
+            {"version", "run"} <= record.keys()
+            and b"\0" not in record["image"].encode("utf-8", "surrogateescape")
+            and all(
+                {"label", "score"} <= found.keys()
+                and type(found["class_index"]) is int
+                and len(found["box"]) == 4
+                and all(type(side) in (int, float) for side in found["box"])
+                for found in record.get("detections", [])
+            )
+        )
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return False
 
 
 class Journal:
@@ -63,17 +87,20 @@ class Journal:
     def _records(self) -> Iterator[Dict[str, Any]]:
         self._file.seek(0)
         whole = 0
-        for line in self._file:
-            # A kill leaves half a line, and a power cut can leave zeros.
-            if _is_torn(line) and (whole or b"\0" not in line.rstrip(b"\0")):
-                break
+        for line in iter(lambda: self._file.readline(limits.JOURNAL_LINE_BYTES + 1), b""):
             try:
-                record = dict(json.loads(line.decode()))
-            except (ValueError, TypeError):
+                record = limits.parse_json(line, limits.JOURNAL_LINE_BYTES) if _is_whole(line) else {}
+            except limits.PastLimit as limit:
+                message = "{} has a line {}, so it is something else than results. Choose another file."
+                raise BoardError(message.format(self._path, limit)) from None
+            except ValueError:
                 record = {}
+            # A kill leaves half a line, and a power cut can leave zeros.
+            if not record and _is_torn(line) and (whole or b"\0" not in line.rstrip(b"\0")):
+                break
             if (
-                record.pop("version", None) != JOURNAL_VERSION
-                or "run" not in record
+                not _is_record(record)
+                or record.pop("version") != JOURNAL_VERSION
                 or (self._one_run and record["run"] != self._run)
             ):
                 message = (
@@ -99,6 +126,8 @@ class Journal:
             separator = "\n"
             for record in self._records():
                 for found in record.get("detections", []):
+                    if not 0 <= found["class_index"] < len(coco_ids):
+                        raise BoardError("{} has classes of another model. Remove it.".format(self._path))
                     left, top, right, bottom = found["box"]
                     result = {
                         "image_id": image_id_of(record["image"]),

@@ -1,39 +1,86 @@
 """The annotated frames in a browser, as Motion JPEG."""
 
 import html
+import math
+import socket
+import sys
 import threading
+import time
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from socketserver import ThreadingMixIn
-from typing import Any, Callable, Optional
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Any, Callable, Dict, Optional, Tuple
 
 import numpy as np
 
 from ._drawing import as_jpeg
 from ._errors import BoardError
 
+_MOST_CONNECTIONS = 16
+_IDLE_SECONDS = 5  # to send a request in
+_STALLED_SECONDS = 30  # for a viewer that has stopped reading
 _PAGE = """<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>{0}</title><body style="margin:0;background:#111;color:#eee;font:16px sans-serif;text-align:center">
 <p>{0}</p><img src="/stream" alt="live detections" style="max-width:100%">
 """
 
 
-class LiveView(ThreadingMixIn, HTTPServer):
+class LiveView(ThreadingTCPServer):  # HTTPServer would wait for a DNS that a board seldom has
     """Frames are drawn and encoded on the viewers' threads, so nobody watching costs nothing."""
 
-    daemon_threads = True
+    daemon_threads = allow_reuse_address = True
+    request_queue_size = 2 * _MOST_CONNECTIONS
 
-    def __init__(self, address: str, title: str) -> None:
-        host, _, port = address.rpartition(":")
+    def __init__(self, address: Tuple[str, int], title: str) -> None:
         self.page = _PAGE.format(html.escape(title)).encode("utf-8", "replace")
         self.changed = threading.Condition()
         self.draw = None  # type: Optional[Callable[[], np.ndarray]]
+        self._lock = threading.Lock()
+        self._deadlines = {}  # type: Dict[socket.socket, float]  # for each open connection, to send its request
         try:
-            super().__init__((host or "127.0.0.1", int(port)), _Viewer)
-        except (OSError, ValueError, OverflowError) as error:
-            raise BoardError("Cannot serve on {} ({}). Give a free PORT or HOST:PORT.".format(address, error)) from None
-        self.url = "http://{}:{}/".format(host or "127.0.0.1", self.server_address[1])
+            super().__init__(address, _Viewer)
+        except (OSError, ValueError, TypeError) as error:
+            message = "Cannot serve on {}:{} ({}). Give a free PORT or HOST:PORT."
+            raise BoardError(message.format(address[0], address[1], error)) from None
+        self.url = "http://{}:{}/".format(address[0], self.server_address[1])
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        """When all places are taken, the longest idle connection gives up its own."""
+        with self._lock:
+            if len(self._deadlines) >= _MOST_CONNECTIONS:
+                oldest = min(self._deadlines, key=self._deadlines.__getitem__)
+                if self._deadlines[oldest] == math.inf:
+                    return False
+                self._hang_up(oldest)
+            self._deadlines[request] = time.monotonic() + _IDLE_SECONDS
+        return True
+
+    def keep(self, connection: socket.socket) -> None:
+        with self._lock:
+            if connection in self._deadlines:
+                self._deadlines[connection] = math.inf
+
+    def service_actions(self) -> None:
+        """Called twice a second. A timeout on the socket would not end a request that trickles in."""
+        with self._lock:
+            for connection, deadline in list(self._deadlines.items()):
+                if deadline < time.monotonic():
+                    self._hang_up(connection)
+
+    def _hang_up(self, connection: socket.socket) -> None:
+        del self._deadlines[connection]
+        with suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)  # which wakes its thread
+
+    def shutdown_request(self, request: Any) -> None:
+        with self._lock:
+            self._deadlines.pop(request, None)
+        super().shutdown_request(request)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exc_info()[1], OSError):  # a viewer that goes away is no fault
+            super().handle_error(request, client_address)
 
     def show(self, draw: Callable[[], np.ndarray]) -> None:
         with self.changed:
@@ -46,20 +93,22 @@ class LiveView(ThreadingMixIn, HTTPServer):
 
 
 class _Viewer(BaseHTTPRequestHandler):
+    timeout = _STALLED_SECONDS
+
     def do_GET(self) -> None:
         assert isinstance(self.server, LiveView)
         if self.path not in ("/", "/stream"):
             self.send_error(404)
             return
+        self.server.keep(self.connection)
         streaming = self.path == "/stream"
         self.send_response(200)
         self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame" if streaming else "text/html")
         self.end_headers()
-        with suppress(ConnectionError):
-            if streaming:
-                self._stream(self.server)
-            else:
-                self.wfile.write(self.server.page)
+        if streaming:
+            self._stream(self.server)
+        else:
+            self.wfile.write(self.server.page)
 
     def _stream(self, view: LiveView) -> None:
         shown = None

@@ -1,17 +1,16 @@
 """A board package: its manifest, checked, and its files."""
 
 import hashlib
-import json
 import os
 import re
 from typing import Any, Dict, List, NamedTuple, Optional
 
+from . import _limits as limits
 from ._description import DESCRIPTION_VERSION, Description, Shape, read_description
 from ._elf import check_elf
 from ._errors import BoardError
 
 MANIFEST = "manifest.json"
-_LARGEST_MANIFEST = 16 << 20
 
 # The input, or a head. `sample` is the file that holds its values in the self-test.
 PackedTensor = NamedTuple("PackedTensor", [("node", str), ("shape", Shape), ("position", int), ("sample", str)])
@@ -37,8 +36,7 @@ class Package:
         if not os.path.isfile(path):
             raise BoardError("{} has no {}. Give the folder that `package` built.".format(folder, MANIFEST))
         try:
-            with open(path, "rb") as file:
-                manifest = json.loads(file.read(_LARGEST_MANIFEST).decode("utf-8-sig"))
+            manifest = limits.read_json(path, limits.MANIFEST_BYTES)
             if manifest["version"] > DESCRIPTION_VERSION:
                 raise BoardError("{} is from a newer yolo2dpu. Run it with its own run.py.".format(path))
             self.model = read_description(manifest["model"])
@@ -47,7 +45,9 @@ class Package:
                 for each in manifest["tensors"]
             ]
             _validate(manifest, self.model, self.tensors)
-        except (ValueError, KeyError, TypeError, AttributeError, IndexError, RuntimeError):
+        except limits.PastLimit as limit:
+            raise BoardError("{} is {}. Build and copy the package again.".format(path, limit)) from None
+        except (ValueError, KeyError, TypeError, AttributeError, IndexError):
             raise BoardError("{} is damaged. Build and copy the package again.".format(path)) from None
         self.kernel = str(manifest["kernel"])
         self.files = manifest["files"]  # type: Dict[str, str]
@@ -87,3 +87,5 @@ def _validate(manifest: Dict[str, Any], model: Description, tensors: List[Packed
     ]
     if not all(checks):
         raise ValueError
+    if sum(height * width * channels for _, (height, width, channels), _, _ in tensors) > limits.TENSOR_BYTES:
+        raise limits.PastLimit("for tensors over the limit of {} MiB".format(limits.TENSOR_BYTES >> 20))

@@ -1,5 +1,6 @@
 """`selftest`: the DPU's outputs against the simulator's, for the input that came with the package."""
 
+import os
 from argparse import Namespace
 from contextlib import closing
 from typing import List
@@ -7,6 +8,7 @@ from typing import List
 import numpy as np
 
 from ._bug_report import write_report
+from ._description import Shape
 from ._detector import open_dpu
 from ._errors import BoardError
 from ._package import Package
@@ -16,7 +18,7 @@ from ._system import emulator
 
 def selftest(package: Package, options: Namespace) -> None:
     package.verify()
-    samples = [np.fromfile(package.path(tensor.sample), np.int8).reshape(tensor.shape) for tensor in package.tensors]
+    samples = [_sample(package.path(tensor.sample), tensor.shape) for tensor in package.tensors]
     lines = []
     try:
         differences = _differences(package, samples, options)
@@ -41,6 +43,12 @@ def selftest(package: Package, options: Namespace) -> None:
         )
     print("The self-test failed. Looking for the first wrong layer.", flush=True)
     raise BoardError(problem + " " + write_report(package, samples[0], lines + [problem], options.report))
+
+
+def _sample(path: str, shape: Shape) -> np.ndarray:
+    if os.path.getsize(path) != np.prod(shape):
+        raise BoardError("{} is not of its tensor's size. Build and copy the package again.".format(path))
+    return np.fromfile(path, np.int8).reshape(shape)
 
 
 def _differences(package: Package, samples: List[np.ndarray], options: Namespace) -> List[np.ndarray]:

@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Container, Iterator, NamedTuple, Optional, Tuple, Union
 
 import cv2
@@ -12,7 +13,10 @@ import numpy as np
 
 from ._errors import BadImage, BoardError
 from ._files import VIDEO_SUFFIXES, find_files
-from ._images import decode_image, read_bytes
+from ._image_files import read_image, require_room
+
+_READ_AHEAD_BYTES = 40 << 20
+_CAMERA_SECONDS = 8  # a webcam can take three to start
 
 # `image` is the reason, for a file that cannot be read.
 Frame = NamedTuple("Frame", [("name", str), ("image", Union[np.ndarray, BadImage])])
@@ -44,7 +48,7 @@ def as_text(file_name: str) -> str:
 def _file_frame(folder: str, name: str) -> Frame:
     path = os.path.join(folder, name)
     try:
-        return Frame(as_text(name), decode_image(read_bytes(path), as_text(path)))
+        return Frame(as_text(name), read_image(path, as_text(path)))
     except BadImage as error:
         return Frame(as_text(name), error)
 
@@ -57,12 +61,17 @@ def _read_ahead(frames: Iterator[Frame]) -> Iterator[Frame]:
             frame = upcoming.result()
             if frame is None:
                 return
-            upcoming = reader.submit(next, frames, None)
-            yield frame
+            if isinstance(frame.image, np.ndarray) and frame.image.nbytes > _READ_AHEAD_BYTES:
+                yield frame  # first, since there is no room for one more
+                upcoming = reader.submit(next, frames, None)
+            else:
+                upcoming = reader.submit(next, frames, None)
+                yield frame
 
 
 def _video_frames(path: str, done: Container[str]) -> Iterator[Frame]:
     capture = cv2.VideoCapture(os.path.abspath(path))
+    require_room(int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)), path)
     count = 0
     while capture.grab():
         name = "{}/{:06}".format(as_text(os.path.basename(path)), count)
@@ -93,13 +102,14 @@ def latest_frames(capture: "cv2.VideoCapture") -> Iterator[Frame]:
 
     def keep_grabbing() -> None:
         nonlocal latest
-        while not stop.is_set() and capture.grab():
-            if wanted.is_set():
-                retrieved, image = capture.retrieve()
-                if retrieved:
-                    latest = image
-                    wanted.clear()
-                    ready.set()
+        with suppress(cv2.error):  # a frame that it cannot convert; the reader then hears that it stopped
+            while not stop.is_set() and capture.grab():
+                if wanted.is_set():
+                    retrieved, image = capture.retrieve()
+                    if retrieved:
+                        latest = image
+                        wanted.clear()
+                        ready.set()
         stop.set()
         capture.release()
 
@@ -108,7 +118,10 @@ def latest_frames(capture: "cv2.VideoCapture") -> Iterator[Frame]:
     try:
         while True:
             wanted.set()
+            deadline = time.monotonic() + _CAMERA_SECONDS
             while not ready.wait(0.1):
+                if time.monotonic() > deadline:
+                    raise BoardError("The camera gives no frames. Try another --camera-size, or a powered USB hub.")
                 if stop.is_set():
                     raise BoardError("The camera stopped. Check its cable; a powered USB hub often helps.")
             ready.clear()

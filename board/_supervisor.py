@@ -13,6 +13,7 @@ from typing import Any, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
+from ._driver import WRONG_DRIVER_FIX
 from ._errors import BoardError
 from ._package import Package
 from ._system import emulator
@@ -22,14 +23,22 @@ _ATTEMPTS = 8
 _START_SECONDS, _RUN_SECONDS = 120, 30  # the driver's own timeout is 5
 _EMULATED_RUN_SECONDS = 1800
 _DUMPING = 2  # the task mode in which the library writes each node's results to its working folder
+_LOG_BYTES = 20000  # of what the library printed last
 _VENDOR_FOLDER = "/usr/local/lib"
 
+_OTHER_RELEASE = "The ELF and libn2cube are of different DNNDK releases. Use 3.1's library, and compiler=builtin."
+_MEMORY_FIX = "Stop other DPU programs, or boot with cma=256M; `doctor` shows what is free and what is needed."
 # The library always exits with 255, so failures are told apart by what it printed.
 _SETUP_ADVICE = [
-    ("fail to open DPU device", "There is no DPU. Boot an image that has one, and run `doctor`."),
+    ("fail to open DPU device", "There is no DPU, or no dpu.ko. Boot an image that has them, and run `doctor`."),
+    ("driver version mismatch", "The loaded dpu.ko is too old for libn2cube. " + WRONG_DRIVER_FIX),
+    ("No version info in DPU Driver", "The loaded dpu.ko is not DNNDK 3.1's. " + WRONG_DRIVER_FIX),
+    ("Please update DNNC", _OTHER_RELEASE),
+    ("mismatch between DNNC and N2Cube", _OTHER_RELEASE),
     ("cannot open shared object", "Install DNNDK 3.1's board package, which has libn2cube.so and libhineon.so."),
     ("configuration mismatch", "The model is for another DPU. Compile it with this board's dcf=."),
-    ("memory space used out", "Contiguous memory is used up. Stop other DPU programs, or boot with cma=256M."),
+    ("memory space used out", "Contiguous memory is used up. " + _MEMORY_FIX),
+    ("Fail to map memory", "The driver could not give the model its contiguous memory. " + _MEMORY_FIX),
     ("Invalid Node name", "The ELF is of another model. Compile and package this one again."),
 ]
 _ADVICE = _SETUP_ADVICE + [
@@ -185,5 +194,5 @@ class Supervisor:
         status = child.wait()
         os.close(self._replies)
         with self._log:
-            self._log.seek(0)
-            return status, self._log.read()[-20000:].decode("utf-8", "replace")
+            self._log.seek(max(self._log.seek(0, os.SEEK_END) - _LOG_BYTES, 0))
+            return status, self._log.read().decode("utf-8", "replace")

@@ -15,8 +15,8 @@ def emulator() -> List[str]:
 
 def read_system_file(path: str) -> str:
     try:
-        with open(system_path(path)) as file:
-            return file.read().strip()
+        with open(system_path(path), errors="replace") as file:
+            return file.read(1 << 16).strip()
     except OSError:
         return ""
 

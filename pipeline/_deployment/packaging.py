@@ -2,9 +2,10 @@
 
 import gzip
 import json
+import math
 import shutil
 import tarfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 from yolo2dpu import board
 from yolo2dpu.board._bug_report import DEBUG_ELF, LAYERS, LAYERS_VERSION, fingerprint
 from yolo2dpu.board._drawing import as_jpeg
+from yolo2dpu.board._limits import IMAGE_PIXELS
 from yolo2dpu.board._package import MANIFEST
 from yolo2dpu.common._console import track
 from yolo2dpu.common._errors import UserError
@@ -37,15 +39,17 @@ _ARCHIVE_TIME = 1_577_836_800  # a fixed date keeps the archive reproducible
 
 
 def write_package(
-    folder: Path, model: Model, kernel: str, picture: np.ndarray, elf: Path | None, bitstream: Sequence[Path] = ()
+    folder: Path, model: Model, kernel: str, picture: np.ndarray, elf: Path | None, design: Mapping[str, Path]
 ) -> None:
+    """`design` has the files of a bitstream, if there is one, by their names in the package."""
     graph = model.graph
     sample = Fixed(as_input(picture, model)[None], graph.position(graph.input.name))
     tensors = [sample, *Simulator(graph)(sample.real())]
     samples = ["selftest/input.bin", *(f"selftest/output{number}.bin" for number in range(1, len(tensors)))]
     contents = {name: tensor.integers.tobytes() for name, tensor in zip(samples, tensors, strict=True)}
+    step = 1 + max(picture.shape) // math.isqrt(IMAGE_PIXELS)  # so that the board can read it
     contents |= {
-        "selftest/picture.jpg": as_jpeg(picture),
+        "selftest/picture.jpg": as_jpeg(picture[::step, ::step]),
         "run.py": render("run.py").encode(),
         "README.txt": render("package_readme.txt", name=kernel, has_elf=elf is not None).encode(),
         "yolo2dpu/__init__.py": b"",
@@ -56,7 +60,7 @@ def write_package(
         contents |= _debug_files(compiled, graph, sample.integers[0]) if compiled else {}
     copies = {f"yolo2dpu/board/{path.name}": path for path in sorted(Path(board.__file__).parent.glob("*.py"))}
     copies |= {f"dpu_{kernel}.elf": elf} if elf else {}
-    copies |= dict(zip(("dpu.bit", "dpu.hwh"), bitstream, strict=False))
+    copies |= design
     for name in contents | copies:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         if name in contents:
@@ -74,7 +78,7 @@ def write_package(
         ],
         "coco_ids": _category_ids(model.classes),
         "memory_bytes": compiled.memory_bytes if compiled else memory_bytes(graph),
-        "bitstream": "dpu.bit" if bitstream else None,
+        "bitstream": "dpu.bit" if design else None,
         "files": {name: sha256_of(folder / name) for name in sorted(contents | copies)},
     }
     write_json(folder / MANIFEST, manifest)

@@ -11,7 +11,6 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from yolo2dpu.board._files import OUTPUT_MARKER
 from yolo2dpu.board._system import EMULATOR
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.dpu import _library
@@ -46,7 +45,6 @@ class Rehearsal:
             done = subprocess.run(["sh", self._script, "detect", source, *options], stdout=subprocess.PIPE, check=False)
             if done.returncode:
                 raise UserError("the package could not detect on the emulator. Its own message is above.")
-            ignored = shutil.ignore_patterns("results.jsonl", OUTPUT_MARKER)
-            shutil.copytree(drawn, self._folder / "boxes", ignore=ignored)
+            shutil.copytree(drawn, self._folder / "boxes", ignore=shutil.ignore_patterns("results.jsonl"))
         records = map(json.loads, done.stdout.splitlines())
         return [PictureBoxes.model_validate(record) for record in records if "error" not in record]

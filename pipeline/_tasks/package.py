@@ -19,15 +19,20 @@ from yolo2dpu.pipeline._tasks.shared import (
 )
 
 
-def _bitstream_files(settings: Settings) -> list[Path]:
-    """pynq reads the .hwh of the same name."""
-    return [settings.bitstream, settings.bitstream.with_suffix(".hwh")] if settings.bitstream else []
+def _design_files(settings: Settings) -> dict[str, Path]:
+    """By their names in the package. pynq reads the .hwh of the same name. The board may have a driver of its own."""
+    if not settings.bitstream:
+        return {}
+    driver = settings.bitstream.parent / "dpu.ko"
+    files = {"dpu.bit": settings.bitstream, "dpu.hwh": settings.bitstream.with_suffix(".hwh")}
+    return files | ({"dpu.ko": driver} if driver.is_file() else {})
 
 
 def _check(settings: Settings) -> None:
     require_anchors(settings)
-    for path in _bitstream_files(settings):
-        require_file(path)
+    if settings.bitstream:
+        require_file(settings.bitstream)  # first, since a folder such as . has no name to put .hwh to
+        require_file(_design_files(settings)["dpu.hwh"])
 
 
 def _run(job: Job) -> None:
@@ -44,7 +49,7 @@ def _run(job: Job) -> None:
     compiled = Compilation.read(job.out).wrote_elf
     elf = job.out / "compile" / elf_name(settings) if compiled else None
     picture = sample_picture(settings)
-    write_package(job.target / "package", model, settings.name, picture, elf, _bitstream_files(settings))
+    write_package(job.target / "package", model, settings.name, picture, elf, _design_files(settings))
     write_archive(job.target / "package", job.path("package.tar.gz"))
 
 
@@ -71,7 +76,7 @@ TASK = Task(
     settings=("name", "anchors", "masks", "resize"),
     reads=lambda settings: {
         **deploy_model_files(settings),
-        **dict(zip(("bitstream", "hwh"), _bitstream_files(settings), strict=False)),
+        **dict(zip(("bitstream", "hwh", "driver"), _design_files(settings).values(), strict=False)),
     },
     facts=lambda settings: [settings.cfg or ""] if deploy_model_path(settings) else [],
     check=_check,

@@ -78,6 +78,10 @@ def test_timeouts_and_a_kill_give_each_image_exactly_once(board):
         ({"STANDIN_FAULT_EVERY": "-1"}, "signal 11"),
         ({"STANDIN_REFUSE": "fail to open DPU device"}, "There is no DPU"),
         ({"STANDIN_REFUSE": "DPU configuration mismatch"}, "another DPU"),
+        ({"STANDIN_REFUSE": "DPU driver version mismatch with N2Cube. DPU driver version: 2.2.0"}, "too old"),
+        ({"STANDIN_REFUSE": "No version info in DPU Driver version file"}, "install.sh"),
+        ({"STANDIN_REFUSE": "Fail to map memory for DPU Kernel yolo: Address: 0x0, Size: 9"}, "cma=256M"),
+        ({"STANDIN_REFUSE": "DPU configuration mismatch for kernel yolo.\nPlease update DNNC to"}, "DNNDK releases"),
         ({"YOLO2DPU_LIBN2CUBE": "absent/libn2cube.so"}, "Install DNNDK"),
     ],
 )
@@ -106,6 +110,11 @@ def test_a_damaged_package_never_reaches_the_library(board):
     assert "missing or changed" in run(board.command("selftest", "--package", "copy"), ok=False, env=board.env).stderr
 
 
+def test_the_help_and_a_bad_option_are_no_tracebacks(board):
+    assert "HOST:PORT" in run(board.command("detect", "--help"), env=board.env).stdout
+    assert "between 0 and 1" in run(board.command("detect", "a.png", "--score", "30"), ok=False, env=board.env).stderr
+
+
 def test_doctor(board, tmp_path):
     env = board.env | {"YOLO2DPU_SYSTEM_ROOT": str(tmp_path)}
     printed = run(board.command("doctor"), ok=False, env=env).stdout
@@ -116,7 +125,7 @@ def test_doctor(board, tmp_path):
     )
     for name, text in {
         "dev/dpu": "",
-        "sys/module/dpu/parameters/version": "3.0.0",
+        "sys/module/dpu/parameters/version": "DPU Driver version 3.0.0\nBuild Label: Aug  1 2019 10:00:00\n",
         "proc/meminfo": "CmaTotal: 262144 kB\nCmaFree: 200000 kB",
     }.items():
         Path(name).parent.mkdir(parents=True)
@@ -133,6 +142,17 @@ def test_a_file_of_the_users_is_never_taken_for_a_journal(board, text):
         board.command("detect", board.scenes / "0000.png", "--json", "mine.json"), ok=False, env=board.env
     ).stderr
     assert "something else" in said and Path("mine.json").read_text() == text
+
+
+def test_weak_boxes_are_not_drawn_and_no_drawing_is_taken_for_a_photo(board):
+    Path("photos").mkdir()
+    cv2.imwrite("photos/a.png", np.hstack([cv2.imread(str(board.scenes / f"000{number}.png")) for number in range(3)]))
+    run(board.command("detect", "photos/a.png", "--out", "photos"), env=board.env)
+    assert sorted(path.name for path in Path("photos").iterdir()) == ["a.png", "a.png.boxes.jpg"]
+    run(board.command("detect", "photos", "--coco", "coco.json", "--out", "drawn"), env=board.env)
+    results = json.loads(Path("coco.json").read_text())
+    assert min(result["score"] for result in results) < 0.3 and {result["file_name"] for result in results} == {"a.png"}
+    assert Path("drawn/a.png.boxes.jpg").read_bytes() == Path("photos/a.png.boxes.jpg").read_bytes()
 
 
 def test_bench_reports_the_dpus_own_time(board):
@@ -196,5 +216,6 @@ with Detector(bitstream="my.bit") as detector:
     except BoardError:
         print(first[0].label, detector.restarts)
 """
-    printed = run([PYTHON, "-c", program], env=board.env | {"STANDIN_FAULT_EVERY": "-3"}).stdout
+    env = board.env | {"STANDIN_FAULT_EVERY": "-3", "YOLO2DPU_SYSTEM_ROOT": str(Path.cwd())}
+    printed = run([PYTHON, "-c", program], env=env).stdout
     assert re.fullmatch(r"loaded .*my\.bit\n(disc|box|triangle) [12]\n", printed)

@@ -59,3 +59,34 @@ def stand_in_board(out, folder):
             },
         )
         server.shutdown()
+
+
+def fake_pynq_image(root):
+    """The environment of a PYNQ image whose root is this folder. What is loaded is listed in its file `steps`.
+
+    FAKE_USER is anyone but root, and FAKE_PASSWORD makes sudo need a terminal. A driver holds its own version text.
+    """
+    guard = '[ -z "$FAKE_USER" ] || { echo Operation not permitted; exit 1; }'
+    files = {
+        "bin/insmod": f"""{guard}
+echo insmod "$1" >>{root}/steps; [ -s "$1" ] || {{ echo Invalid module format; exit 1; }}
+mkdir -p {root}/sys/module/dpu/parameters; cat "$1" >{root}/sys/module/dpu/parameters/version""",
+        "bin/rmmod": f"{guard}\necho rmmod >>{root}/steps; rm -r {root}/sys/module/dpu",
+        "bin/sudo": f"""[ "$1" = -n ] && shift
+[ -z "$FAKE_PASSWORD" ] || [ -t 0 ] || {{ echo sudo: a password is required >&2; exit 1; }}
+echo sudo >>{root}/steps; FAKE_USER= exec "$@" """,
+        "python/sitecustomize.py": "import os\nos.geteuid = lambda: len(os.environ.get('FAKE_USER', ''))",
+        "python/pynq.py": f"""import os
+def Overlay(path):
+    if os.geteuid():
+        raise OSError("Root permissions required.")
+    with open("{root}/steps", "a") as steps:
+        print("overlay", file=steps)""",
+        "proc/meminfo": "CmaTotal: 131072 kB\nCmaFree: 100000 kB",
+        "dev/dpu": "",
+    }
+    for name, text in files.items():
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text(f"#!/bin/sh\n{text}\n" if name.startswith("bin/") else f"{text}\n")
+        (root / name).chmod(0o755)
+    return {"PATH": f"{root}/bin:/usr/bin:/bin", "PYTHONPATH": f"{root}/python", "YOLO2DPU_SYSTEM_ROOT": str(root)}

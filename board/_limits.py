@@ -1,0 +1,42 @@
+"""Sizes past which the board refuses input before it allocates anything. It has 512 MB, and the DPU needs its share."""
+
+import json
+from typing import Any
+
+IMAGE_PIXELS = 25 * 10**6  # 75 MB decoded, and a run holds up to four at once
+IMAGE_SIDE = 65000  # a JPEG, which the boxes are drawn into, ends at 65,500
+IMAGE_BYTES = 128 << 20
+MANIFEST_BYTES = 4 << 20  # one of 9,000 classes has 300 kB
+LAYERS_BYTES = 16 << 20
+JOURNAL_LINE_BYTES = 1 << 20  # one of 100 boxes has 10 kB
+JSON_DEPTH = 16  # ours go 7 deep
+ELF_BYTES = 512 << 20
+ELF_NAMES_BYTES = 16 << 20
+TENSOR_BYTES = 256 << 20  # a model's input and outputs together
+
+
+class PastLimit(ValueError):
+    """Its text completes "FILE is ..."."""
+
+
+def parse_json(data: bytes, most_bytes: int) -> Any:
+    """Raises ValueError. Read one byte more than `most_bytes`, so that a longer file shows."""
+    if len(data) > most_bytes:
+        raise PastLimit("over the limit of {} MiB".format(most_bytes >> 20))
+    too_deep = PastLimit("nested past the limit of {} levels".format(JSON_DEPTH))
+    try:
+        value = json.loads(data.decode("utf-8-sig"))
+    except RecursionError:
+        raise too_deep from None
+    level = [value] if type(value) in (list, dict) else []
+    for _ in range(JSON_DEPTH):
+        insides = (each.values() if type(each) is dict else each for each in level)
+        level = [item for inside in insides for item in inside if type(item) in (list, dict)]
+    if level:
+        raise too_deep
+    return value
+
+
+def read_json(path: str, most_bytes: int) -> Any:
+    with open(path, "rb") as file:
+        return parse_json(file.read(most_bytes + 1), most_bytes)
