@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from yolo2dpu.board import BoardError
-from yolo2dpu.board._elf import check_elf
+from yolo2dpu.board._elf import abi_of, check_elf
 from yolo2dpu.common._console import warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import sha256_of
 from yolo2dpu.dpu._checks import caveats, find_problems
 from yolo2dpu.dpu._compiler import compile_graph
 from yolo2dpu.dpu._cycles import elapsed_cycles
-from yolo2dpu.dpu._elf_format import CONFIGURATION
+from yolo2dpu.dpu._elf_format import ABI, CONFIGURATION
 from yolo2dpu.dpu._elf_reader import read_elf
 from yolo2dpu.dpu._elf_writer import write_elf
 from yolo2dpu.dpu._envelope import unseen_forms
@@ -73,7 +73,10 @@ class _Work:
             with suppress(BoardError):
                 if not (left := self._checked("compile.sh", old, old)).fault:
                     return left
-            warn(f"{old} is for another model or DPU, so it is left out. Run compile.sh again, or force it with elf=.")
+            warn(
+                f"{old} is for another model or DPU, or of another DNNDK release, so it is left out. "
+                "Run compile.sh again with DNNDK 3.1, or force it with elf=."
+            )
         if self._settings.compiler == "dnnc":
             return _Outcome()
         new.write_bytes(write_elf(compile_graph(self.graph, self.dpu, self._settings.name)))
@@ -84,7 +87,15 @@ class _Work:
 
     def _checked(self, compiler: _Origin, path: Path, shown: Path) -> _Outcome:
         """What would crash the board's library is an error. Of any other fault the board is the judge."""
-        check_elf(str(path), self._settings.name, end_nodes(self.graph))
+        release = _other_release(path, shown)
+        try:
+            check_elf(str(path), self._settings.name, end_nodes(self.graph))
+        except BoardError as error:
+            raise BoardError(f"{error} {release}".strip()) from None
+        outcome = self._emulated(compiler, path, shown)
+        return outcome._replace(fault=" ".join(filter(None, [release, outcome.fault])) or None)
+
+    def _emulated(self, compiler: _Origin, path: Path, shown: Path) -> _Outcome:
         try:
             kernel = read_elf(path, self._settings.name)
         except UserError as error:
@@ -113,6 +124,18 @@ class _Work:
             unseen_forms=[UnseenForm(**asdict(form)) for form in unseen_forms(kernel)] if kernel else [],
             nodes=[NodeTime(name=node.name, cycles=round(each)) for node, each in nodes],
         )
+
+
+def _other_release(elf: Path, shown: Path) -> str:
+    """Empty for DNNDK 3.1's. Another is no error, since a board may have been set up for it."""
+    abi = abi_of(str(elf))
+    if abi is None or abi == ABI:
+        return ""
+    return (
+        f"{shown} was compiled by {'DNNDK 3.0 or earlier' if abi < ABI else 'Vitis AI'} "
+        f"(ABI {abi >> 16}.{abi & 0xFFFF}), and a board with DNNDK 3.1 and its DPU, such as the tutorial's, "
+        "loads only ABI 2.0. Use compiler=builtin without elf=, or dnnc v3.00 of DNNDK 3.1."
+    )
 
 
 def _was_left_by_script(elf: Path) -> bool:

@@ -1,10 +1,13 @@
+import io
 import json
 import re
 import shutil
+import struct
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 import yolo2dpu
 from support import DNNC, ROOT, run
@@ -141,6 +144,20 @@ def test_dnnc_on_path_is_preferred_and_its_fault_is_a_warning(small, capsys, mon
     assert {"POOL": ["max 5x5/1"]}.items() <= {
         form["quantity"]: form["values"] for form in facts(out)["unseen_forms"]
     }.items()
+
+
+@pytest.mark.parametrize(
+    ("abi", "release"), [(0x10007, "DNNDK 3.0 or earlier (ABI 1.7)"), (0x20001, "Vitis AI (ABI 2.1)")]
+)
+def test_an_elf_of_another_release_is_caught(small, capsys, abi, release):
+    elf = bytearray((yolo2dpu.build("compile", **small) / "compile/dpu_yolo.elf").read_bytes())
+    metadata = ELFFile(io.BytesIO(elf)).get_section_by_name(".deephi.metadata.yolo")["sh_offset"]
+    struct.pack_into("<I", elf, metadata + 36, abi)
+    Path("theirs.elf").write_bytes(elf)
+    yolo2dpu.build("package", elf="theirs.elf", **small)
+    assert f"theirs.elf was compiled by {release}" in " ".join(capsys.readouterr().err.split())
+    with pytest.raises(UserError, match=r"Set name=yolo.*compiler=builtin"):
+        yolo2dpu.build("compile", elf="theirs.elf", name="other", **small)
 
 
 def test_a_fault_in_our_own_program_stops_the_run(small, monkeypatch):

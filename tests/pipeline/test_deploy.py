@@ -6,6 +6,7 @@ import shlex
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,19 +15,25 @@ import pytest
 
 import yolo2dpu
 from support import need, program, run
-from support.board import PYTHON, stand_in_board
+from support.board import PYTHON, fake_pynq_image, stand_in_board
 from yolo2dpu import UserError
-from yolo2dpu.pipeline._deployment.ssh import deploy
+from yolo2dpu.pipeline._deployment.remote_settings import remote_folder
+from yolo2dpu.pipeline._deployment.ssh import connection_to, deploy
 
 
 @contextmanager
 def dropbear(folder, env):
-    """The server sees a home of its own, through nss_wrapper, so that the user's ~/.ssh is left alone."""
+    """The server sees a home of its own, through nss_wrapper, so that the user's ~/.ssh is left alone.
+
+    It is as old as the board's: its key is RSA, and in this copy the newer way to sign has a name that nobody knows.
+    """
+    old = Path(program("dropbear")).read_bytes().replace(b"rsa-sha2-256\0", b"rsa-sha2-not\0")
+    (folder / "dropbear").write_bytes(old)
     wrapper = need(next(Path("/usr/lib").glob("*/libnss_wrapper.so"), None), "libnss-wrapper is not installed")
     home, tools, user = folder / "home", folder / "bin", getpass.getuser()
     (home / ".ssh").mkdir(0o700, parents=True)
     for made in tools, folder / "var/run", folder / "var/log":
-        made.mkdir(parents=True)
+        made.mkdir(parents=True, exist_ok=True)
     for name in "sh", "tar", "gzip", "mktemp", "mkdir", "mv", "rm", "cat", "grep", "sleep":
         (tools / name).symlink_to(program("busybox"))
     (tools / "python3").write_text(f'#!/bin/sh\nexec {PYTHON} "$@"\n')
@@ -37,18 +44,18 @@ def dropbear(folder, env):
     (folder / "login").write_text(
         f'#!/bin/sh\necho >>{folder}/connections\n{exports} exec sh -c "$SSH_ORIGINAL_COMMAND"\n'
     )
-    for script in tools / "python3", folder / "login":
+    for script in tools / "python3", folder / "login", folder / "dropbear":
         script.chmod(0o755)
     (folder / "passwd").write_text(f"{user}:x:{os.getuid()}:{os.getgid()}::{home}:/bin/sh\n")
     (folder / "group").write_text(f"{user}:x:{os.getgid()}:\n")
-    run([program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", folder / "key"])
+    run([program("ssh-keygen"), "-q", "-t", "rsa", "-b", "2048", "-N", "", "-f", folder / "key"])
     shutil.copy(folder / "key.pub", home / ".ssh/authorized_keys")
-    run([program("dropbearkey"), "-t", "ed25519", "-f", folder / "host_key"])
+    run([program("dropbearkey"), "-t", "rsa", "-s", "2048", "-f", folder / "host_key"])
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     server = subprocess.Popen(
         [
-            program("dropbear"),
+            folder / "dropbear",
             "-FEs",
             "-p",
             f"127.0.0.1:{port}",
@@ -141,3 +148,64 @@ def test_deploy(demo, tmp_path, capfd):
             yolo2dpu.build("deploy", **settings | {"remote": "mine"})
         with pytest.raises(UserError, match=r"HostKeyAlgorithms=\+ssh-rsa"):
             yolo2dpu.build("deploy", **settings | {"ssh": server["ssh"] + " -oHostKeyAlgorithms=rsa-sha2-512"})
+
+
+def test_the_old_key_is_needed_and_a_user_who_is_not_root_is_asked_on_a_terminal(demo, tmp_path):
+    shutil.copytree(demo["out"], "out")
+    for name in "my.bit", "my.hwh":
+        Path(name).touch()
+    yolo2dpu.build("package", **demo | {"out": "out", "bitstream": "my.bit"})
+    user = fake_pynq_image(tmp_path) | {"FAKE_USER": "xilinx", "FAKE_PASSWORD": "yes"}
+    with stand_in_board(demo["out"], tmp_path) as board, dropbear(tmp_path, board.env | user) as server:
+        client, port, target = connection_to(**server)
+        assert "no matching host key type" in run([*client, *port, target, "true"], ok=False).stderr
+        program = "import sys, pathlib, yolo2dpu.pipeline._deployment.ssh as s\n"
+        program += "try: s.deploy(pathlib.Path('out/package.tar.gz'), *sys.argv[1:])\n"
+        program += "except s.UserError as error: sys.exit(str(error))"
+        command = [sys.executable, "-c", program, server["ssh"], server["host"], "it's mine", "detect camera"]
+        said = run(command, ok=False, stdin=subprocess.DEVNULL).stderr
+        assert "the rest needs root" in said and "run.py' selftest" in said and not Path("steps").exists()
+        ours, theirs = os.openpty()
+        with open(ours), open(theirs) as terminal:
+            assert "Self-test passed" in run(command, stdin=terminal).stdout
+    assert Path("steps").read_text().split() == ["sudo", "sudo", "overlay"]
+
+
+@pytest.mark.parametrize(
+    ("version", "is_widened"),
+    [("OpenSSH_6.6.1p1", False), ("OpenSSH_for_Windows_8.1p1", False), ("OpenSSH_10.0", True)],
+)
+def test_only_clients_that_can_take_it_are_told_of_the_old_key(version, is_widened):
+    Path("client").write_text(f"echo {version}, OpenSSL 3.0 >&2\n")
+    command = connection_to("sh client -oMine", "root@127.0.0.1").command("true")
+    assert command[2] == "-oMine" and ("-oHostKeyAlgorithms=+ssh-rsa" in command) == is_widened
+
+
+BAD_BOOTS = (
+    "--serve 99999",
+    "--serve a:b",
+    "--score 30",
+    "--score 0",
+    "--nms nan",
+    "--window",
+    "--help",
+    "--out camera/",
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("boot", f"detect camera {option}") for option in BAD_BOOTS),
+        ("boot", "install here"),
+        *(("remote", folder) for folder in ("~", "~/", "~xilinx/yolo", ".", "a/..", "/")),
+    ],
+)
+def test_what_could_not_work_on_the_board_is_refused_before_any_work(name, value):
+    with pytest.raises(UserError, match=f"^{name}="):
+        yolo2dpu.build("deploy", host="root@127.0.0.1", ssh="false", **{name: value})
+    assert not Path("out").exists()
+
+
+def test_a_remote_folder_is_in_the_home_or_absolute():
+    assert list(map(remote_folder, ["~/a/", "~//a", "/opt/a", "a~"])) == ["a", "a", "/opt/a", "a~"]
