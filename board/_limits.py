@@ -7,7 +7,7 @@ IMAGE_PIXELS = 25 * 10**6  # 75 MB decoded, and a run holds up to four at once
 IMAGE_SIDE = 65000  # a JPEG, which the boxes are drawn into, ends at 65,500
 IMAGE_BYTES = 128 << 20
 MANIFEST_BYTES = 4 << 20  # one of 9,000 classes has 300 kB
-LAYERS_BYTES = 16 << 20
+LAYERS_BYTES = STAMP_BYTES = 16 << 20
 JOURNAL_LINE_BYTES = 1 << 20  # one of 100 boxes has 10 kB
 JSON_DEPTH = 16  # ours go 7 deep
 ELF_BYTES = 512 << 20

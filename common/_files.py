@@ -46,13 +46,13 @@ def open_text(path: Path) -> TextIO:
     return path.open(encoding=json.detect_encoding(first_bytes(path)))
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str | None = None, most: int = limits.TEXT_BYTES) -> str:
     """The file's text with plain line ends and spaces, whatever editor saved it."""
     require_file(path)
-    limits.enforce(path.stat().st_size, limits.TEXT_BYTES, f"{path}, size in bytes", "Is it the right file?")
+    limits.enforce(path.stat().st_size, most, f"{path}, size in bytes", "Is it the right file?")
     data = path.read_bytes()
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = data.decode(encoding or json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}, line {line}: this is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
@@ -63,10 +63,12 @@ def read_text(path: Path) -> str:
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Each line's number and stripped text, without blank lines and `#` comment lines."""
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        if (text := line.strip()) and not text.startswith("#"):
-            yield number, text
+    """Each line's number and stripped text, without blank lines and comments. `#2 screw` is no comment."""
+    text = read_text(path)
+    limits.enforce(text.count("\n"), limits.LINES, f"{path}, lines", "Is it the right file?")
+    for number, line in enumerate(text.split("\n"), start=1):
+        if (line := line.strip()) and not re.match(r"#(?!\d)", line):
+            yield number, line
 
 
 def read_names(path: Path) -> tuple[str, ...]:
@@ -75,13 +77,28 @@ def read_names(path: Path) -> tuple[str, ...]:
 
 
 def read_xml(path: Path) -> ElementTree.Element:
-    text = re.sub(r"^\s*<\?xml.*?\?>", "", read_text(path))  # its declared encoding is already dealt with
+    # Files declare UTF-8 or UTF-16 whichever of the two they are in, but mean any other encoding that they name.
+    declared = re.match(rb"""\s*<\?xml[^>]*encoding=["']((?!utf)[\w-]+)""", first_bytes(path), re.IGNORECASE)
     try:
+        text = re.sub(r"^\s*<\?xml.*?\?>", "", read_text(path, declared[1].decode() if declared else None))
+        limits.enforce(text.count("<"), limits.ITEMS, f"{path}, tags", "Split the file.")
         if "<!ENTITY" in text:  # they can expand without end, and no tool that we read declares any
             raise ElementTree.ParseError("it declares entities")
         return ElementTree.fromstring(text)
-    except ElementTree.ParseError as error:
+    except (ElementTree.ParseError, LookupError) as error:
         raise UserError(f"{path} is not well-formed XML ({error}). Export or copy it again.") from None
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Every value stays text, so that a class named `no` or `007` keeps its name."""
+    import yaml
+
+    try:
+        content = yaml.load(read_text(path, most=limits.SETTINGS_BYTES).replace("\t", "  "), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else " ".join(str(error).split())[:160]
+        raise UserError(f"{path} is not valid YAML ({cause}). Correct it.") from None
+    return content if isinstance(content, dict) else {}
 
 
 def sha256_of(path: Path) -> str:
@@ -113,7 +130,7 @@ def read_json(path: Path, newest: int = FORMAT_VERSION) -> dict[str, Any]:
     try:
         content: dict[str, Any] = json.loads(path.read_bytes())
         newer = content.pop("version") > newest
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise UserError(f"{path} is damaged or is not a yolo2dpu file. Build it again.") from None
     if newer:
         raise UserError(f"{path} was written by a newer yolo2dpu. Upgrade this one to read it.")

@@ -1,6 +1,8 @@
 """From what the user named to a sample: COCO by download, files, a video, or the demo's scenes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from yolo2dpu.common._errors import UserError
@@ -8,9 +10,10 @@ from yolo2dpu.datasets import _coco as coco
 from yolo2dpu.datasets import _scenes as scenes
 from yolo2dpu.datasets._image_set import Entry, ImageSet, entry_for
 from yolo2dpu.datasets._images import save_png
-from yolo2dpu.datasets._labels.locating import LabelSource, locate_labels
+from yolo2dpu.datasets._labels.layout import Layout, Purpose, find_layout
+from yolo2dpu.datasets._labels.locating import locate_labels
+from yolo2dpu.datasets._labels.reading import read_labels
 from yolo2dpu.datasets._labels.truth import Box
-from yolo2dpu.datasets._listing import list_images
 from yolo2dpu.datasets._sampling import readable, shuffled, with_videos_as_frames
 
 DEMO_SOURCE = "the demo's generated scenes"
@@ -35,34 +38,62 @@ def choose_calibration(source: str, count: int, seed: int, folder: Path) -> Imag
     """`source` is `coco` or a path. Frames of a video are saved under `folder`."""
     if source == "coco":
         paths = coco.fetch_images("train2017", shuffled(coco.image_ids("train2017"), seed)[:count])
+        layout = Layout(Path(), paths)
     else:
-        paths = shuffled(with_videos_as_frames(list_images(Path(source), "train"), count, folder), seed)
-    photos, skipped = readable(paths, count, source)
-    return ImageSet(source, list(map(entry_for, photos)), {}, skipped)
+        layout = _training_part(find_layout(Path(source), "train"))
+        paths = shuffled(with_videos_as_frames(layout.pictures, count, folder), seed)
+    photos, skipped, notes = readable(paths, count, source)
+    return ImageSet(
+        source, [entry_for(photo)[0] for photo in photos], {}, skipped, _split_of(layout), layout.notes + notes
+    )
+
+
+def _training_part(layout: Layout) -> Layout:
+    """Some sets keep their pictures together, and divide only their label files."""
+    with suppress(UserError):  # calibration needs no labels, so theirs is no fault here
+        if not layout.split and (files := locate_labels(layout, None, "train")).split:
+            return replace(layout, pictures=sorted(read_labels(layout, files, (), {}).pictures), split=files.split)
+    return layout
+
+
+def _split_of(layout: Layout) -> str:
+    others = [split for split in layout.splits if split != layout.split]
+    return f"the {layout.split} split" + (f" (not {' or '.join(others)})" if others else "") if layout.split else ""
 
 
 def choose_validation(
-    source: str, labels: Path | None, count: int | None, classes: Sequence[str], folder: Path
+    source: str,
+    labels: Path | None,
+    count: int | None,
+    classes: Sequence[str],
+    folder: Path,
+    rename: Mapping[str, str] | None = None,
+    purpose: Purpose = "valid",
 ) -> ImageSet:
     """The sample does not follow the seed, so that runs with different seeds are scored alike."""
     if source == "coco":
         paths = coco.fetch_images("val2017", shuffled(coco.image_ids("val2017"), 0)[: count or _COCO_VALIDATION_COUNT])
-        found: LabelSource | None = LabelSource(labels or coco.annotations("val2017"), {}, None)
+        layout, labels = Layout(Path(paths[0]).parent, paths), labels or coco.annotations("val2017")
     else:
-        paths = with_videos_as_frames(list_images(Path(source), "valid"), count or _VIDEO_FRAMES, folder)
-        found = locate_labels(paths, Path(source), labels)
-    if found and found.coco:  # it says which images count, so it is read before they are sampled
-        truth = found.read(list(map(Path, paths)), classes)
-        paths = sorted(str(image.path) for image in truth.images)
-        if not paths:
-            raise UserError(f"{found.coco} labels none of the images in {source}. Check val= and labels=.")
-    photos, skipped = readable(shuffled(paths, 0), count or len(paths), source)
+        layout = find_layout(Path(source), purpose)
+        layout = replace(layout, pictures=with_videos_as_frames(layout.pictures, count or _VIDEO_FRAMES, folder))
+    files = locate_labels(layout, labels, purpose)
+    layout = replace(layout, split=layout.split or files.split)
+    truth = read_labels(layout, files, classes, rename or {}) if files else None
+    paths = sorted(truth.pictures) if truth and files.tables else layout.pictures
+    photos, skipped, notes = readable(shuffled(paths, 0), count or len(paths), source)
     photos.sort(key=lambda photo: photo.path)
-    if found is None:
-        return ImageSet(source, list(map(entry_for, photos)), {}, skipped)
-    if not found.coco:
-        truth = found.read([photo.path for photo in photos], classes)
-    labelled = {image.path: image for image in truth.images}
-    if not any(labelled[photo.path].boxes for photo in photos):
+    if truth is None:
+        return ImageSet(
+            source, [entry_for(photo)[0] for photo in photos], {}, skipped, _split_of(layout), layout.notes + notes
+        )
+    labelled = {Path(path): each for path, each in truth.pictures.items()}
+    entries, turned = zip(*(entry_for(photo, labelled[photo.path]) for photo in photos), strict=True)
+    if not any(entry.boxes for entry in entries):
         raise UserError(f"the labels of {source} hold no boxes. Check labels=, or remove them to go without.")
-    return ImageSet(source, [entry_for(photo, labelled[photo.path]) for photo in photos], truth.categories, skipped)
+    if any(turned):
+        notes.append(f"The boxes of {sum(turned)} picture(s) ignored their EXIF rotation, and were turned with them.")
+    about = ", ".join(filter(None, [_split_of(layout), f"labelled as {truth.about}"]))
+    return ImageSet(
+        source, list(entries), truth.categories, skipped, about, layout.notes + truth.notes * (source != "coco") + notes
+    )

@@ -10,8 +10,8 @@ from yolo2dpu.common._console import track
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, replacing, write_json
 from yolo2dpu.datasets._downloads import cache_folder, fetch
-from yolo2dpu.datasets._images import Photo, examine
-from yolo2dpu.datasets._labels.coco import stream_items
+from yolo2dpu.datasets._images import Examined, examine
+from yolo2dpu.datasets._json_stream import stream_items
 
 _SERVER = "http://images.cocodataset.org"
 _ARCHIVE = "annotations/annotations_trainval2017.zip"
@@ -36,7 +36,7 @@ def image_ids(split: str) -> list[int]:
     """Kept beside the annotations, which take several seconds to read."""
     path = cache_folder() / "coco" / f"{split}_ids.json"
     if not path.is_file():
-        write_json(path, {"ids": sorted(int(image["id"]) for image in stream_items(annotations(split), "images"))})
+        write_json(path, {"ids": sorted(int(image["id"]) for image in stream_items(annotations(split), "images.item"))})
     return list(read_json(path)["ids"])
 
 
@@ -53,4 +53,4 @@ def fetch_images(split: str, ids: Sequence[int]) -> list[str]:
 
 
 def _decodes(path: Path) -> bool:
-    return isinstance(examine(path), Photo)
+    return isinstance(examine(path), Examined)

@@ -3,17 +3,18 @@
 import random
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import cv2
 
-from yolo2dpu.common._console import track_each, warn
+from yolo2dpu.common._console import track_each
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._machine import parallel_map, slices
-from yolo2dpu.datasets._images import Photo, examine, save_png
+from yolo2dpu.datasets._images import Examined, Photo, examine, save_png
 from yolo2dpu.datasets._listing import is_video
 
 T = TypeVar("T")
+_NAMED = 20  # of the images that cannot be read
 
 
 def shuffled(items: Sequence[T], seed: int) -> list[T]:
@@ -21,22 +22,34 @@ def shuffled(items: Sequence[T], seed: int) -> list[T]:
     return random.Random(seed).sample(items, len(items))
 
 
-def readable(paths: Sequence[str | Path], count: int, source: object) -> tuple[list[Photo], list[Path]]:
+class Sample(NamedTuple):
+    photos: list[Photo]
+    skipped: list[Path]
+    notes: list[str]
+
+
+def readable(paths: Sequence[str | Path], count: int, source: object) -> Sample:
     """The first `count` images that decode, and the files that were passed over on the way."""
-    photos: list[Photo] = []
-    skipped: list[Path] = []
+    photos, skipped, reasons, flat = list[Photo](), list[Path](), [], []
     while (start := len(photos) + len(skipped)) < len(paths) and len(photos) < count:
         wanted = list(map(Path, paths[start : start + count - len(photos)]))
         for part in track_each(slices(len(wanted), 32), "reading images"):
             for path, result in zip(wanted[part], parallel_map(examine, wanted[part]), strict=True):
-                if isinstance(result, Photo):
-                    photos.append(result)
+                if isinstance(result, Examined):
+                    photos.append(result.photo)
+                    flat += [path] * result.is_flat
                 else:
-                    warn(f"{result}. It is passed over.")
+                    reasons.append(f"{result}. It is passed over.")
                     skipped.append(path)
     if not photos:
-        raise UserError(f"none of the images in {source} can be read. Replace them, or give another folder.")
-    return photos, skipped
+        raise UserError(f"none of the images in {source} can be read: {reasons[0].removesuffix(' It is passed over.')}")
+    notes = reasons[:_NAMED] + [f"{len(reasons) - _NAMED} more images are passed over."] * (len(reasons) > _NAMED)
+    if len(flat) > len(photos) / 10:
+        notes.append(
+            f"{len(flat)} of {len(photos)} images are blank or almost flat in 8 bits, such as {flat[0]}. "
+            "If they are 16-bit pictures of a narrow range, scale them to 8 bits as was done for training."
+        )
+    return Sample(photos, skipped, notes)
 
 
 def with_videos_as_frames(paths: Sequence[str], count: int, folder: Path) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
 
+from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import FORMAT_VERSION, read_text
 
@@ -172,7 +173,7 @@ def load_settings(overrides: Mapping[str, Any]) -> Settings:
 
 def _read_file(path: Path) -> dict[str, Any]:
     try:
-        stored = tomllib.loads(read_text(path))
+        stored = tomllib.loads(read_text(path, most=limits.SETTINGS_BYTES))
     except RecursionError:
         raise UserError(f"{path} nests its lists too deeply. Is it the right file?") from None
     except tomllib.TOMLDecodeError as error:

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
+from typing import Literal
 
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, require_file
@@ -47,7 +48,9 @@ def is_demo(settings: Settings) -> bool:
 def model_source(settings: Settings) -> ModelSource:
     source = _locate(settings)
     if settings.masks and not settings.anchors:
-        raise UserError("masks= shares out the anchors of anchors=. Add that, or remove masks=.")
+        if not source.cfg:
+            raise UserError("masks= shares out the anchors of anchors= or cfg=. Add one, or remove masks=.")
+        source = replace(source, anchors=GivenAnchors(None, settings.masks))
     if settings.anchors:
         typed = re.fullmatch(r"[\d\s,.;/x()\[\]]+", settings.anchors) and not Path(settings.anchors[:255]).is_file()
         source = replace(
@@ -85,11 +88,8 @@ def _locate(settings: Settings) -> ModelSource:
             if weights or not cfg
             else _conflict(settings, "cfg")
         )
-    if (
-        not Path(settings.model).suffix
-        and not Path(settings.model).exists()
-        and not Path(f"{settings.model}.meta").exists()
-    ):
+    places = (Path(settings.model + ending) for ending in ("", ".meta", ".index"))
+    if not Path(settings.model).suffix and not any(place.exists() for place in places):
         raise UserError(f"model={settings.model} is no file, and not one of {', '.join(OFFICIAL_NAMES)}. Check it.")
     file = identify(Path(settings.model))
     if file.path.suffix.lower() == ".cfg":
@@ -122,13 +122,17 @@ def given_paths(settings: Settings) -> set[Path]:
     return {Path(path).resolve() for path in (*places, *files) if path and len(str(path)) < 4096}
 
 
-def listed_inputs(source: str | None, split: str) -> list[Path | str]:
+def listed_inputs(source: str | None, purpose: Literal["train", "valid"]) -> list[Path | str]:
     """One digest of the names, so that a folder of any size costs one listing, and any videos themselves."""
     if source in (None, "coco"):
         return []
-    from yolo2dpu.datasets._listing import is_video, list_images
+    from yolo2dpu.datasets._archives import is_zip
+    from yolo2dpu.datasets._labels.layout import find_layout
+    from yolo2dpu.datasets._listing import is_video
 
-    paths = list_images(Path(str(source)), split)
+    if is_zip(Path(str(source))):
+        return [Path(str(source))]
+    paths = find_layout(Path(str(source)), purpose).pictures
     names = "\0".join([str(Path.cwd()), *paths]).encode(errors="surrogateescape")
     return [hashlib.sha256(names).hexdigest(), *map(Path, filter(is_video, paths))]
 

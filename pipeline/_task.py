@@ -62,6 +62,7 @@ class Task:
     keeps_across: Sequence[str] = ()  # those of the above that what it keeps in `job.kept` does not depend on
     check: Callable[[Settings], object] = lambda _: None  # refuses bad settings before any task starts
     show: Callable[[Settings], None] = lambda _: None  # prints the result, when it is the task asked for
+    notes: Callable[[Settings], Sequence[str]] = lambda _: ()  # warnings: after it has run, and when it is asked for
     after: Sequence[str] = ()  # tasks that run first, although it reads nothing of theirs
     tolerant: Callable[[Settings], bool] = lambda _: False  # has something to do even if what it needs fails
     is_demos: Callable[[Settings], bool] = lambda _: False  # what it would write is the built-in demo's

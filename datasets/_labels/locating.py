@@ -1,94 +1,190 @@
-"""Finding a set of images' labels, in whichever of the three formats and layouts they are."""
+"""Where the labels of some pictures are: in a file for each, or in files for many. None is read yet."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from yolo2dpu.board._files import find_files
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._files import read_names, require_file
-from yolo2dpu.datasets._images import stored_size
-from yolo2dpu.datasets._labels.coco import read_coco
-from yolo2dpu.datasets._labels.pairing import pair_names
-from yolo2dpu.datasets._labels.truth import Labelled, Truth
-from yolo2dpu.datasets._labels.voc import read_voc
-from yolo2dpu.datasets._labels.yolo import read_yolo
-from yolo2dpu.datasets._listing import data_file_entry
+from yolo2dpu.common._files import require_file
+from yolo2dpu.datasets._archives import unpacked
+from yolo2dpu.datasets._labels.formats import FORMAT_HINT, FORMATS, SUFFIXES, Format, format_of
+from yolo2dpu.datasets._labels.layout import CONFIG_SUFFIXES, Layout, Purpose, chosen_split, split_named
+from yolo2dpu.datasets._labels.names import is_names_file, names_file_near, names_file_of
+from yolo2dpu.datasets._labels.pairing import normalized, pair_names
+from yolo2dpu.datasets._listing import LIST_SUFFIXES, is_picture
 
-_SUFFIXES = ".txt", ".xml"
-_SIBLING_FOLDERS = {"images": "labels", "JPEGImages": "Annotations"}
+_PICTURE_FOLDERS = "images", "JPEGImages", "img", "imgs"
+_LABEL_FOLDERS = "labels", "Annotations", "annotations"
 
 
 @dataclass(frozen=True)
-class LabelSource:
-    coco: Path | None
-    per_image: dict[str, Path]
-    names: Path | None  # of the classes that YOLO's numbers stand for
+class LabelFiles:
+    per_picture: dict[str, Path] = field(default_factory=dict)
+    orphans: list[Path] = field(default_factory=list)  # in the same folders, and named after no picture
+    tables: dict[Path, Format] = field(default_factory=dict)
+    split: str | None = None  # if it is the tables that divide the set
+    config: Path | None = None
 
-    def files(self) -> list[Path]:
-        return [*filter(None, (self.coco, self.names)), *self.per_image.values()]
+    def __bool__(self) -> bool:
+        return bool(self.per_picture or self.tables)
 
-    def read(self, images: Sequence[Path], model_classes: Sequence[str]) -> Truth:
-        if self.coco:
-            return read_coco(self.coco, images)
-        names = read_names(self.names) if self.names else model_classes
-        labelled = []
-        for image in images:
-            path = self.per_image.get(str(image))
-            if path is None:  # in both formats, a picture of nothing needs no file
-                labelled.append(Labelled(image, []))
-            elif path.suffix.lower() == ".xml":
-                labelled.append(read_voc(path, image))
-            else:
-                width, height, sideways = stored_size(image, str(image))
-                labelled.append(read_yolo(path, image, (height, width) if sideways else (width, height), names))
-        numbered = any(path.suffix.lower() == ".txt" for path in self.per_image.values())
-        seen = sorted({box.label for image in labelled for box in image.boxes})
-        return Truth(labelled, dict(enumerate(dict.fromkeys([*(names if numbered else ()), *seen]))))
+    def paths(self, root: Path) -> list[Path]:
+        """Every file whose content matters."""
+        files = [*self.per_picture.values(), *self.tables]
+        names = (names_file_near(folder, root) for folder in sorted({path.parent for path in files}))
+        configured = names_file_of(self.config) if self.config else None
+        return [*files, *filter(None, [self.config, configured, *names])]
 
 
-def locate_labels(images: Sequence[str], source: Path, labels: Path | None) -> LabelSource | None:
-    """`source` is what listed the images. With no `labels`, they are looked for beside the images."""
-    if labels and labels.suffix.lower() == ".json":
-        require_file(labels)
-        return LabelSource(labels, {}, None)
-    if labels and labels.is_dir():
-        per_image = _in_folder(images, labels)
+def locate_labels(layout: Layout, labels: Path | None, purpose: Purpose) -> LabelFiles:
+    """A file given as `labels` is used, or refused."""
+    config = labels if labels and labels.suffix.lower() in CONFIG_SUFFIXES else layout.config
+    given = unpacked(labels) if labels else None
+    if given and given.is_dir():
+        found = _in_folder(layout.pictures, given) or _tables(
+            layout, [given, *(given / name for name in _LABEL_FOLDERS)], purpose
+        )
+    elif given and given != config:
+        found = _in_file(layout, given)
     else:
-        if labels:
-            require_file(labels)
-        per_image = {str(Path(image)): path for image in images if (path := _beside(image))}
-    if not per_image:
-        if labels:
-            raise UserError(
-                f"{labels} has no .txt or .xml file named after an image of {source}. "
-                "Give labels= a folder of those, or a COCO .json file."
-            )
-        return None
-    data = next((path for path in (labels, source) if path and path.suffix.lower() == ".data"), None)
-    names = data_file_entry(data, "names") if data else None
-    return LabelSource(None, per_image, names or _names_near(next(iter(per_image.values()))))
+        listed = {path: kind for path in layout.lists if (kind := format_of(path)) and not kind.per_picture}
+        found = LabelFiles(tables=listed) or _beside(layout.pictures) or _tables(layout, list(_near(layout)), purpose)
+    if labels and not found:
+        raise UserError(f"{labels} gives no labels for the images in {layout.root}. {FORMAT_HINT}")
+    return replace(found, config=config)
 
 
-def _beside(image: str) -> Path | None:
-    stem = os.path.splitext(image)[0]
-    stems = [stem]
-    for folder, sibling in _SIBLING_FOLDERS.items():
-        before, found, after = os.path.abspath(stem).rpartition(f"{os.sep}{folder}{os.sep}")
-        stems += [os.path.join(before, name, after) for name in (sibling, "labels", "annotations")] if found else []
-    return next((Path(stem + suffix) for stem in stems for suffix in _SUFFIXES if os.path.isfile(stem + suffix)), None)
+def _in_file(layout: Layout, path: Path) -> LabelFiles:
+    require_file(path)
+    kind = format_of(path)
+    if kind and not kind.per_picture:
+        return LabelFiles(tables={path: kind})
+    if path in layout.lists:  # it names the pictures, and their labels are beside them
+        return _beside(layout.pictures)
+    if path.suffix.lower() in LIST_SUFFIXES and is_names_file(path):
+        raise UserError(f"{path} holds class names, which are found beside the labels. Give the labels' folder.")
+    if kind and len(layout.pictures) == 1:
+        return LabelFiles({layout.pictures[0]: path})
+    if kind:
+        raise UserError(f"{path} labels one picture at most, as {kind.name} files do. Give labels= their folder.")
+    # Its reader can best say what is wrong with it.
+    likeliest = next((each for each in FORMATS if each.suffix == path.suffix.lower() and not each.per_picture), None)
+    return LabelFiles(tables={path: likeliest} if likeliest else {})
 
 
-def _in_folder(images: Sequence[str], folder: Path) -> dict[str, Path]:
-    files = {os.path.splitext(name)[0]: str(folder / name) for name in reversed(find_files(str(folder), _SUFFIXES))}
-    pairs = pair_names(files.values(), map(Path, images), folder, by_stem=True)
-    return {str(image): Path(name) for name, image in sorted(pairs.items())}
+def _stem(name: str) -> str:
+    return normalized(os.path.splitext(name)[0])
 
 
-def _names_near(label: Path) -> Path | None:
-    for folder in label.absolute().parents[:3]:
-        for candidate in folder / "classes.txt", folder / "classes.names", folder / "obj.names":
-            if candidate.is_file():
-                return candidate
-    return None
+def _names_in(folder: str) -> list[str]:
+    return sorted(name for name in os.listdir(folder or ".") if name[0] != ".") if os.path.isdir(folder or ".") else []
+
+
+def _by_preference(names: list[str]) -> list[str]:
+    """The preferred kind last, so that it wins in a dictionary."""
+    return [name for suffix in reversed(SUFFIXES[:3]) for name in names if name.lower().endswith(suffix)]
+
+
+def _label_folders(folder: str) -> list[str]:
+    """labels/val for images/val, and so on."""
+    parts = Path(os.path.abspath(folder)).parts
+    places = [index for index, part in enumerate(parts) if part in _PICTURE_FOLDERS][-1:]
+    siblings = [os.path.join(*parts[:index], name, *parts[index + 1 :]) for index in places for name in _LABEL_FOLDERS]
+    return [folder, *siblings, *(os.path.join(folder, name) for name in _LABEL_FOLDERS)]
+
+
+def _beside(pictures: list[str]) -> LabelFiles:
+    by_folder: dict[str, list[str]] = {}
+    for picture in pictures:
+        by_folder.setdefault(os.path.dirname(picture), []).append(picture)
+    paired, orphans = dict[str, Path](), list[Path]()
+    for folder, own in by_folder.items():
+        files = {
+            _stem(name): Path(place, name)
+            for place in reversed(_label_folders(folder))
+            for name in _by_preference(_names_in(place))
+        }
+        # Some tools add their suffix to the picture's, as in a.jpg.txt.
+        keys = {picture: (_stem(name := os.path.basename(picture)), normalized(name)) for picture in own}
+        paired |= {picture: files[key] for picture, both in keys.items() for key in reversed(both) if key in files}
+        present = {key for name in _names_in(folder) if is_picture(name) for key in (_stem(name), normalized(name))}
+        orphans += [path for key, path in files.items() if key not in present]
+    return _per_picture(paired, orphans)
+
+
+def _in_folder(pictures: list[str], folder: Path) -> LabelFiles:
+    files = {_stem(name): str(folder / name) for name in _by_preference(find_files(str(folder), SUFFIXES))}
+    pairs, originals = (
+        pair_names(files.values(), map(Path, pictures), folder, by_stem=True),
+        {Path(path): path for path in pictures},
+    )
+    used = {os.path.dirname(name) for name in pairs}
+    present = {
+        _stem(name)
+        for parent in {os.path.dirname(path) for path in pictures}
+        for name in _names_in(parent)
+        if is_picture(name)
+    }
+    orphans = [
+        Path(name)
+        for name in files.values()
+        if os.path.dirname(name) in used and _stem(os.path.basename(name)) not in present
+    ]
+    return _per_picture({originals[picture]: Path(name) for name, picture in sorted(pairs.items())}, orphans)
+
+
+def _per_picture(paired: dict[str, Path], orphans: list[Path]) -> LabelFiles:
+    """Cameras and photo services leave JSON files beside pictures too."""
+    sidecar = next((path for path in paired.values() if path.suffix.lower() == ".json"), None)
+    if sidecar and not format_of(sidecar):
+        paired = {picture: path for picture, path in paired.items() if path.suffix.lower() != ".json"}
+    kinds = {path.suffix.lower() for path in paired.values()}
+    return LabelFiles(
+        paired,
+        [
+            path
+            for path in orphans
+            if path.suffix.lower() in kinds and not is_names_file(path) and not split_named(path.stem)
+        ],
+    )
+
+
+def _near(layout: Layout) -> Iterator[Path]:
+    """The pictures' folders, the set's own, and those above as far as the names say that they belong to the set."""
+    for folder in [*sorted({Path(os.path.dirname(path)) for path in layout.pictures}), layout.root]:
+        while True:
+            yield from (folder, *(folder / name for name in _LABEL_FOLDERS))
+            name = folder.absolute().name
+            if not (name in _PICTURE_FOLDERS or split_named(name)):
+                break
+            folder = folder.absolute().parent
+
+
+def _tables(layout: Layout, folders: list[Path], purpose: Purpose) -> LabelFiles:
+    tables, by_labels = dict[Path, Format](), None
+    wanted = layout.split or next(filter(None, map(split_named, reversed(layout.root.absolute().parts[-2:]))), None)
+    for folder in dict.fromkeys(folder.resolve() for folder in folders):
+        files = (folder / name for name in _names_in(str(folder)) if name.lower().endswith(SUFFIXES))
+        found = {
+            path: kind for path in files if _may_hold_boxes(path) and (kind := format_of(path)) and not kind.per_picture
+        }
+        splits = {path: split_named(path.stem.split(".")[0]) for path in found}
+        if not wanted and len(named := sorted(set(filter(None, splits.values())))) > 1:
+            by_labels = chosen_split(named, purpose)
+        found = {
+            path: kind
+            for path, kind in found.items()
+            if splits[path] is None or (wanted or by_labels or splits[path]) == splits[path]
+        }
+        if len(found) > 1:
+            both = " and ".join(path.name for path in list(found)[:2])
+            raise UserError(f"{folder} has several files of labels, such as {both}. Choose one with labels=.")
+        tables |= found
+    return LabelFiles(tables=tables, split=by_labels)
+
+
+def _may_hold_boxes(path: Path) -> bool:
+    return path.is_file() and not re.match("captions_|person_keypoints_|image_info_|stuff_|panoptic_", path.name)

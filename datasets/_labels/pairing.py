@@ -1,16 +1,26 @@
 """Which name in a label or result file means which image, when their folders agree only in part."""
 
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from yolo2dpu.common._errors import UserError
 
 
+def normalized(name: str) -> str:
+    """macOS spells an accent as a second character, and Windows turns the slashes."""
+    return unicodedata.normalize("NFC", name).replace("\\", "/")
+
+
+def file_name(name: str) -> str:
+    return normalized(name).rpartition("/")[2]
+
+
 def pair_names(names: Iterable[str], images: Iterable[Path], source: Path, by_stem: bool = False) -> dict[str, Path]:
     """Those that share the longest ending go together first, and nothing is paired twice."""
 
     def parts(path: str) -> tuple[str, ...]:
-        pure = PurePosixPath(path.replace("\\", "/"))
+        pure = PurePosixPath(normalized(path))
         return (*pure.parts[:-1], pure.stem if by_stem else pure.name)
 
     free_names = {name: parts(name) for name in names}

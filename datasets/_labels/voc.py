@@ -1,14 +1,13 @@
-"""Pascal VOC's labels: one XML file for each image."""
+"""Pascal VOC's labels: an XML file for each picture."""
 
-import math
 from pathlib import Path
 
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_xml
-from yolo2dpu.datasets._labels.truth import Box, Labelled
+from yolo2dpu.datasets._labels.truth import MALFORMED, Labelled, Sheet, from_corners, number, stated_size
 
 
-def read_voc(path: Path, image: Path) -> Labelled:
+def read_voc(path: Path, *_: object) -> Sheet:
     """Corners are taken as they stand, as labelImg writes them, with no shift for counting from 1."""
     root = read_xml(path)
     if root.tag != "annotation":
@@ -16,17 +15,16 @@ def read_voc(path: Path, image: Path) -> Labelled:
     boxes = []
     try:
         for item in root.findall("object"):
-            left, top, right, bottom = (
-                float(item.findtext(f"bndbox/{key}", "")) for key in ("xmin", "ymin", "xmax", "ymax")
-            )
-            name = item.findtext("name", "").strip()
-            if not (name and left <= right and top <= bottom and math.isfinite(left + top + right + bottom)):
+            corners = [number(item.findtext(f"bndbox/{key}")) for key in ("xmin", "ymin", "xmax", "ymax")]
+            if not (name := item.findtext("name", "").strip()):
                 raise ValueError
-            difficult = item.findtext("difficult", "").strip().lower() in ("1", "true")
-            boxes.append(Box(name, left, top, right - left, bottom - top, difficult))
-        width, height = (int(float(root.findtext(f"size/{key}") or 0)) for key in ("width", "height"))
-    except (ValueError, OverflowError):
+            boxes.append(from_corners(name, corners, item.findtext("difficult", "").strip().lower() in ("1", "true")))
+    except MALFORMED:
         raise UserError(
-            f"{path}: object {len(boxes) + 1} or the size lacks a name or a valid number. Correct it."
+            f"{path}: object {len(boxes) + 1} lacks a name or one of its four numbers. Correct it."
         ) from None
-    return Labelled(image, boxes, (width, height) if width and height else None)
+    try:
+        size = stated_size(*(root.findtext(f"size/{key}", "").strip() for key in ("width", "height")))
+    except MALFORMED:
+        raise UserError(f"{path}: its <size> is not two numbers. Correct it.") from None
+    return Sheet([Labelled(path.name, boxes, size)])

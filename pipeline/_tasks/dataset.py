@@ -33,7 +33,8 @@ def _run(job: Job) -> None:
 
 def _show(settings: Settings) -> None:
     found = read_json(settings.out / "dataset.json")
-    say(f"Sampled {len(found['images'])} images from {found['source']} into {settings.out / 'dataset.json'}.")
+    source = " of ".join(filter(None, [found["about"], found["source"]]))
+    say(f"Sampled {len(found['images'])} images from {source} into {settings.out / 'dataset.json'}.")
 
 
 TASK = Task(
@@ -47,4 +48,5 @@ TASK = Task(
     is_demos=lambda settings: settings.calib is None,
     check=_check,
     show=_show,
+    notes=lambda settings: read_json(settings.out / "dataset.json")["notes"],
 )

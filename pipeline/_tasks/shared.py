@@ -10,7 +10,7 @@ from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._sources import deploy_model_path, is_demo, model_source
-from yolo2dpu.pipeline._stored import Compilation, StoredBox
+from yolo2dpu.pipeline._stored import Compilation, Quantization, StoredBox
 from yolo2dpu.pipeline._task import Job
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def elf_name(settings: Settings) -> str:
 
 
 def has_elf(settings: Settings) -> bool:
-    return elf_name(settings) in read_json(settings.out / "package/manifest.json")["files"]
+    return elf_name(settings) in read_json(settings.out / "package/manifest.json", Quantization.NEWEST)["files"]
 
 
 def require_elf(settings: Settings) -> None:
@@ -79,9 +79,9 @@ def warn_of_faulty_elf(settings: Settings) -> None:
 
 
 def image_inputs(settings: Settings) -> list[Path | str]:
-    from yolo2dpu.datasets._listing import list_images
+    from yolo2dpu.datasets._labels.layout import find_layout
 
-    paths = list_images(Path(settings.images), "valid") if settings.images else []
+    paths = find_layout(Path(settings.images), "all").pictures if settings.images else []
     return [*paths, *map(Path, paths)]
 
 
@@ -96,10 +96,14 @@ def names_under_one_root(paths: Sequence[Path]) -> list[str]:
 
 def chosen_photos(job: Job, most: int | None, default: int) -> "list[Photo]":
     from yolo2dpu.datasets._image_set import ImageSet
-    from yolo2dpu.datasets._listing import list_images
+    from yolo2dpu.datasets._labels.layout import find_layout
     from yolo2dpu.datasets._sampling import readable, with_videos_as_frames
 
     if job.settings.images is None:
         return ImageSet.read(job.out / "dataset.json").photos[:default]
-    paths = with_videos_as_frames(list_images(Path(job.settings.images), "valid"), _VIDEO_FRAMES, job.scratch)
-    return readable(paths, most or len(paths), job.settings.images)[0]
+    layout = find_layout(Path(job.settings.images), "all")
+    paths = with_videos_as_frames(layout.pictures, _VIDEO_FRAMES, job.scratch)
+    photos, _, notes = readable(paths, most or len(paths), job.settings.images)
+    for note in layout.notes + notes:
+        warn(note)
+    return photos

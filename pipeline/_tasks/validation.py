@@ -1,10 +1,11 @@
 """The validation images, with their labels in one form."""
 
+from collections import Counter
 from pathlib import Path
 
-from yolo2dpu.common._console import say
+from yolo2dpu.common._console import print_table, say
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._files import read_json, require_file
+from yolo2dpu.common._files import read_json, read_names, require_file
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._sources import is_demo, listed_inputs, manifest_files, model_source
 from yolo2dpu.pipeline._task import Job, Task
@@ -13,8 +14,8 @@ _DEMO_IMAGES = 200
 
 
 def _source(settings: Settings) -> str | None:
-    """A Darknet .data file or a list, given as the labels, names its own images."""
-    lists = settings.labels is not None and settings.labels.suffix.lower() in (".data", ".txt")
+    """A set's own file or a list, given as the labels, names its own images."""
+    lists = settings.labels is not None and settings.labels.suffix.lower() in (".data", ".txt", ".yaml", ".yml")
     return settings.val or (str(settings.labels) if lists else None)
 
 
@@ -28,20 +29,20 @@ def _check(settings: Settings) -> None:
 
 
 def _facts(settings: Settings) -> list[Path | str]:
+    from yolo2dpu.datasets._archives import is_zip
+    from yolo2dpu.datasets._labels.layout import find_layout
     from yolo2dpu.datasets._labels.locating import locate_labels
-    from yolo2dpu.datasets._listing import list_images
 
     source = _source(settings)
-    if source is None or source == "coco":
-        return [settings.labels or "", "" if source or is_demo(settings) else f"held aside by seed {settings.seed}"]
-    found = locate_labels(list_images(Path(source), "valid"), Path(source), settings.labels)
-    inputs = listed_inputs(source, "valid")
-    if found:
-        inputs += [*found.per_image, *found.files()]
-    if found and found.per_image and not found.names:  # the labels' numbers are then the model's classes
-        model = model_source(settings)
-        inputs += [model.cfg or "", model.names or ""]
-    return inputs
+    if source is None:
+        return ["" if is_demo(settings) else f"held aside by seed {settings.seed}"]
+    model = model_source(settings)  # its classes stand in for a list of names that the set lacks
+    facts: list[Path | str] = [*listed_inputs(source, "valid"), model.cfg or "", model.names or ""]
+    if source == "coco" or (is_zip(Path(source)) and not settings.labels):
+        return [*facts, settings.labels or ""]
+    layout = find_layout(Path(source), "valid")
+    files = locate_labels(layout, settings.labels, "valid")
+    return [*facts, *files.per_picture, *map(str, files.orphans), *files.paths(layout.root)]
 
 
 def _run(job: Job) -> None:
@@ -53,7 +54,9 @@ def _run(job: Job) -> None:
     if source:
         model = model_source(settings)
         classes = class_names(read_architecture(model.cfg), model.names) if model.cfg else ()
-        sample = choose_validation(source, settings.labels, settings.val_count, classes, folder)
+        classes = classes or (read_names(model.names) if model.names else ())
+        rename = {old.strip(): new.strip() for old, _, new in (pair.rpartition(":") for pair in settings.rename)}
+        sample = choose_validation(source, settings.labels, settings.val_count, classes, folder, rename)
     elif is_demo(settings):
         sample = demo_scenes(VALIDATION, 0, settings.val_count or _DEMO_IMAGES, folder)
     else:
@@ -65,11 +68,16 @@ def _run(job: Job) -> None:
 
 def _show(settings: Settings) -> None:
     found = read_json(settings.out / "validation.json")
-    labels = f"{sum(len(image['boxes']) for image in found['images'])} boxes" if found["categories"] else "no labels"
-    say(
-        f"{len(found['images'])} images from {found['source']}, with {labels}, are in "
-        f"{settings.out / 'validation.json'}."
-    )
+    counts = Counter(box[0] for image in found["images"] for box in image.get("boxes", ()))
+    labels = f"{counts.total()} boxes" if found["categories"] else "no labels"
+    path = settings.out / "validation.json"
+    say(f"{len(found['images'])} images from {found['source']}, with {labels}, are in {path}.")
+    if found["about"]:
+        say(f"They are {found['about']}.")
+    if counts:
+        print_table(["class", "boxes"], counts.most_common())
+    if not found["notes"]:
+        say("Nothing was left out.")
 
 
 TASK = Task(
@@ -78,10 +86,11 @@ TASK = Task(
     _run,
     makes=("validation.json",),
     needs=lambda settings: [] if _source(settings) or is_demo(settings) else ["dataset"],
-    settings=("val", "labels", "val_count"),
+    settings=("val", "labels", "val_count", "rename"),
     facts=_facts,
     chosen=lambda settings: manifest_files(settings.out / "validation.json"),
     is_demos=lambda settings: is_demo(settings) and not _source(settings),
     check=_check,
     show=_show,
+    notes=lambda settings: read_json(settings.out / "validation.json")["notes"] if _source(settings) else (),
 )
