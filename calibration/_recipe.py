@@ -17,9 +17,12 @@ from yolo2dpu.calibration._refinement import Refinement, refine
 from yolo2dpu.calibration._training.finetuning import Tuning, finetune
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.common._console import track
+from yolo2dpu.common._errors import UserError
 from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model
+
+_COARSEST = -30
 
 
 class Feed:
@@ -72,8 +75,17 @@ class Recipe:
         plain = calibrate(model.graph, feed.batches(), self.method, checkpoints)
         if sample is None or not self.refine:
             return Calibrated(round_to_nearest(model.graph, plain), plain, None)
+        _require_float32_headroom(plain)
         refinement = refine(model, plain, sample, self.seed, checkpoints)
         return Calibrated(refinement.graph, plain, refinement)
 
     def tuned(self, original: Model, graph: Graph, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Tuning:
         return finetune(original, graph, feed.sample, self.finetune, self.seed, checkpoints)
+
+
+def _require_float32_headroom(plain: Positions) -> None:
+    """Refinement squares values and their gradients in float32."""
+    for name, position in (*plain.weights.items(), *plain.outputs.items()):
+        if position < _COARSEST:
+            size = f"{2.0 ** (7 - position):.0e}"
+            raise UserError(f"the values of {name} reach {size}. The weights are damaged; use an earlier copy.")

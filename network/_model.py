@@ -47,7 +47,7 @@ class Model:
         if not self.heads:
             raise UserError(
                 f"{purpose} needs the model's anchors and classes, and a TensorFlow or Keras file has none. "
-                "Add cfg= with the Darknet cfg that it was made from."
+                "Add cfg= with the Darknet cfg that it was made from, or anchors=."
             )
 
     def describe(self) -> dict[str, Any]:

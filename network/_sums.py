@@ -9,6 +9,7 @@ from yolo2dpu.network import _kernels as kernels
 from yolo2dpu.network._arithmetic import RELU6_POSITION
 from yolo2dpu.network._graph import Activation
 
+_LARGEST = np.finfo(np.float32).max
 _ROW_LENGTH = 4096  # long enough to vectorise, short enough for the first-level cache
 
 
@@ -38,7 +39,8 @@ class Sums:
     def rounding_errors(self, position: int) -> np.ndarray:
         """The squared error at `position` and at each of the next four."""
         rows, offsets = self._rows()
-        step, slope, cap = np.minimum(self._curve(position), np.finfo(np.float32).max).astype(np.float32)
+        step, slope, cap = np.minimum(self._curve(position), _LARGEST).astype(np.float32)
+        offsets = offsets.clip(-_LARGEST, _LARGEST)  # a bias on an input that is all zero, at position 127
         return kernels.candidate_errors(rows, offsets.astype(np.float32), step, slope, cap)
 
     def _rows(self) -> tuple[np.ndarray, np.ndarray]:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from yolo2dpu.calibration._recipe import Feed, Recipe
 
 FLOAT_MODEL, INT8_MODEL = "model.npz", "quantized.npz"
+HELD_ASIDE = "the calibration images held aside"
 DEPLOY_MODEL = "quantize_results/deploy_model.pb"
 EVAL_MODEL = "quantize_results/quantize_eval_model.pb"
 
@@ -92,7 +93,7 @@ def recipe(settings: Settings) -> "Recipe":
 def held_aside(settings: Settings) -> ImageSet:
     sample = calibration_set(settings.out)
     entries = [sample.entries[index] for index in split(len(sample.entries), settings.seed)[1]]
-    return replace(sample, source="the calibration images held aside", entries=entries, skipped=[])
+    return replace(sample, source=HELD_ASIDE, entries=entries, skipped=[], about="", notes=[])
 
 
 def sample_picture(settings: Settings) -> np.ndarray:

@@ -14,6 +14,7 @@ from yolo2dpu.board._fitting import size_of
 from yolo2dpu.common._console import warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, sha256_of
+from yolo2dpu.datasets._images import Examined, examine
 from yolo2dpu.network._model import Model
 from yolo2dpu.network._simulator import runner
 from yolo2dpu.pipeline._built import FLOAT_MODEL, load_float, load_quantized
@@ -35,8 +36,14 @@ class Network:
     def detect(self, image: Picture) -> list[Detection]:
         """`image` is a path, or a BGR array as OpenCV gives it."""
         with plain_errors():
-            picture = as_bgr(image)
+            picture = as_bgr(image if isinstance(image, np.ndarray) else _pixels(Path(image)))
         return self._decoder.detections(find_boxes(self, [picture])[0])
+
+
+def _pixels(path: Path) -> np.ndarray:
+    if not isinstance(found := examine(path), Examined):
+        raise found
+    return found.photo.pixels()
 
 
 def find_boxes(network: Network, pictures: Sequence[np.ndarray]) -> list[Boxes]:

@@ -1,10 +1,11 @@
 """One command: its settings, the tasks that it asks for, and the output folder, held from first use."""
 
+from yolo2dpu.pipeline._stored import Quantization
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from yolo2dpu.common._console import say
+from yolo2dpu.common._console import say, warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, read_names
 from yolo2dpu.pipeline._failures import plain_errors
@@ -12,6 +13,7 @@ from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._sources import DEMO
 from yolo2dpu.pipeline._task import Task
 from yolo2dpu.pipeline._tasks import TASKS
+from yolo2dpu.pipeline._trouble import agreement_line, troubles
 from yolo2dpu.pipeline._workspace import Workspace
 
 
@@ -52,7 +54,7 @@ class Session:
         models = [stamp.given["model"] for stamp in stamps if stamp.given and "model" in stamp.given]
         if stamps and stamps[0].given is None:  # an earlier release kept no settings, so the classes must tell
             with suppress(UserError, KeyError):
-                classes = set(read_json(self.settings.out / "model.json")["classes"])
+                classes = set(read_json(self.settings.out / "model.json", Quantization.NEWEST)["classes"])
                 models += [] if classes and classes <= set(read_names(DEMO.with_suffix(".names"))) else ["a model"]
         if models:
             raise UserError(
@@ -77,7 +79,7 @@ class Session:
         try:
             with plain_errors():
                 self._build(task)
-                self.show(task)
+                self.show(task, has_run=not self._tolerated)
         except BaseException as error:
             self.error = self.error or error
             raise
@@ -94,9 +96,17 @@ class Session:
                 raise
             self._tolerated = str(error)
 
-    def show(self, task: Task) -> None:
+    def show(self, task: Task, has_run: bool = False) -> None:
         if task.name in self.goals:
             task.show(self.settings)
+        for note in task.notes(self.settings) if has_run or task.name in self.goals else ():
+            warn(note)
+        if task.name in self.goals:
+            behind = [each.name for each in plan(self.settings, [task.name])]
+            if task.name in ("package", "deploy") and "quantize" in behind:
+                say(agreement_line(self.settings))
+            for trouble in troubles(self.settings, self.workspace.stamps, behind):
+                warn(trouble)
 
     def files_read(self, task: Task) -> list[Path]:
         """As far as they can be named without reading anything."""

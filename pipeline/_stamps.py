@@ -19,7 +19,7 @@ from yolo2dpu.pipeline._settings import Settings, as_text
 from yolo2dpu.pipeline._stored import Part, Stored
 from yolo2dpu.pipeline._task import Task
 
-STATE = ".yolo2dpu"  # also board's OUTPUT_MARKER
+STATE = ".yolo2dpu"  # a search for images looks here too, to pass over the ones that we wrote
 _ROOMS = "board", "calibration", "common", "datasets", "dpu", "network", "pipeline"
 _SETTLED_NS = 2_000_000_000  # a file younger than this could change again within its timestamp's resolution
 _WORTH_REMEMBERING = 1 << 14  # bytes
@@ -109,6 +109,10 @@ class Stamps:
             facts=_digest([self.checksum(item) if isinstance(item, Path) else item for item in task.facts(settings)]),
             needs={need: needed(need) for need in task.needs(settings)},
         )
+
+    def was_made_from(self, task: str, needed: str) -> bool:
+        sources = self.load(task).sources
+        return sources is not None and sources.needs.get(needed) == _digest(self.load(needed).files)
 
     def chosen(self, task: Task, settings: Settings, as_read: bool = False) -> str:
         files = task.chosen(settings).items()

@@ -1,7 +1,7 @@
 """A board's detections, as COCO results or as the runtime's JSON lines, in the evaluation's own terms."""
 
-import json
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ from yolo2dpu.common._console import warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import open_text
 from yolo2dpu.datasets._image_set import ImageSet
-from yolo2dpu.datasets._labels.coco import read_box, stream_items
+from yolo2dpu.datasets._json_stream import stream_items
+from yolo2dpu.datasets._labels.coco import read_box
 from yolo2dpu.datasets._labels.pairing import pair_names
 from yolo2dpu.datasets._labels.truth import match_classes
 from yolo2dpu.pipeline._evaluation.found import Found
@@ -25,7 +26,7 @@ def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> 
     by_id = {entry.image_id: index for index, entry in enumerate(sample.entries)}
     by_path = {photo.path: index for index, photo in enumerate(sample.photos)}
     class_of: dict[str, int | None] = {}
-    rows, strangers = [], set()
+    rows, strangers, unknown, lowest, seen = [], set(), Counter[int | str](), 1.0, set()
     result: Any = None
     try:
         names = {result["file_name"] for result in _results(path) if result.get("file_name")}
@@ -41,14 +42,26 @@ def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> 
             left, top, width, height = read_box(result)
             if not math.isfinite(result["score"]):
                 raise ValueError
+            lowest = min(lowest, result["score"])
+            seen.add(image)
             if image is None:
                 strangers.add(name or result["image_id"])
+            elif class_of[label] is None and label not in sample.categories.values():
+                unknown[label or result["category_id"]] += 1
             elif class_of[label] is not None:
                 rows.append((image, left, top, left + width, top + height, result["score"], class_of[label]))
     except (KeyError, TypeError, ValueError, AttributeError):
         raise UserError(
             f"{path} is neither COCO results nor the board's JSON lines, near {str(result)[:120]}. Copy it again."
         ) from None
+    if 0 in unknown:
+        raise UserError(
+            f"{path}: {unknown[0]} boxes have category_id 0, which the labels lack, so its classes seem to count "
+            f"from 0. Write the labels' own ids ({', '.join(map(str, list(sample.categories)[:4]))}, ...)."
+        )
+    if unknown:
+        counts = ", ".join(f"{count} of {name!r}" for name, count in unknown.most_common(5))
+        warn(f"{path} has boxes of classes that neither the model nor the labels have, which are left out: {counts}.")
     if not rows:
         raise UserError(
             f"{path} has no box of the model's classes on any image of {sample.source}. Check val= and model=."
@@ -56,29 +69,24 @@ def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> 
     if strangers:
         warn(f"{path} also has boxes on {len(strangers)} image(s) that are not being scored.")
     found = Found.from_rows(np.array(rows, float))
-    if (lowest := found.scores.min()) > 10 * EVALUATION_SCORE:
+    if lowest > 10 * EVALUATION_SCORE:
         warn(
             f"{path} has no score below {lowest:.2f}, which lowers its AP. "
             f"The board's --coco keeps them down to {EVALUATION_SCORE}."
         )
-    if (missing := len(by_path) - len(set(found.images))) > len(by_path) / 10:
+    if (missing := len(by_path) - len(seen - {None})) > len(by_path) / 10:
         warn(f"{path} has no box on {missing} of the {len(by_path)} images. If its run was cut short, resume it.")
     return found
 
 
 def _results(path: Path) -> Iterator[dict[str, Any]]:
-    with open_text(path) as lines:
-        if not lines.read(512).lstrip().startswith("{"):
-            yield from stream_items(path)
-            return
-        lines.seek(0)
-        for record in map(json.loads, filter(str.strip, lines)):
-            for found in record.get("detections", []):
-                left, top, right, bottom = found["box"]
-                box = [left, top, right - left, bottom - top]
-                yield {
-                    "file_name": record["image"],
-                    "category_name": found["label"],
-                    "bbox": box,
-                    "score": found["score"],
-                }
+    with open_text(path) as file:
+        is_lines = file.read(512).lstrip().startswith("{")
+    if not is_lines:
+        yield from stream_items(path, "item")
+        return
+    for record in stream_items(path, "", lines=True):
+        for found in record.get("detections", []):
+            left, top, right, bottom = found["box"]
+            box = [left, top, right - left, bottom - top]
+            yield {"file_name": record["image"], "category_name": found["label"], "bbox": box, "score": found["score"]}

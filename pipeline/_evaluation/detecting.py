@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from yolo2dpu.board._decoder import EVALUATION_SCORE, Boxes
-from yolo2dpu.board._images import decode_image
 from yolo2dpu.common._checkpoints import Arrays, Checkpoints
 from yolo2dpu.common._machine import parallel_map, slices
 from yolo2dpu.datasets._images import Photo
@@ -17,17 +16,17 @@ from yolo2dpu.pipeline._evaluation.found import Found
 from yolo2dpu.pipeline._evaluation.pieces import run_pieces
 from yolo2dpu.pipeline._inference import Network, find_boxes
 
-Encoded = tuple[bytes, bool]  # an image file, and whether EXIF turns it
+Encoded = tuple[Photo, bytes]  # with its file's content
 _PIECE, _BATCH = 16, 4
 _BUILDING = threading.Lock()
 
 
 def encoded(photos: Sequence[Photo]) -> list[Encoded]:
-    return [(photo.encoded(), photo.upright) for photo in photos]
+    return [(photo, photo.encoded()) for photo in photos]
 
 
 def decoded(files: Sequence[Encoded]) -> list[np.ndarray]:
-    return parallel_map(lambda file: decode_image(file[0], "an image", file[1]), files)
+    return parallel_map(lambda file: file[0].decoded(file[1]), files)
 
 
 class Contestants:

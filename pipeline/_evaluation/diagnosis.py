@@ -1,18 +1,26 @@
 """Why are there no boxes? Telling a float model that finds nothing from one that quantization broke."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from yolo2dpu.pipeline._evaluation.found import Found
 from yolo2dpu.pipeline._evaluation.scoring import Yardstick
 from yolo2dpu.pipeline._stored import Result, Verdict
+from yolo2dpu.pipeline._trouble import BROKEN_AGREEMENT
 
-_BROKEN_AGREEMENT = 0.4
+_LARGE_LOSS = 0.1  # of the float AP
 _POOR_AP50 = 0.05
 _WRONG_SIZE = 1.4  # a factor, on either side
 
 
-def diagnose(results: dict[str, Result], float_boxes: Found, images: int, labels: Yardstick | None) -> Verdict:
+def diagnose(
+    results: dict[str, Result], float_boxes: Found, images: int, labels: Yardstick | None, findings: Sequence[str]
+) -> Verdict:
+    """`findings` are those of the second looks."""
     reference, int8 = results["float"], results["int8"]
+    if findings:
+        return Verdict(culprit="float model", text=" ".join(findings))
     if not reference.boxes:
         return Verdict(
             culprit="float model",
@@ -23,20 +31,28 @@ def diagnose(results: dict[str, Result], float_boxes: Found, images: int, labels
         )
     if labels and (mismatch := _label_mismatch(reference, float_boxes, labels)):
         return Verdict(culprit="float model", text=f"{mismatch} This is so in float, so quantization is not the cause.")
-    if "pruned" in results and (results["pruned"].agreement or 0) < _BROKEN_AGREEMENT:
+    if "pruned" in results and (results["pruned"].agreement or 0) < BROKEN_AGREEMENT:
         return Verdict(
             culprit="pruning", text="Pruning broke the model, before any rounding. Lower prune=, or add finetune=."
         )
-    if (int8.agreement or 0) < _BROKEN_AGREEMENT * ((results["pruned"].agreement or 0) if "pruned" in results else 1):
+    if (int8.agreement or 0) < BROKEN_AGREEMENT * ((results["pruned"].agreement or 0) if "pruned" in results else 1):
         return Verdict(
             culprit="quantization",
             text=f"Quantization broke the model: float finds {reference.boxes} boxes and int8 {int8.boxes}, and they "
             f"agree {int8.agreement:.0%}. Calibrate on more images, like those it will see, with refine=yes. "
             "The report's layer table shows where the signal is lost.",
         )
+    loss = (results.get("pruned", reference).ap or 0) - (int8.ap or 0)
+    if int8.loss_interval and int8.loss_interval[0] > 0 and loss > max(_LARGE_LOSS * (reference.ap or 0), 0.01):
+        return Verdict(
+            culprit="quantization",
+            text=f"Quantization costs {100 * loss:.1f} of {100 * (reference.ap or 0):.1f} AP. Calibrate on 100 or more "
+            "images, like those it will see, with refine=yes.",
+        )
+    cost = f" AP is {100 * (reference.ap or 0):.1f} in float and {100 * (int8.ap or 0):.1f} in int8." if labels else ""
     return Verdict(
         culprit="nothing",
-        text=f"Float finds {reference.boxes} boxes and int8 {int8.boxes}, and they agree {int8.agreement:.0%}.",
+        text=f"Float finds {reference.boxes} boxes and int8 {int8.boxes}, and they agree {int8.agreement:.0%}.{cost}",
     )
 
 
@@ -57,7 +73,10 @@ def _label_mismatch(reference: Result, found: Found, labels: Yardstick) -> str:
                 f"typically {np.median(ratios):.2f} times the true one. Check the cfg's anchors= and mask=."
             )
         if np.mean(right_class) < 0.4:
-            return "The boxes are in the right places but of the wrong class. Check the order of the names in names=."
+            return (
+                "The boxes are in the right places but of the wrong class. "
+                "Check the order of the names in names=, and that the labels count from 0."
+            )
     if (reference.ap50 or 0) < _POOR_AP50:
         return "The model's boxes match almost no label. Check the cfg's anchors and class count, size= and labels=."
     return ""

@@ -19,7 +19,7 @@ from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, sha256_of
 from yolo2dpu.common._machine import slices
 from yolo2dpu.datasets._image_set import ImageSet
-from yolo2dpu.datasets._images import stored_size
+from yolo2dpu.datasets._images import read_header
 from yolo2dpu.datasets._sampling import shuffled
 from yolo2dpu.dpu._cycles import estimated_ms
 from yolo2dpu.dpu._speed import compiled_ms
@@ -173,8 +173,7 @@ def _frame_rate(bench: Path | None) -> Callable[[Size, float], float]:
 
 
 def _commonest_shape(sample: ImageSet) -> Size:
-    sizes = [stored_size(photo.path, str(photo.path)) for photo in sample.photos[:MOST_IMAGES]]
-    upright = [(height, width) if sideways else (width, height) for width, height, sideways in sizes]
+    upright = [read_header(photo.path, str(photo.path)).upright for photo in sample.photos[:MOST_IMAGES]]
     return max(upright, key=upright.count)
 
 

@@ -38,19 +38,23 @@ class Yardstick:
 
     @classmethod
     def from_labels(cls, sample: ImageSet, classes: Sequence[str]) -> "Yardstick":
-        categories = list(dict.fromkeys(sample.categories.values()))
+        # Spellings that mean one class of the model are one category, under the first of them.
+        spellings, first = list(dict.fromkeys(sample.categories.values())), dict[int | str, str]()
+        meant = zip(spellings, match_classes(spellings, classes), strict=True)
+        merged = {name: first.setdefault(name if index is None else index, name) for name, index in meant}
+        categories = list(first.values())
         category_of = match_classes(classes, categories)
         if not any(index is not None for index in category_of):
             hint = (
                 "Give the model's names=."
                 if tuple(classes) == unnamed_classes(len(classes))
-                else "Check names= and labels=."
+                else "Check names= and labels=, or map them with rename=."
             )
             raise UserError(
                 f"none of the model's classes ({', '.join(classes[:4])}, ...) is in the labels of {sample.source} "
                 f"({', '.join(categories[:4])}, ...). {hint}"
             )
-        index_of = {name: index for index, name in enumerate(categories)}
+        index_of = {name: categories.index(merged[name]) for name in spellings}
         boxes = [box for entry in sample.entries for box in entry.boxes]
         if not any(index_of[box.label] in category_of and not box.ignored for box in boxes):
             raise UserError(f"the labels of {sample.source} have no box of any class of the model. Use other images.")

@@ -19,7 +19,11 @@ from yolo2dpu.pipeline._stored import Evaluation, Result
 
 
 def summarize(
-    found: Mapping[str, Found], sample: ImageSet, classes: Sequence[str], labels: Yardstick | None
+    found: Mapping[str, Found],
+    sample: ImageSet,
+    classes: Sequence[str],
+    labels: Yardstick | None,
+    findings: Sequence[str] = (),
 ) -> Evaluation:
     """`found` has the boxes of "float" and of whatever is compared with it, or those of a board alone."""
     images, results = len(sample.entries), {}
@@ -34,7 +38,7 @@ def summarize(
     if reference := scores.pop("float", None):
         for name, interval in loss_intervals(reference, scores).items():
             results[name].loss, results[name].loss_interval = reference.ap - scores[name].ap, interval
-    verdict = diagnose(results, found["float"], images, labels) if "float" in found else None
+    verdict = diagnose(results, found["float"], images, labels, findings) if "float" in found else None
     return Evaluation(results=results, verdict=verdict, images=images, source=sample.source, labelled=bool(labels))
 
 

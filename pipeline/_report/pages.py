@@ -43,6 +43,7 @@ def write_report(settings: Settings) -> str:
         sizes=Quantization.read(out),
         timing={"ms": compiled_ms(model.graph, dpu, settings.clock), "dpu": dpu.name, "clock": settings.clock},
         evaluation=evaluation,
+        notes=ImageSet.read(out / "validation.json").notes,
         tuning=Finetuning.read(out) if settings.finetune else None,
         rows={titles[name]: result for name, result in evaluation.results.items()},
         losses=sorted(((name, exact[name] - rounded[name]) for name in exact), key=lambda pair: -pair[1]),

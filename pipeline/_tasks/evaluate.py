@@ -1,5 +1,7 @@
 """Float against int8, and against a board if its results are given."""
 
+from collections import Counter
+
 from yolo2dpu.common._console import print_table, say, warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import require_file
@@ -18,10 +20,12 @@ def _check(settings: Settings) -> None:
 def _run(job: Job) -> None:
     import numpy as np
 
+    from yolo2dpu.datasets._choosing import DEMO_SOURCE
     from yolo2dpu.datasets._image_set import ImageSet
     from yolo2dpu.pipeline._evaluation.board_results import read_board_results
     from yolo2dpu.pipeline._evaluation.detecting import detect_all
     from yolo2dpu.pipeline._evaluation.scoring import Yardstick
+    from yolo2dpu.pipeline._evaluation.second_looks import second_looks
     from yolo2dpu.pipeline._evaluation.summary import summarize
     from yolo2dpu.pipeline._integers import load_forms
 
@@ -37,9 +41,23 @@ def _run(job: Job) -> None:
             f"the labels lack {len(unmatched)} of the model's classes, which are not scored: "
             f"{', '.join(unmatched[:8])}."
         )
+    if labels and models:
+        strangers = Counter(
+            labels.categories[index] for index in labels.truth.categories if index not in labels.category_of
+        )
+        if strangers and not settings.classes:
+            names = ", ".join(f"{name} ({count})" for name, count in strangers.most_common(5))
+            warn(
+                f"the model lacks {len(strangers)} of the labels' classes, whose boxes are not scored: {names}. "
+                "rename= maps them."
+            )
     board = {"board": read_board_results(settings.detections, sample, classes)} if settings.detections else {}
     found = (detect_all(models, sample.photos, job.checkpoints, settings.scheduler) if models else {}) | board
-    summarize(found, sample, classes, labels).write(job.target)
+    findings = []
+    if labels and models and sample.source != DEMO_SOURCE:
+        looks = models["float"], settings.channel_order == "bgr", found["float"], sample, labels
+        findings = list(second_looks(*looks, job.checkpoints, settings.scheduler))
+    summarize(found, sample, classes, labels, findings).write(job.target)
     np.savez(
         job.path("evaluation_boxes.npz"), allow_pickle=False, **{name: boxes.as_rows() for name, boxes in found.items()}
     )
@@ -56,13 +74,12 @@ def _show(settings: Settings) -> None:
         scores = [points(result.ap), points(result.ap50), interval and f"{points(result.loss)} ({interval})"]
         return [FORMS[name], *(scores if found.labelled else []), points(result.agreement), result.boxes]
 
-    say(f"\nOn {found.images} images from {found.source}; int8 is the simulator's:")
+    subject = "" if board_alone(settings) else f"{settings.model or 'The built-in demo, since no model= was given'}. "
+    say(f"\n{subject}On {found.images} images from {found.source}; int8 is the simulator's:")
     titles = ["", *(["AP", "AP50", "loss (95% interval)"] if found.labelled else []), "agreement", "boxes"]
     print_table(titles, [row(*pair) for pair in found.results.items()])
     if not found.labelled:
-        say("AP needs labels. Add val= and labels=, or val=coco.")
-    if found.verdict and found.verdict.culprit != "nothing":
-        warn(found.verdict.text)
+        say("AP needs labels, which are looked for only with val=. Add val= a labelled set, or val=coco.")
 
 
 TASK = Task(

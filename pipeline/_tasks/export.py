@@ -53,7 +53,7 @@ TASK = Task(
     "write the float and int8 models as ONNX or TensorFlow Lite",
     _run,
     makes=(Export.FILE,),
-    needs=lambda settings: [float_task(settings), "dataset", integers_task(settings)],
+    needs=lambda settings: [float_task(settings), "dataset", integers_task(settings), "quantize"],
     settings=("format", "sizes", "name"),
     check=_check,
     show=_show,

@@ -1,5 +1,7 @@
 """The size and pruning level that keep most accuracy at a frame rate."""
 
+import re
+
 from yolo2dpu.common._console import print_table, say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import require_file
@@ -43,6 +45,8 @@ def _check(settings: Settings) -> None:
     require_anchors(settings)
     if settings.fps is None:
         raise UserError("fit needs the frame rate to reach. Add fps=15, for example.")
+    if re.search("[\udc80-\udcff]", as_toml(settings.as_plain())):
+        raise UserError("a path among the settings is not valid UTF-8, so fit.toml could not hold it. Rename it.")
     if settings.bench:
         require_file(settings.bench)
 

@@ -51,7 +51,7 @@ def _show(settings: Settings) -> None:
             f"`report` says why"
         )
     else:
-        say(f"  agreement  {found.snr_db:.1f} dB between float and int8 outputs; add cfg= to compare boxes")
+        say(f"  agreement  {found.snr_db:.1f} dB between float and int8 outputs; add cfg= or anchors= to compare boxes")
     say(f"  files      {settings.out / 'quantize_results'}/deploy_model.pb and quantize_eval_model.pb")
     say("  next       `report` shows the accuracy, and `package` builds for the board; give them the same settings")
 

@@ -21,6 +21,8 @@ from yolo2dpu.pipeline._tasks.shared import (
 
 
 def _run(job: Job) -> None:
+    from yolo2dpu.datasets._images import save_png
+    from yolo2dpu.datasets._listing import PHONE_SUFFIXES
     from yolo2dpu.pipeline._deployment.rehearsal import Rehearsal
 
     settings = job.settings
@@ -30,8 +32,12 @@ def _run(job: Job) -> None:
     if deploy_model_path(settings) and not (settings.images or settings.calib):
         pictures = {"picture.jpg": job.out / "package/selftest/picture.jpg"}
     else:
-        paths = [photo.path for photo in chosen_photos(job, None, DEFAULT_IMAGES)]
-        pictures = dict(zip(names_under_one_root(paths), paths, strict=True))
+        photos, pictures = chosen_photos(job, None, DEFAULT_IMAGES), {}
+        for name, photo in zip(names_under_one_root([photo.path for photo in photos]), photos, strict=True):
+            if name.lower().endswith(PHONE_SUFFIXES):  # which the board cannot read
+                pictures[f"{name}.png"] = save_png(job.scratch / f"{name}.png", photo.pixels())
+            else:
+                pictures[name] = photo.path
     thresholds = {"score": settings.score, "nms": settings.nms}
     Rehearsed(**thresholds, images=rehearsal.detect(pictures, **thresholds)).write(job.target)
 

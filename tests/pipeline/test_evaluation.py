@@ -128,7 +128,7 @@ def test_the_report_in_a_browser_keeps_users_text_as_text(demo, tmp_path):
         "refine": "no",
     }
     yolo2dpu.build("report", **settings)
-    assert "no labels" in Path("out/report.html").read_text() and evaluation()["int8"]["agreement"] > 0.4
+    assert "val=" in Path("out/report.html").read_text() and evaluation()["int8"]["agreement"] > 0.4
     yolo2dpu.build("report", val="val", **settings)
     assert not re.search(r'(src|href)="(?!data:)', Path("out/report.html").read_text())
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]

@@ -1,0 +1,119 @@
+"""Wrong pictures, labels and settings are noticed, and named at the end of the tasks that follow."""
+
+import json
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+import yolo2dpu
+from support import sets
+from yolo2dpu import UserError
+from yolo2dpu.datasets._image_set import ImageSet
+
+
+@pytest.fixture
+def scenes(demo):
+    shutil.copytree(demo["out"], "out")
+    entries = ImageSet.read(demo["out"] / "validation.json").entries[:24]
+    return [(entry.photo.path.stem, entry.photo.pixels(), [box[:5] for box in entry.boxes]) for entry in entries]
+
+
+def scored(demo, part, **settings):
+    sets.save("val", part)
+    sets.voc("val", part)
+    yolo2dpu.build("evaluate", **demo | {"out": "out", "val": "val"} | settings)
+    return json.loads(Path("out/evaluation.json").read_text())
+
+
+def test_names_match_in_any_case_or_through_a_setting(demo, scenes):
+    plain = scored(demo, scenes)
+    spellings = [{"disc": "Disc", "box": "crate"}, {}]
+    mixed = [
+        (name, pixels, [(spellings[index % 2].get(label, label), *box) for label, *box in boxes])
+        for index, (name, pixels, boxes) in enumerate(scenes)
+    ]
+    assert scored(demo, mixed, rename="crate:box")["float"]["ap"] == pytest.approx(plain["float"]["ap"])
+    assert plain["float"]["ap"] > 0.7 and plain["verdict"]["culprit"] == "nothing"
+
+
+def test_labels_that_give_corners_for_centres_are_named_again_by_package(demo, scenes, capsys):
+    moved = [(n, pixels, [(c, x - w / 2, y - h / 2, w, h) for c, x, y, w, h in boxes]) for n, pixels, boxes in scenes]
+    assert "seem to be corners" in scored(demo, moved)["verdict"]["text"]
+    capsys.readouterr()
+    yolo2dpu.build("package", **demo | {"out": "out"})
+    said = capsys.readouterr()
+    assert "seem to be corners" in said.err and "agreement with the float model" in said.out
+
+
+def test_the_other_way_of_resizing_is_tried(demo, scenes):
+    """These are four times too wide, and stretching them to a square undoes most of that."""
+    wide = [
+        (name, pixels.repeat(4, axis=1), [(c, 4 * x, y, 4 * w, h) for c, x, y, w, h in boxes])
+        for name, pixels, boxes in scenes
+    ]
+    assert "add resize=stretch" in scored(demo, wide)["verdict"]["text"]
+
+
+def red_finder():
+    """A detector of 16x16 squares that fire where the first channel is bright and the last is dark."""
+    cfg = "[net]\nwidth=64\nheight=64\nchannels=3\n[convolutional]\nfilters=1\nsize=1\nactivation=relu\n"
+    cfg += "[maxpool]\nsize=2\nstride=2\n" * 4 + "[convolutional]\nfilters=6\nsize=1\nactivation=linear\n"
+    Path("red.cfg").write_text(cfg + "[yolo]\nmask=0\nanchors=16,16\nclasses=1\nnum=1\n")
+    Path("red.names").write_text("square")
+    values = [0, 0.9, 0, -0.9, 0, 0, 0, 0, -6, 6, 0, 0, 0, 0, 12, 0]
+    Path("red.weights").write_bytes(np.array([0, 2, 5, 0, 0], "<i4").tobytes() + np.array(values, "<f4").tobytes())
+    return {"model": "red.cfg", "names": "red.names", "calib": "val", "val": "val", "refine": "no"}
+
+
+def test_a_model_trained_on_bgr_is_noticed_and_a_setting_mends_it():
+    part = []
+    for index in range(12):
+        pixels, x, y = np.zeros((64, 64, 3), np.uint8), 16 * (index % 4), 16 * (index // 4)
+        pixels[y : y + 16, x : x + 16, 0] = 255  # blue
+        part.append((str(index), pixels, [("square", x, y, 16, 16)]))
+    assert "add channel_order=bgr" in scored({}, part, **red_finder())["verdict"]["text"]
+    assert scored({}, part, channel_order="bgr", **red_finder())["int8"]["ap50"] == pytest.approx(1)
+
+
+def test_a_stretched_model_is_stretched_by_its_package_too(demo, scenes):
+    sets.save("few", scenes[:2])
+    found = {}
+    for resize in "letterbox", "stretch":
+        yolo2dpu.build("rehearse", "detect", images="few", resize=resize, calib_count=8, refine="no", out=resize)
+        board, found[resize] = (
+            [image[key] for image in json.loads(Path(resize, name, "detections.json").read_text())["images"]]
+            for name, key in (("rehearsal", "detections"), ("detect", "int8"))
+        )
+        assert board == found[resize] and all(board)
+    assert found["letterbox"] != found["stretch"]
+
+
+def test_blank_calibration_images_are_named_by_package(capsys):
+    Path("black").mkdir()
+    for index in range(3):
+        cv2.imwrite(f"black/{index}.png", np.zeros((32, 32, 3), np.uint8))
+    yolo2dpu.build("quantize", calib="black", refine="no")
+    capsys.readouterr()
+    yolo2dpu.build("package", calib="black", refine="no")
+    said = capsys.readouterr().err
+    assert "are blank" in said and "finds nothing" in said
+
+
+def test_a_boards_results_with_classes_that_the_labels_lack(scenes, capsys):
+    sets.save("val", scenes[:4])
+    sets.coco("labels.json", scenes[:4])
+    given = {"val": "val", "labels": "labels.json", "out": "scores"}
+    Path("d.jsonl").write_text('{"detections":' + "[" * 100_000 + "]" * 100_000 + "}")
+    with pytest.raises(UserError, match=r"d\.jsonl, depth of nesting"):
+        yolo2dpu.build("evaluate", detections="d.jsonl", **given)
+    box = {"label": "square", "score": 0.9, "box": [1, 1, 9, 9]}
+    lines = (
+        {"version": 1, "image": f"val/{name}.png", "detections": [box, box | {"label": "disc"}]}
+        for name, _, _ in scenes[:4]
+    )
+    Path("d.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    yolo2dpu.build("evaluate", detections="d.jsonl", **given)
+    assert "4 of 'square'" in capsys.readouterr().err
