@@ -5,7 +5,7 @@ from typing import Any, Dict, List, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
-from ._description import BOX_FIELDS, Description, Head, Shape
+from ._description import DISTANCES, OFFSET, SQUARE, Description, Head, Shape
 from ._errors import BoardError
 from ._fitting import Size
 
@@ -43,7 +43,7 @@ class Decoder:
                 "The score and NMS thresholds are {} and {}. Keep them between 0 and 1.".format(score, nms)
             )
         self._classes, self._fitting = model.classes, model.fitting
-        self._score, self._nms = score, nms
+        self._score, self._nms, self._kind = score, nms, model.heads[0].kind
         self._lowest_logit = math.log(score / (1 - score))
         self._priors = [self._priors_of(head, shape) for head, shape in zip(model.heads, model.shapes)]
 
@@ -53,45 +53,66 @@ class Decoder:
         stride = np.array([self._fitting.width, self._fitting.height]) / (columns, rows)
         cells = np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=-1)[:, :, None]
         priors = np.empty((rows, columns, len(head.anchors), 6))
-        priors[..., 0:2] = (cells - (head.scale_x_y - 1) / 2) * stride
+        priors[..., 0:2] = (cells + 0.5 if head.kind == DISTANCES else cells - (head.scale_x_y - 1) / 2) * stride
         priors[..., 2:4] = head.scale_x_y * stride
         priors[..., 4:6] = np.array(head.anchors) / 2
         return priors.reshape(-1, 6)
 
     def boxes(self, heads: Sequence[np.ndarray], scales: Sequence[float], size: Size) -> Boxes:
         """For a picture of `size`. A head's real values are its entries times its scale."""
+        boxes, scores, classes = self.unsuppressed(heads, scales)
+        kept = _suppress(boxes, classes, self._nms)
+        left, top, width, height = self._fitting.placement(size)
+        boxes = (boxes[kept] - (left, top) * 2) * ((size[0] / width, size[1] / height) * 2)
+        return Boxes(np.minimum(np.maximum(boxes, 0), size * 2), scores[kept], classes[kept])
+
+    def unsuppressed(self, heads: Sequence[np.ndarray], scales: Sequence[float]) -> Boxes:
+        """Every box that scores enough, in the input's pixels."""
         logits, priors = self._candidates(heads, scales)
         logits = np.minimum(np.maximum(logits, -40), 40)  # keeps exp() finite
-        probabilities = 1 / (1 + np.exp(-logits))
-        scores = probabilities[:, BOX_FIELDS:] * probabilities[:, 4:5]
+        scores = _sigmoid(logits[:, logits.shape[1] - len(self._classes) :])
+        if self._kind != DISTANCES:
+            scores *= _sigmoid(logits[:, 4:5])
         rows, classes = np.nonzero(scores >= self._score)
         # Rounded, so that the ties which int8 makes are broken alike by every maths library.
         scores = np.round(scores[rows, classes], 9)
         order = np.argsort(-scores, kind="mergesort")
-        centres = priors[:, 0:2] + priors[:, 2:4] * probabilities[:, 0:2]
-        halves = priors[:, 4:6] * np.exp(logits[:, 2:4])
-        boxes = np.concatenate([centres - halves, centres + halves], axis=1)[rows[order]]
-        kept = _suppress(boxes, classes[order], self._nms)
-        left, top, width, height = self._fitting.placement(size)
-        boxes = (boxes[kept] - (left, top) * 2) * ((size[0] / width, size[1] / height) * 2)
-        return Boxes(np.minimum(np.maximum(boxes, 0), size * 2), scores[order[kept]], classes[order[kept]])
+        return Boxes(self._corners(logits, priors)[rows[order]], scores[order], classes[order])
+
+    def _corners(self, logits: np.ndarray, priors: np.ndarray) -> np.ndarray:
+        origins, ranges, halves = priors[:, 0:2], priors[:, 2:4], priors[:, 4:6]
+        if self._kind == DISTANCES:
+            bins = (logits.shape[1] - len(self._classes)) // 4
+            odds = np.exp(logits[:, : 4 * bins]).reshape(-1, 4, bins)
+            cells = odds.dot(np.arange(bins)) / odds.sum(axis=2)
+            return np.concatenate([origins - ranges * cells[:, :2], origins + ranges * cells[:, 2:]], axis=1)
+        centres = origins + ranges * (logits[:, 0:2] if self._kind == OFFSET else _sigmoid(logits[:, 0:2]))
+        halves = halves * ((2 * _sigmoid(logits[:, 2:4])) ** 2 if self._kind == SQUARE else np.exp(logits[:, 2:4]))
+        return np.concatenate([centres - halves, centres + halves], axis=1)
 
     def detections(self, boxes: Boxes) -> List[Detection]:
         rows = zip(boxes.corners.tolist(), boxes.scores.tolist(), boxes.classes.tolist())
         return [Detection(self._classes[index], index, score, tuple(corners)) for corners, score, index in rows]
 
     def _candidates(self, heads: Sequence[np.ndarray], scales: Sequence[float]) -> Tuple[np.ndarray, np.ndarray]:
-        """A score is at most its objectness, so one comparison in int8 leaves a handful of rows."""
+        """A score is at most its objectness, or is its class's alone. So a comparison in int8 leaves a few rows."""
         logits, priors = [], []
         for head, scale, head_priors in zip(heads, scales, self._priors):
             rows = head.reshape(len(head_priors), -1)
             lowest = self._lowest_logit / scale
             if rows.dtype == np.int8:
                 lowest = min(max(math.floor(lowest), -128), 127)
-            chosen = np.nonzero(rows[:, 4] >= lowest)[0]
+            if self._kind == DISTANCES:
+                chosen = np.unique(np.flatnonzero(rows[:, -len(self._classes) :] >= lowest) // len(self._classes))
+            else:
+                chosen = np.flatnonzero(rows[:, 4] >= lowest)
             logits.append(rows[chosen].astype(np.float64) * scale)
             priors.append(head_priors[chosen])
         return np.concatenate(logits), np.concatenate(priors)
+
+
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.asarray(1 / (1 + np.exp(-logits)))
 
 
 def overlaps(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:

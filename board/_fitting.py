@@ -7,12 +7,15 @@ import numpy as np
 
 Size = Tuple[int, int]  # width first
 Placement = NamedTuple("Placement", [("left", int), ("top", int), ("width", int), ("height", int)])
-LETTERBOX, STRETCH = "letterbox", "stretch"
-_PADDING = 128
+LETTERBOX, STRETCH, CORNER = RESIZES = "letterbox", "stretch", "corner"
+GREY = 128
+_Fitting = NamedTuple(
+    "_Fitting", [("width", int), ("height", int), ("channels", int), ("resize", str), ("padding", int)]
+)
 
 
-class Fitting(NamedTuple("Fitting", [("width", int), ("height", int), ("channels", int), ("resize", str)])):
-    """How a model wants its pictures: as RGB or in grey, and either stretched, or centred on grey (a letterbox)."""
+class Fitting(_Fitting):
+    """How a model wants its pictures: as RGB or in grey; stretched, or on `padding`, centred or at the top left."""
 
     @property
     def shape(self) -> Tuple[int, int, int]:
@@ -24,19 +27,21 @@ class Fitting(NamedTuple("Fitting", [("width", int), ("height", int), ("channels
             return Placement(0, 0, self.width, self.height)
         scale = min(self.width / size[0], self.height / size[1])
         width, height = (max(1, int(side * scale + 0.5)) for side in size)
+        if self.resize == CORNER:
+            return Placement(0, 0, width, height)
         return Placement((self.width - width) // 2, (self.height - height) // 2, width, height)
 
     def fit(self, image: np.ndarray) -> np.ndarray:
         """From OpenCV's BGR bytes to the input's bytes."""
         out = np.empty(self.shape, np.uint8)
         picture, place = self._resized(image)
-        _paste(picture, place, _PADDING, out)
+        _paste(picture, place, self.padding, out)
         return out
 
     def fit_int8(self, image: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
         """Write `table[fit(image)]` into `out`, with no float work and no pass over the padding."""
         picture, place = self._resized(image)
-        _paste(cv2.LUT(picture, table), place, table[_PADDING], out)
+        _paste(cv2.LUT(picture, table), place, table[self.padding], out)
 
     def _resized(self, image: np.ndarray) -> Tuple[np.ndarray, Placement]:
         place = self.placement(size_of(image))

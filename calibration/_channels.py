@@ -71,6 +71,11 @@ def passes_channels(layer: Layer) -> bool:
     return isinstance(layer, Conv) and (layer.per_channel or is_identity(layer))
 
 
+def is_fitted(layer: Conv) -> bool:
+    """Whether its weights may be solved or trained anew. The others only stand for an activation."""
+    return layer.kind != "curve" and not is_identity(layer)
+
+
 def is_identity(layer: Conv) -> bool:
     """Whether the convolution is there only to carry an activation."""
     height, width, inputs, outputs = layer.weights.shape

@@ -12,8 +12,8 @@ from yolo2dpu.calibration._positions import Positions, apply_rules, round_to_nea
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._machine import parallel_map
-from yolo2dpu.network._arithmetic import ALL_ZERO_POSITION, non_overflow_position
-from yolo2dpu.network._graph import Graph, Input, Layer
+from yolo2dpu.network._arithmetic import ALL_ZERO_POSITION, HIGHEST, bends, non_overflow_position
+from yolo2dpu.network._graph import Conv, Graph, Input, Layer
 from yolo2dpu.network._simulator import Fixed, accumulator, chunks
 from yolo2dpu.network._sums import Sums
 
@@ -35,13 +35,22 @@ def position_of(values: np.ndarray, method: Method) -> int:
     return choose_position([whole], [whole.extremes()], method)
 
 
+def slopes_position(curve: Conv) -> int:
+    """The DPU is given the differences between the rounded slopes, which must fit too."""
+    steepest = max(np.abs(curve.weights).max(), np.abs(bends(curve)).max() * (HIGHEST + 1) / (HIGHEST - 1))
+    return non_overflow_position(0, float(steepest))
+
+
 class _Calibrator:
     """Feed it batches with `vote`, `count` the votes, and ask for the `positions`. It keeps no images."""
 
     def __init__(self, graph: Graph, method: Method) -> None:
         self._method = method
         self._graph = graph
-        self._weights = {conv.name: position_of(conv.weights, method) for conv in graph.convs}
+        self._weights = {
+            conv.name: slopes_position(conv) if conv.kind == "curve" else position_of(conv.weights, method)
+            for conv in graph.convs
+        }
         self._biases = {conv.name: position_of(conv.bias, method) for conv in graph.convs if conv.bias is not None}
         rounded = round_to_nearest(graph, Positions({}, self._weights, self._biases))
         self._accumulators = {layer.name: accumulator(layer) for layer in rounded.layers}
@@ -66,6 +75,9 @@ class _Calibrator:
     def positions(self) -> Positions:
         """The most frequent choice of each tensor, the smallest on a tie, under the DPU's rules."""
         outputs = {name: max(sorted(votes), key=votes.__getitem__) for name, votes in self._votes.items()}
+        for conv in self._graph.convs:
+            if conv.knees is not None:  # they are values of its input
+                outputs[conv.inputs[0]] = min(outputs[conv.inputs[0]], position_of(conv.knees, "non-overflow"))
         return apply_rules(self._graph, Positions(outputs, self._weights, self._biases))
 
     def _calibrate_layer(self, layer: Layer, sources: list[Fixed]) -> Fixed:

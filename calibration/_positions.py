@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from yolo2dpu.network._arithmetic import MAX_SHIFT, RELU6_POSITION, quantized_activation, round_parameters
+from yolo2dpu.network._arithmetic import MAX_SHIFT, RELU6_POSITION, quantized_activation, round_knees, round_parameters
 from yolo2dpu.network._graph import Concat, Conv, Graph, Layer, only_moves_values
 
 
@@ -53,12 +53,14 @@ def apply_rules(graph: Graph, positions: Positions) -> Positions:
 
 
 def placed(layer: Layer, positions: Positions) -> Layer:
-    """The layer with its positions and the DPU's slope. Its parameters are left as they are."""
+    """The layer with its positions, and the DPU's slope and knees. Its weights and bias are left as they are."""
     layer = replace(
         layer, position=positions.outputs.get(layer.name), activation=quantized_activation(layer.activation)
     )
     if not isinstance(layer, Conv):
         return layer
+    if layer.kind == "curve" and positions.outputs:
+        layer = replace(layer, knees=round_knees(layer, positions.outputs[layer.inputs[0]]))
     return replace(
         layer, weights_position=positions.weights[layer.name], bias_position=positions.biases.get(layer.name)
     )

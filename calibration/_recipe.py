@@ -1,4 +1,4 @@
-"""The one way from a float model and images to a quantized one: prune, calibrate and refine, fine-tune.
+"""The one way from a float model and images to a quantized one: curves, pruning, calibration, fine-tuning.
 
 `run` takes all the steps. The tasks take one each, so that a change of settings repeats only what it must.
 """
@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from yolo2dpu.calibration._activations import with_fitted_curves
 from yolo2dpu.calibration._held_aside import MOST_IMAGES
 from yolo2dpu.calibration._min_diffs import Batch, Method, calibrate
 from yolo2dpu.calibration._positions import Positions, round_to_nearest
@@ -19,6 +20,7 @@ from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.common._console import track
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.dpu._description import Dpu
+from yolo2dpu.network._curves import smooth_activations
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model
 
@@ -63,9 +65,16 @@ class Recipe:
     dpu: Dpu = field(default_factory=Dpu)
 
     def run(self, original: Model, feed: Feed) -> Model:
-        model = self.pruned(original, feed) if self.prune else original
+        model = self.curved(original, feed)
+        model = self.pruned(model, feed) if self.prune else model
         graph = self.calibrated(model, feed).graph
         return model.with_graph(self.tuned(original, graph, feed).graph if self.finetune else graph)
+
+    def curved(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Model:
+        """The same model, if the DPU has all of its activations."""
+        return (
+            with_fitted_curves(model, feed.sample, self.seed, checkpoints) if smooth_activations(model.graph) else model
+        )
 
     def pruned(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Model:
         return prune(model, self.prune, feed.sample, self.dpu, self.seed, checkpoints)

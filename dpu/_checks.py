@@ -4,14 +4,18 @@ import math
 from collections.abc import Iterator
 from typing import assert_never
 
+import numpy as np
+
 from yolo2dpu.dpu._description import LIMITS, Dpu
 from yolo2dpu.dpu._lanes import dense_shape
 from yolo2dpu.network._arithmetic import (
+    HIGHEST,
     LEAKY_SLOPE,
     MAX_ADD_SHIFT,
     MAX_RESCALE,
     MAX_SHIFT,
     RELU6_POSITION,
+    bends,
     quantized_activation,
     sum_position,
 )
@@ -119,6 +123,10 @@ def _window(graph: Graph, layer: Conv | Pool, dpu: Dpu) -> Iterator[str]:
         elif layer.kind == "average" and layer.size[0] != layer.size[1]:
             yield "this DPU averages only over squares. Use a square size="
         return
+    if layer.kind == "curve" and not dpu.depthwise_parallel:
+        yield f"this activation needs the depthwise engine, which this DPU lacks. {_REBUILD}, or train with leaky ReLU"
+    elif layer.kind == "curve" and layer.position is not None and np.abs(bends(layer)).max() > HIGHEST:
+        yield "its slopes are too steep for 8 bits. Calibrate on images that the model responds to"
     if layer.kind == "depthwise" and not dpu.depthwise_parallel:
         yield f"this DPU has no depthwise convolution. {_REBUILD}"
     if isinstance(source, Pad) and (

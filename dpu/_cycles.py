@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import assert_never
 
 from yolo2dpu.dpu._description import Dpu
-from yolo2dpu.dpu._lanes import augments
+from yolo2dpu.dpu._lanes import CURVE_PASSES, augments
 from yolo2dpu.network._graph import (
     Activate,
     Add,
@@ -25,6 +25,8 @@ from yolo2dpu.network._graph import (
 def cycles(layer: Layer, shapes: Mapping[str, Shape], dpu: Dpu) -> int:
     """Those of its arithmetic, which are what pruning removes. The lanes are rows and channels."""
     match layer:
+        case Conv(kind="curve"):  # it runs beside the convolution before it
+            return 0
         case Conv():
             return _window_cycles(layer, shapes, dpu)
         case Pool():  # a 2x2 one runs beside the convolution before it, as an add does
@@ -57,6 +59,10 @@ def elapsed_cycles(layer: Layer, graph: Graph, dpu: Dpu) -> int:
 
     if not (computing := cycles(layer, graph.shapes, dpu)):
         return 0
+    if any(isinstance(reader, Conv) and reader.kind == "curve" for reader in graph.consumers[layer.name]):
+        height, width, channels = graph.shapes[layer.name]
+        bending = CURVE_PASSES * math.ceil(2 * height / dpu.pixel_parallel) * width * dpu.words(channels)
+        computing = computing + bending if isinstance(layer, Conv) and layer.per_channel else max(computing, bending)
     weights = moving(Shape(1, 1, layer.parameter_count)) if isinstance(layer, Conv) else 0
     return max(computing, moving(graph.shapes[layer.inputs[0]]) + weights, moving(graph.shapes[layer.name]) // 2)
 

@@ -7,6 +7,7 @@ from yolo2dpu.dpu._description import BANK_WORDS, LIMITS, Dpu
 from yolo2dpu.dpu._envelope import MOST
 from yolo2dpu.network._graph import Shape
 
+CURVE_PASSES = 8  # of the depthwise engine over a result: one for each of four pieces, and four to sum them
 _PICTURE_CHANNELS = 4
 _MOST_ZEROS = 32  # bytes that a LOAD can blank at either end
 

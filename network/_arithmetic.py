@@ -17,6 +17,11 @@ MAX_RESCALE = 7  # either way, from the input of an add, a pool or a copy to its
 GUARD_BITS = 2  # an add keeps this many below the coarser operand's step, and drops the rest
 RELU6_POSITION = 4  # a ReLU6 caps at 96, whatever that stands for
 MAX_POOL_SIDE = 8
+# A piece of a curve is `x - knee - 128`, which saturates at -128: a ReLU with all 8 bits. Their sum gets the 128s back.
+PIECE_SHIFT, CURVE_BIAS_SHIFT = (
+    4,
+    7,
+)  # a piece's weight, 1, is stored at the first; a sum's bias is shifted by the second
 FLOAT32_EXACT = 2**24  # float32 holds every integer up to here
 
 # The DPU divides a window's sum by multiplying it with these fractions.
@@ -79,6 +84,27 @@ def shifted_bias(layer: Conv, sums: int) -> tuple[np.ndarray, int]:
     """
     shift = 0 if layer.bias_position is None else sums - layer.bias_position
     return np.floor(np.ldexp(layer.bias_or_zeros.astype(np.float64), min(shift, 0))), max(shift, 0)
+
+
+def bends(curve: Conv) -> np.ndarray:
+    """[knees, channels]: how much the slope changes at each knee."""
+    return np.asarray(np.diff(np.asarray(curve.weights)[0, 0], axis=0, prepend=np.float32(0)))
+
+
+def round_knees(curve: Conv, position: int) -> np.ndarray:
+    """To even steps of its input, since a bias has 8 bits. Each makes up for how the ones before moved the curve."""
+    assert curve.knees is not None
+    rounded, moved = [], np.zeros(curve.knees.shape[1])
+    for knee, bend in zip(np.ldexp(curve.knees, position - 1), bends(curve), strict=True):
+        wanted = knee - np.clip(moved / np.where(bend, bend, np.inf), -1, 1)
+        rounded.append(np.rint(wanted).clip(LOWEST // 2, HIGHEST // 2))
+        moved += bend * (rounded[-1] - knee)
+    return np.asarray(np.ldexp(rounded, 1 - position), np.float32)
+
+
+def piece_biases(knees: np.ndarray, position: int) -> np.ndarray:
+    """At one position coarser than the input's."""
+    return np.asarray((LOWEST - np.ldexp(knees, position)) / 2, np.float32)
 
 
 def guarded_position(positions: Sequence[int]) -> int:

@@ -7,7 +7,9 @@ from yolo2dpu.network._graph import Conv, Graph, Layer, Shape
 
 def operations(layer: Layer, shape: Shape) -> int:
     """Two per multiply-accumulate, as dnnc counts them."""
-    return 2 * layer.weights.size * shape.height * shape.width if isinstance(layer, Conv) else 0
+    if not isinstance(layer, Conv) or layer.kind == "curve":  # activations are never counted
+        return 0
+    return 2 * layer.weights.size * shape.height * shape.width
 
 
 def total_operations(graph: Graph) -> int:

@@ -1,12 +1,14 @@
 """Float execution, in TensorFlow ops that can be differentiated."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, assert_never
 
 import numpy as np
 
 from yolo2dpu.common._machine import slices
+from yolo2dpu.network._arithmetic import bends
 from yolo2dpu.network._graph import (
     Activate,
     Activation,
@@ -21,6 +23,7 @@ from yolo2dpu.network._graph import (
     Reshape,
     Upsample,
 )
+from yolo2dpu.network._kernels import along_rows, curve_gradients, curve_sums
 from yolo2dpu.network._tensorflow import tf
 
 Tensor = Any  # TensorFlow ships no type information
@@ -38,17 +41,45 @@ def convolve(layer: Conv, source: Tensor, weights: Tensor) -> Tensor:
     return tf.nn.conv2d(source, weights, strides, layer.padding)
 
 
+def _bent(curve: Conv, source: Tensor) -> Tensor:
+    """In one pass each way. TensorFlow's own ops would take twelve, and twice as long as the convolutions."""
+
+    def run(loop: Callable[..., None], *tensors: Tensor) -> Tensor:
+        assert curve.knees is not None
+        result = tf.numpy_function(partial(along_rows, loop, curve.knees, bends(curve)), tensors, tf.float32, False)
+        return tf.ensure_shape(result, source.shape)
+
+    def bend(values: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        return run(curve_sums, values), partial(run, curve_gradients, values)
+
+    return tf.custom_gradient(bend)(source)
+
+
 def activate(activation: Activation | None, values: Tensor) -> Tensor:
     if activation is None:
         return values
-    if activation.kind == "leaky":
-        return tf.nn.leaky_relu(values, activation.slope)
-    return tf.nn.relu6(values) if activation.kind == "relu6" else tf.nn.relu(values)
+    match activation.kind:
+        case "leaky":
+            return tf.nn.leaky_relu(values, activation.slope)
+        case "relu":
+            return tf.nn.relu(values)
+        case "relu6":
+            return tf.nn.relu6(values)
+        case "silu":
+            return values * tf.sigmoid(values)
+        case "mish":
+            return values * tf.tanh(tf.nn.softplus(values))
+        case "hardswish":
+            return values * tf.nn.relu6(values + 3) / 6
+        case _:
+            assert_never(activation.kind)
 
 
 def before_activation(layer: Layer, sources: Sequence[Tensor]) -> Tensor:
     source = sources[0]
     match layer:
+        case Conv(kind="curve"):
+            return _bent(layer, source)
         case Conv():
             return tf.nn.bias_add(convolve(layer, source, layer.weights), layer.bias_or_zeros)
         case Add():

@@ -29,9 +29,12 @@ class Shape(NamedTuple):
         return f"{self.height}x{self.width}x{self.channels}"
 
 
+Smooth = Literal["silu", "mish", "hardswish"]  # the DPU has none of these, and `with_curves` replaces them
+
+
 @dataclass(frozen=True)
 class Activation:
-    kind: Literal["relu", "relu6", "leaky"]
+    kind: Literal["relu", "relu6", "leaky"] | Smooth
     node: str
     slope: float = 0.0  # of the negative side
 
@@ -59,7 +62,10 @@ class Conv(_Layer):
     """Anything with weights. They are [height, width, inputs per output, outputs] for every kind."""
 
     # "dense" is a MatMul on a flat tensor, and "scale" a batch norm that follows no convolution.
-    kind: Literal["conv", "depthwise", "dense", "scale"] = "conv"
+    # A "curve" is zero up to its first knee, and its "inputs per output" are its slopes from each knee on.
+    # It has no bias, and follows a convolution that has no activation and no other reader.
+    kind: Literal["conv", "depthwise", "dense", "scale", "curve"] = "conv"
+    knees: np.ndarray | None = None  # of a curve: [knees, channels], as real values even when it is quantized
     weights: np.ndarray
     bias: np.ndarray | None
     stride: Pair = (1, 1)
@@ -77,7 +83,7 @@ class Conv(_Layer):
     @property
     def per_channel(self) -> bool:
         """Whether each output channel reads only the input channel of the same index."""
-        return self.kind in ("depthwise", "scale")
+        return self.kind in ("depthwise", "scale", "curve")
 
     @property
     def bias_or_zeros(self) -> np.ndarray:

@@ -3,9 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from yolo2dpu.board._description import BOX_FIELDS, Head
+from yolo2dpu.board._description import BOX_FIELDS, EXP, SQUARE, Head
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.network._anchors import Anchor, GivenAnchors, Mask
+from yolo2dpu.network._families import Family
 from yolo2dpu.network._formats.darknet.reader import Architecture
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model, check_size
@@ -21,7 +22,7 @@ def _listed(graph: Graph) -> str:
 
 
 def class_count(model: Model) -> int:
-    return model.graph.shapes[model.graph.outputs[0]].channels // len(model.heads[0].anchors) - BOX_FIELDS
+    return len(model.fields(0)[0]) - BOX_FIELDS
 
 
 def with_heads_of(model: Model, architecture: Architecture, path: Path) -> Model:
@@ -41,8 +42,12 @@ def with_heads_of(model: Model, architecture: Architecture, path: Path) -> Model
     )
 
 
-def with_given_anchors(model: Model, given: GivenAnchors, architecture: Architecture | None, path: Path) -> Model:
-    """With a cfg, the model has its heads already, and keeps whatever of them is not given."""
+def with_given_anchors(
+    model: Model, given: GivenAnchors, architecture: Architecture | None, path: Path, family: Family
+) -> Model:
+    """A model that has heads already keeps whatever of them is not given. Any other gets those of `family`."""
+    if (model.heads[0] if model.heads else family).kind not in (EXP, SQUARE):
+        raise UserError(f"{path} has no use for anchors. Remove anchors=.")
     graph = model.graph
     check_size(graph.layers, graph.input.shape.width, graph.input.shape.height)
     coarsest_first = sorted(graph.outputs, key=lambda name: -_signature(graph, name)[0])
@@ -66,7 +71,8 @@ def with_given_anchors(model: Model, given: GivenAnchors, architecture: Architec
     if model.heads:
         heads = [head._replace(anchors=chosen[name]) for name, head in zip(graph.outputs, model.heads, strict=True)]
     else:
-        graph, heads = Graph(graph.layers, tuple(coarsest_first)), [Head(chosen[name], 1.0) for name in coarsest_first]
+        graph = Graph(graph.layers, tuple(coarsest_first))
+        heads = [Head(chosen[name], family.scale_x_y, family.kind) for name in coarsest_first]
     note = f"Shared {len(anchors)} anchors as masks={spelt}, coarsest head first, for {min(classes):.0f} class(es)."
     return replace(model.with_graph(graph, note), heads=tuple(heads), warnings=(*model.warnings, *warnings))
 

@@ -42,6 +42,34 @@ def requantize(rows: np.ndarray, offsets: np.ndarray, step: float, slope: float,
 
 
 @kernel()
+def curve_sums(rows: np.ndarray, knees: np.ndarray, bends: np.ndarray, out: np.ndarray) -> None:
+    for row in range(rows.shape[0]):
+        out[row] = 0
+        for piece in range(len(knees)):
+            for index in range(rows.shape[1]):
+                past = np.float32(rows[row, index]) - knees[piece, index]
+                out[row, index] += bends[piece, index] * (past if past > 0 else np.float32(0))
+
+
+@kernel()
+def curve_gradients(rows: np.ndarray, knees: np.ndarray, bends: np.ndarray, after: np.ndarray, out: np.ndarray) -> None:
+    for row in range(rows.shape[0]):
+        out[row] = 0
+        for piece in range(len(knees)):
+            for index in range(rows.shape[1]):
+                out[row, index] += bends[piece, index] if rows[row, index] > knees[piece, index] else np.float32(0)
+        out[row] *= after[row]
+
+
+def along_rows(loop: Callable[..., None], knees: np.ndarray, bends: np.ndarray, *tensors: np.ndarray) -> np.ndarray:
+    """One of the two above, on batches of images."""
+    out, (_, _, width, channels) = np.empty(tensors[0].shape, np.float32), tensors[0].shape
+    values, *others = (each.reshape(-1, width * channels) for each in (*tensors, out))
+    loop(values, np.tile(knees, width), np.tile(bends, width), *others)
+    return out
+
+
+@kernel()
 def column_extremes(rows: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> None:
     for row in range(rows.shape[0]):
         for index in range(rows.shape[1]):

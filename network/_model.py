@@ -1,17 +1,18 @@
 """A graph together with what its outputs mean."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any, assert_never
 
 import numpy as np
 
-from yolo2dpu.board._description import BOX_FIELDS, Description, Head
-from yolo2dpu.board._fitting import LETTERBOX, Fitting
+from yolo2dpu.board._description import DISTANCES, EXP, Description, Head
+from yolo2dpu.board._fitting import GREY, LETTERBOX, Fitting
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.network._graph import Activate, Add, Concat, Conv, Graph, Input, Layer, Pad, Pool, Reshape, Upsample
+from yolo2dpu.network._pixels import Pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +24,14 @@ class Model:
     classes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # what was cut or rewritten on the way here
     warnings: tuple[str, ...] = ()
-    resize: str | None = None  # "letterbox" or "stretch", if the model's file or a setting has told
+    resize: str | None = None  # if the model's file or a setting has told
+    padding: int = GREY
+    trained_on: Pixels = field(default_factory=Pixels)  # for the record: `read_model` makes the graph take RGB in 0..1
 
     @property
     def fitting(self) -> Fitting:
         height, width, channels = self.graph.input.shape
-        return Fitting(width, height, channels, self.resize or LETTERBOX)
+        return Fitting(width, height, channels, self.resize or LETTERBOX, self.padding)
 
     @property
     def description(self) -> Description:
@@ -38,7 +41,21 @@ class Model:
     @property
     def format_version(self) -> int:
         """Of the files that describe it: the lowest that can, so that an earlier release never misreads one."""
-        return 1 if self.fitting.resize == LETTERBOX else 2
+        usual = (self.fitting.resize, self.padding) == (LETTERBOX, GREY)
+        return 1 if usual and all(head.kind == EXP for head in self.heads) else 2
+
+    def fields(self, index: int) -> np.ndarray:
+        """A head's channels, with a row for each anchor: the box, any objectness, and last the classes."""
+        channels = self.graph.shapes[self.graph.outputs[index]].channels
+        return np.arange(channels).reshape(len(self.heads[index].anchors), -1)
+
+    def box_channels(self, index: int) -> np.ndarray:
+        return self.fields(index)[:, : -len(self.classes) if self.heads[index].kind == DISTANCES else 4].ravel()
+
+    def gate_channels(self, index: int) -> np.ndarray:
+        """The logits that decide whether there is a box at all."""
+        fields = self.fields(index)
+        return fields[0, -len(self.classes) :] if self.heads[index].kind == DISTANCES else fields[:, 4]
 
     def with_graph(self, graph: Graph, *notes: str) -> "Model":
         return replace(self, graph=graph, notes=(*self.notes, *notes))
@@ -58,6 +75,8 @@ class Model:
             "height": graph.input.shape.height,
             "channels": graph.input.shape.channels,
             "resize": self.fitting.resize,
+            "padding": self.padding,
+            "trained_on": asdict(self.trained_on),
             "input": graph.input.name,
             "outputs": [graph[name].output_node for name in graph.outputs],
             "heads": [
@@ -66,6 +85,7 @@ class Model:
                     "shape": list(graph.shapes[name]),
                     "anchors": [list(anchor) for anchor in head.anchors],
                     "scale_x_y": head.scale_x_y,
+                    "kind": head.kind,
                 }
                 for name, head in zip(graph.outputs, self.heads, strict=False)
             ],
@@ -77,7 +97,9 @@ class Model:
     def named_as(self, description: dict[str, Any]) -> "Model":
         """With the words that model.json adds to the numbers."""
         classes, notes, warnings = (tuple(description[key]) for key in ("classes", "notes", "warnings"))
-        return replace(self, classes=classes, notes=notes, warnings=warnings)
+        stored = description.get("trained_on", {})
+        pixels = Pixels(**stored | {key: tuple(stored[key]) for key in ("mean", "std") if key in stored})
+        return replace(self, classes=classes, notes=notes, warnings=warnings, trained_on=pixels)
 
     def resized(self, width: int, height: int) -> "Model":
         check_size(self.graph.layers, width, height)
@@ -119,13 +141,13 @@ def keep_classes(model: Model, wanted: Sequence[str]) -> Model:
         if name not in model.classes:
             nearest = get_close_matches(name, model.classes, n=3, cutoff=0.4) or model.classes[:8]
             raise UserError(f"classes=: the model has no class {name!r}. It has {', '.join(nearest)}, for example.")
-    fields = [*range(BOX_FIELDS), *(BOX_FIELDS + model.classes.index(name) for name in wanted)]
     trimmed = []
-    for name in model.graph.outputs:
+    for index, name in enumerate(model.graph.outputs):
         layer = model.graph[name]
         if not isinstance(layer, Conv) or layer.per_channel or model.graph.consumers[name]:
             raise UserError(f"classes=: head {name} is not a plain final convolution. Leave classes= out.")
-        kept = np.arange(layer.weights.shape[3]).reshape(-1, BOX_FIELDS + len(model.classes))[:, fields].ravel()
+        others, classes = np.hsplit(model.fields(index), [-len(model.classes)])
+        kept = np.hstack([others, classes[:, list(map(model.classes.index, wanted))]]).ravel()
         trimmed.append(replace(layer, weights=layer.weights[..., kept], bias=layer.bias_or_zeros[kept]))
     note = f"Kept {len(wanted)} of {len(model.classes)} classes."
     return replace(model.with_graph(model.graph.replacing(trimmed), note), classes=tuple(wanted))

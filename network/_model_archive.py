@@ -36,7 +36,11 @@ def as_arrays(model: Model) -> Arrays:
                 stored[name] = asdict(value) if isinstance(value, Activation) else value
         layers.append(stored)
     header = {"version": _VERSION, "layers": layers, "outputs": model.graph.outputs, "classes": len(model.classes)}
-    header |= {"heads": [head._asdict() for head in model.heads], "resize": model.fitting.resize}
+    header |= {
+        "heads": [head._asdict() for head in model.heads],
+        "resize": model.fitting.resize,
+        "padding": model.padding,
+    }
     return {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays}
 
 
@@ -58,6 +62,7 @@ def from_arrays(arrays: Arrays) -> Model:
         heads,
         unnamed_classes(header["classes"]),
         resize=header["resize"],
+        padding=header["padding"],
     )
 
 

@@ -1,20 +1,26 @@
 """Which kind of model a path holds, and which files belong to it. Nothing heavy is imported."""
 
 import glob
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import first_bytes, require_file
+from yolo2dpu.network._formats import pytorch
 
-Kind = Literal["darknet", "frozen", "keras", "saved_model", "checkpoint", "bare_checkpoint", "tflite", "elf"]
+Kind = Literal["darknet", "onnx", "frozen", "keras", "saved_model", "checkpoint", "bare_checkpoint", "tflite", "elf"]
 
 OFFICIAL_NAMES = "yolov3", "yolov3-tiny"
+PADDLE_CONFIG = "infer_cfg.yml"
+_GRAPH_BYTES = 16 << 20  # of an ONNX file whose weights are in another
 
 _KINDS: dict[str, Kind] = {
     ".cfg": "darknet",
     ".weights": "darknet",
+    ".onnx": "onnx",
     ".pb": "frozen",
     ".pbtxt": "frozen",
     ".h5": "keras",
@@ -42,6 +48,10 @@ class ModelFile:
             return [self.path / "saved_model.pb", *sorted(self.path.glob("variables/*"))]
         if self.kind in ("checkpoint", "bare_checkpoint"):
             return sorted(self.path.parent.glob(glob.escape(self.path.stem) + ".*"))
+        if self.kind == "onnx":
+            places = re.findall(rb"(?s)\x08location\x12(.)(?=(.{1,127}))", first_bytes(self.path, _GRAPH_BYTES))
+            names = sorted({PADDLE_CONFIG, *(os.fsdecode(text[: ord(length)]) for length, text in places)})
+            return [self.path, *(self.path.parent / name for name in names if os.path.isfile(self.path.parent / name))]
         return [self.path]
 
 
@@ -65,6 +75,8 @@ def identify(path: Path) -> ModelFile:
         if (suffix == ".index" or suffix not in _KINDS) and path.with_suffix(ending).is_file():  # one of its files
             return ModelFile(_KINDS[ending], path.with_suffix(ending))
     require_file(path)
+    if suffix in pytorch.SUFFIXES:
+        raise pytorch.how_to_export(path)
     if suffix not in _KINDS:
         raise UserError(f"{path} is of no known model format. Give one of {', '.join(_KINDS)}, or a SavedModel.")
     return ModelFile(_KINDS[suffix], path)

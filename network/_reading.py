@@ -1,18 +1,23 @@
 """From any model file to a model that fits the DPU, with its anchors and class names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from yolo2dpu.board._description import DISTANCES
+from yolo2dpu.board._fitting import GREY
 from yolo2dpu.common._errors import UserError, blaming
 from yolo2dpu.common._files import read_names, sha256_of
 from yolo2dpu.network._anchors import GivenAnchors
+from yolo2dpu.network._families import FAMILIES
 from yolo2dpu.network._formats.darknet.cfg import parse_cfg, read_cfg
 from yolo2dpu.network._formats.darknet.official import COCO_NAMES, OFFICIAL
 from yolo2dpu.network._formats.darknet.reader import Architecture, read_darknet
 from yolo2dpu.network._heads import class_count, with_given_anchors, with_heads_of
 from yolo2dpu.network._model import Model, unnamed_classes
 from yolo2dpu.network._model_files import ModelFile, identify
+from yolo2dpu.network._pixels import taking_rgb
 from yolo2dpu.network._rewrites import fit_to_dpu
 
 Size = tuple[int, int]
@@ -34,10 +39,13 @@ def read_model(
     output_nodes: Sequence[str] = (),
     images_only: bool = True,
     anchors: GivenAnchors | None = None,
+    family: str | None = None,
+    pixels: Mapping[str, Any] | None = None,
 ) -> Model:
     """A file of weights alone takes its layers from `cfg`. Any other takes only anchors, classes and resizing.
 
     With `images_only`, the model is to be fed pictures in 0..1. Without, its caller feeds what the graph takes.
+    `pixels` has those fields of `Pixels` that the user gave.
     """
     if file.kind == "tflite":
         raise UserError(f"{file.path} is TensorFlow Lite, which only `inspect` reads. Give the original model.")
@@ -47,6 +55,14 @@ def read_model(
     if file.kind == "darknet":
         assert architecture is not None
         model = read_darknet(architecture, file.path)
+    elif file.kind == "onnx":
+        from yolo2dpu.network._formats.onnx.reader import read_onnx
+
+        model, family = read_onnx(file.path, size, family, output_nodes)
+        if architecture:
+            model = replace(with_heads_of(model, architecture, file.path), padding=GREY)
+        elif not model.heads and not (anchors and family):
+            raise _ask_for_anchors(file.path, family)
     elif _lacks_graph(file):
         from yolo2dpu.network._formats.tensorflow.bare_weights import read_bare_weights
 
@@ -61,11 +77,20 @@ def read_model(
         model = with_heads_of(model, architecture, file.path) if architecture else model
     if images_only and model.graph.input.shape.channels not in (1, 3):
         raise UserError(f"{file.path} takes {model.graph.input.shape.channels} channels. Use an RGB or grey model.")
-    model = _with_classes(model, file.path, architecture, anchors, names)
+    model = _with_classes(model, file.path, architecture, anchors, names, family)
     if file.kind == "darknet":
         model = replace(model, warnings=(*model.warnings, *_mask_warnings(model, str(cfg), file.path)))
     with blaming(file.path):
-        return fit_to_dpu(model)
+        model, fed = fit_to_dpu(model), replace(model.trained_on, **pixels or {})
+        return replace(model, graph=taking_rgb(model.graph, fed), trained_on=fed)
+
+
+def _ask_for_anchors(path: Path, family: str | None) -> UserError:
+    formula = "" if family else " Also add family=yolov3 for Darknet's decoding, or family=yolov5 for v5's and v7's."
+    return UserError(
+        f"{path} gives raw heads, and does not hold their anchors. Add anchors= with those that training printed "
+        f"(it may have replaced the model's own), or export it with its decoding: for YOLOv7, add --grid.{formula}"
+    )
 
 
 def read_quantized(
@@ -86,13 +111,22 @@ def _lacks_graph(file: ModelFile) -> bool:
 
 
 def _with_classes(
-    model: Model, path: Path, architecture: Architecture | None, anchors: GivenAnchors | None, names: Path | None
+    model: Model,
+    path: Path,
+    architecture: Architecture | None,
+    anchors: GivenAnchors | None,
+    names: Path | None,
+    family: str | None = None,
 ) -> Model:
+    """The names in the model's own file stay, unless others are given."""
     if anchors:
-        model = with_given_anchors(model, anchors, architecture, path)
-    if architecture:
-        return replace(model, classes=class_names(architecture, names))
-    return replace(model, classes=_names_of(class_count(model), str(path), names)) if anchors else model
+        model = with_given_anchors(model, anchors, architecture, path, FAMILIES[family or "yolov3"])
+    if not model.heads:
+        return model
+    count = len(model.classes) if model.heads[0].kind == DISTANCES else class_count(model)
+    if not names and len(model.classes) == count and model.classes != unnamed_classes(count):
+        return model
+    return replace(model, classes=_names_of(count, architecture.source if architecture else str(path), names))
 
 
 def _mask_warnings(model: Model, cfg: str, weights: Path) -> tuple[str, ...]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.network._arithmetic import MAX_POOL_SIDE
-from yolo2dpu.network._graph import Activate, Conv, Graph, Layer, Pool, new_conv
+from yolo2dpu.network._graph import Activate, Concat, Conv, Graph, Layer, Pool, new_conv
 from yolo2dpu.network._model import Model
 
 # A rewrite gives the layers that replace one layer, or none if it does not apply.
@@ -51,7 +52,65 @@ def carry_leaky_relu(layer: Layer, graph: Graph) -> list[Layer]:
     return [*before, replace(carrier, activation=layer.activation)]
 
 
+def selection(scope: str, source: str, channels: int, kept: range) -> Conv:
+    """How a reader says "these channels of that tensor". `cut_at_selections` makes it free where it can."""
+    weights = np.eye(channels, len(kept), -kept.start, np.float32)[None, None]
+    return new_conv(scope, source, weights, np.zeros(len(kept), np.float32))
+
+
+def _selected(layer: Layer) -> range | None:
+    if not isinstance(layer, Conv) or layer.kind != "conv" or layer.activation or layer.bias_or_zeros.any():
+        return None
+    *_, channels, count = layer.weights.shape
+    kept = range(start := int(layer.weights[0, 0, :, 0].argmax()), start + count)
+    plain = layer.stride == (1, 1) and count < channels and kept.stop <= channels
+    return kept if plain and np.array_equal(layer.weights, selection("", "", channels, kept).weights) else None
+
+
+def cut_at_selections(layer: Layer, graph: Graph) -> list[Layer]:
+    """A convolution of which only some channels are read becomes one for each part, and their concat."""
+    ends = {
+        end for reader in graph.consumers[layer.name] if (kept := _selected(reader)) for end in (kept[0], kept.stop)
+    }
+    if not (ends and isinstance(layer, Conv) and layer.kind == "conv") or layer.name in graph.outputs:
+        return []
+    parts = []
+    for start, stop in pairwise(sorted({0, *ends, layer.weights.shape[3]})):
+        scope, own = f"{layer.name.removesuffix('/convolution')}_from{start}", slice(start, stop)
+        part = new_conv(scope, layer.inputs[0], layer.weights[..., own].copy(), layer.bias_or_zeros[own].copy())
+        activation = layer.activation and replace(layer.activation, node=f"{layer.activation.node}_from{start}")
+        parts.append(replace(part, stride=layer.stride, padding=layer.padding, activation=activation))
+    return [*parts, Concat(name=f"{layer.name}_parts", inputs=tuple(part.name for part in parts))]
+
+
+def _without_whole_selections(graph: Graph) -> Graph:
+    """A selection of exactly one part of a concat is that part."""
+    layers, same = [], dict[str, str]()
+    for layer in graph.layers:
+        if (kept := _selected(layer)) and isinstance(source := graph[layer.inputs[0]], Concat):
+            edges = accumulate((graph.shapes[name].channels for name in source.inputs), initial=0)
+            for name, span in zip(source.inputs, pairwise(edges), strict=True):
+                same |= {layer.name: same.get(name, name)} if range(*span) == kept else {}
+        layers.append(replace(layer, inputs=tuple(same.get(name, name) for name in layer.inputs)))
+    return Graph(tuple(layers), graph.outputs).without_dead_layers()
+
+
+def merge_focus(layer: Layer, graph: Graph) -> list[Layer]:
+    """A Focus gathers each 2x2 block into channels. With the convolution after it, it is one of twice the size."""
+    gather = graph[layer.inputs[0]] if layer.inputs and layer.inputs[0] in graph.shapes else None
+    if not (isinstance(layer, Conv) and isinstance(gather, Conv) and layer.kind == gather.kind == "conv"):
+        return []
+    plain = gather.size == gather.stride == (2, 2) and gather.bias is None and not gather.activation
+    if not plain or layer.stride != (1, 1) or layer.padding != "SAME" or not all(side % 2 for side in layer.size):
+        return []
+    weights = np.einsum("abcm,ijmo->iajbco", gather.weights, layer.weights)
+    weights = weights.reshape(2 * layer.size[0], 2 * layer.size[1], *weights.shape[4:])
+    return [replace(layer, inputs=gather.inputs, weights=weights, stride=(2, 2))]
+
+
 REWRITES: list[tuple[Rewrite, str]] = [
+    (merge_focus, "Merged {} Focus layer(s) into the convolutions after them."),
+    (cut_at_selections, "Cut {} convolution(s) where their channels are split."),
     (chain_large_max_pool, "Rewrote {} max pool(s) too large for the DPU as chains of smaller ones."),
     (carry_leaky_relu, "Moved {} leaky ReLU(s) that follow no ordinary convolution onto identity 1x1 ones."),
 ]
@@ -76,4 +135,4 @@ def fit_to_dpu(model: Model) -> Model:
         graph, count = apply_rewrite(model.graph, rewrite)
         if count:
             model = model.with_graph(graph, note.format(count))
-    return model
+    return model.with_graph(_without_whole_selections(model.graph))

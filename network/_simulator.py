@@ -11,6 +11,7 @@ import numpy as np
 from yolo2dpu.common._machine import CORES, parallel_map, slices
 from yolo2dpu.network._arithmetic import (
     average_fraction,
+    bends,
     exact_channel_groups,
     guarded_position,
     shifted_bias,
@@ -33,6 +34,7 @@ from yolo2dpu.network._graph import (
     Upsample,
     window_padding,
 )
+from yolo2dpu.network._kernels import along_rows, curve_sums
 from yolo2dpu.network._sums import Sums
 
 _CHUNK_VALUES = 1 << 20  # a chunk's sums should still be in cache when they are rounded
@@ -65,6 +67,8 @@ def accumulator(layer: Layer) -> Accumulator:
 
     A layer that has no position yet is being calibrated, which the vendor does on exact sums.
     """
+    if isinstance(layer, Conv) and layer.kind == "curve":
+        return lambda sources: _curve_sums(layer, *sources)
     if isinstance(layer, Conv):
         if layer not in _BUILT:
             _BUILT[layer] = _conv_accumulator(replace(layer))  # of a copy, or the entry would keep its own key alive
@@ -88,6 +92,12 @@ def _conv_accumulator(layer: Conv) -> Accumulator:
         return Sums(total, position, bias + offsets, layer.activation)
 
     return accumulate
+
+
+def _curve_sums(curve: Conv, source: Fixed) -> Sums:
+    assert curve.knees is not None
+    sums = along_rows(curve_sums, np.ldexp(curve.knees, source.position), bends(curve), source.integers)
+    return Sums(sums, sum_position(curve, source.position))
 
 
 def _accumulate(

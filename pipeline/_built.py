@@ -16,18 +16,21 @@ from yolo2dpu.datasets._images import fitted
 from yolo2dpu.datasets._scenes import CALIBRATION, scene
 from yolo2dpu.dpu._dcf import read_dpu
 from yolo2dpu.dpu._description import Dpu
+from yolo2dpu.network._curves import with_curves
 from yolo2dpu.network._model import Model
 from yolo2dpu.network._model_archive import read_archive, write_archive
 from yolo2dpu.network._reading import read_quantized
 from yolo2dpu.pipeline import _earlier_releases as earlier
+from yolo2dpu.pipeline._reading import fitted_as_told
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._sources import deploy_model_path, model_source
 from yolo2dpu.pipeline._stored import Quantization
+from yolo2dpu.pipeline._task import Job
 
 if TYPE_CHECKING:
     from yolo2dpu.calibration._recipe import Feed, Recipe
 
-FLOAT_MODEL, INT8_MODEL = "model.npz", "quantized.npz"
+FLOAT_MODEL, CURVED_MODEL, INT8_MODEL = "model.npz", "curves.npz", "quantized.npz"
 HELD_ASIDE = "the calibration images held aside"
 DEPLOY_MODEL = "quantize_results/deploy_model.pb"
 EVAL_MODEL = "quantize_results/quantize_eval_model.pb"
@@ -54,15 +57,33 @@ def load_quantized(out: Path) -> Model:
     return model.named_as(description)
 
 
-def load_to_quantize(settings: Settings) -> Model:
+def load_unrounded(settings: Settings) -> Model:
+    """The last float form that is stored whole: the user's, or the pruned one."""
     return load_float(settings.out / "pruned" if settings.prune else settings.out)
+
+
+def load_curved(settings: Settings) -> Model | None:
+    """The user's model with its activations replaced, if they had to be. `prune` or else `calibrate` stores it."""
+    path = settings.out / ("pruned" if settings.prune else "") / CURVED_MODEL
+    return with_curves(load_float(settings.out)).with_graph(read_archive(path).graph) if path.exists() else None
+
+
+def load_to_quantize(settings: Settings) -> Model:
+    return (None if settings.prune else load_curved(settings)) or load_unrounded(settings)
+
+
+def curved_and_saved(job: Job, model: Model, feed: "Feed", folder: str = "") -> Model:
+    curved = recipe(job.settings).curved(model, feed, job.checkpoints)
+    if curved is not model:
+        write_archive(job.path(str(Path(folder, CURVED_MODEL))), curved)
+    return curved
 
 
 def load_to_compile(settings: Settings) -> Model:
     if path := deploy_model_path(settings):
         source = model_source(settings)
         model = read_quantized(path, source.cfg, source.names, source.anchors)
-        return replace(model, resize=settings.resize or model.resize)
+        return fitted_as_told(model, settings)
     return load_quantized(settings.out)
 
 

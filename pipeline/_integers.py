@@ -9,7 +9,7 @@ from yolo2dpu.calibration._diagnostics import LayerStatistics
 from yolo2dpu.calibration._positions import Positions, placed, round_to_nearest
 from yolo2dpu.network._graph import Conv, Graph
 from yolo2dpu.network._model import Model
-from yolo2dpu.pipeline._built import load_float, load_quantized, load_to_quantize
+from yolo2dpu.pipeline._built import load_curved, load_float, load_quantized, load_to_quantize
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._stored import Part, Stored
 
@@ -24,6 +24,7 @@ class _Integers(Stored):
     def save_weights(cls, folder: Path, graph: Graph) -> str:
         arrays = {f"{conv.name}:weights": conv.weights.astype(np.int8) for conv in graph.convs}
         arrays |= {f"{conv.name}:bias": conv.bias.astype(np.int8) for conv in graph.convs if conv.bias is not None}
+        arrays |= {f"{conv.name}:knees": conv.knees for conv in graph.convs if conv.knees is not None}
         np.savez(path := (folder / cls.FILE).with_suffix(".npz"), allow_pickle=False, **arrays)
         return path.name
 
@@ -32,12 +33,13 @@ class _Integers(Stored):
             return round_to_nearest(graph, self.positions)
         with np.load(folder / self.adjusted_weights) as stored:
             arrays = {name: values.astype(np.float32) for name, values in stored.items()}
-        return graph.replacing(
-            replace(layer, weights=arrays[f"{layer.name}:weights"], bias=arrays.get(f"{layer.name}:bias"))
-            if isinstance(layer, Conv)
-            else layer
-            for layer in (placed(layer, self.positions) for layer in graph.layers)
-        )
+
+        def filled(conv: Conv) -> Conv:
+            weights, bias, knees = (f"{conv.name}:{part}" for part in ("weights", "bias", "knees"))
+            return replace(conv, weights=arrays[weights], bias=arrays.get(bias), knees=arrays.get(knees))
+
+        graph = graph.replacing(placed(layer, self.positions) for layer in graph.layers)
+        return graph.replacing(map(filled, graph.convs))
 
 
 class RefinementErrors(Part):
@@ -68,9 +70,11 @@ def load_integers(settings: Settings, graph: Graph) -> Graph:
 def load_forms(settings: Settings) -> dict[str, Model]:
     """Every form of the model that there is to compare, under its name in evaluation.json."""
     models, calibration = {"float": load_float(settings.out)}, Calibration.read(settings.out)
+    source = models["float"]
+    if curved := load_curved(settings):
+        source = models["curves"] = curved
     if settings.prune:
-        models["pruned"] = load_to_quantize(settings)
-    source = models.get("pruned", models["float"])
+        source = models["pruned"] = load_to_quantize(settings)
     if calibration.adjusted_weights or settings.finetune:
         models["plain"] = source.with_graph(round_to_nearest(source.graph, calibration.plain_positions))
     if calibration.adjusted_weights and settings.finetune:

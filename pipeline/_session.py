@@ -1,6 +1,5 @@
 """One command: its settings, the tasks that it asks for, and the output folder, held from first use."""
 
-from yolo2dpu.pipeline._stored import Quantization
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from yolo2dpu.common._files import read_json, read_names
 from yolo2dpu.pipeline._failures import plain_errors
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._sources import DEMO
+from yolo2dpu.pipeline._stored import Quantization
 from yolo2dpu.pipeline._task import Task
 from yolo2dpu.pipeline._tasks import TASKS
 from yolo2dpu.pipeline._trouble import agreement_line, troubles

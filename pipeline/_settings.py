@@ -8,13 +8,23 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import FORMAT_VERSION, read_text
 
 SETTINGS_FILE = Path("yolo2dpu.toml")
+PIXEL_SETTINGS = "channel_order", "input_range", "mean", "std"
 
 
 def _size(value: Any) -> Any:
@@ -68,7 +78,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     model: Place | None = _setting(
-        None, "yolov3, yolov3-tiny, or a .cfg, .pb, .h5, .keras, .meta or SavedModel; without it, the demo"
+        None, "yolov3, yolov3-tiny, or a .cfg, .onnx, .pb, .h5, .keras, .meta or SavedModel; without it, the demo"
     )
     weights: File | None = _setting(None, "Darknet weights; by default the .weights beside the cfg")
     cfg: Place | None = _setting(
@@ -81,10 +91,19 @@ class Settings(BaseModel):
     masks: Annotated[str, BeforeValidator(_joined)] | None = _setting(
         None, "each head's anchors, coarsest head first, as 3,4,5/0,1,2; by default an equal share, largest first"
     )
-    resize: Literal["letterbox", "stretch"] | None = _setting(
-        None, "letterbox or stretch, as the model was trained; by default what its file tells, or else letterbox"
+    family: Literal["yolov3", "yolov5", "yolov8", "yolox", "paddle"] | None = _setting(
+        None, "for an ONNX file, if it is not the one found: yolov3, yolov5 (also v7), yolov8, yolox or paddle"
+    )
+    resize: Literal["letterbox", "stretch", "corner"] | None = _setting(
+        None, "letterbox, stretch or corner, as the model was trained; by default what its file tells, or letterbox"
+    )
+    padding: int | None = _setting(
+        None, "the grey around a picture, from 0 to 255; by default the model's", ge=0, le=255
     )
     channel_order: Literal["rgb", "bgr"] | None = _setting(None, "bgr, for a model trained on blue, green, red")
+    input_range: float | None = _setting(None, "255, for a model trained on pixels in 0..255", gt=0, le=65535)
+    mean: Annotated[tuple[float, ...], BeforeValidator(_list)] = _setting((), "taken off each channel in training")
+    std: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_list)] = _setting((), "and what it was then divided by")
     size: Size | None = _setting(None, "input size, as 416 or 416x320, width first; by default the model's")
     input_nodes: str | None = _setting(None, "where a TensorFlow graph's network starts; found by itself otherwise")
     output_nodes: Names = _setting((), "where it ends, separated by commas")

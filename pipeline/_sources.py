@@ -60,6 +60,10 @@ def model_source(settings: Settings) -> ModelSource:
         require_file(path)
     if (settings.input_nodes or settings.output_nodes) and (source.file is None or source.file.kind == "darknet"):
         raise UserError("input_nodes= and output_nodes= are for TensorFlow and Keras models. Remove them.")
+    if settings.input_nodes and is_onnx(settings):
+        raise UserError("input_nodes= is for TensorFlow and Keras models. Remove it.")
+    if settings.family and not is_onnx(settings):
+        raise UserError("family= is for ONNX models. Remove it.")
     return source
 
 
@@ -67,6 +71,10 @@ def deploy_model_path(settings: Settings) -> Path | None:
     """model=, if it is quantized already. Then nothing comes before `compile`."""
     path = Path(settings.model or "")
     return path if path.suffix.lower() == ".pb" and path.is_file() and identify(path).is_deploy_model else None
+
+
+def is_onnx(settings: Settings) -> bool:
+    return Path(settings.model or "").suffix.lower() == ".onnx"
 
 
 def is_elf(settings: Settings) -> bool:
@@ -106,7 +114,7 @@ def _locate(settings: Settings) -> ModelSource:
         cfg = file.path.with_suffix(".cfg")
         if not cfg.exists():
             raise UserError(f"{file.path} has no .cfg file of the same name beside it. Add cfg=.")
-    if settings.names and not (cfg or settings.anchors):
+    if settings.names and not (cfg or settings.anchors or file.kind == "onnx"):
         raise UserError(f"names= needs the anchors and class count, which {file.path} lacks. Add cfg= or anchors=.")
     return ModelSource(file, cfg, settings.names)
 

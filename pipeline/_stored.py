@@ -106,7 +106,7 @@ class Quantization(Stored):
 
 
 class Verdict(Part):
-    culprit: Literal["nothing", "float model", "pruning", "quantization"]
+    culprit: Literal["nothing", "float model", "activations", "pruning", "quantization"]
     text: str
 
 
@@ -127,6 +127,7 @@ class Result(Part):
 # Each form of a model that can be scored, in the order of the steps that make them.
 FORMS = {
     "float": "float",
+    "curves": "activations replaced, float",
     "pruned": "pruned, float",
     "plain": "int8, unrefined",
     "untuned": "int8, before fine-tuning",

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from yolo2dpu.board._description import BOX_FIELDS
 from yolo2dpu.calibration._channels import Channels, channel_groups, passes_channels, trace_channels
 from yolo2dpu.calibration._held_aside import split
 from yolo2dpu.calibration._pruning.budget import Budget, Stock
@@ -81,9 +80,9 @@ def prune(
 def _with_lifted_objectness(model: Model) -> Model:
     """Near misses then count like boxes. They stand in for the objects that these few images do not show."""
     lifted = []
-    for name in model.graph.outputs if model.heads else ():
+    for index, name in enumerate(model.graph.outputs if model.heads else ()):
         if isinstance(head := model.graph[name], Conv):
-            is_objectness = np.arange(head.weights.shape[3]) % (BOX_FIELDS + len(model.classes)) == BOX_FIELDS - 1
+            is_objectness = np.isin(np.arange(head.weights.shape[3]), model.gate_channels(index))
             lifted.append(replace(head, bias=head.bias_or_zeros + np.float32(_LIFT) * is_objectness))
     return model.with_graph(model.graph.replacing(lifted))
 
@@ -100,4 +99,5 @@ def _copies(channels: Channels, member: int) -> dict[str, int]:
 def _sliced(conv: Conv, kept: dict[str, np.ndarray]) -> Conv:
     weights = conv.weights if conv.per_channel else conv.weights[:, :, kept[conv.inputs[0]]]
     bias = None if conv.bias is None else conv.bias[kept[conv.name]]
-    return replace(conv, weights=np.ascontiguousarray(weights[..., kept[conv.name]]), bias=bias)
+    knees = None if conv.knees is None else conv.knees[:, kept[conv.name]]
+    return replace(conv, weights=np.ascontiguousarray(weights[..., kept[conv.name]]), bias=bias, knees=knees)

@@ -7,6 +7,7 @@ import numpy as np
 
 from yolo2dpu.calibration._held_aside import split
 from yolo2dpu.calibration._positions import Positions, round_to_nearest
+from yolo2dpu.calibration._refinement.centring import centre_curves
 from yolo2dpu.calibration._refinement.decorrelation import decorrelate
 from yolo2dpu.calibration._refinement.draft import Draft
 from yolo2dpu.calibration._refinement.equalization import equalize
@@ -22,7 +23,16 @@ from yolo2dpu.network._model import Model
 
 Step = Callable[[Draft], Draft]
 
-STEPS: tuple[Step, ...] = (decorrelate, Draft.surveyed, equalize, fill_ranges, place_tensors, place_heads, refit)
+STEPS: tuple[Step, ...] = (
+    decorrelate,
+    Draft.surveyed,
+    centre_curves,
+    equalize,
+    fill_ranges,
+    place_tensors,
+    place_heads,
+    refit,
+)
 
 
 @dataclass(frozen=True, eq=False)

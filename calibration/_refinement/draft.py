@@ -61,6 +61,7 @@ class Draft:
             inputs, outputs = scales[ids[conv.inputs[0]]], scales[ids[conv.name]]
             factors = outputs / (inputs if conv.per_channel else inputs[:, None])
             bias = None if conv.bias is None else (conv.bias * outputs).astype(np.float32)
-            changed.append(replace(conv, weights=conv.weights * factors.astype(np.float32), bias=bias))
+            knees = None if conv.knees is None else (conv.knees * inputs).astype(np.float32)
+            changed.append(replace(conv, weights=conv.weights * factors.astype(np.float32), bias=bias, knees=knees))
         scaled = {name: findings.scaled(scales[ids[name]]) for name, findings in self.survey.items()}
         return replace(self, model=self.model.with_graph(self.graph.replacing(changed)), survey=scaled)

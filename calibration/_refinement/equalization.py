@@ -63,7 +63,9 @@ def _terms(draft: Draft) -> Iterator[_Term]:
         findings, source = draft.survey[conv.name], conv.inputs[0]
         peaks = np.abs(conv.weights).max(axis=(0, 1)).astype(np.float64) ** _SHARPNESS
         stakes = math.prod(conv.size) * findings.sum_stakes
-        yield _Term(peaks[0] if conv.per_channel else peaks, ids[conv.name], stakes, ids[source], draft.power(source))
+        yield _Term(
+            peaks.max(axis=0) if conv.per_channel else peaks, ids[conv.name], stakes, ids[source], draft.power(source)
+        )
         biases = np.abs(conv.bias_or_zeros).astype(np.float64) ** _SHARPNESS
         yield _Term(biases, ids[conv.name], BIAS_SHARE * findings.bias_stakes)
 

@@ -40,20 +40,20 @@ class ErrorCurve:
         return int(positions[errors.argmin()]), float(errors.min())
 
 
-def _headroom(findings: Findings) -> float:
+def headroom(findings: Findings) -> float:
     """Unseen images reach further than these did, and the more so the fewer values were seen."""
     return float(1 + _HEADROOM / np.sqrt(findings.pixels.size))
 
 
 def activation_curve(group: Sequence[Findings]) -> ErrorCurve:
-    magnitudes = np.concatenate([findings.magnitudes * _headroom(findings) for findings in group])
+    magnitudes = np.concatenate([findings.magnitudes * headroom(findings) for findings in group])
     stakes = np.concatenate([findings.stakes for findings in group])
     return ErrorCurve(magnitudes, stakes * _CLIPPING_PENALTY, stakes.sum())
 
 
 def channel_ranges(findings: Findings) -> np.ndarray:
     """The range that each channel would choose if it had a position of its own."""
-    centres = findings.magnitudes[0] / findings.magnitudes[0, 0] * _headroom(findings)
+    centres = findings.magnitudes[0] / findings.magnitudes[0, 0] * headroom(findings)
     costs = _CLIPPING_PENALTY * np.maximum(centres[:, None] - centres, 0) ** 2 + _ROUNDING_VARIANCE * centres**2
     return np.asarray(centres[(findings.stakes @ costs).argmin(axis=1)] * findings.magnitudes[:, 0])
 
@@ -61,7 +61,7 @@ def channel_ranges(findings: Findings) -> np.ndarray:
 def weights_curve(draft: Draft, conv: Conv) -> ErrorCurve:
     power = draft.power(conv.inputs[0])
     stakes = draft.survey[conv.name].sum_stakes * (power if conv.per_channel else power[:, None])
-    peaks = np.abs(conv.weights).max(axis=(0, 1))
+    peaks = np.abs(conv.weights).max(axis=(0, 1, 2) if conv.per_channel else (0, 1))
     return ErrorCurve(
         peaks, _CLIPPING_PENALTY * stakes.reshape(peaks.shape), stakes.sum() * conv.size[0] * conv.size[1]
     )

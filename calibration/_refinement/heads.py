@@ -9,7 +9,6 @@ import numpy as np
 from scipy.special import logit
 
 from yolo2dpu.board._decoder import EVALUATION_SCORE
-from yolo2dpu.board._description import BOX_FIELDS
 from yolo2dpu.calibration._min_diffs import position_of
 from yolo2dpu.calibration._positions import apply_rules
 from yolo2dpu.calibration._refinement.draft import Draft
@@ -25,18 +24,18 @@ _IMAGES = 24
 def place_heads(draft: Draft) -> Draft:
     outputs = dict(draft.positions.outputs)
     for index, head in enumerate(run_eagerly(draft.graph, draft.images[:_IMAGES])):
-        first, reference, errors = position_of(head, "non-overflow"), _floored(draft.model, head), {}
+        first, reference, errors = position_of(head, "non-overflow"), _floored(draft.model, index, head), {}
         for position in range(first, first + 6):
-            rounded = _floored(draft.model, Fixed(round_activations(head, position), position).real())
+            rounded = _floored(draft.model, index, Fixed(round_activations(head, position), position).real())
             errors[position] = float(head_error(draft.model, index, rounded, reference))
         outputs[draft.graph.outputs[index]] = min(errors, key=errors.__getitem__)
     positions = replace(draft.positions, outputs=outputs)
     return replace(draft, positions=apply_rules(draft.graph, positions))
 
 
-def _floored(model: Model, head: np.ndarray) -> np.ndarray:
+def _floored(model: Model, index: int, head: np.ndarray) -> np.ndarray:
     """Scores too low ever to be reported are all alike. Thousands of them would otherwise outvote the boxes."""
     if not model.heads:
         return head
-    is_box = np.arange(head.shape[-1]) % (BOX_FIELDS + len(model.classes)) < 4
+    is_box = np.isin(np.arange(head.shape[-1]), model.box_channels(index))
     return np.where(is_box, head, np.maximum(head, np.float32(logit(EVALUATION_SCORE))))

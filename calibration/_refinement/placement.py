@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from yolo2dpu.calibration._channels import is_identity
-from yolo2dpu.calibration._min_diffs import position_of
+from yolo2dpu.calibration._min_diffs import position_of, slopes_position
 from yolo2dpu.calibration._positions import Positions, apply_rules, tied_tensors
 from yolo2dpu.calibration._refinement.draft import Draft
 from yolo2dpu.calibration._refinement.expected_error import activation_curve, bias_curve, weights_curve
@@ -22,7 +22,8 @@ def place_tensors(draft: Draft) -> Draft:
             position, _ = activation_curve([draft.survey[name] for name in group if name in draft.survey]).best()
         outputs |= dict.fromkeys(group, position)
     weights = {conv.name: weights_curve(draft, conv).best()[0] for conv in graph.convs}
-    # An identity is not refitted, so it must stay exact, and 1.0 does not exist at the next position.
+    # Identities and curves are not refitted, so they must not be clipped.
     weights |= {conv.name: non_overflow_position(0, 1) for conv in graph.convs if is_identity(conv)}
+    weights |= {conv.name: slopes_position(conv) for conv in graph.convs if conv.kind == "curve"}
     biases = {conv.name: bias_curve(draft, conv).best()[0] for conv in graph.convs if conv.bias is not None}
     return replace(draft, positions=apply_rules(graph, Positions(outputs, weights, biases)))

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from yolo2dpu.calibration._channels import is_identity
+from yolo2dpu.calibration._channels import is_fitted
 from yolo2dpu.calibration._refitting.least_squares import Damping, Problem, Solution
 from yolo2dpu.calibration._sensitivity.survey import Survey
 from yolo2dpu.common._checkpoints import Arrays, Checkpoints
@@ -51,7 +51,7 @@ class Sweep:
         ]
         for index, layer in enumerate(track(self.student.layers, "refitting layers", costs)):
             original = self.teacher[layer.name]
-            if isinstance(layer, Conv) and isinstance(original, Conv) and not is_identity(original):
+            if isinstance(layer, Conv) and isinstance(original, Conv) and is_fitted(original):
                 masses = self._row_masses(layer, len(views), np.random.default_rng([seed, index]))
                 targets = self._advance_teacher(original, taught, masses)
                 layer = self._refitted(layer, learnt[layer.inputs[0]], targets, masses, checkpoints)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from yolo2dpu.board._decoder import EVALUATION_SCORE
-from yolo2dpu.board._description import BOX_FIELDS
+from yolo2dpu.board._description import BOX_FIELDS, DISTANCES, OFFSET, SQUARE
 from yolo2dpu.network._float import Tensor, run_eagerly
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model
@@ -24,17 +24,33 @@ def features(model: Model, index: int, output: Tensor, reference: Tensor) -> Ten
     """Output `index` in the space where plain squared distance is the error. Without anchors, as it is."""
     if not model.heads:
         return output
-    head = model.heads[index]
-    shape = [-1, len(head.anchors), BOX_FIELDS + len(model.classes)]
+    head, shape = model.heads[index], [-1, *model.fields(index).shape]
     output, reference = tf.reshape(output, shape), tf.reshape(reference, shape)
-    stride = model.graph.input.shape.width / model.graph.shapes[model.graph.outputs[index]].width
-    sides = np.array(head.anchors, np.float32) * tf.exp(tf.clip_by_value(reference[..., 2:4], -10, 10))
-    centres = tf.sigmoid(output[..., :2]) * tf.minimum(head.scale_x_y * stride / sides, _LARGEST_CELL_TO_BOX)
-    best = tf.sigmoid(reference[..., 4:5]) * tf.sigmoid(tf.reduce_max(reference[..., BOX_FIELDS:], -1, True))
-    # A shift moves both edges, and a change of size moves each by half.
-    edges = tf.concat([centres * 2**0.5, output[..., 2:4] / 2**0.5], -1) * (_BOX_WEIGHT * tf.sqrt(best))
-    scores = tf.sigmoid(output[..., 4:5]) * tf.sigmoid(output[..., BOX_FIELDS:])
-    return tf.concat([edges, tf.sqrt(scores + EVALUATION_SCORE)], -1)
+    if head.kind == DISTANCES:
+        count = len(model.classes)
+        cells, usual = _distances(output[..., :-count]), _distances(reference[..., :-count])
+        edges = cells * tf.tile(tf.minimum(1 / (usual[..., :2] + usual[..., 2:]), _LARGEST_CELL_TO_BOX), [1, 1, 2])
+        scores, best = tf.sigmoid(output[..., -count:]), tf.sigmoid(tf.reduce_max(reference[..., -count:], -1, True))
+    else:
+        stride = model.graph.input.shape.width / model.graph.shapes[model.graph.outputs[index]].width
+        growth, usual = (_log_sizes(head.kind, each[..., 2:4]) for each in (output, reference))
+        sides = np.array(head.anchors, np.float32) * tf.exp(tf.clip_by_value(usual, -10, 10))
+        centres = output[..., :2] if head.kind == OFFSET else tf.sigmoid(output[..., :2])
+        centres *= tf.minimum(head.scale_x_y * stride / sides, _LARGEST_CELL_TO_BOX)
+        # A shift moves both edges, and a change of size moves each by half.
+        edges = tf.concat([centres * 2**0.5, growth / 2**0.5], -1)
+        scores = tf.sigmoid(output[..., 4:5]) * tf.sigmoid(output[..., BOX_FIELDS:])
+        best = tf.sigmoid(reference[..., 4:5]) * tf.sigmoid(tf.reduce_max(reference[..., BOX_FIELDS:], -1, True))
+    return tf.concat([edges * (_BOX_WEIGHT * tf.sqrt(best)), tf.sqrt(scores + EVALUATION_SCORE)], -1)
+
+
+def _log_sizes(kind: str, logits: Tensor) -> Tensor:
+    return 2 * (tf.math.log_sigmoid(logits) + np.log(2)) if kind == SQUARE else logits
+
+
+def _distances(logits: Tensor) -> Tensor:
+    bins = logits.shape[-1] // 4
+    return tf.reduce_sum(tf.nn.softmax(tf.reshape(logits, [-1, 1, 4, bins])) * np.arange(bins, dtype=np.float32), -1)
 
 
 def head_error(model: Model, index: int, output: Tensor, reference: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo2dpu.calibration._channels import is_identity
+from yolo2dpu.calibration._channels import is_fitted
 from yolo2dpu.calibration._held_aside import split
 from yolo2dpu.calibration._sensitivity.head_error import Judge, total_error
 from yolo2dpu.calibration._training.loop import Lesson, train
@@ -46,7 +46,7 @@ def finetune(
             for values in _parameters(conv)
         ]
         for conv in quantized.convs
-        if not is_identity(replace(conv, weights=np.sign(conv.weights)))
+        if is_fitted(replace(conv, weights=np.sign(conv.weights)))
     }
 
     def student(layer: Layer, sources: list[Tensor]) -> Tensor:

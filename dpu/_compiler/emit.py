@@ -11,9 +11,10 @@ from typing import assert_never
 
 from yolo2dpu.dpu import _isa as isa
 from yolo2dpu.dpu._compiler.banks import InputRows, slots
+from yolo2dpu.dpu._compiler.curves import Bender
 from yolo2dpu.dpu._compiler.place import Memory
 from yolo2dpu.dpu._compiler.plan import ConvJob, DepthwiseJob, Job, PoolJob, Sum, SumJob
-from yolo2dpu.dpu._compiler.tile import Tiling, pieces
+from yolo2dpu.dpu._compiler.tile import CURVE_WORDS, Tiling, pieces
 from yolo2dpu.dpu._compiler.transfers import Code, Row
 from yolo2dpu.dpu._description import BANK_WORDS, Dpu
 from yolo2dpu.dpu._envelope import MOST
@@ -51,7 +52,9 @@ class _Convolution:
         self._area = area = tiling.width * tiling.groups  # the words of one row of results
         # Before a pool, two rows share a bank, so a strip takes only half of the banks, and the halves alternate.
         size = 2 * area + area // 2 if job.pooled else 3 * area if job.shortcut else area
-        self._results, self._strips_done = [slots(size), slots(size)], 0
+        self._bender = job.curve and Bender(code, job.curve, tiling, dpu)
+        size, room = (size + area, self._bender.room) if self._bender else (size, BANK_WORDS)
+        self._results, self._strips_done = [slots(size, stop=room), slots(size, stop=room)], 0
 
     def emit(self) -> None:
         job, dpu, tiling = self._job, self._dpu, self._tiling
@@ -62,6 +65,8 @@ class _Convolution:
             chunk = range(channels.start // dpu.output_parallel, dpu.words(channels.stop))
             if part := biases.get(channels.start):
                 self._code.load_constant(job.bias, part.start, 1, len(part), 0, dpu.bias_bank, chunk.start % BANK_WORDS)
+            if self._bender:
+                self._bender.load(channels)
             # The next chunk's weights come in by and by, as far as the bank has room, so that it need not wait.
             spare = min(self._weight_slots - len(chunk), tiling.groups, dpu.words(job.filters) - chunk.stop)
             for index, (tile, strip) in enumerate(steps):
@@ -97,7 +102,8 @@ class _Convolution:
         rows = [Row(row, bank + at // fold, base + at % fold * row_words) for at, row in enumerate(strip)]
         if job.shortcut:
             for row in rows:
-                code.load_row(job.shortcut[0], tile, channels, row.y, row.bank, base + self._area)
+                at = base + (2 if job.curve else 1) * self._area
+                code.load_row(job.shortcut[0], tile, channels, row.y, row.bank, at)
         self._load_weights(max(ahead, chunk.start + 1))
         init = isa.ConvInit(
             kh=job.rows.size,
@@ -128,6 +134,8 @@ class _Convolution:
                     bias=group % BANK_WORDS,
                 )
             )
+        if self._bender:
+            rows = self._bender.bend(rows, len(tile))
         if job.shortcut:
             rows = [_add_row(code, job.shortcut[1], row, self._area, len(tile), len(chunk)) for row in rows]
         code.save_rows(job.targets, rows, tile, channels)
@@ -192,9 +200,13 @@ def _emit_sum(code: Code, job: SumJob, tiling: Tiling, dpu: Dpu) -> None:
 
 def _emit_per_channel(code: Code, job: DepthwiseJob | PoolJob, tiling: Tiling, dpu: Dpu) -> None:
     area, taps, all_channels = tiling.width * tiling.groups, job.rows.size * job.columns.size, job.source.shape.channels
-    row_words, room = job.columns.most_inputs(tiling.width) * tiling.groups, BANK_WORDS - 2 * area
+    bender = Bender(code, job.curve, tiling, dpu) if isinstance(job, DepthwiseJob) and job.curve else None
+    size, top, parameters = (
+        (2 * area, bender.room, BANK_WORDS - CURVE_WORDS) if bender else (area, BANK_WORDS, BANK_WORDS)
+    )
+    row_words, room = job.columns.most_inputs(tiling.width) * tiling.groups, top - 2 * size
     source = InputRows(job.rows, job.columns, tiling, dpu.pixel_parallel, row_words, room, dpu)
-    results, weight_slots = slots(area, start=room), slots(taps * tiling.groups)
+    results, weight_slots = slots(size, room, top), slots(taps * tiling.groups, stop=parameters)
     steps = list(product(pieces(job.columns.outputs, tiling.width), pieces(job.rows.outputs, tiling.strips.height)))
     for channels in pieces(all_channels, tiling.groups * dpu.input_parallel):
         groups, weights, bias = dpu.words(len(channels)), next(weight_slots), dpu.words(channels.start)
@@ -203,6 +215,8 @@ def _emit_per_channel(code: Code, job: DepthwiseJob | PoolJob, tiling: Tiling, d
             code.load_constant(
                 job.weights, channels.start, taps, len(channels), all_channels, dpu.depthwise_bank, weights
             )
+        if bender:
+            bender.load(channels)
         for tile, strip in steps:
             columns, out = job.columns.real(tile), next(results)
             shared = {"kh": job.rows.size, "kw": job.columns.size, "sh": tiling.strips.stride, "sw": job.columns.stride}
@@ -237,4 +251,4 @@ def _emit_per_channel(code: Code, job: DepthwiseJob | PoolJob, tiling: Tiling, d
                     isa.Pooling(**window, in_row=source.in_row, out_bank=window["in_bank"], out=out, groups=groups)
                 )
             rows = [Row(row, window["in_bank"] + at, out) for at, row in enumerate(strip)]
-            code.save_rows(job.targets, rows, tile, channels)
+            code.save_rows(job.targets, bender.bend(rows, len(tile)) if bender else rows, tile, channels)

@@ -1,4 +1,4 @@
-"""Pass: from layers to nodes. A convolution takes its padding with it, and a 2x2 max pool or an add after it."""
+"""Pass: from layers to nodes. A convolution takes its padding and its curve with it, and a 2x2 max pool or an add."""
 
 import math
 from dataclasses import replace
@@ -11,6 +11,7 @@ from yolo2dpu.dpu._compiler.plan import (
     Axis,
     Constant,
     ConvJob,
+    Curve,
     DepthwiseJob,
     Job,
     Plan,
@@ -25,7 +26,15 @@ from yolo2dpu.dpu._compiler.tile import has_room_to_pool
 from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.dpu._kernel import first_reader, is_alias, node_names
 from yolo2dpu.dpu._lanes import augments, dense_shape
-from yolo2dpu.network._arithmetic import RELU6_POSITION, shifted_bias, sum_position
+from yolo2dpu.network._arithmetic import (
+    CURVE_BIAS_SHIFT,
+    PIECE_SHIFT,
+    RELU6_POSITION,
+    bends,
+    piece_biases,
+    shifted_bias,
+    sum_position,
+)
 from yolo2dpu.network._graph import (
     Activate,
     Add,
@@ -53,28 +62,36 @@ class _Grouper:
         self._names, graph = node_names(graph), graph.without_dead_layers()
         self._graph, self._dpu = graph, dpu
         self._first = first_reader(graph)
+        self._curves = {conv.inputs[0]: conv for conv in graph.convs if conv.kind == "curve"}
         # By the convolution's name. Of two pools after one convolution, only the last is fused.
         self._fused = {conv.name: layer for layer in graph.layers if (conv := self._carrier(layer))}
-        self._storage = Storage(graph, {(conv, layer.name) for conv, layer in self._fused.items()})
+        pairs = {(self._result(conv), layer.name) for conv, layer in self._fused.items()}
+        self._storage = Storage(graph, pairs | {(conv, curve.name) for conv, curve in self._curves.items()})
 
     def plan(self) -> Plan:
         # A node runs where its add stood, since the shortcut may come between the two, and before its pool.
         heads: dict[str, Layer | None] = {layer.name: layer for layer in self._graph.layers[1:]}
+        heads |= {curve.name: None for curve in self._curves.values()}
         for conv, fused in self._fused.items():
             heads[fused.name] = heads.pop(conv) if isinstance(fused, Add) else None
         nodes = (self._node(head) for head in heads.values() if head and not is_alias(self._graph, head))
         ends = map(self._storage.record, self._graph.outputs)
         return Plan(tuple(filter(None, nodes)), self._storage.record(self._graph.input.name), tuple(ends))
 
+    def _result(self, conv: str) -> str:
+        return self._curves[conv].name if conv in self._curves else conv
+
     def _carrier(self, layer: Layer) -> Conv | None:
         """The convolution whose node can compute `layer` too. Outputs keep their own nodes, for their names."""
         graph = self._graph
-        convs = [conv for conv in graph.convs if conv.name in layer.inputs and conv.name not in graph.outputs]
-        convs = [conv for conv in convs if conv.kind == "conv" and layer.name not in graph.outputs]
+        convs = [conv for conv in graph.convs if conv.kind == "conv" and self._result(conv.name) in layer.inputs]
+        convs = [conv for conv in convs if {self._result(conv.name), layer.name}.isdisjoint(graph.outputs)]
         if isinstance(layer, Add) and len(set(layer.inputs)) == 2:
             # The board's library gives a wrong scale for the network's input, if its node has another.
-            alone = [conv for conv in convs if len(graph.consumers[conv.name]) == 1 and conv is not self._first]
+            convs = [conv for conv in convs if conv is not self._first]
+            alone = [conv for conv in convs if len(graph.consumers[self._result(conv.name)]) == 1]
             return alone[-1] if alone else None
+        convs = [conv for conv in convs if conv.name not in self._curves]
         if isinstance(layer, Pool) and convs and (layer.kind, layer.size, layer.stride) == ("max", (2, 2), (2, 2)):
             (conv,) = convs
             rows, columns = self._axes(conv)
@@ -87,10 +104,10 @@ class _Grouper:
         jobs: list[Job]
         match layer:
             case Conv():
-                jobs = [self._filter_job(layer)]
+                jobs, results = [self._filter_job(layer)], [self._result(layer.name)]
                 if fused := self._fused.get(layer.name):
                     results.append(fused.name)
-                    sources += [name for name in fused.inputs if name != layer.name]
+                    sources += [name for name in fused.inputs if name != results[0]]
             case Pool():
                 jobs = [self._pool_job(layer)]
             case Concat() | Upsample():
@@ -149,7 +166,7 @@ class _Grouper:
             source=source,
             rows=rows,
             columns=columns,
-            targets=storage.targets[conv.name],
+            targets=storage.targets[self._result(conv.name)],
             bias=Constant(f"{name}_bias", bias.astype(np.int8), sums - shift_bias, (len(bias), 1, 1, 1)),
             weights=Constant(
                 f"{name}_weights",
@@ -160,8 +177,27 @@ class _Grouper:
             shift_bias=shift_bias,
             shift_cut=sums - graph.position(conv.name),
             act=_act(conv),
+            curve=self._curve(self._curves[conv.name]) if conv.name in self._curves else None,
         )
         return self._with_extras(conv, job) if isinstance(job, ConvJob) else job
+
+    def _curve(self, curve: Conv) -> Curve:
+        assert curve.knees is not None
+        source = self._graph.position(curve.inputs[0])
+        sums, last = sum_position(curve, source), curve.weights[0, 0, -1]
+
+        def constant(part: str, values: np.ndarray, position: int) -> Constant:
+            return Constant(
+                f"{self._names[curve.name]}_{part}", values.astype(np.int8), position, (values.size, 1, 1, 1)
+            )
+
+        return Curve(
+            ones=constant("ones", np.full(len(last), 2**PIECE_SHIFT), PIECE_SHIFT),
+            knees=constant("knees", piece_biases(curve.knees, source), source - 1),
+            bends=constant("weights", bends(curve), sums - source),
+            bias=constant("bias", last, sums - CURVE_BIAS_SHIFT),
+            shift_cut=sums - self._graph.position(curve.name),
+        )
 
     def _with_extras(self, conv: Conv, job: ConvJob) -> ConvJob:
         reads_picture = job.source == self._storage.view(self._graph.input.name) and conv.kind == "conv"
@@ -170,8 +206,8 @@ class _Grouper:
         if isinstance(fused, Pool):
             return replace(job, pooled=self._storage.targets[fused.name])
         if isinstance(fused, Add):
-            (other,) = set(fused.inputs) - {conv.name}
-            shortcut = self._storage.view(other), self._sum(fused, conv.name, other)
+            (other,) = set(fused.inputs) - {result := self._result(conv.name)}
+            shortcut = self._storage.view(other), self._sum(fused, result, other)
             return replace(job, shortcut=shortcut, targets=self._storage.targets[fused.name])
         return job
 

@@ -79,6 +79,17 @@ class Sum:
     relu: bool
 
 
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """What the depthwise engine needs to bend a result: the weights and biases of the pieces, and of their sum."""
+
+    ones: Constant
+    knees: Constant
+    bends: Constant
+    bias: Constant
+    shift_cut: int
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Job:
     targets: tuple[View, ...]  # it saves its result to each
@@ -106,6 +117,7 @@ class _FilterJob(_WindowJob):
     shift_bias: int
     shift_cut: int
     act: int
+    curve: Curve | None
 
     @property
     def operations(self) -> int:
@@ -113,6 +125,8 @@ class _FilterJob(_WindowJob):
 
     @property
     def constants(self) -> tuple[Constant, ...]:
+        if curve := self.curve:
+            return self.bias, self.weights, curve.knees, curve.ones, curve.bias, curve.bends
         return self.bias, self.weights
 
 

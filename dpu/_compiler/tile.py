@@ -11,8 +11,10 @@ from itertools import product
 from yolo2dpu.dpu._compiler.plan import Axis, ConvJob, DepthwiseJob, Job, PoolJob, SumJob
 from yolo2dpu.dpu._description import BANK_WORDS, Dpu
 from yolo2dpu.dpu._envelope import MOST
+from yolo2dpu.dpu._lanes import CURVE_PASSES
 from yolo2dpu.dpu._timing import OVERHEAD, transfer_cycles
 
+PIECES, CURVE_WORDS = 4, 512  # of a curve, and what its parameters may take of their banks
 _BASES, _BASES_SEEN = 4, 3  # of a window: one for each lap around the banks
 _WIDEST_ROW = 1024  # what the field in_row holds
 _TRAFFIC = 0.05  # the price of a cycle of loading or saving that is hidden: real memory is slower than the model's
@@ -91,6 +93,8 @@ def _conv_costs(job: ConvJob, strips: Strips, dpu: Dpu) -> Iterator[tuple[Tiling
     deepest = MOST["ELEW groups"] if job.shortcut else MOST["SAVE channels"] // lanes
     # A fused add has three areas, and each strip's result must leave room for the next one's.
     room = MOST["CONV out_row"] if job.pooled else BANK_WORDS // 6 if job.shortcut else MOST["CONV result words"]
+    if job.curve:
+        deepest, room = min(deepest, MOST["DPTWISE groups"]), BANK_WORDS // (PIECES + (8 if job.shortcut else 4))
     step = job.source.stride * (job.columns.stride if job.augmented else 1)
     for width in (unit * size for size in _even_sizes(columns.outputs // unit, widest // unit)):
         row_words = columns.most_inputs(width) * dpu.words(channels)
@@ -119,20 +123,33 @@ def _conv_costs(job: ConvJob, strips: Strips, dpu: Dpu) -> Iterator[tuple[Tiling
             waiting = (chunks - 1) * max(0, late * weights + first_rows * (not resident) - (2 * groups - 1) * one_conv)
             waiting += 0 if loads_ahead or resident else inputs
             waiting += first_rows + weights + groups * max(0, weights - one_conv)  # and the first chunk's for all
-            busiest = max(computing + waiting, loading + one_conv, saving)
+            one_curve = 2 * _curve_cycles(columns.outputs / tiles * all_groups / chunks) if job.curve else 0
+            adding = job.rows.outputs * (2 * all_groups * columns.outputs + 3 * OVERHEAD * chunks * tiles)
+            bending = chunks * steps * one_curve + (adding if job.shortcut else 0) if job.curve else 0
+            busiest = max(computing + waiting, loading + one_conv, saving, bending) + one_curve
             bursts = chunks * job.rows.outputs * columns.outputs * _BURST + chunks * _CHUNK
             cost = busiest + strips.height * result + _TRAFFIC * (loading + saving) + bursts
             yield Tiling(strips, width, groups, resident), cost
 
 
+def _curve_cycles(words: float) -> float:
+    """For as many rows as the depthwise engine takes at once."""
+    return CURVE_PASSES * words + (PIECES + 3) * OVERHEAD
+
+
 def _misc_costs(job: DepthwiseJob | PoolJob, strips: Strips, dpu: Dpu) -> Iterator[tuple[Tiling, float]]:
     """Input and result share one group of banks, as they do in all real code for this DPU."""
     all_groups, taps = dpu.words(job.source.shape.channels), job.rows.size * job.columns.size
-    deepest = min(MOST["DPTWISE groups"], MOST["SAVE channels"] // dpu.output_parallel, BANK_WORDS // 2 // taps)
+    bent = isinstance(job, DepthwiseJob) and job.curve is not None
+    weight_room = (BANK_WORDS - CURVE_WORDS * bent) // 2
+    deepest = min(MOST["DPTWISE groups"], MOST["SAVE channels"] // dpu.output_parallel, weight_room // taps)
     for width, groups in product(
         _even_sizes(job.columns.outputs, MOST["SAVE length"]), _even_sizes(all_groups, deepest)
     ):
-        row_words, room = job.columns.most_inputs(width) * groups, BANK_WORDS - 2 * width * groups
+        row_words, room = (
+            job.columns.most_inputs(width) * groups,
+            BANK_WORDS - (PIECES + 4 if bent else 2) * width * groups,
+        )
         if row_words > MOST["CONV out_row"] or not _holds_input(strips, row_words, room):
             continue
         sweeps, channels = (
@@ -140,7 +157,7 @@ def _misc_costs(job: DepthwiseJob | PoolJob, strips: Strips, dpu: Dpu) -> Iterat
             groups * dpu.input_parallel,
         )
         row = transfer_cycles(job.columns.most_inputs(width), channels, channels, dpu)
-        one_strip = OVERHEAD + width * taps * groups
+        one_strip = OVERHEAD + width * taps * groups + bent * _curve_cycles(width * groups)
         loading = sweeps * _loaded_rows(job.rows, strips) * row
         computing = sweeps * math.ceil(job.rows.outputs / strips.height) * one_strip
         loads_ahead = (strips.laps + 1) * strips.stride * row_words <= room

@@ -34,7 +34,7 @@ def built_in_feeder(flags: argparse.Namespace, shape: Shape) -> Feeder:
     if not flags.scales:
         warn("without --scales the model is fed 0..255. If it takes 0..1, add --scales 0.00392.")
     say("INFO: Images are read as RGB or grey, stretched to the input, and fed as (value - means) * scales.")
-    fitting = Fitting(shape.width, shape.height, shape.channels, STRETCH)
+    fitting = Fitting(shape.width, shape.height, shape.channels, STRETCH, padding=0)
 
     def picture(index: int) -> np.ndarray:
         found = examine(paths[index % len(paths)])

@@ -31,18 +31,22 @@ def diagnose(
         )
     if labels and (mismatch := _label_mismatch(reference, float_boxes, labels)):
         return Verdict(culprit="float model", text=f"{mismatch} This is so in float, so quantization is not the cause.")
+    if "curves" in results and (results["curves"].agreement or 0) < BROKEN_AGREEMENT:
+        text = "Replacing the activations broke the model, before any rounding. Train it with a leaky ReLU of 0.1."
+        return Verdict(culprit="activations", text=text)
     if "pruned" in results and (results["pruned"].agreement or 0) < BROKEN_AGREEMENT:
         return Verdict(
             culprit="pruning", text="Pruning broke the model, before any rounding. Lower prune=, or add finetune=."
         )
-    if (int8.agreement or 0) < BROKEN_AGREEMENT * ((results["pruned"].agreement or 0) if "pruned" in results else 1):
+    unrounded = results.get("pruned") or results.get("curves") or reference
+    if (int8.agreement or 0) < BROKEN_AGREEMENT * (unrounded.agreement or 1):
         return Verdict(
             culprit="quantization",
             text=f"Quantization broke the model: float finds {reference.boxes} boxes and int8 {int8.boxes}, and they "
             f"agree {int8.agreement:.0%}. Calibrate on more images, like those it will see, with refine=yes. "
             "The report's layer table shows where the signal is lost.",
         )
-    loss = (results.get("pruned", reference).ap or 0) - (int8.ap or 0)
+    loss = (unrounded.ap or 0) - (int8.ap or 0)
     if int8.loss_interval and int8.loss_interval[0] > 0 and loss > max(_LARGE_LOSS * (reference.ap or 0), 0.01):
         return Verdict(
             culprit="quantization",

@@ -23,6 +23,7 @@ from yolo2dpu.datasets._images import read_header
 from yolo2dpu.datasets._sampling import shuffled
 from yolo2dpu.dpu._cycles import estimated_ms
 from yolo2dpu.dpu._speed import compiled_ms
+from yolo2dpu.network._curves import with_curves
 from yolo2dpu.network._model import Model, total_stride
 from yolo2dpu.pipeline._built import calibration_set, chosen_dpu, load_float, recipe
 from yolo2dpu.pipeline._evaluation.detecting import Contestants, Encoded, decoded, detect_all, encoded
@@ -71,9 +72,10 @@ def fit(settings: Settings, checkpoints: Checkpoints) -> Fit:
     )
     sizes = settings.sizes or list(_sizes(model, settings.camera or _commonest_shape(calibration)))
     # Compiling every size would be slow, so the count of cycles is scaled to what the model's own size takes.
-    original_ms = compiled_ms(model.graph, dpu, settings.clock)
-    scale = original_ms / estimated_ms(model.graph, dpu, 1)
-    times = {size: scale * estimated_ms(model.resized(*size).graph, dpu, 1) for size in sizes}
+    runnable = with_curves(model)
+    original_ms = compiled_ms(runnable.graph, dpu, settings.clock)
+    scale = original_ms / estimated_ms(runnable.graph, dpu, 1)
+    times = {size: scale * estimated_ms(runnable.resized(*size).graph, dpu, 1) for size in sizes}
     fps = settings.fps
     candidates = _candidates(
         times, settings.prunes, lambda size, ms: rate(size, ms) >= fps, every_size=bool(settings.sizes)
@@ -138,6 +140,7 @@ def subject_of(settings: Settings) -> str:
         model.heads,
         model.classes,
         model.resize,
+        model.padding,
         images,
     )
     digest = hashlib.sha256(repr(facts).encode())

@@ -9,8 +9,8 @@ from yolo2dpu.common._checkpoints import Checkpoints
 from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.datasets._images import read_header
 from yolo2dpu.datasets._orientation import turned
-from yolo2dpu.network._colours import with_colours_reversed
 from yolo2dpu.network._model import Model
+from yolo2dpu.network._pixels import Pixels, taking_rgb
 from yolo2dpu.pipeline._evaluation.detecting import detect_all
 from yolo2dpu.pipeline._evaluation.found import Found
 from yolo2dpu.pipeline._evaluation.scoring import Score, TrueBoxes, Yardstick, loss_intervals
@@ -21,7 +21,6 @@ _LEAST_GAIN = 0.005
 
 def second_looks(
     model: Model,
-    is_bgr: bool,
     found: Found,
     sample: ImageSet,
     labels: Yardstick,
@@ -31,10 +30,10 @@ def second_looks(
     """`found` has the model's boxes on the sample. Each finding is a sentence, with its fix."""
     others = []
     if model.fitting.channels == 3:
-        fix = "remove channel_order=bgr" if is_bgr else "it seems to be trained on BGR, so add channel_order=bgr"
-        others.append(
-            ("With red and blue swapped", model.with_graph(with_colours_reversed(model.graph)), _FOR_COLOURS, fix)
-        )
+        order = "rgb" if model.trained_on.channel_order == "bgr" else "bgr"
+        fix = f"it seems to be trained on {order.upper()}, so add channel_order={order}"
+        swapped = model.with_graph(taking_rgb(model.graph, Pixels("bgr")))
+        others.append(("With red and blue swapped", swapped, _FOR_COLOURS, fix))
     resize = "letterbox" if model.fitting.resize == "stretch" else "stretch"
     others.append(
         (f"With pictures fitted by {resize}", replace(model, resize=resize), _FOR_RESIZING, f"add resize={resize}")

@@ -9,14 +9,14 @@ def _run(job: Job) -> None:
     from yolo2dpu.calibration._diagnostics import layer_statistics
     from yolo2dpu.calibration._held_aside import FEW_IMAGES
     from yolo2dpu.calibration._positions import Positions
-    from yolo2dpu.pipeline._built import calibration_feed, calibration_set, load_to_quantize, recipe
+    from yolo2dpu.pipeline._built import calibration_feed, calibration_set, curved_and_saved, load_unrounded, recipe
     from yolo2dpu.pipeline._integers import IMAGES_FOR_STATISTICS, Calibration, RefinementErrors
 
-    settings, model = job.settings, load_to_quantize(job.settings)
+    settings, model = job.settings, load_unrounded(job.settings)
     if (count := len(calibration_set(job.out).entries)) < FEW_IMAGES:
         warn(f"{count} calibration images are few. It will work, but 100 or more give better accuracy.")
     feed = calibration_feed(settings, model.fitting)
-    result = recipe(settings).calibrated(model, feed, job.checkpoints)
+    result = recipe(settings).calibrated(curved_and_saved(job, model, feed), feed, job.checkpoints)
     stored = Calibration(
         positions=Positions.of(result.graph),
         adjusted_weights=None,

@@ -8,13 +8,13 @@ from pathlib import Path
 from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import require_file
-from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._settings import PIXEL_SETTINGS, Settings
 from yolo2dpu.pipeline._sources import deploy_model_path, model_source
 from yolo2dpu.pipeline._stored import Compilation
 from yolo2dpu.pipeline._task import Job, Task
 from yolo2dpu.pipeline._tasks.shared import deploy_model_files, elf_name, quantized_tasks, warn_of_faulty_elf
 
-_BEFORE_QUANTIZING = "size", "classes", "channel_order", "prune", "finetune", "input_nodes", "output_nodes"
+_BEFORE_QUANTIZING = "size", "classes", *PIXEL_SETTINGS, "prune", "finetune", "input_nodes", "output_nodes"
 _ORIGINS = {"builtin": "by yolo2dpu", "dnnc": "by dnnc", "elf": "elsewhere", "compile.sh": "by compile.sh"}
 
 
@@ -96,7 +96,7 @@ TASK = Task(
     _run,
     makes=(Compilation.FILE,),
     needs=quantized_tasks,
-    settings=("name", "compiler", "resize"),
+    settings=("name", "compiler", "resize", "padding"),
     reads=lambda settings: {**deploy_model_files(settings), "dcf": settings.dcf, "elf": settings.elf},
     facts=lambda settings: [*_dnnc(settings), *(Path(word) for word in _dnnc(settings) if os.path.isfile(word))],
     chosen=lambda settings: {settings.out / "compile" / elf_name(settings): None},  # compile.sh may leave one there

@@ -55,7 +55,7 @@ def _run(job: Job) -> None:
     found = (detect_all(models, sample.photos, job.checkpoints, settings.scheduler) if models else {}) | board
     findings = []
     if labels and models and sample.source != DEMO_SOURCE:
-        looks = models["float"], settings.channel_order == "bgr", found["float"], sample, labels
+        looks = models["float"], found["float"], sample, labels
         findings = list(second_looks(*looks, job.checkpoints, settings.scheduler))
     summarize(found, sample, classes, labels, findings).write(job.target)
     np.savez(

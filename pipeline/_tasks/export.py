@@ -1,9 +1,6 @@
 """The float and int8 models as ONNX or TensorFlow Lite."""
 
-from importlib.util import find_spec
-
 from yolo2dpu.common._console import say
-from yolo2dpu.common._errors import UserError
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._stored import Export, ExportedSize
 from yolo2dpu.pipeline._task import Job, Task
@@ -12,18 +9,13 @@ from yolo2dpu.pipeline._tasks.shared import float_task, integers_task
 _TFLITE_IMAGES = 64
 
 
-def _check(settings: Settings) -> None:
-    if "onnx" in settings.format and find_spec("onnx") is None:
-        raise UserError("format=onnx needs the onnx package. Run `pip install onnx`, or use format=tflite.")
-
-
 def _run(job: Job) -> None:
     from yolo2dpu.network._formats.tensorflow.tflite import write_tflite
     from yolo2dpu.pipeline import _built as built
     from yolo2dpu.pipeline._integers import load_integers
 
-    settings, model = job.settings, built.load_to_quantize(job.settings)
-    quantized = load_integers(settings, model.graph)
+    settings, model = job.settings, built.load_unrounded(job.settings)
+    quantized = load_integers(settings, built.load_to_quantize(settings).graph)
     shape = model.graph.input.shape
     sizes = []
     for width, height in settings.sizes or [(shape.width, shape.height)]:
@@ -55,6 +47,5 @@ TASK = Task(
     makes=(Export.FILE,),
     needs=lambda settings: [float_task(settings), "dataset", integers_task(settings), "quantize"],
     settings=("format", "sizes", "name"),
-    check=_check,
     show=_show,
 )

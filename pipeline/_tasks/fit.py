@@ -5,7 +5,7 @@ import re
 from yolo2dpu.common._console import print_table, say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import require_file
-from yolo2dpu.pipeline._settings import Settings, as_text, as_toml
+from yolo2dpu.pipeline._settings import PIXEL_SETTINGS, Settings, as_text, as_toml
 from yolo2dpu.pipeline._stored import Fit
 from yolo2dpu.pipeline._task import Job, Task
 from yolo2dpu.pipeline._tasks.shared import require_anchors
@@ -19,7 +19,9 @@ _CARRIED = (
     "anchors",
     "masks",
     "resize",
-    "channel_order",
+    "family",
+    "padding",
+    *PIXEL_SETTINGS,
     "rename",
     "input_nodes",
     "output_nodes",

@@ -1,12 +1,15 @@
 """Any model to our own graph, and to frozen.pb for other tools."""
 
-from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from yolo2dpu.common._console import say, warn
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.pipeline._settings import Settings
-from yolo2dpu.pipeline._sources import is_demo, is_elf, model_source
+from yolo2dpu.pipeline._settings import PIXEL_SETTINGS, Settings
+from yolo2dpu.pipeline._sources import is_demo, is_elf, is_onnx, model_source
 from yolo2dpu.pipeline._task import Job, Task
+
+if TYPE_CHECKING:
+    from yolo2dpu.network._model import Model
 
 
 def _check(settings: Settings) -> None:
@@ -16,30 +19,25 @@ def _check(settings: Settings) -> None:
 
 
 def _run(job: Job) -> None:
-    from yolo2dpu.datasets._downloads import fetch
-    from yolo2dpu.network._colours import with_colours_reversed
-    from yolo2dpu.network._formats.darknet.official import OFFICIAL
+    from yolo2dpu.network._curves import with_curves
     from yolo2dpu.network._model import keep_classes
-    from yolo2dpu.network._model_files import ModelFile
-    from yolo2dpu.network._reading import read_model
+    from yolo2dpu.pipeline._reading import fitted_as_told, given_model
 
-    settings, source = job.settings, model_source(job.settings)
+    settings = job.settings
     if is_demo(settings):
         say("  No model= was given, so this is the built-in demo: a small YOLOv3 that finds shapes.")
-    file = source.file
-    if file is None:
-        official = OFFICIAL[str(settings.model)]
-        file = ModelFile("darknet", fetch(f"{settings.model}.weights", official.urls, official.sha256))
-    nodes = settings.input_nodes, settings.output_nodes
-    model = read_model(file, source.cfg, source.names, settings.size, *nodes, anchors=source.anchors)
-    if settings.channel_order == "bgr":
-        model = model.with_graph(with_colours_reversed(model.graph), "Swapped red and blue in the first layer.")
+    model = given_model(settings)
     reason = "as resize= says" if settings.resize else "as the model's file tells" if model.resize else "by default"
-    model = replace(model, resize=settings.resize or model.resize)
-    say(f"  Pictures are fitted with resize={model.fitting.resize}, {reason}.")
+    model = fitted_as_told(model, settings)
+    padding = "" if model.resize == "stretch" else f" and padding={model.padding}"
+    say(f"  Pictures are fitted with resize={model.fitting.resize}{padding}, {reason}.")
+    if is_onnx(settings) or any(getattr(settings, name) for name in PIXEL_SETTINGS):
+        say(f"  It was trained on {model.trained_on}.")
+    if is_onnx(settings):
+        _say_heads(model)
     if settings.classes:
         model = keep_classes(model, settings.classes)
-    for note in model.notes:
+    for note in with_curves(model).notes:
         say(f"  {note}")
     for warning in model.warnings:
         warn(warning)
@@ -47,6 +45,15 @@ def _run(job: Job) -> None:
     from yolo2dpu.pipeline._built import save_float  # TensorFlow, which a refused model need not wait for
 
     save_float(model, job.target)
+
+
+def _say_heads(model: "Model") -> None:
+    names = ", ".join(model.classes[:6]) + (", ..." if model.classes[6:] else "")
+    say(f"  It takes {model.fitting.width}x{model.fitting.height}, and has {len(model.classes)} class(es): {names}")
+    for head, shape in zip(model.heads, model.description.shapes, strict=True):
+        anchors = " ".join(f"{width:g},{height:g}" for width, height in head.anchors)
+        having = f"anchors {anchors}" if head.kind in ("exp", "square") else "no anchors"
+        say(f"  The head at stride {model.fitting.width // shape[1]} has {having}.")
 
 
 def _show(settings: Settings) -> None:
@@ -58,7 +65,18 @@ TASK = Task(
     "read the model, fold its batch norms and rewrite it to fit the DPU",
     _run,
     makes=("model.npz", "model.json", "frozen.pb"),
-    settings=("size", "input_nodes", "output_nodes", "classes", "anchors", "masks", "resize", "channel_order"),
+    settings=(
+        "size",
+        "input_nodes",
+        "output_nodes",
+        "classes",
+        "anchors",
+        "masks",
+        "family",
+        "resize",
+        "padding",
+        *PIXEL_SETTINGS,
+    ),
     reads=lambda settings: model_source(settings).files(),
     facts=lambda settings: [model_source(settings).official_name],
     is_demos=is_demo,

@@ -35,20 +35,21 @@ def _run(job: Job) -> None:
         write_inspection(Path(str(job.settings.model)), job.settings.clock, job.target)
         return
 
+    from yolo2dpu.network._curves import with_curves
     from yolo2dpu.network._formats.tensorflow.summary import summarize_as_frozen, summarize_graph_def, summarize_tflite
     from yolo2dpu.pipeline._built import load_float
 
-    file, graph = model_source(job.settings).file, None if job.failure else load_float(job.out).graph
+    file, model = model_source(job.settings).file, None if job.failure else load_float(job.out)
     if file and file.kind == "tflite":
         summary = summarize_tflite(file.path)
     elif file and file.kind == "frozen":
         summary = summarize_graph_def(file.path, job.settings.size or (416, 416))
     else:
-        assert graph
-        summary = summarize_as_frozen(graph)
+        assert model
+        summary = summarize_as_frozen(model.graph)
     inspection = Inspection(**asdict(summary), summary=summary.lines(), not_frozen=job.failure)
-    if graph:
-        _add_layers(inspection, graph, job.settings)
+    if model:
+        _add_layers(inspection, with_curves(model).graph, job.settings)
     inspection.write(job.target)
 
 

@@ -73,7 +73,7 @@ TASK = Task(
     _run,
     makes=("package/manifest.json", "package.tar.gz"),
     needs=lambda settings: [*quantized_tasks(settings), "compile"],
-    settings=("name", "anchors", "masks", "resize"),
+    settings=("name", "anchors", "masks", "resize", "padding"),
     reads=lambda settings: {
         **deploy_model_files(settings),
         **dict(zip(("bitstream", "hwh", "driver"), _design_files(settings).values(), strict=False)),

@@ -18,13 +18,21 @@ def _run(job: Job) -> None:
     from yolo2dpu.common._checkpoints import Arrays
     from yolo2dpu.network._formats.darknet.writer import write_darknet
     from yolo2dpu.network._model_archive import as_arrays, from_arrays
-    from yolo2dpu.pipeline._built import calibration_feed, calibration_images, load_float, recipe, save_float
+    from yolo2dpu.pipeline._built import (
+        calibration_feed,
+        calibration_images,
+        curved_and_saved,
+        load_float,
+        recipe,
+        save_float,
+    )
 
     def work() -> Arrays:
-        result = recipe(job.settings).pruned(model, calibration_feed(job.settings, model.fitting), job.checkpoints)
+        result = recipe(job.settings).pruned(model, feed, job.checkpoints)
         return as_arrays(result) | {"note": np.array(result.notes[-1])}
 
     model = load_float(job.out)
+    model = curved_and_saved(job, model, feed := calibration_feed(job.settings, model.fitting), "pruned")
     arrays = job.kept.remember("pruned", work)
     pruned = model.with_graph(from_arrays(arrays).graph, str(arrays["note"]))
     say(f"  {pruned.notes[-1]}")

@@ -20,7 +20,7 @@ def _run(job: Job) -> None:
     from yolo2dpu.pipeline._integers import load_integers
 
     settings, original = job.settings, built.load_float(job.out)
-    graph = load_integers(settings, (built.load_to_quantize(settings) if settings.prune else original).graph)
+    graph = load_integers(settings, built.load_to_quantize(settings).graph)
     write_archive(job.path(built.INT8_MODEL), original.with_graph(graph))
     job.path(built.DEPLOY_MODEL).write_bytes(write_deploy(graph))
     job.path(built.EVAL_MODEL).write_bytes(write_stock(graph))

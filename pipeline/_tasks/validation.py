@@ -7,7 +7,7 @@ from yolo2dpu.common._console import print_table, say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, read_names, require_file
 from yolo2dpu.pipeline._settings import Settings
-from yolo2dpu.pipeline._sources import is_demo, listed_inputs, manifest_files, model_source
+from yolo2dpu.pipeline._sources import is_demo, is_onnx, listed_inputs, manifest_files, model_source
 from yolo2dpu.pipeline._task import Job, Task
 
 _DEMO_IMAGES = 200
@@ -38,6 +38,7 @@ def _facts(settings: Settings) -> list[Path | str]:
         return ["" if is_demo(settings) else f"held aside by seed {settings.seed}"]
     model = model_source(settings)  # its classes stand in for a list of names that the set lacks
     facts: list[Path | str] = [*listed_inputs(source, "valid"), model.cfg or "", model.names or ""]
+    facts += model.file.parts() if model.file and is_onnx(settings) else []
     if source == "coco" or (is_zip(Path(source)) and not settings.labels):
         return [*facts, settings.labels or ""]
     layout = find_layout(Path(source), "valid")
@@ -49,12 +50,15 @@ def _run(job: Job) -> None:
     from yolo2dpu.datasets._choosing import choose_validation, demo_scenes
     from yolo2dpu.datasets._scenes import VALIDATION
     from yolo2dpu.network._reading import class_names, read_architecture
+    from yolo2dpu.pipeline._reading import given_model
 
     settings, source, folder = job.settings, _source(job.settings), job.target / "validation"
     if source:
         model = model_source(settings)
         classes = class_names(read_architecture(model.cfg), model.names) if model.cfg else ()
-        classes = classes or (read_names(model.names) if model.names else ())
+        classes = classes or (
+            read_names(model.names) if model.names else given_model(settings).classes if is_onnx(settings) else ()
+        )
         rename = {old.strip(): new.strip() for old, _, new in (pair.rpartition(":") for pair in settings.rename)}
         sample = choose_validation(source, settings.labels, settings.val_count, classes, folder, rename)
     elif is_demo(settings):

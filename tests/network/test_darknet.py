@@ -25,6 +25,7 @@ from yolo2dpu.common._files import read_names
 from yolo2dpu.dpu._checks import find_problems
 from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._cost import total_operations
+from yolo2dpu.network._curves import with_curves
 from yolo2dpu.network._float import run_eagerly
 from yolo2dpu.network._formats.darknet.official import COCO_NAMES
 from yolo2dpu.network._formats.darknet.reader import read_darknet
@@ -32,6 +33,8 @@ from yolo2dpu.network._formats.darknet.writer import write_darknet
 from yolo2dpu.network._model import keep_classes
 from yolo2dpu.network._model_files import identify
 from yolo2dpu.network._reading import read_architecture, read_model
+
+HALF = "[route]\nlayers={}\ngroups=2\ngroup_id=1\n"
 
 
 def assert_matches_opencv(cfg, model, tolerance=2e-3):
@@ -56,13 +59,15 @@ def assert_matches_opencv(cfg, model, tolerance=2e-3):
         net(conv(4, 5, 2), pool(3, 2), pool(2, 1), pool(13, 1), conv(4, 1, 2), conv(8, 3, groups=4), head()),
         net(conv(4, 3), conv(4, 3), shortcut(-2, "leaky"), head()),
         net(conv(4, 3), conv(7, 3), shortcut(-2), conv(3), shortcut(-2), head()),
+        net(conv(8, 3, 1, "mish"), HALF.format(-1), conv(4, 3, 1, "swish"), route(-1, 0), head()),
+        net(conv(8, 3), pool(2, 1), HALF.format("-1,0"), head()),
     ],
-    ids=["everything", "grey and oblong", "odd windows", "leaky add", "unequal shortcuts"],
+    ids=["everything", "grey and oblong", "odd windows", "leaky add", "unequal shortcuts", "split", "split of several"],
 )
 def test_outputs_match_opencv_and_fit_the_dpu(tmp_path, cfg):
     model = read(write_model(tmp_path, cfg))
     assert_matches_opencv(tmp_path / "model.cfg", model)
-    assert find_problems(model.graph, Dpu()) == []
+    assert find_problems(with_curves(model).graph, Dpu()) == []
 
 
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolo-fastest-1.1-xl", "mobilenetv2-yolov3-nano-coco"])
@@ -110,7 +115,7 @@ def test_official_architectures_are_darknets_and_their_work_is_dnncs(data, name,
         ("stride=2", "strde=2", r"line 9: .*unknown key strde.*Did you mean stride"),
         ("stride=2", "stride=2\ndilation=2", r"line 10: .*dilation=2 is not supported"),
         ("stride=2", "stride=2\nstride=1", r"line 10: stride= differs from line 9"),
-        ("activation=relu", "activation=mish", "activation=mish is not supported"),
+        ("activation=relu", "activation=tanh", "activation=tanh is not supported"),
         ("classes=2", "classes=3", r"needs filters=16 .* which has 14"),
         ("mask=2,3", "mask=2,4", "among the 4 anchors"),
         ("from=-4", "from=-40", "names layer -40"),
@@ -191,8 +196,8 @@ def test_comments_may_be_in_any_code_page(tmp_path, comment):
 
 
 def test_every_obstacle_is_listed_once(tmp_path):
-    layers = conv(4, activation="mish") * 3, route(-1) + "groups=2\n", "[sam]\n", head(extra="new_coords=1\n")
-    with pytest.raises(UserError, match=r"(?s)4 obstacles.*\[sam\].*line 12.*mish.*2 more.*groups=2.*new_coords"):
+    layers = conv(4, activation="tanh") * 3, conv(4) + "dilation=2\n", "[sam]\n", head(extra="new_coords=1\n")
+    with pytest.raises(UserError, match=r"(?s)4 obstacles.*\[sam\].*line 12.*tanh.*2 more.*dilation=2.*new_coords"):
         read(write_model(tmp_path, net(*layers)))
 
 

@@ -66,6 +66,14 @@ class Builder:
             )
         )
 
+    def curve(self, source):
+        """`source` is a convolution with no activation, which nothing else may read."""
+        channels, before = self.shapes[source].channels, self.layers[source].position
+        knees = np.sort(self.random.integers(-64, 64, (4, channels)), axis=0).astype("f") * 2 ** (1 - before)
+        slopes = self.random.integers(-40, 88, (1, 1, 4, channels)).astype("f")
+        layer = replace(new_conv(f"curve{len(self.layers)}", source, slopes, None), kind="curve", knees=knees)
+        return self.put(replace(layer, position=4, weights_position=10 - before))
+
     def pool(self, source, size, stride, padding="SAME", kind="max", rescale=0):
         return self._plain(Pool, source, size=size, stride=stride, padding=padding, kind=kind, rescale=rescale)
 
@@ -104,20 +112,24 @@ def random_graph(seed, dpu, layers=7):
     def add_layer(source):
         height, width, channels = shape = build.shapes[source]
         rescale, padding = pick(0, 0, 0, 0, 1, -1), pick("SAME", "SAME", "VALID")
-        peers = [name for name in build.layers if build.shapes[name][:2] == shape[:2]]
+        inner = {layer.inputs[0] for layer in build.layers.values() if getattr(layer, "kind", "") == "curve"}
+        peers = [name for name in build.layers if build.shapes[name][:2] == shape[:2] and name not in inner]
         kind = pick("conv", "conv", "halve", "residual", "depthwise", "pool", "add", "concat", "upsample", "rare")
         if kind in ("conv", "depthwise", "pool") and pick(0, 0, 0, 1):
             source = build.pad(source, (pick(0, 1), pick(0, 1)), (pick(0, 1, 2), pick(0, 1)), rescale=rescale)
         filters, activation = pick(1, 5, 12, 13, 25, 37, 180), pick(None, "relu", "relu6", "leaky")
+        bent = kind in ("conv", "depthwise", "residual") and pick(0, 0, 1)
+        activation, finish = (None, build.curve) if bent else (activation, str)
         match kind:
             case "conv" | "depthwise":
                 size, stride = pair(1, 1, 2, 3, 3, 3, 5, 7, 11, 16), pair(1, 1, 1, 2, 2, 3, 4)
                 stride = stride if kind == "conv" else stride[:1] * 2  # TensorFlow has no other depthwise ones
-                return build.conv(source, filters, size, stride, padding, activation, kind, pick(3, 4, 5, 8))
+                return finish(build.conv(source, filters, size, stride, padding, activation, kind, pick(3, 4, 5, 8)))
             case "halve":
                 return build.pool(build.conv(source, filters, pair(1, 3), activation=activation), (2, 2), (2, 2))
             case "residual":
                 branch = build.conv(source, channels, pair(1, 3), activation=activation, position=pick(1, 4, 5, 8))
+                branch = finish(branch)
                 return build.add(*pick((branch, source), (source, branch)), rescale=pick(-1, 0, 3))
             case "pool" if pick(0, 0, 1):
                 return build.pool(source, (pick(*range(2, 9)),) * 2, pair(1, 2, 3), "VALID", "average", pick(0, 1, -1))

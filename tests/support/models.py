@@ -81,7 +81,7 @@ def seeded_weights(cfg, seed=0, old_header=False):
             values.append(random.normal(0, (1.5 / inputs) ** 0.5, filters * inputs))
             channels = filters
         elif kind == "route":
-            channels = sum(depths[int(layer)] for layer in keys["layers"].split(","))
+            channels = sum(depths[int(layer)] for layer in keys["layers"].split(",")) // int(keys.get("groups", 1))
         depths.append(channels)
     header = struct.pack("<4i", 0, 1, 0, 7) if old_header else struct.pack("<3iq", 0, 2, 5, 7)
     return header + np.concatenate(values, dtype="<f4").tobytes()

@@ -21,21 +21,21 @@ _READ = {
     "net": "width height channels letter_box",
     "convolutional": "filters size stride pad padding groups batch_normalize cbn activation",
     "shortcut": "from activation",
-    "route": "layers",
+    "route": "layers groups group_id",
     "upsample": "stride",
     "maxpool": "size stride padding",
     "dropout": "",
-    "yolo": "mask anchors classes num scale_x_y",
+    "yolo": "mask anchors classes num scale_x_y new_coords",
 }
 # Keys of Darknet's forks that change inference, with the value at which they do not.
 _NEUTRAL = {
     "convolutional": {"dilation": "1", "xnor": "0", "binary": "0", "bin_output": "0", "flipped": "0"}
     | {"antialiasing": "0", "coordconv": "0", "sway": "0", "rotate": "0", "stretch": "0"},
     "shortcut": {"alpha": "1", "beta": "1", "weights_type": "none"},
-    "route": {"groups": "1", "group_id": "0"},
+    "route": {},
     "upsample": {"scale": "1"},
     "maxpool": {"maxpool_depth": "0", "antialiasing": "0"},
-    "yolo": {"new_coords": "0"},
+    "yolo": {},
 }
 _TRAINING = "stopbackward onlyforward dont_update burnin_update train_only_bn learning_rate smooth cbn"
 _YOLO_TRAINING = (
@@ -43,7 +43,7 @@ _YOLO_TRAINING = (
     "iou_normalizer cls_normalizer obj_normalizer delta_normalizer uc_normalizer focal_loss label_smooth_eps "
     "counters_per_class objectness_smooth show_details nms_kind beta_nms"
 )
-_ACTIVATIONS = "leaky", "relu", "relu6", "linear"
+_ACTIVATIONS = "leaky", "relu", "relu6", "linear", "swish", "mish"
 DEFAULT_ACTIVATION = {"convolutional": "logistic", "shortcut": "linear"}
 # Keys that only AlexeyAB's Darknet knows. It stretches pictures by default, where the original letterboxes them.
 _FORK_ONLY = (
@@ -143,16 +143,19 @@ def _obstacles(sections: list[Section]) -> Iterator[Obstacle]:
         others = {section.kind: section.line for section in reversed(refused) if section.kind != refused[0].kind}
         also = "".join(f", nor is [{kind}] on line {line}" for kind, line in others.items())
         yield refused[0].obstacle("", f"is not a supported layer{also}. Use a model made of {', '.join(supported)}.")
-    for section in sections:
+    for section, following in zip(sections, [*sections[1:], None], strict=False):
         if section.kind in _NEUTRAL:
-            yield from _unsupported_values(section)
+            yield from _unsupported_values(section, following)
             yield from _unsupported_keys(section)
 
 
-def _unsupported_values(section: Section) -> Iterator[Obstacle]:
+def _unsupported_values(section: Section, following: Section | None) -> Iterator[Obstacle]:
     if section.kind in DEFAULT_ACTIVATION:
         activation = section.text("activation", DEFAULT_ACTIVATION[section.kind])
-        if activation not in _ACTIVATIONS:
+        if following and following.kind == "yolo" and following.integer("new_coords", 0, 0, 1):
+            if activation != "logistic":  # which the decoder applies
+                yield section.obstacle("activation", "needs activation=logistic before new_coords=1. Correct it.")
+        elif activation not in _ACTIVATIONS:
             fix = f"Train with one of {', '.join(_ACTIVATIONS)}."
             yield section.obstacle("activation", f"activation={activation} is not supported by the DPU. {fix}")
     if section.kind == "shortcut" and len(section.integers("from")) != 1:

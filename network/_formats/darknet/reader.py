@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo2dpu.board._description import BOX_FIELDS, Head
+from yolo2dpu.board._description import BOX_FIELDS, EXP, SQUARE, Head
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError, blaming
 from yolo2dpu.common._files import refuse_failed_download
@@ -32,6 +32,7 @@ from yolo2dpu.network._graph import (
     output_shape,
 )
 from yolo2dpu.network._model import Model, check_size
+from yolo2dpu.network._rewrites import selection
 
 BATCH_NORM_EPSILON = 1e-5
 
@@ -70,7 +71,8 @@ class Architecture:
         self.heads: list[Head] = []
         self.anchors: list[tuple[float, float]] = []  # all that the last [yolo] section lists
         self.masks: list[list[int]] = []
-        self.selectors: list[str] = []  # convolutions of ours, which only drop channels or add empty ones
+        # Convolutions of ours, which only drop channels or add empty ones, each with the first channel that it keeps.
+        self.selectors: dict[str, int] = {}
         self.class_count = 0
         self.stored: list[_Stored] = []
         self._outputs: list[str] = []
@@ -113,7 +115,7 @@ class Architecture:
             case "shortcut":
                 return self._shortcut(section, previous)
             case "route":
-                sources = self._earlier(section, "layers")
+                sources = tuple(self._group_of(section, name) for name in self._earlier(section, "layers"))
                 if len(sources) == 1:
                     return sources[0]
                 concat = Concat(name=f"{self._scope('concatenate')}/concat", inputs=sources)
@@ -147,13 +149,25 @@ class Architecture:
                 raise section.error(key, "reads a [yolo] layer's decoded output. Point it at a convolution.")
         return tuple(self._results[index] for index in indices)
 
+    def _selector(self, section: Section, scope: str, source: str, first: int, count: int) -> str:
+        empty = np.broadcast_to(np.float32(0), (1, 1, self._channels[source], count))
+        name = self._append(section, new_conv(scope, source, empty, empty[0, 0, 0]), count)
+        self.selectors[name] = first
+        return name
+
+    def _group_of(self, section: Section, source: str) -> str:
+        groups = section.integer("groups", 1)
+        count, rest = divmod(self._channels[source], groups)
+        if rest:
+            raise section.error("groups", f"groups={groups} must divide its {self._channels[source]} channels.")
+        first = count * section.integer("group_id", 0, 0, groups - 1)
+        return source if groups == 1 else self._selector(section, self._scope("split"), source, first, count)
+
     def _shortcut(self, section: Section, previous: str) -> str:
         (earlier,), scope = self._earlier(section, "from"), self._scope("add")
         channels = self._channels[previous]
         if self._channels[earlier] != channels:  # Darknet adds the channels that both have
-            empty = np.broadcast_to(np.float32(0), (1, 1, self._channels[earlier], channels))
-            earlier = self._append(section, new_conv(f"{scope}_channels", earlier, empty, empty[0, 0, 0]), channels)
-            self.selectors.append(earlier)
+            earlier = self._selector(section, f"{scope}_channels", earlier, 0, channels)
         add = Add(name=f"{scope}/add", inputs=(earlier, previous), activation=self._activation(section))
         return self._append(section, add)
 
@@ -165,6 +179,10 @@ class Architecture:
                 return Activation("relu", f"{self._scope('re_lu')}/Relu")
             case "relu6":
                 return Activation("relu6", f"{self._scope('re_lu')}/Relu6")
+            case "swish":
+                return Activation("silu", f"{self._scope('swish')}/Mul")
+            case "mish":
+                return Activation("mish", f"{self._scope('mish')}/Mul")
         return None
 
     def _convolution(self, section: Section, source: str) -> str:
@@ -227,10 +245,13 @@ class Architecture:
                 f"classes={classes} with {len(mask)} anchors needs filters={filters} in the layer at line "
                 f"{self._origin[source].line}, which has {self._channels[source]}. Correct filters= or classes=.",
             )
+        kind = SQUARE if section.integer("new_coords", 0, 0, 1) else EXP
+        if self.heads and kind != self.heads[0].kind:
+            raise section.error("new_coords", "differs from the first in new_coords=. Make them equal.")
         self.class_count, self.anchors = classes, anchors
         self.masks.append(mask)
         self._outputs.append(source)
-        self.heads.append(Head(tuple(anchors[index] for index in mask), section.numbers("scale_x_y", "1")[0]))
+        self.heads.append(Head(tuple(anchors[index] for index in mask), section.numbers("scale_x_y", "1")[0], kind))
 
 
 def read_darknet(architecture: Architecture, weights: Path) -> Model:
@@ -240,6 +261,8 @@ def read_darknet(architecture: Architecture, weights: Path) -> Model:
         if not (0 <= major < 1000 and 0 <= minor < 1000):
             raise UserError(f"{weights} does not start as Darknet weights do. Is it the right file?")
         header = 20 if major * 10 + minor >= 2 else 16
+        if weights.stat().st_size == 20 + 4 * sum(stored.count for stored in architecture.stored):
+            header = 20  # PyTorch-YOLOv3 writes the long one with any version
         _check_length(architecture, weights, weights.stat().st_size - header)
         file.seek(header)
         parameters = (_unpacked(stored, np.fromfile(file, "<f4", stored.count)) for stored in architecture.stored)
@@ -274,13 +297,13 @@ def filled(architecture: Architecture, parameters: Iterable[Parameters], epsilon
                 "learning rate."
             )
         convs[layer.name] = layer
-    for name in architecture.selectors:
+    for name, first in architecture.selectors.items():
         _, _, inputs, outputs = convs[name].weights.shape
-        identity = np.eye(inputs, outputs, dtype=np.float32)[None, None]
-        convs[name] = replace(convs[name], weights=identity, bias=np.zeros(outputs, np.float32))
+        chosen = selection("", "", inputs, range(first, first + outputs))
+        convs[name] = replace(convs[name], weights=chosen.weights, bias=chosen.bias)
     if grouped := sum(stored.groups > 1 for stored in architecture.stored):
         notes.append(f"Rewrote {grouped} grouped convolution(s) as ordinary ones, for the DPU.")
-    if unequal := len(architecture.selectors):
+    if unequal := sum(name.startswith("add") for name in architecture.selectors):
         notes.append(f"Gave {unequal} shortcut(s) between unequal channel counts a 1x1 convolution that evens them.")
     graph = architecture.graph.replacing(convs.values()).without_dead_layers()
     return Model(graph, tuple(architecture.heads), notes=tuple(notes), resize=architecture.resize)

@@ -6,6 +6,8 @@ from typing import assert_never
 
 import numpy as np
 
+from yolo2dpu.board._description import EXP, SQUARE
+from yolo2dpu.board._fitting import CORNER
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.network._formats.darknet.cfg import section_text
 from yolo2dpu.network._formats.darknet.reader import BATCH_NORM_EPSILON
@@ -35,6 +37,9 @@ def write_darknet(model: Model, moments: Mapping[str, np.ndarray]) -> tuple[str,
     """
     graph = model.graph
     height, width, channels = graph.input.shape
+    if model.heads[0].kind not in (EXP, SQUARE) or model.resize == CORNER:
+        raise UserError("Darknet has no head or resizing like this model's, so no cfg can be written.")
+    squashed = graph.outputs if model.heads[0].kind == SQUARE else ()
     sections: list[str] = []
     index = {graph.input.name: -1}
     values = [struct.pack("<3iq", 0, 2, 0, 0)]
@@ -48,7 +53,7 @@ def write_darknet(model: Model, moments: Mapping[str, np.ndarray]) -> tuple[str,
         if source != len(sections) - 1 and not isinstance(layer, Concat):
             sections.append(section_text("route", layers=_numbered(layer, source)))
         if isinstance(layer, Conv):
-            sections.append(_convolution(graph, layer, layer.name in moments))
+            sections.append(_convolution(graph, layer, layer.name in moments, layer.name in squashed))
             values += [part.astype("<f4").tobytes() for part in _parameters(layer, moments.get(layer.name))]
         else:
             sections.append(_other(graph, layer, [index[name] for name in layer.inputs]))
@@ -73,10 +78,12 @@ def _numbered(layer: Layer, *sources: int) -> str:
 def _activation(layer: Layer) -> str:
     if layer.activation and layer.activation.kind == "leaky" and abs(layer.activation.slope - 0.1) > 1e-5:
         raise _inexpressible(layer)
-    return layer.activation.kind if layer.activation else "linear"
+    if layer.activation and layer.activation.kind == "hardswish":
+        raise _inexpressible(layer)
+    return layer.activation.kind.replace("silu", "swish") if layer.activation else "linear"
 
 
-def _convolution(graph: Graph, layer: Conv, normalized: bool) -> str:
+def _convolution(graph: Graph, layer: Conv, normalized: bool, squashed: bool) -> str:
     source = graph[layer.inputs[0]]
     rows, columns = window_padding(layer, graph.shapes[source.name])
     top, left = rows[0], columns[0]
@@ -85,14 +92,14 @@ def _convolution(graph: Graph, layer: Conv, normalized: bool) -> str:
     size, stride = layer.size[0], layer.stride[0]
     sides = tuple((side + 2 * top - size) // stride + 1 for side in graph.shapes[source.name][:2])
     square = (left, layer.size[1], layer.stride[1]) == (top, size, stride)
-    if layer.kind == "dense" or not square or sides != graph.shapes[layer.name][:2]:
+    if layer.kind in ("dense", "curve") or not square or sides != graph.shapes[layer.name][:2]:
         raise _inexpressible(layer)
     filters = layer.weights.shape[3]
     keys: dict[str, int] = {"batch_normalize": 1} if normalized else {}
     keys |= {"filters": filters, "size": size, "stride": stride}
     keys |= {"pad": 1} if top == size // 2 else {"padding": top}
     keys |= {"groups": filters} if layer.per_channel else {}
-    return section_text("convolutional", **keys, activation=_activation(layer))
+    return section_text("convolutional", **keys, activation="logistic" if squashed else _activation(layer))
 
 
 def _parameters(layer: Conv, moments: np.ndarray | None) -> list[np.ndarray]:
@@ -134,4 +141,5 @@ def _yolo(model: Model, number: int) -> str:
         classes=len(model.classes),
         num=len(anchors),
         **({"scale_x_y": head.scale_x_y} if head.scale_x_y != 1 else {}),
+        **({"new_coords": 1} if head.kind == SQUARE else {}),
     )

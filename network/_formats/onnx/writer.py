@@ -6,8 +6,10 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from yolo2dpu.network._arithmetic import average_fraction, dropped_to
+from yolo2dpu.network._curves import spelled_out
 from yolo2dpu.network._graph import (
     Activate,
+    Activation,
     Add,
     Concat,
     Conv,
@@ -26,7 +28,7 @@ _TO_NCHW, _TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
 
 
 def write_onnx(graph: Graph) -> bytes:
-    writer = _Writer(graph)
+    writer = _Writer(graph := spelled_out(graph))
     results = graph.walk(writer.layer, graph.input.name)
     outputs = []
     for name, result in zip(graph.outputs, results, strict=True):
@@ -50,12 +52,7 @@ class _Writer:
     def layer(self, layer: Layer, sources: list[str]) -> str:
         self._scope = layer.name
         result = self._linear_part(layer, sources)
-        if layer.activation and layer.activation.kind == "leaky":
-            result = self._node("LeakyRelu", result, alpha=layer.activation.slope)
-        elif layer.activation and layer.activation.kind == "relu6":
-            result = self._node("Clip", result, self._constant(0), self._constant(6))
-        elif layer.activation:
-            result = self._node("Relu", result)
+        result = self._activated(layer.activation, result) if layer.activation else result
         if layer.position is None:
             return result
         step = self._constant(2.0**-layer.position)
@@ -65,6 +62,23 @@ class _Writer:
             result = self._node("Mul", self._node("Floor", halfway), step)
         zero = self._constant(0, np.int8)
         return self._node("DequantizeLinear", self._node("QuantizeLinear", result, step, zero), step, zero)
+
+    def _activated(self, activation: Activation, source: str) -> str:
+        match activation.kind:
+            case "leaky":
+                return self._node("LeakyRelu", source, alpha=activation.slope)
+            case "relu":
+                return self._node("Relu", source)
+            case "relu6":
+                return self._node("Clip", source, self._constant(0), self._constant(6))
+            case "silu":
+                return self._node("Mul", source, self._node("Sigmoid", source))
+            case "mish":
+                return self._node("Mul", source, self._node("Tanh", self._node("Softplus", source)))
+            case "hardswish":
+                return self._node("HardSwish", source)
+            case _:
+                assert_never(activation.kind)
 
     def _linear_part(self, layer: Layer, sources: list[str]) -> str:
         source = sources[0]

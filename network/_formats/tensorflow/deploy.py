@@ -9,6 +9,7 @@ import numpy as np
 
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.network._arithmetic import quantized_activation, real_parameters, round_parameters, slope_position
+from yolo2dpu.network._curves import spelled_out
 from yolo2dpu.network._formats.tensorflow.guards import well_formed
 from yolo2dpu.network._formats.tensorflow.nodes import Node, Nodes, constant, from_proto, read_graph_def, serialize
 from yolo2dpu.network._formats.tensorflow.spelling import FLOAT, RELU_OPS, integer_argument, kernel_layout, main_op
@@ -43,12 +44,13 @@ DEFAULT_ENCODING = Encoding()
 
 
 def write_deploy(graph: Graph, encoding: Encoding = DEFAULT_ENCODING) -> bytes:
+    graph = spelled_out(graph)
     return serialize(node for layer in graph.layers for node in _deploy_nodes(graph, layer, encoding))
 
 
 def changed_nodes(graph: Graph, encoding: Encoding) -> Iterator[tuple[bytes, bytes]]:
     """The stretches of the default file that differ in `encoding`, in order, each with its replacement."""
-    for layer in graph.layers:
+    for layer in (graph := spelled_out(graph)).layers:
         for usual, other in zip(
             *(_deploy_nodes(graph, layer, form) for form in (DEFAULT_ENCODING, encoding)), strict=True
         ):

@@ -17,6 +17,7 @@ from yolo2dpu.network._arithmetic import (
     exact_channel_groups,
     real_parameters,
 )
+from yolo2dpu.network._curves import spelled_out
 from yolo2dpu.network._formats.tensorflow.nodes import Node, constant, serialize
 from yolo2dpu.network._formats.tensorflow.spelling import RELU_OPS, integer_argument, kernel_layout, main_op
 from yolo2dpu.network._graph import (
@@ -44,7 +45,7 @@ def write_stock(graph: Graph) -> bytes:
 
 
 def stock_nodes(graph: Graph) -> list[Node]:
-    writer = _Writer(graph)
+    writer = _Writer(graph := spelled_out(graph))
     graph.walk(writer.layer, "")
     return list(writer.nodes.values())
 
@@ -131,10 +132,23 @@ class _Writer:
     def _activation(self, activation: Activation | None, source: str) -> str:
         if activation is None:
             return source
-        if activation.kind != "leaky":
-            return self._op(RELU_OPS[activation.kind], activation.node, source)
-        slope = self._constant(f"{activation.node}/alpha", activation.slope, self._types[source])
-        return self._op("Maximum", activation.node, self._op("Mul", f"{activation.node}/mul", slope, source), source)
+        node = activation.node
+        match activation.kind:
+            case "relu" | "relu6":
+                return self._op(RELU_OPS[activation.kind], node, source)
+            case "leaky":
+                slope = self._constant(f"{node}/alpha", activation.slope, self._types[source])
+                return self._op("Maximum", node, self._op("Mul", f"{node}/mul", slope, source), source)
+            case "silu":
+                gate = self._op("Sigmoid", f"{node}/gate", source)
+            case "mish":
+                gate = self._op("Tanh", f"{node}/gate", self._op("Softplus", f"{node}/softplus", source))
+            case "hardswish":
+                ramp = self._op("Relu6", f"{node}/ramp", self._scalar_op("Add", f"{node}/shifted", source, 3))
+                gate = self._scalar_op("RealDiv", f"{node}/gate", ramp, 6)
+            case _:
+                assert_never(activation.kind)
+        return self._op("Mul", node, source, gate)
 
     def _rounded(self, layer: Layer, result: str, position: int) -> str:
         """Both the layer's last node and its `/aquant` give the rounded float32, whichever is fetched."""

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from yolo2dpu.network._curves import spelled_out
 from yolo2dpu.network._float import Tensor, as_float, run_layer
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._tensorflow import silenced, tf
@@ -16,7 +17,7 @@ def write_tflite(graph: Graph, images: Iterable[np.ndarray] | None = None) -> by
     """With `images`, TFLite quantizes the float `graph` by its own scheme; inputs and outputs stay float."""
 
     def network(image: Tensor) -> list[Tensor]:
-        results = graph.walk(run_layer, image)
+        results = spelled_out(graph).walk(run_layer, image)
         return [tf.identity(result) for result in results]
 
     signature = tf.TensorSpec([1, *graph.input.shape], tf.float32, "image")

@@ -1,0 +1,80 @@
+from dataclasses import replace
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from support.graphs import Builder
+from support.models import conv, head, net, pictures, read, shortcut, write_model
+from support.reference import run_deploy, run_tensorflow
+from yolo2dpu.calibration._activations import with_fitted_curves
+from yolo2dpu.calibration._recipe import Feed, Recipe
+from yolo2dpu.calibration._sensitivity.head_error import Judge
+from yolo2dpu.dpu._verification import noise
+from yolo2dpu.network._curves import CURVES, spelled_out, with_curves
+from yolo2dpu.network._float import run_eagerly
+from yolo2dpu.network._formats.onnx.writer import write_onnx
+from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
+from yolo2dpu.network._formats.tensorflow.stock_writer import write_stock
+from yolo2dpu.network._graph import Activate, Activation, Graph, Input, Shape
+from yolo2dpu.network._model import Model
+from yolo2dpu.network._simulator import Simulator
+
+X = np.linspace(-20, 20, 801, dtype="f").reshape(1, 1, -1, 1)
+FORMULAS = {
+    "silu": X / (1 + np.exp(-X)),
+    "mish": X * np.tanh(np.log1p(np.exp(X))),
+    "hardswish": X * np.clip(X + 3, 0, 6) / 6,
+}
+
+
+def every_way(graph, images):
+    (name,) = graph.outputs
+    (onnx,) = onnxruntime.InferenceSession(write_onnx(graph)).run(None, {graph.input.name: images})
+    return onnx, run_tensorflow(write_stock(graph), {graph.input.name: images}, [spelled_out(graph)[name].output_node])[
+        0
+    ]
+
+
+@pytest.mark.parametrize("kind", CURVES)
+def test_each_activation_and_its_curve_in_every_file(kind):
+    layer = Activate(name="y", inputs=("x",), activation=Activation(kind, "y"))
+    graph = Graph((Input(name="x", shape=Shape(*X.shape[1:])), layer), ("y",))
+    curved = with_curves(Model(graph)).graph
+    (straight,) = run_eagerly(curved, X)
+    assert 0.01 < np.abs(straight - FORMULAS[kind]).max() < 0.15
+    for found in run_eagerly(graph, X)[0], *every_way(graph, X):
+        np.testing.assert_allclose(found, FORMULAS[kind], atol=1e-5)
+    for found in every_way(curved, X):
+        np.testing.assert_allclose(found, straight, atol=1e-5)
+
+
+def test_an_int8_curve_is_the_same_spelled_out_in_plain_layers():
+    build = Builder((6, 9, 5))
+    graph = build.graph(name := build.curve(build.conv("image", 17, (3, 3))))
+    images = noise(graph)[None] / np.float32(16)
+    (ours,) = Simulator(graph)(images)
+    np.testing.assert_array_equal(run_deploy(write_deploy(graph), images[0])[name], ours.integers[0])
+    for found in every_way(graph, images):
+        np.testing.assert_array_equal(found, ours.real())
+    assert len(np.unique(ours.integers)) > 50
+
+
+def test_refinement_keeps_the_knees_in_range_and_beats_min_diffs(tmp_path):
+    layers = conv(16, 3, 2, "swish"), conv(16, 3, activation="mish", groups=16), conv(16), shortcut(-3, "mish")
+    model, images = read(write_model(tmp_path, net(*layers, head()))), pictures(24, (32, 32, 3))
+    judge = Judge(model, pictures(8, (32, 32, 3), seed=1))
+    plain, refined = (replace(Recipe(), refine=refine).run(model, Feed([images], 1)).graph for refine in (False, True))
+    assert judge(refined) < 0.6 * judge(plain)
+    for curve in (each for each in refined.convs if each.kind == "curve"):
+        steps = curve.knees * 2.0 ** refined.position(curve.inputs[0])
+        assert not (steps % 2).any() and steps.min() >= -128 and np.median(steps[0]) < -64
+
+
+def test_fitting_each_channels_curve_leaves_less_error_on_other_pictures(tmp_path):
+    model = read(write_model(tmp_path, net(conv(16, 3, 2, "swish"), conv(16, 3, activation="mish"), head())))
+    judge, fitted = (
+        Judge(model, pictures(8, (32, 32, 3), seed=1)),
+        with_fitted_curves(model, pictures(8, (32, 32, 3)), 0),
+    )
+    assert judge(fitted.graph) < 0.4 * judge(with_curves(model).graph)
