@@ -1,0 +1,111 @@
+"""Small ONNX files in the shapes that the families' exporters give, with seeded weights."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+WIDTH, HEIGHT, CLASSES = 64, 32, 3
+ANCHORS = {8: [(5.5, 7), (12, 9.25)], 16: [(20, 31), (40, 22)]}
+
+
+class Export:
+    """Calling it adds a node. Inputs that are not names become constants."""
+
+    def __init__(self, opset=13):
+        self.nodes, self.constants, self.opset = [], [], opset
+        self.random, self.channels = np.random.default_rng(0), {"images": 3}
+
+    def __call__(self, op, *inputs, outputs=1, channels=None, **attributes):
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        results = [f"{op}{len(self.nodes)}_{index}" for index in range(outputs)]
+        self.nodes.append(helper.make_node(op, names, results, **attributes))
+        self.channels |= dict.fromkeys(results, channels or self.channels.get(names[0]))
+        return results[0] if outputs == 1 else results
+
+    def _constant(self, value):
+        value = np.asarray(value)
+        value = value.astype("f") if value.dtype.kind == "f" else value
+        self.constants.append(numpy_helper.from_array(value, f"constant{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def conv(self, source, filters, size=1, stride=1, groups=1, gain=1.6, offset=0):
+        shape = filters, self.channels[source] // groups, size, size
+        weights = self.random.normal(0, gain / np.sqrt(np.prod(shape[1:])), shape)
+        window = {"pads": [size // 2] * 4, "strides": [stride] * 2, "group": groups}
+        return self("Conv", source, weights, self.random.normal(offset, 0.3, filters), channels=filters, **window)
+
+    def silu(self, x):
+        return self("Mul", x, self("Sigmoid", x))
+
+    def join(self, *sources):
+        return self("Concat", *sources, axis=1, channels=sum(map(self.channels.get, sources)))
+
+    def body(self, gain=1.6, image="images"):
+        """Focus, a split, a shortcut, a depthwise layer and a wide pool. Gives the tensors at strides 8 and 16."""
+        quarters = [
+            self("Slice", self("Slice", image, [row], [1 << 40], [2], [2]), [column], [1 << 40], [3], [2])
+            for column in range(2)
+            for row in range(2)
+        ]
+        x = self.silu(self.conv(self.silu(self.conv(self.join(*quarters), 8, 3, gain=gain)), 16, 3, 2))
+        first, second = self("Split", self.silu(self.conv(x, 28, 3, 2)), axis=1, outputs=2, channels=14)
+        fine = self.join(first, second, self("Add", second, self.silu(self.conv(second, 14, 3))))
+        x = self.silu(self.conv(self.silu(self.conv(fine, 42, 3, 2, groups=42)), 20))
+        coarse = self.join(x, self("MaxPool", x, kernel_shape=[9, 9], pads=[4] * 4))
+        rule = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        return {8: self.join(fine, self("Resize", x, "", [1.0, 1, 2, 2], **rule)), 16: coarse}
+
+    def save(self, path, *outputs, **metadata):
+        image = helper.make_tensor_value_info("images", TensorProto.FLOAT, [1, 3, HEIGHT, WIDTH])
+        ends = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
+        graph = helper.make_graph(self.nodes, "net", [image], ends, self.constants)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=8)
+        helper.set_model_props(model, metadata)
+        onnx.save(onnx.shape_inference.infer_shapes(model), path)
+        return path
+
+
+def cells(stride):
+    """[rows, columns, (x, y)]"""
+    return np.stack(np.meshgrid(np.arange(WIDTH // stride), np.arange(HEIGHT // stride)), -1).astype("f")
+
+
+def yolov5(path, decodes=True, power=2.0, **metadata):
+    net, rows = Export(), []
+    for stride, x in net.body().items():
+        x = net("Reshape", net.conv(x, 2 * (5 + CLASSES), gain=0.5), [1, 2, 5 + CLASSES, *cells(stride).shape[:2]])
+        x = net("Transpose", x, perm=[0, 1, 3, 4, 2])
+        if decodes:
+            centre, size, scores = net("Split", net("Sigmoid", x), [2, 2, 1 + CLASSES], axis=4, outputs=3)
+            centre = net("Mul", net("Add", net("Mul", centre, 2.0), cells(stride) - 0.5), float(stride))
+            size = net("Mul", net("Pow", net("Mul", size, 2.0), power), np.reshape(ANCHORS[stride], (2, 1, 1, 2)) * 1.0)
+            x = net("Reshape", net("Concat", centre, size, scores, axis=4), [1, -1, 5 + CLASSES])
+        rows.append(x)
+    return net.save(path, *([net("Concat", *rows, axis=1)] if decodes else rows), **metadata)
+
+
+def yolox(path, decodes=False, gain=0.01):
+    net, rows = Export(), []
+    for stride, x in net.body(gain).items():
+        scores, box = (net.silu(net.conv(x, 13, 3)) for _ in range(2))
+        classes = net("Sigmoid", net.conv(scores, CLASSES, gain=0.5))
+        box, present = net.conv(box, 4, gain=0.2), net("Sigmoid", net.conv(box, 1, gain=0.5))
+        if decodes:
+            centre, size = net("Split", box, axis=1, outputs=2, channels=2)
+            centre = net("Add", centre, cells(stride).transpose(2, 0, 1))
+            box = net("Mul", net.join(centre, net("Exp", size)), float(stride))
+        rows.append(net("Reshape", net.join(box, present, classes), [1, 5 + CLASSES, -1]))
+    return net.save(path, net("Transpose", net("Concat", *rows, axis=2), perm=[0, 2, 1]))
+
+
+def yolov8(path):
+    net, columns = Export(), []
+    for stride, x in net.body().items():
+        bins, scores = (net.conv(net.silu(net.conv(x, 13, 3)), count, gain=0.5) for count in (4 * 6, CLASSES))
+        bins = net("Softmax", net("Transpose", net("Reshape", bins, [1, 4, 6, -1]), perm=[0, 2, 1, 3]), axis=1)
+        distances = net("Reshape", net("Conv", bins, np.arange(6.0).reshape(1, 6, 1, 1)), [1, 4, -1])
+        before, after = net("Split", distances, axis=1, outputs=2)
+        centre = net("Add", net("Div", net("Sub", after, before), 2.0), cells(stride).reshape(-1, 2).T + 0.5)
+        box = net("Mul", net("Concat", centre, net("Add", before, after), axis=1), float(stride))
+        columns.append(net("Concat", box, net("Reshape", net("Sigmoid", scores), [1, CLASSES, -1]), axis=1))
+    return net.save(path, net("Concat", *columns, axis=2), names="{0: 'cat', 1: 'dog', 2: 'owl'}", task="detect")
