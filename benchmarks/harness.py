@@ -1,6 +1,7 @@
 """What the benchmarks share. They read the reference data from YOLO2DPU_DATA, and work in out/benchmarks."""
 
 import json
+import lzma
 import os
 import subprocess
 import sys
@@ -35,8 +36,13 @@ reuse_freed_memory()
 
 
 def model_settings(name: str) -> dict[str, Any]:
-    (weights,) = (DATA / "models" / name).glob("*.weights")
-    return {"model": weights.with_suffix(".cfg"), "out": WORK / name, **IMAGES}
+    """`name` is a folder of the Darknet models or of the exports."""
+    (file,) = [*(DATA / "models" / name).glob("*.weights"), *(DATA / "exports" / name).glob("*.onnx*")]
+    if file.suffix == ".xz":
+        WORK.mkdir(parents=True, exist_ok=True)
+        (WORK / file.stem).write_bytes(lzma.decompress(file.read_bytes()))
+        file = WORK / file.stem
+    return {"model": file if file.suffix == ".onnx" else file.with_suffix(".cfg"), "out": WORK / name, **IMAGES}
 
 
 def seeded_yolov3() -> dict[str, Any]:

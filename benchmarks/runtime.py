@@ -1,12 +1,13 @@
-"""The board runtime on one core of this machine, with tiny and a 640x480 frame. These are not a board's times."""
+"""The board runtime on one core of this machine, for each kind of head and a 640x480 frame. No time is a board's."""
 
 import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
-from harness import DATA, WORK, model_settings, row
+from harness import DATA, IMAGES, WORK, model_settings, row
 
 import yolo2dpu
 from yolo2dpu.network._simulator import Simulator
@@ -19,10 +20,12 @@ print(1000 * sorted(timeit.repeat(lambda: cv2.resize(frame, (416, 312)), number=
 """
 
 
-def main() -> None:
+def main(name: str) -> None:
     from support.board import PYTHON, build_library
 
-    out = yolo2dpu.build("package", **model_settings("yolov3-tiny") | {"out": WORK / "runtime", "refine": "no"})
+    settings = {"model": name, **IMAGES} if name.endswith(".onnx") else model_settings(name)
+    settings |= {"refine": "no", "calib_count": 4}
+    out = yolo2dpu.build("package", **settings | {"out": WORK / "runtime" / Path(name).stem})
     frame = out / "frame.png"
     cv2.imwrite(str(frame), cv2.resize(cv2.imread(str(DATA / "dog.jpg")), (640, 480)))
     network = yolo2dpu.load(out)
@@ -30,21 +33,22 @@ def main() -> None:
     heads = Simulator(model.graph)(model.fitting.fit(cv2.imread(str(frame)))[None])
     (out / "answer").write_bytes(b"".join(head.integers.tobytes() for head in heads))
     build_library(out)
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
     environment = {"LD_LIBRARY_PATH": str(out), "STANDIN_ANSWER": str(out / "answer")}
 
     def bench(milliseconds: int, frames: int) -> dict[str, float]:
-        command = [PYTHON, out / "package/run.py", "bench", frame, f"--frames={frames}", "--json", out / "bench.json"]
+        command = [*one_core, PYTHON, out / "package/run.py", "bench", frame, f"--frames={frames}"]
+        command += ["--json", out / "bench.json"]
         subprocess.run(
             command, env=environment | {"STANDIN_MILLISECONDS": str(milliseconds)}, stdout=sys.stderr, check=True
         )
         return json.loads((out / "bench.json").read_text())
 
-    resize = float(subprocess.check_output([PYTHON, "-c", BARE_RESIZE, frame]))
+    resize = float(subprocess.check_output([*one_core, PYTHON, "-c", BARE_RESIZE, frame]))
     stages, paced = bench(0, 500), bench(45, 100)
-    row("boxes", "cv2.resize, ms", "before, ms", "after, ms", "times the resize", "share of a 45 ms stand-in's rate")
     before, after = stages["preprocess_ms"], stages["postprocess_ms"]
     row(
+        model.heads[0].kind,
         len(network.detect(frame)),
         *(f"{ms:.3f}" for ms in (resize, before, after)),
         (before + after) / resize,
@@ -52,4 +56,8 @@ def main() -> None:
     )
 
 
-main()
+row(
+    "head", "boxes", "cv2.resize, ms", "before, ms", "after, ms", "times the resize", "share of a 45 ms stand-in's rate"
+)
+for each in sys.argv[1:] or ["yolov3-tiny", "yolov5n-coco", "yolov8n-coco"]:  # or any ONNX file
+    main(each)
