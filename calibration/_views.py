@@ -22,7 +22,7 @@ def with_mirror_images(count: int, images: np.ndarray) -> list[np.ndarray]:
 
 def varied(images: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Each image zoomed, shifted, perhaps mirrored, and recoloured."""
-    return np.stack([_recoloured(_moved(image, random), random) for image in images])
+    return np.stack([recoloured(_moved(image, random), random, _HUE_DEGREES) for image in images])
 
 
 def _moved(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -34,10 +34,11 @@ def _moved(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return cv2.warpAffine(image, matrix, (width, height), borderMode=cv2.BORDER_REFLECT).reshape(image.shape)
 
 
-def _recoloured(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def recoloured(image: np.ndarray, random: np.random.Generator, hue_degrees: float) -> np.ndarray:
     if image.shape[2] != 3:
         return image
-    colours = cv2.cvtColor(image, cv2.COLOR_RGB2HSV).astype(np.float32)
-    colours[..., 0] = (colours[..., 0] + random.uniform(-1, 1) * _HUE_DEGREES / 2) % 180  # OpenCV halves degrees
-    colours[..., 1:] *= np.exp(random.uniform(*_EXPOSURES, 2))
-    return cv2.cvtColor(colours.clip(0, 255).astype(np.uint8), cv2.COLOR_HSV2RGB)
+    table = np.arange(256, dtype=np.float32).repeat(3).reshape(256, 1, 3)
+    table[..., 0] = (table[..., 0] + random.uniform(-1, 1) * hue_degrees / 2) % 180  # OpenCV halves degrees
+    table[..., 1:] *= np.exp(random.uniform(*_EXPOSURES, 2))
+    colours = cv2.LUT(cv2.cvtColor(image, cv2.COLOR_RGB2HSV), table.clip(0, 255).astype(np.uint8))
+    return cv2.cvtColor(colours, cv2.COLOR_HSV2RGB)

@@ -41,7 +41,7 @@ class Meter:
 
     def __init__(self, description: str, total: float = 0) -> None:
         self.total = total
-        self._description, self._done = description, 0.0
+        self._description, self._done, self._skipped = description, 0.0, 0.0
         self._started = self._logged = time.monotonic()
         self._bar: Progress | None = None
 
@@ -50,6 +50,10 @@ class Meter:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def skip(self, amount: float) -> None:
+        """Work of an earlier run, which says nothing about the pace."""
+        self._done = self._skipped = amount
 
     # `total`, `update`, `reset` and `close` are also what pooch asks of a progress bar.
     def update(self, amount: float) -> None:
@@ -61,7 +65,7 @@ class Meter:
             self._bar = self._bar or _started_bar(self._description, self.total)
             self._bar.update(self._bar.task_ids[0], completed=self._done)
         elif now - self._logged > _LOG_INTERVAL:
-            left = (now - self._started) * (self.total - self._done) / self._done
+            left = (now - self._started) * (self.total - self._done) / max(self._done - self._skipped, 1e-9)
             print(
                 f"  {self._description}: {self._done / self.total:.0%}, {left:.0f} s left", file=sys.stderr, flush=True
             )

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from yolo2dpu.board._description import BOX_FIELDS
-from yolo2dpu.calibration._training.loop import Lesson, train
+from yolo2dpu.calibration._training.loop import Budget, Lesson, train
 from yolo2dpu.common._machine import reuse_freed_memory
 from yolo2dpu.datasets import _scenes as scenes
 from yolo2dpu.network._float import Tensor, activate, as_float, convolve, run_layer
@@ -128,9 +128,10 @@ def main() -> None:
         rates=[4e-3 if index < 3 else 0 for group in groups for index in range(len(group))],
         batch=lambda step: examples(model, np.random.default_rng(step).integers(SCENES, size=BATCH)),
         loss=student.loss,
-        judge=lambda: float(student.loss(*held_aside, training=False)),
+        judge=lambda: [student.loss(*held_aside, training=False)],
     )
-    print("loss on scenes held aside: {:.1f} at first, {:.1f} at best".format(*train(lesson, STEPS)))
+    errors = [mark.figures[0] for mark in train(lesson, Budget(STEPS, judgements=40))]
+    print(f"loss on scenes held aside: {errors[0]:.1f} at first, {min(errors):.1f} at best")
     cfg, weights = student.as_darknet()
     target = Path(__file__).with_name("demo.cfg")
     target.write_text(cfg)

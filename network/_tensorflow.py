@@ -1,11 +1,16 @@
 """TensorFlow, imported without its start-up chatter. Import it from here, and only when needed."""
 
 import os
+import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+if (
+    platform.machine() == "x86_64"
+):  # TensorFlow turns it on only with AVX-512, but it trains a third faster without, too
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 

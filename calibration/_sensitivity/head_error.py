@@ -28,7 +28,7 @@ def features(model: Model, index: int, output: Tensor, reference: Tensor) -> Ten
     output, reference = tf.reshape(output, shape), tf.reshape(reference, shape)
     if head.kind == DISTANCES:
         count = len(model.classes)
-        cells, usual = _distances(output[..., :-count]), _distances(reference[..., :-count])
+        cells, usual = distances(output[..., :-count]), distances(reference[..., :-count])
         edges = cells * tf.tile(tf.minimum(1 / (usual[..., :2] + usual[..., 2:]), _LARGEST_CELL_TO_BOX), [1, 1, 2])
         scores, best = tf.sigmoid(output[..., -count:]), tf.sigmoid(tf.reduce_max(reference[..., -count:], -1, True))
     else:
@@ -48,7 +48,8 @@ def _log_sizes(kind: str, logits: Tensor) -> Tensor:
     return 2 * (tf.math.log_sigmoid(logits) + np.log(2)) if kind == SQUARE else logits
 
 
-def _distances(logits: Tensor) -> Tensor:
+def distances(logits: Tensor) -> Tensor:
+    """[cells, 1, edges], in cells."""
     bins = logits.shape[-1] // 4
     return tf.reduce_sum(tf.nn.softmax(tf.reshape(logits, [-1, 1, 4, bins])) * np.arange(bins, dtype=np.float32), -1)
 

@@ -1,4 +1,4 @@
-"""Fine-tuning: the quantized network learns to match the float original, with the DPU's rounding in the loop."""
+"""Fine-tuning, with the DPU's rounding in the loop: toward the labels if there are any, and else the float original."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,7 +8,9 @@ import numpy as np
 from yolo2dpu.calibration._channels import is_fitted
 from yolo2dpu.calibration._held_aside import split
 from yolo2dpu.calibration._sensitivity.head_error import Judge, total_error
-from yolo2dpu.calibration._training.loop import Lesson, train
+from yolo2dpu.calibration._training.examples import Course
+from yolo2dpu.calibration._training.loop import Budget, Lesson, train
+from yolo2dpu.calibration._training.objective import detection_loss, targets
 from yolo2dpu.calibration._views import varied
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.network._arithmetic import HIGHEST, LOWEST
@@ -18,7 +20,8 @@ from yolo2dpu.network._model import Model
 from yolo2dpu.network._tensorflow import tf
 
 _BATCH = 4
-_RATE = 0.01  # in int8 steps
+_RATE, _LABELLED_RATE = 0.01, 0.02  # in int8 steps
+_JUDGE_EVERY = 50  # steps
 
 
 class Tuning(NamedTuple):
@@ -34,8 +37,9 @@ def finetune(
     steps: int,
     seed: int = 0,
     checkpoints: Checkpoints = NO_CHECKPOINTS,
+    course: Course | None = None,
 ) -> Tuning:
-    """Positions stay."""
+    """Positions stay. With a course, the error is what the mean of AP and AP50 lacks of 1."""
     learning, aside = (images[indices] for indices in split(len(images), seed))
     judge, teacher = Judge(original, aside), resident(original.graph)
     random = np.random.default_rng(seed)
@@ -78,10 +82,23 @@ def finetune(
         rates=[_RATE] * len(variables),
         batch=batch,
         loss=lambda views: total_error(original, quantized.walk(student, views), teacher.walk(run_layer, views)),
-        judge=lambda: judge(current()),
+        judge=lambda: [judge(current())],
     )
-    before, after = train(lesson, steps, checkpoints)
-    return Tuning(current(), before, after)
+    if course:
+
+        def labelled(step: int) -> list[np.ndarray]:
+            views = course.views(original.fitting, step * _BATCH, _BATCH, seed)
+            return [as_float(np.stack([view.pixels for view in views])), *targets(original, views)]
+
+        lesson = replace(
+            lesson,
+            rates=[_LABELLED_RATE] * len(variables),
+            batch=labelled,
+            loss=lambda views, *wanted: detection_loss(original, quantized.walk(student, views), wanted),
+            judge=lambda: [1 - sum(course.score(current())) / 2],
+        )
+    errors = [mark.figures[0] for mark in train(lesson, Budget(steps, judgements=steps / _JUDGE_EVERY), checkpoints)]
+    return Tuning(current(), errors[0], min(errors))
 
 
 def _parameters(conv: Conv) -> list[np.ndarray]:
