@@ -138,7 +138,7 @@ class _Reader:
             if name not in categories.values():
                 categories[len(categories) if len(categories) not in categories else name] = name
         spelt = {canonical(name) for name in categories.values()}
-        for name in (name for name in rename if canonical(name) not in spelt):
+        for name in list(rename)[: spelt.isdisjoint(map(canonical, rename))]:  # one split may lack some of them
             raise UserError(
                 f"rename=: the labels have no class {name!r}. They have {', '.join(list(categories.values())[:12])}."
             )
