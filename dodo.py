@@ -1,8 +1,9 @@
 """The pipeline. Asking for a task runs those that it needs, and nothing else.
 
-    model ── freeze ── inspect ─┐             ┌─ evaluate ── report
-                                ├─ calibrate ── quantize ── compile ── package ─┬─ deploy
-    images ── dataset ──────────┘             └─ detect, dump, export           └─ rehearse
+    labelled photos ── data ── train ─┐
+    model ────────────────────────────┴─ freeze ── inspect ─┐             ┌─ evaluate ── report
+                                                            ├─ calibrate ── quantize ── compile ── package ─┬─ deploy
+    images ──────────────────────────────────────── dataset ┘             └─ detect, dump, export           └─ rehearse
 
 Each is defined by the file of its name in pipeline/_tasks/. The `yolo2dpu` command runs the same ones from any folder.
 """
@@ -15,11 +16,24 @@ pipeline = Pipeline.for_command_line(sys.argv[1:])
 DOIT_CONFIG = pipeline.config
 
 
+# From labelled photographs to a model
+
+
+def task_data() -> DoitTask:
+    """data= -> data/: its three parts"""
+    return pipeline.task("data")
+
+
+def task_train() -> DoitTask:
+    """the model file and the first two parts -> trained/"""
+    return pipeline.task("train")
+
+
 # From a model and images to int8
 
 
 def task_freeze() -> DoitTask:
-    """the model file -> model.npz, model.json and frozen.pb"""
+    """the model file, or the trained model -> model.npz, model.json and frozen.pb"""
     return pipeline.task("freeze")
 
 

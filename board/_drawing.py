@@ -1,6 +1,7 @@
 """Boxes and labels on a picture."""
 
 import colorsys
+import math
 from typing import Sequence
 
 import cv2
@@ -20,6 +21,7 @@ def annotated(image: np.ndarray, detections: Sequence[Detection]) -> np.ndarray:
         cv2.rectangle(canvas, (left, top), (right, bottom), colour, weight + 1)
         # OpenCV's fonts have only ASCII.
         text = "{} {:.2f}".format(found.label.encode("ascii", "replace").decode(), found.score)
+        text = text[:-4] if math.isnan(found.score) else text  # a true box has no score
         (width, height), baseline = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, weight)
         left, top = max(min(left, image.shape[1] - width), 0), max(top, height + baseline + 2)
         cv2.rectangle(canvas, (left, top - height - baseline - 2), (left + width, top), colour, cv2.FILLED)

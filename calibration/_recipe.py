@@ -15,6 +15,7 @@ from yolo2dpu.calibration._min_diffs import Batch, Method, calibrate
 from yolo2dpu.calibration._positions import Positions, round_to_nearest
 from yolo2dpu.calibration._pruning import prune
 from yolo2dpu.calibration._refinement import Refinement, refine
+from yolo2dpu.calibration._training.examples import Course
 from yolo2dpu.calibration._training.finetuning import Tuning, finetune
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.common._console import track
@@ -64,11 +65,11 @@ class Recipe:
     seed: int = 0
     dpu: Dpu = field(default_factory=Dpu)
 
-    def run(self, original: Model, feed: Feed) -> Model:
+    def run(self, original: Model, feed: Feed, course: Course | None = None) -> Model:
         model = self.curved(original, feed)
         model = self.pruned(model, feed) if self.prune else model
         graph = self.calibrated(model, feed).graph
-        return model.with_graph(self.tuned(original, graph, feed).graph if self.finetune else graph)
+        return model.with_graph(self.tuned(original, graph, feed, course).graph if self.finetune else graph)
 
     def curved(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Model:
         """The same model, if the DPU has all of its activations."""
@@ -88,8 +89,15 @@ class Recipe:
         refinement = refine(model, plain, sample, self.seed, checkpoints)
         return Calibrated(refinement.graph, plain, refinement)
 
-    def tuned(self, original: Model, graph: Graph, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Tuning:
-        return finetune(original, graph, feed.sample, self.finetune, self.seed, checkpoints)
+    def tuned(
+        self,
+        original: Model,
+        graph: Graph,
+        feed: Feed,
+        course: Course | None,
+        checkpoints: Checkpoints = NO_CHECKPOINTS,
+    ) -> Tuning:
+        return finetune(original, graph, feed.sample, self.finetune, self.seed, checkpoints, course)
 
 
 def _require_float32_headroom(plain: Positions) -> None:

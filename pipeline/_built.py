@@ -9,6 +9,8 @@ import numpy as np
 from yolo2dpu.board._description import DESCRIPTION_VERSION
 from yolo2dpu.board._fitting import Fitting, input_table
 from yolo2dpu.calibration._held_aside import split
+from yolo2dpu.common._console import say
+from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, write_json
 from yolo2dpu.common._machine import slices
 from yolo2dpu.datasets._image_set import ImageSet
@@ -36,13 +38,30 @@ DEPLOY_MODEL = "quantize_results/deploy_model.pb"
 EVAL_MODEL = "quantize_results/quantize_eval_model.pb"
 
 
-def save_float(model: Model, folder: Path) -> None:
+def save_float(model: Model, folder: Path, with_graph_def: bool = True) -> None:
     from yolo2dpu.network._formats.tensorflow.stock_writer import write_stock
 
     folder.mkdir(exist_ok=True)
     write_archive(folder / FLOAT_MODEL, model)
     write_json(folder / "model.json", {"version": model.format_version} | model.describe())
-    (folder / "frozen.pb").write_bytes(write_stock(model.graph))
+    if with_graph_def:
+        (folder / "frozen.pb").write_bytes(write_stock(model.graph))
+
+
+def save_darknet(model: Model, images: np.ndarray, stem: Path) -> None:
+    """Or says why it cannot be. The images give its batch norms their statistics."""
+    from yolo2dpu.calibration._diagnostics import sum_moments
+    from yolo2dpu.network._formats.darknet.writer import write_darknet
+
+    try:
+        model.require_heads("A Darknet cfg")
+        cfg, weights = write_darknet(model, sum_moments(model.graph, images))
+    except UserError as error:
+        say(f"  {error}")
+        return
+    stem.with_suffix(".cfg").write_bytes(cfg.encode())
+    stem.with_suffix(".weights").write_bytes(weights)
+    stem.with_suffix(".names").write_bytes("".join(f"{name}\n" for name in model.classes).encode(errors="replace"))
 
 
 def load_float(folder: Path) -> Model:

@@ -50,8 +50,13 @@ class Session:
             self.error = error
 
     def _refuse_to_replace_a_real_model(self) -> None:
-        stamps = [stamp for name in ("freeze", "compile") if (stamp := self.workspace.stamps.load(name)).ours]
-        models = [stamp.given["model"] for stamp in stamps if stamp.given and "model" in stamp.given]
+        stamps = [stamp for name in ("freeze", "compile", "train") if (stamp := self.workspace.stamps.load(name)).ours]
+        models = [
+            f"{name}={stamp.given[name]}"
+            for stamp in stamps
+            for name in ("data", "model")
+            if name in (stamp.given or {}) and stamp.given
+        ]
         if stamps and stamps[0].given is None:  # an earlier release kept no settings, so the classes must tell
             with suppress(UserError, KeyError):
                 classes = set(read_json(self.settings.out / "model.json", Quantization.NEWEST)["classes"])
@@ -59,7 +64,7 @@ class Session:
         if models:
             raise UserError(
                 f"{self.settings.out} holds the results of {models[0]}, which the demo's would replace. "
-                "Give model= again (`status` shows the settings), or give the demo another out=."
+                "Give its settings again (`status` shows them), or give the demo another out=."
             )
 
     def why_stale(self, task: Task) -> str | None:

@@ -24,6 +24,7 @@ from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import FORMAT_VERSION, read_text
 
 SETTINGS_FILE = Path("yolo2dpu.toml")
+USUAL_START = "yolov3-tiny"
 PIXEL_SETTINGS = "channel_order", "input_range", "mean", "std"
 
 
@@ -78,7 +79,9 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     model: Place | None = _setting(
-        None, "yolov3, yolov3-tiny, or a .cfg, .onnx, .pb, .h5, .keras, .meta or SavedModel; without it, the demo"
+        None,
+        "yolov3, yolov3-tiny, or a .cfg, .onnx, .pb, .h5, .keras, .meta or SavedModel; "
+        "without it, the demo, or with data= yolov3-tiny",
     )
     weights: File | None = _setting(None, "Darknet weights; by default the .weights beside the cfg")
     cfg: Place | None = _setting(
@@ -108,6 +111,12 @@ class Settings(BaseModel):
     input_nodes: str | None = _setting(None, "where a TensorFlow graph's network starts; found by itself otherwise")
     output_nodes: Names = _setting((), "where it ends, separated by commas")
     classes: Names = _setting((), "keep only these classes, separated by commas")
+    data: Place | None = _setting(None, "a labelled data set, folder or zip to train on, starting from model=")
+    minutes: float = _setting(15, "how long to train", gt=0, le=1e6)
+    epochs: int | None = _setting(None, "or how many times to go through the pictures, which is repeatable", ge=1)
+    mirror: bool = _setting(True, "no, if a class differs from another by being its mirror image")
+    recolour: bool = _setting(True, "no, if a class differs from another only in colour or brightness")
+    run_size: Size | None = _setting(None, "with data=, the size to run at, if not the size= that it is trained at")
     calib: Place | None = _setting(None, "calibration images: coco, or a data set, folder, zip, list or video")
     calib_count: int = _setting(128, "how many of them to sample", ge=1)
     batch: int = _setting(16, "images per min-diffs vote", ge=1, le=1024)
@@ -157,6 +166,16 @@ class Settings(BaseModel):
         None, "start at boot: yes, no, or arguments such as 'detect camera --serve 8080'"
     )
     out: File = _setting(Path("out"), "where everything is written")
+
+    @property
+    def renaming(self) -> dict[str, str]:
+        return {old.strip(): new.strip() for old, _, new in (pair.rpartition(":") for pair in self.rename)}
+
+    @property
+    def subject(self) -> str:
+        """The model, in words."""
+        start = self.model or (USUAL_START if self.data else "the built-in demo")
+        return f"{start}, trained on {self.data}" if self.data else start
 
     def as_plain(self, without: Collection[str] = ()) -> dict[str, Any]:
         """Those that are not at their defaults, as JSON holds them."""
@@ -216,7 +235,7 @@ def as_text(value: Any) -> str:
 
 def as_toml(values: Mapping[str, Any]) -> str:
     def literal(name: str, value: Any) -> str:
-        plain = as_text(value) if name == "size" or isinstance(value, Path) else value
+        plain = as_text(value) if name in ("size", "run_size") or isinstance(value, Path) else value
         return json.dumps(plain, ensure_ascii=False)  # JSON's strings, numbers and lists are TOML's too
 
     return "".join(

@@ -11,7 +11,7 @@ from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, require_file
 from yolo2dpu.network._anchors import GivenAnchors
 from yolo2dpu.network._model_files import OFFICIAL_NAMES, ModelFile, identify
-from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._settings import USUAL_START, Settings
 
 DEMO = Path(str(files("yolo2dpu.demo") / "demo.cfg"))
 
@@ -42,11 +42,12 @@ class ModelSource:
 
 
 def is_demo(settings: Settings) -> bool:
-    return settings.model is None
+    return settings.model is None and settings.data is None
 
 
 def model_source(settings: Settings) -> ModelSource:
-    source = _locate(settings)
+    start = settings.model or (USUAL_START if settings.data else None)
+    source = _locate(settings.model_copy(update={"model": start}))
     if settings.masks and not settings.anchors:
         if not source.cfg:
             raise UserError("masks= shares out the anchors of anchors= or cfg=. Add one, or remove masks=.")
@@ -125,12 +126,20 @@ def _conflict(settings: Settings, name: str) -> ModelSource:
 
 def given_paths(settings: Settings) -> set[Path]:
     """Every file or folder that the user named as an input."""
-    places = settings.model, settings.cfg, settings.calib, settings.val, settings.images, settings.anchors
+    places = (
+        settings.model,
+        settings.cfg,
+        settings.data,
+        settings.calib,
+        settings.val,
+        settings.images,
+        settings.anchors,
+    )
     files = (value for name, value in settings if isinstance(value, Path) and name != "out")
     return {Path(path).resolve() for path in (*places, *files) if path and len(str(path)) < 4096}
 
 
-def listed_inputs(source: str | None, purpose: Literal["train", "valid"]) -> list[Path | str]:
+def listed_inputs(source: str | None, purpose: Literal["train", "valid", "test"]) -> list[Path | str]:
     """One digest of the names, so that a folder of any size costs one listing, and any videos themselves."""
     if source in (None, "coco"):
         return []
@@ -143,6 +152,19 @@ def listed_inputs(source: str | None, purpose: Literal["train", "valid"]) -> lis
     paths = find_layout(Path(str(source)), purpose).pictures
     names = "\0".join([str(Path.cwd()), *paths]).encode(errors="surrogateescape")
     return [hashlib.sha256(names).hexdigest(), *map(Path, filter(is_video, paths))]
+
+
+def labelled_inputs(source: str, labels: Path | None, purpose: Literal["train", "valid", "test"]) -> list[Path | str]:
+    from yolo2dpu.datasets._archives import is_zip
+    from yolo2dpu.datasets._labels.layout import find_layout
+    from yolo2dpu.datasets._labels.locating import locate_labels
+
+    facts = listed_inputs(source, purpose)
+    if source == "coco" or (is_zip(Path(source)) and not labels):
+        return [*facts, labels or ""]
+    layout = find_layout(Path(source), purpose)
+    files = locate_labels(layout, labels, purpose)
+    return [*facts, *files.per_picture, *map(str, files.orphans), *files.paths(layout.root)]
 
 
 def manifest_files(path: Path) -> dict[Path, str | None]:

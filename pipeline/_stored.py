@@ -35,6 +35,40 @@ class Stored(Part):
         write_json(folder / (name or self.FILE), self.model_dump(exclude_unset=True))
 
 
+class SplitFigures(Part):
+    about: str
+    pictures: int
+    background: int  # pictures with no box
+    boxes: dict[str, int]  # by class
+
+
+class Data(Stored):
+    FILE = "data/data.json"
+    classes: list[str]
+    splits: dict[str, SplitFigures]
+    notes: list[str]
+
+
+class Epoch(Part):
+    epoch: float
+    seconds: float
+    loss: float
+    ap: float
+    ap50: float
+
+
+class Training(Stored):
+    FILE = "trained/training.json"
+    start: str
+    size: Size
+    unfrozen: int
+    history: list[Epoch]
+    best: Epoch
+    box_sides: list[float]  # the percentiles of the roots of the boxes' areas, in the input's pixels
+    notes: list[str]
+    warnings: list[str]
+
+
 class InspectedLayer(Part):
     name: str
     activation: str | None

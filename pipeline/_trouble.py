@@ -5,14 +5,23 @@ from collections.abc import Collection, Iterator
 from yolo2dpu.common._files import read_json
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._stamps import Stamps
-from yolo2dpu.pipeline._stored import Evaluation, Quantization
+from yolo2dpu.pipeline._stored import Evaluation, Quantization, Training
 
 BROKEN_AGREEMENT = 0.4
 _BROKEN_DECIBELS = 6
+_POORLY_TRAINED = 0.3  # AP50
 
 
 def troubles(settings: Settings, stamps: Stamps, tasks: Collection[str]) -> Iterator[str]:
     """`tasks` are those behind the result. An evaluation counts too, if it was of this very model."""
+    if "train" in tasks:
+        training = Training.read(settings.out)
+        yield from training.warnings if len(tasks) > 2 else ()  # `train` itself has just said them
+        if training.best.ap50 < _POORLY_TRAINED:
+            yield (
+                f"training reached an AP50 of only {100 * training.best.ap50:.0f}. Give it more minutes= or pictures, "
+                f"and check the boxes in {settings.out / 'trained/augmented.jpg'}."
+            )
     if "quantize" not in tasks:
         return
     made, notes = Quantization.read(settings.out), read_json(settings.out / "dataset.json")["notes"]

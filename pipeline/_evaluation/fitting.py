@@ -26,6 +26,7 @@ from yolo2dpu.dpu._speed import compiled_ms
 from yolo2dpu.network._curves import with_curves
 from yolo2dpu.network._model import Model, total_stride
 from yolo2dpu.pipeline._built import calibration_set, chosen_dpu, load_float, recipe
+from yolo2dpu.pipeline._course import course_for
 from yolo2dpu.pipeline._evaluation.detecting import Contestants, Encoded, decoded, detect_all, encoded
 from yolo2dpu.pipeline._evaluation.found import Found
 from yolo2dpu.pipeline._evaluation.pieces import run_pieces
@@ -55,8 +56,9 @@ class Trial:
         size, share = choice
         model, parts = self.model.resized(*size), slices(len(self.calibration), self.settings.batch)
         batches = (np.stack(list(map(model.fitting.fit, decoded(self.calibration[part])))) for part in parts)
+        course = course_for(model, self.settings) if self.settings.data and self.settings.finetune else None
         try:
-            quantized = replace(self.recipe, prune=share).run(model, Feed(batches, len(parts)))
+            quantized = replace(self.recipe, prune=share).run(model, Feed(batches, len(parts)), course)
         except Unreachable:
             return {}
         boxes = Contestants({"boxes": quantized}).boxes((0, self.validation))
@@ -65,8 +67,12 @@ class Trial:
 
 def fit(settings: Settings, checkpoints: Checkpoints) -> Fit:
     assert settings.fps is not None
+    if settings.scheduler and settings.data and settings.finetune:
+        raise UserError(
+            "a cluster's workers do not get data=, so they cannot fine-tune on it. Remove scheduler= or finetune=."
+        )
     model, dpu, rate = load_float(settings.out), chosen_dpu(settings), _frame_rate(settings.bench)
-    calibration, validation = calibration_set(settings.out), ImageSet.read(settings.out / "validation.json")
+    calibration, validation = calibration_set(settings.out), ImageSet.read(settings.out / _scored_on(settings))
     validation = ImageSet(
         validation.source, shuffled(validation.entries, 0)[:_MOST_VALIDATION_IMAGES], validation.categories, []
     )
@@ -125,6 +131,11 @@ def fit(settings: Settings, checkpoints: Checkpoints) -> Fit:
         basis=f"Rates are estimates from the compiled programs at {settings.clock:g} MHz, "
         + (f"with the CPU's share from {settings.bench}." if settings.bench else cpu),
     )
+
+
+def _scored_on(settings: Settings) -> str:
+    """Nothing is chosen on the part of data= that the report's figures come from."""
+    return "data/valid.json" if settings.data and not settings.val else "validation.json"
 
 
 def subject_of(settings: Settings) -> str:

@@ -1,5 +1,7 @@
 """report.html and fit.html: each one file, with its pictures inside it and no script."""
 
+from typing import Any
+
 import numpy as np
 
 from yolo2dpu.board._decoder import DEFAULT_SCORE, Decoder
@@ -15,9 +17,10 @@ from yolo2dpu.pipeline._evaluation.found import Found
 from yolo2dpu.pipeline._integers import IMAGES_FOR_STATISTICS, Calibration, Finetuning
 from yolo2dpu.pipeline._rendering import render
 from yolo2dpu.pipeline._report.pictures import side_by_side
-from yolo2dpu.pipeline._report.plots import data_url, fit_plot, layers_plot
+from yolo2dpu.pipeline._report.plots import data_url, fit_plot, layers_plot, training_plot
 from yolo2dpu.pipeline._settings import Settings
-from yolo2dpu.pipeline._stored import FORMS, Evaluation, Fit, Quantization
+from yolo2dpu.pipeline._sources import is_demo
+from yolo2dpu.pipeline._stored import FORMS, Data, Evaluation, Fit, Quantization, Training
 
 _PICTURES = 6
 
@@ -53,6 +56,7 @@ def write_report(settings: Settings) -> str:
         threshold=DEFAULT_SCORE,
         fit=fit,
         fit_plot=fit and fit_plot(fit),
+        trained=_trained(settings) if settings.data else None,
     )
 
 
@@ -60,8 +64,18 @@ def write_fit_report(settings: Settings, fit: Fit) -> str:
     return render("fit.html", title=_title(settings), fit=fit, fit_plot=fit_plot(fit))
 
 
+def _trained(settings: Settings) -> dict[str, Any]:
+    training, sheet = Training.read(settings.out), (settings.out / "trained/augmented.jpg").read_bytes()
+    return {
+        "run": training,
+        "data": Data.read(settings.out),
+        "plot": training_plot(training),
+        "sheet": data_url(sheet, "jpeg"),
+    }
+
+
 def _title(settings: Settings) -> str:
-    return settings.model or "The built-in demo"
+    return "The built-in demo" if is_demo(settings) else settings.subject
 
 
 def _pictures(settings: Settings, model: Model) -> list[tuple[str, str]]:

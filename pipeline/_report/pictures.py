@@ -1,12 +1,14 @@
-"""Several models' boxes on one picture, next to one another."""
+"""Pictures with boxes on them, next to one another."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
 
 from yolo2dpu.board._decoder import Detection
-from yolo2dpu.board._drawing import annotated
+from yolo2dpu.board._drawing import annotated, as_jpeg
+from yolo2dpu.calibration._training.examples import IGNORED, Example
 
 _CAPTION, _GAP = 28, 4
 
@@ -32,3 +34,16 @@ def side_by_side(picture: np.ndarray, found: Mapping[str, Sequence[Detection]], 
         )
         panels.append(panel)
     return np.hstack(panels)
+
+
+def sheet(examples: Sequence[Example], classes: Sequence[str], columns: int = 4) -> bytes:
+    """A JPEG of pictures as the network is taught them, with their boxes."""
+    panels = []
+    for pixels, corners, labels in examples:
+        picture = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR if pixels.shape[2] == 3 else cv2.COLOR_GRAY2BGR)
+        rows = zip(corners.tolist(), labels.tolist(), strict=True)
+        boxes = [Detection(classes[label], label, math.nan, tuple(box)) for box, label in rows if label != IGNORED]
+        panels.append(np.pad(annotated(picture, boxes), [(_GAP, _GAP), (_GAP, _GAP), (0, 0)], constant_values=255))
+    return as_jpeg(
+        np.vstack([np.hstack(panels[start : start + columns]) for start in range(0, len(panels), columns)]), 80
+    )

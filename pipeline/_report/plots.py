@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from matplotlib.figure import Figure
 
 from yolo2dpu.calibration._diagnostics import LayerStatistics
-from yolo2dpu.pipeline._stored import Fit
+from yolo2dpu.pipeline._stored import Fit, Training
 
 BLUE, ORANGE, GREY = "#2563b0", "#d9730d", "#8a8f98"
 
@@ -58,4 +58,21 @@ def fit_plot(fit: Fit) -> str:
     axes.set(xlabel="estimated DPU time, ms", ylabel=fit.measure)
     axes.margins(0.1)
     axes.legend(frameon=False)
+    return _finished(figure)
+
+
+def training_plot(training: Training) -> str:
+    figure = Figure((9, 3), layout="constrained")
+    loss, accuracy, sizes = figure.subplots(1, 3)
+    epochs = [epoch.epoch for epoch in training.history]
+    loss.plot(epochs, [epoch.loss for epoch in training.history], ".-", color=BLUE)
+    loss.set(xlabel="epoch", ylabel="loss", ylim=0)
+    for name, colour in ("ap50", BLUE), ("ap", ORANGE):
+        scores = [100 * getattr(epoch, name) for epoch in training.history]
+        accuracy.plot(epochs, scores, ".-", color=colour, label=name.upper())
+    accuracy.axvline(training.best.epoch, color=GREY, linestyle="--", label="kept")
+    accuracy.set(xlabel="epoch", ylabel="on the valid part", ylim=(0, 100))
+    accuracy.legend(frameon=False)
+    sizes.plot(training.box_sides, range(101), color=BLUE)
+    sizes.set(xlabel="a box's side, in the input's pixels", ylabel="% of boxes that are smaller", xlim=0)
     return _finished(figure)

@@ -6,6 +6,7 @@ The libraries are imported inside each `_run`, so that listing tasks, or finding
 from yolo2dpu.pipeline._tasks import (
     calibrate,
     compile,
+    data,
     dataset,
     deploy,
     detect,
@@ -22,10 +23,13 @@ from yolo2dpu.pipeline._tasks import (
     rehearse,
     report,
     status,
+    train,
     validation,
 )
 
 _MODULES = (
+    data,
+    train,
     freeze,
     inspect,
     dataset,

@@ -6,6 +6,7 @@ from yolo2dpu.common._console import print_table, say, warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import require_file
 from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._sources import is_demo
 from yolo2dpu.pipeline._stored import FORMS, Evaluation, Result
 from yolo2dpu.pipeline._task import Job, Task
 from yolo2dpu.pipeline._tasks.shared import board_alone, float_task, require_anchors
@@ -74,7 +75,11 @@ def _show(settings: Settings) -> None:
         scores = [points(result.ap), points(result.ap50), interval and f"{points(result.loss)} ({interval})"]
         return [FORMS[name], *(scores if found.labelled else []), points(result.agreement), result.boxes]
 
-    subject = "" if board_alone(settings) else f"{settings.model or 'The built-in demo, since no model= was given'}. "
+    subject = (
+        ""
+        if board_alone(settings)
+        else f"{'The built-in demo, since no model= was given' if is_demo(settings) else settings.subject}. "
+    )
     say(f"\n{subject}On {found.images} images from {found.source}; int8 is the simulator's:")
     titles = ["", *(["AP", "AP50", "loss (95% interval)"] if found.labelled else []), "agreement", "boxes"]
     print_table(titles, [row(*pair) for pair in found.results.items()])

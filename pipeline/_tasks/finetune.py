@@ -1,4 +1,4 @@
-"""The quantized network, trained further to match the float original."""
+"""The quantized network, trained further: on the labels of data=, or else to match the float original."""
 
 from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
@@ -15,12 +15,14 @@ def _check(settings: Settings) -> None:
 def _run(job: Job) -> None:
     from yolo2dpu.calibration._positions import Positions
     from yolo2dpu.pipeline._built import calibration_feed, load_float, load_to_quantize, recipe
+    from yolo2dpu.pipeline._course import course_for
     from yolo2dpu.pipeline._integers import Calibration, Finetuning
 
     settings, original = job.settings, load_float(job.out)
     quantized = Calibration.read(job.out).applied_to(load_to_quantize(settings).graph, job.out)
     feed = calibration_feed(settings, original.fitting)
-    graph, before, after = recipe(settings).tuned(original, quantized, feed, job.checkpoints)
+    course = course_for(original, settings, job.checkpoints.within("pictures")) if settings.data else None
+    graph, before, after = recipe(settings).tuned(original, quantized, feed, course, job.checkpoints)
     outcome = (
         f"leaves {after / before:.0%} of the error"
         if after < before
@@ -38,11 +40,17 @@ def _run(job: Job) -> None:
 
 TASK = Task(
     "finetune",
-    "train the quantized network to match the float one, without labels (with finetune=)",
+    "train the quantized network on the labels of data=, or else to match the float one (with finetune=)",
     _run,
     makes=("finetune.json", "finetune.npz"),
-    needs=lambda settings: ["freeze:model.npz", float_numbers(settings), "dataset", "calibrate"],
-    settings=("finetune", "seed"),
+    needs=lambda settings: [
+        "freeze:model.npz",
+        float_numbers(settings),
+        "dataset",
+        "calibrate",
+        *["data"] * bool(settings.data),
+    ],
+    settings=("finetune", "seed", "mirror", "recolour"),
     check=_check,
     show=lambda settings: say(f"Wrote {settings.out / 'finetune.json'}."),
 )

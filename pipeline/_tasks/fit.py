@@ -26,6 +26,11 @@ _CARRIED = (
     "input_nodes",
     "output_nodes",
     "classes",
+    "data",
+    "minutes",
+    "epochs",
+    "mirror",
+    "recolour",
     "calib",
     "calib_count",
     "batch",
@@ -62,7 +67,9 @@ def _run(job: Job) -> None:
     job.path("fit.html").write_text(write_fit_report(job.settings, result), "utf-8", errors="replace")
     if best := result.best:
         values = job.settings.model_dump(include={*_CARRIED, "compiler", "out"}, exclude_defaults=True)
-        job.path("fit.toml").write_text(as_toml(values | {"size": best.size, "prune": best.prune}), "utf-8")
+        values |= {"size": job.settings.size} if job.settings.data and job.settings.size else {}
+        values |= {"run_size" if job.settings.data else "size": best.size, "prune": best.prune}
+        job.path("fit.toml").write_text(as_toml(values), "utf-8")
 
 
 def _show(settings: Settings) -> None:

@@ -7,6 +7,7 @@ from yolo2dpu.common._errors import UserError
 from yolo2dpu.pipeline._settings import PIXEL_SETTINGS, Settings
 from yolo2dpu.pipeline._sources import is_demo, is_elf, is_onnx, model_source
 from yolo2dpu.pipeline._task import Job, Task
+from yolo2dpu.pipeline._tasks.shared import READING_SETTINGS
 
 if TYPE_CHECKING:
     from yolo2dpu.network._model import Model
@@ -14,6 +15,10 @@ if TYPE_CHECKING:
 
 def _check(settings: Settings) -> None:
     model_source(settings)
+    if not settings.data and (
+        idle := {"minutes", "epochs", "mirror", "recolour", "run_size"} & settings.model_fields_set
+    ):
+        raise UserError(f"{min(idle)}= is for training. Add data=, or remove it.")
     if is_elf(settings):
         raise UserError(f"{settings.model} is compiled already. `inspect` reads it; to package it, give it as elf=.")
 
@@ -21,9 +26,30 @@ def _check(settings: Settings) -> None:
 def _run(job: Job) -> None:
     from yolo2dpu.network._curves import with_curves
     from yolo2dpu.network._model import keep_classes
-    from yolo2dpu.pipeline._reading import fitted_as_told, given_model
 
     settings = job.settings
+    if settings.data:
+        from yolo2dpu.pipeline._built import load_float
+
+        model = load_float(job.out / "trained")
+        model = model.resized(*settings.run_size) if settings.run_size else model
+    else:
+        model = _read_aloud(settings)
+    if settings.classes:
+        model = keep_classes(model, settings.classes)
+    for note in with_curves(model).notes:
+        say(f"  {note}")
+    for warning in model.warnings:
+        warn(warning)
+
+    from yolo2dpu.pipeline._built import save_float  # TensorFlow, which a refused model need not wait for
+
+    save_float(model, job.target)
+
+
+def _read_aloud(settings: Settings) -> "Model":
+    from yolo2dpu.pipeline._reading import fitted_as_told, given_model
+
     if is_demo(settings):
         say("  No model= was given, so this is the built-in demo: a small YOLOv3 that finds shapes.")
     model = given_model(settings)
@@ -35,16 +61,7 @@ def _run(job: Job) -> None:
         say(f"  It was trained on {model.trained_on}.")
     if is_onnx(settings):
         _say_heads(model)
-    if settings.classes:
-        model = keep_classes(model, settings.classes)
-    for note in with_curves(model).notes:
-        say(f"  {note}")
-    for warning in model.warnings:
-        warn(warning)
-
-    from yolo2dpu.pipeline._built import save_float  # TensorFlow, which a refused model need not wait for
-
-    save_float(model, job.target)
+    return model
 
 
 def _say_heads(model: "Model") -> None:
@@ -65,18 +82,8 @@ TASK = Task(
     "read the model, fold its batch norms and rewrite it to fit the DPU",
     _run,
     makes=("model.npz", "model.json", "frozen.pb"),
-    settings=(
-        "size",
-        "input_nodes",
-        "output_nodes",
-        "classes",
-        "anchors",
-        "masks",
-        "family",
-        "resize",
-        "padding",
-        *PIXEL_SETTINGS,
-    ),
+    needs=lambda settings: ["train:trained/model.npz", "train:trained/model.json"] if settings.data else [],
+    settings=(*READING_SETTINGS, "classes", "run_size"),
     reads=lambda settings: model_source(settings).files(),
     facts=lambda settings: [model_source(settings).official_name],
     is_demos=is_demo,

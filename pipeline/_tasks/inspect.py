@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def _summarizable(settings: Settings) -> bool:
     """These files have something to show even when they cannot be frozen."""
     file = model_source(settings).file
-    return file is not None and file.kind in ("frozen", "tflite")
+    return file is not None and not settings.data and file.kind in ("frozen", "tflite")
 
 
 def _check(settings: Settings) -> None:
@@ -39,7 +39,8 @@ def _run(job: Job) -> None:
     from yolo2dpu.network._formats.tensorflow.summary import summarize_as_frozen, summarize_graph_def, summarize_tflite
     from yolo2dpu.pipeline._built import load_float
 
-    file, model = model_source(job.settings).file, None if job.failure else load_float(job.out)
+    file = None if job.settings.data else model_source(job.settings).file
+    model = None if job.failure else load_float(job.out)
     if file and file.kind == "tflite":
         summary = summarize_tflite(file.path)
     elif file and file.kind == "frozen":

@@ -14,9 +14,7 @@ def _check(settings: Settings) -> None:
 def _run(job: Job) -> None:
     import numpy as np
 
-    from yolo2dpu.calibration._diagnostics import sum_moments
     from yolo2dpu.common._checkpoints import Arrays
-    from yolo2dpu.network._formats.darknet.writer import write_darknet
     from yolo2dpu.network._model_archive import as_arrays, from_arrays
     from yolo2dpu.pipeline._built import (
         calibration_feed,
@@ -24,6 +22,7 @@ def _run(job: Job) -> None:
         curved_and_saved,
         load_float,
         recipe,
+        save_darknet,
         save_float,
     )
 
@@ -37,15 +36,7 @@ def _run(job: Job) -> None:
     pruned = model.with_graph(from_arrays(arrays).graph, str(arrays["note"]))
     say(f"  {pruned.notes[-1]}")
     save_float(pruned, job.target / "pruned")
-    try:
-        pruned.require_heads("A Darknet cfg")
-        cfg, weights = write_darknet(pruned, sum_moments(pruned.graph, calibration_images(job.out, model.fitting, 16)))
-    except UserError as error:
-        say(f"  {error}")
-        return
-    job.path("pruned/pruned.cfg").write_text(cfg)
-    job.path("pruned/pruned.weights").write_bytes(weights)
-    job.path("pruned/pruned.names").write_text("\n".join(pruned.classes) + "\n", "utf-8")
+    save_darknet(pruned, calibration_images(job.out, model.fitting, 16), job.path("pruned/pruned"))
 
 
 TASK = Task(

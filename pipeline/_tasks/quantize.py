@@ -38,7 +38,7 @@ def _run(job: Job) -> None:
 
 def _show(settings: Settings) -> None:
     found = Quantization.read(settings.out)
-    say(f"\nQuantized {settings.model or 'the built-in demo'}.")
+    say(f"\nQuantized {settings.subject}.")
     say(f"  size       {found.float_bytes / 1e6:.2f} MB of float parameters, {found.int8_bytes / 1e6:.2f} MB in int8")
     if found.agreement is not None:
         say(

@@ -32,6 +32,7 @@ TASK = Task(
         "quantize",
         "validation",
         "evaluate",
+        *(["data", "train"] if settings.data else []),
         *(["fit"] if settings.fps else []),
     ],
     settings=("model", "clock", "val", "labels", "method", "refine", "batch"),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from yolo2dpu.common._console import warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json
-from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._settings import PIXEL_SETTINGS, Settings
 from yolo2dpu.pipeline._sources import deploy_model_path, is_demo, is_onnx, model_source
 from yolo2dpu.pipeline._stored import Compilation, Quantization, StoredBox
 from yolo2dpu.pipeline._task import Job
@@ -16,6 +16,17 @@ from yolo2dpu.pipeline._task import Job
 if TYPE_CHECKING:
     from yolo2dpu.datasets._images import Photo
 
+READING_SETTINGS = (
+    "size",
+    "input_nodes",
+    "output_nodes",
+    "anchors",
+    "masks",
+    "family",
+    "resize",
+    "padding",
+    *PIXEL_SETTINGS,
+)
 DEFAULT_IMAGES = 8  # of the calibration images, for a task that was given no images=
 _VIDEO_FRAMES = 32
 

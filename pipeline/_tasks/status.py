@@ -48,7 +48,7 @@ def _typed(given: dict[str, Any] | None, settings: Settings) -> str:
         return "settings that were not recorded"
     restored = _restored(given, settings)
     words = shlex.join(f"{name}={as_text(value)}" for name, value in restored if name in given)
-    return words if "model" in given else f"the built-in demo{words and ' and '}{words}"
+    return words if given.keys() & {"model", "data"} else f"the built-in demo{words and ' and '}{words}"
 
 
 TASK = Task("status", "say what is current, what is stale and why, and how the folder was made", None, show=_show)

@@ -1,13 +1,16 @@
 """The validation images, with their labels in one form."""
 
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from yolo2dpu.common._console import print_table, say
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, read_names, require_file
 from yolo2dpu.pipeline._settings import Settings
-from yolo2dpu.pipeline._sources import is_demo, is_onnx, listed_inputs, manifest_files, model_source
+from yolo2dpu.pipeline._sources import is_demo, is_onnx, labelled_inputs, manifest_files, model_source
+from yolo2dpu.pipeline._stored import Data
 from yolo2dpu.pipeline._task import Job, Task
 
 _DEMO_IMAGES = 200
@@ -16,12 +19,17 @@ _DEMO_IMAGES = 200
 def _source(settings: Settings) -> str | None:
     """A set's own file or a list, given as the labels, names its own images."""
     lists = settings.labels is not None and settings.labels.suffix.lower() in (".data", ".txt", ".yaml", ".yml")
-    return settings.val or (str(settings.labels) if lists else None)
+    return settings.val or (str(settings.labels) if lists and not settings.data else None)
+
+
+def _labels(settings: Settings) -> Path | None:
+    """With data=, labels= is that set's."""
+    return None if settings.data else settings.labels
 
 
 def _check(settings: Settings) -> None:
     source = _source(settings)
-    if source is None and (settings.labels or (settings.detections and not is_demo(settings))):
+    if source is None and not settings.data and (settings.labels or (settings.detections and not is_demo(settings))):
         raise UserError("labels= and detections= need the images that they belong to. Add val=.")
     for path in Path(source) if source and source != "coco" else None, settings.labels:
         if path and not path.is_dir():
@@ -29,38 +37,42 @@ def _check(settings: Settings) -> None:
 
 
 def _facts(settings: Settings) -> list[Path | str]:
-    from yolo2dpu.datasets._archives import is_zip
-    from yolo2dpu.datasets._labels.layout import find_layout
-    from yolo2dpu.datasets._labels.locating import locate_labels
-
     source = _source(settings)
     if source is None:
         return ["" if is_demo(settings) else f"held aside by seed {settings.seed}"]
     model = model_source(settings)  # its classes stand in for a list of names that the set lacks
-    facts: list[Path | str] = [*listed_inputs(source, "valid"), model.cfg or "", model.names or ""]
-    facts += model.file.parts() if model.file and is_onnx(settings) else []
-    if source == "coco" or (is_zip(Path(source)) and not settings.labels):
-        return [*facts, settings.labels or ""]
-    layout = find_layout(Path(source), "valid")
-    files = locate_labels(layout, settings.labels, "valid")
-    return [*facts, *files.per_picture, *map(str, files.orphans), *files.paths(layout.root)]
+    named_by = [model.cfg or "", model.names or "", *(model.file.parts() if model.file and is_onnx(settings) else ())]
+    return [*labelled_inputs(source, _labels(settings), "valid"), *named_by]
+
+
+def _classes(settings: Settings) -> Sequence[str]:
+    """The model's, before any classes=."""
+    from yolo2dpu.network._reading import class_names, read_architecture
+    from yolo2dpu.pipeline._reading import given_model
+
+    if settings.data:
+        return Data.read(settings.out).classes
+    if (model := model_source(settings)).cfg:
+        return class_names(read_architecture(model.cfg), model.names)
+    return read_names(model.names) if model.names else given_model(settings).classes if is_onnx(settings) else ()
 
 
 def _run(job: Job) -> None:
     from yolo2dpu.datasets._choosing import choose_validation, demo_scenes
+    from yolo2dpu.datasets._image_set import ImageSet
+    from yolo2dpu.datasets._sampling import shuffled
     from yolo2dpu.datasets._scenes import VALIDATION
-    from yolo2dpu.network._reading import class_names, read_architecture
-    from yolo2dpu.pipeline._reading import given_model
 
     settings, source, folder = job.settings, _source(job.settings), job.target / "validation"
     if source:
-        model = model_source(settings)
-        classes = class_names(read_architecture(model.cfg), model.names) if model.cfg else ()
-        classes = classes or (
-            read_names(model.names) if model.names else given_model(settings).classes if is_onnx(settings) else ()
+        sample = choose_validation(
+            source, _labels(settings), settings.val_count, _classes(settings), folder, settings.renaming
         )
-        rename = {old.strip(): new.strip() for old, _, new in (pair.rpartition(":") for pair in settings.rename)}
-        sample = choose_validation(source, settings.labels, settings.val_count, classes, folder, rename)
+    elif settings.data:
+        sample = ImageSet.read(job.out / "data/test.json")
+        sample = replace(
+            sample, entries=shuffled(sample.entries, 0)[: settings.val_count] if settings.val_count else sample.entries
+        )
     elif is_demo(settings):
         sample = demo_scenes(VALIDATION, 0, settings.val_count or _DEMO_IMAGES, folder)
     else:
@@ -89,7 +101,7 @@ TASK = Task(
     "gather the validation images and their labels",
     _run,
     makes=("validation.json",),
-    needs=lambda settings: [] if _source(settings) or is_demo(settings) else ["dataset"],
+    needs=lambda settings: ["data"] if settings.data else [] if _source(settings) or is_demo(settings) else ["dataset"],
     settings=("val", "labels", "val_count", "rename"),
     facts=_facts,
     chosen=lambda settings: manifest_files(settings.out / "validation.json"),

@@ -1,0 +1,110 @@
+"""From a labelled folder to a board's boxes, starting from the demo's model with its classes disguised."""
+
+import json
+import shutil
+from importlib.resources import files
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+import yolo2dpu
+from support import exports, sets
+from yolo2dpu import UserError
+from yolo2dpu.calibration._training import loop
+from yolo2dpu.datasets import _scenes as scenes
+from yolo2dpu.pipeline._built import load_float
+
+DEMO = Path(files("yolo2dpu.demo") / "demo.cfg")
+NAMES = ["round", "cornered", "cornered"]
+
+
+def write_set(folder, count, first=0):
+    part = []
+    for index in range(first, first + count):
+        pixels, objects = scenes.scene(scenes.VALIDATION, index)
+        part.append((f"p{index}", pixels, [(NAMES[int(k)], x, y, r - x, b - y) for x, y, r, b, k in objects.tolist()]))
+    sets.save(folder, part)
+    sets.voc(folder, part)
+    return part
+
+
+def stored(name, out="out"):
+    return json.loads(Path(out, name).read_text())
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("training")
+    write_set(folder / "photos", 60)
+    settings = {"data": folder / "photos", "model": DEMO, "epochs": 3, "calib_count": 16, "refine": "no"}
+    yolo2dpu.build("report", "rehearse", "detect", **settings, out=folder / "out")
+    return settings | {"out": folder / "out"}
+
+
+def test_one_command_learns_new_classes_and_reports_on_pictures_that_chose_nothing(trained):
+    out = trained["out"]
+    used = {
+        name: {each["path"] for each in stored(f"{name}.json", out)["images"]}
+        for name in ("data/train", "data/valid", "validation", "dataset")
+    }
+    assert (
+        used["dataset"] < used["data/train"]
+        and sum(map(len, used.values())) - 16 == len(set().union(*used.values())) == 60
+    )
+    assert sorted(stored("model.json", out)["classes"]) == ["cornered", "round"]
+    assert stored("evaluation.json", out)["int8"]["ap50"] > 0.8
+    board, ours = (stored(f"{name}/detections.json", out)["images"] for name in ("rehearsal", "detect"))
+    assert {each["image"]: each["detections"] for each in board} == {each["image"]: each["int8"] for each in ours}
+    assert all(text in (out / "report.html").read_text() for text in ("boxes of cornered", "as the network was taught"))
+
+
+def test_opencv_finds_our_boxes_with_the_written_files(trained):
+    stem, network = trained["out"] / "trained/model", yolo2dpu.load(trained["out"], quantized=False)
+    image = load_float(trained["out"]).fitting.fit(scenes.scene(scenes.VALIDATION, 99)[0])
+    peer = cv2.dnn.readNetFromDarknet(f"{stem}.cfg", f"{stem}.weights")
+    peer.setInput(image.transpose(2, 0, 1)[None] / np.float32(255))
+    rows = np.vstack(peer.forward(peer.getUnconnectedOutLayersNames()))
+    best, ours = rows[rows[:, 5:].max(axis=1).argmax()], network.detect(image[..., ::-1])[0]
+    centre, half = best[:2] * image.shape[1::-1], best[2:4] * image.shape[1::-1] / 2
+    assert ours.box == pytest.approx([*centre - half, *centre + half], abs=0.2)
+    assert (ours.label, ours.score) == (
+        Path(f"{stem}.names").read_text().split()[best[5:].argmax()],
+        pytest.approx(best[5:].max(), abs=0.005),
+    )
+
+
+def test_a_killed_run_resumes_to_the_same_model(trained, monkeypatch):
+    def dying(run, step, *others):
+        if step == 20 and len(run.marks) > 1:
+            raise KeyboardInterrupt
+        return usual(run, step, *others)
+
+    usual = loop._Run.step
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop._Run, "step", dying)
+        yolo2dpu.build("train", **trained | {"out": "out"})
+    yolo2dpu.build("train", **trained | {"out": "out"})
+    assert Path("out/trained/model.weights").read_bytes() == (trained["out"] / "trained/model.weights").read_bytes()
+
+
+def test_fine_tuning_uses_the_labels_and_the_demo_never_replaces_the_result(trained):
+    shutil.copytree(trained["out"], "out")
+    yolo2dpu.build("finetune", **trained | {"out": "out", "finetune": 30, "method": "non-overflow"})
+    assert 0 < stored("finetune.json")["error_after"] < stored("finetune.json")["error_before"] < 1
+    with pytest.raises(UserError, match="holds the results of data="):
+        yolo2dpu.build("quantize")
+
+
+def test_labels_that_teach_nothing_are_no_success():
+    part = write_set("photos", 30)
+    sets.voc(
+        "photos",
+        [(name, pixels, [("dust", 7 * index, 5 * index, 3, 3)]) for index, (name, pixels, _) in enumerate(part)],
+    )
+    with pytest.raises(UserError, match="learned nothing"):
+        yolo2dpu.build("train", data="photos", model=exports.yolov8("start.onnx"), minutes=0.05)
+    assert not Path("out/trained").exists()
+    with pytest.raises(UserError, match="epochs= is for training"):
+        yolo2dpu.build("freeze", epochs=3)
