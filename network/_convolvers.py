@@ -2,6 +2,7 @@
 
 Float32 is exact on integers up to 2**24, and works everywhere. Where oneDNN has int8 dot products (VNNI, AMX)
 they are three times as fast. Without those it saturates pairs of products in 16 bits, so it is tried first.
+For the picture or two that `compile` and `package` need, numpy is done before TensorFlow would have started.
 """
 
 from collections.abc import Callable
@@ -9,11 +10,12 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from yolo2dpu.network._arithmetic import HIGHEST, LOWEST
 from yolo2dpu.network._float import convolve
 from yolo2dpu.network._graph import Conv, Shape, new_conv, window_padding
-from yolo2dpu.network._tensorflow import tf
+from yolo2dpu.network._tensorflow import is_imported, tf
 
 _WORTH_A_GRAPH = 4096  # weights; smaller layers are bound by memory, and gain less than their graph costs
 
@@ -27,6 +29,8 @@ class Convolver(NamedTuple):
 
 def convolver(layer: Conv, weights: np.ndarray) -> Convolver:
     """For some of the layer's input channels, few enough to be exact."""
+    if not is_imported():
+        return _in_numpy(layer, weights)
     if weights.size >= _WORTH_A_GRAPH and not layer.per_channel and has_int8_kernels():
         return _in_int8(layer, weights)
     return _in_float32(layer, weights)
@@ -41,6 +45,18 @@ def has_int8_kernels() -> bool:
         return np.array_equal(run(brightest) + offsets, _in_float32(layer, extremes).run(brightest))
     except tf.errors.OpError:  # this TensorFlow has no oneDNN, or has it switched off
         return False
+
+
+def _in_numpy(layer: Conv, weights: np.ndarray) -> Convolver:
+    def run(integers: np.ndarray) -> np.ndarray:
+        padded = np.pad(integers, [(0, 0), *window_padding(layer, Shape(*integers.shape[1:])), (0, 0)])
+        windows = sliding_window_view(padded, layer.size, axis=(1, 2))[:, :: layer.stride[0], :: layer.stride[1]]
+        if layer.per_channel:
+            return np.asarray(sum(windows[..., *tap] * weights[*tap, 0] for tap in np.ndindex(layer.size)))
+        patches = np.ascontiguousarray(windows.transpose(0, 1, 2, 4, 5, 3), np.float32)
+        return np.tensordot(patches, weights, 3)
+
+    return Convolver(run, np.zeros(weights.shape[3]))
 
 
 def _in_float32(layer: Conv, weights: np.ndarray) -> Convolver:

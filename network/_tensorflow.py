@@ -1,10 +1,13 @@
-"""TensorFlow, imported without its start-up chatter. Import it from here, and only when needed."""
+"""TensorFlow, which takes seconds to import, and so is imported when `tf` is first used. Its chatter is hidden."""
 
 import os
 import platform
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 if (
@@ -28,11 +31,27 @@ def silenced() -> Iterator[None]:
         os.close(original)
 
 
-with silenced():
-    import tensorflow as tf
+@cache
+def _imported() -> Any:
+    with silenced():
+        import tensorflow
 
-    tf.config.list_physical_devices()
+        tensorflow.config.list_physical_devices()
+    tensorflow.get_logger().setLevel("ERROR")
+    return tensorflow
 
-tf.get_logger().setLevel("ERROR")
 
-__all__ = ["silenced", "tf"]
+def is_imported() -> bool:
+    return bool(_imported.cache_info().currsize)
+
+
+class _OnFirstUse:
+    _importing = threading.Lock()  # or two threads would each put back the other's silenced descriptor
+
+    def __getattr__(self, name: str) -> Any:
+        with self._importing:
+            setattr(self, name, value := getattr(_imported(), name))
+        return value
+
+
+tf: Any = _OnFirstUse()

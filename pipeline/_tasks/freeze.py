@@ -42,7 +42,7 @@ def _run(job: Job) -> None:
     for warning in model.warnings:
         warn(warning)
 
-    from yolo2dpu.pipeline._built import save_float  # TensorFlow, which a refused model need not wait for
+    from yolo2dpu.pipeline._built import save_float
 
     save_float(model, job.target)
 

@@ -10,8 +10,9 @@ import numpy as np
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.network._arithmetic import quantized_activation, real_parameters, round_parameters, slope_position
 from yolo2dpu.network._curves import spelled_out
+from yolo2dpu.network._formats.tensorflow.encoding import FLOAT32, serialize
 from yolo2dpu.network._formats.tensorflow.guards import well_formed
-from yolo2dpu.network._formats.tensorflow.nodes import Node, Nodes, constant, from_proto, read_graph_def, serialize
+from yolo2dpu.network._formats.tensorflow.nodes import Dimensions, Node, Nodes, constant, from_proto, read_graph_def
 from yolo2dpu.network._formats.tensorflow.spelling import FLOAT, RELU_OPS, integer_argument, kernel_layout, main_op
 from yolo2dpu.network._formats.tensorflow.translation import translate
 from yolo2dpu.network._graph import (
@@ -29,7 +30,6 @@ from yolo2dpu.network._graph import (
     Shape,
     Upsample,
 )
-from yolo2dpu.network._tensorflow import tf
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ def _pairs(*positions: int | None) -> list[int | None]:
 def _deploy_nodes(graph: Graph, layer: Layer, encoding: Encoding) -> Iterator[Node]:
     output = {"opos": _pairs(layer.position)}
     if isinstance(layer, Input):
-        shape = tf.TensorShape([1, *layer.shape])
-        yield Node(layer.name, "Placeholder", (), {"dtype": tf.float32, "shape": shape, **output})
+        shape = Dimensions([1, *layer.shape])
+        yield Node(layer.name, "Placeholder", (), {"dtype": FLOAT32, "shape": shape, **output})
         return
     inputs = tuple(activation.node if (activation := graph[name].activation) else name for name in layer.inputs)
     common = {**FLOAT, **output, "ipos": _pairs(*map(graph.position, layer.inputs))}

@@ -10,7 +10,8 @@ import numpy as np
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._machine import slices
 from yolo2dpu.network._arithmetic import HIGHEST, LOWEST
-from yolo2dpu.network._formats.tensorflow.nodes import Message, Node, constant, from_proto, read_graph_def, to_graph_def
+from yolo2dpu.network._formats.tensorflow.encoding import FLOAT32, FLOAT64, serialize
+from yolo2dpu.network._formats.tensorflow.nodes import Message, Node, constant, from_proto, read_graph_def
 from yolo2dpu.network._formats.tensorflow.stock_writer import POSITION_SUFFIX
 from yolo2dpu.network._tensorflow import tf
 
@@ -73,7 +74,10 @@ def _positions(path: Path, graph_def: Message) -> dict[str, int]:
 def _runnable(path: Path, graph_def: Message) -> Any:
     stock = tf.compat.v1.GraphDef()
     for node in graph_def.node:
-        stock.node.extend(to_graph_def(_spelt_out(from_proto(node))).node if node.op == "FixNeuron" else [node])
+        if node.op == "FixNeuron":
+            stock.MergeFromString(serialize(_spelt_out(from_proto(node))))
+        else:
+            stock.node.append(node)
     with tf.Graph().as_default() as graph:
         try:
             tf.graph_util.import_graph_def(stock, name="")
@@ -88,7 +92,7 @@ def _runnable(path: Path, graph_def: Message) -> Any:
 def _spelt_out(fix_neuron: Node) -> list[Node]:
     """Stock TensorFlow has no FixNeuron. Activations' ties go up, and parameters' away from zero."""
     name, scale = fix_neuron.name, 2.0 ** fix_neuron.attributes["quantize_pos"]
-    nodes = [Node(f"{name}/wide", "Cast", fix_neuron.inputs, {"SrcT": tf.float32, "DstT": tf.float64})]
+    nodes = [Node(f"{name}/wide", "Cast", fix_neuron.inputs, {"SrcT": FLOAT32, "DstT": FLOAT64})]
 
     def then(op: str, operand: float | str | None = None) -> None:
         step, inputs = f"{name}/step{len(nodes)}", [nodes[-1].name]
@@ -97,10 +101,10 @@ def _spelt_out(fix_neuron: Node) -> list[Node]:
         elif operand is not None:
             nodes.insert(0, constant(f"{step}/y", operand, np.float64))
             inputs.append(nodes[0].name)
-        nodes.append(Node(step, op, tuple(inputs), {"T": tf.float64}))
+        nodes.append(Node(step, op, tuple(inputs), {"T": FLOAT64}))
 
     parameter = fix_neuron.attributes["mode"] != 1
-    sign = Node(f"{name}/sign", "Sign", (nodes[0].name,), {"T": tf.float64})
+    sign = Node(f"{name}/sign", "Sign", (nodes[0].name,), {"T": FLOAT64})
     then("Mul", sign.name if parameter else 1.0)
     then("Mul", scale)
     then("Add", 0.5)
@@ -109,12 +113,12 @@ def _spelt_out(fix_neuron: Node) -> list[Node]:
     then("Maximum", LOWEST)
     then("Minimum", HIGHEST)
     then("RealDiv", scale)
-    return [sign, *nodes, Node(name, "Cast", (nodes[-1].name,), {"SrcT": tf.float64, "DstT": tf.float32})]
+    return [sign, *nodes, Node(name, "Cast", (nodes[-1].name,), {"SrcT": FLOAT64, "DstT": FLOAT32})]
 
 
 def _gives_floats(graph: Any, name: str) -> bool:
     outputs = graph.get_operation_by_name(name).outputs
-    return bool(outputs) and outputs[0].dtype == tf.float32
+    return bool(outputs) and outputs[0].dtype == FLOAT32
 
 
 def _write(folder: Path, name: str, values: np.ndarray) -> None:

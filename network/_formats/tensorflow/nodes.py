@@ -1,4 +1,4 @@
-"""TensorFlow nodes as plain Python, and their passage to and from protobuf."""
+"""TensorFlow nodes as plain Python, and how they are read from protobuf."""
 
 import math
 import re
@@ -43,6 +43,10 @@ class Node:
         return [node_of(reference) for reference in self.inputs]
 
 
+class Dimensions(tuple[int | None, ...]):
+    """An attribute that is a shape, and not a list of numbers."""
+
+
 class Nodes(dict[str, Node]):
     """A graph's nodes by name, with what `constants.evaluate` has made of them so far."""
 
@@ -63,7 +67,7 @@ def node_of(reference: str) -> str:
 
 
 def constant(name: str, value: Any, dtype: Any = np.float32) -> Node:
-    return Node(name, "Const", (), {"value": np.asarray(value, dtype), "dtype": tf.as_dtype(dtype)})
+    return Node(name, "Const", (), {"value": np.asarray(value, dtype), "dtype": np.dtype(dtype)})
 
 
 def parse(path: Path, message: Message, expected: str) -> Message:
@@ -142,42 +146,3 @@ def _decoded(attribute: Message) -> Any:
         case "i" | "f" | "b" | "type" as kind:
             return getattr(attribute, kind)
     return None
-
-
-def to_graph_def(nodes: Iterable[Node]) -> Message:
-    graph_def = tf.compat.v1.GraphDef()
-    for node in nodes:
-        message = graph_def.node.add(name=node.name, op=node.op, input=node.inputs)
-        for key, value in node.attributes.items():
-            _encode(value, message.attr[key])
-    return graph_def
-
-
-def serialize(nodes: Iterable[Node]) -> bytes:
-    return bytes(to_graph_def(nodes).SerializeToString(deterministic=True))
-
-
-def _encode(value: Any, attribute: Message) -> None:
-    if isinstance(value, bool):
-        attribute.b = value
-    elif isinstance(value, int):
-        attribute.i = value
-    elif isinstance(value, str):
-        attribute.s = value.encode()
-    elif isinstance(value, float):
-        attribute.f = value
-    elif isinstance(value, tf.DType):
-        attribute.type = value.as_datatype_enum
-    elif isinstance(value, tf.TensorShape):
-        attribute.shape.CopyFrom(value.as_proto())
-    elif isinstance(value, np.ndarray):
-        attribute.tensor.dtype = tf.as_dtype(value.dtype).as_datatype_enum
-        attribute.tensor.tensor_shape.CopyFrom(tf.TensorShape(value.shape).as_proto())
-        if value.dtype == np.int32 and not value.shape:
-            attribute.tensor.int_val.append(int(value))
-        else:
-            attribute.tensor.tensor_content = value.tobytes()
-    elif isinstance(value[0], tf.TensorShape):
-        attribute.list.shape.extend(shape.as_proto() for shape in value)
-    else:
-        attribute.list.i.extend(value)

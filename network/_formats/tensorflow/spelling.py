@@ -4,10 +4,10 @@ from typing import Any, assert_never
 
 import numpy as np
 
+from yolo2dpu.network._formats.tensorflow.encoding import FLOAT32, INT32
 from yolo2dpu.network._graph import Activate, Add, Concat, Conv, Input, Layer, Pad, Pool, Reshape, Upsample
-from yolo2dpu.network._tensorflow import tf
 
-FLOAT = {"T": tf.float32}
+FLOAT = {"T": FLOAT32}
 RELU_OPS = {"relu": "Relu", "relu6": "Relu6"}
 
 
@@ -26,11 +26,11 @@ def main_op(layer: Layer) -> tuple[str, dict[str, Any]]:
         case Add():
             return "Add", {}
         case Concat():
-            return "ConcatV2", {"N": len(layer.inputs), "Tidx": tf.int32}
+            return "ConcatV2", {"N": len(layer.inputs), "Tidx": INT32}
         case Pad():
-            return "Pad", {"Tpaddings": tf.int32}
+            return "Pad", {"Tpaddings": INT32}
         case Reshape():
-            return "Reshape", {"Tshape": tf.int32}
+            return "Reshape", {"Tshape": INT32}
         case Upsample():
             return "ResizeNearestNeighbor", {"align_corners": False}
         case Input():

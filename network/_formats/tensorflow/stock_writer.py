@@ -18,7 +18,8 @@ from yolo2dpu.network._arithmetic import (
     real_parameters,
 )
 from yolo2dpu.network._curves import spelled_out
-from yolo2dpu.network._formats.tensorflow.nodes import Node, constant, serialize
+from yolo2dpu.network._formats.tensorflow.encoding import FLOAT32, FLOAT64, INT32, serialize
+from yolo2dpu.network._formats.tensorflow.nodes import Dimensions, Node, constant
 from yolo2dpu.network._formats.tensorflow.spelling import RELU_OPS, integer_argument, kernel_layout, main_op
 from yolo2dpu.network._graph import (
     Activate,
@@ -35,7 +36,6 @@ from yolo2dpu.network._graph import (
     Upsample,
     only_moves_values,
 )
-from yolo2dpu.network._tensorflow import tf
 
 POSITION_SUFFIX = "/quantize_pos"  # a constant beside each rounded tensor, for `dump`
 
@@ -59,14 +59,14 @@ class _Writer:
     def layer(self, layer: Layer, sources: list[str]) -> str:
         shape = self.graph.shapes[layer.name]
         if isinstance(layer, Input):
-            attributes = {"dtype": tf.float32, "shape": tf.TensorShape([None, *shape])}
-            result = self._add(Node(layer.name, "Placeholder", (), attributes), tf.float32)
+            attributes = {"dtype": FLOAT32, "shape": Dimensions([None, *shape])}
+            result = self._add(Node(layer.name, "Placeholder", (), attributes), FLOAT32)
         else:
             result = self._activation(layer.activation, self._linear_part(layer, sources))
         if layer.position is not None:
             return self._rounded(layer, result, layer.position)
         node = self.nodes[result]
-        shapes = [tf.TensorShape([None, shape.channels] if self._flat(layer) else [None, *shape])]
+        shapes = [Dimensions([None, shape.channels] if self._flat(layer) else [None, *shape])]
         self.nodes[result] = replace(node, attributes={**node.attributes, "_output_shapes": shapes})
         return result
 
@@ -96,7 +96,7 @@ class _Writer:
                 pass
             case _:
                 assert_never(layer)
-        constants = [self._constant(f"{layer.name}/{key}", value, tf.int32) for key, value in arguments.items()]
+        constants = [self._constant(f"{layer.name}/{key}", value, INT32) for key, value in arguments.items()]
         return self._op(op, layer.name, *sources, *constants, **attributes)
 
     def _operand(self, layer: Add, index: int, source: str) -> str:
@@ -122,7 +122,7 @@ class _Writer:
     def _average(self, layer: Pool, source: str) -> str:
         """AvgPool would divide and round too early, so the window is summed with a kernel of ones."""
         channels = self.graph.shapes[layer.name].channels
-        ones = self._constant(f"{layer.name}/ones", np.ones((*layer.size, channels, 1)), tf.float32)
+        ones = self._constant(f"{layer.name}/ones", np.ones((*layer.size, channels, 1)), FLOAT32)
         window = {"strides": [1, *layer.stride, 1], "padding": layer.padding}
         total = self._op("DepthwiseConv2dNative", f"{layer.name}/sum", source, ones, **window)
         numerator, denominator = average_fraction(layer)
@@ -153,7 +153,7 @@ class _Writer:
     def _rounded(self, layer: Layer, result: str, position: int) -> str:
         """Both the layer's last node and its `/aquant` give the rounded float32, whichever is fetched."""
         name = layer.output_node
-        self._constant(f"{name}/aquant{POSITION_SUFFIX}", position, tf.int32)
+        self._constant(f"{name}/aquant{POSITION_SUFFIX}", position, INT32)
         if only_moves_values(layer):
             return self._op("Identity", f"{name}/aquant", result)
         if result == name and not isinstance(layer, Input):
@@ -164,20 +164,20 @@ class _Writer:
         result = self._scalar_op("Maximum", f"{name}/at_least", result, LOWEST)
         result = self._scalar_op("Minimum", f"{name}/at_most", result, HIGHEST)
         result = self._scalar_op("Mul", f"{name}/real", result, 2.0**-position)
-        result = self._cast(f"{name}/narrow" if name in self.nodes else name, result, tf.float32)
+        result = self._cast(f"{name}/narrow" if name in self.nodes else name, result, FLOAT32)
         return self._op("Identity", f"{name}/aquant", result)
 
     def _parameter(self, name: str, values: np.ndarray, position: int | None) -> str:
-        self._constant(name, values, tf.float32)
+        self._constant(name, values, FLOAT32)
         if position is None:
             return name
-        self._constant(f"{name}/wquant{POSITION_SUFFIX}", position, tf.int32)
+        self._constant(f"{name}/wquant{POSITION_SUFFIX}", position, INT32)
         return self._op("Identity", f"{name}/wquant", name)
 
     def _widened(self, source: str, scope: str) -> str:
-        if not self.graph.quantized or self._types[source] == tf.float64:
+        if not self.graph.quantized or self._types[source] == FLOAT64:
             return source
-        return self._cast(f"{scope}/wide", source, tf.float64)
+        return self._cast(f"{scope}/wide", source, FLOAT64)
 
     def _cast(self, name: str, source: str, dtype: Any) -> str:
         return self._add(Node(name, "Cast", (source,), {"SrcT": self._types[source], "DstT": dtype}), dtype)
@@ -190,7 +190,7 @@ class _Writer:
         return self._add(Node(name, op, inputs, {"T": dtype, **attributes}), dtype)
 
     def _constant(self, name: str, value: Any, dtype: Any) -> str:
-        return self._add(constant(name, value, dtype.as_numpy_dtype), dtype)
+        return self._add(constant(name, value, dtype), dtype)
 
     def _add(self, node: Node, dtype: Any) -> str:
         assert node.name not in self.nodes, f"two nodes are named {node.name}"

@@ -3,9 +3,11 @@
 import math
 import struct
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from yolo2dpu.common import _limits as limits
 from yolo2dpu.common._errors import UserError
@@ -14,8 +16,9 @@ from yolo2dpu.network._cost import total_operations
 from yolo2dpu.network._formats.tensorflow.boundaries import CONVOLUTIONS
 from yolo2dpu.network._formats.tensorflow.constants import MOST_AXES
 from yolo2dpu.network._formats.tensorflow.deploy import translate_deploy
+from yolo2dpu.network._formats.tensorflow.encoding import TYPE_NUMBERS
 from yolo2dpu.network._formats.tensorflow.guards import MALFORMED, NODES, check_file_size, well_formed
-from yolo2dpu.network._formats.tensorflow.nodes import Message, from_proto, node_of, read_graph_def, to_graph_def
+from yolo2dpu.network._formats.tensorflow.nodes import Message, Node, from_proto, node_of, read_graph_def
 from yolo2dpu.network._formats.tensorflow.stock_writer import stock_nodes
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._tensorflow import tf
@@ -49,8 +52,9 @@ def _shape_text(shape: list[int | None] | None) -> str:
     return "None" if shape is None else f"[{','.join('?' if side is None else str(side) for side in shape)}]"
 
 
-def _type_text(number: int) -> str:
-    name = tf.as_dtype(number).name
+def _type_text(kind: int | np.dtype) -> str:
+    """A file has TensorFlow's number for it, and our own nodes have numpy's type."""
+    name, number = (kind.name, TYPE_NUMBERS[kind]) if isinstance(kind, np.dtype) else (tf.as_dtype(kind).name, kind)
     return f"{ {'float32': 'float', 'float64': 'double'}.get(name, name) }({number})"
 
 
@@ -58,19 +62,22 @@ def summarize_graph_def(path: Path, size: tuple[int, int] = (416, 416)) -> Summa
     """Work is counted for one image, with `size` standing in for sides that the graph leaves open."""
     with well_formed(path):
         graph_def = read_graph_def(path)
-        return _summary(graph_def, _operations(graph_def, size))
+        outline = [
+            from_proto(node) if node.op == "Placeholder" else Node(node.name, node.op, tuple(node.input))
+            for node in graph_def.node
+        ]
+        return _summary(outline, _operations(graph_def, size))
 
 
 def summarize_as_frozen(graph: Graph) -> Summary:
     """What its frozen.pb holds."""
-    nodes = (replace(node, attributes={}) if node.op == "Const" else node for node in stock_nodes(graph))
-    return _summary(to_graph_def(nodes), total_operations(graph))
+    return _summary(stock_nodes(graph), total_operations(graph))
 
 
-def _summary(graph_def: Message, operations: int | None) -> Summary:
-    used = {node_of(name.lstrip("^")) for node in graph_def.node for name in node.input}
-    placeholders = [from_proto(node) for node in graph_def.node if node.op == "Placeholder"]
-    ends = [node for node in graph_def.node if node.name not in used]
+def _summary(nodes: list[Node], operations: int | None) -> Summary:
+    used = {node_of(name.lstrip("^")) for node in nodes for name in node.inputs}
+    placeholders = [node for node in nodes if node.op == "Placeholder"]
+    ends = [node for node in nodes if node.name not in used]
     return Summary(
         [
             {"name": node.name, "type": _type_text(node.attributes["dtype"]), "shape": node.attributes.get("shape")}
@@ -81,7 +88,7 @@ def _summary(graph_def: Message, operations: int | None) -> Summary:
             for node in ends
             if node.op not in ("Const", "Assign", "NoOp", "Placeholder")
         ],
-        dict(Counter(sorted(node.op for node in graph_def.node)).most_common()),
+        dict(Counter(sorted(node.op for node in nodes)).most_common()),
         operations,
     )
 
