@@ -51,20 +51,21 @@ def total_cycles(graph: Graph, dpu: Dpu) -> int:
     return sum(cycles(layer, graph.shapes, dpu) for layer in graph.layers)
 
 
-def elapsed_cycles(layer: Layer, graph: Graph, dpu: Dpu) -> int:
+def elapsed_cycles(layer: Layer, graph: Graph, dpu: Dpu, shapes: Mapping[str, Shape] | None = None) -> int:
     """Loading and saving go on beside the arithmetic, and in a narrow layer they take longer than it."""
 
     def moving(shape: Shape) -> int:
         return shape.height * shape.width * max(dpu.words(shape.channels), shape.channels * 8 // max(dpu.port_bits, 8))
 
-    if not (computing := cycles(layer, graph.shapes, dpu)):
+    shapes = shapes or graph.shapes
+    if not (computing := cycles(layer, shapes, dpu)):
         return 0
     if any(isinstance(reader, Conv) and reader.kind == "curve" for reader in graph.consumers[layer.name]):
-        height, width, channels = graph.shapes[layer.name]
+        height, width, channels = shapes[layer.name]
         bending = CURVE_PASSES * math.ceil(2 * height / dpu.pixel_parallel) * width * dpu.words(channels)
         computing = computing + bending if isinstance(layer, Conv) and layer.per_channel else max(computing, bending)
     weights = moving(Shape(1, 1, layer.parameter_count)) if isinstance(layer, Conv) else 0
-    return max(computing, moving(graph.shapes[layer.inputs[0]]) + weights, moving(graph.shapes[layer.name]) // 2)
+    return max(computing, moving(shapes[layer.inputs[0]]) + weights, moving(shapes[layer.name]) // 2)
 
 
 def estimated_ms(graph: Graph, dpu: Dpu, clock_mhz: float) -> float:

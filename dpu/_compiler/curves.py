@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from itertools import product
 
 from yolo2dpu.dpu import _isa as isa
-from yolo2dpu.dpu._compiler.banks import slots
+from yolo2dpu.dpu._compiler.banks import FARTHEST, slots
 from yolo2dpu.dpu._compiler.plan import Curve
 from yolo2dpu.dpu._compiler.tile import CURVE_WORDS, PIECES, Tiling, pieces
 from yolo2dpu.dpu._compiler.transfers import Code, Row
 from yolo2dpu.dpu._description import BANK_WORDS, Dpu
 from yolo2dpu.network._arithmetic import CURVE_BIAS_SHIFT, PIECE_SHIFT
 
-_NO_PADDING = {"top": 0, "left": 0, "bottom": 15, "right": 15}
+_NO_PADDING = {"top": 0, "left": 0, "bottom": FARTHEST, "right": FARTHEST}
 
 
 class Bender:

@@ -4,22 +4,21 @@ The first group of image banks holds only what a CONV reads, so no other engine 
 All else is in the second: a CONV's results, and both sides of every other operation.
 """
 
-import math
 from functools import partial
 from itertools import product
 from typing import assert_never
 
 from yolo2dpu.dpu import _isa as isa
-from yolo2dpu.dpu._compiler.banks import InputRows, slots
+from yolo2dpu.dpu._compiler.banks import FARTHEST, FARTHEST_IN_POOL, InputRows, MadeRows, slots
 from yolo2dpu.dpu._compiler.curves import Bender
+from yolo2dpu.dpu._compiler.filters import Filters
 from yolo2dpu.dpu._compiler.place import Memory
 from yolo2dpu.dpu._compiler.plan import ConvJob, DepthwiseJob, Job, PoolJob, Sum, SumJob
-from yolo2dpu.dpu._compiler.tile import CURVE_WORDS, Tiling, pieces
+from yolo2dpu.dpu._compiler.tile import CURVE_WORDS, Tiling, feeding, pieces
 from yolo2dpu.dpu._compiler.transfers import Code, Row
 from yolo2dpu.dpu._description import BANK_WORDS, Dpu
-from yolo2dpu.dpu._envelope import MOST
 
-_FARTHEST, _FARTHEST_IN_POOL = 15, 7  # what the fields `bottom` and `right` hold
+_DEPTHWISE_BIASES = 512  # where they start in their bank, after those of any convolution that feeds it
 
 
 def emit(job: Job, tiling: Tiling, memory: Memory, dpu: Dpu) -> list[isa.Instruction]:
@@ -27,8 +26,10 @@ def emit(job: Job, tiling: Tiling, memory: Memory, dpu: Dpu) -> list[isa.Instruc
     match job:
         case ConvJob():
             _Convolution(code, job, tiling, dpu).emit()
-        case DepthwiseJob() | PoolJob():
-            _emit_per_channel(code, job, tiling, dpu)
+        case DepthwiseJob():
+            _emit_depthwise(code, job, tiling, dpu)
+        case PoolJob():
+            _emit_pool(code, job, tiling, dpu)
         case SumJob():
             _emit_sum(code, job, tiling, dpu)
         case _:
@@ -43,12 +44,7 @@ def _shift_code(left: int) -> int:
 class _Convolution:
     def __init__(self, code: Code, job: ConvJob, tiling: Tiling, dpu: Dpu) -> None:
         self._code, self._job, self._tiling, self._dpu = code, job, tiling, dpu
-        self._columns, self._in_groups = job.bank_columns, dpu.words(job.bank_channels)
-        row_words = self._columns.most_inputs(tiling.width) * self._in_groups
-        self._input = InputRows(job.rows, self._columns, tiling, 0, row_words, BANK_WORDS, dpu)
-        self._taps = job.rows.size * self._columns.size
-        self._depth = self._taps * self._in_groups
-        self._weight_slots, self._groups_loaded = BANK_WORDS // self._depth, 0
+        self._filters = Filters(code, job, tiling, dpu)
         self._area = area = tiling.width * tiling.groups  # the words of one row of results
         # Before a pool, two rows share a bank, so a strip takes only half of the banks, and the halves alternate.
         size = 2 * area + area // 2 if job.pooled else 3 * area if job.shortcut else area
@@ -59,85 +55,30 @@ class _Convolution:
     def emit(self) -> None:
         job, dpu, tiling = self._job, self._dpu, self._tiling
         steps = list(product(pieces(job.columns.outputs, tiling.width), pieces(job.rows.outputs, tiling.strips.height)))
-        chunk_size = tiling.groups * dpu.output_parallel
-        biases = {part.start: part for part in pieces(job.filters, MOST["LOAD channels"] // chunk_size * chunk_size)}
-        for channels in pieces(job.filters, chunk_size):
-            chunk = range(channels.start // dpu.output_parallel, dpu.words(channels.stop))
-            if part := biases.get(channels.start):
-                self._code.load_constant(job.bias, part.start, 1, len(part), 0, dpu.bias_bank, chunk.start % BANK_WORDS)
+        for channels in pieces(job.filters, tiling.groups * dpu.output_parallel):
+            self._filters.begin(channels)
             if self._bender:
                 self._bender.load(channels)
-            # The next chunk's weights come in by and by, as far as the bank has room, so that it need not wait.
-            spare = min(self._weight_slots - len(chunk), tiling.groups, dpu.words(job.filters) - chunk.stop)
             for index, (tile, strip) in enumerate(steps):
-                ahead = chunk.stop + math.ceil(spare * index / (len(steps) - 1)) if index else 0
-                self._strip(chunk, channels, tile, strip, ahead)
+                self._strip(channels, tile, strip, index / max(len(steps) - 1, 1))
 
-    def _load_weights(self, stop: int) -> None:
-        job, lanes, channels = self._job, self._dpu.output_parallel, self._job.bank_channels
-        for index in range(self._groups_loaded * lanes, min(stop * lanes, job.filters)):
-            bank, addr = self._dpu.image_banks + index % lanes, self._weights(index // lanes)
-            self._code.load_constant(
-                job.weights, index * self._taps * channels, self._taps, channels, channels, bank, addr
-            )
-        self._groups_loaded = max(self._groups_loaded, stop)
-
-    def _weights(self, group: int) -> int:
-        return group % self._weight_slots * self._depth
-
-    def _strip(self, chunk: range, channels: range, tile: range, strip: range, ahead: int) -> None:
+    def _strip(self, channels: range, tile: range, strip: range, share: float) -> None:
         code, job, dpu = self._code, self._job, self._dpu
-        if job.augmented:
-            load = partial(code.load_augmented_row, job.source, job.columns, tile)
-        else:
-            load = partial(code.load_row, job.source, job.columns.real(tile), range(job.bank_channels))
-        window = self._input.window(strip, tile, self._in_groups, _FARTHEST, load)
         fold = 2 if job.pooled else 1
         half, self._strips_done = self._strips_done % fold, self._strips_done + 1
-        bank, base, row_words = (
-            dpu.pixel_parallel + half * dpu.pixel_parallel // 2,
-            next(self._results[half]),
-            len(tile) * len(chunk),
-        )
-        rows = [Row(row, bank + at // fold, base + at % fold * row_words) for at, row in enumerate(strip)]
+        bank, base = dpu.pixel_parallel + half * dpu.pixel_parallel // 2, next(self._results[half])
+        rows = [Row(row, bank + at // fold, base + at % fold * self._area) for at, row in enumerate(strip)]
+        self._filters.convolve(tile, fold, share, strip, bank, base)
         if job.shortcut:
             for row in rows:
                 at = base + (2 if job.curve else 1) * self._area
                 code.load_row(job.shortcut[0], tile, channels, row.y, row.bank, at)
-        self._load_weights(max(ahead, chunk.start + 1))
-        init = isa.ConvInit(
-            kh=job.rows.size,
-            kw=self._columns.size,
-            sh=self._tiling.strips.stride,
-            sw=self._columns.stride,
-            rows=len(strip),
-            in_step=self._in_groups,
-            in_row=self._input.in_row,
-            out_step=len(chunk),
-            out_row=row_words if job.pooled else 1,
-            out_fold=fold,
-            shift_bias=job.shift_bias,
-            shift_cut=job.shift_cut,
-            act=job.act,
-        )
-        code.init(init)
-        for group in chunk:
-            self._load_weights(group + 1)
-            code.add(
-                isa.Convolve(
-                    **window,
-                    out_bank=bank,
-                    out=base + group - chunk.start,
-                    groups=self._in_groups,
-                    unused_channels=-job.bank_channels % dpu.input_parallel,
-                    weights=self._weights(group),
-                    bias=group % BANK_WORDS,
-                )
-            )
         if self._bender:
             rows = self._bender.bend(rows, len(tile))
         if job.shortcut:
-            rows = [_add_row(code, job.shortcut[1], row, self._area, len(tile), len(chunk)) for row in rows]
+            rows = [
+                _add_row(code, job.shortcut[1], row, self._area, len(tile), dpu.words(len(channels))) for row in rows
+            ]
         code.save_rows(job.targets, rows, tile, channels)
         if job.pooled:
             self._pool(rows, tile, channels)
@@ -150,13 +91,13 @@ class _Convolution:
             isa.Pooling(
                 in_bank=bank,
                 in0=base,
-                in_row=len(tile) * groups,
+                in_row=self._area,
                 out_bank=bank,
                 out=pooled[0].addr,
                 length=len(tile) // 2,
                 groups=groups,
-                bottom=min(job.rows.outputs - rows[-1].y, _FARTHEST_IN_POOL),
-                right=min(job.columns.outputs - tile[-1], _FARTHEST_IN_POOL),
+                bottom=min(job.rows.outputs - rows[-1].y, FARTHEST_IN_POOL),
+                right=min(job.columns.outputs - tile[-1], FARTHEST_IN_POOL),
             )
         )
         self._code.save_rows(job.pooled, pooled, range(tile.start // 2, tile.stop // 2), channels)
@@ -198,57 +139,74 @@ def _emit_sum(code: Code, job: SumJob, tiling: Tiling, dpu: Dpu) -> None:
         code.save_rows(job.targets, results, tile, channels)
 
 
-def _emit_per_channel(code: Code, job: DepthwiseJob | PoolJob, tiling: Tiling, dpu: Dpu) -> None:
+def _emit_depthwise(code: Code, job: DepthwiseJob, tiling: Tiling, dpu: Dpu) -> None:
     area, taps, all_channels = tiling.width * tiling.groups, job.rows.size * job.columns.size, job.source.shape.channels
-    bender = Bender(code, job.curve, tiling, dpu) if isinstance(job, DepthwiseJob) and job.curve else None
-    size, top, parameters = (
-        (2 * area, bender.room, BANK_WORDS - CURVE_WORDS) if bender else (area, BANK_WORDS, BANK_WORDS)
-    )
+    bender = job.curve and Bender(code, job.curve, tiling, dpu)
+    size, top = (2 * area, bender.room) if bender else (area, BANK_WORDS)
     row_words, room = job.columns.most_inputs(tiling.width) * tiling.groups, top - 2 * size
-    source = InputRows(job.rows, job.columns, tiling, dpu.pixel_parallel, row_words, room, dpu)
-    results, weight_slots = slots(size, room, top), slots(taps * tiling.groups, stop=parameters)
+    filters = job.producer and Filters(code, job.producer, feeding(job.producer, tiling, job.columns, dpu), dpu)
+    loaded = InputRows(job.rows, job.columns, tiling, dpu.pixel_parallel, row_words, room, dpu)
+    made = MadeRows(job.rows, job.columns, row_words, room, dpu)
+    results = slots(size, room, top)
+    weight_slots = slots(taps * tiling.groups, stop=BANK_WORDS - CURVE_WORDS if bender else BANK_WORDS)
     steps = list(product(pieces(job.columns.outputs, tiling.width), pieces(job.rows.outputs, tiling.strips.height)))
     for channels in pieces(all_channels, tiling.groups * dpu.input_parallel):
-        groups, weights, bias = dpu.words(len(channels)), next(weight_slots), dpu.words(channels.start)
-        if isinstance(job, DepthwiseJob):
-            code.load_constant(job.bias, channels.start, 1, len(channels), 0, dpu.bias_bank, bias)
-            code.load_constant(
-                job.weights, channels.start, taps, len(channels), all_channels, dpu.depthwise_bank, weights
-            )
+        groups, weights, bias = (
+            dpu.words(len(channels)),
+            next(weight_slots),
+            _DEPTHWISE_BIASES + dpu.words(channels.start),
+        )
+        code.load_constant(job.bias, channels.start, 1, len(channels), 0, dpu.bias_bank, bias)
+        code.load_constant(job.weights, channels.start, taps, len(channels), all_channels, dpu.depthwise_bank, weights)
+        if filters:
+            filters.begin(channels)
         if bender:
             bender.load(channels)
-        for tile, strip in steps:
+        for index, (tile, strip) in enumerate(steps):
             columns, out = job.columns.real(tile), next(results)
-            shared = {"kh": job.rows.size, "kw": job.columns.size, "sh": tiling.strips.stride, "sw": job.columns.stride}
-            shared |= {"rows": len(strip), "in_step": groups, "out_step": groups}
-            if isinstance(job, DepthwiseJob):
-                window = source.window(
-                    strip, tile, groups, _FARTHEST, partial(code.load_row, job.source, columns, channels)
-                )
-                code.init(
-                    isa.DepthwiseInit(
-                        **shared, in_row=source.in_row, shift_bias=job.shift_bias, shift_cut=job.shift_cut
-                    )
-                )
-                code.add(
-                    isa.Depthwise(
-                        **window,
-                        out_bank=window["in_bank"],
-                        out=out,
-                        groups=groups,
-                        unused_channels=-len(channels) % dpu.input_parallel,
-                        weights=weights,
-                        bias=bias,
-                        act=job.act,
-                    )
-                )
+            if filters:
+                make = partial(filters.convolve, columns, job.rows.stride, index / len(steps))
+                window = made.window(strip, tile, groups, FARTHEST, make)
             else:
-                load = partial(code.load_padded_row, job, columns, channels)
-                window = source.window(strip, tile, groups, _FARTHEST_IN_POOL, load)
-                kind = isa.AVERAGE_POOL if job.average else isa.MAX_POOL
-                code.init(isa.PoolInit(**shared, type=kind, shift=_shift_code(job.shift)))
-                code.add(
-                    isa.Pooling(**window, in_row=source.in_row, out_bank=window["in_bank"], out=out, groups=groups)
+                load = partial(code.load_row, job.source, columns, channels)
+                window = loaded.window(strip, tile, groups, FARTHEST, load)
+            bank = dpu.pixel_parallel + strip.start % dpu.pixel_parallel if filters else window["in_bank"]
+            layout = {"in_row": loaded.in_row, "in_phase": made.phase if filters else 0}
+            shifts = {"shift_bias": job.shift_bias, "shift_cut": job.shift_cut}
+            code.init(isa.DepthwiseInit(**_sliding(job, tiling, strip, groups), **layout, **shifts))
+            code.add(
+                isa.Depthwise(
+                    **window,
+                    out_bank=bank,
+                    out=out,
+                    groups=groups,
+                    unused_channels=-len(channels) % dpu.input_parallel,
+                    weights=weights,
+                    bias=bias,
+                    act=job.act,
                 )
-            rows = [Row(row, window["in_bank"] + at, out) for at, row in enumerate(strip)]
+            )
+            rows = [Row(row, bank + at, out) for at, row in enumerate(strip)]
             code.save_rows(job.targets, bender.bend(rows, len(tile)) if bender else rows, tile, channels)
+
+
+def _emit_pool(code: Code, job: PoolJob, tiling: Tiling, dpu: Dpu) -> None:
+    area, kind = tiling.width * tiling.groups, isa.AVERAGE_POOL if job.average else isa.MAX_POOL
+    row_words, room = job.columns.most_inputs(tiling.width) * tiling.groups, BANK_WORDS - 2 * area
+    source = InputRows(job.rows, job.columns, tiling, dpu.pixel_parallel, row_words, room, dpu)
+    results, chunks = slots(area, room), pieces(job.source.shape.channels, tiling.groups * dpu.input_parallel)
+    for channels, tile, strip in product(
+        chunks, pieces(job.columns.outputs, tiling.width), pieces(job.rows.outputs, tiling.strips.height)
+    ):
+        groups, out = dpu.words(len(channels)), next(results)
+        load = partial(code.load_padded_row, job, job.columns.real(tile), channels)
+        window = source.window(strip, tile, groups, FARTHEST_IN_POOL, load)
+        code.init(isa.PoolInit(**_sliding(job, tiling, strip, groups), type=kind, shift=_shift_code(job.shift)))
+        code.add(isa.Pooling(**window, in_row=source.in_row, out_bank=window["in_bank"], out=out, groups=groups))
+        rows = [Row(row, window["in_bank"] + at, out) for at, row in enumerate(strip)]
+        code.save_rows(job.targets, rows, tile, channels)
+
+
+def _sliding(job: DepthwiseJob | PoolJob, tiling: Tiling, strip: range, groups: int) -> dict[str, int]:
+    window = {"kh": job.rows.size, "kw": job.columns.size, "sh": tiling.strips.stride, "sw": job.columns.stride}
+    return window | {"rows": len(strip), "in_step": groups, "out_step": groups}

@@ -1,4 +1,4 @@
-"""Pass: from layers to nodes. A convolution takes its padding and its curve with it, and a 2x2 max pool or an add."""
+"""Pass: from layers to nodes. A convolution takes its padding and curve, and a pool, add or depthwise layer."""
 
 import math
 from dataclasses import replace
@@ -22,7 +22,7 @@ from yolo2dpu.dpu._compiler.plan import (
     View,
 )
 from yolo2dpu.dpu._compiler.storage import Storage
-from yolo2dpu.dpu._compiler.tile import has_room_to_pool
+from yolo2dpu.dpu._compiler.tile import can_feed, has_room_to_pool
 from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.dpu._kernel import first_reader, is_alias, node_names
 from yolo2dpu.dpu._lanes import augments, dense_shape
@@ -63,15 +63,17 @@ class _Grouper:
         self._graph, self._dpu = graph, dpu
         self._first = first_reader(graph)
         self._curves = {conv.inputs[0]: conv for conv in graph.convs if conv.kind == "curve"}
+        self._fed = {conv.name: reader for conv in graph.convs if (reader := self._depthwise_after(conv))}
         # By the convolution's name. Of two pools after one convolution, only the last is fused.
         self._fused = {conv.name: layer for layer in graph.layers if (conv := self._carrier(layer))}
         pairs = {(self._result(conv), layer.name) for conv, layer in self._fused.items()}
-        self._storage = Storage(graph, pairs | {(conv, curve.name) for conv, curve in self._curves.items()})
+        pairs |= {(conv, graph.consumers[conv][0].name) for conv in (*self._curves, *self._fed)}
+        self._storage = Storage(graph, pairs)
 
     def plan(self) -> Plan:
         # A node runs where its add stood, since the shortcut may come between the two, and before its pool.
         heads: dict[str, Layer | None] = {layer.name: layer for layer in self._graph.layers[1:]}
-        heads |= {curve.name: None for curve in self._curves.values()}
+        heads |= {layer.name: None for layer in (*self._curves.values(), *self._fed.values())}
         for conv, fused in self._fused.items():
             heads[fused.name] = heads.pop(conv) if isinstance(fused, Add) else None
         nodes = (self._node(head) for head in heads.values() if head and not is_alias(self._graph, head))
@@ -80,6 +82,19 @@ class _Grouper:
 
     def _result(self, conv: str) -> str:
         return self._curves[conv].name if conv in self._curves else conv
+
+    def _depthwise_after(self, conv: Conv) -> Conv | None:
+        """One that alone reads `conv`, and can do so in the banks."""
+        graph, chain = self._graph, list[Layer]([conv])
+        while len(readers := graph.consumers[chain[-1].name]) == 1 and (chain == [conv] or is_alias(graph, chain[-1])):
+            chain += readers
+        reader, between = chain[-1], chain[1:-1]
+        if conv.kind != "conv" or not isinstance(reader, Conv) or reader.kind != "depthwise":
+            return None
+        if any(layer.name in graph.outputs for layer in chain) or not all(isinstance(each, Pad) for each in between):
+            return None
+        fits = can_feed(self._axes(conv), conv.weights.shape[2], self._axes(reader), self._dpu)
+        return reader if fits and self._result(reader.name) not in graph.outputs else None
 
     def _carrier(self, layer: Layer) -> Conv | None:
         """The convolution whose node can compute `layer` too. Outputs keep their own nodes, for their names."""
@@ -103,6 +118,10 @@ class _Grouper:
         storage, results, sources = self._storage, [layer.name], list(layer.inputs)
         jobs: list[Job]
         match layer:
+            case Conv() if reader := self._fed.get(layer.name):
+                producer, job = self._filter_job(layer), self._filter_job(reader)
+                assert isinstance(producer, ConvJob) and isinstance(job, DepthwiseJob)
+                jobs, results = [replace(job, producer=producer)], [self._result(reader.name)]
             case Conv():
                 jobs, results = [self._filter_job(layer)], [self._result(layer.name)]
                 if fused := self._fused.get(layer.name):

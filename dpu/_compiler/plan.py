@@ -151,7 +151,15 @@ class ConvJob(_FilterJob):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DepthwiseJob(_FilterJob):
-    pass
+    producer: ConvJob | None = None  # of a fused convolution, which makes its input in the banks. It has no targets
+
+    @property
+    def operations(self) -> int:
+        return super().operations + (self.producer.operations if self.producer else 0)
+
+    @property
+    def constants(self) -> tuple[Constant, ...]:
+        return (*(self.producer.constants if self.producer else ()), *super().constants)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

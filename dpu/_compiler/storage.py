@@ -42,7 +42,8 @@ class Storage:
         """Where to read a tensor. A Pad's view lacks the padding, which its readers add."""
         layer = self._graph[name]
         if not is_alias(self._graph, layer):
-            return self.targets[name][0].spread_out
+            in_the_banks = View.whole("", self._graph.shapes[name])
+            return (self.targets[name] or [in_the_banks])[0].spread_out
         source = self.view(layer.inputs[0])
         return View.whole(source.buffer, self._graph.shapes[name]) if isinstance(layer, Reshape) else source
 

@@ -16,6 +16,7 @@ from yolo2dpu.dpu._timing import OVERHEAD, transfer_cycles
 
 PIECES, CURVE_WORDS = 4, 512  # of a curve, and what its parameters may take of their banks
 _BASES, _BASES_SEEN = 4, 3  # of a window: one for each lap around the banks
+_DEEPEST_FEEDING = 64  # words in a filter
 _WIDEST_ROW = 1024  # what the field in_row holds
 _TRAFFIC = 0.05  # the price of a cycle of loading or saving that is hidden: real memory is slower than the model's
 _BURST, _CHUNK = 0.5, 100  # and the prices of each piece that is saved, as short ones waste it most, and of each chunk
@@ -46,6 +47,9 @@ def pieces(total: int, most: int) -> list[range]:
 def tile(job: Job, dpu: Dpu) -> Tiling:
     if isinstance(job, SumJob):
         return _tile_sum(job, dpu)
+    if isinstance(job, DepthwiseJob) and job.producer:
+        costs = dict(_fed_costs(job, job.producer, dpu))
+        return min(costs, key=costs.__getitem__)
     lanes = dpu.pixel_parallel if isinstance(job, ConvJob) else dpu.pixel_parallel // 2
     for strips in _ways_to_strip(job.rows, lanes, dpu):
         costs = dict(_conv_costs(job, strips, dpu) if isinstance(job, ConvJob) else _misc_costs(job, strips, dpu))
@@ -57,6 +61,58 @@ def tile(job: Job, dpu: Dpu) -> Tiling:
 def has_room_to_pool(rows: Axis, columns: Axis, channels: int, dpu: Dpu) -> bool:
     strips = next(_ways_to_strip(rows, dpu.pixel_parallel, dpu))
     return strips.sliding and _holds_input(strips, columns.most_inputs(2) * dpu.words(channels), BANK_WORDS)
+
+
+def can_feed(axes: tuple[Axis, Axis], channels: int, reader: tuple[Axis, Axis], dpu: Dpu) -> bool:
+    """Whether a convolution should be fused with a depthwise one. Each chunk of that loads its input again."""
+    (rows, columns), (later_rows, later_columns) = axes, reader
+    small = max(rows.size, columns.size, later_rows.size, later_columns.size) <= 5
+    shallow = rows.size * columns.size * dpu.words(channels) <= _DEEPEST_FEEDING
+    return small and shallow and max(rows.stride, columns.stride, later_rows.stride) <= 2 and dpu.depthwise_parallel > 0
+
+
+def feeding(job: ConvJob, tiling: Tiling, reader: Axis, dpu: Dpu) -> Tiling:
+    """The producer's own, for one of its reader's."""
+    return Tiling(
+        next(_ways_to_strip(job.rows, dpu.pixel_parallel, dpu)), reader.most_inputs(tiling.width), tiling.groups
+    )
+
+
+def _fed_costs(job: DepthwiseJob, producer: ConvJob, dpu: Dpu) -> Iterator[tuple[Tiling, float]]:
+    lanes, rows, all_groups = dpu.pixel_parallel, job.rows, dpu.words(producer.filters)
+    turns = math.ceil(((lanes // 2 - 1) * rows.stride + rows.size + rows.stride - 1) / rows.stride)
+    strips = Strips(lanes // 2, rows.stride, True, math.ceil((lanes - 1 + turns) / lanes))  # it starts at any bank
+    columns, in_words, taps = producer.bank_columns, dpu.words(producer.bank_channels), rows.size * job.columns.size
+    depth, step = producer.rows.size * columns.size * in_words, producer.source.stride
+    step *= producer.columns.stride if producer.augmented else 1
+    deepest = min(MOST["DPTWISE groups"], MOST["SAVE channels"] // dpu.output_parallel, BANK_WORDS // depth)
+    deepest = min(deepest, (BANK_WORDS - CURVE_WORDS) // 2 // taps)
+    for width, groups in product(
+        _even_sizes(job.columns.outputs, MOST["SAVE length"]), _even_sizes(all_groups, deepest)
+    ):
+        own = feeding(producer, tiling := Tiling(strips, width, groups), job.columns, dpu)
+        row_words, room = own.width * groups, BANK_WORDS - (PIECES + 4 if job.curve else 2) * width * groups
+        loaded_words = columns.most_inputs(own.width) * in_words
+        outside = row_words > MOST["CONV out_row"] or own.width > MOST["CONV length"]
+        outside |= own.strips.stride > 1 and loaded_words > MOST["CONV in_row"] and width > 1
+        if outside or not (
+            _holds_input(strips, row_words, room) and _holds_input(own.strips, loaded_words, BANK_WORDS)
+        ):
+            continue
+        sweeps = math.ceil(job.columns.outputs / width) * math.ceil(all_groups / groups)
+        row = transfer_cycles(columns.most_inputs(own.width), producer.bank_channels, step, dpu)
+        weights = all_groups * dpu.output_parallel * (OVERHEAD + 1.5 * depth)
+        one_conv = groups * (OVERHEAD + own.width * depth)
+        one_strip = OVERHEAD + width * taps * groups + (_curve_cycles(width * groups) if job.curve else 0)
+        loading = sweeps * producer.rows.length * row + weights
+        making = sweeps * math.ceil(rows.length / lanes) * one_conv
+        filtering = sweeps * math.ceil(rows.outputs / strips.height) * one_strip
+        works_ahead = (strips.laps + 1) * strips.stride * row_words <= room
+        loads_ahead = (own.strips.laps + 1) * own.strips.stride * loaded_words <= BANK_WORDS
+        making += 0 if loads_ahead else round(loading)
+        busiest = max(loading, max(making, filtering) if works_ahead else making + filtering)
+        ends = lanes * row + weights * groups / all_groups + one_conv + one_strip
+        yield tiling, busiest + ends + _TRAFFIC * loading
 
 
 def _ways_to_strip(rows: Axis, lanes: int, dpu: Dpu) -> Iterator[Strips]:

@@ -115,6 +115,12 @@ def random_graph(seed, dpu, layers=7):
         inner = {layer.inputs[0] for layer in build.layers.values() if getattr(layer, "kind", "") == "curve"}
         peers = [name for name in build.layers if build.shapes[name][:2] == shape[:2] and name not in inner]
         kind = pick("conv", "conv", "halve", "residual", "depthwise", "pool", "add", "concat", "upsample", "rare")
+        if feeds := pick(0, 0, 0, 0, 0, 1):
+            activation = pick(None, "leaky")
+            kind, source = (
+                "depthwise",
+                build.conv(source, pick(5, 25, 180), pair(1, 1, 3), pair(1, 1, 2), activation=activation),
+            )
         if kind in ("conv", "depthwise", "pool") and pick(0, 0, 0, 1):
             source = build.pad(source, (pick(0, 1), pick(0, 1)), (pick(0, 1, 2), pick(0, 1)), rescale=rescale)
         filters, activation = pick(1, 5, 12, 13, 25, 37, 180), pick(None, "relu", "relu6", "leaky")
@@ -123,6 +129,7 @@ def random_graph(seed, dpu, layers=7):
         match kind:
             case "conv" | "depthwise":
                 size, stride = pair(1, 1, 2, 3, 3, 3, 5, 7, 11, 16), pair(1, 1, 1, 2, 2, 3, 4)
+                size, stride = (pair(2, 3, 3, 5), pair(1, 2)) if feeds else (size, stride)
                 stride = stride if kind == "conv" else stride[:1] * 2  # TensorFlow has no other depthwise ones
                 return finish(build.conv(source, filters, size, stride, padding, activation, kind, pick(3, 4, 5, 8)))
             case "halve":
