@@ -64,6 +64,7 @@ class Recipe:
     finetune: int = 0
     seed: int = 0
     dpu: Dpu = field(default_factory=Dpu)
+    widen: float = 0
 
     def run(self, original: Model, feed: Feed, course: Course | None = None) -> Model:
         model = self.curved(original, feed)
@@ -86,7 +87,7 @@ class Recipe:
         if sample is None or not self.refine:
             return Calibrated(round_to_nearest(model.graph, plain), plain, None)
         _require_float32_headroom(plain)
-        refinement = refine(model, plain, sample, self.seed, checkpoints)
+        refinement = refine(model, plain, sample, self.seed, checkpoints, dpu=self.dpu, widen=self.widen)
         return Calibrated(refinement.graph, plain, refinement)
 
     def tuned(

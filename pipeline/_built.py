@@ -126,7 +126,13 @@ def recipe(settings: Settings) -> "Recipe":
     from yolo2dpu.calibration._recipe import Recipe
 
     return Recipe(
-        settings.method, settings.refine, settings.prune, settings.finetune, settings.seed, chosen_dpu(settings)
+        settings.method,
+        settings.refine,
+        settings.prune,
+        settings.finetune,
+        settings.seed,
+        chosen_dpu(settings),
+        settings.widen,
     )
 
 

@@ -124,6 +124,7 @@ class Settings(BaseModel):
     method: Literal["min-diffs", "non-overflow"] = _setting("min-diffs", "min-diffs or non-overflow")
     refine: bool = _setting(True, "no gives exactly the vendor's algorithm")
     prune: Share = _setting(0, "share of the DPU's cycles to remove, such as 0.25")
+    widen: Share = _setting(0, "share of the DPU's cycles to add, for less rounding error where it counts")
     finetune: int = _setting(0, "steps of training against the float model", ge=0)
     val: Place | None = _setting(None, "validation images: coco, or a data set, folder, zip, list or video")
     labels: File | None = _setting(None, "their labels, as a file or a folder; looked for beside them otherwise")

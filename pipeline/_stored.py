@@ -199,6 +199,7 @@ class Point(Part):
 class Candidate(Point):
     size: Size
     prune: float
+    widen: float = 0
     fps: float
 
 

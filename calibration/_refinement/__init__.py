@@ -13,11 +13,13 @@ from yolo2dpu.calibration._refinement.draft import Draft
 from yolo2dpu.calibration._refinement.equalization import equalize
 from yolo2dpu.calibration._refinement.gains import fill_ranges
 from yolo2dpu.calibration._refinement.heads import place_heads
+from yolo2dpu.calibration._refinement.lanes import use_idle_lanes
 from yolo2dpu.calibration._refinement.placement import place_tensors
 from yolo2dpu.calibration._refinement.refit import refit
 from yolo2dpu.calibration._sensitivity.head_error import Judge
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.common._console import warn
+from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model
 
@@ -31,6 +33,7 @@ STEPS: tuple[Step, ...] = (
     fill_ranges,
     place_tensors,
     place_heads,
+    use_idle_lanes,
     refit,
 )
 
@@ -54,11 +57,13 @@ def refine(
     seed: int = 0,
     checkpoints: Checkpoints = NO_CHECKPOINTS,
     steps: Sequence[Step] = STEPS,
+    dpu: Dpu | None = None,
+    widen: float = 0,
 ) -> Refinement:
     learning, aside = (images[indices] for indices in split(len(images), seed))
     judge = Judge(model, aside)
     plain_error = judge(round_to_nearest(model.graph, plain))
-    draft = Draft(model, plain, {}, learning, seed, checkpoints)
+    draft = Draft(model, plain, {}, learning, seed, checkpoints, dpu or Dpu(), widen)
     try:
         for step in steps:
             draft = step(draft)

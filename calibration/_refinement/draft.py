@@ -1,6 +1,6 @@
 """What the refinement steps hand to one another."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ from yolo2dpu.calibration._channels import Channels, is_identity, trace_channels
 from yolo2dpu.calibration._positions import Positions, round_to_nearest
 from yolo2dpu.calibration._sensitivity.survey import Survey, survey
 from yolo2dpu.common._checkpoints import Checkpoints
+from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model
 
@@ -21,6 +22,8 @@ class Draft:
     images: np.ndarray
     seed: int
     checkpoints: Checkpoints
+    dpu: Dpu = field(default_factory=Dpu)
+    widen: float = 0  # the share of cycles that may be added
     fitted: Graph | None = None
 
     @property

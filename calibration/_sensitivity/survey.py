@@ -35,6 +35,16 @@ class Findings:
     def with_mirror_images(self) -> "Findings":
         return replace(self, pixels=np.concatenate([self.pixels, self.pixels[:, :, ::-1]]))
 
+    def repeated(self, copies: np.ndarray) -> "Findings":
+        """The findings once each channel stands that many times, and is read as their mean."""
+        stakes = {name: getattr(self, name) / copies**2 for name in ("sum_stakes", "bias_stakes", "loss_stakes")}
+        parts = stakes | {
+            "stakes": self.stakes / copies[:, None] ** 2,
+            "magnitudes": self.magnitudes,
+            "power": self.power,
+        }
+        return replace(self, **{name: values.repeat(copies, axis=0) for name, values in parts.items()})
+
     def scaled(self, scales: np.ndarray) -> "Findings":
         """The findings once each channel is multiplied by its scale."""
         squares = scales**2

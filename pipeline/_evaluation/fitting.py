@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,9 +36,22 @@ from yolo2dpu.pipeline._settings import Settings, as_text
 from yolo2dpu.pipeline._stored import Candidate, Fit, Point
 
 Size = tuple[int, int]
-Choice = tuple[Size, float]
+
+
+class Choice(NamedTuple):
+    size: Size
+    prune: float
+    widen: float = 0
+
+    def __str__(self) -> str:
+        changes = [
+            f" {verb} by {share:g}" for verb, share in (("pruned", self.prune), ("widened", self.widen)) if share
+        ]
+        return as_text(self.size) + "".join(changes)
+
 
 _MOST_VALIDATION_IMAGES = 500
+_WIDENINGS = 0.2, 0.1, 0.05
 _SMALLEST_GRID = 3  # cells on the long side of the coarsest head
 
 
@@ -53,12 +67,12 @@ class Trial:
 
     def run(self, choice: Choice) -> Arrays:
         """By the tasks' own recipe, so that building with its settings gives this very model."""
-        size, share = choice
+        size, share, widen = choice
         model, parts = self.model.resized(*size), slices(len(self.calibration), self.settings.batch)
         batches = (np.stack(list(map(model.fitting.fit, decoded(self.calibration[part])))) for part in parts)
         course = course_for(model, self.settings) if self.settings.data and self.settings.finetune else None
         try:
-            quantized = replace(self.recipe, prune=share).run(model, Feed(batches, len(parts)), course)
+            quantized = replace(self.recipe, prune=share, widen=widen).run(model, Feed(batches, len(parts)), course)
         except Unreachable:
             return {}
         boxes = Contestants({"boxes": quantized}).boxes((0, self.validation))
@@ -86,11 +100,15 @@ def fit(settings: Settings, checkpoints: Checkpoints) -> Fit:
     candidates = _candidates(
         times, settings.prunes, lambda size, ms: rate(size, ms) >= fps, every_size=bool(settings.sizes)
     )
-    say(
-        "  Trying "
-        + ", ".join(as_text(size) + (f" pruned by {share:g}" if share else "") for size, share in candidates)
-        + "."
-    )
+    if settings.refine:  # the largest that meets the rate may have cycles to spare
+        spare = [
+            (size, widen) for size in sorted(times, key=times.__getitem__, reverse=True) for widen in (*_WIDENINGS, 0)
+        ]
+        size, widen = next(
+            ((size, widen) for size, widen in spare if rate(size, times[size] * (1 + widen)) >= fps), spare[-1]
+        )
+        candidates += [Choice(size, 0, widen)] * bool(widen and 0 in settings.prunes)
+    say(f"  Trying {', '.join(map(str, candidates))}.")
     (reference,) = detect_all({"": model}, validation.photos, checkpoints.within("float"), settings.scheduler).values()
     yardstick = (
         Yardstick.from_labels(validation, model.classes)
@@ -108,11 +126,12 @@ def fit(settings: Settings, checkpoints: Checkpoints) -> Fit:
         Candidate(
             size=size,
             prune=share,
+            widen=widen,
             estimated_ms=(ms := float(result["ms"])),
             fps=rate(size, ms),
             score=yardstick.score(Found.from_rows(result["boxes"])).ap,
         )
-        for (size, share), result in zip(candidates, results, strict=True)
+        for (size, share, widen), result in zip(candidates, results, strict=True)
         if result
     ]
     if not rows:
@@ -145,7 +164,7 @@ def subject_of(settings: Settings) -> str:
         [sha256_of(settings.out / f"{name}.json") for name in ("dataset", "validation")],
     )
     facts = (
-        replace(recipe(settings), prune=0),
+        replace(recipe(settings), prune=0, widen=0),
         settings.batch,
         settings.clock,
         model.heads,
@@ -165,7 +184,8 @@ def _as_it_is(candidate: Choice) -> Choice:
 
 
 def _outcome(row: Candidate, fps: float) -> str:
-    choice = f"size={as_text(row.size)} prune={row.prune:g}, at an estimated {row.fps:.1f}"
+    widen = f" widen={row.widen:g}" if row.widen else ""
+    choice = f"size={as_text(row.size)} prune={row.prune:g}{widen}, at an estimated {row.fps:.1f}"
     if row.fps >= fps:
         return f"The best for {fps:g} frames a second is {choice}."
     return f"Nothing reaches {fps:g} frames a second. The closest is {choice}. Try a smaller model, or higher prunes=."
@@ -209,14 +229,14 @@ def _candidates(
     """
     sizes = sorted(times, key=times.__getitem__, reverse=True)
     if every_size:
-        return [(size, share) for share in shares for size in sizes]
+        return [Choice(size, share) for share in shares for size in sizes]
     chosen: list[Choice] = []
     reached = len(sizes)
     for share in sorted(shares):
         index = next((index for index, size in enumerate(sizes) if meets(size, times[size] * (1 - share))), len(sizes))
         if not chosen:
-            chosen += [(size, share) for size in sizes[max(index - 1, 0) : index + 2]]
+            chosen += [Choice(size, share) for size in sizes[max(index - 1, 0) : index + 2]]
         elif index < reached or (index == len(sizes) and share == max(shares)):
-            chosen.append((sizes[min(index, len(sizes) - 1)], share))
+            chosen.append(Choice(sizes[min(index, len(sizes) - 1)], share))
         reached = index
     return chosen

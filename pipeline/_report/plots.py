@@ -44,10 +44,12 @@ def layers_plot(series: Mapping[str, Sequence[LayerStatistics]]) -> str:
 def fit_plot(fit: Fit) -> str:
     figure = Figure((9, 4.2), layout="constrained")
     axes = figure.subplots()
-    for share in sorted({row.prune for row in fit.candidates}):
-        rows = [row for row in fit.candidates if row.prune == share]
+    for share, widen in sorted({(row.prune, row.widen) for row in fit.candidates}):
+        rows = [row for row in fit.candidates if (row.prune, row.widen) == (share, widen)]
         points = [(row.estimated_ms, 100 * row.score) for row in rows]
-        axes.plot(*zip(*points, strict=True), "o-", label=f"int8, prune={share:g}")
+        axes.plot(
+            *zip(*points, strict=True), "o-", label=f"int8, widen={widen:g}" if widen else f"int8, prune={share:g}"
+        )
         for row, point in zip(rows, points, strict=True):
             weight = "bold" if row == fit.best else "normal"
             axes.annotate("{}x{}".format(*row.size), point, (6, -11), textcoords="offset points", size=8, weight=weight)

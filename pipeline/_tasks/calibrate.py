@@ -1,8 +1,15 @@
 """Every tensor's position, by min-diffs and then by refinement."""
 
 from yolo2dpu.common._console import say, warn
+from yolo2dpu.common._errors import UserError
+from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._task import Job, Task
 from yolo2dpu.pipeline._tasks.shared import float_numbers
+
+
+def _check(settings: Settings) -> None:
+    if settings.widen and not settings.refine:
+        raise UserError("widen= is a step of refinement. Remove it, or refine=no.")
 
 
 def _run(job: Job) -> None:
@@ -44,6 +51,8 @@ TASK = Task(
     makes=("calibration.json",),
     needs=lambda settings: [float_numbers(settings), "dataset"],
     after=["inspect"],  # so that a layer the DPU cannot run is reported before the long work
-    settings=("method", "batch", "refine", "seed"),
+    settings=("method", "batch", "refine", "widen", "seed"),
+    reads=lambda settings: {"dcf": settings.dcf if settings.refine else None},
+    check=_check,
     show=lambda settings: say(f"Wrote {settings.out / 'calibration.json'}."),
 )

@@ -14,7 +14,7 @@ from yolo2dpu.pipeline._stored import Compilation
 from yolo2dpu.pipeline._task import Job, Task
 from yolo2dpu.pipeline._tasks.shared import deploy_model_files, elf_name, quantized_tasks, warn_of_faulty_elf
 
-_BEFORE_QUANTIZING = "size", "classes", *PIXEL_SETTINGS, "prune", "finetune", "input_nodes", "output_nodes"
+_BEFORE_QUANTIZING = "size", "classes", *PIXEL_SETTINGS, "prune", "widen", "finetune", "input_nodes", "output_nodes"
 _ORIGINS = {"builtin": "by yolo2dpu", "dnnc": "by dnnc", "elf": "elsewhere", "compile.sh": "by compile.sh"}
 
 

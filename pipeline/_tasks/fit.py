@@ -69,6 +69,7 @@ def _run(job: Job) -> None:
         values = job.settings.model_dump(include={*_CARRIED, "compiler", "out"}, exclude_defaults=True)
         values |= {"size": job.settings.size} if job.settings.data and job.settings.size else {}
         values |= {"run_size" if job.settings.data else "size": best.size, "prune": best.prune}
+        values |= {"widen": best.widen} if best.widen else {}
         job.path("fit.toml").write_text(as_toml(values), "utf-8")
 
 
@@ -78,6 +79,7 @@ def _show(settings: Settings) -> None:
         [
             as_text(row.size),
             f"{row.prune:g}",
+            f"{row.widen:g}",
             f"{row.estimated_ms:.1f}",
             f"{row.fps:.1f}",
             f"{100 * row.score:.2f}",
@@ -85,7 +87,7 @@ def _show(settings: Settings) -> None:
         ]
         for row in found.candidates
     )
-    print_table(["size", "prune", "est. DPU ms", "est. fps", f"int8 {found.measure}", ""], rows)
+    print_table(["size", "prune", "widen", "est. DPU ms", "est. fps", f"int8 {found.measure}", ""], rows)
     say(found.outcome)
     say(found.basis)
     if found.best:
