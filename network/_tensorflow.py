@@ -1,7 +1,6 @@
 """TensorFlow, which takes seconds to import, and so is imported when `tf` is first used. Its chatter is hidden."""
 
 import os
-import platform
 import sys
 import threading
 from collections.abc import Iterator
@@ -10,10 +9,7 @@ from functools import cache
 from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-if (
-    platform.machine() == "x86_64"
-):  # TensorFlow turns it on only with AVX-512, but it trains a third faster without, too
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+# oneDNN is left as TensorFlow sets it. Forced on without AVX-512, it convolves a batch of one 500 times more slowly.
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 
