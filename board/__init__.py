@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ._decoder import Detection
-    from ._detector import Detector
+    from ._detector import Detector, draw
     from ._errors import BoardError
 
-__all__ = ["BoardError", "Detection", "Detector"]
-_HOMES = {"BoardError": "._errors", "Detection": "._decoder", "Detector": "._detector"}
+__all__ = ["BoardError", "Detection", "Detector", "draw"]
+_HOMES = {"BoardError": "._errors", "Detection": "._decoder", "Detector": "._detector", "draw": "._detector"}
 
 
 class _Lazy(ModuleType):

@@ -24,6 +24,7 @@ from ._journal import Journal, as_line
 from ._live_view import LiveView
 from ._package import Package
 from ._sources import Frame, as_text, open_source
+from ._video import VideoFile
 
 _PROGRESS_SECONDS = 5
 
@@ -109,6 +110,7 @@ class _Outputs:
             if self.source_is_folder and os.path.realpath(options.out) == os.path.realpath(options.source):
                 raise BoardError("--out {} is the folder of images itself. Choose another.".format(options.out))
             os.makedirs(options.out, exist_ok=True)
+        self._video = stack.enter_context(closing(VideoFile(options.video, options.source))) if options.video else None
         path = self._journal_path()
         current = self._is_current if os.path.exists(options.source) else None
         self.journal = stack.enter_context(closing(Journal(path, self._run, current))) if path else None
@@ -120,6 +122,8 @@ class _Outputs:
         options = self._options
         if options.json and options.json != "-":
             return str(options.json)
+        if options.video:
+            return os.path.splitext(str(options.video))[0] + ".jsonl"
         if options.coco:
             return os.path.splitext(str(options.coco))[0] + ".progress.jsonl"
         return os.path.join(options.out, "results.jsonl") if options.out and self.source_is_folder else None
@@ -127,6 +131,8 @@ class _Outputs:
     def _is_current(self, record: Dict[str, Any]) -> bool:
         """Whether its file is unchanged and its picture is there. A single image is simply done again."""
         name, options = record["image"], self._options
+        if options.video:  # which cannot be continued
+            return False
         if options.out and "error" not in record and not os.path.exists(_inside(options.out, name + DRAWING_SUFFIX)):
             return False
         if self.source_is_folder:
@@ -152,10 +158,12 @@ class _Outputs:
                 file.write(as_jpeg(draw()))
                 file.flush()
                 os.fsync(file.fileno())
+        if self._video:
+            self._video.write(draw())
         self.record(
             {"image": name, "width": image.shape[1], "height": image.shape[0], "detections": as_json(detections)}
         )
-        if not (options.json or options.coco or options.serve):
+        if not (options.json or options.coco or options.serve or options.video):
             boxes = ["{} {:.2f} at {:.0f},{:.0f} to {:.0f},{:.0f}".format(d.label, d.score, *d.box) for d in detections]
             print("{}: {}".format(name, "; ".join(boxes) or "nothing"), flush=True)
         if self._view:

@@ -2,27 +2,46 @@
 
 import os
 from collections import deque
-from typing import Any, Iterable, Iterator, List, Optional, Tuple, Union
+from typing import TYPE_CHECKING, Any, Iterable, Iterator, List, Optional, Sequence, Tuple, Union
 
 import cv2
 import numpy as np
 
 from ._decoder import DEFAULT_NMS, DEFAULT_SCORE, Decoder, Detection
+from ._drawing import annotated
 from ._driver import design_loaded
 from ._errors import BadImage, BoardError
 from ._fitting import input_table, size_of
+from ._found import Shown
 from ._image_files import read_image
 from ._images import decode_image, read_bytes
 from ._package import Package, own_folder
 from ._supervisor import SLOTS, Supervisor
 from ._system import emulator
 
-Picture = Union[np.ndarray, str, "os.PathLike[str]"]
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Picture = Union[np.ndarray, str, "os.PathLike[str]", "Image"]
+
+
+def is_file(image: Picture) -> bool:
+    return not isinstance(image, np.ndarray) and not hasattr(image, "getbands")
+
+
+def _from_pillow(image: Any) -> np.ndarray:
+    """Upright, as its file would be read. Pillow's own conversion would clip 16 bits, and not scale them."""
+    from PIL import ImageOps
+
+    image = ImageOps.exif_transpose(image) if hasattr(ImageOps, "exif_transpose") else image
+    if image.mode.startswith("I;16"):
+        return np.dstack([(np.asarray(image) >> 8).astype(np.uint8)] * 3)
+    return np.ascontiguousarray(np.asarray(image.convert("RGB"))[..., ::-1])
 
 
 def as_bgr(image: Picture) -> np.ndarray:
     if not isinstance(image, np.ndarray):
-        return decode_image(read_bytes(str(image)), str(image))
+        return decode_image(read_bytes(str(image)), str(image)) if is_file(image) else _from_pillow(image)
     if image.dtype != np.uint8 or not image.size or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)):
         raise BadImage("A picture must be uint8 and height x width x 3, not {} {}.".format(image.dtype, image.shape))
     if image.shape[2:] == (3,):
@@ -32,7 +51,12 @@ def as_bgr(image: Picture) -> np.ndarray:
 
 def board_bgr(image: Picture) -> np.ndarray:
     """`as_bgr`, which a workstation uses too, with a file held to the board's limits."""
-    return as_bgr(image) if isinstance(image, np.ndarray) else read_image(str(image), str(image))
+    return read_image(str(image), str(image)) if is_file(image) else as_bgr(image)
+
+
+def draw(image: Picture, detections: Sequence[Detection]) -> np.ndarray:
+    """A copy of the picture with its boxes, as a BGR array. One under 320 pixels is enlarged."""
+    return annotated(board_bgr(image), detections)
 
 
 def open_dpu(package: Package, bitstream: Optional[str] = None) -> Supervisor:
@@ -45,7 +69,7 @@ def open_dpu(package: Package, bitstream: Optional[str] = None) -> Supervisor:
 
 
 class Detector:
-    """Finds objects with the DPU. Pictures are BGR arrays as OpenCV gives them, or paths.
+    """Finds objects with the DPU. Pictures are BGR arrays as OpenCV gives them, PIL images, or paths.
 
     with Detector() as detector:
         for found in detector.detect("dog.jpg"):
@@ -72,7 +96,8 @@ class Detector:
         return self._dpu.restarts
 
     def detect(self, image: Picture) -> List[Detection]:
-        return next(self.stream([image]))
+        self._last = board_bgr(image)
+        return Shown(next(self.stream([self._last])), self._last)
 
     def stream(self, images: Iterable[Picture]) -> Iterator[List[Detection]]:
         """`detect` for each in turn, with the CPU preparing the next while the DPU works."""

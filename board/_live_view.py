@@ -20,8 +20,9 @@ _MOST_CONNECTIONS = 16
 _IDLE_SECONDS = 5  # to send a request in
 _STALLED_SECONDS = 30  # for a viewer that has stopped reading
 _PAGE = """<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<title>{0}</title><body style="margin:0;background:#111;color:#eee;font:16px sans-serif;text-align:center">
-<p>{0}</p><img src="/stream" alt="live detections" style="max-width:100%">
+<link rel="icon" href="data:,"><title>{0}</title>
+<body style="margin:0;background:#111;color:#eee;font:16px sans-serif;text-align:center">
+<p style="overflow-wrap:anywhere">{0}</p><img src="/stream" alt="live detections" style="max-width:100%">
 """
 
 

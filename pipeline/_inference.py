@@ -9,8 +9,10 @@ import numpy as np
 
 from yolo2dpu.board._decoder import DEFAULT_NMS, DEFAULT_SCORE, Boxes, Decoder, Detection
 from yolo2dpu.board._description import DESCRIPTION_VERSION
-from yolo2dpu.board._detector import Picture, as_bgr
+from yolo2dpu.board._detector import Picture, as_bgr, is_file
+from yolo2dpu.board._drawing import annotated
 from yolo2dpu.board._fitting import size_of
+from yolo2dpu.board._found import Shown
 from yolo2dpu.common._console import warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, sha256_of
@@ -34,10 +36,19 @@ class Network:
             self._decoder = Decoder(model.description, score, nms)
 
     def detect(self, image: Picture) -> list[Detection]:
-        """`image` is a path, or a BGR array as OpenCV gives it."""
-        with plain_errors():
-            picture = as_bgr(image if isinstance(image, np.ndarray) else _pixels(Path(image)))
-        return self._decoder.detections(find_boxes(self, [picture])[0])
+        """`image` is a path, a PIL image, or a BGR array as OpenCV gives it. A notebook shows the result drawn."""
+        self._last = _picture(image)
+        return Shown(self._decoder.detections(find_boxes(self, [self._last])[0]), self._last)
+
+
+def draw(image: Picture, detections: Sequence[Detection]) -> np.ndarray:
+    """A copy of the picture with its boxes, as a BGR array. One under 320 pixels is enlarged."""
+    return annotated(_picture(image), detections)
+
+
+def _picture(image: Picture) -> np.ndarray:
+    with plain_errors():
+        return _pixels(Path(str(image))) if is_file(image) else as_bgr(image)
 
 
 def _pixels(path: Path) -> np.ndarray:

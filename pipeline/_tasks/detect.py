@@ -1,5 +1,7 @@
 """Float and int8 boxes on some images, drawn side by side and written as JSON."""
 
+from pathlib import Path
+
 from yolo2dpu.common._console import say
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._stored import Detections, PictureBoxes
@@ -19,12 +21,20 @@ def _check(settings: Settings) -> None:
     image_inputs(settings)
 
 
+def _videos(settings: Settings) -> dict[str, Path]:
+    from yolo2dpu.datasets._listing import is_video
+
+    paths = [path for path in image_inputs(settings) if isinstance(path, Path) and is_video(path)]
+    return dict(zip(names_under_one_root(paths), paths, strict=True)) if paths else {}
+
+
 def _run(job: Job) -> None:
     from yolo2dpu.board._decoder import as_json
     from yolo2dpu.board._drawing import as_jpeg
     from yolo2dpu.common._console import track_each
     from yolo2dpu.pipeline._inference import load
     from yolo2dpu.pipeline._report.pictures import side_by_side
+    from yolo2dpu.pipeline._videos import annotate_video
 
     thresholds = {"score": job.settings.score, "nms": job.settings.nms}
     networks = {name: load(job.out, quantized=name == "int8", **thresholds) for name in ("float", "int8")}
@@ -36,6 +46,8 @@ def _run(job: Job) -> None:
         job.path(f"detect/{name}.boxes.jpg").write_bytes(as_jpeg(side_by_side(picture, found)))
         about = {"image": name, "width": picture.shape[1], "height": picture.shape[0]}
         records.append(PictureBoxes.model_validate(about | {title: as_json(boxes) for title, boxes in found.items()}))
+    for name, video in _videos(job.settings).items():
+        annotate_video(networks["int8"], video, job.path(f"detect/{name}.boxes"))
     Detections(**thresholds, images=records).write(job.target)
 
 
@@ -44,11 +56,13 @@ def _show(settings: Settings) -> None:
     for image in images[:20]:
         say(f"{image.image}: {len(image.float)} in float, {len(image.int8)} in int8{listed(image.int8)}")
     say(f"Pictures and detections.json for {len(images)} image(s) are in {settings.out / 'detect'}.")
+    for name in _videos(settings):
+        say(f"{name}.boxes.mp4 there has every frame in int8, and {name}.boxes.jsonl their boxes.")
 
 
 TASK = Task(
     "detect",
-    "draw float and int8 boxes on images=, and write them as JSON",
+    "draw the boxes on images= or on a video, and write them as JSON",
     _run,
     makes=(Detections.FILE,),
     needs=lambda _: ["freeze", "dataset", "quantize"],

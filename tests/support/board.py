@@ -90,3 +90,6 @@ def Overlay(path):
         (root / name).write_text(f"#!/bin/sh\n{text}\n" if name.startswith("bin/") else f"{text}\n")
         (root / name).chmod(0o755)
     return {"PATH": f"{root}/bin:/usr/bin:/bin", "PYTHONPATH": f"{root}/python", "YOLO2DPU_SYSTEM_ROOT": str(root)}
+
+
+ON_THE_EMULATOR = {"YOLO2DPU_EMULATOR": f"{sys.executable} -P -m yolo2dpu.dpu._library"}
