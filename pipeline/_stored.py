@@ -153,6 +153,9 @@ class Result(Part):
     ap: float | None = None
     ap50: float | None = None
     ap75: float | None = None
+    best_score: float | None = None  # the threshold with the highest F1, at which the next two are
+    precision: float | None = None
+    recall: float | None = None
     per_class: dict[str, float] = {}
     loss: float | None = None
     loss_interval: list[float] = []

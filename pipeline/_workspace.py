@@ -14,12 +14,10 @@ from filelock import FileLock, Timeout
 from yolo2dpu.common._console import say, warn
 from yolo2dpu.common._errors import KeepsFiles, UserError
 from yolo2dpu.common._files import sha256_of
-from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._settings import NOT_ABOUT_RESULTS, Settings
 from yolo2dpu.pipeline._sources import given_paths
 from yolo2dpu.pipeline._stamps import Sources, Stamp, Stamps
 from yolo2dpu.pipeline._task import Job, Task
-
-_NOT_ABOUT_RESULTS = {"out", "host", "ssh", "remote", "boot", "scheduler"}
 
 
 class Workspace:
@@ -148,7 +146,7 @@ class Workspace:
                 files=new,
                 sources=sources,
                 chosen=self.stamps.chosen(task, self.settings, as_read=True),
-                given=self.settings.as_plain(without=_NOT_ABOUT_RESULTS),
+                given=self.settings.as_plain(without=NOT_ABOUT_RESULTS),
             )
             self.stamps.save(task.name, stamp)
 

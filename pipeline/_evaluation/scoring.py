@@ -4,7 +4,7 @@ import contextlib
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pycocotools.coco import COCO
@@ -95,11 +95,9 @@ class Yardstick:
             evaluation.accumulate()
         precision = evaluation.eval["precision"][:, :, :, 0, 0].mean(axis=1)  # [overlaps, categories]
         scored = precision[0] >= 0
-        by_category = np.array(evaluation.evalImgs, object).reshape(len(scored), -1)[scored]
+        rows = [list(filter(None, row)) for row in np.array(evaluation.evalImgs, object).reshape(len(scored), -1)]
         names = [self.categories[index] for index in np.array(evaluation.params.catIds)[scored]]
-        return Score(
-            precision[:, scored], names, [_Matches.of(list(filter(None, row))) for row in by_category], self.images
-        )
+        return Score(precision[:, scored], names, [_Matches.of(row) for row in rows if row], self.images)
 
     def _dataset(self, boxes: list[dict[str, Any]]) -> Any:
         dataset = COCO()
@@ -122,10 +120,12 @@ class _Matches:
     hit: np.ndarray  # [overlaps, detections]
     miss: np.ndarray
     truth_image: np.ndarray
+    scores: np.ndarray
 
     @classmethod
     def of(cls, images: list[dict[str, Any]]) -> "_Matches":
-        order = np.argsort(-np.concatenate([image["dtScores"] for image in images]), kind="stable")
+        scores = np.concatenate([image["dtScores"] for image in images])
+        order = np.argsort(-scores, kind="stable")
         matched, ignored = (
             np.concatenate([image[key] for image in images], axis=1)[:, order] > 0 for key in ("dtMatches", "dtIgnore")
         )
@@ -135,6 +135,7 @@ class _Matches:
             matched & ~ignored,
             ~matched & ~ignored,
             np.repeat(ids, [np.sum(image["gtIgnore"] == 0) for image in images]),
+            scores[order],
         )
 
     def ap(self, counts: np.ndarray) -> float:
@@ -148,6 +149,24 @@ class _Matches:
         return float(
             np.mean([row[np.searchsorted(found / total, _RECALLS)] for row, found in zip(precision, hits, strict=True)])
         )
+
+
+class Curve(NamedTuple):
+    """All classes together, at an overlap of 0.5: for each threshold, from the highest."""
+
+    scores: np.ndarray
+    precision: np.ndarray
+    recall: np.ndarray
+
+    @property
+    def f1(self) -> np.ndarray:
+        return np.asarray(2 * self.precision * self.recall / np.maximum(self.precision + self.recall, 1e-12))
+
+    @property
+    def best(self) -> int:
+        """Of a run of equal ones, the middle."""
+        ties = np.flatnonzero(self.f1 == self.f1.max())
+        return int(ties[len(ties) // 2])
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,6 +191,19 @@ class Score:
     @property
     def per_class(self) -> dict[str, float]:
         return dict(zip(self.categories, self.precision.mean(axis=0).tolist(), strict=True))
+
+    @property
+    def curve(self) -> Curve:
+        """At every hundredth, so that a threshold can be typed as it is shown."""
+        thresholds = np.arange(99, 0, -1) / 100
+        hits, misses = (
+            sum(np.searchsorted(-each.scores[getattr(each, kind)[0]], -thresholds, "right") for each in self.matches)
+            for kind in ("hit", "miss")
+        )
+        objects = sum(len(each.truth_image) for each in self.matches)
+        return Curve(
+            thresholds, np.where(hits + misses, hits / np.maximum(hits + misses, 1), 1), np.divide(hits, objects)
+        )
 
     def resampled_ap(self, counts: np.ndarray) -> float:
         scored = [ap for matches in self.matches if not np.isnan(ap := matches.ap(counts))]

@@ -35,6 +35,7 @@ def summarize(
     for name, score in scores.items():
         result = results[name]
         result.ap, result.ap50, result.ap75, result.per_class = score.ap, score.ap50, score.ap75, score.per_class
+        result.best_score, result.precision, result.recall = (float(part[score.curve.best]) for part in score.curve)
     if reference := scores.pop("float", None):
         for name, interval in loss_intervals(reference, scores).items():
             results[name].loss, results[name].loss_interval = reference.ap - scores[name].ap, interval

@@ -3,10 +3,13 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
+from typing import cast
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from yolo2dpu.calibration._diagnostics import LayerStatistics
+from yolo2dpu.pipeline._evaluation.scoring import Curve
 from yolo2dpu.pipeline._stored import Fit, Training
 
 BLUE, ORANGE, GREY = "#2563b0", "#d9730d", "#8a8f98"
@@ -63,9 +66,38 @@ def fit_plot(fit: Fit) -> str:
     return _finished(figure)
 
 
-def training_plot(training: Training) -> str:
-    figure = Figure((9, 3), layout="constrained")
-    loss, accuracy, sizes = figure.subplots(1, 3)
+def _small_plots(count: int) -> list[Axes]:
+    """Each in a figure of its own, so that a narrow page can stack them."""
+    return [Figure((3.9, 3.1), layout="constrained").subplots() for _ in range(count)]
+
+
+def _each_finished(plots: Mapping[str, Axes]) -> dict[str, str]:
+    return {title: _finished(cast(Figure, axes.figure)) for title, axes in plots.items()}
+
+
+def curves_plot(curves: Mapping[str, Curve]) -> dict[str, str]:
+    trade, f1 = _small_plots(2)
+    for (name, curve), colour in zip(curves.items(), (GREY, BLUE), strict=True):
+        seen = curve.recall > 0
+        trade.plot(100 * curve.recall[seen], 100 * curve.precision[seen], color=colour, label=name)
+        f1.plot(curve.scores, 100 * curve.f1, color=colour, label=name)
+    curve = curves["int8"]
+    trade.plot(100 * curve.recall[curve.best], 100 * curve.precision[curve.best], "o", color=ORANGE)
+    f1.plot(
+        curve.scores[curve.best],
+        100 * curve.f1[curve.best],
+        "o",
+        color=ORANGE,
+        label=f"score={curve.scores[curve.best]:g}",
+    )
+    trade.set(xlabel="recall, %", ylabel="precision, %", xlim=(0, 102), ylim=(0, 102))
+    f1.set(xlabel="score=", ylabel="F1, %", xlim=(0, 1), ylim=(0, 102))
+    f1.legend(frameon=False)
+    return _each_finished({"Precision against recall": trade, "F1 against the threshold": f1})
+
+
+def training_plot(training: Training) -> dict[str, str]:
+    loss, accuracy, sizes = _small_plots(3)
     epochs = [epoch.epoch for epoch in training.history]
     loss.plot(epochs, [epoch.loss for epoch in training.history], ".-", color=BLUE)
     loss.set(xlabel="epoch", ylabel="loss", ylim=0)
@@ -73,8 +105,8 @@ def training_plot(training: Training) -> str:
         scores = [100 * getattr(epoch, name) for epoch in training.history]
         accuracy.plot(epochs, scores, ".-", color=colour, label=name.upper())
     accuracy.axvline(training.best.epoch, color=GREY, linestyle="--", label="kept")
-    accuracy.set(xlabel="epoch", ylabel="on the valid part", ylim=(0, 100))
+    accuracy.set(xlabel="epoch", ylabel="on the valid part", ylim=(0, 102))
     accuracy.legend(frameon=False)
     sizes.plot(training.box_sides, range(101), color=BLUE)
     sizes.set(xlabel="a box's side, in the input's pixels", ylabel="% of boxes that are smaller", xlim=0)
-    return _finished(figure)
+    return _each_finished({"Loss by epoch": loss, "Accuracy by epoch": accuracy, "The sizes of the boxes": sizes})

@@ -83,6 +83,9 @@ def _show(settings: Settings) -> None:
     say(f"\n{subject}On {found.images} images from {found.source}; int8 is the simulator's:")
     titles = ["", *(["AP", "AP50", "loss (95% interval)"] if found.labelled else []), "agreement", "boxes"]
     print_table(titles, [row(*pair) for pair in found.results.items()])
+    if (last := [*found.results.values()][-1]).recall:
+        there = f"a precision of {last.precision:.0%} and a recall of {last.recall:.0%}"
+        say(f"The best threshold is score={last.best_score:g}, with {there}.")
     if not found.labelled:
         say("AP needs labels, which are looked for only with val=. Add val= a labelled set, or val=coco.")
 

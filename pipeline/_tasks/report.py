@@ -2,7 +2,7 @@
 
 from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.pipeline._settings import Settings
+from yolo2dpu.pipeline._settings import NOT_ABOUT_RESULTS, Settings
 from yolo2dpu.pipeline._task import Job, Task
 from yolo2dpu.pipeline._tasks.shared import board_alone, float_task, integers_task
 
@@ -15,14 +15,14 @@ def _check(settings: Settings) -> None:
 def _run(job: Job) -> None:
     from yolo2dpu.pipeline._report.pages import write_report
 
-    job.path("report.html").write_text(write_report(job.settings), "utf-8", errors="replace")
+    write_report(job.settings, job.target)
 
 
 TASK = Task(
     "report",
-    "write report.html: accuracy, each layer's noise, and boxes side by side",
+    "write report.html: the verdict, the best threshold, and where the model fails",
     _run,
-    makes=("report.html",),
+    makes=("report.html", "report/accuracy.csv", "report/layers.csv"),
     needs=lambda settings: [
         "freeze",
         "dataset",
@@ -35,9 +35,11 @@ TASK = Task(
         *(["data", "train"] if settings.data else []),
         *(["fit"] if settings.fps else []),
     ],
-    settings=("model", "clock", "val", "labels", "method", "refine", "batch"),
+    settings=("clock",),
     reads=lambda settings: {"dcf": settings.dcf},
-    facts=lambda settings: [settings.out / "fit.json"],
+    facts=lambda settings: [settings.out / "fit.json", str(settings.as_plain(without=NOT_ABOUT_RESULTS))],
     check=_check,
-    show=lambda settings: say(f"Open {settings.out / 'report.html'} in a browser."),
+    show=lambda settings: say(
+        f"Open {settings.out / 'report.html'} in a browser. Its tables are also in {settings.out / 'report'}."
+    ),
 )

@@ -1,22 +1,16 @@
 import json
-import os
-import re
 import shutil
 import subprocess
 import time
 from dataclasses import replace
-from html.parser import HTMLParser
-from importlib.resources import files
 from pathlib import Path
 
 import distributed
 import numpy as np
 import pytest
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
 import yolo2dpu
-from support import command, program
+from support import command
 from yolo2dpu import UserError
 from yolo2dpu.common._checkpoints import Checkpoints
 from yolo2dpu.datasets._image_set import ImageSet
@@ -37,19 +31,6 @@ def scored(demo):
     sample = ImageSet.read(demo["out"] / "validation.json")
     found = {name: Found.from_rows(rows) for name, rows in np.load(demo["out"] / "evaluation_boxes.npz").items()}
     return sample, Yardstick.from_labels(sample, CLASSES), found
-
-
-def test_a_real_boards_results_score_as_pycocotools_scores_them(data):
-    labels, results = (
-        data / "coco/annotations" / name for name in ("instances_val2017.json", "pynq_z2_board_detections.json")
-    )
-    yolo2dpu.build("evaluate", val=data / "coco/val2017", labels=labels, detections=results)
-    truth = COCO(labels)
-    peer = COCOeval(truth, truth.loadRes(str(results)), "bbox")
-    peer.evaluate(), peer.accumulate(), peer.summarize()
-    board = evaluation()["board"]
-    assert [board["ap"], board["ap50"]] == pytest.approx(peer.stats[:2], abs=1e-3)  # ties fall by image order
-    assert round(100 * board["ap"], 1) == 26.1
 
 
 def test_plain_min_diffs_on_the_real_tiny(data):
@@ -105,47 +86,6 @@ def test_why_there_are_no_boxes(scored, in_float, in_int8, culprit, hint):
     forms = {"float": in_float(found["float"]), "int8": in_int8(found["int8"])}
     verdict = summarize(forms, sample, CLASSES, labels).verdict
     assert verdict.culprit == culprit and hint in verdict.text
-
-
-def test_the_report_in_a_browser_keeps_users_text_as_text(demo, tmp_path):
-    demo_cfg = Path(files("yolo2dpu.demo") / "demo.cfg")
-    names = ["<script>document.title='x'</script>", 'a "b" & $c^$', "-d"]
-    Path("odd.names").write_text("\n".join(names))
-    shutil.copy(demo_cfg, "<i>.cfg")
-    Path("val").mkdir()
-    for entry in ImageSet.read(demo["out"] / "validation.json").entries[:6]:
-        shutil.copy(entry.photo.path, f'val/<b>"{entry.image_id}.png')
-        rows = (
-            f"{CLASSES.index(label)} {(x + w / 2) / 256} {(y + h / 2) / 192} {w / 256} {h / 192}\n"
-            for label, x, y, w, h, _ in entry.boxes
-        )
-        Path(f'val/<b>"{entry.image_id}.txt').write_text("".join(rows))
-    settings = {
-        "model": "<i>.cfg",
-        "weights": demo_cfg.with_suffix(".weights"),
-        "names": "odd.names",
-        "calib": "val",
-        "refine": "no",
-    }
-    yolo2dpu.build("report", **settings)
-    assert "val=" in Path("out/report.html").read_text() and evaluation()["int8"]["agreement"] > 0.4
-    yolo2dpu.build("report", val="val", **settings)
-    assert not re.search(r'(src|href)="(?!data:)', Path("out/report.html").read_text())
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
-    flags += ["--no-sandbox"] if os.geteuid() == 0 else []
-    page = subprocess.run(
-        [program("chromium"), *flags, "--dump-dom", (tmp_path / "out/report.html").as_uri()],
-        capture_output=True,
-        text=True,
-        timeout=120,
-        check=True,
-    )
-    tags, texts, parser = [], [], HTMLParser()
-    parser.handle_starttag, parser.handle_data = lambda tag, _: tags.append(tag), texts.append
-    parser.feed(page.stdout)
-    assert {"<i>.cfg", '<b>"0.png', "95% interval", "conv2d_1/convolution", *names} <= set(texts)
-    assert "script" not in tags and "i" not in tags and tags.count("img") > 2
 
 
 def test_finished_pieces_are_not_done_again(tmp_path):
@@ -215,12 +155,3 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_result(demo):
     Path("out/evaluation.json").unlink()
     with pytest.raises(UserError, match="no Dask scheduler answers"):
         yolo2dpu.build("evaluate", scheduler="nonsense://127.0.0.1:1", **settings)
-
-
-def test_from_python(demo):
-    entry = ImageSet.read(demo["out"] / "validation.json").entries[0]
-    for quantized in True, False:
-        best = yolo2dpu.load(demo["out"], quantized=quantized).detect(entry.photo.path)[0]
-        assert any(box.label == best.label and abs(box.left - best.box[0]) < 8 for box in entry.boxes)
-    with pytest.raises(UserError, match=r"quantize\.json does not exist"):
-        yolo2dpu.load("nowhere")

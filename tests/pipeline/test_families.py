@@ -1,7 +1,6 @@
 """Every kind of head and activation, through all the tasks."""
 
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import pytest
 
 import yolo2dpu
 from support import exports, run
-from support.board import PYTHON
+from support.board import ON_THE_EMULATOR, PYTHON
 from yolo2dpu.board._decoder import Decoder
 from yolo2dpu.network._float import as_float
 from yolo2dpu.network._simulator import run_once
@@ -41,6 +40,5 @@ def test_from_an_export_to_the_boards_boxes(small, family, extra):
     )
     assert len(exported.scores) and np.array_equal(exported.corners, simulated.corners)
     # The board's own Python and numpy, with the emulator as its DPU.
-    environment = {"YOLO2DPU_EMULATOR": f"{sys.executable} -P -c 'from yolo2dpu.dpu._library import main; main()'"}
-    run([PYTHON, "-B", "out/package/run.py", "detect", "photos/0.png", "--json=old.jsonl"], env=environment)
+    run([PYTHON, "-B", "out/package/run.py", "detect", "photos/0.png", "--json=old.jsonl"], env=ON_THE_EMULATOR)
     assert json.loads(Path("old.jsonl").read_text())["detections"] == board["detections"]
