@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -99,7 +100,8 @@ def build(*tasks: str, **settings: Any) -> Path:
     """
     for name in tasks:
         if name not in TASKS:
-            raise UserError(f"there is no task {name}. There are {', '.join(TASKS)}.")
+            hint = "".join(f" Did you mean {nearest}?" for nearest in get_close_matches(name, TASKS, n=1))
+            raise UserError(f"there is no task {name}.{hint} There are {', '.join(TASKS)}.")
     pipeline = Pipeline(load_settings(settings), tasks, quiet=True)
     if pipeline.main(["run", *tasks]):
         raise pipeline.session.error or UserError("doit could not run the tasks. Its own message is above.")

@@ -24,6 +24,7 @@ from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import FORMAT_VERSION, read_text
 
 SETTINGS_FILE = Path("yolo2dpu.toml")
+NOT_ABOUT_RESULTS = "out", "host", "ssh", "remote", "boot", "scheduler"
 USUAL_START = "yolov3-tiny"
 PIXEL_SETTINGS = "channel_order", "input_range", "mean", "std"
 

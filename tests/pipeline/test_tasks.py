@@ -22,6 +22,7 @@ from yolo2dpu import UserError
 from yolo2dpu.calibration._recipe import Recipe
 from yolo2dpu.datasets._image_set import ImageSet
 from yolo2dpu.pipeline import _stamps
+from yolo2dpu.pipeline._help import GROUPS, task_help
 from yolo2dpu.pipeline._settings import Settings, load_settings
 from yolo2dpu.pipeline._tasks import TASKS
 
@@ -146,12 +147,26 @@ def test_help_and_docs_list_every_task_and_setting():
     text, manual = run(cli("--help")).stdout, (ROOT / "docs/usage.md").read_text()
     for name in *TASKS, *Settings.model_fields:
         assert f"\n  {name} " in text and f"`{name}`" in manual, name
+    for title, names in GROUPS.items():
+        assert (
+            re.findall(r"`(\w+)`(?=[^|]*\|[^|]*\|[^|]*\|$)", manual.split(f"### {title}\n")[1].split("\n#")[0], re.M)
+            == names.split()
+        )
+    assert "minutes" in run(cli("help", "train")).stdout
     assert re.fullmatch(r"yolo2dpu \d+\.\d+\.\d+\n", run(cli("--version")).stdout)
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_each_tasks_help_has_its_settings_and_an_example_that_is_valid(name):
+    text = task_help(name)
+    assert all(f"\n  {setting} " in text for setting in TASKS[name].settings) and "\n  host " not in task_help("train")
+    assert load_settings(dict(word.split("=") for word in re.search(rf"yolo2dpu {name} (.*)", text)[1].split()))
 
 
 @pytest.mark.parametrize(
     ("words", "message"),
     [
+        ("help quantise", "Did you mean quantize"),
         ("quantise", "Did you mean quantize"),
         ("quantize metod=x", "Did you mean method"),
         ("quantize --size=416", "Write size=VALUE"),
