@@ -1,6 +1,8 @@
 """Using this machine well: all its cores, and memory that is reused."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 from collections.abc import Callable, Iterable
@@ -39,3 +41,12 @@ def reuse_freed_memory() -> None:
         mallopt(trim_threshold, 1 << 30)
         mallopt(mmap_threshold, 32 << 20)
         mallopt(arena_max, 1)
+
+
+def collect_garbage_rarely() -> None:
+    """TensorFlow's million objects are otherwise searched again and again as it starts, and once more at the exit.
+
+    For command lines alone, too.
+    """
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

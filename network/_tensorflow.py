@@ -27,9 +27,21 @@ def silenced() -> Iterator[None]:
         os.close(original)
 
 
+@contextmanager
+def _without_keras() -> Iterator[None]:
+    """TensorFlow imports Keras if it can, which takes a third of its start. It can still be imported afterwards."""
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault("keras", None)
+    try:
+        yield
+    finally:
+        if modules["keras"] is None:
+            del modules["keras"]
+
+
 @cache
 def _imported() -> Any:
-    with silenced():
+    with silenced(), _without_keras():
         import tensorflow
 
         tensorflow.config.list_physical_devices()

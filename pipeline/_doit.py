@@ -17,7 +17,7 @@ from doit.reporter import ZeroReporter
 
 from yolo2dpu.common._console import say
 from yolo2dpu.common._errors import UserError
-from yolo2dpu.common._machine import reuse_freed_memory
+from yolo2dpu.common._machine import collect_garbage_rarely, reuse_freed_memory
 from yolo2dpu.pipeline._failures import plain_errors
 from yolo2dpu.pipeline._session import Session
 from yolo2dpu.pipeline._settings import Settings, load_settings
@@ -56,6 +56,7 @@ class Pipeline:
         if any(word.removeprefix("-P").removeprefix("--parallel-type=") == "process" for word in words):
             raise InvalidCommand("these tasks run side by side as threads. Remove -P process.")
         reuse_freed_memory()
+        collect_garbage_rarely()
         for number in signal.SIGINT, signal.SIGTERM:
             signal.signal(number, _stop)
         try:
