@@ -4,7 +4,10 @@ import os
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import signal
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import pytest
@@ -56,3 +59,30 @@ def small(tmp_path):
     for index, picture in enumerate(pictures(10, (36, 48, 3))):
         cv2.imwrite(f"photos/{index}.png", picture)
     return {"model": write_model(tmp_path, everything()).name, "calib": "photos", "refine": "no"}
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """`answers` has, for each path, what to send in turn: bytes, a status, or None to break off."""
+    state = SimpleNamespace(answers={}, asked=[])
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            state.asked.append(self.path)
+            queue = state.answers.get(self.path, [404])
+            answer = queue.pop(0) if len(queue) > 1 else queue[0]
+            if isinstance(answer, int):
+                return self.send_error(answer)
+            self.send_response(200)
+            self.send_header("Content-Length", 1000 if answer is None else len(answer))
+            self.end_headers()
+            return self.wfile.write(answer or b"half")
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
+        threading.Thread(target=http.serve_forever, daemon=True).start()
+        monkeypatch.setenv("YOLO2DPU_MIRROR", f"http://127.0.0.1:{http.server_port}")
+        yield state
+        http.shutdown()

@@ -1,12 +1,9 @@
 import hashlib
 import io
 import json
-import threading
 import zipfile
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from types import SimpleNamespace
 
 import cv2
 import pytest
@@ -16,33 +13,6 @@ from support.models import pictures, seeded_weights
 from yolo2dpu import UserError
 from yolo2dpu.datasets._downloads import fetch
 from yolo2dpu.network._formats.darknet.official import OFFICIAL
-
-
-@pytest.fixture
-def server(monkeypatch):
-    """`answers` has, for each path, what to send in turn: bytes, a status, or None to break off."""
-    state = SimpleNamespace(answers={}, asked=[])
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            state.asked.append(self.path)
-            queue = state.answers.get(self.path, [404])
-            answer = queue.pop(0) if len(queue) > 1 else queue[0]
-            if isinstance(answer, int):
-                return self.send_error(answer)
-            self.send_response(200)
-            self.send_header("Content-Length", 1000 if answer is None else len(answer))
-            self.end_headers()
-            return self.wfile.write(answer or b"half")
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
-        threading.Thread(target=http.serve_forever, daemon=True).start()
-        monkeypatch.setenv("YOLO2DPU_MIRROR", f"http://127.0.0.1:{http.server_port}")
-        yield state
-        http.shutdown()
 
 
 def test_retries_other_addresses_checksums_and_the_cache(server):
