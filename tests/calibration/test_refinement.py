@@ -15,9 +15,14 @@ from yolo2dpu.calibration._refinement.decorrelation import decorrelate
 from yolo2dpu.calibration._refinement.draft import Draft
 from yolo2dpu.calibration._refinement.equalization import equalize
 from yolo2dpu.calibration._refinement.gains import fill_ranges
+from yolo2dpu.calibration._refinement.lanes import use_idle_lanes
+from yolo2dpu.calibration._refinement.placement import place_tensors
+from yolo2dpu.calibration._refinement.refit import refit
 from yolo2dpu.calibration._refitting import sweep
 from yolo2dpu.calibration._refitting.least_squares import Damping, Problem
+from yolo2dpu.calibration._sensitivity.head_error import Judge
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
+from yolo2dpu.dpu._cycles import elapsed_cycles, total_cycles
 from yolo2dpu.network._float import run_eagerly
 from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
 from yolo2dpu.network._graph import new_conv
@@ -83,6 +88,23 @@ def test_the_result_is_better_and_still_an_ordinary_deploy_model(model):
     independent = run_deploy(refined, IMAGES[0] / np.float32(255))  # which also asserts the shift rules
     for name, found in zip(model.graph.outputs, Simulator(result.graph)(IMAGES[:1]), strict=True):
         np.testing.assert_array_equal(found.integers[0], independent[name])
+
+
+def test_idle_lanes_cost_no_arithmetic_and_widening_no_more_than_it_is_given(tmp_path):
+    model = read(write_model(tmp_path, net(conv(4, 3), conv(6, 3), conv(18, 3), conv(60, 3), head())))
+    judge = Judge(model, pictures(8, (32, 32, 3), seed=1))
+    draft = place_tensors(Draft(model, None, {}, IMAGES, 0, NO_CHECKPOINTS).surveyed())
+    coarse = {
+        name: position - 3 * (name == model.graph.convs[1].name) for name, position in draft.positions.outputs.items()
+    }
+    draft = replace(draft, positions=replace(draft.positions, outputs=coarse))
+    free, paid = use_idle_lanes(draft), use_idle_lanes(replace(draft, widen=0.5))
+    assert total_cycles(free.graph, draft.dpu) == total_cycles(draft.graph, draft.dpu)
+    before, after = (
+        sum(elapsed_cycles(layer, each.graph, draft.dpu) for layer in each.graph.layers) for each in (free, paid)
+    )
+    assert before < after <= 1.5 * before
+    assert judge(refit(free).quantized()) < 0.7 * judge(refit(draft).quantized())
 
 
 def test_a_step_that_does_harm_is_thrown_away(model):
