@@ -59,9 +59,13 @@ def _differences(kernel: Kernel, graph: Graph, title: str, values: np.ndarray) -
     emulator.tensor(first.inputs[0])[:] = values
 
     def difference(node: Node, index: int, names: list[str]) -> Iterator[tuple[str, str]]:
-        wrong = min((np.count_nonzero(emulator.tensor(index) != expected[name]) for name in names), default=0)
-        if wrong:
-            yield node.name, f"on {title}, {wrong:,} of its {expected[names[0]].size:,} values are not the simulator's"
+        counts = {name: np.count_nonzero(emulator.tensor(index) != expected[name]) for name in names}
+        if names and (wrong := min(counts.values())):
+            text = f"on {title}, {wrong:,} of its {expected[names[0]].size:,} values are not the simulator's"
+            fused = [
+                name for name in names if isinstance(graph[name], Conv) and graph[name] is not layers.get(node.name)
+            ]
+            yield node.name, text + (f". Its node may also hold {fused[0]}" if fused else "")
 
     for node in track(kernel.nodes, f"emulating {title}", [len(node.code) for node in kernel.nodes]):
         try:

@@ -193,7 +193,7 @@ def test_the_live_view_is_on_loopback_and_ctrl_c_ends_it(board):
         with urllib.request.urlopen(url + "stream") as stream:
             header = b"".join(iter(stream.readline, b"\r\n"))
             jpeg = stream.read(int(re.search(rb"Length: (\d+)", header)[1]))
-        assert cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR).shape == (192, 256, 3)
+        assert cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR).shape == (384, 512, 3)
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130 and "Traceback" not in process.stderr.read()
 

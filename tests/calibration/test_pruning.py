@@ -89,14 +89,14 @@ def test_finetuning_helps_and_resumes_to_the_same_result(tmp_path, monkeypatch):
     assert after < before / 2
     checkpoints, steps = Checkpoints(tmp_path / "resume"), []
 
-    def cut_short(items, _):
-        for step in items:
-            steps.append(step)
-            if len(steps) == 70:
-                raise KeyboardInterrupt
-            yield step
+    def cut_short(run, step, *others):
+        steps.append(step)
+        if len(steps) == 70:
+            raise KeyboardInterrupt
+        return usual(run, step, *others)
 
-    monkeypatch.setattr(loop, "track_each", cut_short)
+    usual = loop._Run.step
+    monkeypatch.setattr(loop._Run, "step", cut_short)
     with pytest.raises(KeyboardInterrupt):
         finetune(model, damaged, IMAGES, 120, checkpoints=checkpoints)
     assert write_deploy(finetune(model, damaged, IMAGES, 120, checkpoints=checkpoints)[0]) == write_deploy(clean)

@@ -35,6 +35,7 @@ from yolo2dpu.network._model_files import identify
 from yolo2dpu.network._reading import read_architecture, read_model
 
 HALF = "[route]\nlayers={}\ngroups=2\ngroup_id=1\n"
+HALVES_ONE_BY_ONE = net(conv(8, 3), pool(2, 1), HALF.format(1), HALF.format(0), route(-2, -1), head())
 
 
 def assert_matches_opencv(cfg, model, tolerance=2e-3):
@@ -60,14 +61,21 @@ def assert_matches_opencv(cfg, model, tolerance=2e-3):
         net(conv(4, 3), conv(4, 3), shortcut(-2, "leaky"), head()),
         net(conv(4, 3), conv(7, 3), shortcut(-2), conv(3), shortcut(-2), head()),
         net(conv(8, 3, 1, "mish"), HALF.format(-1), conv(4, 3, 1, "swish"), route(-1, 0), head()),
-        net(conv(8, 3), pool(2, 1), HALF.format("-1,0"), head()),
+        HALVES_ONE_BY_ONE,
     ],
-    ids=["everything", "grey and oblong", "odd windows", "leaky add", "unequal shortcuts", "split", "split of several"],
+    ids=["everything", "grey and oblong", "odd windows", "leaky add", "unequal shortcuts", "split", "two splits"],
 )
 def test_outputs_match_opencv_and_fit_the_dpu(tmp_path, cfg):
     model = read(write_model(tmp_path, cfg))
     assert_matches_opencv(tmp_path / "model.cfg", model)
     assert find_problems(with_curves(model).graph, Dpu()) == []
+
+
+def test_a_split_of_several_layers_takes_its_half_of_each(tmp_path):
+    """OpenCV cannot read that, so it is held against the same spelled out, which OpenCV checks above."""
+    cfgs = net(conv(8, 3), pool(2, 1), HALF.format("-1,0"), head()), HALVES_ONE_BY_ONE
+    heads = [run_eagerly(read(write_model(tmp_path, cfg)).graph, pictures(1, (32, 32, 3)))[0] for cfg in cfgs]
+    np.testing.assert_allclose(*heads, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolo-fastest-1.1-xl", "mobilenetv2-yolov3-nano-coco"])

@@ -165,7 +165,9 @@ def test_a_fault_in_our_own_program_stops_the_run(small, monkeypatch):
         return compile_graph(graph.replacing([replace(graph.convs[1], weights=-graph.convs[1].weights)]), dpu, name)
 
     monkeypatch.setattr(compiling, "compile_graph", careless)
-    with pytest.raises(UserError, match="our compiler went wrong: the first wrong layer is conv2d_2/"):
+    with pytest.raises(
+        UserError, match=r"our compiler went wrong: the first wrong layer is conv2d_1/.* hold conv2d_2/"
+    ):
         yolo2dpu.build("package", **small)
     assert not Path("out/compile").exists()
 
