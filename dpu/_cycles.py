@@ -64,8 +64,14 @@ def elapsed_cycles(layer: Layer, graph: Graph, dpu: Dpu, shapes: Mapping[str, Sh
         height, width, channels = shapes[layer.name]
         bending = CURVE_PASSES * math.ceil(2 * height / dpu.pixel_parallel) * width * dpu.words(channels)
         computing = computing + bending if isinstance(layer, Conv) and layer.per_channel else max(computing, bending)
-    weights = moving(Shape(1, 1, layer.parameter_count)) if isinstance(layer, Conv) else 0
+    weights = moving(Shape(1, 1, _parameters(layer, shapes))) if isinstance(layer, Conv) else 0
     return max(computing, moving(shapes[layer.inputs[0]]) + weights, moving(shapes[layer.name]) // 2)
+
+
+def _parameters(conv: Conv, shapes: Mapping[str, Shape]) -> int:
+    """At the widths in `shapes`, which need not be the layer's own."""
+    depth = 1 if conv.per_channel else shapes[conv.inputs[0]].channels
+    return (math.prod(conv.size) * depth + (conv.bias is not None)) * shapes[conv.name].channels
 
 
 def estimated_ms(graph: Graph, dpu: Dpu, clock_mhz: float) -> float:

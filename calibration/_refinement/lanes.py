@@ -1,7 +1,8 @@
 """Step: put copies of the channels that matter most in the lanes that are idle, each a fraction of a step apart.
 
 The DPU computes channels twelve at a time, so up to eleven more are free. Two copies half a step apart are one
-more bit to whoever reads their mean. `widen` pays cycles for further lanes, where they remove the most error.
+more bit to whoever reads their mean. The offset is in the bias, so a leaky ReLU's negative side gains little.
+`widen` pays cycles for further lanes, where they remove the most error.
 """
 
 from collections.abc import Iterable, Mapping

@@ -90,21 +90,31 @@ def test_the_result_is_better_and_still_an_ordinary_deploy_model(model):
         np.testing.assert_array_equal(found.integers[0], independent[name])
 
 
-def test_idle_lanes_cost_no_arithmetic_and_widening_no_more_than_it_is_given(tmp_path):
-    model = read(write_model(tmp_path, net(conv(4, 3), conv(6, 3), conv(18, 3), conv(60, 3), head())))
-    judge = Judge(model, pictures(8, (32, 32, 3), seed=1))
+def test_idle_lanes_cost_no_arithmetic_and_widening_no_more_than_it_is_given(model):
     draft = place_tensors(Draft(model, None, {}, IMAGES, 0, NO_CHECKPOINTS).surveyed())
-    coarse = {
-        name: position - 3 * (name == model.graph.convs[1].name) for name, position in draft.positions.outputs.items()
-    }
-    draft = replace(draft, positions=replace(draft.positions, outputs=coarse))
     free, paid = use_idle_lanes(draft), use_idle_lanes(replace(draft, widen=0.5))
     assert total_cycles(free.graph, draft.dpu) == total_cycles(draft.graph, draft.dpu)
     before, after = (
         sum(elapsed_cycles(layer, each.graph, draft.dpu) for layer in each.graph.layers) for each in (free, paid)
     )
     assert before < after <= 1.5 * before
-    assert judge(refit(free).quantized()) < 0.7 * judge(refit(draft).quantized())
+
+
+def test_two_copies_of_a_channel_are_one_more_bit(tmp_path):
+    layers = conv(4, 3), conv(6, 3, activation="linear"), conv(18, 3), conv(60, 3), head()
+    model = read(write_model(tmp_path, net(*layers)))
+    judge = Judge(model, pictures(8, (32, 32, 3), seed=1))
+    draft = place_tensors(Draft(model, None, {}, IMAGES, 0, NO_CHECKPOINTS).surveyed())
+    narrow = model.graph.convs[1].name
+
+    def coarser(bits):
+        outputs = draft.positions.outputs | {narrow: draft.positions.outputs[narrow] - bits}
+        return replace(draft, positions=replace(draft.positions, outputs=outputs))
+
+    copied = use_idle_lanes(coarser(4))
+    assert copied.graph.shapes[narrow].channels == 12
+    # Each bit is four times the squared error, so this is within half a bit.
+    assert 0.5 < judge(copied.quantized()) / judge(coarser(3).quantized()) < 1.5
 
 
 def test_a_step_that_does_harm_is_thrown_away(model):
