@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Literal
 
@@ -19,6 +19,7 @@ from yolo2dpu.network._sums import Sums
 
 Method = Literal["min-diffs", "non-overflow"]
 Batch = np.ndarray | int  # images, or the index of an earlier batch that this one repeats
+Rate = Callable[[list[Fixed]], np.ndarray]  # a number for each image of a batch, from its outputs
 
 
 def choose_position(parts: Sequence[Sums], extremes: Sequence[tuple[float, float]], method: Method) -> int:
@@ -56,7 +57,7 @@ class _Calibrator:
         self._accumulators = {layer.name: accumulator(layer) for layer in rounded.layers}
         self._votes: dict[str, Counter[int]] = {layer.name: Counter() for layer in graph.layers}
 
-    def vote(self, batch: np.ndarray) -> Arrays:
+    def vote(self, batch: np.ndarray, rate: Rate) -> Arrays:
         """Each layer chooses from the whole batch, and passes on values rounded by that choice."""
         choices = []
 
@@ -65,8 +66,8 @@ class _Calibrator:
             choices.append(result.position)
             return result
 
-        self._graph.walk(step, Fixed(batch, 0))
-        return {"positions": np.array(choices)}
+        outputs = self._graph.walk(step, Fixed(batch, 0))
+        return {"positions": np.array(choices), "ratings": rate(outputs)}
 
     def count(self, ballot: Arrays) -> None:
         for votes, position in zip(self._votes.values(), ballot["positions"].tolist(), strict=True):
@@ -100,12 +101,19 @@ class _Calibrator:
 def calibrate(
     graph: Graph, batches: Iterable[Batch], method: Method = "min-diffs", checkpoints: Checkpoints = NO_CHECKPOINTS
 ) -> Positions:
-    calibrator, ballots = _Calibrator(graph, method), list[Arrays]()
+    return calibrate_and_rate(graph, batches, lambda _: np.empty(0), method, checkpoints)[0]
+
+
+def calibrate_and_rate(
+    graph: Graph, batches: Iterable[Batch], rate: Rate, method: Method, checkpoints: Checkpoints
+) -> tuple[Positions, np.ndarray]:
+    """The images go through the whole network anyway, so each is rated too. One that is repeated is rated once."""
+    calibrator, ballots, ratings = _Calibrator(graph, method), list[Arrays](), []
     for index, batch in enumerate(batches):
-        ballots.append(
-            ballots[batch]
-            if isinstance(batch, int)
-            else checkpoints.remember(f"ballot {index}", partial(calibrator.vote, batch))
-        )
+        if isinstance(batch, int):
+            ballots.append(ballots[batch])
+        else:
+            ballots.append(checkpoints.remember(f"ballot {index}", partial(calibrator.vote, batch, rate)))
+            ratings.append(ballots[-1]["ratings"])
         calibrator.count(ballots[-1])
-    return calibrator.positions()
+    return calibrator.positions(), np.concatenate(ratings)

@@ -5,16 +5,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from yolo2dpu.calibration._activations import with_fitted_curves
 from yolo2dpu.calibration._held_aside import MOST_IMAGES
-from yolo2dpu.calibration._min_diffs import Batch, Method, calibrate
+from yolo2dpu.calibration._min_diffs import Batch, Method, calibrate_and_rate
 from yolo2dpu.calibration._positions import Positions, round_to_nearest
 from yolo2dpu.calibration._pruning import prune
 from yolo2dpu.calibration._refinement import Refinement, refine
+from yolo2dpu.calibration._refinement.choosing import total_scores
 from yolo2dpu.calibration._training.examples import Course
 from yolo2dpu.calibration._training.finetuning import Tuning, finetune
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
@@ -83,11 +84,12 @@ class Recipe:
 
     def calibrated(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Calibrated:
         sample = feed.sample if self.refine or self.finetune else None
-        plain = calibrate(model.graph, feed.batches(), self.method, checkpoints)
+        rate = partial(total_scores, model)
+        plain, scores = calibrate_and_rate(model.graph, feed.batches(), rate, self.method, checkpoints)
         if sample is None or not self.refine:
             return Calibrated(round_to_nearest(model.graph, plain), plain, None)
         _require_float32_headroom(plain)
-        refinement = refine(model, plain, sample, self.seed, checkpoints, dpu=self.dpu, widen=self.widen)
+        refinement = refine(model, plain, sample, self.seed, checkpoints, dpu=self.dpu, widen=self.widen, scores=scores)
         return Calibrated(refinement.graph, plain, refinement)
 
     def tuned(

@@ -8,6 +8,7 @@ import numpy as np
 from yolo2dpu.calibration._held_aside import split
 from yolo2dpu.calibration._positions import Positions, round_to_nearest
 from yolo2dpu.calibration._refinement.centring import centre_curves
+from yolo2dpu.calibration._refinement.choosing import most_telling
 from yolo2dpu.calibration._refinement.decorrelation import decorrelate
 from yolo2dpu.calibration._refinement.draft import Draft
 from yolo2dpu.calibration._refinement.equalization import equalize
@@ -59,11 +60,15 @@ def refine(
     steps: Sequence[Step] = STEPS,
     dpu: Dpu | None = None,
     widen: float = 0,
+    scores: np.ndarray | None = None,
 ) -> Refinement:
-    learning, aside = (images[indices] for indices in split(len(images), seed))
-    judge = Judge(model, aside)
+    """`scores` are the `total_scores` of the images. Without them, it learns from all that are not held aside."""
+    learning, aside = split(len(images), seed)
+    if scores is not None:
+        learning = most_telling(model.graph, learning, scores)
+    judge = Judge(model, images[aside])
     plain_error = judge(round_to_nearest(model.graph, plain))
-    draft = Draft(model, plain, {}, learning, seed, checkpoints, dpu or Dpu(), widen)
+    draft = Draft(model, plain, {}, images[learning], seed, checkpoints, dpu or Dpu(), widen)
     try:
         for step in steps:
             draft = step(draft)

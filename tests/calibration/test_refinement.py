@@ -17,7 +17,6 @@ from yolo2dpu.calibration._refinement.equalization import equalize
 from yolo2dpu.calibration._refinement.gains import fill_ranges
 from yolo2dpu.calibration._refinement.lanes import use_idle_lanes
 from yolo2dpu.calibration._refinement.placement import place_tensors
-from yolo2dpu.calibration._refinement.refit import refit
 from yolo2dpu.calibration._refitting import sweep
 from yolo2dpu.calibration._refitting.least_squares import Damping, Problem
 from yolo2dpu.calibration._sensitivity.head_error import Judge
