@@ -1,25 +1,25 @@
-"""What each step of refinement adds on YOLOv3-tiny, beside AMD Quark on the same images."""
+"""What each step of refinement earns: the error at the heads without it. Name models, or none for all."""
 
-import os
+import sys
 from dataclasses import replace
-from pathlib import Path
+from functools import cache, partial
 
 import numpy as np
-import onnxruntime
-from harness import ap, prepared, quark, row, validation
+from harness import feed, model_settings, row
 
-from yolo2dpu.board._decoder import EVALUATION_SCORE, Decoder
+import yolo2dpu
 from yolo2dpu.calibration import _refinement as steps
-from yolo2dpu.calibration._held_aside import split
-from yolo2dpu.calibration._min_diffs import calibrate
+from yolo2dpu.calibration._min_diffs import calibrate_and_rate
+from yolo2dpu.calibration._recipe import Recipe
+from yolo2dpu.calibration._refinement.choosing import most_telling, total_scores
 from yolo2dpu.calibration._refitting.least_squares import Solution, with_unknowns
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS
 from yolo2dpu.network._arithmetic import round_parameters
-from yolo2dpu.network._float import as_float
 from yolo2dpu.network._graph import Conv
-from yolo2dpu.pipeline._evaluation.found import Found
+from yolo2dpu.pipeline._built import calibration_images, load_float
 
-NAME = "yolov3-tiny"
+MODELS = "yolov3-tiny", "yolo-fastest-1.1-xl", "mobilenetv2-yolov3-nano-coco", "yolov5n-coco"
+LEARNING, ASIDE = 112, 48
 
 
 def to_nearest(conv: Conv, solution: Solution) -> Conv:
@@ -31,36 +31,38 @@ def to_nearest(conv: Conv, solution: Solution) -> Conv:
     )
 
 
-def onnx_ap(path: Path) -> float:
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session, decoder = (onnxruntime.InferenceSession(path, options), Decoder(model.description, EVALUATION_SCORE))
-    sample, labels = validation(NAME, model)
-    tables = []
-    for picture in (photo.pixels() for photo in sample.photos):
-        heads = session.run(None, {"input_1": as_float(model.fitting.fit(picture)[None])})
-        tables.append(decoder.boxes(heads, [1, 1], picture.shape[1::-1]))
-    return 100 * labels.score(Found.of(tables)).ap
+def without(step: steps.Step) -> tuple[steps.Step, ...]:
+    return tuple(each for each in steps.STEPS if each is not step)
 
 
-model, images = prepared(NAME)
-learning, aside = (images[indices] for indices in split(len(images), 0))
-judge = steps.Judge(model, aside)
-plain = steps.Draft(model, calibrate(model.graph, np.split(images, 8)), {}, learning, 0, NO_CHECKPOINTS).surveyed()
-equalized = steps.equalize(plain)
-filled = steps.place_heads(steps.place_tensors(steps.fill_ranges(equalized)))
-row("", "error on the images held aside", "AP")
-for title, draft in {
-    "plain min-diffs": plain,
-    "+ head positions": steps.place_heads(plain),
-    "+ all positions by expected error": steps.place_heads(steps.place_tensors(plain)),
-    "+ equalization": steps.place_heads(steps.place_tensors(equalized)),
-    "+ gains": filled,
-    "+ refit, rounded to nearest": steps.refit(filled, to_nearest),
-    "+ compensated rounding": steps.refit(filled),
-}.items():
-    row(title, f"{judge(draft.quantized()):.3f}", ap(NAME, model.with_graph(draft.quantized())))
-if "QUARK_PYTHON" in os.environ:
-    for variant in "plain", "equalized", "adaround":
-        path, seconds = quark(variant, model, images)
-        row(f"Quark, {variant} ({seconds:.0f} s)", "", onnx_ap(path))
+VARIANTS = {
+    "plain min-diffs": (),
+    "every step": steps.STEPS,
+    **{f"without {step.__name__}": without(step) for step in steps.STEPS if step is not steps.Draft.surveyed},
+    "refit rounded to nearest": (*without(steps.refit), partial(steps.refit, rounding=to_nearest)),
+    "widen=0.2": (*steps.STEPS[:-2], lambda draft: replace(draft, widen=0.2), *steps.STEPS[-2:]),
+}
+
+
+def main(name: str) -> None:
+    out = yolo2dpu.build("freeze", "dataset", calib_count=LEARNING + ASIDE, **model_settings(name))
+    original = load_float(out)
+    images, aside = np.split(calibration_images(out, original.fitting, LEARNING + ASIDE), [LEARNING])
+    model = Recipe().curved(original, feed(images))
+    rate, judge = partial(total_scores, model), steps.Judge(model, aside)
+    plain, scores = calibrate_and_rate(model.graph, np.split(images, 7), rate, "min-diffs", NO_CHECKPOINTS)
+    start = steps.Draft(
+        model, plain, {}, images[most_telling(model.graph, np.arange(LEARNING), scores)], 0, NO_CHECKPOINTS
+    )
+
+    @cache
+    def after(taken: tuple[steps.Step, ...]) -> steps.Draft:
+        return taken[-1](after(taken[:-1])) if taken else start
+
+    for title, taken in VARIANTS.items():
+        row(name, title, f"{judge(after(taken).quantized()):.4f}")
+
+
+row("model", "steps", "error on the images held aside")
+for each in sys.argv[1:] or MODELS:
+    main(each)
