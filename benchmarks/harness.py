@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,8 @@ def seeded_yolov3() -> dict[str, Any]:
 
 def prepared(name: str, seed: int = 0) -> tuple[Model, np.ndarray]:
     """The frozen model and its calibration images, as the tasks make them."""
-    out = yolo2dpu.build("freeze", "dataset", "validation", seed=seed, **model_settings(name))
+    with redirect_stdout(sys.stderr):  # a benchmark prints only its table
+        out = yolo2dpu.build("freeze", "dataset", "validation", seed=seed, **model_settings(name))
     model = load_float(out)
     return model, calibration_images(out, model.fitting, 256)
 

@@ -24,7 +24,7 @@ def _run(job: Job) -> None:
     course = course_for(original, settings, job.checkpoints.within("pictures")) if settings.data else None
     graph, before, after = recipe(settings).tuned(original, quantized, feed, course, job.checkpoints)
     outcome = (
-        f"leaves {after / before:.0%} of the error"
+        f"leaves {after / before:.1%} of the error"
         if after < before
         else "did no better, so the weights stay as they were"
     )

@@ -69,8 +69,8 @@ def _say_heads(model: "Model") -> None:
     say(f"  It takes {model.fitting.width}x{model.fitting.height}, and has {len(model.classes)} class(es): {names}")
     for head, shape in zip(model.heads, model.description.shapes, strict=True):
         anchors = " ".join(f"{width:g},{height:g}" for width, height in head.anchors)
-        having = f"anchors {anchors}" if head.kind in ("exp", "square") else "no anchors"
-        say(f"  The head at stride {model.fitting.width // shape[1]} has {having}.")
+        having = f"has anchors {anchors}" if head.kind in ("exp", "square") else "needs no anchors"
+        say(f"  The head at stride {model.fitting.width // shape[1]} {having}.")
 
 
 def _show(settings: Settings) -> None:
