@@ -129,17 +129,6 @@ def real_parameters(layer: Conv) -> tuple[np.ndarray, np.ndarray | None]:
     return weights, np.ldexp(layer.bias, -layer.bias_position)
 
 
-def exact_channel_groups(layer: Conv) -> list[slice]:
-    """Split the input channels so that no partial sum within a group can leave float32's integers.
-
-    That holds for inputs of 0..255 too, since oneDNN's int8 kernels pass their sums through float32.
-    """
-    taps = layer.weights.reshape(-1, *layer.weights.shape[2:])
-    sums = np.stack([sum(map(np.abs, taps)), taps.sum(axis=0)])
-    count = 1
-    while True:
-        starts = np.linspace(0, taps.shape[1], count + 1).astype(int)
-        totals = np.array([part.sum(axis=1, dtype=np.float64) for part in np.split(sums, starts[1:-1], axis=1)])
-        if np.abs(totals).sum(axis=1).max() * -LOWEST <= FLOAT32_EXACT or count == taps.shape[1]:
-            return [slice(int(starts[index]), int(starts[index + 1])) for index in range(count)]
-        count += 1
+def sums_fit_float32(layer: Conv) -> bool:
+    """Whether no partial sum can leave float32's integers, whatever the inputs."""
+    return bool(np.abs(layer.weights).sum(axis=(0, 1, 2), dtype=np.float64).max() * -LOWEST <= FLOAT32_EXACT)

@@ -42,6 +42,18 @@ def requantize(rows: np.ndarray, offsets: np.ndarray, step: float, slope: float,
 
 
 @kernel()
+def depthwise_sums(images: np.ndarray, weights: np.ndarray, stride: int, channels: int, sums: np.ndarray) -> None:
+    for image in range(sums.shape[0]):
+        for row in range(sums.shape[1]):
+            for down in range(weights.shape[0]):
+                for across in range(weights.shape[1]):
+                    values = images[image, row * stride + down, across * channels :]
+                    factors, out = weights[down, across], sums[image, row]
+                    for index in range(len(out)):
+                        out[index] += np.int32(values[index]) * np.int32(factors[index])
+
+
+@kernel()
 def curve_sums(rows: np.ndarray, knees: np.ndarray, bends: np.ndarray, out: np.ndarray) -> None:
     for row in range(rows.shape[0]):
         out[row] = 0

@@ -12,13 +12,12 @@ from yolo2dpu.common._machine import CORES, parallel_map, slices
 from yolo2dpu.network._arithmetic import (
     average_fraction,
     bends,
-    exact_channel_groups,
     guarded_position,
     shifted_bias,
     sum_position,
 )
 from yolo2dpu.network._convolvers import convolver
-from yolo2dpu.network._float import FloatNetwork, as_float, run_eagerly
+from yolo2dpu.network._float import FloatNetwork, as_float
 from yolo2dpu.network._graph import (
     Activate,
     Add,
@@ -35,6 +34,7 @@ from yolo2dpu.network._graph import (
     window_padding,
 )
 from yolo2dpu.network._kernels import along_rows, curve_sums
+from yolo2dpu.network._onnxruntime import session
 from yolo2dpu.network._sums import Sums
 
 _CHUNK_VALUES = 1 << 20  # a chunk's sums should still be in cache when they are rounded
@@ -55,7 +55,7 @@ class Fixed(NamedTuple):
 
 
 Accumulator = Callable[[Sequence[Fixed]], Sums]
-_BUILT: WeakKeyDictionary[Conv, Accumulator] = WeakKeyDictionary()  # each may hold TensorFlow sessions
+_BUILT: WeakKeyDictionary[Conv, Accumulator] = WeakKeyDictionary()  # each holds its weights, packed for the processor
 
 
 def chunks(count: int, shape: Shape) -> list[slice]:
@@ -77,19 +77,14 @@ def accumulator(layer: Layer) -> Accumulator:
 
 
 def _conv_accumulator(layer: Conv) -> Accumulator:
-    groups = exact_channel_groups(layer)
-    convolvers = [convolver(layer, layer.weights[:, :, group]) for group in groups]
-    offsets = sum(part.offsets for part in convolvers)
+    convolve = convolver(layer)
 
     def accumulate(sources: Sequence[Fixed]) -> Sums:
         (source,) = sources
-        pieces = [source.integers[..., group] for group in groups] if len(groups) > 1 else [source.integers]
-        partial = [part.run(piece) for part, piece in zip(convolvers, pieces, strict=True)]
-        total = sum(partial[1:], partial[0].astype(np.float64)) if len(partial) > 1 else partial[0]
         position = sum_position(layer, source.position)
         exact = layer.bias_or_zeros.astype(np.float64), position - (layer.bias_position or 0)
         bias = np.ldexp(*(exact if layer.position is None else shifted_bias(layer, position)))
-        return Sums(total, position, bias + offsets, layer.activation)
+        return Sums(convolve(source.integers), position, bias, layer.activation)
 
     return accumulate
 
@@ -185,8 +180,12 @@ def runner(graph: Graph) -> Callable[[np.ndarray], list[np.ndarray]]:
 
 
 def run_once(graph: Graph, images: np.ndarray) -> list[np.ndarray]:
-    """`runner` for a single use on a few images."""
+    """`runner` for a single use on a few images. It is done before TensorFlow would have started."""
     if not graph.quantized:
-        return run_eagerly(graph, images)
-    results = map(runner(graph), (images[part] for part in slices(len(images), 8)))
+        from yolo2dpu.network._formats.onnx.writer import write_onnx
+
+        run = session(write_onnx(graph))
+        results = parallel_map(lambda image: run(as_float(image[None])), images)
+    else:
+        results = list(map(runner(graph), (images[part] for part in slices(len(images), 8))))
     return [np.concatenate(parts) for parts in zip(*results, strict=True)]

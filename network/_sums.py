@@ -48,7 +48,7 @@ class Sums:
         pixels = self.values.size // channels
         repeats = next(n for n in range(max(1, _ROW_LENGTH // channels), 0, -1) if pixels % n == 0)
         rows = np.ascontiguousarray(self.values).reshape(-1, repeats * channels)
-        rows.flags.writeable = False  # as TensorFlow's buffers are, so one compiled version serves both
+        rows.flags.writeable = False  # as some are already, so one compiled version serves all
         return rows, np.zeros(rows.shape[1]) if self.bias is None else np.tile(self.bias, repeats)
 
     def _curve(self, position: int) -> tuple[float, float, float]:

@@ -49,10 +49,6 @@ def _imported() -> Any:
     return tensorflow
 
 
-def is_imported() -> bool:
-    return bool(_imported.cache_info().currsize)
-
-
 class _OnFirstUse:
     _importing = threading.Lock()  # or two threads would each put back the other's silenced descriptor
 

@@ -2,6 +2,7 @@ import os
 
 # Tests run side by side, and the idle threads of numpy's BLAS would spin on each other's cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import signal
 import threading

@@ -8,14 +8,14 @@ from ai_edge_litert.interpreter import Interpreter
 
 import yolo2dpu
 from yolo2dpu.network._float import as_float
-from yolo2dpu.network._simulator import run_once
+from yolo2dpu.network._simulator import runner
 from yolo2dpu.pipeline._built import calibration_images, load_float, load_quantized
 
 
 def ours(out, kind, width, height):
     model = (load_quantized if kind == "int8" else load_float)(out).resized(width, height)
     image = as_float(calibration_images(out, model.fitting, 1))
-    return image, run_once(model.graph, image)
+    return image, runner(model.graph)(image)
 
 
 def test_onnx_runtime_gives_our_outputs_and_the_scales_are_ours(small):

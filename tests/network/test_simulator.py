@@ -1,7 +1,3 @@
-import os
-import platform
-import re
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
@@ -9,7 +5,7 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from support import ROOT, need, run
+from support import need
 from support.graphs import Builder, random_graph
 from support.models import conv, everything, head, net, pictures, pool, read, shortcut, write_model
 from support.reference import run_deploy, run_tensorflow
@@ -17,6 +13,7 @@ from yolo2dpu.calibration._min_diffs import calibrate
 from yolo2dpu.calibration._positions import round_to_nearest
 from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.dpu._verification import noise
+from yolo2dpu.network import _convolvers
 from yolo2dpu.network._arithmetic import round_activations, round_parameters
 from yolo2dpu.network._formats.tensorflow.deploy import Encoding, read_deploy, write_deploy
 from yolo2dpu.network._formats.tensorflow.stock_writer import write_stock
@@ -101,7 +98,12 @@ def test_a_bias_is_never_shifted_right_in_the_accumulator():
 
 @pytest.mark.parametrize("size, stride, padding", [(3, 1, "SAME"), (3, 2, "SAME"), (3, 2, "VALID"), (1, 1, "SAME")])
 @pytest.mark.parametrize("weight", [127, -128, None])
-def test_layers_wide_enough_for_the_int8_kernels(size, stride, padding, weight):
+@pytest.mark.parametrize("unsigned", [False, True])
+def test_the_extremes_of_int8_are_exact_with_either_kind_of_weights(
+    size, stride, padding, weight, unsigned, monkeypatch
+):
+    if unsigned:
+        monkeypatch.setattr(_convolvers, "has_dot_products", lambda: False)
     random = np.random.default_rng(0)
     weights = random.integers(-128, 128, (size, size, 130, 37)).astype("f")
     weights[..., 0] = weight or weights[..., 0]
@@ -111,24 +113,28 @@ def test_layers_wide_enough_for_the_int8_kernels(size, stride, padding, weight):
     assert_bit_exact(graph, random.choice([-128, 127, 126, 1], (6, 7, 130)).astype("f"))
 
 
-def test_the_int8_kernels_are_exact_and_are_chosen_where_the_processor_has_them():
-    need(platform.machine() == "x86_64" and platform.system() == "Linux", "they are oneDNN's", "onednn")
-    program = """
-from dataclasses import replace
-from support.graphs import Builder
-from test_simulator import assert_bit_exact, noise
-from yolo2dpu.network import _convolvers
-print(_convolvers.has_int8_kernels())
-_convolvers.has_int8_kernels, _convolvers._in_float32 = lambda: True, None
-for stride, padding in (1, "SAME"), (2, "SAME"), (2, "VALID"):
-    build = Builder((5, 6, 64), position=0)
-    layer = build.layers[build.conv("image", 64, (3, 3), (stride, stride), padding)]
-    graph = build.graph(build.put(replace(layer, weights=layer.weights // 2)))  # too small to saturate without VNNI
-    assert_bit_exact(graph, noise(graph).astype("f"))
-"""
-    env = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1", "PYTHONPATH": f"{ROOT}/tests:{ROOT}/tests/network"}
-    chosen = run([sys.executable, "-c", program], env=env).stdout == "True\n"
-    assert chosen or not re.search(r"avx512_vnni|avx_vnni", Path("/proc/cpuinfo").read_text())
+def test_signed_weights_are_chosen_where_the_processor_has_dot_products():
+    processor = Path("/proc/cpuinfo")
+    need(processor.exists(), "only Linux says what the processor has", "cpuinfo")
+    assert _convolvers.has_dot_products() or "avx512_vnni" not in processor.read_text()
+
+
+def test_signed_weights_are_not_chosen_where_pairs_of_products_saturate(monkeypatch):
+    def as_avx2_does(matrix, signed):
+        def product(patches):
+            pairs = (patches[:, :, None] * matrix).reshape(len(patches), -1, 2, matrix.shape[1]).sum(axis=2)
+            return pairs.clip(-32768, 32767).sum(axis=1) - 128 * matrix.sum(axis=0)
+
+        return product
+
+    monkeypatch.setattr(_convolvers, "_product", as_avx2_does)
+    assert not _convolvers.has_dot_products.__wrapped__()
+
+
+def test_a_sum_past_int32_is_exact():
+    layer = new_conv("dense", "x", np.full((16, 16, 600, 2), -128, "f"), None)
+    sums = _convolvers.convolver(replace(layer, padding="VALID"))(np.full((1, 16, 16, 600), -128, np.int8))
+    assert sums.tolist() == [[[[16 * 16 * 600 * 128 * 128] * 2]]]
 
 
 @pytest.mark.parametrize("quantized", [False, True])
@@ -141,19 +147,6 @@ def test_our_own_file_gives_back_every_kind_of_layer(tmp_path, quantized):
         found = read_archive(tmp_path / "m.npz").graph
         np.testing.assert_equal(*([vars(layer) for layer in each.layers] for each in (found, graph)))
         assert found.outputs == graph.outputs and found.shapes == graph.shapes
-
-
-@pytest.mark.parametrize("variable, value", [("ONEDNN_MAX_CPU_ISA", "AVX2"), ("TF_ENABLE_ONEDNN_OPTS", "0")])
-def test_int8_kernels_that_saturate_or_are_missing_are_not_used(variable, value):
-    program = """
-import numpy as np
-from yolo2dpu.network._convolvers import convolver
-from yolo2dpu.network._graph import new_conv
-weights = np.full((1, 1, 128, 64), 127, "f")
-run, offsets = convolver(new_conv("c", "x", weights, None), weights)
-print(*np.unique(run(np.full((1, 4, 4, 128), 127, np.int8)) + offsets))
-"""
-    assert float(run([sys.executable, "-c", program], env=os.environ | {variable: value}).stdout) == 128 * 127 * 127
 
 
 @pytest.mark.parametrize("encoding", [Encoding(), Encoding(True, True)])

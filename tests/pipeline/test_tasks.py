@@ -143,6 +143,13 @@ def test_an_up_to_date_run_imports_nothing_heavy(small):
     assert not re.search(r"\| +(tensorflow|numba|scipy|matplotlib|numpy|rich)$", result.stderr, re.MULTILINE)
 
 
+def test_plain_min_diffs_takes_a_darknet_model_to_an_elf_without_tensorflow(small):
+    command = cli("quantize", "compile", **small | {"refine": "no"})[1:]
+    imported = run([sys.executable, "-X", "importtime", "-m", "yolo2dpu", *command]).stderr
+    assert re.search(r"\| +onnxruntime$", imported, re.MULTILINE)
+    assert not re.search(r"\| +tensorflow$", imported, re.MULTILINE)
+
+
 def test_help_and_docs_list_every_task_and_setting():
     text, manual = run(cli("--help")).stdout, (ROOT / "docs/usage.md").read_text()
     for name in *TASKS, *Settings.model_fields:

@@ -14,8 +14,8 @@ from yolo2dpu.network._arithmetic import (
     LOWEST,
     average_fraction,
     dropped_to,
-    exact_channel_groups,
     real_parameters,
+    sums_fit_float32,
 )
 from yolo2dpu.network._curves import spelled_out
 from yolo2dpu.network._formats.tensorflow.encoding import FLOAT32, FLOAT64, INT32, serialize
@@ -110,7 +110,7 @@ class _Writer:
     def _convolution(self, layer: Conv, source: str) -> str:
         weights, bias = real_parameters(layer) if self.graph.quantized else (layer.weights, layer.bias)
         kernel = self._parameter(layer.weights_node, kernel_layout(layer, weights), layer.weights_position)
-        if self.graph.quantized and len(exact_channel_groups(layer)) > 1:
+        if self.graph.quantized and not sums_fit_float32(layer):
             source, kernel = self._widened(source, f"{layer.name}/input"), self._widened(kernel, kernel)
         op, attributes = main_op(layer)
         sums = self._widened(self._op(op, layer.name, source, kernel, **attributes), layer.name + "_sums")

@@ -1,0 +1,19 @@
+"""ONNX Runtime, which starts in a tenth of TensorFlow's time, and has int8 matrix products for every processor."""
+
+import os
+from collections.abc import Callable
+
+import numpy as np
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is on by default, and is read as the library loads
+
+
+def session(model: bytes) -> Callable[[np.ndarray], list[np.ndarray]]:
+    """For a model with one input. It works in the thread that calls it, and keeps no memory between calls."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.enable_cpu_mem_arena, options.log_severity_level = 1, False, 4
+    running = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    (source,) = running.get_inputs()
+    return lambda values: list(running.run(None, {source.name: values}))
