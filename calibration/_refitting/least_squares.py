@@ -5,7 +5,7 @@ for a depthwise one. The unknowns are a filter's weights and, last, its bias.
 """
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -54,8 +54,8 @@ class Solution:
         This is Babai's nearest-plane algorithm, which GPTQ rediscovered. The bias goes first, being the
         coarsest, and then the inputs from the strongest to the weakest.
         """
-        wanted, steps = self.best[:, self.order].astype(np.float32), steps[self.order].astype(np.float32)
-        leverage = (self.factor / np.diagonal(self.factor, axis1=1, axis2=2)[:, :, None]).astype(np.float32)
+        wanted, steps = self.best[:, self.order], steps[self.order].astype(np.float32)
+        leverage = self.factor / np.diagonal(self.factor, axis1=1, axis2=2)[:, :, None]
         integers, errors = np.zeros_like(wanted), np.zeros_like(wanted)
         for end in range(len(steps), 0, -_BLOCK):
             start = max(end - _BLOCK, 0)
@@ -74,8 +74,10 @@ class Problem:
         self._has_bias = conv.bias is not None
         self._start = np.ascontiguousarray(as_unknowns(conv))
         problems, unknowns, _ = self._start.shape
-        self._gram = np.zeros((problems, unknowns, unknowns))
-        self._correlation = np.zeros(self._start.shape)
+        self._gram = np.zeros((problems, unknowns, unknowns), np.float32)
+        self._correlation = np.zeros(self._start.shape, np.float32)
+        edges = np.linspace(0, unknowns, -(-unknowns // _PANEL) + 1).astype(int)
+        self._panels = [slice(*ends) for ends in pairwise(edges)]
         self._mass = self._squared_mass = 0.0
 
     def add(self, patches: np.ndarray, targets: np.ndarray, masses: np.ndarray) -> None:
@@ -89,8 +91,7 @@ class Problem:
         wanted = (targets * roots).T[:, :, None] if problems > 1 else (targets * roots)[None]
         # Against the residual, since float32 could not tell the two large products apart.
         with tf.device("CPU"):
-            edges = np.linspace(0, unknowns, -(-unknowns // _PANEL) + 1).astype(int)
-            panels = [(slice(*ends), tf.constant(inputs[:, :, slice(*ends)])) for ends in pairwise(edges)]
+            panels = [(rows, tf.constant(inputs[:, :, rows])) for rows in self._panels]
             residual = wanted - tf.add_n([panel @ self._start[:, rows] for rows, panel in panels])
             for index, (rows, panel) in enumerate(panels):
                 self._correlation[:, rows] += np.asarray(tf.matmul(panel, residual, transpose_a=True))
@@ -100,7 +101,7 @@ class Problem:
         self._squared_mass += float(np.square(masses).sum())
 
     def solve(self, damping: Damping) -> Solution:
-        """Call it once: it gives up the matrix, which can be 170 MB."""
+        """Call it once: it gives up the matrix, which can be 85 MB. The damping keeps it within float32's reach."""
         unknowns = self._gram.shape[1]
         weights = unknowns - self._has_bias
         diagonal = np.einsum("pii->pi", self._gram)
@@ -112,7 +113,8 @@ class Problem:
         ) + 1e-12
         diagonal[:, weights:] *= 1 + 1e-4
         del diagonal
-        self._gram = np.where(np.tri(unknowns, dtype=bool), self._gram.mT, self._gram)
+        for rows, columns in combinations(self._panels, 2):
+            self._gram[:, columns, rows] = self._gram[:, rows, columns].mT
         gram = self._gram.take(order, axis=1).take(order, axis=2)
         del self._gram
         factor = cholesky(gram.mT, overwrite_a=True, check_finite=False)
