@@ -43,6 +43,12 @@ def reuse_freed_memory() -> None:
         mallopt(arena_max, 1)
 
 
+def release_freed_memory() -> None:
+    """Between stages or layers, whose buffers have other sizes: what was kept would only add to the next one's peak."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def collect_garbage_rarely() -> None:
     """TensorFlow's million objects are otherwise searched again and again as it starts, and once more at the exit.
 

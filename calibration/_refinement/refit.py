@@ -25,7 +25,8 @@ def _compensated(conv: Conv, solution: Solution) -> Conv:
 
 def refit(draft: Draft, rounding: Callable[[Conv, Solution], Conv] = _compensated) -> Draft:
     student = draft.graph.replacing(placed(layer, draft.positions) for layer in draft.graph.layers)
-    survey = {name: findings.with_mirror_images() for name, findings in draft.survey.items()}
-    views = with_mirror_images(views_wanted(draft.graph), draft.images)
+    views, survey = with_mirror_images(views_wanted(draft.graph), draft.images), draft.survey
+    if len(views) > len(draft.images):
+        survey = {name: findings.with_mirror_images() for name, findings in survey.items()}
     sweep = Sweep(draft.graph, student, survey, rounding, _DAMPING, {})
     return replace(draft, fitted=sweep.run(views, draft.seed, draft.checkpoints.within("refit")))

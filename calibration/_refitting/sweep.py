@@ -16,7 +16,7 @@ from yolo2dpu.calibration._refitting.least_squares import Damping, Problem, Solu
 from yolo2dpu.calibration._sensitivity.survey import Survey
 from yolo2dpu.common._checkpoints import Arrays, Checkpoints
 from yolo2dpu.common._console import track
-from yolo2dpu.common._machine import parallel_map, slices
+from yolo2dpu.common._machine import parallel_map, release_freed_memory, slices
 from yolo2dpu.network._arithmetic import round_parameters
 from yolo2dpu.network._cost import operations
 from yolo2dpu.network._float import Tensor, activate, as_float, before_activation, run_layer, with_resident_weights
@@ -61,6 +61,7 @@ class Sweep:
                     layer = replace(layer, weights=round_parameters(layer.weights, layer.weights_position))
             _advance(self.student, layer, learnt, self._student_step(layer))
             layers.append(layer)
+            release_freed_memory()
         return self.student.replacing(layers)
 
     def _capacity(self) -> int:
