@@ -3,7 +3,6 @@
 import sys
 from pathlib import Path
 
-import onnxruntime
 from harness import prepared, quark, row, validation
 
 from yolo2dpu.board._decoder import EVALUATION_SCORE, Decoder
@@ -14,6 +13,8 @@ NAME = "yolov3-tiny"
 
 
 def onnx_ap(path: Path) -> float:
+    import onnxruntime  # after yolo2dpu, which switches its telemetry off
+
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session, decoder = (onnxruntime.InferenceSession(path, options), Decoder(model.description, EVALUATION_SCORE))

@@ -1,12 +1,15 @@
 """The whole `quantize` command on 128 images, beside a bare float forward pass and AMD Quark; and the demo.
 
-Arguments choose among tiny, yolov3, plain, refined and demo; the default is all.
+Arguments choose among tiny, yolov3, plain, refined, unsigned and demo; the default is all. `unsigned` repeats tiny
+with the weights in the form that a processor without VNNI needs.
 """
 
 import os
 import shutil
 import sys
 import time
+from functools import partial
+from statistics import median_low
 
 import numpy as np
 from harness import WORK, cli, model_settings, quark, row, seeded_yolov3, timed
@@ -15,28 +18,43 @@ import yolo2dpu
 from yolo2dpu.network._float import FloatNetwork
 from yolo2dpu.pipeline._built import calibration_images, load_float
 
-chosen = set(sys.argv[1:]) or {"tiny", "yolov3", "plain", "refined", "demo"}
-row("model", "what", "seconds", "times the float pass", "peak GB")
-for name in sorted(chosen & {"tiny", "yolov3"}):
-    settings = model_settings("yolov3-tiny") if name == "tiny" else seeded_yolov3()
-    out = yolo2dpu.build("inspect", "dataset", **settings)
-    model = load_float(out)
-    images, network = calibration_images(out, model.fitting, 256), FloatNetwork(model.graph)
+ROUNDS = {"tiny": 3, "yolov3": 1, "demo": 3}
+UNSIGNED = "from yolo2dpu.network import _convolvers as c; c.has_dot_products = lambda: False; import yolo2dpu.__main__"
+
+
+def afresh(task, unsigned=False, **settings):
+    shutil.rmtree(WORK / "speed", ignore_errors=True)
+    python, _, _, *arguments = command = cli(task, **settings | {"out": WORK / "speed"})
+    return timed([python, "-c", UNSIGNED, *arguments] if unsigned else command)
+
+
+def float_pass(network, images):
     network(images[:4])
     started = time.perf_counter()
     for batch in np.split(images, 32):
         network(batch)
-    forward = time.perf_counter() - started
-    row(name, "float forward pass", forward, "", "")
+    return time.perf_counter() - started, ""
+
+
+chosen = set(sys.argv[1:]) or {"tiny", "yolov3", "plain", "refined", "unsigned", "demo"}
+row("model", "what", "median seconds", "times the float pass", "peak GB")
+for name in sorted(chosen & {"tiny", "yolov3"}):
+    settings = model_settings("yolov3-tiny") if name == "tiny" else seeded_yolov3()
+    out = yolo2dpu.build("inspect", "dataset", **settings)
+    model = load_float(out)
+    images = calibration_images(out, model.fitting, 256)
+    jobs = {"float forward pass": partial(float_pass, FloatNetwork(model.graph), images)}
     for kind in sorted(chosen & {"plain", "refined"}):
-        shutil.rmtree(WORK / "speed", ignore_errors=True)
-        seconds, memory = timed(cli("quantize", refine=kind == "refined", **settings | {"out": WORK / "speed"}))
-        row(name, kind, seconds, seconds / forward, memory)
+        jobs[kind] = partial(afresh, "quantize", refine=kind == "refined", **settings)
+        if name == "tiny" and "unsigned" in chosen:
+            jobs[f"{kind}, unsigned"] = partial(jobs[kind], unsigned=True)
     if name == "tiny" and "plain" in chosen and "QUARK_PYTHON" in os.environ:
-        _, seconds = quark("plain", model, images, again=True)
-        row(name, "Quark, plain XINT8", seconds, seconds / forward, "")
+        jobs["Quark, plain XINT8"] = lambda given=(model, images): (quark("plain", *given, again=True)[1], "")
+    # The jobs take turns, so that a slow spell of the machine falls on all alike.
+    rounds = [[job() for job in jobs.values()] for _ in range(ROUNDS[name])]
+    middles = [median_low(results) for results in zip(*rounds, strict=True)]
+    for what, (seconds, memory) in zip(jobs, middles, strict=True):
+        row(name, what, seconds, seconds / middles[0][0], memory)
 if "demo" in chosen:
-    for _ in range(3):
-        shutil.rmtree(WORK / "speed", ignore_errors=True)
-        seconds, memory = timed(cli("rehearse", out=WORK / "speed"))
-        row("demo", "from weights to a rehearsed package", seconds, "", memory)
+    seconds, memory = median_low(afresh("rehearse") for _ in range(ROUNDS["demo"]))
+    row("demo", "from weights to a rehearsed package", seconds, "", memory)
