@@ -5,6 +5,7 @@ import ctypes
 import gc
 import os
 import platform
+import resource
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -14,6 +15,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_MANY_KILOBYTES = 2_500_000
 
 
 @cache
@@ -44,9 +46,16 @@ def reuse_freed_memory() -> None:
 
 
 def release_freed_memory() -> None:
-    """Between stages or layers, whose buffers have other sizes: what was kept would only add to the next one's peak."""
+    """Between layers, whose buffers have other sizes: what was kept would only add to the next one's peak."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def release_all_unused_memory() -> None:
+    """Between stages. Cycles can hold whole copies of a model, but only a large one repays the search for them."""
+    if platform.system() == "Linux" and resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > _MANY_KILOBYTES:
+        gc.collect()
+    release_freed_memory()
 
 
 def collect_garbage_rarely() -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from yolo2dpu.common._console import say, warn
 from yolo2dpu.common._errors import UserError
 from yolo2dpu.common._files import read_json, read_names
-from yolo2dpu.common._machine import release_freed_memory
+from yolo2dpu.common._machine import release_all_unused_memory
 from yolo2dpu.pipeline._failures import plain_errors
 from yolo2dpu.pipeline._settings import Settings
 from yolo2dpu.pipeline._sources import DEMO
@@ -94,7 +94,7 @@ class Session:
         if not task.run:
             return
         say(f".  {task.name}")
-        release_freed_memory()
+        release_all_unused_memory()
         try:
             with plain_errors():
                 self.workspace.build(task, self._tolerated, afresh=task.name in self._found_current)

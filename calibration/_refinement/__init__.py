@@ -20,7 +20,7 @@ from yolo2dpu.calibration._refinement.refit import refit
 from yolo2dpu.calibration._sensitivity.head_error import Judge
 from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.common._console import warn
-from yolo2dpu.common._machine import release_freed_memory
+from yolo2dpu.common._machine import release_all_unused_memory
 from yolo2dpu.dpu._description import Dpu
 from yolo2dpu.network._graph import Graph
 from yolo2dpu.network._model import Model
@@ -73,7 +73,7 @@ def refine(
     try:
         for step in steps:
             draft = step(draft)
-            release_freed_memory()
+            release_all_unused_memory()
     except np.linalg.LinAlgError:  # the judge decides about what there is so far
         warn("refinement stopped early, as the calibration images are too much alike. Give more varied ones.")
     refined = draft.quantized()
