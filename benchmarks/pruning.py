@@ -55,7 +55,7 @@ def candidates() -> Iterator[tuple[str, str, Model]]:
         yield "pruning", f"prune={share}", pruned
         if share > 0.2:
             started = time.perf_counter()
-            tuned = pruned.with_graph(Recipe(finetune=STEPS).tuned(original, pruned.graph, feed(images)).graph)
+            tuned = pruned.with_graph(Recipe(finetune=STEPS).tuned(original, pruned.graph, feed(images), None).graph)
             yield "fine-tuned", f"prune={share} finetune={STEPS} ({time.perf_counter() - started:.0f} s)", tuned
     for title, rank in ("without factoring", rank_by_detections), ("by magnitude", rank_by_magnitude):
         for share in 0.12, 0.25:
