@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky
+from threadpoolctl import ThreadpoolController
 
 from yolo2dpu.network._arithmetic import HIGHEST, LOWEST
 from yolo2dpu.network._graph import Conv
@@ -17,6 +18,8 @@ from yolo2dpu.network._tensorflow import tf
 
 _BLOCK = 96
 _PANEL = 800
+_FACTORING_THREADS = 2  # on every machine, since their number changes the rounding, and with it the integers
+_THREAD_POOLS = ThreadpoolController()
 
 
 class Damping(NamedTuple):
@@ -117,6 +120,7 @@ class Problem:
             self._gram[:, columns, rows] = self._gram[:, rows, columns].mT
         gram = self._gram.take(order, axis=1).take(order, axis=2)
         del self._gram
-        factor = cholesky(gram.mT, overwrite_a=True, check_finite=False)
-        change = cho_solve((factor, False), self._correlation[:, order], check_finite=False)
+        with _THREAD_POOLS.limit(limits=_FACTORING_THREADS, user_api="blas"):
+            factor = cholesky(gram.mT, overwrite_a=True, check_finite=False)
+            change = cho_solve((factor, False), self._correlation[:, order], check_finite=False)
         return Solution(self._start + change[:, np.argsort(order)], factor, order)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import yolo2dpu
 from support.models import conv, everything, head, net, pictures, read, write_model
@@ -172,3 +173,14 @@ def test_the_demo_is_accurate_and_stays_so(demo):
     heads = json.loads((demo["out"] / "model.json").read_text())["heads"]
     positions = json.loads((demo["out"] / "calibration.json").read_text())["positions"]["outputs"]
     assert [positions[head["layer"]] for head in heads] == [4, 4, 4]
+
+
+def test_the_solution_is_the_same_with_any_number_of_threads():
+    def solved(threads):
+        random = np.random.default_rng(0)
+        problem = Problem(new_conv("c", "x", np.zeros((1, 1, 900, 8), "f"), np.zeros(8, "f")))
+        problem.add(random.random((1200, 1, 900), "f"), random.random((1200, 8), "f"), np.ones(1200, "f"))
+        with threadpool_limits(threads):
+            return problem.solve(Damping(0.01, 5)).best
+
+    np.testing.assert_array_equal(solved(1), solved(3))
