@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
@@ -116,7 +117,7 @@ def test_the_extremes_of_int8_are_exact_with_either_kind_of_weights(
 def test_signed_weights_are_chosen_where_the_processor_has_dot_products():
     processor = Path("/proc/cpuinfo")
     need(processor.exists(), "only Linux says what the processor has", "cpuinfo")
-    assert _convolvers.has_dot_products() or "avx512_vnni" not in processor.read_text()
+    assert _convolvers.has_dot_products() or not re.search(r"avx512_vnni|avx_vnni", processor.read_text())
 
 
 def test_signed_weights_are_not_chosen_where_pairs_of_products_saturate(monkeypatch):
