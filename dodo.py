@@ -10,7 +10,7 @@ Each is defined by the file of its name in pipeline/_tasks/. The `yolo2dpu` comm
 
 import sys
 
-from yolo2dpu.pipeline._doit import DoitTask, Pipeline
+from yolo2dpu.pipeline.engine.runner import DoitTask, Pipeline
 
 pipeline = Pipeline.for_command_line(sys.argv[1:])
 DOIT_CONFIG = pipeline.config

@@ -1,7 +1,7 @@
 """From a YOLO model to a PYNQ-Z2.
 
-The public surface is the names below, `yolo2dpu.board`'s, and the command lines. Every module whose name
-starts with an underscore is private.
+What is promised to users is the names that this package and `yolo2dpu.board` export, and the command lines.
+Every other module and name may change in any release.
 """
 
 from importlib import import_module as _import_module
@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from yolo2dpu.board import Detection
-    from yolo2dpu.common._errors import UserError
-    from yolo2dpu.pipeline._doit import build
-    from yolo2dpu.pipeline._figures import Figures, figures
-    from yolo2dpu.pipeline._inference import Network, draw, load
+    from yolo2dpu.common.errors import UserError
+    from yolo2dpu.pipeline.engine.runner import build
+    from yolo2dpu.pipeline.figures import Figures, figures
+    from yolo2dpu.pipeline.inference import Network, draw, load
 
     __version__: str
 
@@ -21,13 +21,13 @@ __all__ = ["Detection", "Figures", "Network", "UserError", "build", "draw", "fig
 # Imported on first use, because some of them bring TensorFlow with them.
 _HOMES = {
     "Detection": "board",
-    "Figures": "pipeline._figures",
-    "Network": "pipeline._inference",
-    "UserError": "common._errors",
-    "build": "pipeline._doit",
-    "draw": "pipeline._inference",
-    "figures": "pipeline._figures",
-    "load": "pipeline._inference",
+    "Figures": "pipeline.figures",
+    "Network": "pipeline.inference",
+    "UserError": "common.errors",
+    "build": "pipeline.engine.runner",
+    "draw": "pipeline.inference",
+    "figures": "pipeline.figures",
+    "load": "pipeline.inference",
 }
 
 

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 from harness import ap, feed, prepared, row
 
-from yolo2dpu.calibration._recipe import Recipe
+from yolo2dpu.calibration.recipe import Recipe
 
 row("model", "float", "min-diffs, seed 0", "refined, seeds 0, 1, 2", "mean loss")
 for name in sys.argv[1:] or ["yolov3-tiny", "yolo-fastest-1.1-xl", "mobilenetv2-yolov3-nano-coco"]:

@@ -11,13 +11,13 @@ from pathlib import Path
 from harness import WORK, cli, model_settings, row, seeded_yolov3, timed
 
 import yolo2dpu
-from yolo2dpu.dpu._compiler import compile_graph
-from yolo2dpu.dpu._cycles import total_cycles
-from yolo2dpu.dpu._elf_reader import read_elf
-from yolo2dpu.dpu._emulator import Emulator
-from yolo2dpu.dpu._timing import time_kernel
-from yolo2dpu.network._formats.tensorflow.deploy import read_deploy
-from yolo2dpu.pipeline._built import load_quantized
+from yolo2dpu.dpu.compiler import compile_graph
+from yolo2dpu.dpu.cycles import total_cycles
+from yolo2dpu.dpu.elf_reader import read_elf
+from yolo2dpu.dpu.emulator import Emulator
+from yolo2dpu.dpu.timing import time_kernel
+from yolo2dpu.network.formats.tensorflow.deploy import read_deploy
+from yolo2dpu.pipeline.artifacts.loaders import load_quantized
 
 MODELS = "yolov3-tiny", "yolov3", "yolo-fastest-1.1-xl", "mobilenetv2-yolov3-nano-coco", "yolo-fastest-1.1-body"
 CYCLES_PER_MS = 150e3

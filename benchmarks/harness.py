@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 
 import yolo2dpu
-from yolo2dpu.calibration._recipe import Feed
-from yolo2dpu.common._checkpoints import NO_CHECKPOINTS
-from yolo2dpu.common._machine import reuse_freed_memory
-from yolo2dpu.datasets._image_set import ImageSet
-from yolo2dpu.network._formats.darknet.official import OFFICIAL
-from yolo2dpu.network._model import Model
-from yolo2dpu.pipeline._built import calibration_images, load_float
-from yolo2dpu.pipeline._evaluation.detecting import detect_all
-from yolo2dpu.pipeline._evaluation.scoring import Yardstick
+from yolo2dpu.calibration.recipe import Feed
+from yolo2dpu.common.checkpoints import NO_CHECKPOINTS
+from yolo2dpu.common.machine import reuse_freed_memory
+from yolo2dpu.datasets.image_set import ImageSet
+from yolo2dpu.network.formats.darknet.official import OFFICIAL
+from yolo2dpu.network.model import Model
+from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
+from yolo2dpu.pipeline.evaluation.detecting import detect_all
+from yolo2dpu.pipeline.evaluation.scoring import Yardstick
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = (ROOT / os.environ.get("YOLO2DPU_DATA", "../shared/data")).resolve()
@@ -102,7 +102,7 @@ def row(*cells: Any) -> None:
 
 def quark(variant: str, model: Model, images: np.ndarray, again: bool = False) -> tuple[Path, float]:
     """Quark's quantized model and the seconds of its quantize call. QUARK_PYTHON is its environment's Python."""
-    from yolo2dpu.network._formats.onnx.writer import write_onnx
+    from yolo2dpu.network.formats.onnx.writer import write_onnx
 
     folder = WORK / "quark"
     result = folder / f"{variant}.onnx"

@@ -5,7 +5,7 @@ import sys
 from harness import cli, model_settings, row, timed
 
 import yolo2dpu
-from yolo2dpu.pipeline._stored import Compilation, Evaluation
+from yolo2dpu.pipeline.artifacts.schemas import Compilation, Evaluation
 
 MODELS = (
     "yolov3-tiny",

@@ -9,16 +9,16 @@ import numpy as np
 from harness import ROOT, WORK, ap, feed, prepared, row
 from matplotlib.figure import Figure
 
-from yolo2dpu.calibration._channels import Channels
-from yolo2dpu.calibration._pruning import prune
-from yolo2dpu.calibration._pruning.importance import Ranking, rank_by_detections
-from yolo2dpu.calibration._recipe import Recipe
-from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
-from yolo2dpu.dpu._description import Dpu
-from yolo2dpu.dpu._speed import compiled_ms
-from yolo2dpu.network._graph import Graph
-from yolo2dpu.network._model import Model
-from yolo2dpu.pipeline._built import calibration_images
+from yolo2dpu.calibration.channels import Channels
+from yolo2dpu.calibration.pruning import prune
+from yolo2dpu.calibration.pruning.importance import Ranking, rank_by_detections
+from yolo2dpu.calibration.recipe import Recipe
+from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
+from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.dpu.speed import compiled_ms
+from yolo2dpu.network.graph import Graph
+from yolo2dpu.network.model import Model
+from yolo2dpu.pipeline.artifacts.loaders import calibration_images
 
 NAME, STEPS = "yolov3-tiny", 150
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from harness import prepared, quark, row, validation
 
-from yolo2dpu.board._decoder import EVALUATION_SCORE, Decoder
-from yolo2dpu.network._float import as_float
-from yolo2dpu.pipeline._evaluation.found import Found
+from yolo2dpu.board.model.decoder import EVALUATION_SCORE, Decoder
+from yolo2dpu.network.differentiable import as_float
+from yolo2dpu.pipeline.evaluation.found import Found
 
 NAME = "yolov3-tiny"
 

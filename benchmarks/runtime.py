@@ -10,8 +10,8 @@ import cv2
 from harness import DATA, IMAGES, WORK, model_settings, row
 
 import yolo2dpu
-from yolo2dpu.network._simulator import Simulator
-from yolo2dpu.pipeline._built import load_quantized
+from yolo2dpu.network.simulator import Simulator
+from yolo2dpu.pipeline.artifacts.loaders import load_quantized
 
 BARE_RESIZE = """
 import sys, timeit, cv2

@@ -15,11 +15,11 @@ import numpy as np
 from harness import WORK, cli, model_settings, quark, row, seeded_yolov3, timed
 
 import yolo2dpu
-from yolo2dpu.network._float import FloatNetwork
-from yolo2dpu.pipeline._built import calibration_images, load_float
+from yolo2dpu.network.differentiable import FloatNetwork
+from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
 
 ROUNDS = {"tiny": 3, "yolov3": 1, "demo": 3}
-UNSIGNED = "from yolo2dpu.network import _convolvers as c; c.has_dot_products = lambda: False; import yolo2dpu.__main__"
+UNSIGNED = "from yolo2dpu.network import convolvers as c; c.has_dot_products = lambda: False; import yolo2dpu.__main__"
 
 
 def afresh(task, unsigned=False, **settings):

@@ -8,15 +8,15 @@ import numpy as np
 from harness import feed, model_settings, row
 
 import yolo2dpu
-from yolo2dpu.calibration import _refinement as steps
-from yolo2dpu.calibration._min_diffs import calibrate_and_rate
-from yolo2dpu.calibration._recipe import Recipe
-from yolo2dpu.calibration._refinement.choosing import most_telling, total_scores
-from yolo2dpu.calibration._refitting.least_squares import Solution, with_unknowns
-from yolo2dpu.common._checkpoints import NO_CHECKPOINTS
-from yolo2dpu.network._arithmetic import round_parameters
-from yolo2dpu.network._graph import Conv
-from yolo2dpu.pipeline._built import calibration_images, load_float
+from yolo2dpu.calibration import refinement as steps
+from yolo2dpu.calibration.min_diffs import calibrate_and_rate
+from yolo2dpu.calibration.recipe import Recipe
+from yolo2dpu.calibration.reconstruction.least_squares import Solution, with_unknowns
+from yolo2dpu.calibration.refinement.choosing import most_telling, total_scores
+from yolo2dpu.common.checkpoints import NO_CHECKPOINTS
+from yolo2dpu.network.arithmetic import round_parameters
+from yolo2dpu.network.graph import Conv
+from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
 
 MODELS = "yolov3-tiny", "yolo-fastest-1.1-xl", "mobilenetv2-yolov3-nano-coco", "yolov5n-coco"
 LEARNING, ASIDE = 112, 48

@@ -3,7 +3,7 @@
 from harness import DATA, WORK, cli, model_settings, row, timed
 
 import yolo2dpu
-from yolo2dpu.pipeline._stored import Compilation, Evaluation, Training
+from yolo2dpu.pipeline.artifacts.schemas import Compilation, Evaluation, Training
 
 settings = {"model": model_settings("yolov3-tiny")["model"], "data": DATA / "bccd", "out": WORK / "bccd"}
 seconds, gigabytes = timed(cli("package", **settings))

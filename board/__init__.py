@@ -6,12 +6,12 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._decoder import Detection
-    from ._detector import Detector, draw
-    from ._errors import BoardError
+    from .detector import Detector, draw
+    from .errors import BoardError
+    from .model.decoder import Detection
 
 __all__ = ["BoardError", "Detection", "Detector", "draw"]
-_HOMES = {"BoardError": "._errors", "Detection": "._decoder", "Detector": "._detector", "draw": "._detector"}
+_HOMES = {"BoardError": ".errors", "Detection": ".model.decoder", "Detector": ".detector", "draw": ".detector"}
 
 
 class _Lazy(ModuleType):

@@ -18,16 +18,16 @@ from support.kernels import make_elf
 from support.models import everything, read, seeded_weights
 from yolo2dpu import UserError
 from yolo2dpu.board import BoardError
-from yolo2dpu.board._decoder import Decoder
-from yolo2dpu.board._elf import check_elf
-from yolo2dpu.board._package import Package
-from yolo2dpu.datasets._choosing import choose_validation
-from yolo2dpu.dpu._checks import find_problems
-from yolo2dpu.dpu._cycles import total_cycles
-from yolo2dpu.dpu._dcf import _FIELDS, read_dpu, write_dcf
-from yolo2dpu.dpu._description import Dpu
-from yolo2dpu.network._reading import read_architecture
-from yolo2dpu.pipeline._settings import load_settings
+from yolo2dpu.board.device.elf import check_elf
+from yolo2dpu.board.model.decoder import Decoder
+from yolo2dpu.board.package import Package
+from yolo2dpu.datasets.choosing import choose_validation
+from yolo2dpu.dpu.checks import find_problems
+from yolo2dpu.dpu.cycles import total_cycles
+from yolo2dpu.dpu.dcf import _FIELDS, read_dpu, write_dcf
+from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.network.formats.reading import read_architecture
+from yolo2dpu.pipeline.settings import load_settings
 
 TOKENS = [
     b"",

@@ -18,10 +18,9 @@ from support import ROOT, exports, sets
 from support.board import stand_in_board
 from support.models import everything, pictures, seeded_weights
 from support.ssh import dropbear
-from yolo2dpu.datasets import _coco
-from yolo2dpu.datasets import _scenes as scenes
-from yolo2dpu.network._formats.darknet.official import OFFICIAL
-from yolo2dpu.pipeline._cli import main
+from yolo2dpu.datasets import coco, scenes
+from yolo2dpu.network.formats.darknet.official import OFFICIAL
+from yolo2dpu.pipeline.cli import main
 
 DEMO = Path(files("yolo2dpu.demo") / "demo.cfg")
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -48,7 +47,7 @@ def downloads(server, monkeypatch):
             for image, picture in zip(images, pictures(8, (32, 48, 3)), strict=True):
                 server.answers[f"/{split}/{image['file_name']}"] = [cv2.imencode(".jpg", picture)[1].tobytes()]
     server.answers["/annotations/annotations_trainval2017.zip"] = [archive.getvalue()]
-    monkeypatch.setattr(_coco, "_ARCHIVE_SHA256", hashlib.sha256(archive.getvalue()).hexdigest())
+    monkeypatch.setattr(coco, "_ARCHIVE_SHA256", hashlib.sha256(archive.getvalue()).hexdigest())
 
 
 @pytest.fixture

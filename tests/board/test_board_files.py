@@ -16,9 +16,9 @@ import yolo2dpu
 from support import run
 from support.board import stand_in_board
 from yolo2dpu import UserError
-from yolo2dpu.board import _boot
-from yolo2dpu.board._journal import Journal, as_line
-from yolo2dpu.board._video_reader import VideoReader
+from yolo2dpu.board.commands import boot
+from yolo2dpu.board.sinks.journal import Journal, as_line
+from yolo2dpu.board.sources.video_reader import VideoReader
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +126,7 @@ def test_the_log_of_a_detector_that_starts_at_boot_is_bounded(tmp_path, monkeypa
     for folder in "var/run", "var/log":
         Path(folder).mkdir(parents=True)
     Path("run.py").write_text("for number in range(9000): print(number)")
-    _boot.set_boot("talker", str(tmp_path), ["detect"])
+    boot.set_boot("talker", str(tmp_path), ["detect"])
     subprocess.run(["etc/init.d/talker", "start"], check=True)
     log, deadline = Path("var/log/talker.log"), time.monotonic() + 120
     while True:

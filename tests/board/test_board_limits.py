@@ -20,13 +20,15 @@ from PIL import Image
 from support import ROOT, run
 from support.board import PYTHON
 from support.kernels import make_elf
-from yolo2dpu.board import BoardError, _limits, _live_view, _sources
-from yolo2dpu.board._detector import as_bgr
-from yolo2dpu.board._elf import check_elf
-from yolo2dpu.board._image_files import read_image
-from yolo2dpu.board._image_headers import declared_size
-from yolo2dpu.board._journal import Journal, as_line
-from yolo2dpu.board._package import Package
+from yolo2dpu.board import BoardError, limits
+from yolo2dpu.board.detector import as_bgr
+from yolo2dpu.board.device.elf import check_elf
+from yolo2dpu.board.package import Package
+from yolo2dpu.board.sinks import live_view
+from yolo2dpu.board.sinks.journal import Journal, as_line
+from yolo2dpu.board.sources import frames
+from yolo2dpu.board.sources.image_files import read_image
+from yolo2dpu.board.sources.image_headers import declared_size
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (200, 300, 3), np.uint8)
 
@@ -72,7 +74,7 @@ def test_every_kind_of_image_is_measured_before_it_is_decoded(kind, monkeypatch)
         declared_size(data[:length])  # never raises
     Path("a.png").write_bytes(data)
     assert read_image("a.png", "a.png").shape == (200, 300, 3)
-    monkeypatch.setattr(_limits, "IMAGE_PIXELS", 59_999)
+    monkeypatch.setattr(limits, "IMAGE_PIXELS", 59_999)
     assert as_bgr("a.png").shape == (200, 300, 3)  # the workstation has a limit of its own
     monkeypatch.setattr(cv2, "imdecode", None)
     with pytest.raises(BoardError, match=r"a\.png is 300x200"):
@@ -141,16 +143,16 @@ def test_an_elf_and_tensors_past_their_limits_are_refused(demo):
 
 
 def test_a_camera_that_gives_no_frames_is_named(monkeypatch):
-    monkeypatch.setattr(_sources, "_CAMERA_SECONDS", 0.2)
+    monkeypatch.setattr(frames, "_CAMERA_SECONDS", 0.2)
     camera = SimpleNamespace(grab=lambda: not time.sleep(0.01), retrieve=lambda: (False, None), release=lambda: None)
     with pytest.raises(BoardError, match="gives no frames"):
-        next(_sources.latest_frames(camera))
+        next(frames.latest_frames(camera))
 
 
 def test_idle_connections_are_closed_and_viewers_are_capped(monkeypatch, capfd):
-    monkeypatch.setattr(_live_view, "_IDLE_SECONDS", 1)
+    monkeypatch.setattr(live_view, "_IDLE_SECONDS", 1)
     with ExitStack() as stack:
-        view = stack.enter_context(closing(_live_view.LiveView(("127.0.0.1", 0), "title")))
+        view = stack.enter_context(closing(live_view.LiveView(("127.0.0.1", 0), "title")))
 
         def connect(request=b""):
             connection = stack.enter_context(socket.create_connection(view.server_address, timeout=10))
@@ -165,6 +167,6 @@ def test_idle_connections_are_closed_and_viewers_are_capped(monkeypatch, capfd):
         view.show(lambda: PICTURE)
         assert b"Content-Type: image/jpeg\r\n" in iter(viewer.makefile("rb").readline, b"")
         assert all(connect(b"GET /stream HTTP/1.0\r\n\r\n").recv(12) == b"HTTP/1.0 200" for _ in range(15))
-        monkeypatch.setattr(_live_view, "_IDLE_SECONDS", 60)
+        monkeypatch.setattr(live_view, "_IDLE_SECONDS", 60)
         assert connect().recv(1) == b""
     assert not capfd.readouterr().err

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from yolo2dpu.board import _live_access
-from yolo2dpu.board._live_view import LiveView
+from yolo2dpu.board.sinks import live_access
+from yolo2dpu.board.sinks.live_view import LiveView
 
 
 @pytest.fixture(autouse=True)
@@ -33,14 +33,14 @@ def test_on_loopback_a_foreign_host_is_refused(path):
 
 @pytest.mark.parametrize("address", ["0.0.0.0", "192.168.2.99", "pynq"])
 def test_any_other_address_has_a_private_token_that_lasts(address, tmp_path):
-    token = _live_access.token_for(address)
+    token = live_access.token_for(address)
     (file,) = tmp_path.glob(".yolo2dpu-token*")
     assert len(token) == 32 and stat.S_IMODE(file.stat().st_mode) == 0o600
-    assert _live_access.live_view_url((address, 8080)).endswith(f":8080/?token={token}")
+    assert live_access.live_view_url((address, 8080)).endswith(f":8080/?token={token}")
 
 
 def test_with_a_token_nothing_is_served_without_it(monkeypatch):
-    monkeypatch.setattr(_live_access, "is_loopback", lambda _: False)  # so that the test stays on loopback
+    monkeypatch.setattr(live_access, "is_loopback", lambda _: False)  # so that the test stays on loopback
     with closing(LiveView(("127.0.0.1", 0), "title")) as view:
         query = urlsplit(view.url).query
         assert f'src="/stream?{query}"'.encode() in view.page

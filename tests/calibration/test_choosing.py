@@ -3,15 +3,15 @@ import pytest
 
 from support import ROOT, exports
 from support.models import read
-from yolo2dpu.board._decoder import Decoder
-from yolo2dpu.calibration import _recipe
-from yolo2dpu.calibration._recipe import Feed, Recipe
-from yolo2dpu.calibration._refinement import refine
-from yolo2dpu.calibration._refinement.choosing import total_scores
-from yolo2dpu.datasets import _scenes as scenes
-from yolo2dpu.network._model_files import identify
-from yolo2dpu.network._reading import read_model
-from yolo2dpu.network._simulator import Fixed
+from yolo2dpu.board.model.decoder import Decoder
+from yolo2dpu.calibration import recipe
+from yolo2dpu.calibration.recipe import Feed, Recipe
+from yolo2dpu.calibration.refinement import refine
+from yolo2dpu.calibration.refinement.choosing import total_scores
+from yolo2dpu.datasets import scenes
+from yolo2dpu.network.formats.model_files import identify
+from yolo2dpu.network.formats.reading import read_model
+from yolo2dpu.network.simulator import Fixed
 
 
 @pytest.mark.parametrize("export", [exports.yolov5, exports.yolov8])
@@ -35,7 +35,7 @@ def test_refinement_learns_from_pictures_with_objects_even_where_batches_repeat(
     def watched(*arguments, **options):
         return refine(*arguments, **options, steps=[lambda draft: taught.append(draft.images) or draft])
 
-    monkeypatch.setattr(_recipe, "refine", watched)
+    monkeypatch.setattr(recipe, "refine", watched)
     first, *rest = np.split(images, 10)
     Recipe().calibrated(model, Feed([first, 0, *rest], 11))
     assert len(taught[0]) == 112

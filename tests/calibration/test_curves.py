@@ -7,18 +7,18 @@ import pytest
 from support.graphs import Builder
 from support.models import conv, head, net, pictures, read, shortcut, write_model
 from support.reference import run_deploy, run_tensorflow
-from yolo2dpu.calibration._activations import with_fitted_curves
-from yolo2dpu.calibration._recipe import Feed, Recipe
-from yolo2dpu.calibration._sensitivity.head_error import Judge
-from yolo2dpu.dpu._verification import noise
-from yolo2dpu.network._curves import CURVES, spelled_out, with_curves
-from yolo2dpu.network._float import run_eagerly
-from yolo2dpu.network._formats.onnx.writer import write_onnx
-from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
-from yolo2dpu.network._formats.tensorflow.stock_writer import write_stock
-from yolo2dpu.network._graph import Activate, Activation, Graph, Input, Shape
-from yolo2dpu.network._model import Model
-from yolo2dpu.network._simulator import Simulator
+from yolo2dpu.calibration.activations import with_fitted_curves
+from yolo2dpu.calibration.recipe import Feed, Recipe
+from yolo2dpu.calibration.sensitivity.head_error import Judge
+from yolo2dpu.dpu.verification import noise
+from yolo2dpu.network.differentiable import run_eagerly
+from yolo2dpu.network.formats.onnx.writer import write_onnx
+from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
+from yolo2dpu.network.formats.tensorflow.stock_writer import write_stock
+from yolo2dpu.network.graph import Activate, Activation, Graph, Input, Shape
+from yolo2dpu.network.model import Model
+from yolo2dpu.network.piecewise import CURVES, spelled_out, with_curves
+from yolo2dpu.network.simulator import Simulator
 
 X = np.linspace(-20, 20, 801, dtype="f").reshape(1, 1, -1, 1)
 FORMULAS = {

@@ -8,16 +8,16 @@ import tensorflow as tf
 from support import exports
 from support.models import everything, read, write_model
 from yolo2dpu import UserError
-from yolo2dpu.board._decoder import Decoder
-from yolo2dpu.board._fitting import Fitting
-from yolo2dpu.calibration._training import start
-from yolo2dpu.calibration._training.examples import IGNORED, Course, Example
-from yolo2dpu.calibration._training.loop import Budget, Lesson, train
-from yolo2dpu.calibration._training.objective import detection_loss, targets
-from yolo2dpu.dpu._description import Dpu
-from yolo2dpu.network._model import Model
-from yolo2dpu.network._model_files import identify
-from yolo2dpu.network._reading import read_architecture, read_model
+from yolo2dpu.board.model.decoder import Decoder
+from yolo2dpu.board.model.preprocessing import Fitting
+from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.network.formats.model_files import identify
+from yolo2dpu.network.formats.reading import read_architecture, read_model
+from yolo2dpu.network.model import Model
+from yolo2dpu.training import start
+from yolo2dpu.training.loop import Budget, Lesson, train
+from yolo2dpu.training.losses import detection_loss, targets
+from yolo2dpu.training.training_set import IGNORED, Course, Example
 
 BOXES = np.array([[3.0, 4, 12, 13], [11, 6, 30, 29]])
 

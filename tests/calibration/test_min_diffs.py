@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from support.models import conv, everything, head, net, pictures, read, route, write_model
 from support.reference import parse
-from yolo2dpu.calibration._min_diffs import calibrate, position_of
-from yolo2dpu.calibration._positions import Positions, apply_rules
-from yolo2dpu.network._graph import Activation
-from yolo2dpu.network._sums import Sums
+from yolo2dpu.calibration.min_diffs import calibrate, position_of
+from yolo2dpu.calibration.positions import Positions, apply_rules
+from yolo2dpu.network.graph import Activation
+from yolo2dpu.network.sums import Sums
 
 
 def plain_errors(values, first):

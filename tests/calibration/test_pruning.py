@@ -11,22 +11,22 @@ from support import run
 from support.board import stand_in_board
 from support.models import conv, everything, head, net, pictures, read, write_model
 from yolo2dpu import UserError
-from yolo2dpu.calibration._diagnostics import sum_moments
-from yolo2dpu.calibration._min_diffs import calibrate
-from yolo2dpu.calibration._positions import round_to_nearest
-from yolo2dpu.calibration._pruning import prune
-from yolo2dpu.calibration._sensitivity.head_error import Judge
-from yolo2dpu.calibration._training import loop
-from yolo2dpu.calibration._training.finetuning import finetune
-from yolo2dpu.common._checkpoints import Checkpoints
-from yolo2dpu.dpu._checks import find_problems
-from yolo2dpu.dpu._cycles import total_cycles
-from yolo2dpu.dpu._description import Dpu
-from yolo2dpu.network._formats.darknet.writer import write_darknet
-from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
-from yolo2dpu.pipeline._built import load_float
-from yolo2dpu.pipeline._evaluation import fitting
-from yolo2dpu.pipeline._settings import load_settings
+from yolo2dpu.calibration.diagnostics import sum_moments
+from yolo2dpu.calibration.min_diffs import calibrate
+from yolo2dpu.calibration.positions import round_to_nearest
+from yolo2dpu.calibration.pruning import prune
+from yolo2dpu.calibration.sensitivity.head_error import Judge
+from yolo2dpu.common.checkpoints import Checkpoints
+from yolo2dpu.dpu.checks import find_problems
+from yolo2dpu.dpu.cycles import total_cycles
+from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.network.formats.darknet.writer import write_darknet
+from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
+from yolo2dpu.pipeline.artifacts.loaders import load_float
+from yolo2dpu.pipeline.evaluation import size_search
+from yolo2dpu.pipeline.settings import load_settings
+from yolo2dpu.training import loop
+from yolo2dpu.training.finetuning import finetune
 
 IMAGES = pictures(24, (32, 32, 3))
 
@@ -138,7 +138,7 @@ def test_fit_writes_settings_that_build_the_model_it_scored(demo, capsys, monkey
     yolo2dpu.build("report", **settings)
     assert "Accuracy against time" in Path("mine/report.html").read_text()
     with monkeypatch.context() as patch:
-        patch.setattr(fitting.Trial, "run", lambda *_: pytest.fail("a candidate was built again"))
+        patch.setattr(size_search.Trial, "run", lambda *_: pytest.fail("a candidate was built again"))
         yolo2dpu.build("fit", fps=2001, **settings)
     yolo2dpu.build("report", **settings | {"method": "non-overflow", "fps": ""})
     assert "Accuracy against time" not in Path("mine/report.html").read_text()

@@ -9,24 +9,24 @@ from threadpoolctl import threadpool_limits
 import yolo2dpu
 from support.models import conv, everything, head, net, pictures, read, write_model
 from support.reference import parse, run_deploy
-from yolo2dpu.calibration._min_diffs import calibrate
-from yolo2dpu.calibration._positions import round_to_nearest
-from yolo2dpu.calibration._refinement import refine
-from yolo2dpu.calibration._refinement.decorrelation import decorrelate
-from yolo2dpu.calibration._refinement.draft import Draft
-from yolo2dpu.calibration._refinement.equalization import equalize
-from yolo2dpu.calibration._refinement.gains import fill_ranges
-from yolo2dpu.calibration._refinement.lanes import use_idle_lanes
-from yolo2dpu.calibration._refinement.placement import place_tensors
-from yolo2dpu.calibration._refitting import sweep
-from yolo2dpu.calibration._refitting.least_squares import Damping, Problem
-from yolo2dpu.calibration._sensitivity.head_error import Judge
-from yolo2dpu.common._checkpoints import NO_CHECKPOINTS, Checkpoints
-from yolo2dpu.dpu._cycles import elapsed_cycles, total_cycles
-from yolo2dpu.network._float import run_eagerly
-from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
-from yolo2dpu.network._graph import new_conv
-from yolo2dpu.network._simulator import Simulator
+from yolo2dpu.calibration.min_diffs import calibrate
+from yolo2dpu.calibration.positions import round_to_nearest
+from yolo2dpu.calibration.reconstruction import layerwise
+from yolo2dpu.calibration.reconstruction.least_squares import Damping, Problem
+from yolo2dpu.calibration.refinement import refine
+from yolo2dpu.calibration.refinement.decorrelation import decorrelate
+from yolo2dpu.calibration.refinement.equalization import equalize
+from yolo2dpu.calibration.refinement.gains import fill_ranges
+from yolo2dpu.calibration.refinement.lanes import use_idle_lanes
+from yolo2dpu.calibration.refinement.placement import place_tensors
+from yolo2dpu.calibration.refinement.state import Draft
+from yolo2dpu.calibration.sensitivity.head_error import Judge
+from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
+from yolo2dpu.dpu.cycles import elapsed_cycles, total_cycles
+from yolo2dpu.network.differentiable import run_eagerly
+from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
+from yolo2dpu.network.graph import new_conv
+from yolo2dpu.network.simulator import Simulator
 
 IMAGES = pictures(24, (32, 32, 3))
 
@@ -150,7 +150,7 @@ def test_an_interrupted_refinement_resumes_to_the_same_result(model, tmp_path, m
                 raise KeyboardInterrupt
             return super().solve(damping)
 
-    monkeypatch.setattr(sweep, "Problem", Counted)
+    monkeypatch.setattr(layerwise, "Problem", Counted)
     with pytest.raises(KeyboardInterrupt):
         refine(model, plain, IMAGES, checkpoints=checkpoints)
     assert write_deploy(refine(model, plain, IMAGES, checkpoints=checkpoints).graph) == clean

@@ -10,7 +10,7 @@ from PIL import Image
 import yolo2dpu
 from support.models import pictures
 from yolo2dpu import UserError
-from yolo2dpu.datasets._choosing import choose_calibration
+from yolo2dpu.datasets.choosing import choose_calibration
 
 PICTURE = np.zeros((40, 60, 3), np.uint8)
 PICTURE[:, :30], PICTURE[:, 30:] = (200, 40, 40), (40, 40, 200)  # RGB

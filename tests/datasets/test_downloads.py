@@ -11,9 +11,9 @@ import pytest
 import yolo2dpu
 from support.models import pictures, seeded_weights
 from yolo2dpu import UserError
-from yolo2dpu.datasets import _coco
-from yolo2dpu.datasets._downloads import fetch
-from yolo2dpu.network._formats.darknet.official import OFFICIAL
+from yolo2dpu.datasets import coco
+from yolo2dpu.datasets.downloads import fetch
+from yolo2dpu.network.formats.darknet.official import OFFICIAL
 
 
 def test_retries_other_addresses_checksums_and_the_cache(server):
@@ -46,7 +46,7 @@ def test_the_tutorials_command_downloads_only_what_it_samples(server, monkeypatc
                     cv2.imencode(".jpg", picture)[1].tobytes(),
                 ]
     server.answers["/annotations/annotations_trainval2017.zip"] = [archive.getvalue()]
-    monkeypatch.setattr(_coco, "_ARCHIVE_SHA256", hashlib.sha256(archive.getvalue()).hexdigest())
+    monkeypatch.setattr(coco, "_ARCHIVE_SHA256", hashlib.sha256(archive.getvalue()).hexdigest())
     settings = {
         "model": "yolov3-tiny",
         "size": 64,

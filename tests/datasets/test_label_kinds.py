@@ -8,7 +8,7 @@ import pytest
 from support import sets
 from support.models import pictures
 from yolo2dpu import UserError
-from yolo2dpu.datasets._choosing import choose_validation
+from yolo2dpu.datasets.choosing import choose_validation
 
 PICTURES = [(str(index), pixels, []) for index, pixels in enumerate(pictures(4, (100, 200, 3)))]
 BOX = "0 0.7 0.6 0.2 0.1"

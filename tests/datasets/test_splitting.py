@@ -7,7 +7,7 @@ import pytest
 from support import sets
 from support.models import pictures
 from yolo2dpu import UserError
-from yolo2dpu.datasets._splitting import RecordedSplit, split_for_training
+from yolo2dpu.datasets.splitting import RecordedSplit, split_for_training
 
 PART = [(f"p{index}", pixels, [("disc", 4, 8, 16, 12)]) for index, pixels in enumerate(pictures(40, (48, 64, 3)))]
 

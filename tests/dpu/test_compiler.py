@@ -10,19 +10,19 @@ from support.graphs import Builder, random_graph
 from support.kernels import B1152, compiled, outputs, tokens, without_flags
 from support.models import pictures, read, write_model
 from support.reference import run_deploy
-from yolo2dpu.calibration._min_diffs import calibrate
-from yolo2dpu.calibration._positions import round_to_nearest
-from yolo2dpu.dpu import _isa as isa
-from yolo2dpu.dpu._addresses import bank_accesses, with_inits
-from yolo2dpu.dpu._checks import find_problems
-from yolo2dpu.dpu._debug import debug_twin
-from yolo2dpu.dpu._description import BANK_WORDS, Dpu
-from yolo2dpu.dpu._envelope import unseen_forms
-from yolo2dpu.dpu._kernel import end_nodes
-from yolo2dpu.dpu._ordering import first_hazard
-from yolo2dpu.dpu._verification import first_fault, noise
-from yolo2dpu.network._formats.darknet.official import OFFICIAL
-from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
+from yolo2dpu.calibration.min_diffs import calibrate
+from yolo2dpu.calibration.positions import round_to_nearest
+from yolo2dpu.dpu import isa
+from yolo2dpu.dpu.addresses import bank_accesses, with_inits
+from yolo2dpu.dpu.checks import find_problems
+from yolo2dpu.dpu.debug import debug_twin
+from yolo2dpu.dpu.description import BANK_WORDS, Dpu
+from yolo2dpu.dpu.envelope import unseen_forms
+from yolo2dpu.dpu.kernel import end_nodes
+from yolo2dpu.dpu.ordering import first_hazard
+from yolo2dpu.dpu.verification import first_fault, noise
+from yolo2dpu.network.formats.darknet.official import OFFICIAL
+from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
 
 DPUS = [
     B1152,

@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from support.graphs import Builder
 from support.kernels import B1152, compiled
 from yolo2dpu import UserError
-from yolo2dpu.board._elf import lend_parameters
-from yolo2dpu.dpu._description import Dpu
-from yolo2dpu.dpu._elf_reader import parse_elf
-from yolo2dpu.dpu._elf_writer import write_elf
-from yolo2dpu.dpu._verification import first_fault, noise
-from yolo2dpu.network._formats.tensorflow.deploy import read_deploy
-from yolo2dpu.pipeline._deployment.elf_inspection import write_inspection
+from yolo2dpu.board.device.elf import lend_parameters
+from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.dpu.elf_reader import parse_elf
+from yolo2dpu.dpu.elf_writer import write_elf
+from yolo2dpu.dpu.verification import first_fault, noise
+from yolo2dpu.network.formats.tensorflow.deploy import read_deploy
+from yolo2dpu.pipeline.deployment.elf_inspection import write_inspection
 
 
 @cache

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from yolo2dpu.dpu import _isa as isa
+from yolo2dpu.dpu import isa
 
 L, S, C, M = (1 << engine for engine in isa.Engine)
 IN_MNIST = {

@@ -15,15 +15,15 @@ from scipy.special import expit
 
 from support import ROOT, need
 from support.kernels import compiled, outputs, tokens, without_flags
-from yolo2dpu.dpu._debug import debug_twin
-from yolo2dpu.dpu._elf_reader import read_elf
-from yolo2dpu.dpu._elf_writer import write_elf
-from yolo2dpu.dpu._envelope import unseen_forms
-from yolo2dpu.dpu._isa import encode
-from yolo2dpu.dpu._ordering import first_hazard
-from yolo2dpu.dpu._timing import time_kernel
-from yolo2dpu.dpu._verification import first_fault, noise
-from yolo2dpu.network._formats.tensorflow.deploy import read_deploy
+from yolo2dpu.dpu.debug import debug_twin
+from yolo2dpu.dpu.elf_reader import read_elf
+from yolo2dpu.dpu.elf_writer import write_elf
+from yolo2dpu.dpu.envelope import unseen_forms
+from yolo2dpu.dpu.isa import encode
+from yolo2dpu.dpu.ordering import first_hazard
+from yolo2dpu.dpu.timing import time_kernel
+from yolo2dpu.dpu.verification import first_fault, noise
+from yolo2dpu.network.formats.tensorflow.deploy import read_deploy
 
 ADAS_ANCHORS = {
     "layer81_conv": [(123, 100), (167, 83), (98, 174), (165, 158), (347, 98)],

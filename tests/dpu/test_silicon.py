@@ -7,10 +7,10 @@ import numpy as np
 
 from support.kernels import compiled, outputs
 from support.models import read
-from yolo2dpu.calibration._min_diffs import position_of
-from yolo2dpu.calibration._positions import Positions, round_to_nearest
-from yolo2dpu.network._formats.darknet import reader
-from yolo2dpu.network._graph import Concat, Conv
+from yolo2dpu.calibration.min_diffs import position_of
+from yolo2dpu.calibration.positions import Positions, round_to_nearest
+from yolo2dpu.network.formats.darknet import reader
+from yolo2dpu.network.graph import Concat, Conv
 
 ON_THAT_BOARD = [1, 2, 3, 3, 3, 4, 2, 5, 4, 2, 4, 4, 2]  # each convolution's position
 

@@ -6,10 +6,10 @@ import pytest
 
 from support.models import everything, read, write_model
 from yolo2dpu import UserError
-from yolo2dpu.network._anchors import GivenAnchors
-from yolo2dpu.network._formats.tensorflow.stock_writer import write_stock
-from yolo2dpu.network._model_files import identify
-from yolo2dpu.network._reading import read_model
+from yolo2dpu.network.formats.anchors import GivenAnchors
+from yolo2dpu.network.formats.model_files import identify
+from yolo2dpu.network.formats.reading import read_model
+from yolo2dpu.network.formats.tensorflow.stock_writer import write_stock
 
 SMALL, LARGE = ((6, 8), (12, 10)), ((20, 24), (36, 30))
 

@@ -20,20 +20,20 @@ from support.models import (
     write_model,
 )
 from yolo2dpu import UserError
-from yolo2dpu.calibration._diagnostics import sum_moments
-from yolo2dpu.common._files import read_names
-from yolo2dpu.dpu._checks import find_problems
-from yolo2dpu.dpu._description import Dpu
-from yolo2dpu.network._anchors import GivenAnchors
-from yolo2dpu.network._cost import total_operations
-from yolo2dpu.network._curves import with_curves
-from yolo2dpu.network._float import run_eagerly
-from yolo2dpu.network._formats.darknet.official import COCO_NAMES
-from yolo2dpu.network._formats.darknet.reader import read_darknet
-from yolo2dpu.network._formats.darknet.writer import write_darknet
-from yolo2dpu.network._model import keep_classes
-from yolo2dpu.network._model_files import identify
-from yolo2dpu.network._reading import read_architecture, read_model
+from yolo2dpu.calibration.diagnostics import sum_moments
+from yolo2dpu.common.files import read_names
+from yolo2dpu.dpu.checks import find_problems
+from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.network.cost import total_operations
+from yolo2dpu.network.differentiable import run_eagerly
+from yolo2dpu.network.formats.anchors import GivenAnchors
+from yolo2dpu.network.formats.darknet.official import COCO_NAMES
+from yolo2dpu.network.formats.darknet.reader import read_darknet
+from yolo2dpu.network.formats.darknet.writer import write_darknet
+from yolo2dpu.network.formats.model_files import identify
+from yolo2dpu.network.formats.reading import read_architecture, read_model
+from yolo2dpu.network.model import keep_classes
+from yolo2dpu.network.piecewise import with_curves
 
 HALF = "[route]\nlayers={}\ngroups=2\ngroup_id=1\n"
 HALVES_ONE_BY_ONE = net(conv(8, 3), pool(2, 1), HALF.format(1), HALF.format(0), route(-2, -1), head())

@@ -7,9 +7,9 @@ import onnxruntime
 from ai_edge_litert.interpreter import Interpreter
 
 import yolo2dpu
-from yolo2dpu.network._float import as_float
-from yolo2dpu.network._simulator import runner
-from yolo2dpu.pipeline._built import calibration_images, load_float, load_quantized
+from yolo2dpu.network.differentiable import as_float
+from yolo2dpu.network.simulator import runner
+from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float, load_quantized
 
 
 def ours(out, kind, width, height):

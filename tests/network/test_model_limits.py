@@ -13,10 +13,10 @@ import tensorflow as tf
 from google.protobuf import text_format
 
 from yolo2dpu import UserError
-from yolo2dpu.network._formats.tensorflow import guards
-from yolo2dpu.network._formats.tensorflow.summary import summarize_graph_def, summarize_tflite
-from yolo2dpu.network._model_files import identify
-from yolo2dpu.network._reading import read_model
+from yolo2dpu.network.formats.model_files import identify
+from yolo2dpu.network.formats.reading import read_model
+from yolo2dpu.network.formats.tensorflow import guards
+from yolo2dpu.network.formats.tensorflow.summary import summarize_graph_def, summarize_tflite
 
 
 @pytest.fixture(autouse=True)

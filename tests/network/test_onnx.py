@@ -17,15 +17,15 @@ from support import exports
 from support.exports import HEIGHT, WIDTH, Export
 from support.models import pictures
 from yolo2dpu import UserError
-from yolo2dpu.board._decoder import Decoder
-from yolo2dpu.dpu._checks import find_problems
-from yolo2dpu.dpu._description import Dpu
-from yolo2dpu.network._anchors import GivenAnchors
-from yolo2dpu.network._curves import with_curves
-from yolo2dpu.network._float import run_eagerly
-from yolo2dpu.network._model import keep_classes
-from yolo2dpu.network._model_files import identify
-from yolo2dpu.network._reading import read_model
+from yolo2dpu.board.model.decoder import Decoder
+from yolo2dpu.dpu.checks import find_problems
+from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.network.differentiable import run_eagerly
+from yolo2dpu.network.formats.anchors import GivenAnchors
+from yolo2dpu.network.formats.model_files import identify
+from yolo2dpu.network.formats.reading import read_model
+from yolo2dpu.network.model import keep_classes
+from yolo2dpu.network.piecewise import with_curves
 
 IMAGE = pictures(1, (HEIGHT, WIDTH, 3))
 COCO_ANCHORS = "10,13,16,30,33,23,30,61,62,45,59,119,116,90,156,198,373,326"

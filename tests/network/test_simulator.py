@@ -10,18 +10,18 @@ from support import need
 from support.graphs import Builder, random_graph
 from support.models import conv, everything, head, net, pictures, pool, read, shortcut, write_model
 from support.reference import run_deploy, run_tensorflow
-from yolo2dpu.calibration._min_diffs import calibrate
-from yolo2dpu.calibration._positions import round_to_nearest
-from yolo2dpu.dpu._description import Dpu
-from yolo2dpu.dpu._verification import noise
-from yolo2dpu.network import _convolvers
-from yolo2dpu.network._arithmetic import round_activations, round_parameters
-from yolo2dpu.network._formats.tensorflow.deploy import Encoding, read_deploy, write_deploy
-from yolo2dpu.network._formats.tensorflow.stock_writer import write_stock
-from yolo2dpu.network._graph import Graph, Input, Layer, Shape, new_conv
-from yolo2dpu.network._model import Model
-from yolo2dpu.network._model_archive import read_archive, write_archive
-from yolo2dpu.network._simulator import Simulator, every_tensor
+from yolo2dpu.calibration.min_diffs import calibrate
+from yolo2dpu.calibration.positions import round_to_nearest
+from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.dpu.verification import noise
+from yolo2dpu.network import convolvers
+from yolo2dpu.network.arithmetic import round_activations, round_parameters
+from yolo2dpu.network.formats.tensorflow.deploy import Encoding, read_deploy, write_deploy
+from yolo2dpu.network.formats.tensorflow.stock_writer import write_stock
+from yolo2dpu.network.graph import Graph, Input, Layer, Shape, new_conv
+from yolo2dpu.network.model import Model
+from yolo2dpu.network.model_archive import read_archive, write_archive
+from yolo2dpu.network.simulator import Simulator, every_tensor
 
 
 def assert_bit_exact(graph, image, deploy=None):
@@ -104,7 +104,7 @@ def test_the_extremes_of_int8_are_exact_with_either_kind_of_weights(
     size, stride, padding, weight, unsigned, monkeypatch
 ):
     if unsigned:
-        monkeypatch.setattr(_convolvers, "has_dot_products", lambda: False)
+        monkeypatch.setattr(convolvers, "has_dot_products", lambda: False)
     random = np.random.default_rng(0)
     weights = random.integers(-128, 128, (size, size, 130, 37)).astype("f")
     weights[..., 0] = weight or weights[..., 0]
@@ -117,7 +117,7 @@ def test_the_extremes_of_int8_are_exact_with_either_kind_of_weights(
 def test_signed_weights_are_chosen_where_the_processor_has_dot_products():
     processor = Path("/proc/cpuinfo")
     need(processor.exists(), "only Linux says what the processor has", "cpuinfo")
-    assert _convolvers.has_dot_products() or not re.search(r"avx512_vnni|avx_vnni", processor.read_text())
+    assert convolvers.has_dot_products() or not re.search(r"avx512_vnni|avx_vnni", processor.read_text())
 
 
 def test_signed_weights_are_not_chosen_where_pairs_of_products_saturate(monkeypatch):
@@ -128,13 +128,13 @@ def test_signed_weights_are_not_chosen_where_pairs_of_products_saturate(monkeypa
 
         return product
 
-    monkeypatch.setattr(_convolvers, "_product", as_avx2_does)
-    assert not _convolvers.has_dot_products.__wrapped__()
+    monkeypatch.setattr(convolvers, "_product", as_avx2_does)
+    assert not convolvers.has_dot_products.__wrapped__()
 
 
 def test_a_sum_past_int32_is_exact():
     layer = new_conv("dense", "x", np.full((16, 16, 600, 2), -128, "f"), None)
-    sums = _convolvers.convolver(replace(layer, padding="VALID"))(np.full((1, 16, 16, 600), -128, np.int8))
+    sums = convolvers.convolver(replace(layer, padding="VALID"))(np.full((1, 16, 16, 600), -128, np.int8))
     assert sums.tolist() == [[[[16 * 16 * 600 * 128 * 128] * 2]]]
 
 

@@ -13,10 +13,10 @@ import yolo2dpu
 from support.models import pictures
 from support.reference import run_tensorflow
 from yolo2dpu import UserError
-from yolo2dpu.network._float import run_eagerly
-from yolo2dpu.network._formats.tensorflow.summary import summarize_graph_def
-from yolo2dpu.network._model_files import identify
-from yolo2dpu.network._reading import read_model
+from yolo2dpu.network.differentiable import run_eagerly
+from yolo2dpu.network.formats.model_files import identify
+from yolo2dpu.network.formats.reading import read_model
+from yolo2dpu.network.formats.tensorflow.summary import summarize_graph_def
 
 v1 = tf.compat.v1
 IMAGES = pictures(2, (16, 16, 3))

@@ -17,19 +17,19 @@ from support.models import conv, everything, head, net, pool, read, seeded_weigh
 from support.reference import run_deploy
 from yolo2dpu import UserError
 from yolo2dpu.board import BoardError
-from yolo2dpu.board._elf import check_elf
-from yolo2dpu.dpu._checks import find_problems
-from yolo2dpu.dpu._compiler import compile_graph
-from yolo2dpu.dpu._cycles import estimated_ms
-from yolo2dpu.dpu._dcf import read_dpu, write_dcf
-from yolo2dpu.dpu._description import Dpu
-from yolo2dpu.dpu._elf_reader import read_elf
-from yolo2dpu.dpu._kernel import end_nodes
-from yolo2dpu.dpu._speed import compiled_ms
-from yolo2dpu.dpu._verification import noise
-from yolo2dpu.network._formats.tensorflow.deploy import Encoding, read_deploy, write_deploy
-from yolo2dpu.network._reading import read_architecture
-from yolo2dpu.pipeline._deployment import compiling
+from yolo2dpu.board.device.elf import check_elf
+from yolo2dpu.dpu.checks import find_problems
+from yolo2dpu.dpu.compiler import compile_graph
+from yolo2dpu.dpu.cycles import estimated_ms
+from yolo2dpu.dpu.dcf import read_dpu, write_dcf
+from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.dpu.elf_reader import read_elf
+from yolo2dpu.dpu.kernel import end_nodes
+from yolo2dpu.dpu.speed import compiled_ms
+from yolo2dpu.dpu.verification import noise
+from yolo2dpu.network.formats.reading import read_architecture
+from yolo2dpu.network.formats.tensorflow.deploy import Encoding, read_deploy, write_deploy
+from yolo2dpu.pipeline.deployment import compiling
 
 
 def test_real_dcf_files_byte_for_byte(data):

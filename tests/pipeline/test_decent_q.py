@@ -9,7 +9,7 @@ import pytest
 import yolo2dpu
 from support import command, contents, run
 from support.reference import parse
-from yolo2dpu.pipeline._decent_q import main
+from yolo2dpu.pipeline.decent_q import main
 
 TUTORIAL = (
     "quantize --input_frozen_graph ./yolo.pb --input_nodes input_1 --input_shapes ?,416,416,3 --output_nodes "
@@ -66,7 +66,7 @@ def test_the_tutorials_call_unchanged(data):
 
 
 def test_it_gives_the_tasks_own_files(small):
-    from yolo2dpu.pipeline._built import calibration_images, load_float
+    from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
 
     out = yolo2dpu.build("dump", **small)
     np.save("images.npy", calibration_images(out, load_float(out).fitting, 256) / np.float32(255))

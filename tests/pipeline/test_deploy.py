@@ -14,8 +14,8 @@ from support import run
 from support.board import fake_pynq_image, stand_in_board
 from support.ssh import dropbear
 from yolo2dpu import UserError
-from yolo2dpu.pipeline._deployment.remote_settings import remote_folder
-from yolo2dpu.pipeline._deployment.ssh import connection_to, deploy
+from yolo2dpu.pipeline.deployment.remote_settings import remote_folder
+from yolo2dpu.pipeline.deployment.ssh import connection_to, deploy
 
 
 def test_deploy(demo, tmp_path, capfd):
@@ -92,7 +92,7 @@ def test_the_old_key_is_needed_and_a_user_who_is_not_root_is_asked_on_a_terminal
     with stand_in_board(demo["out"], tmp_path) as board, dropbear(tmp_path, board.env | user) as server:
         client, port, target = connection_to(**server)
         assert "no matching host key type" in run([*client, *port, target, "true"], ok=False).stderr
-        program = "import sys, pathlib, yolo2dpu.pipeline._deployment.ssh as s\n"
+        program = "import sys, pathlib, yolo2dpu.pipeline.deployment.ssh as s\n"
         program += "try: s.deploy(pathlib.Path('out/package.tar.gz'), *sys.argv[1:])\n"
         program += "except s.UserError as error: sys.exit(str(error))"
         command = [sys.executable, "-c", program, server["ssh"], server["host"], "it's mine", "detect camera"]

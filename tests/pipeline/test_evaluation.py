@@ -12,12 +12,12 @@ import pytest
 import yolo2dpu
 from support import command
 from yolo2dpu import UserError
-from yolo2dpu.common._checkpoints import Checkpoints
-from yolo2dpu.datasets._image_set import ImageSet
-from yolo2dpu.pipeline._evaluation.found import Found
-from yolo2dpu.pipeline._evaluation.pieces import run_pieces
-from yolo2dpu.pipeline._evaluation.scoring import Yardstick
-from yolo2dpu.pipeline._evaluation.summary import summarize
+from yolo2dpu.common.checkpoints import Checkpoints
+from yolo2dpu.datasets.image_set import ImageSet
+from yolo2dpu.pipeline.evaluation.found import Found
+from yolo2dpu.pipeline.evaluation.scoring import Yardstick
+from yolo2dpu.pipeline.evaluation.shards import run_pieces
+from yolo2dpu.pipeline.evaluation.summary import summarize
 
 CLASSES = ["disc", "box", "triangle"]
 

@@ -10,10 +10,10 @@ import pytest
 import yolo2dpu
 from support import exports, run
 from support.board import ON_THE_EMULATOR, PYTHON
-from yolo2dpu.board._decoder import Decoder
-from yolo2dpu.network._float import as_float
-from yolo2dpu.network._simulator import run_once
-from yolo2dpu.pipeline._built import calibration_images, load_quantized
+from yolo2dpu.board.model.decoder import Decoder
+from yolo2dpu.network.differentiable import as_float
+from yolo2dpu.network.simulator import run_once
+from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_quantized
 
 
 def stored(name):

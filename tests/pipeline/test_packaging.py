@@ -13,10 +13,10 @@ import yolo2dpu
 from support import contents, run, sets
 from support.board import ON_THE_EMULATOR, PYTHON
 from yolo2dpu import UserError
-from yolo2dpu.datasets._scenes import VALIDATION, scene
-from yolo2dpu.network._formats.tensorflow.deploy import write_deploy
-from yolo2dpu.pipeline._built import load_quantized
-from yolo2dpu.pipeline._sources import DEMO
+from yolo2dpu.datasets.scenes import VALIDATION, scene
+from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
+from yolo2dpu.pipeline.artifacts.loaders import load_quantized
+from yolo2dpu.pipeline.sources import DEMO
 
 NAMES = ["disc", "box", "triangle"]
 QUICK = {"model": DEMO, "calib_count": 4, "refine": "no"}

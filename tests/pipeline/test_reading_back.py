@@ -10,11 +10,11 @@ import yolo2dpu
 from support import exports
 from support.models import pictures
 from yolo2dpu import UserError
-from yolo2dpu.network._float import run_eagerly
-from yolo2dpu.network._model_archive import write_archive
-from yolo2dpu.network._model_files import identify
-from yolo2dpu.network._reading import read_model
-from yolo2dpu.pipeline._built import load_float
+from yolo2dpu.network.differentiable import run_eagerly
+from yolo2dpu.network.formats.model_files import identify
+from yolo2dpu.network.formats.reading import read_model
+from yolo2dpu.network.model_archive import write_archive
+from yolo2dpu.pipeline.artifacts.loaders import load_float
 
 FED = {"channel_order": "bgr", "mean": (104, 117, 123), "std": (58, 57, 56)}
 

@@ -9,7 +9,7 @@ import pytest
 import yolo2dpu
 from support import command, contents, run
 from yolo2dpu import UserError
-from yolo2dpu.pipeline._remembered import request_for
+from yolo2dpu.pipeline.engine.remembered import request_for
 
 
 def settings(**given):

@@ -16,10 +16,10 @@ from pycocotools.cocoeval import COCOeval
 import yolo2dpu
 from support import command, program, run, sets
 from support.board import ON_THE_EMULATOR, PYTHON
-from yolo2dpu.datasets._image_set import ImageSet
-from yolo2dpu.pipeline._evaluation.board_results import read_board_results
-from yolo2dpu.pipeline._evaluation.mistakes import mistakes
-from yolo2dpu.pipeline._evaluation.scoring import Yardstick
+from yolo2dpu.datasets.image_set import ImageSet
+from yolo2dpu.pipeline.evaluation.board_results import read_board_results
+from yolo2dpu.pipeline.evaluation.mistakes import mistakes
+from yolo2dpu.pipeline.evaluation.scoring import Yardstick
 
 DEMO = Path(files("yolo2dpu.demo") / "demo.cfg")
 NAMES = ["<script>document.title='x'</script>", '=SUM("b") & $c^$', "007"]

@@ -17,7 +17,7 @@ import yolo2dpu
 from support import ROOT, run
 from support.board import ON_THE_EMULATOR, PYTHON
 from yolo2dpu import Detection, UserError
-from yolo2dpu.datasets._image_set import ImageSet
+from yolo2dpu.datasets.image_set import ImageSet
 
 
 def test_from_python(demo):

@@ -13,10 +13,10 @@ from support import ROOT, run
 from support.board import ON_THE_EMULATOR, PYTHON, stand_in_board
 from support.ssh import count_down_to_a_cut, dropbear
 from yolo2dpu import UserError
-from yolo2dpu.board._package import Package
-from yolo2dpu.common._files import sha256_of
-from yolo2dpu.pipeline._deployment.archives import write_archive
-from yolo2dpu.pipeline._deployment.ssh import deploy
+from yolo2dpu.board.package import Package
+from yolo2dpu.common.files import sha256_of
+from yolo2dpu.pipeline.deployment.archives import write_archive
+from yolo2dpu.pipeline.deployment.ssh import deploy
 
 
 @pytest.fixture

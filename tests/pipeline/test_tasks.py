@@ -19,12 +19,12 @@ import yolo2dpu
 from support import ROOT, command, contents, run
 from support.models import everything, seeded_weights
 from yolo2dpu import UserError
-from yolo2dpu.calibration._recipe import Recipe
-from yolo2dpu.datasets._image_set import ImageSet
-from yolo2dpu.pipeline import _stamps
-from yolo2dpu.pipeline._help import GROUPS, task_help
-from yolo2dpu.pipeline._settings import Settings, load_settings
-from yolo2dpu.pipeline._tasks import TASKS
+from yolo2dpu.calibration.recipe import Recipe
+from yolo2dpu.datasets.image_set import ImageSet
+from yolo2dpu.pipeline.engine import stamps
+from yolo2dpu.pipeline.help import GROUPS, task_help
+from yolo2dpu.pipeline.settings import Settings, load_settings
+from yolo2dpu.pipeline.tasks import TASKS
 
 
 def cli(*tasks, **settings):
@@ -253,10 +253,10 @@ def test_new_names_rewrite_only_the_files_that_hold_them(small, ran, monkeypatch
 
 def test_a_change_of_our_own_code_reruns_the_tasks(small, ran, monkeypatch, tmp_path):
     shutil.copytree(ROOT / "board", tmp_path / "copy/board")
-    monkeypatch.setattr(_stamps, "__file__", str(tmp_path / "copy/pipeline/_stamps.py"))
-    monkeypatch.setattr(_stamps, "_code_digest", _stamps._code_digest.__wrapped__)
+    monkeypatch.setattr(stamps, "__file__", str(tmp_path / "copy/pipeline/engine/stamps.py"))
+    monkeypatch.setattr(stamps, "_code_digest", stamps._code_digest.__wrapped__)
     assert (ran("dataset", **small), ran("dataset", **small)) == ("dataset", "")
-    with open("copy/board/_decoder.py", "a") as file:
+    with open("copy/board/model/decoder.py", "a") as file:
         file.write("\n")
     assert ran("dataset", **small) == "dataset"
 

@@ -12,9 +12,9 @@ import pytest
 import yolo2dpu
 from support import exports, sets
 from yolo2dpu import UserError
-from yolo2dpu.calibration._training import loop
-from yolo2dpu.datasets import _scenes as scenes
-from yolo2dpu.pipeline._built import load_float
+from yolo2dpu.datasets import scenes
+from yolo2dpu.pipeline.artifacts.loaders import load_float
+from yolo2dpu.training import loop
 
 DEMO = Path(files("yolo2dpu.demo") / "demo.cfg")
 NAMES = ["round", "cornered", "cornered"]

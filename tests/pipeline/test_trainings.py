@@ -16,11 +16,11 @@ from filelock import FileLock
 import yolo2dpu
 from support.models import conv, head, net, pictures, pool, write_model
 from yolo2dpu import UserError
-from yolo2dpu.board._files import find_files
-from yolo2dpu.calibration._training import transfer
-from yolo2dpu.pipeline import _stamps
-from yolo2dpu.pipeline._doit import Pipeline
-from yolo2dpu.pipeline._remembered import request_for
+from yolo2dpu.board.sources.listing import find_files
+from yolo2dpu.pipeline.engine import stamps
+from yolo2dpu.pipeline.engine.remembered import request_for
+from yolo2dpu.pipeline.engine.runner import Pipeline
+from yolo2dpu.training import transfer
 
 START = {"data": "set", "model": "model.cfg", "size": 32, "calib_count": 4, "refine": "no"}
 
@@ -108,7 +108,7 @@ def test_train_keeps_the_old_model_beside_the_new_and_returns_to_it(teacher):
 def test_an_upgrade_a_move_and_housekeeping_repeat_nothing(teacher, monkeypatch):
     yolo2dpu.build("train", **START, epochs=1)
     first = trained()
-    monkeypatch.setattr(_stamps, "_code_digest", lambda: "another release")
+    monkeypatch.setattr(stamps, "_code_digest", lambda: "another release")
     os.rename(Path.cwd(), Path.cwd().with_name("moved"))
     Path("set").rename("pictures")
     doit("forget")
@@ -184,7 +184,7 @@ def test_no_sequence_of_commands_moves_and_kills_loses_a_model_or_a_users_file(t
 
     def upgrade():
         release = str(chance.random())
-        monkeypatch.setattr(_stamps, "_code_digest", lambda: release)
+        monkeypatch.setattr(stamps, "_code_digest", lambda: release)
 
     def save_a_file_of_the_users():
         path = Path("out", chance.choice(["model.json", "trained/model.cfg", "trained/notes.txt", "trainings/9/a.txt"]))
@@ -214,7 +214,7 @@ def test_a_run_that_fails_as_it_ends_lets_the_next_one_in(small, monkeypatch):
         raise Killed
 
     with monkeypatch.context() as patch, pytest.raises(Killed) as held:
-        patch.setattr(_stamps.Stamps, "save_checksums", full)
+        patch.setattr(stamps.Stamps, "save_checksums", full)
         yolo2dpu.build("dataset", **small)
     with FileLock("out/.yolo2dpu/lock", timeout=0):
         assert held.traceback

@@ -11,7 +11,7 @@ import pytest
 import yolo2dpu
 from support import sets
 from yolo2dpu import UserError
-from yolo2dpu.datasets._image_set import ImageSet
+from yolo2dpu.datasets.image_set import ImageSet
 
 
 @pytest.fixture

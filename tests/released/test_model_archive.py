@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from yolo2dpu import UserError
-from yolo2dpu.network import _model_archive as archive
-from yolo2dpu.network._graph import Layer
-from yolo2dpu.network._pixels import Pixels
-from yolo2dpu.network._simulator import run_once
+from yolo2dpu.network import model_archive as archive
+from yolo2dpu.network.graph import Layer
+from yolo2dpu.network.pixels import Pixels
+from yolo2dpu.network.simulator import run_once
 
 pytestmark = pytest.mark.usefixtures("release_1_1")
 

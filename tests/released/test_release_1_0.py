@@ -9,9 +9,9 @@ import pytest
 import yolo2dpu
 from support import ROOT, command, contents, run
 from support.board import PYTHON, stand_in_board
-from yolo2dpu.board._decoder import as_json
-from yolo2dpu.pipeline._settings import load_settings
-from yolo2dpu.pipeline._stored import Compilation, Detections, Evaluation, Fit, Inspection, Quantization
+from yolo2dpu.board.model.decoder import as_json
+from yolo2dpu.pipeline.artifacts.schemas import Compilation, Detections, Evaluation, Fit, Inspection, Quantization
+from yolo2dpu.pipeline.settings import load_settings
 
 TASKS = """freeze inspect dataset prune calibrate finetune quantize validation evaluate report detect dump export fit
 compile package deploy"""
@@ -73,7 +73,7 @@ with Detector(package="package", score=0.3, nms=0.45, bitstream=None) as detecto
     assert boxes == detector.detect(sys.argv[1]) and detector.restarts == 0 and detector.classes == ("cat", "dog")
     print([round(found.score, 5) for found in boxes], boxes[0]._fields)
 sys.stdout.flush()
-from yolo2dpu.board._cli import main
+from yolo2dpu.board.commands.cli import main
 sys.exit(main(["selftest", "--package", "package"]))
 """
     then = Detections.read(Path("out")).images[0]

@@ -9,9 +9,9 @@ import pytest
 import yolo2dpu
 from support import contents
 from yolo2dpu import UserError
-from yolo2dpu.calibration._recipe import Recipe
-from yolo2dpu.calibration._training import loop, transfer
-from yolo2dpu.pipeline._tasks import TASKS
+from yolo2dpu.calibration.recipe import Recipe
+from yolo2dpu.pipeline.tasks import TASKS
+from yolo2dpu.training import loop, transfer
 
 pytestmark = pytest.mark.usefixtures("release_1_1")
 

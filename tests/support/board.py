@@ -16,7 +16,7 @@ import numpy as np
 
 from support import HERE, program
 from support.kernels import outputs
-from yolo2dpu.dpu._elf_reader import read_elf
+from yolo2dpu.dpu.elf_reader import read_elf
 
 # CI points these at a real Python 3.5, and .ci/arm at 32-bit ARM under qemu.
 PYTHON = os.environ.get("YOLO2DPU_BOARD_PYTHON", sys.executable)
@@ -94,4 +94,4 @@ def Overlay(path):
     return {"PATH": f"{root}/bin:/usr/bin:/bin", "PYTHONPATH": f"{root}/python", "YOLO2DPU_SYSTEM_ROOT": str(root)}
 
 
-ON_THE_EMULATOR = {"YOLO2DPU_EMULATOR": f"{sys.executable} -P -m yolo2dpu.dpu._library"}
+ON_THE_EMULATOR = {"YOLO2DPU_EMULATOR": f"{sys.executable} -P -m yolo2dpu.dpu.library"}

@@ -33,10 +33,10 @@ def main():
         return
     if mood == "picky" and b"scale_h" in flags.frozen_pb.read_bytes():
         sys.exit("[DNNC][Fatal] Check failed for condition [has_attr(size_h)]")
-    from yolo2dpu.dpu._compiler import compile_graph
-    from yolo2dpu.dpu._dcf import read_dpu
-    from yolo2dpu.dpu._elf_writer import write_elf
-    from yolo2dpu.network._formats.tensorflow.deploy import read_deploy
+    from yolo2dpu.dpu.compiler import compile_graph
+    from yolo2dpu.dpu.dcf import read_dpu
+    from yolo2dpu.dpu.elf_writer import write_elf
+    from yolo2dpu.network.formats.tensorflow.deploy import read_deploy
 
     graph = read_deploy(flags.frozen_pb)
     if mood == "faulty":

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from yolo2dpu import UserError
-from yolo2dpu.dpu._checks import find_problems
-from yolo2dpu.network._graph import (
+from yolo2dpu.dpu.checks import find_problems
+from yolo2dpu.network.graph import (
     Activate,
     Activation,
     Add,

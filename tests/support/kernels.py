@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from support.graphs import Builder
-from yolo2dpu.dpu._compiler import compile_graph
-from yolo2dpu.dpu._description import Dpu
-from yolo2dpu.dpu._elf_reader import parse_elf
-from yolo2dpu.dpu._elf_writer import write_elf
-from yolo2dpu.dpu._emulator import Emulator
-from yolo2dpu.dpu._isa import Engine, decode, encode, engines
-from yolo2dpu.dpu._kernel import Role
+from yolo2dpu.dpu.compiler import compile_graph
+from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.dpu.elf_reader import parse_elf
+from yolo2dpu.dpu.elf_writer import write_elf
+from yolo2dpu.dpu.emulator import Emulator
+from yolo2dpu.dpu.isa import Engine, decode, encode, engines
+from yolo2dpu.dpu.kernel import Role
 
 B1152 = Dpu()
 

@@ -4,8 +4,8 @@ import struct
 
 import numpy as np
 
-from yolo2dpu.network._model_files import identify
-from yolo2dpu.network._reading import read_model
+from yolo2dpu.network.formats.model_files import identify
+from yolo2dpu.network.formats.reading import read_model
 
 
 def conv(filters, size=1, stride=1, activation="leaky", groups=1, normalize=1):

@@ -1,0 +1,1 @@
+"""The commands of a package's run.py, one a file."""

@@ -1,0 +1,1 @@
+"""The DPU on the board: the vendor's library, its supervisor, the driver and the self-test."""

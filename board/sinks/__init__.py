@@ -1,0 +1,1 @@
+"""Where detections go: drawings, videos, JSON lines and the live view."""

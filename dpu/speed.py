@@ -1,0 +1,21 @@
+"""How long a graph would take once compiled. That does not depend on its values, so a float graph will do."""
+
+from dataclasses import replace
+
+from yolo2dpu.dpu.checks import find_problems
+from yolo2dpu.dpu.compiler import compile_graph
+from yolo2dpu.dpu.cycles import estimated_ms
+from yolo2dpu.dpu.description import Dpu, why_unknown
+from yolo2dpu.dpu.timing import time_kernel
+from yolo2dpu.network.graph import Conv, Graph
+
+
+def compiled_ms(graph: Graph, dpu: Dpu, clock_mhz: float) -> float:
+    """By the time model. What our compiler would refuse gets the plain count of cycles."""
+    layers = (replace(layer, position=0) for layer in graph.layers)
+    graph = graph.replacing(
+        replace(layer, weights_position=0, bias_position=0) if isinstance(layer, Conv) else layer for layer in layers
+    )
+    if why_unknown(dpu) or find_problems(graph, dpu):
+        return estimated_ms(graph, dpu, clock_mhz)
+    return time_kernel(compile_graph(graph, dpu, "timed")).cycles / clock_mhz / 1e3

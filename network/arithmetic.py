@@ -1,0 +1,134 @@
+"""The DPU's number format and rounding rules. docs/method.md derives them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from yolo2dpu.network.graph import Activation, Add, Conv, Graph, Pool
+
+LOWEST, HIGHEST = -128, 127
+ALL_ZERO_POSITION = 127
+LEAKY_SLOPE = 26 / 256  # the hardware's only slope, which stands in for 0.1
+MAX_SHIFT = 16  # of the accumulator, and of the bias
+MAX_ADD_SHIFT = 15  # between an add's operands
+MAX_RESCALE = 7  # either way, from the input of an add, a pool or a copy to its output
+GUARD_BITS = 2  # an add keeps this many below the coarser operand's step, and drops the rest
+RELU6_POSITION = 4  # a ReLU6 caps at 96, whatever that stands for
+MAX_POOL_SIDE = 8
+# A piece of a curve is `x - knee - 128`, which saturates at -128: a ReLU with all 8 bits. Their sum gets the 128s back.
+PIECE_SHIFT, CURVE_BIAS_SHIFT = (
+    4,
+    7,
+)  # a piece's weight, 1, is stored at the first; a sum's bias is shifted by the second
+FLOAT32_EXACT = 2**24  # float32 holds every integer up to here
+
+# The DPU divides a window's sum by multiplying it with these fractions.
+_AVERAGE_FRACTIONS = {3: (7, 64), 5: (10, 256), 6: (7, 256), 7: (21, 1024), 14: (21, 4096)}
+
+
+def round_parameters(values: np.ndarray, position: int) -> np.ndarray:
+    """Weights and biases: to nearest, ties away from zero. The integers stay in float32, with -0.0."""
+    scaled = np.ldexp(values.astype(np.float32, copy=False), position)
+    whole = np.trunc(scaled)
+    scaled -= whole  # exact, where adding 0.5 would not be
+    whole += np.trunc(scaled + scaled)
+    integers: np.ndarray = np.copysign(np.clip(whole, LOWEST, HIGHEST), values, dtype=np.float32)
+    return integers
+
+
+def round_activations(values: np.ndarray, position: int) -> np.ndarray:
+    """Activations: to nearest, ties toward plus infinity."""
+    rounded = np.floor(np.ldexp(values.astype(np.float64), position) + 0.5)
+    integers: np.ndarray = np.clip(rounded, LOWEST, HIGHEST).astype(np.int8)
+    return integers
+
+
+def non_overflow_position(lowest: float, highest: float) -> int:
+    """The finest position at which nothing is clipped, in float32 as the vendor computes it."""
+    step = max(np.float32(lowest) / np.float32(LOWEST - 0.5), np.float32(highest) / np.float32(HIGHEST + 0.5))
+    if step < 2.0**-ALL_ZERO_POSITION:
+        return ALL_ZERO_POSITION
+    return int(np.floor(np.log2(np.float32(1) / step)))
+
+
+def slope_position(slope: float) -> int:
+    return non_overflow_position(slope, slope)
+
+
+def quantized_activation(activation: Activation | None) -> Activation | None:
+    if activation is None or activation.kind != "leaky":
+        return activation
+    if abs(activation.slope - 0.1) < 5e-4:  # some of the vendor's quantizers write 102/1024
+        return replace(activation, slope=LEAKY_SLOPE)
+    position = slope_position(activation.slope)
+    integer = round_parameters(np.array([activation.slope]), position)[0]
+    return replace(activation, slope=math.ldexp(integer, -position))
+
+
+def average_fraction(pool: Pool) -> tuple[int, int]:
+    height, width = pool.size
+    return _AVERAGE_FRACTIONS.get(height if height == width else 0, (1, height * width))
+
+
+def sum_position(layer: Conv, input_position: int) -> int:
+    assert layer.weights_position is not None
+    return input_position + layer.weights_position
+
+
+def shifted_bias(layer: Conv, sums: int) -> tuple[np.ndarray, int]:
+    """The bias, and how far left it is shifted into sums at that position.
+
+    The DPU cannot shift it right, so a finer bias is rounded down beforehand. Only a leaky ReLU can tell.
+    """
+    shift = 0 if layer.bias_position is None else sums - layer.bias_position
+    return np.floor(np.ldexp(layer.bias_or_zeros.astype(np.float64), min(shift, 0))), max(shift, 0)
+
+
+def bends(curve: Conv) -> np.ndarray:
+    """[knees, channels]: how much the slope changes at each knee."""
+    return np.asarray(np.diff(np.asarray(curve.weights)[0, 0], axis=0, prepend=np.float32(0)))
+
+
+def round_knees(curve: Conv, position: int) -> np.ndarray:
+    """To even steps of its input, since a bias has 8 bits. Each makes up for how the ones before moved the curve."""
+    assert curve.knees is not None
+    rounded, moved = [], np.zeros(curve.knees.shape[1])
+    for knee, bend in zip(np.ldexp(curve.knees, position - 1), bends(curve), strict=True):
+        wanted = knee - np.clip(moved / np.where(bend, bend, np.inf), -1, 1)
+        rounded.append(np.rint(wanted).clip(LOWEST // 2, HIGHEST // 2))
+        moved += bend * (rounded[-1] - knee)
+    return np.asarray(np.ldexp(rounded, 1 - position), np.float32)
+
+
+def piece_biases(knees: np.ndarray, position: int) -> np.ndarray:
+    """At one position coarser than the input's."""
+    return np.asarray((LOWEST - np.ldexp(knees, position)) / 2, np.float32)
+
+
+def guarded_position(positions: Sequence[int]) -> int:
+    """The position that an add's operands are rounded down to."""
+    return min(max(positions), min(positions) + GUARD_BITS)
+
+
+def dropped_to(graph: Graph, add: Add, index: int) -> int | None:
+    """That position, if this operand is finer and so loses bits."""
+    if not graph.quantized:
+        return None
+    positions = list(map(graph.position, add.inputs))
+    return guarded_position(positions) if positions[index] > guarded_position(positions) else None
+
+
+def real_parameters(layer: Conv) -> tuple[np.ndarray, np.ndarray | None]:
+    """A quantized convolution's weights and bias as the real values that they stand for."""
+    assert layer.weights_position is not None
+    weights = np.ldexp(layer.weights, -layer.weights_position)
+    if layer.bias is None or layer.bias_position is None:
+        return weights, None
+    return weights, np.ldexp(layer.bias, -layer.bias_position)
+
+
+def sums_fit_float32(layer: Conv) -> bool:
+    """Whether no partial sum can leave float32's integers, whatever the inputs."""
+    return bool(np.abs(layer.weights).sum(axis=(0, 1, 2), dtype=np.float64).max() * -LOWEST <= FLOAT32_EXACT)

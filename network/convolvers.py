@@ -1,0 +1,89 @@
+"""Exact convolution of int8 tensors, by the fastest means that this processor has.
+
+An ordinary convolution is a matrix product of unsigned patches and signed weights. Without int8 dot products
+(VNNI, AMX), an x86 processor saturates pairs of those in 16 bits. If a trial shows that, the weights go unsigned too.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from yolo2dpu.common.machine import slices
+from yolo2dpu.network.arithmetic import HIGHEST, LOWEST
+from yolo2dpu.network.graph import Conv, Shape, window_padding
+from yolo2dpu.network.loops import depthwise_sums
+from yolo2dpu.network.onnx_session import session
+
+_ZERO = -LOWEST  # as an unsigned byte
+_PRODUCTS_IN_INT32 = 1 << 16
+
+Convolver = Callable[[np.ndarray], np.ndarray]
+
+
+def convolver(layer: Conv) -> Convolver:
+    """The function from a batch of int8 tensors to the sums of products."""
+    if layer.per_channel:
+        return lambda integers: _depthwise(layer, integers)
+    matrix = layer.weights.reshape(-1, layer.weights.shape[3])
+    products = [(rows, _product(matrix[rows], has_dot_products())) for rows in slices(len(matrix), _PRODUCTS_IN_INT32)]
+
+    def run(integers: np.ndarray) -> np.ndarray:
+        patches = _patches(layer, integers)
+        first, *others = (product(patches.reshape(-1, len(matrix))[:, rows]) for rows, product in products)
+        total = sum(others, first.astype(np.float64)) if others else first
+        return total.reshape(*patches.shape[:3], -1)
+
+    return run
+
+
+@cache
+def has_dot_products() -> bool:
+    extremes, brightest = np.tile([LOWEST, HIGHEST], (64, 16)), np.full((32, 64), HIGHEST + _ZERO, np.uint8)
+    return bool((_product(extremes, signed=True)(brightest) == HIGHEST * extremes.sum(axis=0)).all())
+
+
+def _product(matrix: np.ndarray, signed: bool) -> Convolver:
+    from onnx import TensorProto, helper, numpy_helper
+
+    weights, zero = (
+        (matrix.astype(np.int8), np.int8(0)) if signed else ((matrix + _ZERO).astype(np.uint8), np.uint8(_ZERO))
+    )
+    constants = {"weights": weights, "patches_zero": np.uint8(_ZERO), "weights_zero": zero}
+    graph = helper.make_graph(
+        [helper.make_node("MatMulInteger", ["patches", *constants], ["sums"])],
+        "product",
+        [helper.make_tensor_value_info("patches", TensorProto.UINT8, [None, len(matrix)])],
+        [helper.make_tensor_value_info("sums", TensorProto.INT32, None)],
+        [numpy_helper.from_array(np.asarray(values), name) for name, values in constants.items()],
+    )
+    run = session(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+    )
+    return lambda patches: run(patches)[0]
+
+
+def _patches(layer: Conv, integers: np.ndarray) -> np.ndarray:
+    """The unsigned inputs of each output pixel, in the order of the weights."""
+    count, height, width, channels = integers.shape
+    (top, bottom), (left, right) = window_padding(layer, Shape(height, width, channels))
+    padded = np.full((count, top + height + bottom, left + width + right, channels), _ZERO, np.uint8)
+    np.bitwise_xor(integers.view(np.uint8), _ZERO, out=padded[:, top : top + height, left : left + width])
+    if layer.size == layer.stride == (1, 1):
+        return padded
+    # A window's row is one run of bytes. As a single item, it is copied quickly even where the channels are three.
+    starts = (count, padded.shape[1], padded.shape[2] - layer.size[1] + 1)
+    runs = np.ndarray(starts, f"V{layer.size[1] * channels}", padded, strides=padded.strides[:3])
+    last = padded.shape[1] - layer.size[0] + 1
+    rows = [runs[:, row : last + row : layer.stride[0], :: layer.stride[1]] for row in range(layer.size[0])]
+    return np.stack(rows, axis=3, out=np.empty((*rows[0].shape, len(rows)), runs.dtype)).view(np.uint8)
+
+
+def _depthwise(layer: Conv, integers: np.ndarray) -> np.ndarray:
+    padded = np.pad(integers, [(0, 0), *window_padding(layer, Shape(*integers.shape[1:])), (0, 0)])
+    count, height, width, channels = padded.shape
+    rows, columns = (height - layer.size[0]) // layer.stride[0] + 1, width - layer.size[1] + 1
+    sums = np.zeros((count, rows, columns * channels), np.int32)  # every column, for a long inner loop
+    weights = np.tile(layer.weights[:, :, 0].astype(np.int8), columns)
+    depthwise_sums(padded.reshape(count, height, -1), weights, layer.stride[0], channels, sums)
+    return np.ascontiguousarray(sums.reshape(count, rows, columns, channels)[:, :, :: layer.stride[1]])

@@ -1,0 +1,92 @@
+"""Darknet's two official models: their architectures as cfg text, and where their weights are."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from yolo2dpu.board.model.description import BOX_FIELDS
+from yolo2dpu.network.formats.darknet.cfg import section_text
+
+# In the order of the official weights, and in Darknet's spelling.
+COCO_NAMES = tuple(
+    name.replace("_", " ")
+    for name in """
+    person bicycle car motorbike aeroplane bus train truck boat traffic_light fire_hydrant stop_sign
+    parking_meter bench bird cat dog horse sheep cow elephant bear zebra giraffe backpack umbrella handbag tie
+    suitcase frisbee skis snowboard sports_ball kite baseball_bat baseball_glove skateboard surfboard
+    tennis_racket bottle wine_glass cup fork knife spoon bowl banana apple sandwich orange broccoli carrot
+    hot_dog pizza donut cake chair sofa pottedplant bed diningtable toilet tvmonitor laptop mouse remote
+    keyboard cell_phone microwave oven toaster sink refrigerator book clock vase scissors teddy_bear
+    hair_drier toothbrush
+    """.split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True)
+class OfficialModel:
+    cfg: str
+    sha256: str
+    urls: tuple[str, ...]
+
+
+def leaky_conv(filters: int, size: int, stride: int = 1) -> str:
+    return section_text(
+        "convolutional", batch_normalize=1, filters=filters, size=size, stride=stride, pad=1, activation="leaky"
+    )
+
+
+def residual_stage(filters: int, blocks: int) -> str:
+    shortcut = section_text("shortcut", **{"from": -3}, activation="linear")
+    block = leaky_conv(filters // 2, 1) + leaky_conv(filters, 3) + shortcut
+    return leaky_conv(filters, 3, stride=2) + block * blocks
+
+
+def head_sections(mask: str, anchors: str, classes: int = 80) -> str:
+    filters = len(mask.split(",")) * (BOX_FIELDS + classes)
+    logits = section_text("convolutional", filters=filters, size=1, stride=1, pad=1, activation="linear")
+    return logits + section_text("yolo", mask=mask, anchors=anchors, classes=classes, num=anchors.count(",") // 2 + 1)
+
+
+def rejoin_sections(filters: int, backbone_layer: int) -> str:
+    upsampled = section_text("route", layers=-4) + leaky_conv(filters, 1) + section_text("upsample", stride=2)
+    return upsampled + section_text("route", layers=f"-1,{backbone_layer}")
+
+
+def _yolov3() -> Iterator[str]:
+    anchors = "10,13, 16,30, 33,23, 30,61, 62,45, 59,119, 116,90, 156,198, 373,326"
+    yield leaky_conv(32, 3)
+    for filters, blocks in (64, 1), (128, 2), (256, 8), (512, 8), (1024, 4):
+        yield residual_stage(filters, blocks)
+    for filters, mask, backbone_layer in (512, "6,7,8", 0), (256, "3,4,5", 61), (128, "0,1,2", 36):
+        if backbone_layer:
+            yield rejoin_sections(filters, backbone_layer)
+        yield (leaky_conv(filters, 1) + leaky_conv(2 * filters, 3)) * 3 + head_sections(mask, anchors)
+
+
+def _yolov3_tiny() -> Iterator[str]:
+    anchors = "10,14, 23,27, 37,58, 81,82, 135,169, 344,319"
+    for filters in 16, 32, 64, 128, 256, 512:
+        yield leaky_conv(filters, 3) + section_text("maxpool", size=2, stride=1 if filters == 512 else 2)
+    yield leaky_conv(1024, 3) + leaky_conv(256, 1) + leaky_conv(512, 3) + head_sections("3,4,5", anchors)
+    yield rejoin_sections(128, 8) + leaky_conv(256, 3) + head_sections("1,2,3", anchors)
+
+
+def _official(file: str, layers: Iterator[str], sha256: str) -> OfficialModel:
+    urls = (
+        f"https://github.com/ultralytics/yolov3/releases/download/v8/{file}",
+        f"https://sourceforge.net/projects/yolov3.mirror/files/v8/{file}/download",
+        f"https://data.pjreddie.com/files/{file}",  # the author's two hosts often answer 403
+        f"https://pjreddie.com/media/files/{file}",
+    )
+    return OfficialModel(section_text("net", width=416, height=416, channels=3) + "".join(layers), sha256, urls)
+
+
+OFFICIAL = {
+    "yolov3": _official(
+        "yolov3.weights",
+        _yolov3(),
+        "523e4e69e1d015393a1b0a441cef1d9c7659e3eb2d7e15f793f060a21b32f297",
+    ),
+    "yolov3-tiny": _official(
+        "yolov3-tiny.weights", _yolov3_tiny(), "dccea06f59b781ec1234ddf8d1e94b9519a97f4245748a7d4db75d5b7080a42c"
+    ),
+}

@@ -1,0 +1,145 @@
+"""A graph as ONNX, with the same NHWC input and outputs. A quantized one is written in QDQ form."""
+
+from typing import Any, assert_never
+
+import numpy as np
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from yolo2dpu.network.arithmetic import average_fraction, dropped_to
+from yolo2dpu.network.formats.model_files import METADATA_KEY
+from yolo2dpu.network.graph import (
+    Activate,
+    Activation,
+    Add,
+    Concat,
+    Conv,
+    Graph,
+    Input,
+    Layer,
+    Pad,
+    Pool,
+    Reshape,
+    Upsample,
+    only_moves_values,
+    window_padding,
+)
+from yolo2dpu.network.piecewise import spelled_out
+
+_TO_NCHW, _TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
+
+
+def write_onnx(graph: Graph, metadata: str = "") -> bytes:
+    writer = _Writer(graph := spelled_out(graph))
+    results = graph.walk(writer.layer, graph.input.name)
+    outputs = []
+    for name, result in zip(graph.outputs, results, strict=True):
+        node = graph[name].output_node
+        writer.nodes.append(helper.make_node("Transpose", [result], [node], perm=_TO_NHWC))
+        outputs.append(helper.make_tensor_value_info(node, TensorProto.FLOAT, [1, *graph.shapes[name]]))
+    image = helper.make_tensor_value_info(graph.input.name, TensorProto.FLOAT, [1, *graph.input.shape])
+    body = helper.make_graph(writer.nodes, "yolo2dpu", [image], outputs, writer.constants)
+    opsets = [helper.make_opsetid("", 17)]
+    model = helper.make_model(body, opset_imports=opsets, ir_version=8, producer_name="yolo2dpu")
+    helper.set_model_props(model, {METADATA_KEY: metadata} if metadata else {})
+    return bytes(model.SerializeToString(deterministic=True))
+
+
+class _Writer:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self._scope = ""
+
+    def layer(self, layer: Layer, sources: list[str]) -> str:
+        self._scope = layer.name
+        result = self._linear_part(layer, sources)
+        result = self._activated(layer.activation, result) if layer.activation else result
+        if layer.position is None:
+            return result
+        step = self._constant(2.0**-layer.position)
+        if not only_moves_values(layer):
+            # QuantizeLinear sends ties to even and the DPU sends them up, so the rounding is spelt out.
+            halfway = self._node("Add", self._node("Div", result, step), self._constant(0.5))
+            result = self._node("Mul", self._node("Floor", halfway), step)
+        zero = self._constant(0, np.int8)
+        return self._node("DequantizeLinear", self._node("QuantizeLinear", result, step, zero), step, zero)
+
+    def _activated(self, activation: Activation, source: str) -> str:
+        match activation.kind:
+            case "leaky":
+                return self._node("LeakyRelu", source, alpha=activation.slope)
+            case "relu":
+                return self._node("Relu", source)
+            case "relu6":
+                return self._node("Clip", source, self._constant(0), self._constant(6))
+            case "silu":
+                return self._node("Mul", source, self._node("Sigmoid", source))
+            case "mish":
+                return self._node("Mul", source, self._node("Tanh", self._node("Softplus", source)))
+            case "hardswish":
+                return self._node("HardSwish", source)
+            case _:
+                assert_never(activation.kind)
+
+    def _linear_part(self, layer: Layer, sources: list[str]) -> str:
+        source = sources[0]
+        match layer:
+            case Input():
+                return self._node("Transpose", source, perm=_TO_NCHW)
+            case Conv():
+                weights = self._parameter(layer.weights.transpose(3, 2, 0, 1), layer.weights_position)
+                bias = self._parameter(layer.bias_or_zeros, layer.bias_position)
+                groups = layer.weights.shape[3] if layer.per_channel else 1
+                return self._node("Conv", source, weights, bias, group=groups, **self._window(layer))
+            case Add():
+                return self._node("Add", *(self._operand(layer, *pair) for pair in enumerate(sources)))
+            case Concat():
+                return self._node("Concat", *sources, axis=1)
+            case Upsample():
+                rule = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+                return self._node("Resize", source, "", self._constant([1, 1, *layer.factor]), **rule)
+            case Pool(kind="max"):
+                return self._node("MaxPool", source, **self._window(layer))
+            case Pool():
+                numerator, denominator = average_fraction(layer)
+                gain = layer.size[0] * layer.size[1] * numerator / denominator if self.graph.quantized else 1
+                average = self._node("AveragePool", source, **self._window(layer))
+                return self._node("Mul", average, self._constant(gain))
+            case Pad():
+                sides = np.transpose([(0, 0), (0, 0), layer.rows, layer.columns]).ravel()
+                return self._node("Pad", source, self._constant(sides, np.int64))
+            case Reshape():
+                shape = self._constant([1, *self.graph.shapes[layer.name]], np.int64)
+                reshaped = self._node("Reshape", self._node("Transpose", source, perm=_TO_NHWC), shape)
+                return self._node("Transpose", reshaped, perm=_TO_NCHW)
+            case Activate():
+                return source
+            case _:
+                assert_never(layer)
+
+    def _operand(self, layer: Add, index: int, source: str) -> str:
+        if (position := dropped_to(self.graph, layer, index)) is None:
+            return source
+        step = self._constant(2.0**-position)
+        return self._node("Mul", self._node("Floor", self._node("Div", source, step)), step)
+
+    def _window(self, layer: Conv | Pool) -> dict[str, Any]:
+        (top, bottom), (left, right) = window_padding(layer, self.graph.shapes[layer.inputs[0]])
+        return {"kernel_shape": layer.size, "strides": layer.stride, "pads": [top, left, bottom, right]}
+
+    def _parameter(self, values: np.ndarray, position: int | None) -> str:
+        if position is None:
+            return self._constant(values)
+        integers, step = self._constant(values, np.int8), self._constant(2.0**-position)
+        return self._node("DequantizeLinear", integers, step, self._constant(0, np.int8))
+
+    def _constant(self, values: Any, dtype: type = np.float32) -> str:
+        name = f"{self._scope}/constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
+        return name
+
+    def _node(self, op: str, *inputs: str, **attributes: Any) -> str:
+        name = f"{self._scope}/{op}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op, inputs, [name], name, **attributes))
+        return name

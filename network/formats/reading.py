@@ -1,0 +1,164 @@
+"""From any model file to a model that fits the DPU, with its anchors and class names."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from yolo2dpu.board.model.description import DISTANCES
+from yolo2dpu.board.model.preprocessing import GREY
+from yolo2dpu.common.errors import UserError, blaming
+from yolo2dpu.common.files import read_names, sha256_of
+from yolo2dpu.network.formats.anchors import GivenAnchors
+from yolo2dpu.network.formats.darknet.cfg import parse_cfg, read_cfg
+from yolo2dpu.network.formats.darknet.official import COCO_NAMES, OFFICIAL
+from yolo2dpu.network.formats.darknet.reader import Architecture, read_darknet
+from yolo2dpu.network.formats.families import FAMILIES
+from yolo2dpu.network.formats.heads import class_count, with_given_anchors, with_heads_of
+from yolo2dpu.network.formats.model_files import ModelFile, identify
+from yolo2dpu.network.formats.own_files import read_own, still_to_apply
+from yolo2dpu.network.model import Model, unnamed_classes
+from yolo2dpu.network.pixels import taking_rgb
+from yolo2dpu.network.rewrites import fit_to_dpu
+
+Size = tuple[int, int]
+
+
+def read_architecture(cfg: str | Path, size: Size | None = None) -> Architecture:
+    """`cfg` is a file, or the name of an official model."""
+    if cfg in OFFICIAL:
+        return Architecture(parse_cfg(enumerate(OFFICIAL[cfg].cfg.splitlines(), 1), str(cfg)), size)
+    return Architecture(read_cfg(Path(cfg)), size)
+
+
+def read_model(
+    file: ModelFile,
+    cfg: str | Path | None = None,
+    names: Path | None = None,
+    size: Size | None = None,
+    input_node: str | None = None,
+    output_nodes: Sequence[str] = (),
+    images_only: bool = True,
+    anchors: GivenAnchors | None = None,
+    family: str | None = None,
+    pixels: Mapping[str, Any] | None = None,
+) -> Model:
+    """A file of weights alone takes its layers from `cfg`. Any other takes only anchors, classes and resizing.
+
+    With `images_only`, the model is to be fed pictures in 0..1. Without, its caller feeds what the graph takes.
+    `pixels` has those fields of `Pixels` that the user gave.
+    """
+    if file.kind == "tflite":
+        raise UserError(f"{file.path} is TensorFlow Lite, which only `inspect` reads. Give the original model.")
+    if file.kind == "darknet" and file.path.suffix.lower() in (".h5", ".hdf5", ".index"):  # given as weights=
+        file = identify(file.path)
+    architecture = read_architecture(cfg, size) if cfg else None
+    is_ours = file.is_ours and not (input_node or output_nodes)
+    if is_ours:
+        model = read_own(file, size)
+        model = with_heads_of(model, architecture, file.path) if architecture else model
+    elif file.kind == "darknet":
+        assert architecture is not None
+        model = read_darknet(architecture, file.path)
+    elif file.kind == "onnx":
+        from yolo2dpu.network.formats.onnx.reader import read_onnx
+
+        model, family = read_onnx(file.path, size, family, output_nodes)
+        if architecture:
+            model = replace(with_heads_of(model, architecture, file.path), padding=GREY)
+        elif not model.heads and not (anchors and family):
+            raise _ask_for_anchors(file.path, family)
+    elif _lacks_graph(file):
+        from yolo2dpu.network.formats.tensorflow.bare_weights import read_bare_weights
+
+        if input_node or output_nodes:
+            raise UserError(f"{file.path} holds weights but no graph. Remove input_nodes= and output_nodes=.")
+        model = read_bare_weights(file, architecture)
+    else:
+        from yolo2dpu.network.formats.tensorflow.reader import read_tensorflow
+
+        height, width, _ = architecture.graph.input.shape if architecture else (416, 416, 3)
+        is_given = bool({"input_range", "mean", "std"} & set(pixels or ()))
+        model = read_tensorflow(file, size, (width, height), input_node, output_nodes, images_only, is_given)
+        model = with_heads_of(model, architecture, file.path) if architecture else model
+    if images_only and model.graph.input.shape.channels not in (1, 3):
+        raise UserError(f"{file.path} takes {model.graph.input.shape.channels} channels. Use an RGB or grey model.")
+    model = _with_classes(model, file.path, architecture, anchors, names, family)
+    if file.kind == "darknet" and not (anchors and anchors.masks):
+        model = _with_official_masks(model, file.path)
+    with blaming(file.path):
+        model, fed = fit_to_dpu(model), model.trained_on.changed_by(pixels or {})
+        unapplied = still_to_apply(model.trained_on, pixels or {}) if is_ours else fed
+        return replace(model, graph=taking_rgb(model.graph, unapplied), trained_on=fed)
+
+
+def _ask_for_anchors(path: Path, family: str | None) -> UserError:
+    formula = "" if family else " Also add family=yolov3 for Darknet's decoding, or family=yolov5 for v5's and v7's."
+    return UserError(
+        f"{path} gives raw heads, and does not hold their anchors. Add anchors= with those that training printed "
+        f"(it may have replaced the model's own), or export it with its decoding: for YOLOv7, add --grid.{formula}"
+    )
+
+
+def read_quantized(
+    path: Path, cfg: str | Path | None, names: Path | None, anchors: GivenAnchors | None = None
+) -> Model:
+    """A deploy model, from any decent_q."""
+    from yolo2dpu.network.formats.tensorflow.deploy import read_deploy
+
+    model, architecture = Model(read_deploy(path)), read_architecture(cfg) if cfg else None
+    model = with_heads_of(model, architecture, path) if architecture else model
+    return _with_classes(model, path, architecture, anchors, names)
+
+
+def _lacks_graph(file: ModelFile) -> bool:
+    from yolo2dpu.network.formats.tensorflow.keras_files import holds_weights_only
+
+    return file.kind == "bare_checkpoint" or (file.kind == "keras" and holds_weights_only(file.path))
+
+
+def _with_classes(
+    model: Model,
+    path: Path,
+    architecture: Architecture | None,
+    anchors: GivenAnchors | None,
+    names: Path | None,
+    family: str | None = None,
+) -> Model:
+    """The names in the model's own file stay, unless others are given."""
+    if anchors:
+        model = with_given_anchors(model, anchors, architecture, path, FAMILIES[family or "yolov3"])
+    if not model.heads:
+        return model
+    count = len(model.classes) if model.heads[0].kind == DISTANCES else class_count(model)
+    if not names and len(model.classes) == count and model.classes != unnamed_classes(count):
+        return model
+    return replace(model, classes=_names_of(count, architecture.source if architecture else str(path), names))
+
+
+def _with_official_masks(model: Model, weights: Path) -> Model:
+    """A common cfg gives the official tiny weights masks that they were not trained for."""
+    smallest_three = ((10, 14), (23, 27), (37, 58))
+    if model.heads[-1].anchors != smallest_three or sha256_of(weights) != OFFICIAL["yolov3-tiny"].sha256:
+        return model
+    finest = model.heads[-1]._replace(anchors=read_architecture("yolov3-tiny").heads[-1].anchors)
+    note = (
+        "These are the official tiny weights, which were trained for mask = 1,2,3, so that takes the place of the "
+        "cfg's 0,1,2. masks= overrides it."
+    )
+    return replace(model.with_graph(model.graph, note), heads=(*model.heads[:-1], finest))
+
+
+def class_names(architecture: Architecture, names: Path | None) -> tuple[str, ...]:
+    return _names_of(architecture.class_count, architecture.source, names)
+
+
+def _names_of(count: int, source: str, names: Path | None) -> tuple[str, ...]:
+    if names is None:
+        return COCO_NAMES if count == len(COCO_NAMES) else unnamed_classes(count)
+    classes = read_names(names)
+    if len(classes) != count:
+        raise UserError(
+            f"{names} has {len(classes)} names, but {source} has classes={count}. Give one name a line for each class."
+        )
+    return classes

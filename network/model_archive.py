@@ -1,0 +1,206 @@
+"""Our own file for a model: an .npz of its weights, with a JSON header for the rest.
+
+The tables below are the format. Their stored names never change, whatever Python calls a class or a field. A field
+that a file lacks takes its default, so a new field needs one. tests/released/ has a file of each version.
+
+Between tasks an archive holds no class names, so that renaming a class recalibrates nothing.
+"""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from yolo2dpu.board.model.description import EXP, Head
+from yolo2dpu.board.model.preprocessing import GREY, LETTERBOX
+from yolo2dpu.common import limits
+from yolo2dpu.common.checkpoints import Arrays
+from yolo2dpu.common.errors import UserError, blaming
+from yolo2dpu.common.files import require_file
+from yolo2dpu.network import graph as layers
+from yolo2dpu.network.graph import Activation, Graph, Layer, Shape
+from yolo2dpu.network.model import Model, unnamed_classes
+from yolo2dpu.network.pixels import Pixels
+
+_VERSION = 1
+_MOST_BYTES = 8 * limits.PARAMETERS
+_REQUIRED: Any = object()
+
+
+def _as_tuples(value: Any) -> Any:
+    """A JSON value with its lists, at any depth, as tuples."""
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+
+
+class _Field(NamedTuple):
+    """One stored value of a record, and the Python attribute that holds it."""
+
+    stored_as: str
+    attribute: str
+    default: Any = _REQUIRED  # as it would be stored
+    decode: Callable[[Any], Any] = _as_tuples
+    encode: Callable[[Any], Any] = lambda value: value
+
+
+class _Record(NamedTuple):
+    """How the objects of one Python class are stored."""
+
+    python_class: Any
+    fields: tuple[_Field, ...]
+
+    def encode(self, value: Any) -> dict[str, Any]:
+        return {field.stored_as: field.encode(getattr(value, field.attribute)) for field in self.fields}
+
+    def decode(self, stored: dict[str, Any]) -> Any:
+        values = {}
+        for field in self.fields:
+            value = stored.get(field.stored_as, field.default)
+            if value is _REQUIRED:
+                raise KeyError(field.stored_as)
+            values[field.attribute] = field.decode(value)
+        return self.python_class(**values)
+
+
+_ACTIVATION = _Record(Activation, (_Field("kind", "kind"), _Field("node", "node"), _Field("slope", "slope", 0.0)))
+_HEAD = _Record(Head, (_Field("anchors", "anchors"), _Field("scale_x_y", "scale_x_y", 1), _Field("kind", "kind", EXP)))
+_PIXELS = _Record(
+    Pixels,
+    (
+        _Field("channel_order", "channel_order", "rgb"),
+        _Field("input_range", "input_range", 1),
+        _Field("mean", "mean", [0]),
+        _Field("std", "std", [1]),
+    ),
+)
+_EVERY_LAYER = (
+    _Field("name", "name"),
+    _Field("inputs", "inputs", []),
+    _Field(
+        "activation",
+        "activation",
+        None,
+        decode=lambda stored: stored and _ACTIVATION.decode(stored),
+        encode=lambda activation: activation and _ACTIVATION.encode(activation),
+    ),
+    _Field("position", "position", None),
+)
+_CONV = (
+    _Field("kind", "kind", "conv"),
+    _Field("knees", "knees", None),
+    _Field("weights", "weights"),
+    _Field("bias", "bias"),  # null if there is none, so that a lost array is noticed
+    _Field("stride", "stride", [1, 1]),
+    _Field("padding", "padding", "SAME"),
+    _Field("weights_node", "weights_node"),
+    _Field("bias_node", "bias_node"),
+    _Field("bias_add_node", "bias_add_node"),
+    _Field("weights_position", "weights_position", None),
+    _Field("bias_position", "bias_position", None),
+)
+_POOL = _Field("kind", "kind", "max"), _Field("size", "size"), _Field("stride", "stride"), _Field("padding", "padding")
+_LAYERS = {
+    "Input": _Record(layers.Input, (*_EVERY_LAYER, _Field("shape", "shape", decode=lambda sides: Shape(*sides)))),
+    "Conv": _Record(layers.Conv, (*_EVERY_LAYER, *_CONV)),
+    "Add": _Record(layers.Add, _EVERY_LAYER),
+    "Activate": _Record(layers.Activate, _EVERY_LAYER),
+    "Concat": _Record(layers.Concat, _EVERY_LAYER),
+    "Upsample": _Record(layers.Upsample, (*_EVERY_LAYER, _Field("factor", "factor"))),
+    "Pool": _Record(layers.Pool, (*_EVERY_LAYER, *_POOL)),
+    "Pad": _Record(layers.Pad, (*_EVERY_LAYER, _Field("rows", "rows"), _Field("columns", "columns"))),
+    "Reshape": _Record(layers.Reshape, (*_EVERY_LAYER, _Field("shape", "shape"))),
+}
+_STORED_TYPES = {record.python_class: name for name, record in _LAYERS.items()}
+
+
+def as_arrays(model: Model, with_names: bool = False) -> Arrays:
+    """The members of a model's archive. `with_names` adds what a user needs to take the file elsewhere."""
+    # Not int8, which has no -0.0: the vendor's deploy models do, and ours equal them to the byte.
+    number_type = np.float16 if model.graph.quantized else np.float32
+    arrays = {}
+    records = []
+    for index, layer in enumerate(model.graph.layers):
+        record = {"type": _STORED_TYPES[type(layer)]}
+        for name, value in _LAYERS[record["type"]].encode(layer).items():
+            if isinstance(value, np.ndarray):
+                arrays[f"{index}.{name}"] = np.ascontiguousarray(value, number_type)
+            else:
+                record[name] = value
+        records.append(record)
+    header = {"version": _VERSION, "layers": records, "outputs": model.graph.outputs} | _header(model, with_names)
+    return {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays}
+
+
+def _header(model: Model, with_names: bool) -> dict[str, Any]:
+    header = {
+        "version": _VERSION,
+        "classes": len(model.classes),
+        "heads": [_HEAD.encode(head) for head in model.heads],
+        "resize": model.fitting.resize,
+        "padding": model.padding,
+    }
+    if with_names:
+        header["names"] = model.classes
+        header["trained_on"] = _PIXELS.encode(model.trained_on)
+    return header
+
+
+def as_metadata(model: Model) -> str:
+    """The header without the layers, for a file in another format to carry."""
+    return json.dumps(
+        _header(model, True) | {"output_nodes": [model.graph[name].output_node for name in model.graph.outputs]}
+    )
+
+
+def read_header(text: str | bytes) -> dict[str, Any]:
+    header: dict[str, Any] = json.loads(text)
+    if header["version"] > _VERSION:
+        raise UserError("it was written by a newer yolo2dpu. Upgrade this one to read it.")
+    return header
+
+
+def from_arrays(arrays: Arrays) -> Model:
+    """The model in the members of an archive."""
+    header = read_header(arrays["header"].tobytes())
+    graph_layers = tuple(_layer(record, index, arrays) for index, record in enumerate(header["layers"]))
+    return described_by(header, Graph(graph_layers, tuple(header["outputs"])))
+
+
+def described_by(header: dict[str, Any], graph: Graph) -> Model:
+    return Model(
+        graph,
+        tuple(_HEAD.decode(head) for head in header.get("heads", [])),
+        tuple(header.get("names") or unnamed_classes(header.get("classes", 0))),
+        resize=header.get("resize", LETTERBOX),
+        padding=header.get("padding", GREY),
+        trained_on=_PIXELS.decode(header.get("trained_on", {})),
+    )
+
+
+def _layer(stored: dict[str, Any], index: int, arrays: Arrays) -> Layer:
+    """One layer, from its record in the header and the arrays that bear its index."""
+    record = _LAYERS[stored["type"]]
+    values = dict(stored)
+    for field in record.fields:
+        if (array := arrays.get(f"{index}.{field.stored_as}")) is not None:
+            values[field.stored_as] = array.astype(np.float32, copy=False)
+    layer: Layer = record.decode(values)
+    return layer
+
+
+def write_archive(path: Path, model: Model, with_names: bool = False) -> None:
+    np.savez(path, allow_pickle=False, **as_arrays(model, with_names))
+
+
+def read_archive(path: Path) -> Model:
+    require_file(path)
+    try:
+        with np.load(path) as stored, blaming(path):
+            size = sum(member.file_size for member in stored.zip.infolist())
+            limits.enforce(size, _MOST_BYTES, "its size when unpacked", "Is it the right file?")
+            return from_arrays(dict(stored))
+    except (zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError, AttributeError, zlib.error):
+        raise UserError(f"{path} is damaged or is not a yolo2dpu file. Build it again.") from None

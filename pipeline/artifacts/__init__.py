@@ -1,0 +1,1 @@
+"""The files of an output folder: their schemas, loaders and migrations."""

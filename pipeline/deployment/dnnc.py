@@ -1,0 +1,77 @@
+"""The hand-off to Xilinx's compiler. Run here or elsewhere, it is the same folder and the same script."""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from yolo2dpu.common.errors import KeepsFiles
+from yolo2dpu.common.files import write_json
+from yolo2dpu.dpu.dcf import write_dcf
+from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.network.formats.tensorflow.deploy import Encoding, changed_nodes, write_deploy
+from yolo2dpu.network.graph import Graph
+from yolo2dpu.pipeline.rendering import render
+
+_OTHER_FORMS = {
+    "resize-by-size": Encoding(resize_by_size=True),
+    "slope-as-float": Encoding(slope_as_float=True),
+    "both": Encoding(slope_as_float=True, resize_by_size=True),
+}
+_ADVICE = [
+    (
+        r"is not supported in DPU|_0\.elf",
+        "It split the network, which must be one DPU kernel. Replace the layer that it names.",
+    ),
+    (
+        r"(?i)(unknown|unrecognized|invalid).*dcf",
+        "This looks like DNNDK 3.0's dnnc, which takes no --dcf. Use v3.00 of DNNDK 3.1.",
+    ),
+    (
+        r"shared libraries|GLIBC|Exec format",
+        "It cannot run on this system. Remove dnnc=, and use the hand-off folder's Dockerfile.",
+    ),
+    (r"(?i)shift|fix.?pos", "It refuses a position. Try refine=yes, which keeps every shift in the narrowest range."),
+]
+
+
+def write_hand_off(folder: Path, graph: Graph, dpu: Dpu, name: str) -> None:
+    folder.mkdir()
+    (folder / "deploy_model.pb").write_bytes(write_deploy(graph))
+    (folder / "dpu.dcf").write_bytes(write_dcf(dpu))
+    # As swaps of a few nodes, since three more copies of YOLOv3 would be 750 MB.
+    forms: dict[str, list[list[str]]] = {}
+    for form, encoding in _OTHER_FORMS.items():
+        swaps = [[old.hex(), new.hex()] for old, new in changed_nodes(graph, encoding)]
+        if swaps and swaps not in forms.values():
+            forms[form] = swaps
+    write_json(folder / "forms.json", {"forms": forms})
+    files = {
+        "compile.sh": "compile.sh",
+        "reencode.py": "reencode.py",
+        "Dockerfile": "Dockerfile",
+        "README.txt": "compile_readme.txt",
+    }
+    for file, template in files.items():
+        # As bytes, so that the line ends are Unix's on any system.
+        (folder / file).write_bytes(render(template, name=name, dpu=dpu.name, forms=["default", *forms]).encode())
+    (folder / "compile.sh").chmod(0o755)
+
+
+def run_dnnc(folder: Path, command: Sequence[str], name: str, shown: Path) -> None:
+    """`shown` is where the folder will be found afterwards."""
+    script = ["sh", str(folder.absolute() / "compile.sh"), *command]
+    environment = os.environ | {"PYTHON": sys.executable}
+    if subprocess.run(script, env=environment, stderr=subprocess.DEVNULL, check=False).returncode == 0:
+        return
+    log = re.sub(r"\x1b\[[\d;]*m", "", (folder / "dnnc.log").read_text(errors="replace"))
+    lines = list(dict.fromkeys(line.strip() for line in log.splitlines() if line.strip()))
+    telling = [line for line in lines if re.search(r"(?i)warning|error|fatal|failed|not found", line)] or lines
+    general = "Check that it is dnnc v3.00 and that dcf= is your DPU's."
+    advice = next((advice for sign, advice in _ADVICE if re.search(sign, log)), general)
+    title = f"{command[0]} did not make dpu_{name}.elf from any form of the model. {advice}"
+    raise KeepsFiles(
+        "\n  ".join([f"{title} The hand-off and the whole of dnnc.log are in {shown}. It said:", *telling[:8]])
+    )

@@ -1,0 +1,178 @@
+"""Sending a package over one connection of the system's ssh, with nothing on the board but sh, tar and Python."""
+
+import hashlib
+import os
+import posixpath
+import re
+import secrets
+import shlex
+import shutil
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from yolo2dpu.board.errors import NeedsRoot
+from yolo2dpu.common.console import Meter, say, warn
+from yolo2dpu.common.errors import UserError
+from yolo2dpu.pipeline.deployment.remote_settings import words_of
+
+_NOT_UNPACKED, _NOT_INSTALLED, _NOT_ROLLED_BACK = 71, 72, 73
+
+# Unpack beside the running package. The new one tests itself, and only then takes the link.
+# What an earlier, cut deploy left is renamed before it is removed, so that it cannot be installed half removed.
+_DEPLOY = """store={store}; incoming={incoming}
+for left in "${{incoming%.*}}".*; do [ -d "$left" ] && mv "$left" "$store/removed.${{left##*.}}"; done
+rm -rf "$store"/removed.*
+mkdir -p "$incoming" || exit {not_unpacked}
+trap '[ $? = {needs_root} ] || rm -rf "$incoming"' EXIT; trap 'exit 1' HUP PIPE TERM
+gzip -dc | tar -xf - -C "$incoming" || exit {not_unpacked}
+{install} </dev/null || {{ [ $? = {needs_root} ] && exit {needs_root}; exit {not_installed}; }}
+"""
+# A package of release 1.1 or earlier has no `rollback`, but the one that it was switched back from has.
+_ROLLBACK = """link={link}
+for folder in "$link" "$link/.previous"; do
+    [ -f "$folder/yolo2dpu/board/commands/rollback.py" ] || [ -f "$folder/yolo2dpu/board/_rollback.py" ] || continue
+    python3 "$folder/run.py" rollback "$link" </dev/null && exit 0 || exit {not_rolled_back}
+done
+echo "$link has no earlier package to go back to. Check remote=, or deploy the one that you want." >&2
+exit {not_rolled_back}
+"""
+_ADVICE = [
+    (
+        "no matching host key type",
+        "Its host key is of a type that was not offered. Take any HostKeyAlgorithms out of ssh=, "
+        "or add the type that it names, as in ssh='ssh -oHostKeyAlgorithms=+ssh-rsa'.",
+    ),
+    (
+        "error in libcrypto",
+        "This system's policy may forbid the SHA-1 that the board's key signs with. Allow it, or deploy from another.",
+    ),
+    (
+        "no matching key exchange",
+        "The board's server is old. Add ssh='ssh -oKexAlgorithms=+diffie-hellman-group14-sha1'.",
+    ),
+    (
+        "IDENTIFICATION HAS CHANGED",
+        "Its host key is not the one on record. If you rewrote its SD card, remove the old one with `ssh-keygen -R`.",
+    ),
+    ("Permission denied", "Check the user and password; the tutorial's image has root and root."),
+]
+
+
+class Connection(NamedTuple):
+    client: list[str]  # the user's own options come first, since ssh takes the first value of each
+    port: list[str]
+    target: str
+
+    def command(self, script: str, *options: str) -> list[str]:
+        patience = "-oConnectTimeout=15", "-oServerAliveInterval=15"
+        settings = [*self.port, *patience, *_old_server_options(self.client), *options]
+        return [*self.client, *settings, "--", self.target, f"sh -c {shlex.quote(script)}"]
+
+
+def connection_to(ssh: str, host: str) -> Connection:
+    match = re.fullmatch(r"((?:\w[\w.-]*@)?)(?:(\w[\w.-]*)|\[([\w:.%]+)\])(?::(\d{1,5}))?", host)
+    if not match:
+        raise UserError(f"host={host} is not an address. Write it as user@address, or user@address:port.")
+    command = words_of("ssh", ssh)
+    if not command or shutil.which(command[0]) is None:
+        raise UserError(f"ssh={ssh} is not a program. Install OpenSSH's client, or correct ssh=.")
+    user, name, numeric, port = match.groups()
+    return Connection(command, ["-p", port] if port else [], user + (name or numeric))
+
+
+def _old_server_options(client: list[str]) -> list[str]:
+    """The board's Dropbear knows only ssh-rsa. It goes last in the lists, so a better key is still preferred.
+
+    Clients before 8.2 accept it unasked, and given the option would fail or stop preferring the key on record.
+    From 10.1 on they warn, at every connection, that the board has no post-quantum key exchange.
+    """
+    version = 8, 2
+    with suppress(subprocess.TimeoutExpired):
+        said = subprocess.run([*client, "-V"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=False)
+        if found := re.search(rb"OpenSSH\D*(\d+)\.(\d+)", said.stderr):
+            version = int(found[1]), int(found[2])
+    if version < (8, 2):
+        return []
+    old_key = ["-oHostKeyAlgorithms=+ssh-rsa", "-oPubkeyAcceptedKeyTypes=+ssh-rsa"]  # every client knows this name
+    return [*old_key, "-oWarnWeakCrypto=no"] if version >= (10, 1) else old_key
+
+
+def deploy(archive: Path, ssh: str, host: str, remote: str, boot: str | None) -> None:
+    link = posixpath.join(".", remote)  # so that a leading dash is no option
+    store = posixpath.join(posixpath.dirname(link), ".yolo2dpu-packages")
+    link_digest = hashlib.sha256(os.fsencode(posixpath.basename(link))).hexdigest()[:8]
+    incoming = f"{store}/incoming.{link_digest}.{secrets.token_hex(4)}"
+    boot_option = [] if boot is None else [f"--boot={boot}"]
+    install = shlex.join(["python3", "-B", f"{incoming}/package/run.py", "install", link, *boot_option])
+    script = _DEPLOY.format(
+        store=shlex.quote(store),
+        incoming=shlex.quote(incoming),
+        install=install,
+        needs_root=NeedsRoot.STATUS,
+        not_unpacked=_NOT_UNPACKED,
+        not_installed=_NOT_INSTALLED,
+    )
+    connection = connection_to(ssh, host)
+    with tempfile.TemporaryFile("w+", errors="replace") as log:  # prompts go to the terminal, not here
+        with subprocess.Popen(connection.command(script), bufsize=0, stdin=subprocess.PIPE, stderr=log) as process:
+            assert process.stdin
+            with (
+                suppress(BrokenPipeError),
+                archive.open("rb") as file,
+                Meter("sending", archive.stat().st_size) as meter,
+            ):
+                while block := file.read(1 << 16):
+                    process.stdin.write(block)
+                    meter.update(len(block))
+        log.seek(0)
+        said = log.read().strip()
+    if process.returncode == NeedsRoot.STATUS:
+        # Without boot=, only the loading of a bitstream needs root, and the self-test asks for that itself.
+        _finish_on_a_terminal(connection, f"sudo {install}" if boot_option else install, incoming)
+    else:
+        _report(process.returncode, host, said)
+
+
+def rollback(ssh: str, host: str, remote: str) -> None:
+    script = _ROLLBACK.format(link=shlex.quote(posixpath.join(".", remote)), not_rolled_back=_NOT_ROLLED_BACK)
+    command = connection_to(ssh, host).command(script)
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, check=False)
+    _report(done.returncode, host, done.stderr.decode(errors="replace").strip())
+
+
+def _finish_on_a_terminal(connection: Connection, install: str, incoming: str) -> None:
+    """PYNQ images let only `xilinx` log in. sudo asks on a terminal, which the archive's connection cannot have."""
+    state = f"the package is unpacked on {connection.target}, beside any that was there"
+    if not os.isatty(0):
+        raise UserError(
+            f"{state}, but the rest needs root. Deploy from a terminal, where sudo can ask for the password, "
+            f"or log in there and run:\n  {install}"
+        )
+    say("The rest needs root on the board. Connecting again, so that sudo can ask for the password.")
+    script = f"{install} && rm -rf {shlex.quote(incoming)}"
+    if subprocess.run(connection.command(script, "-t"), check=False).returncode:
+        raise UserError(f"{state}, but the steps that need root, or its self-test, failed. Their message is above.")
+
+
+def _report(status: int, host: str, said: str) -> None:
+    if status:
+        raise UserError("\n  ".join([_explain(status, host, said), *said.splitlines()[-6:]]))
+    for line in said.splitlines():
+        warn(line.removeprefix("warning: "))
+
+
+def _explain(status: int, host: str, said: str) -> str:
+    if status == _NOT_UNPACKED:
+        return f"the package could not be unpacked on {host}, and the one there is untouched. Check its free space."
+    if status == _NOT_INSTALLED:
+        return f"testing and installing the package on {host} did not finish. Any that was there is kept. It says:"
+    if status == _NOT_ROLLED_BACK:
+        return f"{host} did not go back. It says:"
+    advice = next(
+        (advice for sign, advice in _ADVICE if sign in said),
+        "Check the cable, the address and that the board has booted.",
+    )
+    return f"ssh to {host} failed. {advice}"

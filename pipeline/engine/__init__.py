@@ -1,0 +1,1 @@
+"""Running tasks on doit: planning, stamps, staging and locks."""

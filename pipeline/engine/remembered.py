@@ -1,0 +1,150 @@
+"""The settings that an output folder remembers, and how a command's own change them."""
+
+import os
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from yolo2dpu.common.errors import UserError
+from yolo2dpu.network.formats.model_files import OFFICIAL_NAMES
+from yolo2dpu.pipeline.artifacts.schemas import Stored
+from yolo2dpu.pipeline.engine.stamps import STATE, Stamps, digest_of
+from yolo2dpu.pipeline.settings import PATH_SETTINGS, Settings, given_values, restored, validated
+
+_NEVER_REMEMBERED = "out", "force", "boot", "scheduler"
+_BOARD = "host", "ssh", "remote"  # they outlast a change of model
+_OWNERS_ALONE = *_BOARD, "dnnc"  # a folder from someone else must not name what is run here, or where it connects
+# Giving the first drops the remembered values of the others.
+_DISPLACES = {
+    "epochs": ("minutes",),
+    "minutes": ("epochs",),
+    "elf": ("compiler", "dnnc"),
+    "compiler": ("elf",),
+    "dnnc": ("elf", "compiler"),
+    "val": ("detections",),
+}
+_FURTHEST_FIRST = (
+    "package",
+    "compile",
+    "quantize",
+    "finetune",
+    "calibrate",
+    "prune",
+    "freeze",
+    "train",
+    "data",
+    "dataset",
+)
+_VALIDATION = "val", "val_count", "labels", "rename"
+
+
+class Memory(Stored):
+    FILE = f"{STATE}/settings.json"
+    settings: dict[str, Any]  # an empty model means that the demo was asked for by name
+    working_folder: str  # which the paths among them are relative to
+    working_folder_from_out: str  # the same, in case both were moved
+    owner: str  # a digest of the user and the machine
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: Settings
+    given: Mapping[str, Any]  # by the command and the settings file, empty values included
+    inherited: Mapping[str, Any]  # from the folder
+    memory: Memory | None
+
+    @property
+    def asks_for_demo(self) -> bool:
+        return self.settings.model is None and "model" in {**self.inherited, **self.given}
+
+    def remember(self) -> None:
+        values = self.settings.as_plain(without=_NEVER_REMEMBERED) | ({"model": ""} if self.asks_for_demo else {})
+        out = self.settings.out
+        Memory(
+            settings=values,
+            working_folder=str(Path.cwd()),
+            working_folder_from_out=os.path.relpath(Path.cwd(), out.resolve()),
+            owner=_owner(),
+        ).write(out)
+
+    def put_memory_back(self) -> None:
+        if self.memory:
+            self.memory.write(self.settings.out)
+        else:
+            (self.settings.out / Memory.FILE).unlink(missing_ok=True)
+
+
+def request_for(overrides: Mapping[str, Any]) -> Request:
+    """A run that has neither model= nor data= goes on with the folder's settings, changed by what it is given."""
+    given = given_values(overrides)
+    out = validated(given, overrides).out
+    memory = _recall(out)
+    inherited = _inherited(memory, given, out) if memory else {}
+    return Request(validated({**inherited, **given}, overrides), given, inherited, memory)
+
+
+def _recall(out: Path) -> Memory | None:
+    path = out / Memory.FILE
+    if not path.is_file():
+        return _from_stamps(out)
+    try:
+        memory = Memory.read(out)
+        restored(memory.settings, out)
+    except (UserError, ValidationError) as error:
+        if "newer yolo2dpu" in str(error):
+            raise
+        raise UserError(f"{path} is damaged. Delete it, and give this folder's settings again.") from None
+    return memory
+
+
+def _from_stamps(out: Path) -> Memory | None:
+    """Release 1.1 kept the settings of each task's last run. The furthest that is still current has them all."""
+    stamps = Stamps(out)
+    given = next((stamps.load(name).given for name in _FURTHEST_FIRST if stamps.follows_from_the_others(name)), None)
+    if given is None:
+        return None
+    judged = stamps.load("validation").given or {}
+    if all(judged.get(name) == given.get(name) for name in ("model", "data")):
+        given = {name: judged[name] for name in _VALIDATION if name in judged} | given
+    return Memory(settings=given, working_folder=str(Path.cwd()), working_folder_from_out="..", owner="")
+
+
+def _inherited(memory: Memory, given: Mapping[str, Any], out: Path) -> dict[str, Any]:
+    names = set(_BOARD) if "model" in given or "data" in given else set(Settings.model_fields) - set(_NEVER_REMEMBERED)
+    if memory.owner != _owner():
+        names -= set(_OWNERS_ALONE)
+    changed = [name for name, value in given.items() if value and str(value) != str(memory.settings.get(name))]
+    for name in changed:
+        names -= set(_DISPLACES.get(name, ()))
+    if "val" in changed and "data" not in memory.settings:  # with data=, the labels are the training set's
+        names.discard("labels")
+    return {
+        name: _found_from_here(value, memory, out) if name in PATH_SETTINGS else value
+        for name, value in memory.settings.items()
+        if name in names and name not in given
+    }
+
+
+def _found_from_here(place: str, memory: Memory, out: Path) -> str:
+    """A remembered path as it is spelt from this working folder, even if the project has moved since."""
+    if place in ("", "coco", *OFFICIAL_NAMES) or (os.path.isabs(place) and _exists(place)):
+        return place
+    relative = os.path.relpath(os.path.join(memory.working_folder, place), memory.working_folder)
+    for folder in os.path.normpath(out.resolve() / memory.working_folder_from_out), memory.working_folder:
+        if _exists(os.path.join(folder, relative)):
+            is_here = folder == os.getcwd() and not os.path.isabs(place)
+            return place if is_here else os.path.relpath(os.path.join(folder, relative))
+    return place
+
+
+def _exists(place: str) -> bool:
+    """A TensorFlow checkpoint is named without its endings."""
+    return any(os.path.exists(place + ending) for ending in ("", ".meta", ".index"))
+
+
+def _owner() -> str:
+    return digest_of([os.getuid(), platform.node()])

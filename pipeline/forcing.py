@@ -1,0 +1,11 @@
+"""Stopping where the result is known to be wrong, unless the user insists."""
+
+from yolo2dpu.common.console import warn
+from yolo2dpu.common.errors import UserError
+from yolo2dpu.pipeline.settings import Settings
+
+
+def stop_unless_forced(settings: Settings, fault: str) -> None:
+    if not settings.force:
+        raise UserError(f"{fault} To go on regardless, add force=yes.")
+    warn(f"{fault} force=yes goes on regardless.")

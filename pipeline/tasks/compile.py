@@ -1,0 +1,105 @@
+"""The model's ELF, from our compiler or from Xilinx's, checked. A folder for Xilinx's is written either way."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+from yolo2dpu.common.console import say
+from yolo2dpu.common.errors import UserError
+from yolo2dpu.common.files import require_file
+from yolo2dpu.pipeline.artifacts.schemas import Compilation
+from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.settings import PIXEL_SETTINGS, Settings
+from yolo2dpu.pipeline.sources import deploy_model_path, model_source
+from yolo2dpu.pipeline.tasks.shared import deploy_model_files, elf_name, quantized_tasks, warn_of_faulty_elf
+
+_BEFORE_QUANTIZING = "size", "classes", *PIXEL_SETTINGS, "prune", "widen", "finetune", "input_nodes", "output_nodes"
+_ORIGINS = {"builtin": "by yolo2dpu", "dnnc": "by dnnc", "elf": "elsewhere", "compile.sh": "by compile.sh"}
+
+
+def _dnnc(settings: Settings) -> list[str]:
+    """The command, with absolute paths because it runs in the hand-off folder. Empty if there is none."""
+    if settings.elf or settings.compiler == "builtin":
+        return []
+    if settings.dnnc is None:
+        return [os.path.abspath(found)] if (found := shutil.which("dnnc")) else []
+    try:
+        program, *arguments = [settings.dnnc] if os.path.isfile(settings.dnnc) else shlex.split(settings.dnnc)
+    except ValueError:
+        raise UserError(f"dnnc={settings.dnnc} is not a whole command. Check its quotes.") from None
+    found = shutil.which(program) or shutil.which(os.path.abspath(program))
+    if found is None:
+        raise UserError(
+            f"dnnc={settings.dnnc}: {program} is not a program. Correct it, or remove dnnc= to use our compiler."
+        )
+    return [os.path.abspath(found), *(os.path.abspath(word) if os.path.isfile(word) else word for word in arguments)]
+
+
+def _check(settings: Settings) -> None:
+    _dnnc(settings)
+    if settings.elf:
+        require_file(settings.elf)
+    if deploy_model_path(settings):
+        model_source(settings)
+        for name in filter(lambda name: getattr(settings, name), _BEFORE_QUANTIZING):
+            raise UserError(f"{settings.model} is quantized already, so {name}= cannot change it. Remove {name}=.")
+    if settings.dcf:
+        _check_dpu(settings, settings.dcf)
+
+
+def _check_dpu(settings: Settings, dcf: Path) -> None:
+    from yolo2dpu.dpu.dcf import read_dpu
+    from yolo2dpu.dpu.description import why_unknown
+
+    dpu = read_dpu(dcf)
+    reason = None if settings.elf or settings.compiler == "dnnc" or _dnnc(settings) else why_unknown(dpu)
+    if dpu.port_bits > 64:
+        raise UserError(
+            f"{dcf} is the {dpu.name} of a 64-bit Zynq UltraScale+ board{f', and {reason}' if reason else ''}. "
+            "Packages are for 32-bit Zynq-7000 boards, such as the PYNQ-Z2. Give the dcf= of one of those."
+        )
+    if reason:
+        raise UserError(f"{dcf} {reason}. Use the DPU of DNNDK 3.1, or Xilinx's compiler with compiler=dnnc.")
+
+
+def _run(job: Job) -> None:
+    from yolo2dpu.pipeline.deployment.compiling import compile_model
+
+    compile_model(job.settings, _dnnc(job.settings), job.target, elf_name(job.settings))
+
+
+def _show(settings: Settings) -> None:
+    folder = settings.out / "compile"
+    found = Compilation.read(settings.out)
+    basis = "the compiled program's instructions" if found.nodes else "the layers"
+    say(
+        f"Every layer fits the {found.dpu}. DPU time at {settings.clock:g} MHz: "
+        f"{found.cycles / settings.clock / 1e3:.1f} ms, an estimate from {basis}."
+    )
+    if not found.wrote_elf:
+        say(f"dnnc is not here, so {folder} holds all that it needs. On a machine with DNNDK 3.1, run")
+        say(f"`sh compile.sh` in it (README.txt has the Docker way), then `package elf=.../{elf_name(settings)}`.")
+        return
+    say(f"{folder / elf_name(settings)} was compiled {_ORIGINS[str(found.compiler)]}.")
+    warn_of_faulty_elf(settings)
+    if not found.fault:
+        say("On the emulator it gives exactly the simulator's values, and its instructions are safely ordered.")
+    if found.compiler == "builtin" and found.unseen_forms:
+        say(f"compile.json lists {len(found.unseen_forms)} form(s) of instruction that we have not seen on a B1152.")
+    say("Next: `rehearse` tries it here, and `package` builds for the board.")
+
+
+TASK = Task(
+    "compile",
+    "compile the model for the DPU, and check the program on an emulator",
+    _run,
+    makes=(Compilation.FILE,),
+    needs=quantized_tasks,
+    settings=("name", "compiler", "resize", "padding", "force"),
+    reads=lambda settings: {**deploy_model_files(settings), "dcf": settings.dcf, "elf": settings.elf},
+    facts=lambda settings: [*_dnnc(settings), *(Path(word) for word in _dnnc(settings) if os.path.isfile(word))],
+    chosen=lambda settings: {settings.out / "compile" / elf_name(settings): None},  # compile.sh may leave one there
+    check=_check,
+    show=_show,
+)

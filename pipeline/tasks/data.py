@@ -1,0 +1,77 @@
+"""The labelled set to train on, in three parts, and what about it will hurt."""
+
+from collections import Counter
+from pathlib import Path
+
+from yolo2dpu.common.console import print_table, say
+from yolo2dpu.common.errors import UserError
+from yolo2dpu.common.files import require_file
+from yolo2dpu.pipeline.artifacts.schemas import Data, SplitFigures
+from yolo2dpu.pipeline.artifacts.trainings import kept_trainings
+from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.settings import Settings
+from yolo2dpu.pipeline.sources import labelled_inputs, manifest_files
+
+_PARTS = "train", "valid", "test"
+_USES = "to learn from", "to choose the best epoch by", "to report on"
+
+
+def _check(settings: Settings) -> None:
+    if not settings.data:
+        raise UserError("there is nothing to train on. Add data= with a labelled data set, folder or zip.")
+    if not Path(settings.data).is_dir():
+        require_file(Path(settings.data))
+
+
+def _run(job: Job) -> None:
+    from yolo2dpu.datasets.splitting import RecordedSplit, split_for_training
+
+    settings, figures = job.settings, {}
+    recorded = [
+        RecordedSplit(training.folder, earlier.parts, earlier.left_out)
+        for training in kept_trainings(job.out)
+        if (earlier := training.record.split) and earlier.seed == settings.seed
+    ]
+    source = str(settings.data)
+    splits = split_for_training(source, settings.labels, settings.renaming, settings.seed, job.scratch, recorded)
+    for name, part in splits.parts.items():
+        part.write(job.path(f"data/{name}.json"))
+        counts = Counter(box.label for entry in part.entries for box in entry.boxes)
+        figures[name] = SplitFigures(
+            about=part.about,
+            pictures=len(part.entries),
+            background=sum(not entry.boxes for entry in part.entries),
+            boxes={label: counts[label] for label in splits.classes},
+        )
+    Data(classes=splits.classes, splits=figures, notes=splits.notes).write(job.target)
+    for use, split in zip(_USES, figures.values(), strict=True):
+        background = f" ({split.background} show only background)" if split.background else ""
+        say(f"  {split.pictures} pictures {use}{background}: {split.about}.")
+
+
+def _show(settings: Settings) -> None:
+    found = Data.read(settings.out)
+    rows = [[name, *(split.boxes[name] for split in found.splits.values())] for name in found.classes]
+    print_table(["boxes", *found.splits], [*rows, ["pictures", *(split.pictures for split in found.splits.values())]])
+
+
+TASK = Task(
+    "data",
+    "read the labelled set, divide it, and say what about it will hurt (with data=)",
+    _run,
+    makes=(Data.FILE, *(f"data/{name}.json" for name in _PARTS)),
+    settings=("data", "labels", "rename", "seed"),
+    facts=lambda settings: [
+        fact
+        for part in ("train", "valid", "test")
+        for fact in labelled_inputs(str(settings.data), settings.labels, part)
+    ],
+    chosen=lambda settings: {
+        path: checksum
+        for name in _PARTS
+        for path, checksum in manifest_files(settings.out / f"data/{name}.json").items()
+    },
+    check=_check,
+    show=_show,
+    notes=lambda settings: Data.read(settings.out).notes,
+)

@@ -1,0 +1,53 @@
+"""The float and int8 models as ONNX or TensorFlow Lite."""
+
+from yolo2dpu.common.console import say
+from yolo2dpu.pipeline.artifacts.schemas import Export, ExportedSize
+from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.settings import Settings
+from yolo2dpu.pipeline.tasks.shared import float_task, integers_task
+
+_TFLITE_IMAGES = 64
+
+
+def _run(job: Job) -> None:
+    from yolo2dpu.network.formats.tensorflow.tflite import write_tflite
+    from yolo2dpu.network.model_archive import as_metadata
+    from yolo2dpu.pipeline.artifacts import loaders as built
+    from yolo2dpu.pipeline.artifacts.integers import load_integers
+
+    settings, model = job.settings, built.load_unrounded(job.settings)
+    quantized = load_integers(settings, built.load_to_quantize(settings).graph)
+    shape = model.graph.input.shape
+    sizes = []
+    for width, height in settings.sizes or [(shape.width, shape.height)]:
+        resized = model.resized(width, height)
+        graph, stem = resized.graph, f"{settings.name}_{width}x{height}"
+        contents: dict[str, bytes] = {}
+        if "onnx" in settings.format:
+            from yolo2dpu.network.formats.onnx.writer import write_onnx
+
+            contents["float.onnx"] = write_onnx(graph, as_metadata(resized))
+            contents["int8.onnx"] = write_onnx(quantized.resized(width, height))
+        if "tflite" in settings.format:
+            images = built.calibration_images(job.out, resized.fitting, _TFLITE_IMAGES)
+            contents |= {"float.tflite": write_tflite(graph), "int8.tflite": write_tflite(graph, images)}
+        for ending, content in contents.items():
+            job.path(f"export/{stem}_{ending}").write_bytes(content)
+        sizes.append(ExportedSize(files=[f"{stem}_{ending}" for ending in contents], model=resized.describe()))
+    Export(files=[name for size in sizes for name in size.files], model=sizes[0].model, sizes=sizes).write(job.target)
+
+
+def _show(settings: Settings) -> None:
+    for name in Export.read(settings.out).files:
+        say(f"Wrote {settings.out / 'export' / name}.")
+
+
+TASK = Task(
+    "export",
+    "write the float and int8 models as ONNX or TensorFlow Lite",
+    _run,
+    makes=(Export.FILE,),
+    needs=lambda settings: [float_task(settings), "dataset", integers_task(settings), "quantize"],
+    settings=("format", "sizes", "name"),
+    show=_show,
+)

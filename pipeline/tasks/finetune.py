@@ -1,0 +1,83 @@
+"""The quantized network, trained further: on the labels of data=, or else to match the float original."""
+
+import zipfile
+from pathlib import Path
+
+from yolo2dpu.common.console import say
+from yolo2dpu.common.errors import UserError
+from yolo2dpu.common.files import read_json
+from yolo2dpu.pipeline.artifacts.schemas import Quantization
+from yolo2dpu.pipeline.engine.stamps import digest_of
+from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.settings import Settings
+from yolo2dpu.pipeline.tasks.shared import examples_digest, float_numbers
+
+
+def _check(settings: Settings) -> None:
+    if not settings.finetune:
+        raise UserError("finetune needs a number of steps. Add finetune=500, for example.")
+
+
+def _run(job: Job) -> None:
+    from yolo2dpu.calibration.positions import Positions
+    from yolo2dpu.pipeline.artifacts.integers import Calibration, Finetuning
+    from yolo2dpu.pipeline.artifacts.loaders import calibration_feed, load_float, load_to_quantize, recipe
+    from yolo2dpu.pipeline.training_data import course_for
+
+    settings, original = job.settings, load_float(job.out)
+    quantized = Calibration.read(job.out).applied_to(load_to_quantize(settings).graph, job.out)
+    feed = calibration_feed(settings, original.fitting)
+    course = course_for(original, settings, job.checkpoints.within("pictures")) if settings.data else None
+    graph, before, after = recipe(settings).tuned(original, quantized, feed, course, job.checkpoints)
+    outcome = (
+        f"leaves {after / before:.1%} of the error"
+        if after < before
+        else "did no better, so the weights stay as they were"
+    )
+    say(f"  On images held aside, fine-tuning {outcome}.")
+    Finetuning(
+        positions=Positions.of(graph),
+        adjusted_weights=Finetuning.save_weights(job.target, graph),
+        steps=settings.finetune,
+        error_before=before,
+        error_after=after,
+    ).write(job.target)
+
+
+def _learns_from(settings: Settings) -> dict[str, str]:
+    out, description = settings.out, read_json(settings.out / "model.json", Quantization.NEWEST)
+    calibration = read_json(out / "calibration.json")
+    archives = ["model.npz", float_numbers(settings).partition(":")[2], calibration["adjusted_weights"]]
+    contents = {
+        "arrays": [_arrays_in(out / name) for name in archives if name],
+        "fitting": [description[key] for key in ("width", "height", "resize", "padding")],
+        "positions": calibration["positions"],
+        "pictures": [image["sha256"] for image in read_json(out / "dataset.json")["images"]],
+        "examples": examples_digest(out) if settings.data else None,
+    }
+    return {name: digest_of(value) for name, value in contents.items()}
+
+
+def _arrays_in(path: Path) -> list[tuple[int, int]]:
+    """The size and CRC of each. A model's header is left out, since another release may word it differently."""
+    with zipfile.ZipFile(path) as archive:
+        return sorted((each.file_size, each.CRC) for each in archive.infolist() if each.filename != "header.npy")
+
+
+TASK = Task(
+    "finetune",
+    "train the quantized network on the labels of data=, or else to match the float one (with finetune=)",
+    _run,
+    makes=("finetune.json", "finetune.npz"),
+    needs=lambda settings: [
+        "freeze:model.npz",
+        float_numbers(settings),
+        "dataset",
+        "calibrate",
+        *["data"] * bool(settings.data),
+    ],
+    settings=("finetune", "seed", "mirror", "recolour"),
+    learns_from=_learns_from,
+    check=_check,
+    show=lambda settings: say(f"Wrote {settings.out / 'finetune.json'}."),
+)

@@ -1,0 +1,145 @@
+"""What the model is, what it costs, and whether the DPU can run it."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from yolo2dpu.common.console import print_table, say, warn
+from yolo2dpu.common.files import require_file
+from yolo2dpu.pipeline.artifacts.schemas import ElfInspection, InspectedLayer, Inspection
+from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.settings import Settings
+from yolo2dpu.pipeline.sources import is_elf, model_source
+from yolo2dpu.pipeline.tasks import freeze
+
+if TYPE_CHECKING:
+    from yolo2dpu.network.graph import Graph
+
+
+def _summarizable(settings: Settings) -> bool:
+    """These files have something to show even when they cannot be frozen."""
+    file = model_source(settings).file
+    return file is not None and not settings.data and file.kind in ("frozen", "tflite")
+
+
+def _check(settings: Settings) -> None:
+    model_source(settings)
+    if settings.dcf:
+        require_file(settings.dcf)
+
+
+def _run(job: Job) -> None:
+    if is_elf(job.settings):
+        from yolo2dpu.pipeline.deployment.elf_inspection import write_inspection
+
+        write_inspection(Path(str(job.settings.model)), job.settings.clock, job.target)
+        return
+
+    from yolo2dpu.network.formats.tensorflow.summary import summarize_as_frozen, summarize_graph_def, summarize_tflite
+    from yolo2dpu.network.piecewise import with_curves
+    from yolo2dpu.pipeline.artifacts.loaders import load_float
+
+    file = None if job.settings.data else model_source(job.settings).file
+    model = None if job.failure else load_float(job.out)
+    if file and file.kind == "tflite":
+        summary = summarize_tflite(file.path)
+    elif file and file.kind == "frozen":
+        summary = summarize_graph_def(file.path, job.settings.size or (416, 416))
+    else:
+        assert model
+        summary = summarize_as_frozen(model.graph)
+    inspection = Inspection(**asdict(summary), summary=summary.lines(), not_frozen=job.failure)
+    if model:
+        _add_layers(inspection, with_curves(model).graph, job.settings)
+    inspection.write(job.target)
+
+
+def _add_layers(inspection: Inspection, graph: "Graph", settings: Settings) -> None:
+    from yolo2dpu.dpu.checks import find_problems, memory_bytes
+    from yolo2dpu.dpu.cycles import elapsed_cycles, estimated_ms
+    from yolo2dpu.network import cost
+    from yolo2dpu.network.graph import Conv
+    from yolo2dpu.pipeline.artifacts.loaders import chosen_dpu
+
+    dpu = chosen_dpu(settings)
+    inspection.operations, inspection.parameters = cost.total_operations(graph), cost.parameter_count(graph)
+    inspection.memory_bytes, inspection.dpu, inspection.clock_mhz = memory_bytes(graph), dpu.name, settings.clock
+    inspection.estimated_ms, inspection.problems = estimated_ms(graph, dpu, settings.clock), find_problems(graph, dpu)
+    inspection.layers = [
+        InspectedLayer(
+            name=layer.name,
+            activation=layer.activation.kind if layer.activation else None,
+            shape=graph.shapes[layer.name],
+            operations=cost.operations(layer, graph.shapes[layer.name]),
+            parameters=layer.parameter_count if isinstance(layer, Conv) else 0,
+            cycles=elapsed_cycles(layer, graph, dpu),
+        )
+        for layer in graph.layers
+    ]
+    for problem in inspection.problems:
+        warn(f"this will not compile for the {dpu.name}. {problem}")
+
+
+def _show(settings: Settings) -> None:
+    if is_elf(settings):
+        _show_elf(ElfInspection.read(settings.out), settings)
+        return
+    found = Inspection.read(settings.out)
+    if found.not_frozen:
+        work = "unknown, as its shapes are" if found.operations is None else f"{found.operations / 1e6:.2f} MOPS"
+        say("\n".join([*found.summary, f"Work: {work}.", f"It cannot be frozen. {found.not_frozen}"]))
+        return
+    rows = (
+        [
+            layer.name,
+            layer.activation or "",
+            "x".join(map(str, layer.shape)),
+            f"{layer.operations / 1e6:.2f}",
+            f"{layer.parameters:,}",
+            f"{layer.cycles / found.clock_mhz / 1e3:.2f}",
+        ]
+        for layer in found.layers
+    )
+    print_table(["layer", "activation", "shape", "MOPS", "parameters", "est. ms"], rows, text_columns=2)
+    say("\n".join(["", *found.summary]))
+    say(f"Work: {(found.operations or 0) / 1e6:.2f} MOPS. Parameters: {found.parameters:,}.")
+    say(
+        f"DPU time on a {found.dpu} at {found.clock_mhz:g} MHz: "
+        f"at least {found.estimated_ms:.1f} ms, an estimate from the layers alone. `compile` times the whole program."
+    )
+    say("\n".join(f"Will not compile: {problem}" for problem in found.problems) or "Every layer fits this DPU.")
+
+
+def _show_elf(found: ElfInspection, settings: Settings) -> None:
+    def shapes(indices: list[int]) -> str:
+        return ", ".join("x".join(map(str, found.tensors[index].shape)) for index in indices)
+
+    rows = (
+        [
+            node.name,
+            "+".join(node.does) or "(no code)",
+            shapes(node.inputs),
+            shapes(node.outputs),
+            f"{node.operations / 1e6:.2f}",
+            f"{node.instructions:,}",
+            f"{node.cycles / found.clock_mhz / 1e3:.2f}",
+        ]
+        for node in found.nodes
+    )
+    print_table(["node", "does", "from", "to", "MOPS", "instructions", "est. ms"], rows, text_columns=4)
+    say("\n".join(["", *found.summary]))
+    say(f"Every tensor is in {settings.out / 'inspect.json'}, and every instruction in {settings.out / 'listing.txt'}.")
+
+
+TASK = Task(
+    "inspect",
+    "list the model's inputs, outputs, ops and layers, and check them against the DPU",
+    _run,
+    makes=(Inspection.FILE,),
+    needs=lambda settings: [] if is_elf(settings) else ["freeze"],
+    settings=(*freeze.TASK.settings, "clock"),
+    reads=lambda settings: {**model_source(settings).files(), "dcf": settings.dcf},
+    check=_check,
+    show=_show,
+    tolerant=_summarizable,
+)

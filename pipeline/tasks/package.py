@@ -1,0 +1,132 @@
+"""The folder and archive that run on the board."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from yolo2dpu.common.console import say
+from yolo2dpu.common.errors import UserError
+from yolo2dpu.common.files import require_file
+from yolo2dpu.pipeline.artifacts.schemas import Checks, Compilation
+from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.forcing import stop_unless_forced
+from yolo2dpu.pipeline.settings import Settings
+from yolo2dpu.pipeline.sources import deploy_model_path, labelled_inputs
+from yolo2dpu.pipeline.tasks.shared import (
+    deploy_model_files,
+    elf_name,
+    package_manifest,
+    quantized_tasks,
+    require_anchors,
+    warn_of_faulty_elf,
+)
+from yolo2dpu.pipeline.tasks.validation import model_classes
+
+if TYPE_CHECKING:
+    from yolo2dpu.network.model import Model
+
+_UNIT_RANGE_POSITIONS = 6, 7
+
+
+def _design_files(settings: Settings) -> dict[str, Path]:
+    """By their names in the package. pynq reads the .hwh of the same name. The board may have a driver of its own."""
+    if not settings.bitstream:
+        return {}
+    driver = settings.bitstream.parent / "dpu.ko"
+    files = {"dpu.bit": settings.bitstream, "dpu.hwh": settings.bitstream.with_suffix(".hwh")}
+    return files | ({"dpu.ko": driver} if driver.is_file() else {})
+
+
+def _check(settings: Settings) -> None:
+    require_anchors(settings)
+    if settings.bitstream:
+        require_file(settings.bitstream)  # first, since a folder such as . has no name to put .hwh to
+        require_file(_design_files(settings)["dpu.hwh"])
+
+
+def _run(job: Job) -> None:
+    from yolo2dpu.pipeline.artifacts.loaders import load_to_compile
+    from yolo2dpu.pipeline.deployment.archives import write_archive
+    from yolo2dpu.pipeline.deployment.packaging import write_package
+
+    settings, model = job.settings, load_to_compile(job.settings)
+    if model.graph.input.shape.channels not in (1, 3):
+        raise UserError(
+            f"{settings.model} takes {model.graph.input.shape.channels} channels. Use an RGB or grey model."
+        )
+    compilation = Compilation.read(job.out)
+    elf = job.out / "compile" / elf_name(settings) if compilation.wrote_elf else None
+    checks = _checked(job, model, compilation)
+    write_package(job.target / "package", model, settings, elf, _design_files(settings), checks)
+    write_archive(job.target / "package", job.path("package.tar.gz"))
+
+
+def _checked(job: Job, quantized: "Model", compilation: Compilation) -> Checks:
+    from yolo2dpu.pipeline.artifacts.loaders import load_float
+    from yolo2dpu.pipeline.evaluation.accuracy_check import measure
+
+    settings = job.settings
+    checks = Checks(forced=["its ELF does not compute its model"] if compilation.is_wrong else [])
+    model = quantized if deploy_model_path(settings) else load_float(job.out)
+    if deploy_model_path(settings) and model.graph.input.position not in _UNIT_RANGE_POSITIONS:
+        stop_unless_forced(
+            settings,
+            f"the board gives a model RGB in 0..1, and {settings.model} was calibrated on another range. "
+            "Give model= the float model, with the input_range=, mean= and std= that it was trained on.",
+        )
+        checks.forced.append("it was calibrated on another range than the board's 0..1")
+    measured = measure(job, model, model_classes(settings))
+    if measured is None:
+        return checks
+    checks.ap50, checks.pictures = round(measured.ap50, 4), measured.pictures
+    if measured.cause is not None:
+        score = f"an AP50 of {100 * measured.ap50:.1f}"
+        stop_unless_forced(
+            settings,
+            f"{settings.subject} is not fit to package: before any rounding it has {score} on {measured.pictures} "
+            f"labelled pictures of {measured.source}. {measured.cause} `evaluate` and `report` show more.",
+        )
+        checks.forced.append(f"it has {score}")
+    return checks
+
+
+def _labels(settings: Settings) -> list[Path | str]:
+    """The labels beside the calibration pictures, which may be unreadable without stopping anything."""
+    if settings.data or settings.calib in (None, "coco"):
+        return []
+    try:
+        return labelled_inputs(str(settings.calib), None, "train")
+    except UserError:
+        return []
+
+
+def _show(settings: Settings) -> None:
+    say(f"The package is {settings.out / 'package'}, and {settings.out / 'package.tar.gz'} is the same as one file.")
+    manifest = package_manifest(settings.out)
+    say(Checks.model_validate(manifest["checks"]).accuracy)
+    say(f"On the board it reports boxes with score={settings.score:g} and nms={settings.nms:g}.")
+    if elf_name(settings) in manifest["files"]:
+        warn_of_faulty_elf(settings)
+        say("Next: `rehearse` tries it here, and `deploy host=root@BOARD` sends it.")
+    else:
+        say(f"It cannot run yet: {elf_name(settings)} is missing, because dnnc is not here.")
+        say(
+            f"{settings.out / 'compile/README.txt'} says how to make it. "
+            f"Then run `package elf=.../{elf_name(settings)}`."
+        )
+
+
+TASK = Task(
+    "package",
+    "build the folder and the archive that run on the board",
+    _run,
+    makes=("package/manifest.json", "package.tar.gz"),
+    needs=lambda settings: [*(["data"] if settings.data else []), *quantized_tasks(settings), "compile"],
+    settings=("name", "anchors", "masks", "resize", "padding", "score", "nms", "rename", "force"),
+    reads=lambda settings: {
+        **deploy_model_files(settings),
+        **dict(zip(("bitstream", "hwh", "driver"), _design_files(settings).values(), strict=False)),
+    },
+    facts=lambda settings: [*_labels(settings), (settings.cfg or "") if deploy_model_path(settings) else ""],
+    check=_check,
+    show=_show,
+)

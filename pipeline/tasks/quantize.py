@@ -1,0 +1,72 @@
+"""The int8 model: in our own file, and in the two that Xilinx's quantizer would have written."""
+
+from yolo2dpu.common.console import say
+from yolo2dpu.common.files import sha256_of
+from yolo2dpu.pipeline.artifacts.schemas import Quantization
+from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.settings import Settings
+from yolo2dpu.pipeline.tasks.shared import float_task, integers_task
+
+_CHECK_OPERATIONS = 1e11  # that the closing check may spend on each of float and int8
+
+
+def _run(job: Job) -> None:
+    from yolo2dpu.network.cost import parameter_count, total_operations
+    from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
+    from yolo2dpu.network.formats.tensorflow.stock_writer import write_stock
+    from yolo2dpu.network.model_archive import write_archive
+    from yolo2dpu.pipeline.artifacts import loaders as built
+    from yolo2dpu.pipeline.artifacts.integers import load_integers
+    from yolo2dpu.pipeline.evaluation.summary import quick_check
+
+    settings, original = job.settings, built.load_float(job.out)
+    graph = load_integers(settings, built.load_to_quantize(settings).graph)
+    write_archive(job.path(built.INT8_MODEL), original.with_graph(graph))
+    job.path(built.DEPLOY_MODEL).write_bytes(write_deploy(graph))
+    job.path(built.EVAL_MODEL).write_bytes(write_stock(graph))
+    photos = built.held_aside(settings).photos[: max(2, int(_CHECK_OPERATIONS / max(total_operations(graph), 1)))]
+    Quantization(
+        version=original.format_version,
+        float_bytes=4 * parameter_count(original.graph),
+        int8_bytes=parameter_count(graph),
+        images=len(photos),
+        **quick_check(original, graph, photos)._asdict(),
+        model=original.describe(),
+        float_sha256=sha256_of(job.out / built.FLOAT_MODEL),
+    ).write(job.target)
+
+
+def _show(settings: Settings) -> None:
+    found = Quantization.read(settings.out)
+    say(f"\nQuantized {settings.subject}.")
+    say(f"  size       {found.float_bytes / 1e6:.2f} MB of float parameters, {found.int8_bytes / 1e6:.2f} MB in int8")
+    if found.agreement is not None:
+        say(
+            f"  agreement  {found.agreement:.1%} with the float model's {found.float_boxes} boxes on "
+            f"{found.images} calibration images"
+        )
+    elif found.float_boxes == 0:
+        say(
+            f"  agreement  unknown: the float model finds nothing on {found.images} calibration images; "
+            f"`report` says why"
+        )
+    else:
+        say(f"  agreement  {found.snr_db:.1f} dB between float and int8 outputs; add cfg= or anchors= to compare boxes")
+    say(f"  files      {settings.out / 'quantize_results'}/deploy_model.pb and quantize_eval_model.pb")
+    say("  next       `report` shows the accuracy, and `package` builds for the board")
+
+
+TASK = Task(
+    "quantize",
+    "write deploy_model.pb and quantize_eval_model.pb",
+    _run,
+    makes=(
+        "quantized.npz",
+        Quantization.FILE,
+        "quantize_results/deploy_model.pb",
+        "quantize_results/quantize_eval_model.pb",
+    ),
+    needs=lambda settings: ["freeze", "dataset", float_task(settings), integers_task(settings)],
+    settings=("seed",),
+    show=_show,
+)

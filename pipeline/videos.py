@@ -1,0 +1,45 @@
+"""A video with the int8 model's boxes on every frame, and the same boxes as the board's JSON lines."""
+
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from yolo2dpu.board.errors import BadImage
+from yolo2dpu.board.model.decoder import as_json
+from yolo2dpu.board.sinks.drawing import annotated
+from yolo2dpu.board.sinks.journal import as_line
+from yolo2dpu.board.sinks.video import VideoFile
+from yolo2dpu.board.sources.frames import named_frames
+from yolo2dpu.board.sources.video_reader import VideoReader
+from yolo2dpu.common.console import Meter, warn
+from yolo2dpu.common.errors import UserError
+from yolo2dpu.pipeline.inference import Network
+
+
+def annotate_video(network: Network, source: Path, stem: Path) -> None:
+    """Writes `stem`.mp4 and `stem`.jsonl."""
+    with tempfile.TemporaryDirectory(dir=stem.parent) as folder:  # which takes the hidden file beside the video
+        _annotate(network, source, Path(folder, "boxes.mp4"), Path(f"{stem}.jsonl"))
+        Path(folder, "boxes.mp4").replace(f"{stem}.mp4")
+
+
+def _annotate(network: Network, source: Path, drawn: Path, boxes: Path) -> None:
+    reader = VideoReader(str(source))
+    with (
+        closing(VideoFile(str(drawn), str(source))) as video,
+        boxes.open("w") as lines,
+        Meter(f"annotating {source.name}", reader.declared) as meter,
+    ):
+        for name, frame in named_frames(reader, str(source), ()):
+            if isinstance(frame, BadImage):
+                warn(f"{frame}. It is passed over.")
+                continue
+            found = network.detect(frame)
+            video.write(annotated(frame, found))
+            about = {"image": name, "width": frame.shape[1], "height": frame.shape[0]}
+            lines.write(as_line("simulator", about | {"detections": as_json(found)}))
+            meter.update(1)
+    if not reader.read:
+        raise UserError(f"{source} is corrupt, or in a format that OpenCV cannot play. Convert it to MP4.")
+    if loss := reader.loss():
+        warn(loss)

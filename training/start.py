@@ -1,0 +1,85 @@
+"""The model that training starts from: at a shape that suits the pictures, with heads for the set's classes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+from scipy.cluster.vq import kmeans2
+
+from yolo2dpu.board.model.description import EXP, SQUARE
+from yolo2dpu.board.model.preprocessing import STRETCH, Fitting
+from yolo2dpu.common.errors import UserError
+from yolo2dpu.dpu.cycles import total_cycles
+from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.network.graph import Conv
+from yolo2dpu.network.model import Model, total_stride
+
+_LONGEST_SIDE = 416
+_LEAST_DETAIL = 0.97  # of what a square would keep
+_POOR_FIT, _CLEAR_GAIN = 0.55, 0.08  # in the mean IoU of a box with its best anchor
+_UNLIKELY = -4.0  # a logit
+
+
+def suited_size(model: Model, pictures: np.ndarray, dpu: Dpu) -> tuple[int, int]:
+    """The quickest on the DPU of those that show pictures of these sizes as large as the model's own square does."""
+    stride = total_stride(model.graph.layers)
+    longest = max(min(max(model.graph.input.shape[:2]), _LONGEST_SIDE) // stride, 1) * stride
+    sides = range(stride, 2 * longest + 1, stride)
+    pictures = pictures[:: len(pictures) // 1000 + 1]
+    usual = np.minimum(longest / pictures.max(axis=1), 1)  # there is nothing to gain by enlarging
+    enough = [
+        size
+        for size in product(sides, sides)
+        if (np.minimum((size / pictures).min(axis=1) / usual, 1)).mean() >= _LEAST_DETAIL
+    ]
+    smallest = sorted(enough, key=np.prod)[:6]
+    return min(smallest, key=lambda size: total_cycles(model.resized(*size).graph, dpu))
+
+
+def as_fitted(sides: np.ndarray, pictures: np.ndarray, fitting: Fitting) -> np.ndarray:
+    """Boxes' widths and heights in the input's pixels. `pictures` has the size of each one's picture."""
+    scales = (fitting.width, fitting.height) / pictures
+    return np.asarray(sides * (scales if fitting.resize == STRETCH else scales.min(axis=1, keepdims=True)))
+
+
+def _fit(sides: np.ndarray, anchors: np.ndarray) -> float:
+    shared = np.minimum(sides[:, None], anchors).prod(axis=2)
+    return float((shared / (sides.prod(axis=1)[:, None] + anchors.prod(axis=1) - shared)).max(axis=1).mean())
+
+
+def with_suited_anchors(model: Model, sides: np.ndarray) -> tuple[Model, str]:
+    """Also returns a sentence on what was done."""
+    if model.heads[0].kind not in (EXP, SQUARE):
+        return model, ""
+    sides, own = sides[:: len(sides) // 10_000 + 1], np.concatenate([head.anchors for head in model.heads])
+    logs = np.log(sides) + np.random.default_rng(0).normal(0, 0.05, sides.shape)  # so that no two anchors are one
+    starts = logs[np.argsort(logs.sum(axis=1))[np.linspace(0, len(logs) - 1, 2 * len(own) + 1).astype(int)[1::2]]]
+    found = np.exp(kmeans2(np.vstack([logs, starts]), starts, 20, minit="matrix")[0]).round().clip(2)
+    before, after = _fit(sides, own), _fit(sides, found)
+    if before >= _POOR_FIT or after < before + _CLEAR_GAIN:
+        return model, f"The model's anchors stay: they fit the boxes with a mean IoU of {before:.2f}."
+    # Each takes the place of the one that has its rank by area.
+    ranked = iter(found[np.argsort(found.prod(axis=1))][np.argsort(np.argsort(own.prod(axis=1)))].tolist())
+    heads = tuple(head._replace(anchors=tuple(tuple(next(ranked)) for _ in head.anchors)) for head in model.heads)
+    note = f"The anchors are new: they fit the boxes with a mean IoU of {after:.2f}, and the model's with {before:.2f}."
+    return replace(model, heads=heads), note
+
+
+def with_new_classes(model: Model, classes: Sequence[str], known: Sequence[int | None]) -> Model:
+    """Boxes and objectness start as they were, and so does each class that the model has: `known` has their indices."""
+    convs = []
+    for index, name in enumerate(model.graph.outputs):
+        head = model.graph[name]
+        if not isinstance(head, Conv) or head.kind != "conv" or head.activation or model.graph.consumers[name]:
+            raise UserError(
+                f"head {name} is not a plain final convolution, so it cannot be trained. Use another model=."
+            )
+        others, old = np.hsplit(model.fields(index), [-len(model.classes)])
+        kept = np.hstack([others, old[:, [each or 0 for each in known]]]).ravel()
+        is_new = np.tile([False] * others.shape[1] + [each is None for each in known], len(others))
+        # With objectness, a class is one of the few that there are. Without, it is almost never there.
+        prior = np.float32(_UNLIKELY if others.shape[1] != 5 else -np.log(max(len(classes) - 1, 0.1)))
+        weights, bias = head.weights[..., kept] * ~is_new, np.where(is_new, prior, head.bias_or_zeros[kept])
+        convs.append(replace(head, weights=weights, bias=bias))
+    return replace(model, graph=model.graph.replacing(convs), classes=tuple(classes), notes=(), warnings=())
