@@ -21,7 +21,7 @@ from yolo2dpu.network.formats.darknet.official import OFFICIAL
 from yolo2dpu.network.model import Model
 from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
 from yolo2dpu.pipeline.evaluation.detecting import detect_all
-from yolo2dpu.pipeline.evaluation.scoring import Yardstick
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = (ROOT / os.environ.get("YOLO2DPU_DATA", "../shared/data")).resolve()
@@ -61,16 +61,16 @@ def prepared(name: str, seed: int = 0) -> tuple[Model, np.ndarray]:
     with redirect_stdout(sys.stderr):  # a benchmark prints only its table
         out = yolo2dpu.build("freeze", "dataset", "validation", seed=seed, **model_settings(name))
     model = load_float(out)
-    return model, calibration_images(out, model.fitting, 256)
+    return model, calibration_images(out, model.preprocessor, 256)
 
 
 def feed(images: np.ndarray) -> Feed:
     return Feed(np.split(images, 8), 8)
 
 
-def validation(name: str, model: Model) -> tuple[ImageSet, Yardstick]:
+def validation(name: str, model: Model) -> tuple[ImageSet, CocoEvaluator]:
     sample = ImageSet.read(WORK / name / "validation.json")
-    return sample, Yardstick.from_labels(sample, model.classes)
+    return sample, CocoEvaluator.from_labels(sample, model.classes)
 
 
 def ap(name: str, model: Model) -> float:

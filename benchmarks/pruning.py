@@ -19,6 +19,7 @@ from yolo2dpu.dpu.speed import compiled_ms
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 from yolo2dpu.pipeline.artifacts.loaders import calibration_images
+from yolo2dpu.training.finetuning import finetune
 
 NAME, STEPS = "yolov3-tiny", 150
 
@@ -48,14 +49,14 @@ def candidates() -> Iterator[tuple[str, str, Model]]:
         yield (
             "smaller input",
             f"size={side}",
-            quantized(resized, calibration_images(WORK / NAME, resized.fitting, 256)),
+            quantized(resized, calibration_images(WORK / NAME, resized.preprocessor, 256)),
         )
     for share in 0.12, 0.25, 0.4:
         pruned = quantized(Recipe(prune=share).pruned(original, feed(images), measurements), images)
         yield "pruning", f"prune={share}", pruned
         if share > 0.2:
             started = time.perf_counter()
-            tuned = pruned.with_graph(Recipe(finetune=STEPS).tuned(original, pruned.graph, feed(images), None).graph)
+            tuned = pruned.with_graph(finetune(original, pruned.graph, images, STEPS).graph)
             yield "fine-tuned", f"prune={share} finetune={STEPS} ({time.perf_counter() - started:.0f} s)", tuned
     for title, rank in ("without factoring", rank_by_detections), ("by magnitude", rank_by_magnitude):
         for share in 0.12, 0.25:

@@ -30,7 +30,7 @@ def main(name: str) -> None:
     cv2.imwrite(str(frame), cv2.resize(cv2.imread(str(DATA / "dog.jpg")), (640, 480)))
     network = yolo2dpu.load(out)
     model = load_quantized(out)
-    heads = Simulator(model.graph)(model.fitting.fit(cv2.imread(str(frame)))[None])
+    heads = Simulator(model.graph)(model.preprocessor.preprocess(cv2.imread(str(frame)))[None])
     (out / "answer").write_bytes(b"".join(head.integers.tobytes() for head in heads))
     build_library(out)
     one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]

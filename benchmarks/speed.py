@@ -42,7 +42,7 @@ for name in sorted(chosen & {"tiny", "yolov3"}):
     settings = model_settings("yolov3-tiny") if name == "tiny" else seeded_yolov3()
     out = yolo2dpu.build("inspect", "dataset", **settings)
     model = load_float(out)
-    images = calibration_images(out, model.fitting, 256)
+    images = calibration_images(out, model.preprocessor, 256)
     jobs = {"float forward pass": partial(float_pass, FloatNetwork(model.graph), images)}
     for kind in sorted(chosen & {"plain", "refined"}):
         jobs[kind] = partial(afresh, "quantize", refine=kind == "refined", **settings)

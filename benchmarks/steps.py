@@ -12,7 +12,7 @@ from yolo2dpu.calibration import refinement as steps
 from yolo2dpu.calibration.min_diffs import calibrate_and_rate
 from yolo2dpu.calibration.recipe import Recipe
 from yolo2dpu.calibration.reconstruction.least_squares import Solution, with_unknowns
-from yolo2dpu.calibration.refinement.choosing import most_telling, total_scores
+from yolo2dpu.calibration.refinement.choosing import top_scoring, total_scores
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS
 from yolo2dpu.network.arithmetic import round_parameters
 from yolo2dpu.network.graph import Conv
@@ -38,25 +38,25 @@ def without(step: steps.Step) -> tuple[steps.Step, ...]:
 VARIANTS = {
     "plain min-diffs": (),
     "every step": steps.STEPS,
-    **{f"without {step.__name__}": without(step) for step in steps.STEPS if step is not steps.Draft.surveyed},
+    **{f"without {step.__name__}": without(step) for step in steps.STEPS if step is not steps.RefinementState.surveyed},
     "refit rounded to nearest": (*without(steps.refit), partial(steps.refit, rounding=to_nearest)),
-    "widen=0.2": (*steps.STEPS[:-2], lambda draft: replace(draft, widen=0.2), *steps.STEPS[-2:]),
+    "widen=0.2": (*steps.STEPS[:-2], lambda state: replace(state, widen=0.2), *steps.STEPS[-2:]),
 }
 
 
 def main(name: str) -> None:
     out = yolo2dpu.build("freeze", "dataset", calib_count=LEARNING + ASIDE, **model_settings(name))
     original = load_float(out)
-    images, aside = np.split(calibration_images(out, original.fitting, LEARNING + ASIDE), [LEARNING])
+    images, aside = np.split(calibration_images(out, original.preprocessor, LEARNING + ASIDE), [LEARNING])
     model = Recipe().curved(original, feed(images))
-    rate, judge = partial(total_scores, model), steps.Judge(model, aside)
+    rate, judge = partial(total_scores, model), steps.HoldoutError(model, aside)
     plain, scores = calibrate_and_rate(model.graph, np.split(images, 7), rate, "min-diffs", NO_CHECKPOINTS)
-    start = steps.Draft(
-        model, plain, {}, images[most_telling(model.graph, np.arange(LEARNING), scores)], 0, NO_CHECKPOINTS
+    start = steps.RefinementState(
+        model, plain, {}, images[top_scoring(model.graph, np.arange(LEARNING), scores)], 0, NO_CHECKPOINTS
     )
 
     @cache
-    def after(taken: tuple[steps.Step, ...]) -> steps.Draft:
+    def after(taken: tuple[steps.Step, ...]) -> steps.RefinementState:
         return taken[-1](after(taken[:-1])) if taken else start
 
     for title, taken in VARIANTS.items():

@@ -86,7 +86,7 @@ class Detector:
         bitstream: Optional[str] = None,
     ) -> None:
         opened = Package(str(package or own_folder()))
-        self.classes, self._fitting = opened.model.classes, opened.model.fitting
+        self.classes, self._preprocessor = opened.model.classes, opened.model.preprocessor
         self._decoder = Decoder(
             opened.model, opened.score if score is None else score, opened.nms if nms is None else nms
         )
@@ -111,7 +111,7 @@ class Detector:
         for index, picture in enumerate(images):
             self._require(turn)
             image = board_bgr(picture)
-            self._fitting.fit_int8(image, self._table, self._dpu.inputs[index % SLOTS])
+            self._preprocessor.preprocess_int8(image, self._table, self._dpu.inputs[index % SLOTS])
             self._dpu.submit(index % SLOTS)
             sizes.append(size_of(image))
             if len(sizes) == SLOTS:

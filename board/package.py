@@ -80,7 +80,7 @@ def _validate(manifest: Dict[str, Any], model: Description, tensors: List[Packed
     names = list(manifest["files"]) + [tensor.sample for tensor in tensors] + [manifest["bitstream"] or "none"]
     checks = [
         re.match(r"\w+$", manifest["kernel"]),
-        model.heads and (model.fitting.shape,) + model.shapes == tuple(tensor.shape for tensor in tensors),
+        model.heads and (model.preprocessor.shape,) + model.shapes == tuple(tensor.shape for tensor in tensors),
         type(manifest["coco_ids"]) is list and len(manifest["coco_ids"]) == len(model.classes),
         type(manifest["memory_bytes"]) is int,
         0 < manifest.get("score", DEFAULT_SCORE) < 1 and 0 <= manifest.get("nms", DEFAULT_NMS) <= 1,

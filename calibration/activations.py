@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from yolo2dpu.calibration.holdout import split
-from yolo2dpu.calibration.sensitivity.probe import Watch, measure
+from yolo2dpu.calibration.sensitivity.probe import Hook, measure
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.network.arithmetic import bends
 from yolo2dpu.network.differentiable import activate
@@ -43,7 +43,7 @@ def _histograms(model: Model, curves: list[Conv], images: np.ndarray, seed: int)
         weights = (1 - _UNIFORM) * stakes / (stakes.mean() + 1e-30) + _UNIFORM
         _tally(values.reshape(len(weights), -1), weights, masses[name])
 
-    return measure(model, images, seed, (Watch(list(masses), add, len(images)), masses))
+    return measure(model, images, seed, (Hook(list(masses), add, len(images)), masses))
 
 
 @kernel()

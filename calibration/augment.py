@@ -9,7 +9,7 @@ _HUE_DEGREES = 54
 _EXPOSURES = -0.4, 0.4  # logarithms, of saturation and of brightness
 
 
-def made_up_to(count: int, images: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def augment_to(count: int, images: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The images, and then varied ones. Past a few of each, more would show nothing new."""
     extra = np.arange(min(count, _MOST_PER_IMAGE * len(images)) - len(images)) % len(images)
     return np.concatenate([images, varied(images[extra], random)]) if len(extra) else images

@@ -1,4 +1,4 @@
-"""The one way from a float model and images to a quantized one: curves, pruning, calibration, fine-tuning.
+"""Post-training quantization: the one way from a float model and images to a quantized one.
 
 `run` takes all the steps. The tasks take one each, so that a change of settings repeats only what it must.
 """
@@ -23,8 +23,6 @@ from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.piecewise import smooth_activations
-from yolo2dpu.training.finetuning import Tuning, finetune
-from yolo2dpu.training.training_set import Course
 
 _COARSEST = -30
 
@@ -62,16 +60,15 @@ class Recipe:
     method: Method = "min-diffs"
     refine: bool = True
     prune: float = 0
-    finetune: int = 0
     seed: int = 0
     dpu: Dpu = field(default_factory=Dpu)
     widen: float = 0
 
-    def run(self, original: Model, feed: Feed, course: Course | None = None) -> Model:
+    def run(self, original: Model, feed: Feed) -> Model:
         model = self.curved(original, feed)
         model = self.pruned(model, feed) if self.prune else model
         graph = self.calibrated(model, feed).graph
-        return model.with_graph(self.tuned(original, graph, feed, course).graph if self.finetune else graph)
+        return model.with_graph(graph)
 
     def curved(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Model:
         """The same model, if the DPU has all of its activations."""
@@ -83,7 +80,7 @@ class Recipe:
         return prune(model, self.prune, feed.sample, self.dpu, self.seed, checkpoints)
 
     def calibrated(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Calibrated:
-        sample = feed.sample if self.refine or self.finetune else None
+        sample = feed.sample if self.refine else None
         rate = partial(total_scores, model)
         plain, scores = calibrate_and_rate(model.graph, feed.batches(), rate, self.method, checkpoints)
         if sample is None or not self.refine:
@@ -91,16 +88,6 @@ class Recipe:
         _require_float32_headroom(plain)
         refinement = refine(model, plain, sample, self.seed, checkpoints, dpu=self.dpu, widen=self.widen, scores=scores)
         return Calibrated(refinement.graph, plain, refinement)
-
-    def tuned(
-        self,
-        original: Model,
-        graph: Graph,
-        feed: Feed,
-        course: Course | None,
-        checkpoints: Checkpoints = NO_CHECKPOINTS,
-    ) -> Tuning:
-        return finetune(original, graph, feed.sample, self.finetune, self.seed, checkpoints, course)
 
 
 def _require_float32_headroom(plain: Positions) -> None:

@@ -15,7 +15,7 @@ import simplejpeg
 from PIL import Image, ImageOps
 
 from yolo2dpu.board.errors import BadImage
-from yolo2dpu.board.model.preprocessing import Fitting
+from yolo2dpu.board.model.preprocessing import Preprocessor
 from yolo2dpu.board.sources.image_decoding import decode_image
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
@@ -131,8 +131,8 @@ def _has_stray_bytes(data: bytes, path: Path) -> bool:
     return False
 
 
-def fitted(photos: Sequence[Photo], fitting: Fitting) -> np.ndarray:
-    return np.stack(parallel_map(lambda photo: fitting.fit(photo.pixels()), photos))
+def preprocessed(photos: Sequence[Photo], preprocessor: Preprocessor) -> np.ndarray:
+    return np.stack(parallel_map(lambda photo: preprocessor.preprocess(photo.pixels()), photos))
 
 
 def save_png(path: Path, image: np.ndarray) -> Path:

@@ -21,7 +21,7 @@ from yolo2dpu.network.formats.folding import batch_norm_terms, fold_affine
 from yolo2dpu.network.graph import Conv, Layer
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
-from yolo2dpu.training.loop import Budget, Lesson, train
+from yolo2dpu.training.loop import Budget, TrainSpec, train
 
 SIDE = 160
 STEPS, BATCH, SCENES = 2000, 16, 6000
@@ -97,7 +97,7 @@ class Student:
 def example(model: Model, index: int) -> list[np.ndarray]:
     """A letterboxed scene, and for each head what its cells should say. Each object goes to one anchor."""
     picture, objects = scenes.scene(scenes.TRAINING, index)
-    left, top, width, _ = model.fitting.placement((scenes.WIDTH, scenes.HEIGHT))
+    left, top, width, _ = model.preprocessor.placement((scenes.WIDTH, scenes.HEIGHT))
     anchors = np.array([head.anchors for head in model.heads])
     shapes = [model.graph.shapes[name] for name in model.graph.outputs]
     targets = [np.zeros((*shape[:2], anchors.shape[1], FIELDS), np.float32) for shape in shapes]
@@ -108,7 +108,7 @@ def example(model: Model, index: int) -> list[np.ndarray]:
         cell, offset = np.divmod(corners.mean(axis=0) * shapes[head].width / SIDE, 1)
         classes = np.arange(len(scenes.CLASSES)) == kind
         targets[head][int(cell[1]), int(cell[0]), anchor] = [*offset, *stretch[head, anchor], 1, *classes]
-    return [model.fitting.fit(picture), *targets]
+    return [model.preprocessor.preprocess(picture), *targets]
 
 
 def examples(model: Model, indices: np.ndarray) -> list[np.ndarray]:
@@ -123,7 +123,7 @@ def main() -> None:
     student = Student(model)
     held_aside = examples(model, SCENES + np.arange(64))
     groups = student.parameters.values()
-    lesson = Lesson(
+    lesson = TrainSpec(
         variables=[variable for group in groups for variable in group],
         rates=[4e-3 if index < 3 else 0 for group in groups for index in range(len(group))],
         batch=lambda step: examples(model, np.random.default_rng(step).integers(SCENES, size=BATCH)),

@@ -23,11 +23,11 @@ def dense_shape(source: Shape, dpu: Dpu) -> Shape | None:
     """A shape for the input of a dense layer in which one filter fits its bank: its own, if that will do."""
     values, sides = math.prod(source), range(1, LIMITS.conv_size + 1)
     others = [Shape(h, w, values // (h * w)) for h, w in product(sides, sides) if values % (h * w) == 0]
-    fitting = [
+    candidates = [
         shape
         for shape in (source, *others)
         if max(shape[:2]) in sides
         and dpu.words(shape.channels) <= LIMITS.channel_blocks
         and shape.height * shape.width * dpu.words(shape.channels) <= BANK_WORDS
     ]
-    return min(fitting, key=lambda shape: shape.channels > MOST["LOAD channels"], default=None)
+    return min(candidates, key=lambda shape: shape.channels > MOST["LOAD channels"], default=None)

@@ -192,8 +192,8 @@ def output_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:
 
 
 def _unchecked_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:
-    def require(fitting: bool) -> None:
-        if not fitting:
+    def require(compatible: bool) -> None:
+        if not compatible:
             raise UserError(
                 f"layer {layer.name} cannot take inputs of {' and '.join(map(str, sources))}. "
                 "Check the model, and that its strides divide size=."

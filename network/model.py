@@ -8,7 +8,7 @@ from typing import Any, assert_never
 import numpy as np
 
 from yolo2dpu.board.model.description import DISTANCES, EXP, Description, Head
-from yolo2dpu.board.model.preprocessing import GREY, LETTERBOX, Fitting
+from yolo2dpu.board.model.preprocessing import GREY, LETTERBOX, Preprocessor
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.graph import Activate, Add, Concat, Conv, Graph, Input, Layer, Pad, Pool, Reshape, Upsample
@@ -29,19 +29,19 @@ class Model:
     trained_on: Pixels = field(default_factory=Pixels)  # for the record: `read_model` makes the graph take RGB in 0..1
 
     @property
-    def fitting(self) -> Fitting:
+    def preprocessor(self) -> Preprocessor:
         height, width, channels = self.graph.input.shape
-        return Fitting(width, height, channels, self.resize or LETTERBOX, self.padding)
+        return Preprocessor(width, height, channels, self.resize or LETTERBOX, self.padding)
 
     @property
     def description(self) -> Description:
         shapes = tuple(self.graph.shapes[name] for name in self.graph.outputs)
-        return Description(self.fitting, self.heads, shapes, self.classes)
+        return Description(self.preprocessor, self.heads, shapes, self.classes)
 
     @property
     def format_version(self) -> int:
         """Of the files that describe it: the lowest that can, so that an earlier release never misreads one."""
-        usual = (self.fitting.resize, self.padding) == (LETTERBOX, GREY)
+        usual = (self.preprocessor.resize, self.padding) == (LETTERBOX, GREY)
         return 1 if usual and all(head.kind == EXP for head in self.heads) else 2
 
     def fields(self, index: int) -> np.ndarray:
@@ -74,7 +74,7 @@ class Model:
             "width": graph.input.shape.width,
             "height": graph.input.shape.height,
             "channels": graph.input.shape.channels,
-            "resize": self.fitting.resize,
+            "resize": self.preprocessor.resize,
             "padding": self.padding,
             "trained_on": asdict(self.trained_on),
             "input": graph.input.name,

@@ -139,7 +139,7 @@ def _header(model: Model, with_names: bool) -> dict[str, Any]:
         "version": _VERSION,
         "classes": len(model.classes),
         "heads": [_HEAD.encode(head) for head in model.heads],
-        "resize": model.fitting.resize,
+        "resize": model.preprocessor.resize,
         "padding": model.padding,
     }
     if with_names:

@@ -127,7 +127,7 @@ def apply_rewrite(graph: Graph, rewrite: Rewrite) -> tuple[Graph, int]:
     return Graph(tuple(layers), tuple(renamed.get(name, name) for name in graph.outputs)), len(renamed)
 
 
-def fit_to_dpu(model: Model) -> Model:
+def legalize(model: Model) -> Model:
     graph = model.graph
     added = sum(graph.shapes[layer.name].channels ** 2 for layer in graph.layers if _needs_carrier(layer))
     limits.enforce(added, limits.PARAMETERS, "parameters that carry its leaky ReLUs", "Use fewer channels.")

@@ -30,7 +30,7 @@ class Network:
     def __init__(self, model: Model, score: float = DEFAULT_SCORE, nms: float = DEFAULT_NMS) -> None:
         model.require_heads("Finding boxes")
         self.classes = model.classes
-        self._fitting = model.fitting
+        self._preprocessor = model.preprocessor
         self._run = runner(model.graph)
         with plain_errors():
             self._decoder = Decoder(model.description, score, nms)
@@ -58,7 +58,7 @@ def _pixels(path: Path) -> np.ndarray:
 
 
 def find_boxes(network: Network, pictures: Sequence[np.ndarray]) -> list[Boxes]:
-    heads = network._run(np.stack([network._fitting.fit(picture) for picture in pictures]))
+    heads = network._run(np.stack([network._preprocessor.preprocess(picture) for picture in pictures]))
     return [
         network._decoder.boxes([head[index] for head in heads], [1] * len(heads), size_of(picture))
         for index, picture in enumerate(pictures)

@@ -30,6 +30,6 @@ def given_model(settings: Settings) -> Model:
     )
 
 
-def fitted_as_told(model: Model, settings: Settings) -> Model:
+def with_resize_settings(model: Model, settings: Settings) -> Model:
     padding = model.padding if settings.padding is None else settings.padding
     return replace(model, resize=settings.resize or model.resize, padding=padding)

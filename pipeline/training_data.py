@@ -10,27 +10,27 @@ from yolo2dpu.board.model.decoder import EVALUATION_SCORE, Decoder
 from yolo2dpu.board.model.preprocessing import size_of
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.datasets.image_set import Entry, ImageSet
-from yolo2dpu.datasets.images import fitted, read_header
+from yolo2dpu.datasets.images import preprocessed, read_header
 from yolo2dpu.datasets.sampling import shuffled
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.simulator import runner
 from yolo2dpu.pipeline.evaluation.found import Found
-from yolo2dpu.pipeline.evaluation.scoring import Yardstick
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 from yolo2dpu.pipeline.settings import Settings
-from yolo2dpu.training.training_set import IGNORED, Course, Example
+from yolo2dpu.training.training_set import IGNORED, Example, TrainingSet
 
 _MOST_JUDGED = 100  # pictures
 _HEADROOM = 1.4  # the largest zoom of a view
 _WORTH_KEEPING = 4  # times the pixels that are needed. A phone's photograph takes longer to decode than to learn from
 
 
-def course_for(model: Model, settings: Settings, cache: Checkpoints = NO_CHECKPOINTS) -> Course:
+def training_set_for(model: Model, settings: Settings, cache: Checkpoints = NO_CHECKPOINTS) -> TrainingSet:
     learnt, judged = (ImageSet.read(settings.out / f"data/{name}.json") for name in ("train", "valid"))
     judged = replace(
         judged, entries=sorted(shuffled(judged.entries, 0), key=lambda entry: not entry.boxes)[:_MOST_JUDGED]
     )
-    images, labels = fitted(judged.photos, model.fitting), Yardstick.from_labels(judged, model.classes)
+    images, labels = preprocessed(judged.photos, model.preprocessor), CocoEvaluator.from_labels(judged, model.classes)
     sizes, decoder = picture_sizes(judged.entries).tolist(), Decoder(model.description, EVALUATION_SCORE)
 
     def score(graph: Graph) -> tuple[float, float]:
@@ -44,7 +44,7 @@ def course_for(model: Model, settings: Settings, cache: Checkpoints = NO_CHECKPO
     def example(index: int) -> Example:
         return _example(learnt.entries[index], model, cache)
 
-    return Course(len(learnt.entries), example, score, settings.mirror, settings.recolour)
+    return TrainingSet(len(learnt.entries), example, score, settings.mirror, settings.recolour)
 
 
 def picture_sizes(entries: Sequence[Entry]) -> np.ndarray:
@@ -53,7 +53,7 @@ def picture_sizes(entries: Sequence[Entry]) -> np.ndarray:
 
 def _example(entry: Entry, model: Model, cache: Checkpoints) -> Example:
     (size,) = picture_sizes([entry])
-    needed = np.minimum(np.multiply(model.fitting.placement(tuple(size))[2:], _HEADROOM).round().astype(int), size)
+    needed = np.minimum(np.multiply(model.preprocessor.placement(tuple(size))[2:], _HEADROOM).round().astype(int), size)
 
     def shrunk() -> Arrays:
         return {"pixels": cv2.resize(entry.photo.pixels(), tuple(needed.tolist()), interpolation=cv2.INTER_AREA)}

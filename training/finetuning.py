@@ -8,16 +8,16 @@ import numpy as np
 from yolo2dpu.calibration.augment import varied
 from yolo2dpu.calibration.channels import is_fitted
 from yolo2dpu.calibration.holdout import split
-from yolo2dpu.calibration.sensitivity.head_error import Judge, total_error
+from yolo2dpu.calibration.sensitivity.head_error import HoldoutError, total_error
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.network.arithmetic import HIGHEST, LOWEST
 from yolo2dpu.network.differentiable import Tensor, as_float, resident, run_layer
 from yolo2dpu.network.graph import Conv, Graph, Layer, only_moves_values
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
-from yolo2dpu.training.loop import Budget, Lesson, train
+from yolo2dpu.training.loop import Budget, TrainSpec, train
 from yolo2dpu.training.losses import detection_loss, targets
-from yolo2dpu.training.training_set import Course
+from yolo2dpu.training.training_set import TrainingSet
 
 _BATCH = 4
 _RATE, _LABELLED_RATE = 0.01, 0.02  # in int8 steps
@@ -37,11 +37,11 @@ def finetune(
     steps: int,
     seed: int = 0,
     checkpoints: Checkpoints = NO_CHECKPOINTS,
-    course: Course | None = None,
+    training_set: TrainingSet | None = None,
 ) -> Tuning:
     """Positions stay. With a course, the error is what the mean of AP and AP50 lacks of 1."""
     learning, aside = (images[indices] for indices in split(len(images), seed))
-    judge, teacher = Judge(original, aside), resident(original.graph)
+    judge, teacher = HoldoutError(original, aside), resident(original.graph)
     random = np.random.default_rng(seed)
     # Each integer starts somewhere inside its rounding interval, so that they do not all flip at once.
     latent = {
@@ -77,17 +77,17 @@ def finetune(
         )
 
     variables = [variable for pair in latent.values() for variable in pair]
-    lesson = Lesson(
+    lesson = TrainSpec(
         variables=variables,
         rates=[_RATE] * len(variables),
         batch=batch,
         loss=lambda views: total_error(original, quantized.walk(student, views), teacher.walk(run_layer, views)),
         judge=lambda: [judge(current())],
     )
-    if course:
+    if training_set:
 
         def labelled(step: int) -> list[np.ndarray]:
-            views = course.views(original.fitting, step * _BATCH, _BATCH, seed)
+            views = training_set.views(original.preprocessor, step * _BATCH, _BATCH, seed)
             return [as_float(np.stack([view.pixels for view in views])), *targets(original, views)]
 
         lesson = replace(
@@ -95,7 +95,7 @@ def finetune(
             rates=[_LABELLED_RATE] * len(variables),
             batch=labelled,
             loss=lambda views, *wanted: detection_loss(original, quantized.walk(student, views), wanted),
-            judge=lambda: [1 - sum(course.score(current())) / 2],
+            judge=lambda: [1 - sum(training_set.score(current())) / 2],
         )
     errors = [mark.figures[0] for mark in train(lesson, Budget(steps, judgements=steps / _JUDGE_EVERY), checkpoints)]
     return Tuning(current(), errors[0], min(errors))

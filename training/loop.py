@@ -21,7 +21,7 @@ _AVERAGE_EVERY = 4  # steps
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainSpec:
     variables: Sequence[Tensor]
     rates: Sequence[float]  # each variable's peak learning rate; 0 for state that the loss updates itself
     batch: Callable[[int], Sequence[np.ndarray]]  # depends on the step alone, so a resumed run is the same run
@@ -41,7 +41,7 @@ class Budget(NamedTuple):
         return step / self.steps if self.steps else seconds / self.seconds
 
 
-class Mark(NamedTuple):
+class EvalPoint(NamedTuple):
     step: int
     seconds: float
     loss: float  # the mean since the mark before
@@ -49,11 +49,11 @@ class Mark(NamedTuple):
 
 
 def train(
-    lesson: Lesson,
+    lesson: TrainSpec,
     budget: Budget,
     checkpoints: Checkpoints = NO_CHECKPOINTS,
-    tell: Callable[[Mark], None] = lambda _: None,
-) -> list[Mark]:
+    tell: Callable[[EvalPoint], None] = lambda _: None,
+) -> list[EvalPoint]:
     """Adam, with warm-up and cosine decay. It leaves the variables as the judge liked them best."""
     run = _Run(lesson)
     if saved := checkpoints.load("training"):
@@ -97,13 +97,13 @@ class _Run:
 
     _DECAYS = 0.9, 0.99
 
-    def __init__(self, lesson: Lesson) -> None:
+    def __init__(self, lesson: TrainSpec) -> None:
         self._lesson = lesson
         self._learning = [pair for pair in zip(lesson.variables, lesson.rates, strict=True) if pair[1]]
         self._moments = [tf.Variable(tf.zeros_like(variable)) for variable, _ in self._learning for _ in range(2)]
         self._averages = [tf.Variable(variable) for variable in lesson.variables if lesson.averaged]
         self._descend = tf.function(self._descended, autograph=False)
-        self.marks: list[Mark] = []
+        self.marks: list[EvalPoint] = []
         self.best: list[np.ndarray] = []
         self.caution, self.skipped = 1.0, 0  # after a setback: what is left of the rate, and batches not to meet again
 
@@ -118,12 +118,12 @@ class _Run:
                 )
         return loss
 
-    def mark(self, step: int, seconds: float, loss: float) -> Mark:
+    def mark(self, step: int, seconds: float, loss: float) -> EvalPoint:
         with self._as_judged():
             figures = tuple(map(float, self._lesson.judge()))
             if not self.marks or figures[0] < min(mark.figures[0] for mark in self.marks):
                 self.best = [variable.numpy() for variable in self._lesson.variables]
-        self.marks.append(Mark(step, seconds, loss, figures))
+        self.marks.append(EvalPoint(step, seconds, loss, figures))
         return self.marks[-1]
 
     @contextmanager
@@ -143,7 +143,7 @@ class _Run:
     def restore(self, saved: Arrays) -> None:
         _assign(self._everything(), [saved[f"state{index}"] for index in range(len(self._everything()))])
         self.best = [saved[f"best{index}"] for index in range(len(self._lesson.variables))]
-        self.marks = [Mark(int(row[0]), row[1], row[2], tuple(row[3:])) for row in saved["marks"].tolist()]
+        self.marks = [EvalPoint(int(row[0]), row[1], row[2], tuple(row[3:])) for row in saved["marks"].tolist()]
         self.caution, self.skipped = float(saved["caution"]), int(saved["skipped"])
 
     def _everything(self) -> list[Tensor]:

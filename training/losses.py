@@ -24,7 +24,7 @@ def targets(model: Model, examples: Sequence[Example]) -> list[np.ndarray]:
         np.zeros((len(examples), *shape[:2], len(head.anchors), 5), np.float32)
         for head, shape in zip(model.heads, shapes, strict=True)
     ]
-    strides = [model.fitting.width / shape[1] for shape in shapes]
+    strides = [model.preprocessor.width / shape[1] for shape in shapes]
     for grid, stride in zip(grids, strides, strict=True):
         grid[..., 4] = _BACKGROUND
         for index, (_, corners, classes) in enumerate(examples):
@@ -81,7 +81,7 @@ def detection_loss(model: Model, outputs: Sequence[Tensor], wanted: Sequence[Ten
 
 
 def _corners(model: Model, index: int, logits: Tensor, places: Tensor) -> Tensor:
-    head, stride = model.heads[index], model.fitting.width / model.description.shapes[index][1]
+    head, stride = model.heads[index], model.preprocessor.width / model.description.shapes[index][1]
     middles = tf.cast(places[:, 2:0:-1], tf.float32) + 0.5
     if head.kind == DISTANCES:
         cells = distances(logits[:, : -len(model.classes)])[:, 0]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.cluster.vq import kmeans2
 
 from yolo2dpu.board.model.description import EXP, SQUARE
-from yolo2dpu.board.model.preprocessing import STRETCH, Fitting
+from yolo2dpu.board.model.preprocessing import STRETCH, Preprocessor
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.dpu.cycles import total_cycles
 from yolo2dpu.dpu.description import Dpu
@@ -37,10 +37,10 @@ def suited_size(model: Model, pictures: np.ndarray, dpu: Dpu) -> tuple[int, int]
     return min(smallest, key=lambda size: total_cycles(model.resized(*size).graph, dpu))
 
 
-def as_fitted(sides: np.ndarray, pictures: np.ndarray, fitting: Fitting) -> np.ndarray:
+def as_fitted(sides: np.ndarray, pictures: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
     """Boxes' widths and heights in the input's pixels. `pictures` has the size of each one's picture."""
-    scales = (fitting.width, fitting.height) / pictures
-    return np.asarray(sides * (scales if fitting.resize == STRETCH else scales.min(axis=1, keepdims=True)))
+    scales = (preprocessor.width, preprocessor.height) / pictures
+    return np.asarray(sides * (scales if preprocessor.resize == STRETCH else scales.min(axis=1, keepdims=True)))
 
 
 def _fit(sides: np.ndarray, anchors: np.ndarray) -> float:

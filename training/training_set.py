@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from yolo2dpu.board.model.preprocessing import Fitting, size_of
+from yolo2dpu.board.model.preprocessing import Preprocessor, size_of
 from yolo2dpu.calibration.augment import recoloured
 from yolo2dpu.common.machine import parallel_map
 from yolo2dpu.network.graph import Graph
@@ -26,7 +26,7 @@ class Example(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingSet:
     """What to learn from, and how to tell how well it went."""
 
     count: int
@@ -35,30 +35,33 @@ class Course:
     mirror: bool = True
     recolour: bool = True
 
-    def views(self, fitting: Fitting, start: int, count: int, seed: int) -> list[Example]:
+    def views(self, preprocessor: Preprocessor, start: int, count: int, seed: int) -> list[Example]:
         """A stretch of one endless sequence, which goes through all the pictures in a new order each time."""
         places = [divmod(number, self.count) for number in range(start, start + count)]
         orders = {epoch: np.random.default_rng([seed, epoch]).permutation(self.count) for epoch, _ in places}
 
         def view(place: tuple[int, int]) -> Example:
             example = self.example(int(orders[place[0]][place[1]]))
-            return self._varied(example, fitting, np.random.default_rng([seed, *place]))
+            return self._varied(example, preprocessor, np.random.default_rng([seed, *place]))
 
         return parallel_map(view, places)
 
-    def _varied(self, example: Example, fitting: Fitting, random: np.random.Generator) -> Example:
-        size, place = np.array([fitting.width, fitting.height]), fitting.placement(size_of(example.pixels))
+    def _varied(self, example: Example, preprocessor: Preprocessor, random: np.random.Generator) -> Example:
+        size, place = (
+            np.array([preprocessor.width, preprocessor.height]),
+            preprocessor.placement(size_of(example.pixels)),
+        )
         zoom = np.exp(random.uniform(*_ZOOMS) + random.uniform(-_STRETCH, _STRETCH) * np.array([1, -1]))
         scale = zoom * place[2:] / size_of(example.pixels) * (random.choice([-1, 1]) if self.mirror else 1, 1)
         slack = _SHIFT * size + np.maximum(zoom * place[2:] - size, 0) / 2
         shift = size / 2 - scale * size_of(example.pixels) / 2 + slack * random.uniform(-1, 1, 2)
-        pixels = cv2.cvtColor(example.pixels, cv2.COLOR_BGR2RGB if fitting.channels == 3 else cv2.COLOR_BGR2GRAY)
+        pixels = cv2.cvtColor(example.pixels, cv2.COLOR_BGR2RGB if preprocessor.channels == 3 else cv2.COLOR_BGR2GRAY)
         pixels = recoloured(np.atleast_3d(pixels), random, _HUE_DEGREES) if self.recolour else pixels
         # OpenCV counts from the middle of a pixel, and boxes from its corner.
         matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])
-        pixels = cv2.warpAffine(pixels, matrix, tuple(size.tolist()), borderValue=(fitting.padding,) * 3)
+        pixels = cv2.warpAffine(pixels, matrix, tuple(size.tolist()), borderValue=(preprocessor.padding,) * 3)
         whole = np.sort(example.corners.reshape(-1, 2, 2) * scale + shift, axis=1)
         seen = whole.clip(0, size)
         areas, whole_areas = (np.diff(points, axis=1).prod(axis=(1, 2)) for points in (seen, whole))
         classes = np.where(areas < _LEAST_VISIBLE * whole_areas, IGNORED, example.classes)
-        return Example(pixels.reshape(fitting.shape), seen.reshape(-1, 4)[areas > 1], classes[areas > 1])
+        return Example(pixels.reshape(preprocessor.shape), seen.reshape(-1, 4)[areas > 1], classes[areas > 1])

@@ -21,9 +21,9 @@ from yolo2dpu.network.differentiable import FloatNetwork, Tensor, as_float, resi
 from yolo2dpu.network.graph import Conv, Graph, Layer
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
-from yolo2dpu.training.loop import Budget, Lesson, Mark, train
+from yolo2dpu.training.loop import Budget, EvalPoint, TrainSpec, train
 from yolo2dpu.training.losses import detection_loss, targets
-from yolo2dpu.training.training_set import Course
+from yolo2dpu.training.training_set import TrainingSet
 
 BATCH = 4
 _CACHE_BYTES = 400 << 20
@@ -44,30 +44,30 @@ class Progress:
 
 
 @dataclass(frozen=True, eq=False)
-class Taught:
+class TrainResult:
     model: Model
     history: list[Progress]
     unfrozen: int  # convolutions
 
 
-def teach(
+def transfer_learn(
     model: Model,
-    course: Course,
+    training_set: TrainingSet,
     seconds: float,
     epochs: int | None,
     seed: int = 0,
     checkpoints: Checkpoints = NO_CHECKPOINTS,
     tell: Callable[[Progress], None] = lambda _: None,
-) -> Taught:
+) -> TrainResult:
     """With `epochs`, no clock is read, and so the same seed gives the same model."""
     history: list[Progress] = []
 
-    def progress(mark: Mark, after: Progress) -> Progress:
+    def progress(mark: EvalPoint, after: Progress) -> Progress:
         return Progress(mark.step * BATCH, after.seconds + mark.seconds, mark.loss, *mark.figures[1:])
 
     def heads_alone() -> Arrays:
-        began, stage = time.monotonic(), _Stage(model, model.graph.outputs, course, seed)
-        views = min(_CACHED_VIEWS, epochs * course.count) if epochs else _CACHED_VIEWS
+        began, stage = time.monotonic(), _Stage(model, model.graph.outputs, training_set, seed)
+        views = min(_CACHED_VIEWS, epochs * training_set.count) if epochs else _CACHED_VIEWS
         pace = stage.cache(views, math.inf if epochs else _CACHE_SHARE * seconds)
         marks = train(stage.lesson(_HEAD_RATE), Budget(max(stage.cached * _PASSES_OF_CACHE, 8), judgements=1))
         done = progress(marks[-1], Progress(0, 0, 0, 0, 0))
@@ -80,14 +80,16 @@ def teach(
     tell(probe)
     model, left = model.with_graph(_with(model.graph, first)), seconds - probe.seconds
     names = _affordable(model.graph, math.inf if epochs else left / float(first["pace"]))
-    stage = _Stage(model, names, course, seed + 1)
-    budget = Budget(-(-epochs * course.count // BATCH), judgements=min(epochs, 8)) if epochs else Budget(seconds=left)
+    stage = _Stage(model, names, training_set, seed + 1)
+    budget = (
+        Budget(-(-epochs * training_set.count // BATCH), judgements=min(epochs, 8)) if epochs else Budget(seconds=left)
+    )
     if not epochs and left > 0:  # judging costs a forward pass of up to a hundred pictures
         budget = budget._replace(judgements=np.clip(left / float(first["pace"]) // 1500, 1, 8))
     if epochs or left > 0:
         marks = train(stage.lesson(_RATE), budget, checkpoints, lambda mark: tell(progress(mark, probe)))
         history += [progress(mark, probe) for mark in marks[1:]]
-    return Taught(model.with_graph(_with(model.graph, stage.parameters())), history, len(names))
+    return TrainResult(model.with_graph(_with(model.graph, stage.parameters())), history, len(names))
 
 
 def _affordable(graph: Graph, forward_passes: float) -> list[str]:
@@ -114,8 +116,8 @@ def _with(graph: Graph, parameters: Arrays) -> Graph:
 class _Stage:
     """The graph in two parts: the frozen layers, and those that learn or come after one that does."""
 
-    def __init__(self, model: Model, names: Sequence[str], course: Course, seed: int) -> None:
-        self._model, self._course, self._seed = model, course, seed
+    def __init__(self, model: Model, names: Sequence[str], training_set: TrainingSet, seed: int) -> None:
+        self._model, self._course, self._seed = model, training_set, seed
         self._graph = graph = model.graph.replacing(
             replace(layer, activation=quantized_activation(layer.activation)) for layer in model.graph.layers
         )
@@ -151,7 +153,7 @@ class _Stage:
                 break
         return float(np.median(times[1:] or times)) / BATCH
 
-    def lesson(self, rate: float) -> Lesson:
+    def lesson(self, rate: float) -> TrainSpec:
         def batch(step: int) -> list[np.ndarray]:
             return self._cache[np.random.default_rng([self._seed, step]).integers(self.cached)]
 
@@ -162,7 +164,7 @@ class _Stage:
         rates = [
             (rate / math.sqrt(max(conv.weights[..., 0].size, 100)), _BIAS_RATE * rate / _RATE) for conv in self._convs
         ]
-        return Lesson(
+        return TrainSpec(
             variables=[variable for pair in self._variables.values() for variable in pair],
             rates=[each for pair in rates for each in pair],
             batch=batch if self._cache else self._fresh,
@@ -178,7 +180,7 @@ class _Stage:
         }
 
     def _fresh(self, step: int) -> list[np.ndarray]:
-        views = self._course.views(self._model.fitting, step * BATCH, BATCH, self._seed)
+        views = self._course.views(self._model.preprocessor, step * BATCH, BATCH, self._seed)
         return [as_float(np.stack([view.pixels for view in views])), *targets(self._model, views)]
 
     def _loss(self, frozen: Graph, *batch: Tensor) -> Tensor:

@@ -34,7 +34,7 @@ def bench(package: Package, options: Namespace) -> None:
     image = board_bgr(options.image or package.path("selftest/picture.jpg"))
     image = image if options.image else cv2.resize(image, (640, 480))
     size, count = size_of(image), options.frames
-    decoder, fitting = Decoder(package.model, package.score, package.nms), package.model.fitting
+    decoder, preprocessor = Decoder(package.model, package.score, package.nms), package.model.preprocessor
     stages = {}  # type: Dict[str, float]
     with closing(open_dpu(package, options.bitstream)) as dpu:
         table, profiles = input_table(dpu.scales[0]), []
@@ -43,7 +43,7 @@ def bench(package: Package, options: Namespace) -> None:
             dpu.submit(0)
             profiles.append(dpu.wait()[1])
 
-        stages["preprocess_ms"] = _median_ms(lambda: fitting.fit_int8(image, table, dpu.inputs[0]), count)
+        stages["preprocess_ms"] = _median_ms(lambda: preprocessor.preprocess_int8(image, table, dpu.inputs[0]), count)
         round_trip = _median_ms(run, count)
         stages["dpu_ms"] = 1000 * float(np.median(profiles))
         stages["transfer_ms"] = max(round_trip - stages["dpu_ms"], 0)
@@ -63,6 +63,6 @@ def bench(package: Package, options: Namespace) -> None:
     if emulator():
         print("These are the times of this machine and of the emulator. They say nothing about a board's.")
     if results:
-        about = {"version": BENCH_VERSION, "width": fitting.width, "height": fitting.height}
+        about = {"version": BENCH_VERSION, "width": preprocessor.width, "height": preprocessor.height}
         where = {"machine": platform.machine(), "emulated": bool(emulator())}
         results.write_text([json.dumps(dict(about, fps=fps, **where, **stages), indent=1, sort_keys=True)])

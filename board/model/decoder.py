@@ -42,7 +42,7 @@ class Decoder:
             raise BoardError(
                 "The score and NMS thresholds are {} and {}. Keep them between 0 and 1.".format(score, nms)
             )
-        self._classes, self._fitting = model.classes, model.fitting
+        self._classes, self._preprocessor = model.classes, model.preprocessor
         self._score, self._nms, self._kind = score, nms, model.heads[0].kind
         self._lowest_logit = math.log(score / (1 - score))
         self._priors = [self._priors_of(head, shape) for head, shape in zip(model.heads, model.shapes)]
@@ -50,7 +50,7 @@ class Decoder:
     def _priors_of(self, head: Head, shape: Shape) -> np.ndarray:
         """For each cell and anchor: the centre's origin, the centre's range, and half the anchor."""
         rows, columns = shape[:2]
-        stride = np.array([self._fitting.width, self._fitting.height]) / (columns, rows)
+        stride = np.array([self._preprocessor.width, self._preprocessor.height]) / (columns, rows)
         cells = np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=-1)[:, :, None]
         priors = np.empty((rows, columns, len(head.anchors), 6))
         priors[..., 0:2] = (cells + 0.5 if head.kind == DISTANCES else cells - (head.scale_x_y - 1) / 2) * stride
@@ -62,7 +62,7 @@ class Decoder:
         """For a picture of `size`. A head's real values are its entries times its scale."""
         boxes, scores, classes = self.unsuppressed(heads, scales)
         kept = _suppress(boxes, classes, self._nms)
-        left, top, width, height = self._fitting.placement(size)
+        left, top, width, height = self._preprocessor.placement(size)
         boxes = (boxes[kept] - (left, top) * 2) * ((size[0] / width, size[1] / height) * 2)
         return Boxes(np.minimum(np.maximum(boxes, 0), size * 2), scores[kept], classes[kept])
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Dict, NamedTuple, Tuple
 
-from .preprocessing import GREY, LETTERBOX, RESIZES, Fitting
+from .preprocessing import GREY, LETTERBOX, RESIZES, Preprocessor
 
 BOX_FIELDS = 5  # x, y, w, h and objectness come before the classes of each anchor
 DESCRIPTION_VERSION = 2  # which added `resize`, `padding` and the kinds of head
@@ -20,22 +20,27 @@ KINDS = EXP, SQUARE, OFFSET, DISTANCES
 Head = NamedTuple("Head", [("anchors", Tuple[Tuple[float, float], ...]), ("scale_x_y", float), ("kind", str)])
 Description = NamedTuple(
     "Description",
-    [("fitting", Fitting), ("heads", Tuple[Head, ...]), ("shapes", Tuple[Shape, ...]), ("classes", Tuple[str, ...])],
+    [
+        ("preprocessor", Preprocessor),
+        ("heads", Tuple[Head, ...]),
+        ("shapes", Tuple[Shape, ...]),
+        ("classes", Tuple[str, ...]),
+    ],
 )
 
 
 def read_description(stored: Dict[str, Any]) -> Description:
     """Raises ValueError, KeyError or TypeError unless all that the decoder relies on holds."""
     sides = stored["width"], stored["height"], stored["channels"]
-    fitting = Fitting(*sides, resize=stored.get("resize", LETTERBOX), padding=stored.get("padding", GREY))
+    preprocessor = Preprocessor(*sides, resize=stored.get("resize", LETTERBOX), padding=stored.get("padding", GREY))
     heads = tuple(
         Head(tuple((w, h) for w, h in head["anchors"]), head["scale_x_y"], head.get("kind", EXP))
         for head in stored["heads"]
     )
     shapes, classes = tuple(tuple(head["shape"]) for head in stored["heads"]), stored["classes"]
-    checks = [type(classes) is list and all(type(name) is str for name in classes), fitting.channels in (1, 3)]
-    checks += [fitting.resize in RESIZES, type(fitting.padding) is int and 0 <= fitting.padding < 256]
-    for shape in (fitting.shape,) + shapes:
+    checks = [type(classes) is list and all(type(name) is str for name in classes), preprocessor.channels in (1, 3)]
+    checks += [preprocessor.resize in RESIZES, type(preprocessor.padding) is int and 0 <= preprocessor.padding < 256]
+    for shape in (preprocessor.shape,) + shapes:
         checks.append(len(shape) == 3 and all(type(side) is int and 0 < side <= _LARGEST_SIDE for side in shape))
     for head, shape in zip(heads, shapes):
         checks += [head.kind in KINDS, head.kind == heads[0].kind, 0 < head.scale_x_y < 100]
@@ -46,4 +51,4 @@ def read_description(stored: Dict[str, Any]) -> Description:
         checks += [0 < width < 1e6 and 0 < height < 1e6 for width, height in head.anchors]
     if not all(checks):
         raise ValueError
-    return Description(fitting, heads, shapes, tuple(classes))
+    return Description(preprocessor, heads, shapes, tuple(classes))

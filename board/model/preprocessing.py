@@ -9,12 +9,12 @@ Size = Tuple[int, int]  # width first
 Placement = NamedTuple("Placement", [("left", int), ("top", int), ("width", int), ("height", int)])
 LETTERBOX, STRETCH, CORNER = RESIZES = "letterbox", "stretch", "corner"
 GREY = 128
-_Fitting = NamedTuple(
-    "_Fitting", [("width", int), ("height", int), ("channels", int), ("resize", str), ("padding", int)]
+_Preprocessor = NamedTuple(
+    "_Preprocessor", [("width", int), ("height", int), ("channels", int), ("resize", str), ("padding", int)]
 )
 
 
-class Fitting(_Fitting):
+class Preprocessor(_Preprocessor):
     """How a model wants its pictures: as RGB or in grey; stretched, or on `padding`, centred or at the top left."""
 
     @property
@@ -31,15 +31,15 @@ class Fitting(_Fitting):
             return Placement(0, 0, width, height)
         return Placement((self.width - width) // 2, (self.height - height) // 2, width, height)
 
-    def fit(self, image: np.ndarray) -> np.ndarray:
+    def preprocess(self, image: np.ndarray) -> np.ndarray:
         """From OpenCV's BGR bytes to the input's bytes."""
         out = np.empty(self.shape, np.uint8)
         picture, place = self._resized(image)
         _paste(picture, place, self.padding, out)
         return out
 
-    def fit_int8(self, image: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
-        """Write `table[fit(image)]` into `out`, with no float work and no pass over the padding."""
+    def preprocess_int8(self, image: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+        """Write `table[preprocess(image)]` into `out`, with no float work and no pass over the padding."""
         picture, place = self._resized(image)
         _paste(cv2.LUT(picture, table), place, table[self.padding], out)
 

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from yolo2dpu.calibration.augment import made_up_to
+from yolo2dpu.calibration.augment import augment_to
 from yolo2dpu.calibration.channels import Channels, channel_groups, passes_channels, trace_channels
 from yolo2dpu.calibration.holdout import split
-from yolo2dpu.calibration.pruning.budget import Budget, Stock
+from yolo2dpu.calibration.pruning.budget import Budget, PrunableGroup
 from yolo2dpu.calibration.pruning.factoring import factored, narrow_name, read_spectrum, spectrum_gauge
 from yolo2dpu.calibration.pruning.importance import Ranking, rank_by_detections
-from yolo2dpu.calibration.reconstruction.layerwise import Sweep
+from yolo2dpu.calibration.reconstruction.layerwise import LayerwiseReconstruction
 from yolo2dpu.calibration.reconstruction.least_squares import Damping, with_unknowns
 from yolo2dpu.calibration.sensitivity.probe import measure
-from yolo2dpu.calibration.sensitivity.survey import Survey, read_survey, survey_gauge
+from yolo2dpu.calibration.sensitivity.survey import Sensitivities, read_survey, survey_gauge
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.dpu.cycles import total_cycles
 from yolo2dpu.dpu.description import Dpu
@@ -27,7 +27,7 @@ _VIEWS = 448  # a basis for a thousand channels overfits a hundred images, so va
 _REFIT_VIEWS = 256
 _LIFT = 3.0  # logits
 
-Ranker = Callable[[Graph, Channels, list[np.ndarray], Survey, np.ndarray], list[Ranking]]
+Ranker = Callable[[Graph, Channels, list[np.ndarray], Sensitivities, np.ndarray], list[Ranking]]
 
 
 def prune(
@@ -42,7 +42,7 @@ def prune(
 ) -> Model:
     """Remove at least `share` of the DPU's cycles, from layers' own channels and by factoring layers."""
     graph, eager = model.graph, _with_lifted_objectness(model)
-    views = made_up_to(_VIEWS, images[split(len(images), seed)[0]], np.random.default_rng(seed))
+    views = augment_to(_VIEWS, images[split(len(images), seed)[0]], np.random.default_rng(seed))
     factorable = [conv for conv in graph.convs if factor and _is_factorable(conv, graph, dpu)]
     names = [conv.name for conv in factorable]
 
@@ -55,8 +55,8 @@ def prune(
     views = views[:_REFIT_VIEWS]
     rankings = rank(graph, channels, channel_groups(graph, channels), findings, views)
 
-    stocks = [Stock(ranking.errors, _copies(channels, ranking.ids[0])) for ranking in rankings]
-    stocks += [Stock(found[conv.name].errors[::-1], {narrow_name(conv): 1}) for conv in factorable]
+    stocks = [PrunableGroup(ranking.errors, _copies(channels, ranking.ids[0])) for ranking in rankings]
+    stocks += [PrunableGroup(found[conv.name].errors[::-1], {narrow_name(conv): 1}) for conv in factorable]
     budget, alive = Budget(graph, factorable, dpu), np.ones(channels.count, bool)
     for ranking, count in zip(rankings, budget.cut(stocks, share), strict=False):
         alive[ranking.ids[:count]] = False
@@ -67,7 +67,9 @@ def prune(
         kept[narrow_name(conv)], findings[narrow_name(conv)] = np.arange(width), findings[conv.name]
     teacher, _ = apply_rewrite(graph, lambda layer, _: list(pairs.get(layer.name, ())))
     student = teacher.replacing(_sliced(conv, kept) for conv in teacher.convs)
-    sweep = Sweep(teacher, student, findings, lambda conv, solution: with_unknowns(conv, solution.best), _DAMPING, kept)
+    sweep = LayerwiseReconstruction(
+        teacher, student, findings, lambda conv, solution: with_unknowns(conv, solution.best), _DAMPING, kept
+    )
     pruned = sweep.run(list(views), seed, checkpoints.within("refit"))
     saved = 1 - total_cycles(pruned, dpu) / total_cycles(graph, dpu)
     return model.with_graph(

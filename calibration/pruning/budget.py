@@ -20,7 +20,7 @@ class Unreachable(UserError):
 
 
 @dataclass(frozen=True, eq=False)
-class Stock:
+class PrunableGroup:
     """Channels that can be given up, in order."""
 
     errors: np.ndarray
@@ -43,7 +43,7 @@ class Budget:
         self._halves = {conv.name: _outline(conv) for conv in factorable}
         self._shapes = graph.shapes | {narrow_name(conv): graph.shapes[conv.name] for conv in factorable}
 
-    def cut(self, stocks: list[Stock], share: float) -> list[int]:
+    def cut(self, stocks: list[PrunableGroup], share: float) -> list[int]:
         """How many channels each stock gives, to save `share` of the cycles."""
         affected = [[layer for layer in self._graph.layers if self._touches(layer, stock)] for stock in stocks]
         original = self._cycles(self._graph.layers, self._shapes)
@@ -74,7 +74,7 @@ class Budget:
                 yield conv, self._shapes[narrow_name(conv)].channels
 
     def _offers(
-        self, index: int, stock: Stock, gone: int, layers: list[Layer], owed: float, savings: dict[int, int]
+        self, index: int, stock: PrunableGroup, gone: int, layers: list[Layer], owed: float, savings: dict[int, int]
     ) -> Iterator[_Offer]:
         """Down to each multiple of the parallelism, while the price falls: a factoring pays only from some depth."""
         block, left = self._dpu.output_parallel, len(stock.errors) - gone
@@ -94,7 +94,7 @@ class Budget:
                     return
                 yield _Offer(price, index, narrower, count, saved)
 
-    def _touches(self, layer: Layer, stock: Stock) -> bool:
+    def _touches(self, layer: Layer, stock: PrunableGroup) -> bool:
         parts = layer, *self._halves.get(layer.name, ())
         return any(name in stock.copies for part in parts for name in (part.name, *part.inputs))
 

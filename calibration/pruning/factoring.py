@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from yolo2dpu.calibration.sensitivity.balancing import balance, evened
+from yolo2dpu.calibration.sensitivity.balancing import balance, dct_rotate
 from yolo2dpu.calibration.sensitivity.moments import PIXELS_PER_IMAGE, gram, mean_and_covariance, moments_of
-from yolo2dpu.calibration.sensitivity.probe import Watch
+from yolo2dpu.calibration.sensitivity.probe import Hook
 from yolo2dpu.common.checkpoints import Arrays
 from yolo2dpu.network.graph import Conv, Graph, new_conv
 
@@ -36,7 +36,7 @@ def narrow_name(conv: Conv) -> str:
 
 def factored(conv: Conv, spectrum: Spectrum, rank: int) -> tuple[Conv, Conv]:
     """An exact pair, whose first `rank` channels are the ones to keep. The second half has the layer's names."""
-    basis = np.hstack([evened(spectrum.basis[:, :rank]), spectrum.basis[:, rank:]])
+    basis = np.hstack([dct_rotate(spectrum.basis[:, :rank]), spectrum.basis[:, rank:]])
     weights, bias = conv.weights @ basis.astype(np.float32), (conv.bias_or_zeros - spectrum.mean) @ basis
     first = new_conv(_narrow_scope(conv), conv.inputs[0], weights, bias.astype(np.float32))
     second = replace(
@@ -50,7 +50,7 @@ def factored(conv: Conv, spectrum: Spectrum, rank: int) -> tuple[Conv, Conv]:
     return replace(first, stride=conv.stride, padding=conv.padding), second
 
 
-def spectrum_gauge(graph: Graph, names: list[str], images: int, seed: int) -> tuple[Watch, Arrays]:
+def spectrum_gauge(graph: Graph, names: list[str], images: int, seed: int) -> tuple[Hook, Arrays]:
     """The moments of the sums at the pixels that matter, and those of their gradients, per image."""
     totals = {f"{name}:spread": np.zeros([graph.shapes[name].channels + 1] * 2) for name in names}
     totals |= {f"{name}:stakes": np.zeros([graph.shapes[name].channels] * 2) for name in names}
@@ -63,7 +63,7 @@ def spectrum_gauge(graph: Graph, names: list[str], images: int, seed: int) -> tu
         totals[f"{name}:spread"] += moments_of(values[drawn], masses[drawn] / chances[drawn])
         totals[f"{name}:stakes"] += gram(gradients[drawn], 1 / images / chances[drawn])
 
-    return Watch(names, add, images, activated=False), totals
+    return Hook(names, add, images, activated=False), totals
 
 
 def read_spectrum(name: str, totals: Arrays) -> Spectrum:

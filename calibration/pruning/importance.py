@@ -11,7 +11,7 @@ from scipy.linalg.blas import dger
 
 from yolo2dpu.calibration.channels import Channels, passes_channels
 from yolo2dpu.calibration.sensitivity.moments import PIXELS_PER_IMAGE, mean_and_covariance, moments_of
-from yolo2dpu.calibration.sensitivity.survey import Survey
+from yolo2dpu.calibration.sensitivity.survey import Sensitivities
 from yolo2dpu.common.console import track_each
 from yolo2dpu.common.machine import slices
 from yolo2dpu.network.differentiable import Tensor, as_float, resident, run_layer
@@ -26,7 +26,7 @@ class Ranking:
 
 
 def rank_by_detections(
-    graph: Graph, channels: Channels, groups: list[np.ndarray], survey: Survey, images: np.ndarray
+    graph: Graph, channels: Channels, groups: list[np.ndarray], survey: Sensitivities, images: np.ndarray
 ) -> list[Ranking]:
     mixed = [name for name in survey if _is_mixed_next(graph, name)]
     covariances = _covariances(graph, mixed, survey, images)
@@ -56,7 +56,7 @@ def _is_mixed_next(graph: Graph, name: str) -> bool:
     )
 
 
-def _covariances(graph: Graph, names: list[str], survey: Survey, images: np.ndarray) -> dict[str, np.ndarray]:
+def _covariances(graph: Graph, names: list[str], survey: Sensitivities, images: np.ndarray) -> dict[str, np.ndarray]:
     """Between each tensor's channels, over the pixels that matter."""
     graph, random = resident(graph), np.random.default_rng(0)
     moments = {name: np.zeros((graph.shapes[name].channels + 1,) * 2) for name in names}

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from yolo2dpu.calibration.channels import is_fitted
 from yolo2dpu.calibration.reconstruction.least_squares import Damping, Problem, Solution
-from yolo2dpu.calibration.sensitivity.survey import Survey
+from yolo2dpu.calibration.sensitivity.survey import Sensitivities
 from yolo2dpu.common.checkpoints import Arrays, Checkpoints
 from yolo2dpu.common.console import track
 from yolo2dpu.common.machine import parallel_map, release_freed_memory, slices
@@ -38,10 +38,10 @@ _UNIFORM_SHARE = 0.2  # of the rows' weight, spread evenly so that the backgroun
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
+class LayerwiseReconstruction:
     teacher: Graph
     student: Graph  # if it has positions, its weights are still real values
-    survey: Survey
+    survey: Sensitivities
     finish: Callable[[Conv, Solution], Conv]
     damping: Damping
     kept: Mapping[str, np.ndarray]  # the teacher's channels that each tensor of a pruned student has

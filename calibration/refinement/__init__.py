@@ -8,7 +8,7 @@ import numpy as np
 from yolo2dpu.calibration.holdout import split
 from yolo2dpu.calibration.positions import Positions, round_to_nearest
 from yolo2dpu.calibration.refinement.centring import centre_curves
-from yolo2dpu.calibration.refinement.choosing import most_telling
+from yolo2dpu.calibration.refinement.choosing import top_scoring
 from yolo2dpu.calibration.refinement.decorrelation import decorrelate
 from yolo2dpu.calibration.refinement.equalization import equalize
 from yolo2dpu.calibration.refinement.gains import fill_ranges
@@ -16,8 +16,8 @@ from yolo2dpu.calibration.refinement.heads import place_heads
 from yolo2dpu.calibration.refinement.lanes import use_idle_lanes
 from yolo2dpu.calibration.refinement.placement import place_tensors
 from yolo2dpu.calibration.refinement.refit import refit
-from yolo2dpu.calibration.refinement.state import Draft
-from yolo2dpu.calibration.sensitivity.head_error import Judge
+from yolo2dpu.calibration.refinement.state import RefinementState
+from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.common.console import warn
 from yolo2dpu.common.machine import release_all_unused_memory
@@ -25,11 +25,11 @@ from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 
-Step = Callable[[Draft], Draft]
+Step = Callable[[RefinementState], RefinementState]
 
 STEPS: tuple[Step, ...] = (
     decorrelate,
-    Draft.surveyed,
+    RefinementState.surveyed,
     centre_curves,
     equalize,
     fill_ranges,
@@ -66,18 +66,18 @@ def refine(
     """`scores` are the `total_scores` of the images. Without them, it learns from all that are not held aside."""
     learning, aside = split(len(images), seed)
     if scores is not None:
-        learning = most_telling(model.graph, learning, scores)
-    judge = Judge(model, images[aside])
+        learning = top_scoring(model.graph, learning, scores)
+    judge = HoldoutError(model, images[aside])
     plain_error = judge(round_to_nearest(model.graph, plain))
-    draft = Draft(model, plain, {}, images[learning], seed, checkpoints, dpu or Dpu(), widen)
+    state = RefinementState(model, plain, {}, images[learning], seed, checkpoints, dpu or Dpu(), widen)
     try:
         for step in steps:
-            draft = step(draft)
+            state = step(state)
             release_all_unused_memory()
     except np.linalg.LinAlgError:  # the judge decides about what there is so far
         warn("refinement stopped early, as the calibration images are too much alike. Give more varied ones.")
-    refined = draft.quantized()
+    refined = state.quantized()
     refined_error = judge(refined)
     if refined_error < plain_error:
-        return Refinement(refined, draft.graph, plain_error, refined_error)
+        return Refinement(refined, state.graph, plain_error, refined_error)
     return Refinement(round_to_nearest(model.graph, plain), model.graph, plain_error, refined_error)

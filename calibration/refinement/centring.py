@@ -8,25 +8,25 @@ from dataclasses import replace
 import numpy as np
 
 from yolo2dpu.calibration.refinement.expected_error import channel_ranges, headroom
-from yolo2dpu.calibration.refinement.state import Draft
-from yolo2dpu.calibration.sensitivity.survey import Findings
+from yolo2dpu.calibration.refinement.state import RefinementState
+from yolo2dpu.calibration.sensitivity.survey import TensorSensitivity
 from yolo2dpu.network.graph import Conv
 
 _LEAST_TOP = 1.0
 
 
-def centre_curves(draft: Draft) -> Draft:
-    changed, survey = list[Conv](), dict(draft.survey)
-    for curve in draft.graph.convs:
-        if curve.knees is not None and isinstance(conv := draft.graph[curve.inputs[0]], Conv):
+def centre_curves(state: RefinementState) -> RefinementState:
+    changed, survey = list[Conv](), dict(state.survey)
+    for curve in state.graph.convs:
+        if curve.knees is not None and isinstance(conv := state.graph[curve.inputs[0]], Conv):
             bottom, top = curve.knees[0], np.maximum(channel_ranges(survey[curve.name]), _LEAST_TOP)
             middle = ((top + bottom) / 2).astype(np.float32)
             changed += [replace(conv, bias=conv.bias_or_zeros - middle), replace(curve, knees=curve.knees - middle)]
             survey[conv.name] = _reaching(survey[conv.name], (top - bottom) / 2)
-    return replace(draft, model=draft.model.with_graph(draft.graph.replacing(changed)), survey=survey)
+    return replace(state, model=state.model.with_graph(state.graph.replacing(changed)), survey=survey)
 
 
-def _reaching(findings: Findings, ranges: np.ndarray) -> Findings:
+def _reaching(findings: TensorSensitivity, ranges: np.ndarray) -> TensorSensitivity:
     """With all that is at stake at the ends of `ranges`, so that no later step clips them."""
     magnitudes = ranges[:, None] / headroom(findings)
     return replace(findings, magnitudes=magnitudes, stakes=findings.noise_stakes[:, None])

@@ -32,7 +32,7 @@ def views_wanted(graph: Graph) -> int:
     return min(max(math.ceil(_PIXELS / smallest), _FEWEST), _MOST)
 
 
-def most_telling(graph: Graph, indices: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def top_scoring(graph: Graph, indices: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """The best two in five of `indices`, or as many as the smallest layer needs."""
     count = max(2 * len(indices) // 5, views_wanted(graph))
     return np.asarray(indices[np.argsort(-scores[indices], kind="stable")[:count]])

@@ -10,9 +10,9 @@ from typing import assert_never
 import numpy as np
 
 from yolo2dpu.calibration.channels import channel_groups, passes_channels, trace_channels
-from yolo2dpu.calibration.refinement.state import Draft
-from yolo2dpu.calibration.sensitivity.balancing import balance, evened
-from yolo2dpu.calibration.sensitivity.probe import Watch, measure
+from yolo2dpu.calibration.refinement.state import RefinementState
+from yolo2dpu.calibration.sensitivity.balancing import balance, dct_rotate
+from yolo2dpu.calibration.sensitivity.probe import Hook, measure
 from yolo2dpu.network.graph import (
     Activate,
     Add,
@@ -31,8 +31,8 @@ _IMAGES = 48
 _SHRINKAGE = 0.05, 0.05
 
 
-def decorrelate(draft: Draft) -> Draft:
-    graph = draft.graph
+def decorrelate(state: RefinementState) -> RefinementState:
+    graph = state.graph
     channels = trace_channels(graph, passes_channels)
     members = {}
     for group in channel_groups(graph, channels):
@@ -40,9 +40,9 @@ def decorrelate(draft: Draft) -> Draft:
         if all(map(_keeps_linear, layers)):
             members[tuple(group)] = [layer.name for layer in layers if not only_moves_values(layer)]
     if not members:
-        return draft
+        return state
     names = list(dict.fromkeys(name for names in members.values() for name in names))
-    moments = draft.checkpoints.remember("moments", lambda: _moments(draft, names))
+    moments = state.checkpoints.remember("moments", lambda: _moments(state, names))
     convs = {conv.name: conv for conv in graph.convs}
     for ids, names in members.items():
         spread = stakes = np.zeros((len(ids),) * 2)
@@ -50,12 +50,12 @@ def decorrelate(draft: Draft) -> Draft:
             (place,) = _places(channels.ids[name], ids)
             values, gradients = moments[name][:, place[:, None], place]
             spread, stakes = spread + values / (values.trace() + 1e-30), stakes + gradients * values.trace()
-        basis = evened(balance(spread, stakes, _SHRINKAGE)[0])
+        basis = dct_rotate(balance(spread, stakes, _SHRINKAGE)[0])
         for name, conv in convs.items():
             convs[name] = _in_basis(
                 conv, basis, _places(channels.ids[conv.inputs[0]], ids), _places(channels.ids[name], ids)
             )
-    return replace(draft, model=draft.model.with_graph(graph.replacing(convs.values())))
+    return replace(state, model=state.model.with_graph(graph.replacing(convs.values())))
 
 
 def _keeps_linear(layer: Layer) -> bool:
@@ -75,13 +75,13 @@ def _places(ids: np.ndarray, group: tuple[int, ...]) -> np.ndarray:
     return np.nonzero(np.array(group)[:, None] == ids)[1].reshape(len(group), -1).T
 
 
-def _moments(draft: Draft, names: list[str]) -> dict[str, np.ndarray]:
-    moments = {name: np.zeros((2, *[draft.graph.shapes[name].channels] * 2)) for name in names}
+def _moments(state: RefinementState, names: list[str]) -> dict[str, np.ndarray]:
+    moments = {name: np.zeros((2, *[state.graph.shapes[name].channels] * 2)) for name in names}
 
     def add(name: str, _: slice, *arrays: np.ndarray) -> None:
         moments[name] += [(array.mT @ array).sum(axis=0) for array in arrays]
 
-    return measure(draft.model, draft.images, draft.seed, (Watch(names, add, min(len(draft.images), _IMAGES)), moments))
+    return measure(state.model, state.images, state.seed, (Hook(names, add, min(len(state.images), _IMAGES)), moments))
 
 
 def _in_basis(conv: Conv, basis: np.ndarray, read: np.ndarray, made: np.ndarray) -> Conv:

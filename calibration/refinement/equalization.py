@@ -13,7 +13,7 @@ import numpy as np
 from yolo2dpu.calibration.channels import is_identity
 from yolo2dpu.calibration.positions import tied_tensors
 from yolo2dpu.calibration.refinement.expected_error import BIAS_SHARE, channel_ranges
-from yolo2dpu.calibration.refinement.state import Draft
+from yolo2dpu.calibration.refinement.state import RefinementState
 
 _SHARPNESS = 12  # the smooth maximum is this p-norm
 _ITERATIONS = 300
@@ -50,28 +50,28 @@ class _Term:
             yield self.read, read_noise * squared_range, read_peaks * per_peak
 
 
-def _terms(draft: Draft) -> Iterator[_Term]:
-    ids = draft.channels.ids
-    for group in tied_tensors(draft.graph):
-        names = [name for name in group if name in draft.survey]
-        ranges = np.concatenate([channel_ranges(draft.survey[name]) for name in names])
-        stakes = np.concatenate([draft.survey[name].noise_stakes for name in names])
+def _terms(state: RefinementState) -> Iterator[_Term]:
+    ids = state.channels.ids
+    for group in tied_tensors(state.graph):
+        names = [name for name in group if name in state.survey]
+        ranges = np.concatenate([channel_ranges(state.survey[name]) for name in names])
+        stakes = np.concatenate([state.survey[name].noise_stakes for name in names])
         yield _Term(ranges**_SHARPNESS, np.concatenate([ids[name] for name in names]), stakes)
-    for conv in draft.graph.convs:
+    for conv in state.graph.convs:
         if is_identity(conv):
             continue
-        findings, source = draft.survey[conv.name], conv.inputs[0]
+        findings, source = state.survey[conv.name], conv.inputs[0]
         peaks = np.abs(conv.weights).max(axis=(0, 1)).astype(np.float64) ** _SHARPNESS
         stakes = math.prod(conv.size) * findings.sum_stakes
         yield _Term(
-            peaks.max(axis=0) if conv.per_channel else peaks, ids[conv.name], stakes, ids[source], draft.power(source)
+            peaks.max(axis=0) if conv.per_channel else peaks, ids[conv.name], stakes, ids[source], state.power(source)
         )
         biases = np.abs(conv.bias_or_zeros).astype(np.float64) ** _SHARPNESS
         yield _Term(biases, ids[conv.name], BIAS_SHARE * findings.bias_stakes)
 
 
-def equalize(draft: Draft) -> Draft:
-    terms, channels = list(_terms(draft)), draft.channels
+def equalize(state: RefinementState) -> RefinementState:
+    terms, channels = list(_terms(state)), state.channels
     scales = np.ones(channels.count)
     for _ in range(_ITERATIONS):
         ids, shrink, grow = map(
@@ -81,4 +81,4 @@ def equalize(draft: Draft) -> Draft:
         # At the optimum the two pulls are equal. Their ratio gives an idle channel as long a step as a busy one.
         scales *= np.exp(np.clip((grow - shrink) / (2 * _SHARPNESS), -0.2, 0.2) * ~channels.pinned)
         scales = scales.clip(1 / _LARGEST_SCALE, _LARGEST_SCALE)
-    return draft.rescaled(scales)
+    return state.rescaled(scales)

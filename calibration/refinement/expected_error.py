@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from yolo2dpu.calibration.refinement.state import Draft
-from yolo2dpu.calibration.sensitivity.survey import Findings
+from yolo2dpu.calibration.refinement.state import RefinementState
+from yolo2dpu.calibration.sensitivity.survey import TensorSensitivity
 from yolo2dpu.network.arithmetic import HIGHEST
 from yolo2dpu.network.graph import Conv
 
@@ -40,33 +40,33 @@ class ErrorCurve:
         return int(positions[errors.argmin()]), float(errors.min())
 
 
-def headroom(findings: Findings) -> float:
+def headroom(findings: TensorSensitivity) -> float:
     """Unseen images reach further than these did, and the more so the fewer values were seen."""
     return float(1 + _HEADROOM / np.sqrt(findings.pixels.size))
 
 
-def activation_curve(group: Sequence[Findings]) -> ErrorCurve:
+def activation_curve(group: Sequence[TensorSensitivity]) -> ErrorCurve:
     magnitudes = np.concatenate([findings.magnitudes * headroom(findings) for findings in group])
     stakes = np.concatenate([findings.stakes for findings in group])
     return ErrorCurve(magnitudes, stakes * _CLIPPING_PENALTY, stakes.sum())
 
 
-def channel_ranges(findings: Findings) -> np.ndarray:
+def channel_ranges(findings: TensorSensitivity) -> np.ndarray:
     """The range that each channel would choose if it had a position of its own."""
     centres = findings.magnitudes[0] / findings.magnitudes[0, 0] * headroom(findings)
     costs = _CLIPPING_PENALTY * np.maximum(centres[:, None] - centres, 0) ** 2 + _ROUNDING_VARIANCE * centres**2
     return np.asarray(centres[(findings.stakes @ costs).argmin(axis=1)] * findings.magnitudes[:, 0])
 
 
-def weights_curve(draft: Draft, conv: Conv) -> ErrorCurve:
-    power = draft.power(conv.inputs[0])
-    stakes = draft.survey[conv.name].sum_stakes * (power if conv.per_channel else power[:, None])
+def weights_curve(state: RefinementState, conv: Conv) -> ErrorCurve:
+    power = state.power(conv.inputs[0])
+    stakes = state.survey[conv.name].sum_stakes * (power if conv.per_channel else power[:, None])
     peaks = np.abs(conv.weights).max(axis=(0, 1, 2) if conv.per_channel else (0, 1))
     return ErrorCurve(
         peaks, _CLIPPING_PENALTY * stakes.reshape(peaks.shape), stakes.sum() * conv.size[0] * conv.size[1]
     )
 
 
-def bias_curve(draft: Draft, conv: Conv) -> ErrorCurve:
-    stakes = draft.survey[conv.name].bias_stakes
+def bias_curve(state: RefinementState, conv: Conv) -> ErrorCurve:
+    stakes = state.survey[conv.name].bias_stakes
     return ErrorCurve(np.abs(conv.bias_or_zeros), stakes, BIAS_SHARE * stakes.sum())

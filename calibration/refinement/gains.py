@@ -9,7 +9,7 @@ import numpy as np
 from yolo2dpu.calibration.channels import is_identity
 from yolo2dpu.calibration.positions import tied_tensors
 from yolo2dpu.calibration.refinement.expected_error import ErrorCurve, activation_curve, bias_curve, weights_curve
-from yolo2dpu.calibration.refinement.state import Draft
+from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.network.graph import Conv
 
 _LEVELS = 24
@@ -17,20 +17,20 @@ _GAINS = 2.0 ** (np.arange(_LEVELS) / _LEVELS)
 _SWEEPS = 8
 
 
-def fill_ranges(draft: Draft) -> Draft:
-    graph, channels = draft.graph, draft.channels
+def fill_ranges(state: RefinementState) -> RefinementState:
+    graph, channels = state.graph, state.channels
     families = graph.linked_by(lambda layer: not isinstance(layer, Conv) or is_identity(layer))
     family_of = {name: index for index, names in enumerate(families) for name in names}
     own = np.zeros((len(families), _LEVELS))
     between = []
     for group in tied_tensors(graph):
         own[family_of[group[0]]] += _table(
-            activation_curve([draft.survey[name] for name in group if name in draft.survey])
+            activation_curve([state.survey[name] for name in group if name in state.survey])
         )
     for conv in graph.convs:
-        own[family_of[conv.name]] += _table(bias_curve(draft, conv))
+        own[family_of[conv.name]] += _table(bias_curve(state, conv))
         if family_of[conv.inputs[0]] != family_of[conv.name]:
-            between.append((family_of[conv.inputs[0]], family_of[conv.name], _table(weights_curve(draft, conv))))
+            between.append((family_of[conv.inputs[0]], family_of[conv.name], _table(weights_curve(state, conv))))
     ids = [np.concatenate([channels.ids[name] for name in names]) for names in families]
     free = [family for family in range(len(families)) if not channels.pinned[ids[family]].any()]
     levels, choices = np.zeros(len(families), int), np.arange(_LEVELS)
@@ -46,7 +46,7 @@ def fill_ranges(draft: Draft) -> Draft:
     scales = np.ones(channels.count)
     for family in free:
         scales[ids[family]] = _GAINS[levels[family]]
-    return draft.rescaled(scales)
+    return state.rescaled(scales)
 
 
 def _table(curve: ErrorCurve) -> np.ndarray:

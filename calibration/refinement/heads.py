@@ -11,7 +11,7 @@ from scipy.special import logit
 from yolo2dpu.board.model.decoder import EVALUATION_SCORE
 from yolo2dpu.calibration.min_diffs import position_of
 from yolo2dpu.calibration.positions import apply_rules
-from yolo2dpu.calibration.refinement.state import Draft
+from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.calibration.sensitivity.head_error import head_error
 from yolo2dpu.network.arithmetic import round_activations
 from yolo2dpu.network.differentiable import run_eagerly
@@ -21,16 +21,16 @@ from yolo2dpu.network.simulator import Fixed
 _IMAGES = 24
 
 
-def place_heads(draft: Draft) -> Draft:
-    outputs = dict(draft.positions.outputs)
-    for index, head in enumerate(run_eagerly(draft.graph, draft.images[:_IMAGES])):
-        first, reference, errors = position_of(head, "non-overflow"), _floored(draft.model, index, head), {}
+def place_heads(state: RefinementState) -> RefinementState:
+    outputs = dict(state.positions.outputs)
+    for index, head in enumerate(run_eagerly(state.graph, state.images[:_IMAGES])):
+        first, reference, errors = position_of(head, "non-overflow"), _floored(state.model, index, head), {}
         for position in range(first, first + 6):
-            rounded = _floored(draft.model, index, Fixed(round_activations(head, position), position).real())
-            errors[position] = float(head_error(draft.model, index, rounded, reference))
-        outputs[draft.graph.outputs[index]] = min(errors, key=errors.__getitem__)
-    positions = replace(draft.positions, outputs=outputs)
-    return replace(draft, positions=apply_rules(draft.graph, positions))
+            rounded = _floored(state.model, index, Fixed(round_activations(head, position), position).real())
+            errors[position] = float(head_error(state.model, index, rounded, reference))
+        outputs[state.graph.outputs[index]] = min(errors, key=errors.__getitem__)
+    positions = replace(state.positions, outputs=outputs)
+    return replace(state, positions=apply_rules(state.graph, positions))
 
 
 def _floored(model: Model, index: int, head: np.ndarray) -> np.ndarray:

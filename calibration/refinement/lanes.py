@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from yolo2dpu.calibration.channels import Channels, channel_groups, is_identity, passes_channels, trace_channels
-from yolo2dpu.calibration.refinement.state import Draft
+from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.dpu.cycles import elapsed_cycles
 from yolo2dpu.dpu.description import LIMITS
 from yolo2dpu.network.graph import Conv, Layer, Shape
@@ -37,23 +37,23 @@ class _Group:
         return float((self.errors * self.copies(extra) ** -_FALL).sum())
 
 
-def use_idle_lanes(draft: Draft) -> Draft:
-    graph, lanes = draft.graph, draft.dpu.output_parallel
+def use_idle_lanes(state: RefinementState) -> RefinementState:
+    graph, lanes = state.graph, state.dpu.output_parallel
     channels = trace_channels(graph, passes_channels)
     errors = np.zeros(channels.count)
-    for name, findings in draft.survey.items():
-        np.add.at(errors, channels.ids[name], findings.noise_stakes * 4.0 ** -draft.positions.outputs[name])
+    for name, findings in state.survey.items():
+        np.add.at(errors, channels.ids[name], findings.noise_stakes * 4.0 ** -state.positions.outputs[name])
     groups = [_Group(ids, errors[ids], _times(channels, ids[0])) for ids in channel_groups(graph, channels)]
-    shapes, whole = dict(graph.shapes), _cycles(draft, graph.layers, graph.shapes)
-    spare = draft.widen * whole
+    shapes, whole = dict(graph.shapes), _cycles(state, graph.layers, graph.shapes)
+    spare = state.widen * whole
 
     def offer(group: _Group) -> tuple[float, int, int]:
         """For the lanes up to the next full word: the error that goes for each cycle, the lanes, and the cycles."""
         count = -(len(group.ids) + group.extra) % lanes or lanes
         layers = [layer for layer in graph.layers if not group.times.keys().isdisjoint((layer.name, *layer.inputs))]
         wider = _wider(shapes, group, count)
-        fits = all(_fits(draft, layer, wider) for layer in layers if isinstance(layer, Conv))
-        cycles = _cycles(draft, layers, wider) - _cycles(draft, layers, shapes)
+        fits = all(_fits(state, layer, wider) for layer in layers if isinstance(layer, Conv))
+        cycles = _cycles(state, layers, wider) - _cycles(state, layers, shapes)
         return (group.error(group.extra) - group.error(group.extra + count)) / (cycles + 1) * fits, count, cycles
 
     for group in sorted(groups, key=lambda group: -group.errors.sum()):
@@ -72,7 +72,7 @@ def use_idle_lanes(draft: Draft) -> Draft:
     copies = np.ones(channels.count, int)
     for group in groups:
         copies[group.ids] = group.copies(group.extra)
-    return _with_copies(draft, channels, copies)
+    return _with_copies(state, channels, copies)
 
 
 def _times(channels: Channels, member: int) -> dict[str, int]:
@@ -87,21 +87,21 @@ def _wider(shapes: Mapping[str, Shape], group: _Group, count: int) -> dict[str, 
     return {**shapes, **changed}
 
 
-def _cycles(draft: Draft, layers: Iterable[Layer], shapes: Mapping[str, Shape]) -> int:
-    return sum(elapsed_cycles(layer, draft.graph, draft.dpu, shapes) for layer in layers)
+def _cycles(state: RefinementState, layers: Iterable[Layer], shapes: Mapping[str, Shape]) -> int:
+    return sum(elapsed_cycles(layer, state.graph, state.dpu, shapes) for layer in layers)
 
 
-def _fits(draft: Draft, conv: Conv, shapes: Mapping[str, Shape]) -> bool:
-    inputs, outputs = (draft.dpu.words(shapes[name].channels) for name in (conv.inputs[0], conv.name))
+def _fits(state: RefinementState, conv: Conv, shapes: Mapping[str, Shape]) -> bool:
+    inputs, outputs = (state.dpu.words(shapes[name].channels) for name in (conv.inputs[0], conv.name))
     depth = conv.size[0] * conv.size[1] * (1 if conv.per_channel else inputs)
-    return max(inputs, outputs) <= LIMITS.channel_blocks and depth <= draft.dpu.weights_depth
+    return max(inputs, outputs) <= LIMITS.channel_blocks and depth <= state.dpu.weights_depth
 
 
-def _with_copies(draft: Draft, channels: Channels, copies: np.ndarray) -> Draft:
+def _with_copies(state: RefinementState, channels: Channels, copies: np.ndarray) -> RefinementState:
     """Each channel's copies lie side by side, and its readers take their mean."""
     counts = {name: copies[ids] for name, ids in channels.ids.items()}
     convs = []
-    for conv in draft.graph.convs:
+    for conv in state.graph.convs:
         read, made = counts[conv.inputs[0]], counts[conv.name]
         weights, bias = conv.weights.repeat(made, axis=3), None if conv.bias is None else conv.bias.repeat(made)
         if is_identity(conv):
@@ -110,8 +110,8 @@ def _with_copies(draft: Draft, channels: Channels, copies: np.ndarray) -> Draft:
             weights = (weights / read[:, None]).repeat(read, axis=2).astype(np.float32)
         if bias is not None and not is_identity(conv):
             offsets = np.concatenate([(np.arange(count) + 0.5) / count - 0.5 for count in made])
-            bias = bias + np.ldexp(offsets, -draft.positions.outputs[conv.name]).astype(np.float32)
+            bias = bias + np.ldexp(offsets, -state.positions.outputs[conv.name]).astype(np.float32)
         knees = None if conv.knees is None else conv.knees.repeat(made, axis=1)
         convs.append(replace(conv, weights=weights, bias=bias, knees=knees))
-    survey = {name: findings.repeated(counts[name]) for name, findings in draft.survey.items()}
-    return replace(draft, model=draft.model.with_graph(draft.graph.replacing(convs)), survey=survey)
+    survey = {name: findings.repeated(counts[name]) for name, findings in state.survey.items()}
+    return replace(state, model=state.model.with_graph(state.graph.replacing(convs)), survey=survey)

@@ -6,24 +6,24 @@ from yolo2dpu.calibration.channels import is_identity
 from yolo2dpu.calibration.min_diffs import position_of, slopes_position
 from yolo2dpu.calibration.positions import Positions, apply_rules, tied_tensors
 from yolo2dpu.calibration.refinement.expected_error import activation_curve, bias_curve, weights_curve
-from yolo2dpu.calibration.refinement.state import Draft
+from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.network.arithmetic import non_overflow_position
 from yolo2dpu.network.differentiable import as_float
 
 
-def place_tensors(draft: Draft) -> Draft:
-    graph = draft.graph
+def place_tensors(state: RefinementState) -> RefinementState:
+    graph = state.graph
     outputs: dict[str, int] = {}
     for group in tied_tensors(graph):
-        if [name for name in group if name in draft.survey] == [graph.input.name]:
+        if [name for name in group if name in state.survey] == [graph.input.name]:
             # The input's range is known, so it needs no headroom: 0..1 gets position 7.
-            position = position_of(as_float(draft.images[:8]), "min-diffs")
+            position = position_of(as_float(state.images[:8]), "min-diffs")
         else:
-            position, _ = activation_curve([draft.survey[name] for name in group if name in draft.survey]).best()
+            position, _ = activation_curve([state.survey[name] for name in group if name in state.survey]).best()
         outputs |= dict.fromkeys(group, position)
-    weights = {conv.name: weights_curve(draft, conv).best()[0] for conv in graph.convs}
+    weights = {conv.name: weights_curve(state, conv).best()[0] for conv in graph.convs}
     # Identities and curves are not refitted, so they must not be clipped.
     weights |= {conv.name: non_overflow_position(0, 1) for conv in graph.convs if is_identity(conv)}
     weights |= {conv.name: slopes_position(conv) for conv in graph.convs if conv.kind == "curve"}
-    biases = {conv.name: bias_curve(draft, conv).best()[0] for conv in graph.convs if conv.bias is not None}
-    return replace(draft, positions=apply_rules(graph, Positions(outputs, weights, biases)))
+    biases = {conv.name: bias_curve(state, conv).best()[0] for conv in graph.convs if conv.bias is not None}
+    return replace(state, positions=apply_rules(graph, Positions(outputs, weights, biases)))

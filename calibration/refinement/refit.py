@@ -7,10 +7,10 @@ import numpy as np
 
 from yolo2dpu.calibration.augment import with_mirror_images
 from yolo2dpu.calibration.positions import placed
-from yolo2dpu.calibration.reconstruction.layerwise import Sweep
+from yolo2dpu.calibration.reconstruction.layerwise import LayerwiseReconstruction
 from yolo2dpu.calibration.reconstruction.least_squares import Damping, Solution, with_unknowns
 from yolo2dpu.calibration.refinement.choosing import views_wanted
-from yolo2dpu.calibration.refinement.state import Draft
+from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.network.graph import Conv
 
 _DAMPING = Damping(0.01, 5)
@@ -23,10 +23,10 @@ def _compensated(conv: Conv, solution: Solution) -> Conv:
     return with_unknowns(conv, solution.rounded(2.0**-positions))
 
 
-def refit(draft: Draft, rounding: Callable[[Conv, Solution], Conv] = _compensated) -> Draft:
-    student = draft.graph.replacing(placed(layer, draft.positions) for layer in draft.graph.layers)
-    views, survey = with_mirror_images(views_wanted(draft.graph), draft.images), draft.survey
-    if len(views) > len(draft.images):
+def refit(state: RefinementState, rounding: Callable[[Conv, Solution], Conv] = _compensated) -> RefinementState:
+    student = state.graph.replacing(placed(layer, state.positions) for layer in state.graph.layers)
+    views, survey = with_mirror_images(views_wanted(state.graph), state.images), state.survey
+    if len(views) > len(state.images):
         survey = {name: findings.with_mirror_images() for name, findings in survey.items()}
-    sweep = Sweep(draft.graph, student, survey, rounding, _DAMPING, {})
-    return replace(draft, fitted=sweep.run(views, draft.seed, draft.checkpoints.within("refit")))
+    sweep = LayerwiseReconstruction(state.graph, student, survey, rounding, _DAMPING, {})
+    return replace(state, fitted=sweep.run(views, state.seed, state.checkpoints.within("refit")))

@@ -7,7 +7,7 @@ import numpy as np
 
 from yolo2dpu.calibration.channels import Channels, is_identity, trace_channels
 from yolo2dpu.calibration.positions import Positions, round_to_nearest
-from yolo2dpu.calibration.sensitivity.survey import Survey, survey
+from yolo2dpu.calibration.sensitivity.survey import Sensitivities, survey
 from yolo2dpu.common.checkpoints import Checkpoints
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.graph import Graph
@@ -15,10 +15,10 @@ from yolo2dpu.network.model import Model
 
 
 @dataclass(frozen=True, eq=False)
-class Draft:
+class RefinementState:
     model: Model  # float, with the original's outputs, however its channels have been rescaled
     positions: Positions
-    survey: Survey
+    survey: Sensitivities
     images: np.ndarray
     seed: int
     checkpoints: Checkpoints
@@ -30,7 +30,7 @@ class Draft:
     def graph(self) -> Graph:
         return self.model.graph
 
-    def surveyed(self) -> "Draft":
+    def surveyed(self) -> "RefinementState":
         return replace(self, survey=survey(self.model, self.images, self.seed, self.checkpoints))
 
     def quantized(self) -> Graph:
@@ -56,7 +56,7 @@ class Draft:
         channels = self.graph.shapes[name].channels
         return sources if len(sources) == channels else np.full(channels, sources.mean())
 
-    def rescaled(self, scales: np.ndarray) -> "Draft":
+    def rescaled(self, scales: np.ndarray) -> "RefinementState":
         """Multiply every channel by the scale of its id, and divide it out again where it is read."""
         ids = self.channels.ids
         changed = []

@@ -23,6 +23,6 @@ def balance(spread: np.ndarray, stakes: np.ndarray, shrinkage: tuple[float, floa
     return basis * np.sqrt(spread.trace() / np.sqrt(errors).sum()), errors
 
 
-def evened(basis: np.ndarray) -> np.ndarray:
+def dct_rotate(basis: np.ndarray) -> np.ndarray:
     """A cosine transform gives every channel an equal share, since they all have one position."""
     return np.asarray(dct(basis, type=4, norm="ortho"))

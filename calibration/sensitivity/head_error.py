@@ -67,7 +67,7 @@ def total_error(model: Model, outputs: Sequence[Tensor], references: Sequence[Te
     return tf.add_n([head_error(model, index, *pair) for index, pair in pairs])
 
 
-class Judge:
+class HoldoutError:
     """Scores graphs against `model` on images that they were not fitted to. Lower is better."""
 
     def __init__(self, model: Model, images: np.ndarray) -> None:

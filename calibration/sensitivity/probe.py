@@ -26,14 +26,14 @@ Visitor = Callable[[str, slice, np.ndarray, np.ndarray], None]
 
 
 @dataclass(frozen=True)
-class Watch:
+class Hook:
     names: Collection[str]
     visit: Visitor
     images: int  # it sees the first so many
     activated: bool = True  # or else the sums before the activation
 
 
-def _probe(model: Model, images: np.ndarray, seed: int, *watches: Watch) -> None:
+def _probe(model: Model, images: np.ndarray, seed: int, *watches: Hook) -> None:
     """Different tensors are visited in parallel, and each tensor's images in order."""
     graph, random = resident(model.graph), np.random.default_rng(seed)
     taps = [(watch, name) for watch in watches for name in watch.names]
@@ -75,7 +75,7 @@ def _probe(model: Model, images: np.ndarray, seed: int, *watches: Watch) -> None
         run(part)
 
 
-def measure(model: Model, images: np.ndarray, seed: int, *gauges: tuple[Watch, Arrays]) -> Arrays:
+def measure(model: Model, images: np.ndarray, seed: int, *gauges: tuple[Hook, Arrays]) -> Arrays:
     """Each gauge is a watch, and the arrays that it adds to. Returns all of those."""
     _probe(model, images, seed, *(watch for watch, _ in gauges))
     return {key: array for _, arrays in gauges for key, array in arrays.items()}

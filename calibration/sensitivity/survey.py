@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from yolo2dpu.calibration.sensitivity.probe import Watch, measure
+from yolo2dpu.calibration.sensitivity.probe import Hook, measure
 from yolo2dpu.common.checkpoints import Arrays, Checkpoints
 from yolo2dpu.network.graph import Graph, only_moves_values
 from yolo2dpu.network.loops import kernel
@@ -17,7 +17,7 @@ _UNSEEN_SHARE = 0.03  # a channel that these images left idle may matter on othe
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
+class TensorSensitivity:
     """About one layer's output. Errors are those of `total_error`, per image and per unit of variance."""
 
     magnitudes: np.ndarray  # [channels, bins]
@@ -32,10 +32,10 @@ class Findings:
     def noise_stakes(self) -> np.ndarray:
         return np.asarray(self.stakes.sum(axis=1))
 
-    def with_mirror_images(self) -> "Findings":
+    def with_mirror_images(self) -> "TensorSensitivity":
         return replace(self, pixels=np.concatenate([self.pixels, self.pixels[:, :, ::-1]]))
 
-    def repeated(self, copies: np.ndarray) -> "Findings":
+    def repeated(self, copies: np.ndarray) -> "TensorSensitivity":
         """The findings once each channel stands that many times, and is read as their mean."""
         stakes = {name: getattr(self, name) / copies**2 for name in ("sum_stakes", "bias_stakes", "loss_stakes")}
         parts = stakes | {
@@ -45,7 +45,7 @@ class Findings:
         }
         return replace(self, **{name: values.repeat(copies, axis=0) for name, values in parts.items()})
 
-    def scaled(self, scales: np.ndarray) -> "Findings":
+    def scaled(self, scales: np.ndarray) -> "TensorSensitivity":
         """The findings once each channel is multiplied by its scale."""
         squares = scales**2
         return replace(
@@ -58,17 +58,17 @@ class Findings:
         )
 
 
-Survey = dict[str, Findings]  # for each layer that computes values, and so rounds them
+Sensitivities = dict[str, TensorSensitivity]  # for each layer that computes values, and so rounds them
 
 
-def survey(model: Model, images: np.ndarray, seed: int, checkpoints: Checkpoints) -> Survey:
+def survey(model: Model, images: np.ndarray, seed: int, checkpoints: Checkpoints) -> Sensitivities:
     tallies = checkpoints.remember(
         "survey", lambda: measure(model, images, seed, survey_gauge(model.graph, len(images)))
     )
     return read_survey(model.graph, tallies)
 
 
-def read_survey(graph: Graph, tallies: Arrays) -> Survey:
+def read_survey(graph: Graph, tallies: Arrays) -> Sensitivities:
     return {name: _findings(*(tallies[f"{name}:{part}"] for part in _PARTS)) for name in _computing(graph)}
 
 
@@ -79,7 +79,7 @@ def _computing(graph: Graph) -> list[str]:
     return [layer.name for layer in graph.layers if not only_moves_values(layer)]
 
 
-def survey_gauge(graph: Graph, images: int) -> tuple[Watch, Arrays]:
+def survey_gauge(graph: Graph, images: int) -> tuple[Hook, Arrays]:
     tallies: Arrays = {}
     for name in _computing(graph):
         height, width, channels = graph.shapes[name]
@@ -91,7 +91,7 @@ def survey_gauge(graph: Graph, images: int) -> tuple[Watch, Arrays]:
         slope = np.float32(activation.slope if (activation := graph[name].activation) else 1)
         _tally(values, values.view(np.int32), gradients, slope, histogram, sums, pixels[part].reshape(len(values), -1))
 
-    return Watch(_computing(graph), tally, images), tallies
+    return Hook(_computing(graph), tally, images), tallies
 
 
 @kernel()
@@ -126,7 +126,7 @@ def _tally(
         sums[2:] += own[2:] ** 2
 
 
-def _findings(histogram: np.ndarray, sums: np.ndarray, pixels: np.ndarray) -> Findings:
+def _findings(histogram: np.ndarray, sums: np.ndarray, pixels: np.ndarray) -> TensorSensitivity:
     images = len(pixels)
     counts, stakes = histogram.astype(np.float64).transpose(2, 0, 1)
     power, sum_stakes, bias_stakes, loss_stakes = sums.astype(np.float64) / images
@@ -141,4 +141,6 @@ def _findings(histogram: np.ndarray, sums: np.ndarray, pixels: np.ndarray) -> Fi
         axis=1, keepdims=True
     )
     magnitudes = np.broadcast_to(_BIN_CENTRES.astype(np.float64), stakes.shape)
-    return Findings(magnitudes, stakes, power, with_floor(sum_stakes), with_floor(bias_stakes), loss_stakes, pixels)
+    return TensorSensitivity(
+        magnitudes, stakes, power, with_floor(sum_stakes), with_floor(bias_stakes), loss_stakes, pixels
+    )

@@ -46,5 +46,5 @@ FORMAT_HINT = f"The formats of labels that can be read are {', '.join(each.name 
 def format_of(path: Path) -> Format | None:
     start = first_bytes(path, 1 << 16)
     text = start.decode(json.detect_encoding(start), "ignore") + "\n"
-    fitting = (each for each in FORMATS if each.suffix == path.suffix.lower())
-    return next((each for each in fitting if re.search(each.sign, text, re.DOTALL)), None)
+    candidates = (each for each in FORMATS if each.suffix == path.suffix.lower())
+    return next((each for each in candidates if re.search(each.sign, text, re.DOTALL)), None)

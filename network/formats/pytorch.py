@@ -55,6 +55,6 @@ def how_to_export(path: Path) -> UserError:
         pickle = archive.open(next(name for name in archive.namelist() if name.endswith("data.pkl"))).read(
             _SEARCHED_BYTES
         )
-    fitting = [export for export in _EXPORTS if any(sign in pickle for sign in export[0])][:1] or _EXPORTS
-    commands = (f"\nIn {project}:\n  {command.format(shlex.quote(str(path)))}" for _, project, command in fitting)
+    matching = [export for export in _EXPORTS if any(sign in pickle for sign in export[0])][:1] or _EXPORTS
+    commands = (f"\nIn {project}:\n  {command.format(shlex.quote(str(path)))}" for _, project, command in matching)
     return UserError(start + "".join(commands))

@@ -19,7 +19,7 @@ from yolo2dpu.network.formats.model_files import ModelFile, identify
 from yolo2dpu.network.formats.own_files import read_own, still_to_apply
 from yolo2dpu.network.model import Model, unnamed_classes
 from yolo2dpu.network.pixels import taking_rgb
-from yolo2dpu.network.rewrites import fit_to_dpu
+from yolo2dpu.network.rewrites import legalize
 
 Size = tuple[int, int]
 
@@ -87,7 +87,7 @@ def read_model(
     if file.kind == "darknet" and not (anchors and anchors.masks):
         model = _with_official_masks(model, file.path)
     with blaming(file.path):
-        model, fed = fit_to_dpu(model), model.trained_on.changed_by(pixels or {})
+        model, fed = legalize(model), model.trained_on.changed_by(pixels or {})
         unapplied = still_to_apply(model.trained_on, pixels or {}) if is_ours else fed
         return replace(model, graph=taking_rgb(model.graph, unapplied), trained_on=fed)
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from yolo2dpu.board.model.description import DESCRIPTION_VERSION
-from yolo2dpu.board.model.preprocessing import Fitting, input_table
+from yolo2dpu.board.model.preprocessing import Preprocessor, input_table
 from yolo2dpu.calibration.holdout import split
 from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, write_json
 from yolo2dpu.common.machine import slices
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.datasets.images import fitted
+from yolo2dpu.datasets.images import preprocessed
 from yolo2dpu.datasets.scenes import CALIBRATION, scene
 from yolo2dpu.dpu.dcf import read_dpu
 from yolo2dpu.dpu.description import Dpu
@@ -25,7 +25,7 @@ from yolo2dpu.network.piecewise import with_curves
 from yolo2dpu.pipeline.artifacts import release_1_0 as earlier
 from yolo2dpu.pipeline.artifacts.schemas import Quantization
 from yolo2dpu.pipeline.engine.task import Job
-from yolo2dpu.pipeline.reading import fitted_as_told
+from yolo2dpu.pipeline.reading import with_resize_settings
 from yolo2dpu.pipeline.settings import Settings
 from yolo2dpu.pipeline.sources import deploy_model_path, model_source
 
@@ -103,7 +103,7 @@ def load_to_compile(settings: Settings) -> Model:
     if path := deploy_model_path(settings):
         source = model_source(settings)
         model = read_quantized(path, source.cfg, source.names, source.anchors)
-        return fitted_as_told(model, settings)
+        return with_resize_settings(model, settings)
     return load_quantized(settings.out)
 
 
@@ -111,16 +111,16 @@ def calibration_set(out: Path) -> ImageSet:
     return ImageSet.read(out / "dataset.json")
 
 
-def calibration_images(out: Path, fitting: Fitting, most: int) -> np.ndarray:
-    return fitted(calibration_set(out).photos[:most], fitting)
+def calibration_images(out: Path, preprocessor: Preprocessor, most: int) -> np.ndarray:
+    return preprocessed(calibration_set(out).photos[:most], preprocessor)
 
 
-def calibration_feed(settings: Settings, fitting: Fitting) -> "Feed":
+def calibration_feed(settings: Settings, preprocessor: Preprocessor) -> "Feed":
     from yolo2dpu.calibration.recipe import Feed
 
     photos = calibration_set(settings.out).photos
     parts = slices(len(photos), settings.batch)
-    return Feed((fitted(photos[part], fitting) for part in parts), len(parts))
+    return Feed((preprocessed(photos[part], preprocessor) for part in parts), len(parts))
 
 
 def recipe(settings: Settings) -> "Recipe":
@@ -130,7 +130,6 @@ def recipe(settings: Settings) -> "Recipe":
         settings.method,
         settings.refine,
         settings.prune,
-        settings.finetune,
         settings.seed,
         chosen_dpu(settings),
         settings.widen,
@@ -151,7 +150,9 @@ def sample_picture(settings: Settings) -> np.ndarray:
 
 def as_input(picture: np.ndarray, model: Model) -> np.ndarray:
     """The int8 tensor that the board would give the DPU."""
-    return np.asarray(input_table(2.0 ** model.graph.position(model.graph.input.name))[model.fitting.fit(picture)])
+    return np.asarray(
+        input_table(2.0 ** model.graph.position(model.graph.input.name))[model.preprocessor.preprocess(picture)]
+    )
 
 
 def chosen_dpu(settings: Settings) -> Dpu:

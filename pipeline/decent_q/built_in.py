@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from yolo2dpu.board.model.preprocessing import STRETCH, Fitting
+from yolo2dpu.board.model.preprocessing import STRETCH, Preprocessor
 from yolo2dpu.common import limits
 from yolo2dpu.common.console import say, warn
 from yolo2dpu.common.errors import UserError
@@ -34,13 +34,13 @@ def built_in_feeder(flags: argparse.Namespace, shape: Shape) -> Feeder:
     if not flags.scales:
         warn("without --scales the model is fed 0..255. If it takes 0..1, add --scales 0.00392.")
     say("INFO: Images are read as RGB or grey, stretched to the input, and fed as (value - means) * scales.")
-    fitting = Fitting(shape.width, shape.height, shape.channels, STRETCH, padding=0)
+    preprocessor = Preprocessor(shape.width, shape.height, shape.channels, STRETCH, padding=0)
 
     def picture(index: int) -> np.ndarray:
         found = examine(paths[index % len(paths)])
         if not isinstance(found, Examined):
             raise UserError(f"{found}. Check --image_dir and --image_list.")
-        return fitting.fit(found.photo.pixels())
+        return preprocessor.preprocess(found.photo.pixels())
 
     return lambda iteration: (np.stack([picture(iteration * size + index) for index in range(size)]) - means) * scales
 

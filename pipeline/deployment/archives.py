@@ -24,7 +24,7 @@ def runtime_files() -> dict[str, Path]:
     return {f"yolo2dpu/board/{path.relative_to(_RUNTIME)}": path for path in sorted(_RUNTIME.rglob("*.py"))}
 
 
-def write_archive(folder: Path, archive: Path) -> None:
+def write_tarball(folder: Path, archive: Path) -> None:
     """Plain ustar, which BusyBox reads."""
 
     def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -65,7 +65,7 @@ def with_todays_installer(archive: Path, manifest: dict[str, Any], scratch: Path
     (scratch / "package/run.py").write_text(render("run.py"))
     files["run.py"] = sha256_of(scratch / "package/run.py")
     write_json(scratch / _MANIFEST, manifest | {"files": files})
-    write_archive(scratch / "package", scratch / archive.name)
+    write_tarball(scratch / "package", scratch / archive.name)
     return scratch / archive.name
 
 

@@ -20,7 +20,7 @@ from yolo2dpu.pipeline.engine.task import Task
 from yolo2dpu.pipeline.settings import Settings, as_text
 
 STATE = ".yolo2dpu"  # a search for images looks here too, to pass over the ones that we wrote
-_ROOMS = "board", "calibration", "common", "datasets", "dpu", "network", "pipeline", "training"
+_PACKAGES = "board", "calibration", "common", "datasets", "dpu", "network", "pipeline", "training"
 _SETTLED_NS = 2_000_000_000  # a file younger than this could change again within its timestamp's resolution
 _WORTH_REMEMBERING = 1 << 14  # bytes
 
@@ -32,7 +32,7 @@ def digest_of(value: Any) -> str:
 @cache
 def _code_digest() -> str:
     root, digest = Path(__file__).parents[2], hashlib.sha256()
-    for path in sorted(path for room in _ROOMS for kind in ("*.py", "*.j2") for path in (root / room).rglob(kind)):
+    for path in sorted(path for room in _PACKAGES for kind in ("*.py", "*.j2") for path in (root / room).rglob(kind)):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 

@@ -19,8 +19,8 @@ from yolo2dpu.pipeline.artifacts.loaders import calibration_set
 from yolo2dpu.pipeline.engine.task import Job
 from yolo2dpu.pipeline.evaluation.detecting import detect_all
 from yolo2dpu.pipeline.evaluation.diagnosis import POOR_AP50, label_mismatch
-from yolo2dpu.pipeline.evaluation.preprocessing_checks import second_looks
-from yolo2dpu.pipeline.evaluation.scoring import Yardstick
+from yolo2dpu.pipeline.evaluation.preprocessing_checks import preprocessing_checks
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 from yolo2dpu.pipeline.sources import is_demo
 
 _PICTURES = 32
@@ -38,14 +38,14 @@ def measure(job: Job, model: Model, names: Sequence[str]) -> Measured | None:
     """Score the model, if there are labels of its classes. `names` are for labels that number their classes."""
     try:
         sample = _with_boxes_of(model.classes, _labelled_set(job, names))
-        labels = Yardstick.from_labels(sample, model.classes)
+        labels = CocoEvaluator.from_labels(sample, model.classes)
     except UserError:  # calibration needs no labels, so those that lie there may be of anything
         return None
     found = detect_all({"float": model}, sample.photos, job.checkpoints)["float"]
     ap50 = labels.score(found).ap50
     cause = None
     if ap50 < POOR_AP50:
-        findings = second_looks(model, found, sample, labels, job.checkpoints, None)
+        findings = preprocessing_checks(model, found, sample, labels, job.checkpoints, None)
         cause = " ".join(findings) or label_mismatch(ap50, found, labels)
     return Measured(ap50, len(sample.entries), sample.source, cause)
 

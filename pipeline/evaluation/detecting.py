@@ -13,7 +13,7 @@ from yolo2dpu.common.machine import parallel_map, slices
 from yolo2dpu.datasets.images import Photo
 from yolo2dpu.network.model import Model
 from yolo2dpu.pipeline.evaluation.found import Found
-from yolo2dpu.pipeline.evaluation.shards import run_pieces
+from yolo2dpu.pipeline.evaluation.shards import map_shards
 from yolo2dpu.pipeline.inference import Network, find_boxes
 
 Encoded = tuple[Photo, bytes]  # with its file's content
@@ -29,7 +29,7 @@ def decoded(files: Sequence[Encoded]) -> list[np.ndarray]:
     return parallel_map(lambda file: file[0].decoded(file[1]), files)
 
 
-class Contestants:
+class ModelSet:
     """Models by name. Each process that gets a copy builds their networks once."""
 
     def __init__(self, models: Mapping[str, Model]) -> None:
@@ -37,7 +37,7 @@ class Contestants:
         self._networks: dict[str, Network] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Contestants, (self._models,)
+        return ModelSet, (self._models,)
 
     def boxes(self, piece: tuple[int, Sequence[Encoded]]) -> Arrays:
         """Each model's boxes, as they are stored, for the index of a first image and the files from there on."""
@@ -61,5 +61,5 @@ def detect_all(
         return part.start, encoded(photos[part])
 
     pieces = {str(part.start): partial(piece, part) for part in slices(len(photos), _PIECE)}
-    results = run_pieces(Contestants.boxes, Contestants(models), pieces, "detecting", checkpoints, scheduler)
+    results = map_shards(ModelSet.boxes, ModelSet(models), pieces, "detecting", checkpoints, scheduler)
     return {name: Found.from_rows(np.concatenate([found[name] for found in results])) for name in models}

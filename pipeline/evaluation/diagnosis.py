@@ -7,7 +7,7 @@ import numpy as np
 from yolo2dpu.pipeline.artifacts.schemas import Result, Verdict
 from yolo2dpu.pipeline.evaluation.found import Found
 from yolo2dpu.pipeline.evaluation.quality_warnings import BROKEN_AGREEMENT
-from yolo2dpu.pipeline.evaluation.scoring import Yardstick
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 
 _LARGE_LOSS = 0.1  # of the float AP
 POOR_AP50 = 0.05
@@ -15,7 +15,7 @@ _WRONG_SIZE = 1.4  # a factor, on either side
 
 
 def diagnose(
-    results: dict[str, Result], float_boxes: Found, images: int, labels: Yardstick | None, findings: Sequence[str]
+    results: dict[str, Result], float_boxes: Found, images: int, labels: CocoEvaluator | None, findings: Sequence[str]
 ) -> Verdict:
     """`findings` are those of the second looks."""
     reference, int8 = results["float"], results["int8"]
@@ -60,7 +60,7 @@ def diagnose(
     )
 
 
-def label_mismatch(ap50: float, found: Found, labels: Yardstick) -> str:
+def label_mismatch(ap50: float, found: Found, labels: CocoEvaluator) -> str:
     """Pair each confident box with the true one that has the nearest centre, and see what differs."""
     ratios, right_class, truth, sure = [], [], labels.truth, found.confident[:5000]
     for image, corners, label in zip(sure.images, sure.corners, sure.classes, strict=True):

@@ -7,7 +7,7 @@ import numpy as np
 
 from yolo2dpu.board.model.decoder import overlaps
 from yolo2dpu.pipeline.evaluation.found import Found
-from yolo2dpu.pipeline.evaluation.scoring import Yardstick
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 
 _OVERLAP = 0.5
 
@@ -17,7 +17,7 @@ class Mistakes(NamedTuple):
     by_image: np.ndarray  # [images, (missed, wrong)]
 
 
-def mistakes(found: Found, labels: Yardstick) -> Mistakes:
+def mistakes(found: Found, labels: CocoEvaluator) -> Mistakes:
     """Boxes take objects of their own class first, the best box first. What is left pairs across classes."""
     truth, result = labels.truth, Mistakes(Counter(), np.zeros((labels.images, 2), int))
     known = np.isin(truth.categories, np.array(labels.category_of, float))

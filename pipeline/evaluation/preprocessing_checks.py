@@ -13,28 +13,28 @@ from yolo2dpu.network.model import Model
 from yolo2dpu.network.pixels import Pixels, taking_rgb
 from yolo2dpu.pipeline.evaluation.detecting import detect_all
 from yolo2dpu.pipeline.evaluation.found import Found
-from yolo2dpu.pipeline.evaluation.scoring import Score, TrueBoxes, Yardstick, loss_intervals
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, Score, TrueBoxes, loss_intervals
 
 _FOR_COLOURS, _FOR_RESIZING = 100, 500  # pictures. The wrong colours cost far more than the wrong shape
 _LEAST_GAIN = 0.005
 
 
-def second_looks(
+def preprocessing_checks(
     model: Model,
     found: Found,
     sample: ImageSet,
-    labels: Yardstick,
+    labels: CocoEvaluator,
     checkpoints: Checkpoints,
     scheduler: str | None,
 ) -> Iterator[str]:
     """`found` has the model's boxes on the sample. Each finding is a sentence, with its fix."""
     others = []
-    if model.fitting.channels == 3:
+    if model.preprocessor.channels == 3:
         order = "rgb" if model.trained_on.channel_order == "bgr" else "bgr"
         fix = f"it seems to be trained on {order.upper()}, so add channel_order={order}"
         swapped = model.with_graph(taking_rgb(model.graph, Pixels("bgr")))
         others.append(("With red and blue swapped", swapped, _FOR_COLOURS, fix))
-    resize = "letterbox" if model.fitting.resize == "stretch" else "stretch"
+    resize = "letterbox" if model.preprocessor.resize == "stretch" else "stretch"
     others.append(
         (f"With pictures fitted by {resize}", replace(model, resize=resize), _FOR_RESIZING, f"add resize={resize}")
     )

@@ -30,14 +30,14 @@ class TrueBoxes:
 
 
 @dataclass(frozen=True, eq=False)
-class Yardstick:
+class CocoEvaluator:
     truth: TrueBoxes
     images: int
     categories: list[str]
     category_of: list[int | None]  # for each class of the model
 
     @classmethod
-    def from_labels(cls, sample: ImageSet, classes: Sequence[str]) -> "Yardstick":
+    def from_labels(cls, sample: ImageSet, classes: Sequence[str]) -> "CocoEvaluator":
         # Spellings that mean one class of the model are one category, under the first of them.
         spellings, first = list(dict.fromkeys(sample.categories.values())), dict[int | str, str]()
         meant = zip(spellings, match_classes(spellings, classes), strict=True)
@@ -68,7 +68,7 @@ class Yardstick:
         return cls(truth, len(sample.entries), categories, category_of)
 
     @classmethod
-    def from_detections(cls, found: Found, images: int, classes: Sequence[str]) -> "Yardstick | None":
+    def from_detections(cls, found: Found, images: int, classes: Sequence[str]) -> "CocoEvaluator | None":
         """The float model's confident boxes as the truth. None if it has none."""
         sure = found.confident
         truth = TrueBoxes(sure.images, sure.corners[:, :2], sure.sides, sure.classes, np.zeros(len(sure), bool))
@@ -224,5 +224,5 @@ def loss_intervals(reference: Score, others: dict[str, Score]) -> dict[str, list
 
 def agreement(reference: Found, found: Found, images: int, classes: Sequence[str]) -> float | None:
     """The AP of `found`, taking the reference's confident boxes for the truth."""
-    yardstick = Yardstick.from_detections(reference, images, classes)
+    yardstick = CocoEvaluator.from_detections(reference, images, classes)
     return yardstick.score(found).ap if yardstick else None

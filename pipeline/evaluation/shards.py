@@ -14,7 +14,7 @@ Piece = TypeVar("Piece")
 _CONNECT_SECONDS = 10
 
 
-def run_pieces(
+def map_shards(
     work: Callable[[Shared, Piece], Arrays],
     shared: Shared,
     pieces: Mapping[str, Callable[[], Piece]],

@@ -28,12 +28,13 @@ from yolo2dpu.network.model import Model, total_stride
 from yolo2dpu.network.piecewise import with_curves
 from yolo2dpu.pipeline.artifacts.loaders import calibration_set, chosen_dpu, load_float, recipe
 from yolo2dpu.pipeline.artifacts.schemas import Candidate, Fit, Point
-from yolo2dpu.pipeline.evaluation.detecting import Contestants, Encoded, decoded, detect_all, encoded
+from yolo2dpu.pipeline.evaluation.detecting import Encoded, ModelSet, decoded, detect_all, encoded
 from yolo2dpu.pipeline.evaluation.found import Found
-from yolo2dpu.pipeline.evaluation.scoring import Yardstick
-from yolo2dpu.pipeline.evaluation.shards import run_pieces
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
+from yolo2dpu.pipeline.evaluation.shards import map_shards
 from yolo2dpu.pipeline.settings import Settings, as_text
-from yolo2dpu.pipeline.training_data import course_for
+from yolo2dpu.pipeline.training_data import training_set_for
+from yolo2dpu.training.finetuning import finetune
 
 Size = tuple[int, int]
 
@@ -69,13 +70,22 @@ class Trial:
         """By the tasks' own recipe, so that building with its settings gives this very model."""
         size, share, widen = choice
         model, parts = self.model.resized(*size), slices(len(self.calibration), self.settings.batch)
-        batches = (np.stack(list(map(model.fitting.fit, decoded(self.calibration[part])))) for part in parts)
-        course = course_for(model, self.settings) if self.settings.data and self.settings.finetune else None
+        batches = (
+            np.stack(list(map(model.preprocessor.preprocess, decoded(self.calibration[part])))) for part in parts
+        )
+        feed = Feed(batches, len(parts))
+        images = feed.sample
         try:
-            quantized = replace(self.recipe, prune=share, widen=widen).run(model, Feed(batches, len(parts)), course)
+            quantized = replace(self.recipe, prune=share, widen=widen).run(model, feed)
         except Unreachable:
             return {}
-        boxes = Contestants({"boxes": quantized}).boxes((0, self.validation))
+        if self.settings.finetune:
+            training_set = training_set_for(model, self.settings) if self.settings.data else None
+            tuning = finetune(
+                model, quantized.graph, images, self.settings.finetune, self.settings.seed, training_set=training_set
+            )
+            quantized = quantized.with_graph(tuning.graph)
+        boxes = ModelSet({"boxes": quantized}).boxes((0, self.validation))
         return boxes | {"ms": np.array(compiled_ms(quantized.graph, self.recipe.dpu, self.settings.clock))}
 
 
@@ -111,9 +121,9 @@ def fit(settings: Settings, checkpoints: Checkpoints) -> Fit:
     say(f"  Trying {', '.join(map(str, candidates))}.")
     (reference,) = detect_all({"": model}, validation.photos, checkpoints.within("float"), settings.scheduler).values()
     yardstick = (
-        Yardstick.from_labels(validation, model.classes)
+        CocoEvaluator.from_labels(validation, model.classes)
         if validation.categories
-        else Yardstick.from_detections(reference, len(validation.entries), model.classes)
+        else CocoEvaluator.from_detections(reference, len(validation.entries), model.classes)
     )
     if yardstick is None:
         raise UserError(
@@ -121,7 +131,7 @@ def fit(settings: Settings, checkpoints: Checkpoints) -> Fit:
         )
     trial = Trial(model, recipe(settings), settings, encoded(calibration.photos), encoded(validation.photos))
     pieces = {repr(candidate): partial(_as_it_is, candidate) for candidate in candidates}
-    results = run_pieces(Trial.run, trial, pieces, "trying candidates", checkpoints, settings.scheduler)
+    results = map_shards(Trial.run, trial, pieces, "trying candidates", checkpoints, settings.scheduler)
     rows = [
         Candidate(
             size=size,
@@ -165,6 +175,7 @@ def subject_of(settings: Settings) -> str:
     )
     facts = (
         replace(recipe(settings), prune=0, widen=0),
+        settings.finetune,
         settings.batch,
         settings.clock,
         model.heads,

@@ -8,21 +8,21 @@ import numpy as np
 
 from yolo2dpu.board.model.decoder import EVALUATION_SCORE, Decoder
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.datasets.images import Photo, fitted
+from yolo2dpu.datasets.images import Photo, preprocessed
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.simulator import run_once
 from yolo2dpu.pipeline.artifacts.schemas import Evaluation, Result
 from yolo2dpu.pipeline.evaluation.diagnosis import diagnose
 from yolo2dpu.pipeline.evaluation.found import Found
-from yolo2dpu.pipeline.evaluation.scoring import Yardstick, agreement, loss_intervals
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, agreement, loss_intervals
 
 
 def summarize(
     found: Mapping[str, Found],
     sample: ImageSet,
     classes: Sequence[str],
-    labels: Yardstick | None,
+    labels: CocoEvaluator | None,
     findings: Sequence[str] = (),
 ) -> Evaluation:
     """`found` has the boxes of "float" and of whatever is compared with it, or those of a board alone."""
@@ -51,7 +51,10 @@ class QuickCheck(NamedTuple):
 
 def quick_check(original: Model, quantized: Graph, photos: Sequence[Photo]) -> QuickCheck:
     """Float against int8 on a few images: by their boxes if the anchors are known, and by their raw outputs."""
-    images, size = fitted(photos, original.fitting), (original.fitting.width, original.fitting.height)
+    images, size = (
+        preprocessed(photos, original.preprocessor),
+        (original.preprocessor.width, original.preprocessor.height),
+    )
     exact, rounded = (run_once(graph, images) for graph in (original.graph, quantized))
     signal = sum(np.square(head, dtype=float).sum() for head in exact)
     noise = sum(np.square(head - other, dtype=float).sum() for head, other in zip(exact, rounded, strict=True))

@@ -23,7 +23,7 @@ from yolo2dpu.pipeline.artifacts.integers import IMAGES_FOR_STATISTICS, Calibrat
 from yolo2dpu.pipeline.artifacts.schemas import FORMS, Data, Evaluation, Fit, Quantization, Training
 from yolo2dpu.pipeline.evaluation.found import Found
 from yolo2dpu.pipeline.evaluation.mistakes import mistakes
-from yolo2dpu.pipeline.evaluation.scoring import Yardstick
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 from yolo2dpu.pipeline.evaluation.size_search import subject_of
 from yolo2dpu.pipeline.privacy import without_folders
 from yolo2dpu.pipeline.rendering import render
@@ -94,7 +94,7 @@ class _Report:
         """Returns the plot."""
         model, calibration, results = self._model, Calibration.read(self._out), self._evaluation.results
         plain, method = round_to_nearest(model.graph, calibration.plain_positions), f"plain {calibration.method}"
-        images = built.calibration_images(self._out, model.fitting, IMAGES_FOR_STATISTICS)
+        images = built.calibration_images(self._out, model.preprocessor, IMAGES_FOR_STATISTICS)
         series = {"refined": calibration.layers} if calibration.layers else {}
         series[method] = layer_statistics(model.graph, plain, images)
         last_step = "fine-tuned" if self._settings.finetune else "refined" if calibration.adjusted_weights else method
@@ -111,10 +111,10 @@ class _Report:
         sample, classes = self._sample, self._model.classes
         sure = self._found["int8"][self._found["int8"].scores >= self._threshold]
         if not sample.categories:
-            stand_in = Yardstick.from_detections(self._found["float"], len(sample.entries), classes)
+            stand_in = CocoEvaluator.from_detections(self._found["float"], len(sample.entries), classes)
             errors = mistakes(sure, stand_in).by_image if stand_in else np.zeros((len(sample.entries), 2), int)
             return {"curves_plot": None, "confusion": None, "pictures": list(self._pictures(errors))}
-        labels = Yardstick.from_labels(sample, classes)
+        labels = CocoEvaluator.from_labels(sample, classes)
         curves, wrong = {name: labels.score(found).curve for name, found in self._found.items()}, mistakes(sure, labels)
         self.tables |= {
             "thresholds": tables.thresholds(curves),
@@ -126,7 +126,7 @@ class _Report:
             "pictures": list(self._pictures(wrong.by_image, labels)),
         }
 
-    def _pictures(self, errors: np.ndarray, labels: Yardstick | None = None) -> Iterator[dict[str, Any]]:
+    def _pictures(self, errors: np.ndarray, labels: CocoEvaluator | None = None) -> Iterator[dict[str, Any]]:
         """The worst, and then one with boxes and as few mistakes as any."""
         if not self._settings.photographs:
             return
@@ -172,7 +172,7 @@ class _Report:
         yield "version", f"yolo2dpu {version('yolo2dpu')}"
 
 
-def _true_boxes(labels: Yardstick, image: int, model: Model) -> list[Detection]:
+def _true_boxes(labels: CocoEvaluator, image: int, model: Model) -> list[Detection]:
     """Those that are scored, in the colours of the model's classes."""
     truth, boxes = labels.truth, []
     for index in np.flatnonzero((truth.images == image) & ~truth.ignored):

@@ -28,7 +28,7 @@ def _run(job: Job) -> None:
     settings, model = job.settings, load_unrounded(job.settings)
     if (count := len(calibration_set(job.out).entries)) < FEW_IMAGES:
         warn(f"{count} calibration images are few. It will work, but 100 or more give better accuracy.")
-    feed = calibration_feed(settings, model.fitting)
+    feed = calibration_feed(settings, model.preprocessor)
     result = recipe(settings).calibrated(curved_and_saved(job, model, feed), feed, job.checkpoints)
     stored = Calibration(
         positions=Positions.of(result.graph),

@@ -6,13 +6,13 @@ from yolo2dpu.pipeline.tasks.shared import chosen_photos, image_inputs
 
 
 def _run(job: Job) -> None:
-    from yolo2dpu.datasets.images import fitted
+    from yolo2dpu.datasets.images import preprocessed
     from yolo2dpu.network.differentiable import as_float
     from yolo2dpu.network.formats.tensorflow.dump import dump_tensors
     from yolo2dpu.pipeline.artifacts.loaders import EVAL_MODEL, load_quantized
 
     model = load_quantized(job.out)
-    batch = fitted(chosen_photos(job, job.settings.batch, 1), model.fitting)
+    batch = preprocessed(chosen_photos(job, job.settings.batch, 1), model.preprocessor)
     dump_tensors(
         job.out / EVAL_MODEL, [{model.graph.input.name: as_float(batch)}], job.target / "dump", False, lambda _: None
     )

@@ -26,8 +26,8 @@ def _run(job: Job) -> None:
     from yolo2dpu.pipeline.artifacts.integers import load_forms
     from yolo2dpu.pipeline.evaluation.board_results import read_board_results
     from yolo2dpu.pipeline.evaluation.detecting import detect_all
-    from yolo2dpu.pipeline.evaluation.preprocessing_checks import second_looks
-    from yolo2dpu.pipeline.evaluation.scoring import Yardstick
+    from yolo2dpu.pipeline.evaluation.preprocessing_checks import preprocessing_checks
+    from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
     from yolo2dpu.pipeline.evaluation.summary import summarize
 
     settings, sample = job.settings, ImageSet.read(job.out / "validation.json")
@@ -35,7 +35,7 @@ def _run(job: Job) -> None:
         raise UserError(f"{sample.source} has no labels to score {settings.detections} by. Add labels= or model=.")
     models = {} if board_alone(settings) else load_forms(settings)
     classes = models["float"].classes if models else tuple(sample.categories.values())
-    labels = Yardstick.from_labels(sample, classes) if sample.categories else None
+    labels = CocoEvaluator.from_labels(sample, classes) if sample.categories else None
     if labels and None in labels.category_of:
         unmatched = [name for name, index in zip(classes, labels.category_of, strict=True) if index is None]
         warn(
@@ -57,7 +57,7 @@ def _run(job: Job) -> None:
     findings = []
     if labels and models and sample.source != DEMO_SOURCE:
         looks = models["float"], found["float"], sample, labels
-        findings = list(second_looks(*looks, job.checkpoints, settings.scheduler))
+        findings = list(preprocessing_checks(*looks, job.checkpoints, settings.scheduler))
     summarize(found, sample, classes, labels, findings).write(job.target)
     np.savez(
         job.path("evaluation_boxes.npz"), allow_pickle=False, **{name: boxes.as_rows() for name, boxes in found.items()}

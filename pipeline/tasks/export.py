@@ -29,7 +29,7 @@ def _run(job: Job) -> None:
             contents["float.onnx"] = write_onnx(graph, as_metadata(resized))
             contents["int8.onnx"] = write_onnx(quantized.resized(width, height))
         if "tflite" in settings.format:
-            images = built.calibration_images(job.out, resized.fitting, _TFLITE_IMAGES)
+            images = built.calibration_images(job.out, resized.preprocessor, _TFLITE_IMAGES)
             contents |= {"float.tflite": write_tflite(graph), "int8.tflite": write_tflite(graph, images)}
         for ending, content in contents.items():
             job.path(f"export/{stem}_{ending}").write_bytes(content)

@@ -21,14 +21,17 @@ def _check(settings: Settings) -> None:
 def _run(job: Job) -> None:
     from yolo2dpu.calibration.positions import Positions
     from yolo2dpu.pipeline.artifacts.integers import Calibration, Finetuning
-    from yolo2dpu.pipeline.artifacts.loaders import calibration_feed, load_float, load_to_quantize, recipe
-    from yolo2dpu.pipeline.training_data import course_for
+    from yolo2dpu.pipeline.artifacts.loaders import calibration_feed, load_float, load_to_quantize
+    from yolo2dpu.pipeline.training_data import training_set_for
+    from yolo2dpu.training.finetuning import finetune
 
     settings, original = job.settings, load_float(job.out)
     quantized = Calibration.read(job.out).applied_to(load_to_quantize(settings).graph, job.out)
-    feed = calibration_feed(settings, original.fitting)
-    course = course_for(original, settings, job.checkpoints.within("pictures")) if settings.data else None
-    graph, before, after = recipe(settings).tuned(original, quantized, feed, course, job.checkpoints)
+    feed = calibration_feed(settings, original.preprocessor)
+    training_set = training_set_for(original, settings, job.checkpoints.within("pictures")) if settings.data else None
+    graph, before, after = finetune(
+        original, quantized, feed.sample, settings.finetune, settings.seed, job.checkpoints, training_set
+    )
     outcome = (
         f"leaves {after / before:.1%} of the error"
         if after < before

@@ -50,15 +50,15 @@ def _run(job: Job) -> None:
 
 def _read_aloud(settings: Settings) -> "Model":
     from yolo2dpu.network.pixels import Pixels
-    from yolo2dpu.pipeline.reading import fitted_as_told, given_model
+    from yolo2dpu.pipeline.reading import given_model, with_resize_settings
 
     if is_demo(settings):
         say("  No model= was given, so this is the built-in demo: a small YOLOv3 that finds shapes.")
     model = given_model(settings)
     reason = _why_fitted_so(model, settings)
-    model = fitted_as_told(model, settings)
+    model = with_resize_settings(model, settings)
     padding = "" if model.resize == "stretch" else f" and padding={model.padding}"
-    say(f"  Pictures are fitted with resize={model.fitting.resize}{padding}, {reason}.")
+    say(f"  Pictures are fitted with resize={model.preprocessor.resize}{padding}, {reason}.")
     if is_onnx(settings) or model.trained_on != Pixels():
         say(f"  It was trained on {model.trained_on}.")
     if model_source(settings).may_hold_heads and model.heads:
@@ -81,11 +81,14 @@ def _why_fitted_so(model: "Model", settings: Settings) -> str:
 
 def _say_heads(model: "Model") -> None:
     names = ", ".join(model.classes[:6]) + (", ..." if model.classes[6:] else "")
-    say(f"  It takes {model.fitting.width}x{model.fitting.height}, and has {len(model.classes)} class(es): {names}")
+    say(
+        f"  It takes {model.preprocessor.width}x{model.preprocessor.height}, "
+        f"and has {len(model.classes)} class(es): {names}"
+    )
     for head, shape in zip(model.heads, model.description.shapes, strict=True):
         anchors = " ".join(f"{width:g},{height:g}" for width, height in head.anchors)
         having = f"has anchors {anchors}" if head.kind in ("exp", "square") else "needs no anchors"
-        say(f"  The head at stride {model.fitting.width // shape[1]} {having}.")
+        say(f"  The head at stride {model.preprocessor.width // shape[1]} {having}.")
 
 
 def _show(settings: Settings) -> None:

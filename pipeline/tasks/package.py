@@ -45,7 +45,7 @@ def _check(settings: Settings) -> None:
 
 def _run(job: Job) -> None:
     from yolo2dpu.pipeline.artifacts.loaders import load_to_compile
-    from yolo2dpu.pipeline.deployment.archives import write_archive
+    from yolo2dpu.pipeline.deployment.archives import write_tarball
     from yolo2dpu.pipeline.deployment.packaging import write_package
 
     settings, model = job.settings, load_to_compile(job.settings)
@@ -57,7 +57,7 @@ def _run(job: Job) -> None:
     elf = job.out / "compile" / elf_name(settings) if compilation.wrote_elf else None
     checks = _checked(job, model, compilation)
     write_package(job.target / "package", model, settings, elf, _design_files(settings), checks)
-    write_archive(job.target / "package", job.path("package.tar.gz"))
+    write_tarball(job.target / "package", job.path("package.tar.gz"))
 
 
 def _checked(job: Job, quantized: "Model", compilation: Compilation) -> Checks:

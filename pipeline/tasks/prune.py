@@ -31,12 +31,12 @@ def _run(job: Job) -> None:
         return as_arrays(result) | {"note": np.array(result.notes[-1])}
 
     model = load_float(job.out)
-    model = curved_and_saved(job, model, feed := calibration_feed(job.settings, model.fitting), "pruned")
+    model = curved_and_saved(job, model, feed := calibration_feed(job.settings, model.preprocessor), "pruned")
     arrays = job.kept.remember("pruned", work)
     pruned = model.with_graph(from_arrays(arrays).graph, str(arrays["note"]))
     say(f"  {pruned.notes[-1]}")
     save_float(pruned, job.target / "pruned")
-    save_darknet(pruned, calibration_images(job.out, model.fitting, 16), job.path("pruned/pruned"))
+    save_darknet(pruned, calibration_images(job.out, model.preprocessor, 16), job.path("pruned/pruned"))
 
 
 TASK = Task(

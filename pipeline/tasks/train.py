@@ -51,8 +51,8 @@ def _run(job: Job) -> None:
 
     from yolo2dpu.pipeline.artifacts.loaders import save_darknet, save_float
     from yolo2dpu.pipeline.report.pictures import sheet
-    from yolo2dpu.pipeline.training_data import course_for
-    from yolo2dpu.training.transfer import teach
+    from yolo2dpu.pipeline.training_data import training_set_for
+    from yolo2dpu.training.transfer import transfer_learn
 
     settings, (start, notes, sides) = job.settings, _start(job.settings)
     warnings = []
@@ -64,12 +64,12 @@ def _run(job: Job) -> None:
     say("\n".join(f"  {note}" for note in notes))
     for warning in warnings:
         warn(warning)
-    course = course_for(start, settings, job.checkpoints.within("pictures"))
+    training_set = training_set_for(start, settings, job.checkpoints.within("pictures"))
 
     def as_epoch(progress: "Progress") -> Epoch:
         figures = {name: getattr(progress, name) for name in ("seconds", "loss", "ap", "ap50")}
         # The last batch is filled up, and so runs a few pictures past the last epoch.
-        return Epoch(epoch=min(progress.views / course.count, settings.epochs or math.inf), **figures)
+        return Epoch(epoch=min(progress.views / training_set.count, settings.epochs or math.inf), **figures)
 
     def tell(progress: "Progress") -> None:
         epoch = as_epoch(progress)
@@ -77,7 +77,9 @@ def _run(job: Job) -> None:
         stage = f"epoch {epoch.epoch:5.1f}" if epoch.epoch else "heads alone"
         say(f"  {epoch.seconds / 60:4.1f} min, {stage}: {scores}")
 
-    taught = teach(start, course, 60 * settings.minutes, settings.epochs, settings.seed, job.checkpoints, tell)
+    taught = transfer_learn(
+        start, training_set, 60 * settings.minutes, settings.epochs, settings.seed, job.checkpoints, tell
+    )
     history = list(map(as_epoch, taught.history))
     best = max(history, key=lambda epoch: epoch.ap + epoch.ap50)
     if best.ap50 < _NOTHING_LEARNT:
@@ -86,13 +88,13 @@ def _run(job: Job) -> None:
             f"the model learned nothing from {settings.data}: its best AP50 is {100 * best.ap50:.1f}. Check that the "
             "boxes lie on their objects and are large enough at this size=, or give it more minutes= or epochs=."
         )
-    views = course.views(start.fitting, 0, 12, settings.seed)
+    views = training_set.views(start.preprocessor, 0, 12, settings.seed)
     job.path("trained/augmented.jpg").write_bytes(sheet(views, start.classes))
     save_float(taught.model, job.target / "trained", stands_alone=True)
     save_darknet(taught.model, np.stack([view.pixels for view in views]), job.path("trained/model"))
     Training(
         start=settings.subject,
-        size=(start.fitting.width, start.fitting.height),
+        size=(start.preprocessor.width, start.preprocessor.height),
         unfrozen=taught.unfrozen,
         history=history,
         best=best,
@@ -109,19 +111,23 @@ def _start(settings: Settings) -> "tuple[Model, list[str], np.ndarray]":
     from yolo2dpu.datasets.image_set import ImageSet
     from yolo2dpu.datasets.labels.truth import match_classes
     from yolo2dpu.dpu.description import Dpu
-    from yolo2dpu.pipeline.reading import fitted_as_told, given_model
+    from yolo2dpu.pipeline.reading import given_model, with_resize_settings
     from yolo2dpu.pipeline.training_data import picture_sizes
     from yolo2dpu.training import start
 
-    model, learnt = fitted_as_told(given_model(settings), settings), ImageSet.read(settings.out / "data/train.json")
+    model, learnt = (
+        with_resize_settings(given_model(settings), settings),
+        ImageSet.read(settings.out / "data/train.json"),
+    )
     pictures, classes = picture_sizes(learnt.entries), list(learnt.categories.values())
     model = model.resized(*settings.size or start.suited_size(model, pictures, Dpu()))
     boxes = np.array(
         [(*box[3:5], *size) for entry, size in zip(learnt.entries, pictures, strict=True) for box in entry.boxes]
     )
-    sides = start.as_fitted(boxes[:, :2], boxes[:, 2:], model.fitting)
+    sides = start.as_fitted(boxes[:, :2], boxes[:, 2:], model.preprocessor)
     model, anchors = (model, "") if settings.anchors else start.with_suited_anchors(model, sides)
-    shape = f"It is trained at {model.fitting.width}x{model.fitting.height} with resize={model.fitting.resize}."
+    preprocessor = model.preprocessor
+    shape = f"It is trained at {preprocessor.width}x{preprocessor.height} with resize={preprocessor.resize}."
     return (
         start.with_new_classes(model, classes, match_classes(classes, model.classes)),
         [shape, *filter(None, [anchors])],

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from yolo2dpu.board import BoardError
 from yolo2dpu.board.model.decoder import Decoder
 from yolo2dpu.board.model.description import read_description
-from yolo2dpu.board.model.preprocessing import Fitting, input_table
+from yolo2dpu.board.model.preprocessing import Preprocessor, input_table
 from yolo2dpu.board.sources.frames import latest_frames
 from yolo2dpu.network.arithmetic import round_activations
 from yolo2dpu.network.differentiable import as_float
@@ -56,13 +56,13 @@ def test_the_decoder_agrees_with_a_slow_one(seed, threshold, spread):
 def test_the_boards_table_gives_the_simulators_input(height, width, channels, position):
     image = np.random.default_rng(height).integers(0, 256, (height, width, 3), np.uint8)
     out = np.full((48, 64, channels), -1, np.int8)
-    fitting = Fitting(64, 48, channels, "stretch" if position == 5 else "letterbox", 128)
-    fitting.fit_int8(image, input_table(2.0**position), out)
-    np.testing.assert_array_equal(out, round_activations(as_float(fitting.fit(image)), position))
+    preprocessor = Preprocessor(64, 48, channels, "stretch" if position == 5 else "letterbox", 128)
+    preprocessor.preprocess_int8(image, input_table(2.0**position), out)
+    np.testing.assert_array_equal(out, round_activations(as_float(preprocessor.preprocess(image)), position))
 
 
 def test_the_letterbox_is_centred_rgb_on_grey():
-    boxed = Fitting(16, 16, 3, "letterbox", 128).fit(np.full((10, 40, 3), (1, 2, 3), np.uint8))
+    boxed = Preprocessor(16, 16, 3, "letterbox", 128).preprocess(np.full((10, 40, 3), (1, 2, 3), np.uint8))
     assert (boxed[6:10] == (3, 2, 1)).all() and (boxed[:6] == 128).all() and (boxed[10:] == 128).all()
 
 

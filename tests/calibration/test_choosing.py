@@ -29,11 +29,13 @@ def test_the_total_is_that_of_the_boards_own_decoder(export, tmp_path):
 
 def test_refinement_learns_from_pictures_with_objects_even_where_batches_repeat(monkeypatch):
     model, taught = read(ROOT / "demo/demo.cfg"), []
-    images = np.stack([model.fitting.fit(scenes.scene(scenes.VALIDATION, index)[0]) for index in range(160)])
+    images = np.stack(
+        [model.preprocessor.preprocess(scenes.scene(scenes.VALIDATION, index)[0]) for index in range(160)]
+    )
     images[:40:2] = 128
 
     def watched(*arguments, **options):
-        return refine(*arguments, **options, steps=[lambda draft: taught.append(draft.images) or draft])
+        return refine(*arguments, **options, steps=[lambda state: taught.append(state.images) or state])
 
     monkeypatch.setattr(recipe, "refine", watched)
     first, *rest = np.split(images, 10)

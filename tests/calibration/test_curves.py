@@ -9,7 +9,7 @@ from support.models import conv, head, net, pictures, read, shortcut, write_mode
 from support.reference import run_deploy, run_tensorflow
 from yolo2dpu.calibration.activations import with_fitted_curves
 from yolo2dpu.calibration.recipe import Feed, Recipe
-from yolo2dpu.calibration.sensitivity.head_error import Judge
+from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
 from yolo2dpu.dpu.verification import noise
 from yolo2dpu.network.differentiable import run_eagerly
 from yolo2dpu.network.formats.onnx.writer import write_onnx
@@ -63,7 +63,7 @@ def test_an_int8_curve_is_the_same_spelled_out_in_plain_layers():
 def test_refinement_keeps_the_knees_in_range_and_beats_min_diffs(tmp_path):
     layers = conv(16, 3, 2, "swish"), conv(16, 3, activation="mish", groups=16), conv(16), shortcut(-3, "mish")
     model, images = read(write_model(tmp_path, net(*layers, head()))), pictures(24, (32, 32, 3))
-    judge = Judge(model, pictures(8, (32, 32, 3), seed=1))
+    judge = HoldoutError(model, pictures(8, (32, 32, 3), seed=1))
     plain, refined = (replace(Recipe(), refine=refine).run(model, Feed([images], 1)).graph for refine in (False, True))
     assert judge(refined) < 0.6 * judge(plain)
     for curve in (each for each in refined.convs if each.kind == "curve"):
@@ -74,7 +74,7 @@ def test_refinement_keeps_the_knees_in_range_and_beats_min_diffs(tmp_path):
 def test_fitting_each_channels_curve_leaves_less_error_on_other_pictures(tmp_path):
     model = read(write_model(tmp_path, net(conv(16, 3, 2, "swish"), conv(16, 3, activation="mish"), head())))
     judge, fitted = (
-        Judge(model, pictures(8, (32, 32, 3), seed=1)),
+        HoldoutError(model, pictures(8, (32, 32, 3), seed=1)),
         with_fitted_curves(model, pictures(8, (32, 32, 3)), 0),
     )
     assert judge(fitted.graph) < 0.4 * judge(with_curves(model).graph)

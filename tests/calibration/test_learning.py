@@ -9,15 +9,15 @@ from support import exports
 from support.models import everything, read, write_model
 from yolo2dpu import UserError
 from yolo2dpu.board.model.decoder import Decoder
-from yolo2dpu.board.model.preprocessing import Fitting
+from yolo2dpu.board.model.preprocessing import Preprocessor
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.formats.model_files import identify
 from yolo2dpu.network.formats.reading import read_architecture, read_model
 from yolo2dpu.network.model import Model
 from yolo2dpu.training import start
-from yolo2dpu.training.loop import Budget, Lesson, train
+from yolo2dpu.training.loop import Budget, TrainSpec, train
 from yolo2dpu.training.losses import detection_loss, targets
-from yolo2dpu.training.training_set import IGNORED, Course, Example
+from yolo2dpu.training.training_set import IGNORED, Example, TrainingSet
 
 BOXES = np.array([[3.0, 4, 12, 13], [11, 6, 30, 29]])
 
@@ -27,9 +27,9 @@ def test_the_logits_that_minimise_the_loss_decode_to_the_labels(tmp_path, export
     model = read_model(identify(Path(export("a.onnx")))) if export else read(write_model(tmp_path, everything()))
     heads = [tf.Variable(np.zeros((1, *shape), "f")) for shape in model.description.shapes]
     wanted = targets(model, [Example(None, BOXES, np.array([1, 0]))])
-    lesson = Lesson(heads, [0.3, 0.3], lambda _: wanted, lambda *grids: detection_loss(model, heads, grids), None)
+    lesson = TrainSpec(heads, [0.3, 0.3], lambda _: wanted, lambda *grids: detection_loss(model, heads, grids), None)
     train(replace(lesson, judge=lambda: [detection_loss(model, heads, wanted)]), Budget(250, judgements=1))
-    size = model.fitting.width, model.fitting.height
+    size = model.preprocessor.width, model.preprocessor.height
     found = Decoder(model.description).boxes([head.numpy()[0] for head in heads], [1, 1], size)
     np.testing.assert_allclose(found.corners[np.argsort(-found.classes)], BOXES, atol=0.5)
 
@@ -39,7 +39,9 @@ def test_boxes_follow_their_objects_through_every_view(varies):
     pixels = np.zeros((90, 120, 3), np.uint8)
     pixels[20:50, 5:45] = 0, 0, 200
     example = Example(pixels, np.array([[5.0, 20, 45, 50]]), np.array([2]))
-    views = Course(1, lambda _: example, None, varies, varies).views(Fitting(64, 64, 3, "letterbox", 0), 0, 40, 0)
+    views = TrainingSet(1, lambda _: example, None, varies, varies).views(
+        Preprocessor(64, 64, 3, "letterbox", 0), 0, 40, 0
+    )
     for view in (view for view in views if len(view.classes) and view.classes[0] != IGNORED):
         rows, columns = np.nonzero(view.pixels[..., 0] > view.pixels.max() / 2)
         np.testing.assert_allclose(
@@ -54,7 +56,7 @@ def test_a_loss_that_is_not_finite_is_survived_unless_it_stays_so(capsys):
 
     def lesson(is_bad):
         batch = lambda step: [np.float32([np.nan if is_bad(step) else 1])]  # noqa: E731
-        return Lesson(
+        return TrainSpec(
             [value], [0.5], batch, lambda aim: tf.reduce_sum((value - aim) ** 2), lambda: [abs(value[0] - 1)], True
         )
 

@@ -15,7 +15,7 @@ from yolo2dpu.calibration.diagnostics import sum_moments
 from yolo2dpu.calibration.min_diffs import calibrate
 from yolo2dpu.calibration.positions import round_to_nearest
 from yolo2dpu.calibration.pruning import prune
-from yolo2dpu.calibration.sensitivity.head_error import Judge
+from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
 from yolo2dpu.common.checkpoints import Checkpoints
 from yolo2dpu.dpu.checks import find_problems
 from yolo2dpu.dpu.cycles import total_cycles
@@ -39,7 +39,7 @@ def test_cycles_go_in_whole_blocks_across_adds_concat_and_depthwise(tmp_path, sh
     for name, shape in pruned.shapes.items():
         assert shape == model.graph.shapes.get(name) or shape.channels % 12 == 0 or "concat" in name
     assert [pruned.shapes[name] for name in pruned.outputs] == [model.graph.shapes[name] for name in pruned.outputs]
-    judge, last = Judge(model, IMAGES[:4]), [pruned[name] for name in pruned.outputs]
+    judge, last = HoldoutError(model, IMAGES[:4]), [pruned[name] for name in pruned.outputs]
     blind = pruned.replacing(replace(head, weights=head.weights * 0) for head in last)
     assert judge(pruned) < judge(blind) / 2
     with pytest.raises(UserError, match="cannot be reached"):
@@ -53,7 +53,7 @@ def test_copies_of_channels_are_what_goes_and_the_refit_makes_up_for_them(tmp_pa
     model = model.with_graph(
         model.graph.replacing([replace(first, weights=first.weights[..., twice], bias=first.bias[twice])])
     )
-    judge = Judge(model, pictures(4, (32, 32, 3), seed=1))
+    judge = HoldoutError(model, pictures(4, (32, 32, 3), seed=1))
     silenced = model.graph.replacing([replace(first, weights=first.weights * 0)])
     assert judge(prune(model, 0.4, IMAGES, Dpu()).graph) < 1e-3 * judge(silenced)
 
@@ -65,7 +65,7 @@ def test_a_layer_of_low_rank_is_factored_at_no_cost(tmp_path, stride):
     wide, random = model.graph.convs[1], np.random.default_rng(0)
     weights = wide.weights[..., :12] @ random.normal(0, 0.3, (12, 96)).astype("f")
     model = model.with_graph(model.graph.replacing([replace(wide, weights=weights)]))
-    judge, pruned = Judge(model, pictures(4, (32, 32, 3), seed=1)), prune(model, 0.55, IMAGES, Dpu())
+    judge, pruned = HoldoutError(model, pictures(4, (32, 32, 3), seed=1)), prune(model, 0.55, IMAGES, Dpu())
     assert [layer.weights.shape for layer in pruned.graph.convs[1:3]] in (
         [(3, 3, 48, rank), (1, 1, rank, 96)] for rank in (12, 24)
     )
@@ -118,7 +118,7 @@ def test_a_pruned_trimmed_and_tuned_model_runs_on_the_board(tmp_path):
     assert result["int8"]["ap50"] > result["float"]["ap50"] - 0.15
     assert all(words in (out / "report.html").read_text() for words in ("int8, fine-tuned", "4 steps of fine-tuning"))
     as_darknet = read(out / "pruned/pruned.cfg", names=out / "pruned/pruned.names")
-    assert Judge(load_float(out / "pruned"), pictures(2, (128, 160, 3)))(as_darknet.graph) < 1e-6
+    assert HoldoutError(load_float(out / "pruned"), pictures(2, (128, 160, 3)))(as_darknet.graph) < 1e-6
     with stand_in_board(out.absolute(), tmp_path) as board:
         assert "bit for bit" in run(board.command("selftest"), env=board.env).stdout
         assert "triangle" in run(board.command("detect", out / "validation"), env=board.env).stdout

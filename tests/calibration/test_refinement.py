@@ -19,8 +19,8 @@ from yolo2dpu.calibration.refinement.equalization import equalize
 from yolo2dpu.calibration.refinement.gains import fill_ranges
 from yolo2dpu.calibration.refinement.lanes import use_idle_lanes
 from yolo2dpu.calibration.refinement.placement import place_tensors
-from yolo2dpu.calibration.refinement.state import Draft
-from yolo2dpu.calibration.sensitivity.head_error import Judge
+from yolo2dpu.calibration.refinement.state import RefinementState
+from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.dpu.cycles import elapsed_cycles, total_cycles
 from yolo2dpu.network.differentiable import run_eagerly
@@ -44,13 +44,13 @@ def model(tmp_path):
 def test_the_float_steps_change_weights_and_no_output(tmp_path, cfg):
     model = read(write_model(tmp_path, cfg))
     bright = IMAGES[:2] / np.float32(20)  # enough to reach ReLU6's cap
-    draft, expected = Draft(model, None, {}, IMAGES, 0, NO_CHECKPOINTS), run_eagerly(model.graph, bright)
-    for step in decorrelate, lambda draft: equalize(draft.surveyed()), fill_ranges:
-        before, draft = draft, step(draft)
+    state, expected = RefinementState(model, None, {}, IMAGES, 0, NO_CHECKPOINTS), run_eagerly(model.graph, bright)
+    for step in decorrelate, lambda state: equalize(state.surveyed()), fill_ranges:
+        before, state = state, step(state)
         assert any(
-            not np.allclose(a.weights, b.weights) for a, b in zip(before.graph.convs, draft.graph.convs, strict=True)
+            not np.allclose(a.weights, b.weights) for a, b in zip(before.graph.convs, state.graph.convs, strict=True)
         )
-        for found, wanted in zip(run_eagerly(draft.graph, bright), expected, strict=True):
+        for found, wanted in zip(run_eagerly(state.graph, bright), expected, strict=True):
             np.testing.assert_allclose(found, wanted, atol=1e-4 * np.abs(wanted).max())
 
 
@@ -91,11 +91,11 @@ def test_the_result_is_better_and_still_an_ordinary_deploy_model(model):
 
 
 def test_idle_lanes_cost_no_arithmetic_and_widening_no_more_than_it_is_given(model):
-    draft = place_tensors(Draft(model, None, {}, IMAGES, 0, NO_CHECKPOINTS).surveyed())
-    free, paid = use_idle_lanes(draft), use_idle_lanes(replace(draft, widen=0.5))
-    assert total_cycles(free.graph, draft.dpu) == total_cycles(draft.graph, draft.dpu)
+    state = place_tensors(RefinementState(model, None, {}, IMAGES, 0, NO_CHECKPOINTS).surveyed())
+    free, paid = use_idle_lanes(state), use_idle_lanes(replace(state, widen=0.5))
+    assert total_cycles(free.graph, state.dpu) == total_cycles(state.graph, state.dpu)
     before, after = (
-        sum(elapsed_cycles(layer, each.graph, draft.dpu) for layer in each.graph.layers) for each in (free, paid)
+        sum(elapsed_cycles(layer, each.graph, state.dpu) for layer in each.graph.layers) for each in (free, paid)
     )
     assert before < after <= 1.5 * before
 
@@ -103,13 +103,13 @@ def test_idle_lanes_cost_no_arithmetic_and_widening_no_more_than_it_is_given(mod
 def test_two_copies_of_a_channel_are_one_more_bit(tmp_path):
     layers = conv(4, 3), conv(6, 3, activation="linear"), conv(18, 3), conv(60, 3), head()
     model = read(write_model(tmp_path, net(*layers)))
-    judge = Judge(model, pictures(8, (32, 32, 3), seed=1))
-    draft = place_tensors(Draft(model, None, {}, IMAGES, 0, NO_CHECKPOINTS).surveyed())
+    judge = HoldoutError(model, pictures(8, (32, 32, 3), seed=1))
+    state = place_tensors(RefinementState(model, None, {}, IMAGES, 0, NO_CHECKPOINTS).surveyed())
     narrow = model.graph.convs[1].name
 
     def coarser(bits):
-        outputs = draft.positions.outputs | {narrow: draft.positions.outputs[narrow] - bits}
-        return replace(draft, positions=replace(draft.positions, outputs=outputs))
+        outputs = state.positions.outputs | {narrow: state.positions.outputs[narrow] - bits}
+        return replace(state, positions=replace(state.positions, outputs=outputs))
 
     copied = use_idle_lanes(coarser(4))
     assert copied.graph.shapes[narrow].channels == 12
@@ -118,10 +118,10 @@ def test_two_copies_of_a_channel_are_one_more_bit(tmp_path):
 
 
 def test_a_step_that_does_harm_is_thrown_away(model):
-    def coarsen(draft):
+    def coarsen(state):
         return replace(
-            draft,
-            positions=replace(draft.positions, weights={name: p - 4 for name, p in draft.positions.weights.items()}),
+            state,
+            positions=replace(state.positions, weights={name: p - 4 for name, p in state.positions.weights.items()}),
         )
 
     plain = calibrate(model.graph, [IMAGES])

@@ -251,7 +251,7 @@ def test_the_cfg_tells_how_pictures_are_fitted_and_so_does_a_written_one(tmp_pat
     model = read(write_model(tmp_path, net(in_net, conv(4, 3), head(extra=in_yolo))))
     assert model.resize == resize
     (tmp_path / "again.cfg").write_text(write_darknet(model, {})[0])
-    assert read_architecture(tmp_path / "again.cfg").resize == model.fitting.resize
+    assert read_architecture(tmp_path / "again.cfg").resize == model.preprocessor.resize
 
 
 def test_the_old_header_gives_the_same_weights(tmp_path):

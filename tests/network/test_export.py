@@ -14,7 +14,7 @@ from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float, 
 
 def ours(out, kind, width, height):
     model = (load_quantized if kind == "int8" else load_float)(out).resized(width, height)
-    image = as_float(calibration_images(out, model.fitting, 1))
+    image = as_float(calibration_images(out, model.preprocessor, 1))
     return image, runner(model.graph)(image)
 
 

@@ -45,7 +45,7 @@ def every_box(model, images=IMAGE):
 
 
 def assert_the_peers_boxes(model, picture, expected, pixels=0.1, score=0.002):
-    heads = [head[0] for head in run_eagerly(model.graph, model.fitting.fit(picture)[None])]
+    heads = [head[0] for head in run_eagerly(model.graph, model.preprocessor.preprocess(picture)[None])]
     size = picture.shape[1::-1]
     # A few peers keep one class for a box, or suppress after clipping, so ours may be more.
     found = Decoder(model.description, 0.24, nms=1).boxes(heads, [1] * len(heads), size)
@@ -128,7 +128,7 @@ def test_a_decoding_that_is_not_ours_is_refused():
 def test_yolox_takes_bgr_bytes_in_a_corner(decodes):
     model = read(exports.yolox("a.onnx", decodes))
     assert_same_boxes(model, runtime(exports.yolox("b.onnx", True), IMAGE[..., ::-1])[0][0])
-    fitted = model.fitting.fit(np.zeros((10, 10, 3), np.uint8))
+    fitted = model.preprocessor.preprocess(np.zeros((10, 10, 3), np.uint8))
     assert not fitted[:, :HEIGHT].any() and (fitted[:, HEIGHT:] == 114).all()
     assert model.graph.convs[0].size == (6, 6) and not any("split" in name for name in model.graph.shapes)
 

@@ -69,7 +69,7 @@ def test_it_gives_the_tasks_own_files(small):
     from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
 
     out = yolo2dpu.build("dump", **small)
-    np.save("images.npy", calibration_images(out, load_float(out).fitting, 256) / np.float32(255))
+    np.save("images.npy", calibration_images(out, load_float(out).preprocessor, 256) / np.float32(255))
     input_fn("{'input_1': np.load('images.npy')}")
     line = (
         "quantize --input_frozen_graph out/frozen.pb --input_nodes input_1 --input_shapes ?,32,32,3 "

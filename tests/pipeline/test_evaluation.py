@@ -15,8 +15,8 @@ from yolo2dpu import UserError
 from yolo2dpu.common.checkpoints import Checkpoints
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.pipeline.evaluation.found import Found
-from yolo2dpu.pipeline.evaluation.scoring import Yardstick
-from yolo2dpu.pipeline.evaluation.shards import run_pieces
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
+from yolo2dpu.pipeline.evaluation.shards import map_shards
 from yolo2dpu.pipeline.evaluation.summary import summarize
 
 CLASSES = ["disc", "box", "triangle"]
@@ -30,7 +30,7 @@ def evaluation(out="out"):
 def scored(demo):
     sample = ImageSet.read(demo["out"] / "validation.json")
     found = {name: Found.from_rows(rows) for name, rows in np.load(demo["out"] / "evaluation_boxes.npz").items()}
-    return sample, Yardstick.from_labels(sample, CLASSES), found
+    return sample, CocoEvaluator.from_labels(sample, CLASSES), found
 
 
 def test_plain_min_diffs_on_the_real_tiny(data):
@@ -59,7 +59,7 @@ def test_the_bootstrap_counts_images_as_pycocotools_would_count_copies(scored):
     copies = ImageSet("", sample.entries[:20] + sample.entries[:10], sample.categories, [])
     boxes = found["float"]
     twice = Found.of([boxes.on(image) for image in (*range(20), *range(10))])
-    expected = Yardstick.from_labels(copies, CLASSES).score(twice).ap
+    expected = CocoEvaluator.from_labels(copies, CLASSES).score(twice).ap
     assert labels.score(boxes).resampled_ap(np.repeat([2, 1, 0], [10, 10, 40])) == pytest.approx(expected)
 
 
@@ -99,8 +99,8 @@ def test_finished_pieces_are_not_done_again(tmp_path):
 
     pieces = {str(number): lambda number=number: number for number in range(5)}
     with pytest.raises(KeyboardInterrupt):
-        run_pieces(work, 3, pieces, "", Checkpoints(tmp_path))
-    assert [result["square"] for result in run_pieces(work, None, pieces, "", Checkpoints(tmp_path))] == [
+        map_shards(work, 3, pieces, "", Checkpoints(tmp_path))
+    assert [result["square"] for result in map_shards(work, None, pieces, "", Checkpoints(tmp_path))] == [
         0,
         1,
         4,

@@ -32,7 +32,7 @@ def test_from_an_export_to_the_boards_boxes(small, family, extra):
     assert 0.3 < stored("evaluation.json")["curves"]["agreement"] < 1 and stored("model.json")["version"] == 2
     assert stored("evaluation.json")["int8"]["agreement"] > 0.2
     model = load_quantized(Path("out"))
-    image = calibration_images(Path("out"), model.fitting, 1)
+    image = calibration_images(Path("out"), model.preprocessor, 1)
     heads = onnxruntime.InferenceSession("out/export/yolo_64x32_int8.onnx").run(None, {"input_1": as_float(image)})
     exported = Decoder(model.description, 0.1).boxes([head[0] for head in heads], [1, 1], (64, 32))
     simulated = Decoder(model.description, 0.1).boxes(

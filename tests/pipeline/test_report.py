@@ -19,7 +19,7 @@ from support.board import ON_THE_EMULATOR, PYTHON
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.pipeline.evaluation.board_results import read_board_results
 from yolo2dpu.pipeline.evaluation.mistakes import mistakes
-from yolo2dpu.pipeline.evaluation.scoring import Yardstick
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 
 DEMO = Path(files("yolo2dpu.demo") / "demo.cfg")
 NAMES = ["<script>document.title='x'</script>", '=SUM("b") & $c^$', "007"]
@@ -44,7 +44,7 @@ def test_the_curves_and_the_best_threshold_are_those_of_pycocotools_matches(data
         return kept.mean(), kept.sum() / objects
 
     sample = ImageSet.read(out / "validation.json")
-    yardstick = Yardstick.from_labels(sample, classes := list(sample.categories.values()))
+    yardstick = CocoEvaluator.from_labels(sample, classes := list(sample.categories.values()))
     curve = yardstick.score(found := read_board_results(results, sample, classes)).curve
     np.testing.assert_allclose(np.column_stack(curve[1:]), list(map(at, curve.scores)), atol=1e-3)
     board = yolo2dpu.figures(out)["board"]

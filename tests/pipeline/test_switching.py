@@ -15,7 +15,7 @@ from support.ssh import count_down_to_a_cut, dropbear
 from yolo2dpu import UserError
 from yolo2dpu.board.package import Package
 from yolo2dpu.common.files import sha256_of
-from yolo2dpu.pipeline.deployment.archives import write_archive
+from yolo2dpu.pipeline.deployment.archives import write_tarball
 from yolo2dpu.pipeline.deployment.ssh import deploy
 
 
@@ -41,7 +41,7 @@ def variant(demo, score, wrong_answer=False):
         answer.write_bytes(answer.read_bytes()[::-1])
         manifest["files"]["selftest/output1.bin"] = sha256_of(answer)
     (folder / "manifest.json").write_text(json.dumps(manifest))
-    write_archive(folder, folder.with_suffix(".tar.gz"))
+    write_tarball(folder, folder.with_suffix(".tar.gz"))
     return folder.with_suffix(".tar.gz")
 
 

@@ -62,7 +62,7 @@ def test_one_command_learns_new_classes_and_reports_on_pictures_that_chose_nothi
 
 def test_opencv_finds_our_boxes_with_the_written_files(trained):
     stem, network = trained["out"] / "trained/model", yolo2dpu.load(trained["out"], quantized=False)
-    image = load_float(trained["out"]).fitting.fit(scenes.scene(scenes.VALIDATION, 99)[0])
+    image = load_float(trained["out"]).preprocessor.preprocess(scenes.scene(scenes.VALIDATION, 99)[0])
     peer = cv2.dnn.readNetFromDarknet(f"{stem}.cfg", f"{stem}.weights")
     peer.setInput(image.transpose(2, 0, 1)[None] / np.float32(255))
     rows = np.vstack(peer.forward(peer.getUnconnectedOutLayersNames()))

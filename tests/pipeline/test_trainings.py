@@ -41,7 +41,7 @@ def teacher(monkeypatch):
         Path(f"set/{index}.txt").write_text("0 0.5 0.5 0.4 0.4\n")
     state = SimpleNamespace(begun=[], dies=False)
 
-    def teach(model, course, seconds, epochs, seed, checkpoints, tell):
+    def transfer_learn(model, training_set, seconds, epochs, seed, checkpoints, tell):
         if checkpoints.load("number") is None:
             checkpoints.save("number", {"number": np.array(len(state.begun))})
             state.begun.append((epochs or seconds, seed))
@@ -49,9 +49,11 @@ def teacher(monkeypatch):
             raise Killed
         last = model.graph.convs[-1]
         last = replace(last, bias=last.bias + np.float32(checkpoints.load("number")["number"]))
-        return transfer.Taught(model.with_graph(model.graph.replacing([last])), [transfer.Progress(4, 1, 1, 1, 1)], 1)
+        return transfer.TrainResult(
+            model.with_graph(model.graph.replacing([last])), [transfer.Progress(4, 1, 1, 1, 1)], 1
+        )
 
-    monkeypatch.setattr(transfer, "teach", teach)
+    monkeypatch.setattr(transfer, "transfer_learn", transfer_learn)
     return state
 
 

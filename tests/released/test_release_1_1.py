@@ -9,7 +9,6 @@ import pytest
 import yolo2dpu
 from support import contents
 from yolo2dpu import UserError
-from yolo2dpu.calibration.recipe import Recipe
 from yolo2dpu.pipeline.tasks import TASKS
 from yolo2dpu.training import loop, transfer
 
@@ -18,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("release_1_1")
 
 @pytest.fixture
 def no_training(monkeypatch):
-    monkeypatch.setattr(transfer, "teach", lambda *_: pytest.fail("it was trained again"))
+    monkeypatch.setattr(transfer, "transfer_learn", lambda *_: pytest.fail("it was trained again"))
 
 
 def test_its_model_finds_the_boxes_that_it_stored():
@@ -57,7 +56,7 @@ def test_a_fine_tuning_is_not_repeated_for_the_same_calibration(monkeypatch):
             job.path(name).write_bytes(content)
 
     monkeypatch.setitem(TASKS, "calibrate", replace(TASKS["calibrate"], run=calibrate))
-    monkeypatch.setattr(Recipe, "tuned", lambda *_: pytest.fail("it was fine-tuned again"))
+    monkeypatch.setattr("yolo2dpu.training.finetuning.finetune", lambda *_: pytest.fail("it was fine-tuned again"))
     tuned = Path("finished/finetune.npz").read_bytes()
     yolo2dpu.build("package", out="finished")
     assert Path("finished/finetune.npz").read_bytes() == tuned

@@ -60,8 +60,8 @@ def write_darknet(model: Model, moments: Mapping[str, np.ndarray]) -> tuple[str,
         index[layer.name] = len(sections) - 1
         if layer.name in graph.outputs:
             sections.append(_yolo(model, graph.outputs.index(layer.name)))
-    fitting = {"width": width, "height": height, "channels": channels, "letter_box": int(model.resize != "stretch")}
-    net = section_text("net", **fitting, **_TRAINING, max_batches=10000)
+    input_keys = {"width": width, "height": height, "channels": channels, "letter_box": int(model.resize != "stretch")}
+    net = section_text("net", **input_keys, **_TRAINING, max_batches=10000)
     return net + "".join(sections).rstrip() + "\n", b"".join(values)
 
 

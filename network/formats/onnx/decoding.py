@@ -53,7 +53,7 @@ def _heads_from(model: Model, larger: np.ndarray, smaller: np.ndarray) -> tuple[
     anchors = np.where(np.abs(anchors - anchors.round()) < 2e-3 * np.sqrt(anchors), anchors.round(), anchors.round(3))
     heads, count = [], len(model.heads[0].anchors)
     for index, shape in enumerate(model.description.shapes):
-        centre = larger[index * count, ::2].mean() * shape[1] / model.fitting.width - _cell(model, index, 0)[0]
+        centre = larger[index * count, ::2].mean() * shape[1] / model.preprocessor.width - _cell(model, index, 0)[0]
         scale_x_y = round(float((centre - 0.5) / (expit(_SHIFT) - 0.5)), 2)
         heads.append(Head(tuple(map(tuple, anchors[index * count :][:count].tolist())), scale_x_y, kind))
     return tuple(heads) if all(0 < head.scale_x_y < 100 for head in heads) else ()
@@ -70,7 +70,9 @@ def decodes_alike(tail: Tail, model: Model) -> bool:
             chosen = {int(random.choice(fields[-count:])), *np.setdiff1d(fields[:-count], model.box_channels(index))}
             cell[list(chosen)] = random.uniform(1, 4, len(chosen))
     ours = Decoder(model.description, _SCORE).unsuppressed(heads, [1] * len(heads))
-    edges = np.array([model.fitting.width, model.fitting.height] * 2) - 1  # some files clip their boxes to these
+    edges = (
+        np.array([model.preprocessor.width, model.preprocessor.height] * 2) - 1
+    )  # some files clip their boxes to these
     for theirs in _readings(tail(heads), model):
         if len(ours.scores) / 3 <= len(theirs.scores) <= len(ours.scores):  # and some suppress
             apart = np.abs(theirs.corners.clip(0, edges)[:, None] - ours.corners.clip(0, edges)).max(axis=2)
@@ -86,7 +88,7 @@ def _background(model: Model) -> list[np.ndarray]:
 
 def _readings(outputs: list[np.ndarray], model: Model) -> list[Boxes]:
     """The confident boxes, in each way that exporters lay them out and that these shapes allow."""
-    count, size = len(model.classes), np.array([model.fitting.width, model.fitting.height] * 2)
+    count, size = len(model.classes), np.array([model.preprocessor.width, model.preprocessor.height] * 2)
     tables = [np.squeeze(output).astype(np.float64) for output in outputs]
     tables = [table for table in tables if table.ndim == 2] + [table[:, None] for table in tables if table.ndim == 1]
     dense, readings = [], []

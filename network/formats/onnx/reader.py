@@ -163,7 +163,7 @@ class _Export:
         for order in self._orders(parts):
             box, *_, classes = (graph.shapes[name].channels for name in order[0])
             model = Model(_joined(graph, order), classes=unnamed_classes(classes))
-            strides = (float(model.fitting.width // shape[1]) for shape in model.description.shapes)
+            strides = (float(model.preprocessor.width // shape[1]) for shape in model.description.shapes)
             kind = DISTANCES if len(order[0]) == 2 else OFFSET
             model = replace(model, heads=tuple(Head(((stride, stride),), 1.0, kind) for stride in strides))
             if box % 4 == 0 and (not self._decodes or decodes_alike(self._tail(order), model)):
@@ -205,8 +205,8 @@ class _Export:
             lambda box, _: channels[box] == _USUAL_BOX_CHANNELS,
         )
         for sign in signs:
-            if len(fitting := [order for order in orders if all(sign(*names) for names in order)]) == 1:
-                return fitting
+            if len(agreeing := [order for order in orders if all(sign(*names) for names in order)]) == 1:
+                return agreeing
         if self._ends:
             return [parts]
         first, second = (f"{tensors[name]} ({channels[name]} channels)" for name in parts[0])
