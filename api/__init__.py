@@ -8,7 +8,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from yolo2dpu.board import Detection
+    from yolo2dpu.board import Detection, Detections
     from yolo2dpu.common.errors import UserError
     from yolo2dpu.pipeline.engine.runner import build
     from yolo2dpu.pipeline.figures import Figures, figures
@@ -16,11 +16,12 @@ if TYPE_CHECKING:
 
     __version__: str
 
-__all__ = ["Detection", "Figures", "Network", "UserError", "build", "draw", "figures", "load"]
+__all__ = ["Detection", "Detections", "Figures", "Network", "UserError", "build", "draw", "figures", "load"]
 
 # Imported on first use, because some of them bring TensorFlow with them.
 _HOMES = {
     "Detection": "board",
+    "Detections": "board",
     "Figures": "pipeline.figures",
     "Network": "pipeline.inference",
     "UserError": "common.errors",

@@ -22,7 +22,7 @@ def onnx_ap(path: Path) -> float:
     tables = []
     for picture in (photo.pixels() for photo in sample.photos):
         heads = session.run(None, {"input_1": as_float(model.preprocessor.preprocess(picture)[None])})
-        tables.append(decoder.boxes(heads, [1, 1], picture.shape[1::-1]))
+        tables.append(decoder.decode(heads, [1, 1], picture.shape[1::-1]))
     return 100 * labels.score(Found.of(tables)).ap
 
 

@@ -8,10 +8,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .detector import Detector, draw
     from .errors import BoardError
-    from .model.decoder import Detection
+    from .model.detections import Detection, Detections
 
-__all__ = ["BoardError", "Detection", "Detector", "draw"]
-_HOMES = {"BoardError": ".errors", "Detection": ".model.decoder", "Detector": ".detector", "draw": ".detector"}
+__all__ = ["BoardError", "Detection", "Detections", "Detector", "draw"]
+_HOMES = {
+    "BoardError": ".errors",
+    "Detection": ".model.detections",
+    "Detections": ".model.detections",
+    "Detector": ".detector",
+    "draw": ".detector",
+}
 
 
 class _Lazy(ModuleType):

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from typing import TYPE_CHECKING, Any, Iterable, Iterator, List, Optional, Sequence, Tuple, Union
+from typing import TYPE_CHECKING, Any, Iterable, Iterator, Optional, Sequence, Tuple, Union
 
 import cv2
 import numpy as np
@@ -11,11 +11,11 @@ from .device.driver import design_loaded
 from .device.supervisor import SLOTS, Supervisor
 from .device.system import emulator
 from .errors import BadImage, BoardError
-from .found import Shown
-from .model.decoder import Decoder, Detection
+from .model.decoder import Decoder
+from .model.detections import Detection, Detections
+from .model.drawing import annotated
 from .model.preprocessing import input_table, size_of
 from .package import Package, own_folder
-from .sinks.drawing import annotated
 from .sources.image_decoding import decode_image, read_bytes
 from .sources.image_files import read_image
 
@@ -99,11 +99,13 @@ class Detector:
         """How often the DPU has timed out or crashed, and been restarted."""
         return self._dpu.restarts
 
-    def detect(self, image: Picture) -> List[Detection]:
+    def detect(self, image: Picture) -> Detections:
         self._last = board_bgr(image)
-        return Shown(next(self.stream([self._last])), self._last)
+        found = next(self.stream([self._last]))
+        found.show_on(self._last)
+        return found
 
-    def stream(self, images: Iterable[Picture]) -> Iterator[List[Detection]]:
+    def stream(self, images: Iterable[Picture]) -> Iterator[Detections]:
         """`detect` for each in turn, with the CPU preparing the next while the DPU works."""
         self._dpu.drain()  # of a stream that was left unfinished
         turn = self._turn = object()
@@ -124,9 +126,9 @@ class Detector:
         if turn is not self._turn:
             raise BoardError("This detector was used in the middle of a stream. Make a second one for that.")
 
-    def _finish(self, size: Tuple[int, int]) -> List[Detection]:
+    def _finish(self, size: Tuple[int, int]) -> Detections:
         slot, _ = self._dpu.wait()
-        return self._decoder.detections(self._decoder.boxes(self._dpu.outputs[slot], self._dpu.scales[1:], size))
+        return self._decoder.decode(self._dpu.outputs[slot], self._dpu.scales[1:], size)
 
     def close(self) -> None:
         self._dpu.close()

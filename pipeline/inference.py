@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from yolo2dpu.board.detector import Picture, as_bgr, is_file
-from yolo2dpu.board.found import Shown
-from yolo2dpu.board.model.decoder import DEFAULT_NMS, DEFAULT_SCORE, Boxes, Decoder, Detection
+from yolo2dpu.board.model.decoder import DEFAULT_NMS, DEFAULT_SCORE, Decoder
 from yolo2dpu.board.model.description import DESCRIPTION_VERSION
+from yolo2dpu.board.model.detections import Detection, Detections
+from yolo2dpu.board.model.drawing import annotated
 from yolo2dpu.board.model.preprocessing import size_of
-from yolo2dpu.board.sinks.drawing import annotated
 from yolo2dpu.common.console import warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, sha256_of
@@ -35,10 +35,12 @@ class Network:
         with plain_errors():
             self._decoder = Decoder(model.description, score, nms)
 
-    def detect(self, image: Picture) -> list[Detection]:
+    def detect(self, image: Picture) -> Detections:
         """`image` is a path, a PIL image, or a BGR array as OpenCV gives it. A notebook shows the result drawn."""
         self._last = _picture(image)
-        return Shown(self._decoder.detections(find_boxes(self, [self._last])[0]), self._last)
+        (found,) = find_boxes(self, [self._last])
+        found.show_on(self._last)
+        return found
 
 
 def draw(image: Picture, detections: Sequence[Detection]) -> np.ndarray:
@@ -57,10 +59,10 @@ def _pixels(path: Path) -> np.ndarray:
     return found.photo.pixels()
 
 
-def find_boxes(network: Network, pictures: Sequence[np.ndarray]) -> list[Boxes]:
+def find_boxes(network: Network, pictures: Sequence[np.ndarray]) -> list[Detections]:
     heads = network._run(np.stack([network._preprocessor.preprocess(picture) for picture in pictures]))
     return [
-        network._decoder.boxes([head[index] for head in heads], [1] * len(heads), size_of(picture))
+        network._decoder.decode([head[index] for head in heads], [1] * len(heads), size_of(picture))
         for index, picture in enumerate(pictures)
     ]
 

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from yolo2dpu.board.model.decoder import EVALUATION_SCORE, Decoder
+from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.board.model.preprocessing import size_of
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.datasets.image_set import Entry, ImageSet
@@ -18,7 +19,7 @@ from yolo2dpu.network.simulator import runner
 from yolo2dpu.pipeline.evaluation.found import Found
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 from yolo2dpu.pipeline.settings import Settings
-from yolo2dpu.training.training_set import IGNORED, Example, TrainingSet
+from yolo2dpu.training.training_set import Example, TrainingSet
 
 _MOST_JUDGED = 100  # pictures
 _HEADROOM = 1.4  # the largest zoom of a view
@@ -37,7 +38,7 @@ def training_set_for(model: Model, settings: Settings, cache: Checkpoints = NO_C
         run, found = runner(graph), []
         for start in range(0, len(images), 4):
             for index, heads in enumerate(zip(*run(images[start : start + 4]), strict=True), start):
-                found.append(decoder.boxes(list(map(np.nan_to_num, heads)), [1] * len(heads), tuple(sizes[index])))
+                found.append(decoder.decode(list(map(np.nan_to_num, heads)), [1] * len(heads), tuple(sizes[index])))
         result = labels.score(Found.of(found))
         return result.ap, result.ap50
 
@@ -62,5 +63,7 @@ def _example(entry: Entry, model: Model, cache: Checkpoints) -> Example:
     pixels = cache.remember(entry.photo.sha256, shrunk)["pixels"] if is_large else entry.photo.pixels()
     boxes = [box for box in entry.boxes if box.label in model.classes]
     corners = np.reshape([(box.left, box.top, box.left + box.width, box.top + box.height) for box in boxes], (-1, 4))
-    classes = np.array([IGNORED if box.ignored else model.classes.index(box.label) for box in boxes], int)
-    return Example(pixels, corners * np.tile(size_of(pixels) / size, 2), classes)
+    corners = corners * np.tile(size_of(pixels) / size, 2)
+    class_indices = np.array([model.classes.index(box.label) for box in boxes], int)
+    ignored = np.array([box.ignored for box in boxes], bool)
+    return Example(pixels, Detections(corners, np.ones(len(boxes)), class_indices, model.classes, ignored=ignored))

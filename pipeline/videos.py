@@ -5,8 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from yolo2dpu.board.errors import BadImage
-from yolo2dpu.board.model.decoder import as_json
-from yolo2dpu.board.sinks.drawing import annotated
+from yolo2dpu.board.model.drawing import annotated
 from yolo2dpu.board.sinks.journal import as_line
 from yolo2dpu.board.sinks.video import VideoFile
 from yolo2dpu.board.sources.frames import named_frames
@@ -37,7 +36,7 @@ def _annotate(network: Network, source: Path, drawn: Path, boxes: Path) -> None:
             found = network.detect(frame)
             video.write(annotated(frame, found))
             about = {"image": name, "width": frame.shape[1], "height": frame.shape[0]}
-            lines.write(as_line("simulator", about | {"detections": as_json(found)}))
+            lines.write(as_line("simulator", about | {"detections": found.as_json()}))
             meter.update(1)
     if not reader.read:
         raise UserError(f"{source} is corrupt, or in a format that OpenCV cannot play. Convert it to MP4.")

@@ -110,7 +110,7 @@ def dpu(name):
 def manifest(_):
     package = Package(".")
     decoder = Decoder(package.model)
-    decoder.detections(decoder.boxes([np.zeros(tensor.shape, np.int8) for tensor in package.tensors[1:]], [1], (9, 9)))
+    list(decoder.decode([np.zeros(tensor.shape, np.int8) for tensor in package.tensors[1:]], [1], (9, 9)))
     package.verify()
 
 

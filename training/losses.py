@@ -9,9 +9,10 @@ from yolo2dpu.calibration.sensitivity.head_error import distances
 from yolo2dpu.network.differentiable import Tensor
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
-from yolo2dpu.training.training_set import IGNORED, Example
+from yolo2dpu.training.training_set import Example
 
-_BACKGROUND = -2  # a class
+_IGNORED = -1  # in place of a class
+_BACKGROUND = -2
 _MOST_MISFIT = 2.5  # a box goes to each anchor within this factor on both sides, and always to its best
 _CELLS_TO_A_BOX = 6  # what a head without anchors is best at
 _BOX_WEIGHT = 3.0
@@ -27,10 +28,11 @@ def targets(model: Model, examples: Sequence[Example]) -> list[np.ndarray]:
     strides = [model.preprocessor.width / shape[1] for shape in shapes]
     for grid, stride in zip(grids, strides, strict=True):
         grid[..., 4] = _BACKGROUND
-        for index, (_, corners, classes) in enumerate(examples):
-            for left, top, right, bottom in (corners[classes == IGNORED] / stride).astype(int):
-                grid[index, top : bottom + 1, left : right + 1, :, 4] = IGNORED
-    for index, (_, corners, classes) in enumerate(examples):
+        for index, (_, truth) in enumerate(examples):
+            for left, top, right, bottom in (truth.corners[truth.ignored] / stride).astype(int):
+                grid[index, top : bottom + 1, left : right + 1, :, 4] = _IGNORED
+    for index, (_, truth) in enumerate(examples):
+        corners, classes = truth.corners, np.where(truth.ignored, _IGNORED, truth.class_indices)
         for box in np.argsort(-(corners[:, 2:] - corners[:, :2]).prod(axis=1)):  # a small box wins a cell
             for head, anchor in _anchors_for(model, corners[box, 2:] - corners[box, :2]) if classes[box] >= 0 else ():
                 for column, row in _cells_for(model, head, corners[box] / strides[head]):

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.board.model.preprocessing import Preprocessor, size_of
 from yolo2dpu.calibration.augment import recoloured
 from yolo2dpu.common.machine import parallel_map
 from yolo2dpu.network.graph import Graph
-
-IGNORED = -1  # a class: whatever is found there is neither right nor wrong
 
 _ZOOMS, _STRETCH, _SHIFT = (-0.35, 0.35), 0.1, 0.12  # the first two are logarithms
 _HUE_DEGREES = 10
@@ -20,9 +19,10 @@ _LEAST_VISIBLE = 0.3  # of a box's area
 
 
 class Example(NamedTuple):
+    """A picture and its true boxes."""
+
     pixels: np.ndarray
-    corners: np.ndarray  # [boxes, (left, top, right, bottom)]
-    classes: np.ndarray
+    truth: Detections
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,9 @@ class TrainingSet:
         # OpenCV counts from the middle of a pixel, and boxes from its corner.
         matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])
         pixels = cv2.warpAffine(pixels, matrix, tuple(size.tolist()), borderValue=(preprocessor.padding,) * 3)
-        whole = np.sort(example.corners.reshape(-1, 2, 2) * scale + shift, axis=1)
+        whole = np.sort(example.truth.corners.reshape(-1, 2, 2) * scale + shift, axis=1)
         seen = whole.clip(0, size)
         areas, whole_areas = (np.diff(points, axis=1).prod(axis=(1, 2)) for points in (seen, whole))
-        classes = np.where(areas < _LEAST_VISIBLE * whole_areas, IGNORED, example.classes)
-        return Example(pixels.reshape(preprocessor.shape), seen.reshape(-1, 4)[areas > 1], classes[areas > 1])
+        ignored = example.truth.ignored | (areas < _LEAST_VISIBLE * whole_areas)
+        truth = example.truth.replace(corners=seen.reshape(-1, 4), ignored=ignored)
+        return Example(pixels.reshape(preprocessor.shape), truth[areas > 1])

@@ -47,9 +47,7 @@ def bench(package: Package, options: Namespace) -> None:
         round_trip = _median_ms(run, count)
         stages["dpu_ms"] = 1000 * float(np.median(profiles))
         stages["transfer_ms"] = max(round_trip - stages["dpu_ms"], 0)
-        stages["postprocess_ms"] = _median_ms(
-            lambda: decoder.detections(decoder.boxes(dpu.outputs[0], dpu.scales[1:], size)), count
-        )
+        stages["postprocess_ms"] = _median_ms(lambda: decoder.decode(dpu.outputs[0], dpu.scales[1:], size), count)
     with Detector(package.folder, bitstream=options.bitstream) as detector:
         started = time.perf_counter()
         fps = sum(1 for _ in detector.stream([image] * count)) / (time.perf_counter() - started)

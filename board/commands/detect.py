@@ -17,9 +17,10 @@ import numpy as np
 
 from ..detector import Detector
 from ..errors import BadImage, BoardError
-from ..model.decoder import EVALUATION_SCORE, Detection, as_json
+from ..model.decoder import EVALUATION_SCORE
+from ..model.detections import Detections
+from ..model.drawing import annotated, as_jpeg
 from ..package import Package
-from ..sinks.drawing import annotated, as_jpeg
 from ..sinks.journal import Journal, as_line
 from ..sinks.live_view import LiveView
 from ..sinks.own_files import OwnFile, write_drawing
@@ -76,7 +77,7 @@ def _note(text: str) -> None:
 
 def _results(
     detector: Detector, frames: Iterator[Frame], outputs: "_Outputs", only_one: bool
-) -> Iterator[Tuple[str, np.ndarray, List[Detection]]]:
+) -> Iterator[Tuple[str, np.ndarray, Detections]]:
     waiting = deque()  # type: deque[Tuple[str, np.ndarray]]
 
     def readable() -> Iterator[np.ndarray]:
@@ -153,7 +154,7 @@ class _Outputs:
         if self._options.json == "-":
             print(as_line(self._run, record), end="", flush=True)
 
-    def emit(self, name: str, image: np.ndarray, detections: List[Detection]) -> bool:
+    def emit(self, name: str, image: np.ndarray, detections: Detections) -> bool:
         """Returns whether to go on. The record comes after the picture, so that it vouches for both."""
         options = self._options
         draw = partial(annotated, image, [found for found in detections if found.score >= options.drawn_score])
@@ -162,7 +163,7 @@ class _Outputs:
         if self._video:
             self._video.write(draw())
         self.record(
-            {"image": name, "width": image.shape[1], "height": image.shape[0], "detections": as_json(detections)}
+            {"image": name, "width": image.shape[1], "height": image.shape[0], "detections": detections.as_json()}
         )
         if not (options.json or options.coco or options.serve or options.video):
             boxes = ["{} {:.2f} at {:.0f},{:.0f} to {:.0f},{:.0f}".format(d.label, d.score, *d.box) for d in detections]

@@ -1,39 +1,19 @@
 """From YOLO heads to boxes. Evaluation and the board both come through here."""
 
 import math
-from typing import Any, Dict, List, NamedTuple, Sequence, Tuple
+from typing import Sequence, Tuple
 
 import numpy as np
 
 from ..errors import BoardError
 from .description import DISTANCES, OFFSET, SQUARE, Description, Head, Shape
+from .detections import Detections
 from .preprocessing import Size
 
 DEFAULT_SCORE = 0.3
 DEFAULT_NMS = 0.45
 EVALUATION_SCORE = 0.005  # COCO AP needs the weak boxes too
 MAX_BOXES = 100
-
-# `box` is left, top, right and bottom, in the pixels of the original picture.
-Detection = NamedTuple(
-    "Detection", [("label", str), ("class_index", int), ("score", float), ("box", Tuple[float, ...])]
-)
-
-
-# One picture's boxes, best first. `corners` has a row of left, top, right and bottom for each.
-Boxes = NamedTuple("Boxes", [("corners", np.ndarray), ("scores", np.ndarray), ("classes", np.ndarray)])
-
-
-def as_json(detections: Sequence[Detection]) -> List[Dict[str, Any]]:
-    return [
-        {
-            "label": found.label,
-            "class_index": found.class_index,
-            "score": round(found.score, 5),
-            "box": [round(side, 2) for side in found.box],
-        }
-        for found in detections
-    ]
 
 
 class Decoder:
@@ -58,15 +38,15 @@ class Decoder:
         priors[..., 4:6] = np.array(head.anchors) / 2
         return priors.reshape(-1, 6)
 
-    def boxes(self, heads: Sequence[np.ndarray], scales: Sequence[float], size: Size) -> Boxes:
+    def decode(self, heads: Sequence[np.ndarray], scales: Sequence[float], size: Size) -> Detections:
         """For a picture of `size`. A head's real values are its entries times its scale."""
-        boxes, scores, classes = self.unsuppressed(heads, scales)
-        kept = _suppress(boxes, classes, self._nms)
+        found = self.unsuppressed(heads, scales)
+        found = found[_suppress(found.corners, found.class_indices, self._nms)]
         left, top, width, height = self._preprocessor.placement(size)
-        boxes = (boxes[kept] - (left, top) * 2) * ((size[0] / width, size[1] / height) * 2)
-        return Boxes(np.minimum(np.maximum(boxes, 0), size * 2), scores[kept], classes[kept])
+        boxes = (found.corners - (left, top) * 2) * ((size[0] / width, size[1] / height) * 2)
+        return found.replace(corners=np.minimum(np.maximum(boxes, 0), size * 2))
 
-    def unsuppressed(self, heads: Sequence[np.ndarray], scales: Sequence[float]) -> Boxes:
+    def unsuppressed(self, heads: Sequence[np.ndarray], scales: Sequence[float]) -> Detections:
         """Every box that scores enough, in the input's pixels."""
         logits, priors = self._candidates(heads, scales)
         logits = np.minimum(np.maximum(logits, -40), 40)  # keeps exp() finite
@@ -77,7 +57,7 @@ class Decoder:
         # Rounded, so that the ties which int8 makes are broken alike by every maths library.
         scores = np.round(scores[rows, classes], 9)
         order = np.argsort(-scores, kind="mergesort")
-        return Boxes(self._corners(logits, priors)[rows[order]], scores[order], classes[order])
+        return Detections(self._corners(logits, priors)[rows[order]], scores[order], classes[order], self._classes)
 
     def _corners(self, logits: np.ndarray, priors: np.ndarray) -> np.ndarray:
         origins, ranges, halves = priors[:, 0:2], priors[:, 2:4], priors[:, 4:6]
@@ -87,10 +67,6 @@ class Decoder:
         centres = origins + ranges * (logits[:, 0:2] if self._kind == OFFSET else _sigmoid(logits[:, 0:2]))
         halves = halves * ((2 * _sigmoid(logits[:, 2:4])) ** 2 if self._kind == SQUARE else np.exp(logits[:, 2:4]))
         return np.concatenate([centres - halves, centres + halves], axis=1)
-
-    def detections(self, boxes: Boxes) -> List[Detection]:
-        rows = zip(boxes.corners.tolist(), boxes.scores.tolist(), boxes.classes.tolist())
-        return [Detection(self._classes[index], index, score, tuple(corners)) for corners, score, index in rows]
 
     def _candidates(self, heads: Sequence[np.ndarray], scales: Sequence[float]) -> Tuple[np.ndarray, np.ndarray]:
         """A score is at most its objectness, or is its class's alone. So a comparison in int8 leaves a few rows."""

@@ -15,7 +15,7 @@ from urllib.parse import parse_qs
 import numpy as np
 
 from ..errors import BoardError
-from .drawing import as_jpeg
+from ..model.drawing import as_jpeg
 from .live_access import is_token, live_view_url, names_this_machine, token_for
 
 _MOST_CONNECTIONS = 16

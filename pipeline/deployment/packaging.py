@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from yolo2dpu.board.device.bug_report import DEBUG_ELF, LAYERS, LAYERS_VERSION, fingerprint
+from yolo2dpu.board.model.drawing import as_jpeg
 from yolo2dpu.board.package import MANIFEST
-from yolo2dpu.board.sinks.drawing import as_jpeg
 from yolo2dpu.common.console import track
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import sha256_of, write_json

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from yolo2dpu.board.model.decoder import EVALUATION_SCORE, Boxes
+from yolo2dpu.board.model.decoder import EVALUATION_SCORE
+from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.common.checkpoints import Arrays, Checkpoints
 from yolo2dpu.common.machine import parallel_map, slices
 from yolo2dpu.datasets.images import Photo
@@ -46,7 +47,7 @@ class ModelSet:
             self._networks = self._networks or {
                 name: Network(model, EVALUATION_SCORE) for name, model in self._models.items()
             }
-        boxes: dict[str, list[Boxes]] = {name: [] for name in self._networks}
+        boxes: dict[str, list[Detections]] = {name: [] for name in self._networks}
         for part in slices(len(files), _BATCH):
             pictures = decoded(files[part])
             for name, network in self._networks.items():

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from yolo2dpu.board.model.decoder import DEFAULT_SCORE, Boxes
+from yolo2dpu.board.model.decoder import DEFAULT_SCORE
+from yolo2dpu.board.model.detections import Detections
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +30,14 @@ class Found:
     def sides(self) -> np.ndarray:
         return np.asarray(self.corners[:, 2:] - self.corners[:, :2])
 
-    def on(self, image: int) -> Boxes:
+    def on(self, image: int, names: Sequence[str] = ()) -> Detections:
         chosen = self[self.images == image]
-        return Boxes(chosen.corners, chosen.scores, chosen.classes)
+        return Detections(chosen.corners, chosen.scores, chosen.classes, names)
 
     @classmethod
-    def of(cls, each_image: Sequence[Boxes], first: int = 0) -> "Found":
-        images = np.repeat(first + np.arange(len(each_image)), [len(boxes.scores) for boxes in each_image])
-        return cls(images, *map(np.concatenate, zip(*each_image, strict=True)))
+    def of(cls, each_image: Sequence[Detections], first: int = 0) -> "Found":
+        joined = Detections.of_images(each_image, first)
+        return cls(joined.images, joined.corners, joined.scores, joined.class_indices)
 
     # As it is stored: rows of image, left, top, right, bottom, score and class.
     def as_rows(self) -> np.ndarray:

@@ -25,7 +25,7 @@ def mistakes(found: Found, labels: CocoEvaluator) -> Mistakes:
     found = found[np.array([labels.category_of[label] is not None for label in found.classes], bool)]
     for image in range(labels.images):
         there, boxes = np.flatnonzero((truth.images == image) & known), found.on(image)
-        said = np.array([labels.category_of[label] for label in boxes.classes], int)
+        said = np.array([labels.category_of[label] for label in boxes.class_indices], int)
         true, ignored = truth.categories[there], truth.ignored[there]
         shared, partners = overlaps(boxes.corners, corners[there]), np.full(len(said), -1)
         for allowed in said[:, None] == true, said[:, None] != true:

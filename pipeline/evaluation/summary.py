@@ -63,7 +63,7 @@ def quick_check(original: Model, quantized: Graph, photos: Sequence[Photo]) -> Q
         return QuickCheck(snr_db)
     decoder = Decoder(original.description, EVALUATION_SCORE)
     reference, found = (
-        Found.of([decoder.boxes(heads, [1] * len(heads), size) for heads in zip(*outputs, strict=True)])
+        Found.of([decoder.decode(heads, [1] * len(heads), size) for heads in zip(*outputs, strict=True)])
         for outputs in (exact, rounded)
     )
     return QuickCheck(snr_db, agreement(reference, found, len(photos), original.classes), len(reference.confident))

@@ -1,6 +1,5 @@
 """report.html and fit.html: each one file, with its pictures inside it and no script."""
 
-import math
 import shlex
 from collections.abc import Iterator
 from functools import partial
@@ -10,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from yolo2dpu.board.model.decoder import DEFAULT_SCORE, Decoder, Detection
-from yolo2dpu.board.sinks.drawing import as_jpeg
+from yolo2dpu.board.model.decoder import DEFAULT_SCORE
+from yolo2dpu.board.model.detections import Detection
+from yolo2dpu.board.model.drawing import as_jpeg
 from yolo2dpu.calibration.diagnostics import layer_statistics
 from yolo2dpu.calibration.positions import round_to_nearest
 from yolo2dpu.common.files import sha256_of
@@ -130,14 +130,14 @@ class _Report:
         """The worst, and then one with boxes and as few mistakes as any."""
         if not self._settings.photographs:
             return
-        decoder, totals = Decoder(self._model.description), errors.sum(axis=1)
+        totals = errors.sum(axis=1)
         sure = {name: found[found.scores >= self._threshold] for name, found in self._found.items()}
         worst = np.argsort(-totals, kind="stable")[: min(_PICTURES, np.count_nonzero(totals))].tolist()
         best = int(np.lexsort((-np.bincount(sure["int8"].images, minlength=len(totals)), totals))[0])
         for index in dict.fromkeys([*worst, best]):
-            found = {name: decoder.detections(boxes.on(index)) for name, boxes in sure.items()}
+            found = {name: list(boxes.on(index, self._model.classes)) for name, boxes in sure.items()}
             found = {"true": _true_boxes(labels, index, self._model)} | found if labels else found
-            drawn = panels(self._sample.photos[index].pixels(), found, 420)
+            drawn = panels(self._sample.photos[index].pixels(), found, 420, unscored={"true"})
             yield {
                 "name": self._sample.photos[index].path.name,
                 "missed": errors[index, 0],
@@ -181,5 +181,5 @@ def _true_boxes(labels: CocoEvaluator, image: int, model: Model) -> list[Detecti
                 labels.category_of.index(category),
                 (*truth.origins[index], *truth.origins[index] + truth.sides[index]),
             )
-            boxes.append(Detection(model.classes[label], label, math.nan, corners))
+            boxes.append(Detection(model.classes[label], label, 1, corners))
     return boxes

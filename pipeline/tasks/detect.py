@@ -43,8 +43,7 @@ def _videos(settings: Settings) -> dict[str, Path]:
 
 
 def _run(job: Job) -> None:
-    from yolo2dpu.board.model.decoder import as_json
-    from yolo2dpu.board.sinks.drawing import as_jpeg
+    from yolo2dpu.board.model.drawing import as_jpeg
     from yolo2dpu.board.sources.listing import natural_key
     from yolo2dpu.common.console import track_each
     from yolo2dpu.pipeline.inference import load
@@ -60,7 +59,7 @@ def _run(job: Job) -> None:
         found = {title: network.detect(picture) for title, network in networks.items()}
         job.path(f"detect/{name}.boxes.jpg").write_bytes(as_jpeg(side_by_side(picture, found)))
         about = {"image": name, "width": picture.shape[1], "height": picture.shape[0]}
-        records.append(PictureBoxes.model_validate(about | {title: as_json(boxes) for title, boxes in found.items()}))
+        records.append(PictureBoxes.model_validate(about | {title: boxes.as_json() for title, boxes in found.items()}))
     for name, video in _videos(job.settings).items():
         annotate_video(networks["int8"], video, job.path(f"detect/{name}.boxes"))
     Detections(**thresholds, images=records).write(job.target)

@@ -89,7 +89,7 @@ def _run(job: Job) -> None:
             "boxes lie on their objects and are large enough at this size=, or give it more minutes= or epochs=."
         )
     views = training_set.views(start.preprocessor, 0, 12, settings.seed)
-    job.path("trained/augmented.jpg").write_bytes(sheet(views, start.classes))
+    job.path("trained/augmented.jpg").write_bytes(sheet(views))
     save_float(taught.model, job.target / "trained", stands_alone=True)
     save_darknet(taught.model, np.stack([view.pixels for view in views]), job.path("trained/model"))
     Training(

@@ -42,13 +42,17 @@ def slow_decode(logits, threshold):
     return np.clip(np.reshape(kept[:100], (-1, 6)), 0, [128, 64, 128, 64, 1, 2])
 
 
+def as_rows(found):
+    return np.column_stack([found.corners, found.scores, found.class_indices])
+
+
 @given(st.integers(0, 2**32 - 1), st.sampled_from([0.005, 0.3, 0.9]), st.sampled_from([8, 40]))
 def test_the_decoder_agrees_with_a_slow_one(seed, threshold, spread):
     integers = np.random.default_rng(seed).integers(-spread, spread, HEAD["shape"]).astype(np.int8)
     decoder, expected = Decoder(MODEL, threshold), slow_decode(integers / 16, threshold)
-    np.testing.assert_allclose(np.column_stack(decoder.boxes([integers], [1 / 16], (128, 64))), expected, atol=1e-6)
+    np.testing.assert_allclose(as_rows(decoder.decode([integers], [1 / 16], (128, 64))), expected, atol=1e-6)
     np.testing.assert_allclose(
-        np.column_stack(decoder.boxes([integers / np.float32(16)], [1], (128, 64))), expected, atol=1e-6
+        as_rows(decoder.decode([integers / np.float32(16)], [1], (128, 64))), expected, atol=1e-6
     )
 
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from support import exports
 from support.models import everything, read, write_model
-from yolo2dpu import UserError
+from yolo2dpu import Detections, UserError
 from yolo2dpu.board.model.decoder import Decoder
 from yolo2dpu.board.model.preprocessing import Preprocessor
 from yolo2dpu.dpu.description import Dpu
@@ -17,7 +17,7 @@ from yolo2dpu.network.model import Model
 from yolo2dpu.training import start
 from yolo2dpu.training.loop import Budget, TrainSpec, train
 from yolo2dpu.training.losses import detection_loss, targets
-from yolo2dpu.training.training_set import IGNORED, Example, TrainingSet
+from yolo2dpu.training.training_set import Example, TrainingSet
 
 BOXES = np.array([[3.0, 4, 12, 13], [11, 6, 30, 29]])
 
@@ -26,29 +26,29 @@ BOXES = np.array([[3.0, 4, 12, 13], [11, 6, 30, 29]])
 def test_the_logits_that_minimise_the_loss_decode_to_the_labels(tmp_path, export):
     model = read_model(identify(Path(export("a.onnx")))) if export else read(write_model(tmp_path, everything()))
     heads = [tf.Variable(np.zeros((1, *shape), "f")) for shape in model.description.shapes]
-    wanted = targets(model, [Example(None, BOXES, np.array([1, 0]))])
+    wanted = targets(model, [Example(None, Detections(BOXES, np.ones(2), np.array([1, 0]), "ab"))])
     lesson = TrainSpec(heads, [0.3, 0.3], lambda _: wanted, lambda *grids: detection_loss(model, heads, grids), None)
     train(replace(lesson, judge=lambda: [detection_loss(model, heads, wanted)]), Budget(250, judgements=1))
     size = model.preprocessor.width, model.preprocessor.height
-    found = Decoder(model.description).boxes([head.numpy()[0] for head in heads], [1, 1], size)
-    np.testing.assert_allclose(found.corners[np.argsort(-found.classes)], BOXES, atol=0.5)
+    found = Decoder(model.description).decode([head.numpy()[0] for head in heads], [1, 1], size)
+    np.testing.assert_allclose(found.corners[np.argsort(-found.class_indices)], BOXES, atol=0.5)
 
 
 @pytest.mark.parametrize("varies", [True, False])
 def test_boxes_follow_their_objects_through_every_view(varies):
     pixels = np.zeros((90, 120, 3), np.uint8)
     pixels[20:50, 5:45] = 0, 0, 200
-    example = Example(pixels, np.array([[5.0, 20, 45, 50]]), np.array([2]))
+    example = Example(pixels, Detections(np.array([[5.0, 20, 45, 50]]), np.ones(1), np.array([2]), "abc"))
     views = TrainingSet(1, lambda _: example, None, varies, varies).views(
         Preprocessor(64, 64, 3, "letterbox", 0), 0, 40, 0
     )
-    for view in (view for view in views if len(view.classes) and view.classes[0] != IGNORED):
+    for view in (view for view in views if view.truth and not view.truth.ignored[0]):
         rows, columns = np.nonzero(view.pixels[..., 0] > view.pixels.max() / 2)
         np.testing.assert_allclose(
-            view.corners[0], [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=0.75
+            view.truth.corners[0], [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=0.75
         )
-    assert any(view.corners[0, 0] > 32 for view in views if len(view.corners)) == varies
-    assert (len({view.pixels.max() for view in views if len(view.corners)} - {200}) > 9) == varies
+    assert any(view.truth.corners[0, 0] > 32 for view in views if len(view.truth.corners)) == varies
+    assert (len({view.pixels.max() for view in views if len(view.truth.corners)} - {200}) > 9) == varies
 
 
 def test_a_loss_that_is_not_finite_is_survived_unless_it_stays_so(capsys):

@@ -48,13 +48,13 @@ def assert_the_peers_boxes(model, picture, expected, pixels=0.1, score=0.002):
     heads = [head[0] for head in run_eagerly(model.graph, model.preprocessor.preprocess(picture)[None])]
     size = picture.shape[1::-1]
     # A few peers keep one class for a box, or suppress after clipping, so ours may be more.
-    found = Decoder(model.description, 0.24, nms=1).boxes(heads, [1] * len(heads), size)
+    found = Decoder(model.description, 0.24, nms=1).decode(heads, [1] * len(heads), size)
     for box in expected:
         apart = np.abs(
             found.corners.clip(0, np.subtract(size * 2, 1)) - np.clip(box["xyxy"], 0, np.subtract(size * 2, 1))
         )
         same = (apart.max(axis=1) < pixels) & (np.abs(found.scores - box["score"]) < score)
-        assert (same & (found.classes == box["cls"])).any(), box
+        assert (same & (found.class_indices == box["cls"])).any(), box
     assert expected and found.scores[0] == pytest.approx(max(box["score"] for box in expected), abs=score)
 
 
@@ -106,7 +106,7 @@ def assert_same_boxes(model, rows, has_objectness=True):
     order, ours = np.argsort(-scores[chosen, classes]), every_box(model)
     corners = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2])[chosen[order]]
     np.testing.assert_allclose(ours.corners, corners, atol=0.02)
-    assert len(order) > 10 and ours.classes.tolist() == classes[order].tolist()
+    assert len(order) > 10 and ours.class_indices.tolist() == classes[order].tolist()
 
 
 def test_anchors_are_read_off_the_decoding_or_asked_for():

@@ -34,8 +34,8 @@ def test_from_an_export_to_the_boards_boxes(small, family, extra):
     model = load_quantized(Path("out"))
     image = calibration_images(Path("out"), model.preprocessor, 1)
     heads = onnxruntime.InferenceSession("out/export/yolo_64x32_int8.onnx").run(None, {"input_1": as_float(image)})
-    exported = Decoder(model.description, 0.1).boxes([head[0] for head in heads], [1, 1], (64, 32))
-    simulated = Decoder(model.description, 0.1).boxes(
+    exported = Decoder(model.description, 0.1).decode([head[0] for head in heads], [1, 1], (64, 32))
+    simulated = Decoder(model.description, 0.1).decode(
         [head[0] for head in run_once(model.graph, image)], [1, 1], (64, 32)
     )
     assert len(exported.scores) and np.array_equal(exported.corners, simulated.corners)

@@ -9,7 +9,6 @@ import pytest
 import yolo2dpu
 from support import ROOT, command, contents, run
 from support.board import PYTHON, stand_in_board
-from yolo2dpu.board.model.decoder import as_json
 from yolo2dpu.pipeline.artifacts.schemas import Compilation, Detections, Evaluation, Fit, Inspection, Quantization
 from yolo2dpu.pipeline.settings import load_settings
 
@@ -36,7 +35,7 @@ def test_the_output_folder_gives_the_boxes_that_it_gave_then(capsys):
     then = Detections.read(Path("out")).images[0]
     for quantized, expected in (True, then.int8), (False, then.float):
         network = yolo2dpu.load("out", quantized=quantized, score=0.3, nms=0.45)
-        found = as_json(network.detect(f"photos/{then.image}"))
+        found = network.detect(f"photos/{then.image}").as_json()
         assert network.classes == ("cat", "dog") and len(found) == len(expected) > 3
         for new, old in zip(found, expected, strict=True):
             assert new["label"] == old.label and [new["score"], *new["box"]] == pytest.approx(

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from yolo2dpu.board.model.decoder import Boxes, Decoder
+from yolo2dpu.board.model.decoder import Decoder
 from yolo2dpu.board.model.description import EXP, SQUARE, Head
+from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.network.model import Model
 
 Tail = Callable[[Sequence[np.ndarray]], list[np.ndarray]]  # from our heads to the file's outputs
@@ -77,7 +78,7 @@ def decodes_alike(tail: Tail, model: Model) -> bool:
         if len(ours.scores) / 3 <= len(theirs.scores) <= len(ours.scores):  # and some suppress
             apart = np.abs(theirs.corners.clip(0, edges)[:, None] - ours.corners.clip(0, edges)).max(axis=2)
             alike = (apart < 0.003 * edges.max()) & (np.abs(theirs.scores[:, None] - ours.scores) < 0.003)
-            if (alike & (theirs.classes[:, None] == ours.classes)).any(axis=1).all():
+            if (alike & (theirs.class_indices[:, None] == ours.class_indices)).any(axis=1).all():
                 return True
     return False
 
@@ -86,7 +87,7 @@ def _background(model: Model) -> list[np.ndarray]:
     return [np.full(shape, _BACKGROUND, np.float32) for shape in model.description.shapes]
 
 
-def _readings(outputs: list[np.ndarray], model: Model) -> list[Boxes]:
+def _readings(outputs: list[np.ndarray], model: Model) -> list[Detections]:
     """The confident boxes, in each way that exporters lay them out and that these shapes allow."""
     count, size = len(model.classes), np.array([model.preprocessor.width, model.preprocessor.height] * 2)
     tables = [np.squeeze(output).astype(np.float64) for output in outputs]
@@ -102,10 +103,12 @@ def _readings(outputs: list[np.ndarray], model: Model) -> list[Boxes]:
     for rows in tables:  # after suppression: Ultralytics', Paddle's and YOLOv7's
         for corner, score, label in {6: [(0, 4, 5), (2, 1, 0)], 7: [(1, 6, 5)]}.get(rows.shape[1], []):
             sure = rows[rows[:, score] > _SCORE]
-            readings.append(Boxes(sure[:, corner : corner + 4], sure[:, score], sure[:, label]))
+            readings.append(Detections(sure[:, corner : corner + 4], sure[:, score], sure[:, label], model.classes))
     for boxes, scores in dense:
         chosen, classes = np.nonzero(scores > _SCORE)
         centres, halves = boxes[chosen, :2], boxes[chosen, 2:] / 2
         for corners in np.hstack([centres - halves, centres + halves]), boxes[chosen]:
-            readings += [Boxes(corners * unit, scores[chosen, classes], classes) for unit in (1, size)]
+            readings += [
+                Detections(corners * unit, scores[chosen, classes], classes, model.classes) for unit in (1, size)
+            ]
     return readings

@@ -1,13 +1,13 @@
 """Boxes and labels on a picture."""
 
 import colorsys
-import math
-from typing import Iterator, List, Sequence, Tuple
+from typing import TYPE_CHECKING, Iterable, Iterator, List, Sequence, Tuple
 
 import cv2
 import numpy as np
 
-from ..model.decoder import Detection
+if TYPE_CHECKING:
+    from .detections import Detection
 
 _SMALLEST_SIDE = 320  # below this, a readable label would hide its object
 _FONT, _SMALLEST_FONT = cv2.FONT_HERSHEY_SIMPLEX, 0.42
@@ -15,8 +15,9 @@ _FONT, _SMALLEST_FONT = cv2.FONT_HERSHEY_SIMPLEX, 0.42
 Area = Tuple[int, int, int, int]  # left, top, right and bottom
 
 
-def annotated(image: np.ndarray, detections: Sequence[Detection]) -> np.ndarray:
+def annotated(image: np.ndarray, detections: Iterable["Detection"], with_scores: bool = True) -> np.ndarray:
     """A copy, enlarged if it is very small. No label covers another: it loses its score, or is left to its colour."""
+    detections = list(detections)
     zoom = -(-_SMALLEST_SIDE // max(image.shape[:2]))
     canvas = cv2.resize(image, None, fx=zoom, fy=zoom) if zoom > 1 else image.copy()
     scale = max(max(canvas.shape[:2]) / 1200, _SMALLEST_FONT)
@@ -26,7 +27,7 @@ def annotated(image: np.ndarray, detections: Sequence[Detection]) -> np.ndarray:
         cv2.rectangle(canvas, (box[0], box[1]), (box[2], box[3]), _colour(found), weight + 1)
     taken = []  # type: List[Area]
     for found, box in zip(detections, boxes):
-        for text, area, baseline in _places(found, box, canvas.shape, scale, weight):
+        for text, area, baseline in _places(found, box, canvas.shape, scale, weight, with_scores):
             if not any(_meet(area, other) for other in taken):
                 taken.append(area)
                 cv2.rectangle(canvas, area[:2], (area[2] - 1, area[3] - 1), _colour(found), cv2.FILLED)
@@ -35,17 +36,18 @@ def annotated(image: np.ndarray, detections: Sequence[Detection]) -> np.ndarray:
     return canvas
 
 
-def _colour(found: Detection) -> List[int]:
+def _colour(found: "Detection") -> List[int]:
     hue = found.class_index * 0.618 % 1  # golden steps keep neighbouring classes apart
     return [int(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.6, 1)]
 
 
 def _places(
-    found: Detection, box: List[int], shape: Sequence[int], scale: float, weight: int
+    found: "Detection", box: List[int], shape: Sequence[int], scale: float, weight: int, with_score: bool
 ) -> Iterator[Tuple[str, Area, int]]:
-    """Texts and where they could go, the best first. A true box has no score."""
+    """Texts and where they could go, the best first."""
     name = found.label.encode("ascii", "replace").decode()  # OpenCV's fonts have no more
-    for text in ["{} {:.2f}".format(name, found.score), name][math.isnan(found.score) :]:
+    texts = ["{} {:.2f}".format(name, found.score), name] if with_score else [name]
+    for text in texts:
         (width, rise), drop = cv2.getTextSize(text, _FONT, scale, weight)
         height, left = rise + drop + 1, max(min(box[0], shape[1] - width - 2), 0)
         for top in box[1] - height, box[1], box[3] - height, box[3]:
