@@ -6,7 +6,7 @@ from pathlib import Path
 from harness import prepared, quark, row, validation
 
 from yolo2dpu.board.model.decoder import EVALUATION_SCORE, Decoder
-from yolo2dpu.network.differentiable import as_float
+from yolo2dpu.network.arithmetic import as_float
 from yolo2dpu.pipeline.evaluation.found import Found
 
 NAME = "yolov3-tiny"

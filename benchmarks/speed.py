@@ -15,7 +15,9 @@ import numpy as np
 from harness import WORK, cli, model_settings, quark, row, seeded_yolov3, timed
 
 import yolo2dpu
-from yolo2dpu.network.differentiable import FloatNetwork
+from yolo2dpu.network.arithmetic import as_float
+from yolo2dpu.network.differentiable import run_layer
+from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
 
 ROUNDS = {"tiny": 3, "yolov3": 1, "demo": 3}
@@ -26,6 +28,13 @@ def afresh(task, unsigned=False, **settings):
     shutil.rmtree(WORK / "speed", ignore_errors=True)
     python, _, _, *arguments = command = cli(task, **settings | {"out": WORK / "speed"})
     return timed([python, "-c", UNSIGNED, *arguments] if unsigned else command)
+
+
+def traced(graph):
+    """TensorFlow's float pass, which is the yardstick for the quantizer's time."""
+    signature = [tf.TensorSpec([None, *graph.input.shape])]
+    run = tf.function(lambda images: graph.walk(run_layer, images), signature, autograph=False)
+    return lambda images: [np.asarray(output) for output in run(as_float(images))]
 
 
 def float_pass(network, images):
@@ -43,7 +52,7 @@ for name in sorted(chosen & {"tiny", "yolov3"}):
     out = yolo2dpu.build("inspect", "dataset", **settings)
     model = load_float(out)
     images = calibration_images(out, model.preprocessor, 256)
-    jobs = {"float forward pass": partial(float_pass, FloatNetwork(model.graph), images)}
+    jobs = {"float forward pass": partial(float_pass, traced(model.graph), images)}
     for kind in sorted(chosen & {"plain", "refined"}):
         jobs[kind] = partial(afresh, "quantize", refine=kind == "refined", **settings)
         if name == "tiny" and "unsigned" in chosen:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from yolo2dpu.network.arithmetic import HIGHEST, LOWEST
-from yolo2dpu.network.differentiable import Tensor, activate, as_float, before_activation, resident, run_layer
+from yolo2dpu.network.arithmetic import HIGHEST, LOWEST, as_float
+from yolo2dpu.network.differentiable import Tensor, activate, before_activation, resident, run_layer
 from yolo2dpu.network.graph import Conv, Graph, Layer, only_moves_values
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.simulator import Fixed, Simulator

@@ -12,7 +12,8 @@ import numpy as np
 from yolo2dpu.board.model.description import BOX_FIELDS
 from yolo2dpu.common.machine import reuse_freed_memory
 from yolo2dpu.datasets import scenes
-from yolo2dpu.network.differentiable import Tensor, activate, as_float, convolve, run_layer
+from yolo2dpu.network.arithmetic import as_float
+from yolo2dpu.network.differentiable import Tensor, activate, convolve, run_layer
 from yolo2dpu.network.formats.darknet.cfg import parse_cfg, section_text
 from yolo2dpu.network.formats.darknet.official import head_sections, leaky_conv, rejoin_sections, residual_stage
 from yolo2dpu.network.formats.darknet.reader import BATCH_NORM_EPSILON, Architecture

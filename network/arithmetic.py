@@ -28,6 +28,11 @@ FLOAT32_EXACT = 2**24  # float32 holds every integer up to here
 _AVERAGE_FRACTIONS = {3: (7, 64), 5: (10, 256), 6: (7, 256), 7: (21, 1024), 14: (21, 4096)}
 
 
+def as_float(images: np.ndarray) -> np.ndarray:
+    """Convert images to what a network takes: bytes become 0..1, and floats are taken to be in range already."""
+    return images / np.float32(255) if images.dtype == np.uint8 else images.astype(np.float32, copy=False)
+
+
 def round_parameters(values: np.ndarray, position: int) -> np.ndarray:
     """Weights and biases: to nearest, ties away from zero. The integers stay in float32, with -0.0."""
     scaled = np.ldexp(values.astype(np.float32, copy=False), position)

@@ -5,9 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, assert_never
 
-import numpy as np
-
-from yolo2dpu.common.machine import slices
 from yolo2dpu.network.arithmetic import bends
 from yolo2dpu.network.graph import (
     Activate,
@@ -27,11 +24,6 @@ from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.loops import along_rows, curve_gradients, curve_sums
 
 Tensor = Any  # TensorFlow ships no type information
-
-
-def as_float(images: np.ndarray) -> np.ndarray:
-    """What the network takes: bytes become 0..1, and floats are already prepared."""
-    return images / np.float32(255) if images.dtype == np.uint8 else images.astype(np.float32, copy=False)
 
 
 def convolve(layer: Conv, source: Tensor, weights: Tensor) -> Tensor:
@@ -105,18 +97,6 @@ def run_layer(layer: Layer, sources: Sequence[Tensor]) -> Tensor:
     return activate(layer.activation, before_activation(layer, sources))
 
 
-class FloatNetwork:
-    """Call it with a batch of images for the graph's outputs."""
-
-    def __init__(self, graph: Graph) -> None:
-        signature = [tf.TensorSpec([None, *graph.input.shape])]  # traced once, for any batch size
-        self._run = tf.function(lambda images: graph.walk(run_layer, images), signature, autograph=False)
-
-    def __call__(self, images: np.ndarray) -> list[np.ndarray]:
-        with tf.device("CPU"):  # a GPU's TF32 would make the reference depend on the machine
-            return [np.asarray(output) for output in self._run(as_float(images))]
-
-
 def with_resident_weights(layer: Layer) -> Layer:
     """For `run_layer` alone: the weights become a tensor once, and are not copied at every call or trace."""
     return replace(layer, weights=tf.constant(layer.weights)) if isinstance(layer, Conv) else layer
@@ -124,11 +104,3 @@ def with_resident_weights(layer: Layer) -> Layer:
 
 def resident(graph: Graph) -> Graph:
     return graph.replacing(map(with_resident_weights, graph.layers))
-
-
-def run_eagerly(graph: Graph, images: np.ndarray) -> list[np.ndarray]:
-    """For a few images this is quicker than tracing, and holds one copy of the weights, not several."""
-    with tf.device("CPU"):
-        ready = resident(graph)
-        results = [ready.walk(run_layer, as_float(images[part])) for part in slices(len(images), 4)]
-    return [np.concatenate(parts) for parts in zip(*results, strict=True)]

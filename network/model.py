@@ -7,7 +7,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from yolo2dpu.board.model.description import DISTANCES, EXP, Description, Head
+from yolo2dpu.board.model.description import DISTANCES, Description, Head
 from yolo2dpu.board.model.preprocessing import GREY, LETTERBOX, Preprocessor
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
@@ -37,12 +37,6 @@ class Model:
     def description(self) -> Description:
         shapes = tuple(self.graph.shapes[name] for name in self.graph.outputs)
         return Description(self.preprocessor, self.heads, shapes, self.classes)
-
-    @property
-    def format_version(self) -> int:
-        """Of the files that describe it: the lowest that can, so that an earlier release never misreads one."""
-        usual = (self.preprocessor.resize, self.padding) == (LETTERBOX, GREY)
-        return 1 if usual and all(head.kind == EXP for head in self.heads) else 2
 
     def fields(self, index: int) -> np.ndarray:
         """A head's channels, with a row for each anchor: the box, any objectness, and last the classes."""

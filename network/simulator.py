@@ -9,9 +9,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from yolo2dpu.common.machine import CORES, parallel_map, slices
-from yolo2dpu.network.arithmetic import average_fraction, bends, guarded_position, shifted_bias, sum_position
+from yolo2dpu.network.arithmetic import as_float, average_fraction, bends, guarded_position, shifted_bias, sum_position
 from yolo2dpu.network.convolvers import convolver
-from yolo2dpu.network.differentiable import FloatNetwork, as_float
 from yolo2dpu.network.graph import (
     Activate,
     Add,
@@ -28,7 +27,6 @@ from yolo2dpu.network.graph import (
     window_padding,
 )
 from yolo2dpu.network.loops import along_rows, curve_sums
-from yolo2dpu.network.onnx_session import session
 from yolo2dpu.network.sums import Sums
 
 _CHUNK_VALUES = 1 << 20  # a chunk's sums should still be in cache when they are rounded
@@ -163,23 +161,3 @@ def every_tensor(graph: Graph, integers: np.ndarray) -> dict[str, np.ndarray]:
     names = tuple(graph.shapes)
     results = Simulator(Graph(graph.layers, names))(Fixed(integers[None], graph.position(names[0])).real())
     return {name: result.integers[0] for name, result in zip(names, results, strict=True)}
-
-
-def runner(graph: Graph) -> Callable[[np.ndarray], list[np.ndarray]]:
-    """A function from images to real-valued outputs, for a float or a quantized graph."""
-    if not graph.quantized:
-        return FloatNetwork(graph)
-    simulator = Simulator(graph)
-    return lambda images: [output.real() for output in simulator(images)]
-
-
-def run_once(graph: Graph, images: np.ndarray) -> list[np.ndarray]:
-    """`runner` for a single use on a few images. It is done before TensorFlow would have started."""
-    if not graph.quantized:
-        from yolo2dpu.network.formats.onnx.writer import write_onnx
-
-        run = session(write_onnx(graph))
-        results = parallel_map(lambda image: run(as_float(image[None])), images)
-    else:
-        results = list(map(runner(graph), (images[part] for part in slices(len(images), 8))))
-    return [np.concatenate(parts) for parts in zip(*results, strict=True)]

@@ -18,7 +18,7 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, sha256_of
 from yolo2dpu.datasets.images import Examined, examine
 from yolo2dpu.network.model import Model
-from yolo2dpu.network.simulator import runner
+from yolo2dpu.network.runner import runner
 from yolo2dpu.pipeline.artifacts.loaders import FLOAT_MODEL, load_float, load_quantized
 from yolo2dpu.pipeline.artifacts.schemas import Quantization
 from yolo2dpu.pipeline.engine.failures import plain_errors

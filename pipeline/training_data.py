@@ -15,7 +15,7 @@ from yolo2dpu.datasets.images import preprocessed, read_header
 from yolo2dpu.datasets.sampling import shuffled
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
-from yolo2dpu.network.simulator import runner
+from yolo2dpu.network.runner import runner
 from yolo2dpu.pipeline.evaluation.found import Found
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 from yolo2dpu.pipeline.settings import Settings

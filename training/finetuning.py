@@ -10,8 +10,8 @@ from yolo2dpu.calibration.channels import is_fitted
 from yolo2dpu.calibration.holdout import split
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError, total_error
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
-from yolo2dpu.network.arithmetic import HIGHEST, LOWEST
-from yolo2dpu.network.differentiable import Tensor, as_float, resident, run_layer
+from yolo2dpu.network.arithmetic import HIGHEST, LOWEST, as_float
+from yolo2dpu.network.differentiable import Tensor, resident, run_layer
 from yolo2dpu.network.graph import Conv, Graph, Layer, only_moves_values
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model

@@ -15,9 +15,9 @@ import numpy as np
 from yolo2dpu.calibration.channels import is_fitted
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.common.console import track_each
-from yolo2dpu.network.arithmetic import quantized_activation
+from yolo2dpu.network.arithmetic import as_float, quantized_activation
 from yolo2dpu.network.cost import operations
-from yolo2dpu.network.differentiable import FloatNetwork, Tensor, as_float, resident, run_layer
+from yolo2dpu.network.differentiable import Tensor, resident, run_layer
 from yolo2dpu.network.graph import Conv, Graph, Layer
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
@@ -143,11 +143,14 @@ class _Stage:
 
     def cache(self, views: int, seconds: float) -> float:
         """Returns the seconds of one view's forward pass."""
-        run, times = FloatNetwork(self._frozen), list[float]()
+        # In TensorFlow, and not through `runner`: the pace that is measured here stands for that of training.
+        signature = [tf.TensorSpec([None, *self._graph.input.shape])]
+        run = tf.function(partial(self._frozen.walk, run_layer), signature, autograph=False)
+        times: list[float] = []
         batch_bytes = 2 * BATCH * sum(math.prod(self._graph.shapes[name]) for name in self._frozen.outputs)
         for step in track_each(range(max(1, min(views // BATCH, _CACHE_BYTES // batch_bytes))), "caching features"):
             began, (images, *wanted) = time.monotonic(), self._fresh(step)
-            self._cache.append([*(values.astype(np.float16) for values in run(images)), *wanted])
+            self._cache.append([*(np.asarray(values, np.float16) for values in run(images)), *wanted])
             times.append(time.monotonic() - began)
             if sum(times[1:]) > seconds:
                 break

@@ -14,7 +14,8 @@ from yolo2dpu.calibration.sensitivity.moments import PIXELS_PER_IMAGE, mean_and_
 from yolo2dpu.calibration.sensitivity.survey import Sensitivities
 from yolo2dpu.common.console import track_each
 from yolo2dpu.common.machine import slices
-from yolo2dpu.network.differentiable import Tensor, as_float, resident, run_layer
+from yolo2dpu.network.arithmetic import as_float
+from yolo2dpu.network.differentiable import Tensor, resident, run_layer
 from yolo2dpu.network.graph import Conv, Graph, Layer, only_moves_values
 from yolo2dpu.network.lazy_tensorflow import tf
 

@@ -17,16 +17,9 @@ from yolo2dpu.calibration.sensitivity.survey import Sensitivities
 from yolo2dpu.common.checkpoints import Arrays, Checkpoints
 from yolo2dpu.common.console import track
 from yolo2dpu.common.machine import parallel_map, release_freed_memory, slices
-from yolo2dpu.network.arithmetic import round_parameters
+from yolo2dpu.network.arithmetic import as_float, round_parameters
 from yolo2dpu.network.cost import operations
-from yolo2dpu.network.differentiable import (
-    Tensor,
-    activate,
-    as_float,
-    before_activation,
-    run_layer,
-    with_resident_weights,
-)
+from yolo2dpu.network.differentiable import Tensor, activate, before_activation, run_layer, with_resident_weights
 from yolo2dpu.network.graph import Conv, Graph, Input, Layer, Shape, window_padding
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.simulator import Fixed, accumulator, chunks

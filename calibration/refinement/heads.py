@@ -14,8 +14,8 @@ from yolo2dpu.calibration.positions import apply_rules
 from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.calibration.sensitivity.head_error import head_error
 from yolo2dpu.network.arithmetic import round_activations
-from yolo2dpu.network.differentiable import run_eagerly
 from yolo2dpu.network.model import Model
+from yolo2dpu.network.runner import runner
 from yolo2dpu.network.simulator import Fixed
 
 _IMAGES = 24
@@ -23,7 +23,7 @@ _IMAGES = 24
 
 def place_heads(state: RefinementState) -> RefinementState:
     outputs = dict(state.positions.outputs)
-    for index, head in enumerate(run_eagerly(state.graph, state.images[:_IMAGES])):
+    for index, head in enumerate(runner(state.graph)(state.images[:_IMAGES])):
         first, reference, errors = position_of(head, "non-overflow"), _floored(state.model, index, head), {}
         for position in range(first, first + 6):
             rounded = _floored(state.model, index, Fixed(round_activations(head, position), position).real())

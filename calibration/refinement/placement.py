@@ -7,8 +7,7 @@ from yolo2dpu.calibration.min_diffs import position_of, slopes_position
 from yolo2dpu.calibration.positions import Positions, apply_rules, tied_tensors
 from yolo2dpu.calibration.refinement.expected_error import activation_curve, bias_curve, weights_curve
 from yolo2dpu.calibration.refinement.state import RefinementState
-from yolo2dpu.network.arithmetic import non_overflow_position
-from yolo2dpu.network.differentiable import as_float
+from yolo2dpu.network.arithmetic import as_float, non_overflow_position
 
 
 def place_tensors(state: RefinementState) -> RefinementState:

@@ -10,11 +10,11 @@ import numpy as np
 
 from yolo2dpu.board.model.decoder import EVALUATION_SCORE
 from yolo2dpu.board.model.description import BOX_FIELDS, DISTANCES, OFFSET, SQUARE
-from yolo2dpu.network.differentiable import Tensor, run_eagerly
+from yolo2dpu.network.differentiable import Tensor
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
-from yolo2dpu.network.simulator import run_once
+from yolo2dpu.network.runner import runner
 
 _BOX_WEIGHT = 1.5
 _LARGEST_CELL_TO_BOX = 4.0
@@ -72,8 +72,8 @@ class HoldoutError:
 
     def __init__(self, model: Model, images: np.ndarray) -> None:
         self._model, self._images = model, images
-        self._references = run_eagerly(model.graph, images)
+        self._references = runner(model.graph)(images)
 
     def __call__(self, graph: Graph) -> float:
-        outputs = run_once(graph, self._images)
+        outputs = runner(graph)(self._images)
         return float(total_error(self._model, outputs, self._references)) / len(self._images)

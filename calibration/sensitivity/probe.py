@@ -14,7 +14,8 @@ from yolo2dpu.calibration.sensitivity.head_error import features
 from yolo2dpu.common.checkpoints import Arrays
 from yolo2dpu.common.console import track_each
 from yolo2dpu.common.machine import parallel_map, slices
-from yolo2dpu.network.differentiable import Tensor, activate, as_float, before_activation, resident
+from yolo2dpu.network.arithmetic import as_float
+from yolo2dpu.network.differentiable import Tensor, activate, before_activation, resident
 from yolo2dpu.network.graph import Layer
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model

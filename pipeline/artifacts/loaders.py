@@ -44,7 +44,7 @@ def save_float(model: Model, folder: Path, stands_alone: bool = False) -> None:
 
     folder.mkdir(exist_ok=True)
     write_archive(folder / FLOAT_MODEL, model, with_names=stands_alone)
-    write_json(folder / "model.json", {"version": model.format_version} | model.describe())
+    write_json(folder / "model.json", {"version": DESCRIPTION_VERSION} | model.describe())
     if not stands_alone:
         (folder / "frozen.pb").write_bytes(write_stock(model.graph, as_metadata(model) if model.heads else ""))
 

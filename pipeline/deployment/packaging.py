@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from yolo2dpu.board.device.bug_report import DEBUG_ELF, LAYERS, LAYERS_VERSION, fingerprint
+from yolo2dpu.board.model.description import DESCRIPTION_VERSION
 from yolo2dpu.board.model.drawing import as_jpeg
 from yolo2dpu.board.package import MANIFEST
 from yolo2dpu.common.console import track
@@ -73,7 +74,7 @@ def write_package(
         "warnings": [without_folders(warning, settings) for warning in model.warnings],
     }
     manifest = {
-        "version": model.format_version,
+        "version": DESCRIPTION_VERSION,
         "kernel": kernel,
         "model": model.describe() | remarks,
         "tensors": [

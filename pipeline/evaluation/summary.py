@@ -11,7 +11,7 @@ from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.datasets.images import Photo, preprocessed
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
-from yolo2dpu.network.simulator import run_once
+from yolo2dpu.network.runner import runner
 from yolo2dpu.pipeline.artifacts.schemas import Evaluation, Result
 from yolo2dpu.pipeline.evaluation.diagnosis import diagnose
 from yolo2dpu.pipeline.evaluation.found import Found
@@ -55,7 +55,7 @@ def quick_check(original: Model, quantized: Graph, photos: Sequence[Photo]) -> Q
         preprocessed(photos, original.preprocessor),
         (original.preprocessor.width, original.preprocessor.height),
     )
-    exact, rounded = (run_once(graph, images) for graph in (original.graph, quantized))
+    exact, rounded = (runner(graph)(images) for graph in (original.graph, quantized))
     signal = sum(np.square(head, dtype=float).sum() for head in exact)
     noise = sum(np.square(head - other, dtype=float).sum() for head, other in zip(exact, rounded, strict=True))
     snr_db = round(10 * math.log10((signal + 1e-9) / (noise + 1e-9)), 2)

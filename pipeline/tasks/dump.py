@@ -7,7 +7,7 @@ from yolo2dpu.pipeline.tasks.shared import chosen_photos, image_inputs
 
 def _run(job: Job) -> None:
     from yolo2dpu.datasets.images import preprocessed
-    from yolo2dpu.network.differentiable import as_float
+    from yolo2dpu.network.arithmetic import as_float
     from yolo2dpu.network.formats.tensorflow.dump import dump_tensors
     from yolo2dpu.pipeline.artifacts.loaders import EVAL_MODEL, load_quantized
 

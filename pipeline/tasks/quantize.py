@@ -26,7 +26,7 @@ def _run(job: Job) -> None:
     job.path(built.EVAL_MODEL).write_bytes(write_stock(graph))
     photos = built.held_aside(settings).photos[: max(2, int(_CHECK_OPERATIONS / max(total_operations(graph), 1)))]
     Quantization(
-        version=original.format_version,
+        version=Quantization.NEWEST,
         float_bytes=4 * parameter_count(original.graph),
         int8_bytes=parameter_count(graph),
         images=len(photos),

@@ -11,8 +11,7 @@ from yolo2dpu.board.model.decoder import Decoder
 from yolo2dpu.board.model.description import read_description
 from yolo2dpu.board.model.preprocessing import Preprocessor, input_table
 from yolo2dpu.board.sources.frames import latest_frames
-from yolo2dpu.network.arithmetic import round_activations
-from yolo2dpu.network.differentiable import as_float
+from yolo2dpu.network.arithmetic import as_float, round_activations
 
 HEAD = {"shape": [6, 8, 16], "anchors": [[10, 14], [30, 20]], "scale_x_y": 1.1}
 MODEL = read_description({"width": 64, "height": 48, "channels": 3, "classes": ["a", "b", "c"], "heads": [HEAD]})

@@ -11,13 +11,13 @@ from yolo2dpu.calibration.activations import with_fitted_curves
 from yolo2dpu.calibration.recipe import Feed, Recipe
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
 from yolo2dpu.dpu.verification import noise
-from yolo2dpu.network.differentiable import run_eagerly
 from yolo2dpu.network.formats.onnx.writer import write_onnx
 from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
 from yolo2dpu.network.formats.tensorflow.stock_writer import write_stock
 from yolo2dpu.network.graph import Activate, Activation, Graph, Input, Shape
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.piecewise import CURVES, spelled_out, with_curves
+from yolo2dpu.network.runner import runner
 from yolo2dpu.network.simulator import Simulator
 
 X = np.linspace(-20, 20, 801, dtype="f").reshape(1, 1, -1, 1)
@@ -41,9 +41,9 @@ def test_each_activation_and_its_curve_in_every_file(kind):
     layer = Activate(name="y", inputs=("x",), activation=Activation(kind, "y"))
     graph = Graph((Input(name="x", shape=Shape(*X.shape[1:])), layer), ("y",))
     curved = with_curves(Model(graph)).graph
-    (straight,) = run_eagerly(curved, X)
+    (straight,) = runner(curved)(X)
     assert 0.01 < np.abs(straight - FORMULAS[kind]).max() < 0.15
-    for found in run_eagerly(graph, X)[0], *every_way(graph, X):
+    for found in runner(graph)(X)[0], *every_way(graph, X):
         np.testing.assert_allclose(found, FORMULAS[kind], atol=1e-5)
     for found in every_way(curved, X):
         np.testing.assert_allclose(found, straight, atol=1e-5)

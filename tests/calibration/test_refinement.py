@@ -23,9 +23,9 @@ from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.dpu.cycles import elapsed_cycles, total_cycles
-from yolo2dpu.network.differentiable import run_eagerly
 from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
 from yolo2dpu.network.graph import new_conv
+from yolo2dpu.network.runner import runner
 from yolo2dpu.network.simulator import Simulator
 
 IMAGES = pictures(24, (32, 32, 3))
@@ -44,13 +44,13 @@ def model(tmp_path):
 def test_the_float_steps_change_weights_and_no_output(tmp_path, cfg):
     model = read(write_model(tmp_path, cfg))
     bright = IMAGES[:2] / np.float32(20)  # enough to reach ReLU6's cap
-    state, expected = RefinementState(model, None, {}, IMAGES, 0, NO_CHECKPOINTS), run_eagerly(model.graph, bright)
+    state, expected = RefinementState(model, None, {}, IMAGES, 0, NO_CHECKPOINTS), runner(model.graph)(bright)
     for step in decorrelate, lambda state: equalize(state.surveyed()), fill_ranges:
         before, state = state, step(state)
         assert any(
             not np.allclose(a.weights, b.weights) for a, b in zip(before.graph.convs, state.graph.convs, strict=True)
         )
-        for found, wanted in zip(run_eagerly(state.graph, bright), expected, strict=True):
+        for found, wanted in zip(runner(state.graph)(bright), expected, strict=True):
             np.testing.assert_allclose(found, wanted, atol=1e-4 * np.abs(wanted).max())
 
 

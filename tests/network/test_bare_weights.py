@@ -11,9 +11,9 @@ from keras.src.legacy.saving.legacy_h5_format import save_weights_to_hdf5_group
 
 from support.models import conv, head, net, pictures, route
 from yolo2dpu import UserError
-from yolo2dpu.network.differentiable import run_eagerly
 from yolo2dpu.network.formats.model_files import identify
 from yolo2dpu.network.formats.reading import read_model
+from yolo2dpu.network.runner import runner
 
 # The first head's layers come first in the cfg, but are stored after most of the second's, which has the same shapes.
 CFG = net(conv(4, 3, 2), conv(4, 3, groups=4), conv(4), head("2,3"), route(1), conv(4), conv(4), conv(4), head())
@@ -48,7 +48,7 @@ def read(path, cfg=CFG):
 
 def assert_as_keras(path, port):
     model = read(path)
-    for ours, theirs in zip(run_eagerly(model.graph, IMAGES), port(IMAGES / np.float32(255)), strict=True):
+    for ours, theirs in zip(runner(model.graph)(IMAGES), port(IMAGES / np.float32(255)), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
     assert not model.warnings
 

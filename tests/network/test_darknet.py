@@ -25,7 +25,6 @@ from yolo2dpu.common.files import read_names
 from yolo2dpu.dpu.checks import find_problems
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.cost import total_operations
-from yolo2dpu.network.differentiable import run_eagerly
 from yolo2dpu.network.formats.anchors import GivenAnchors
 from yolo2dpu.network.formats.darknet.official import COCO_NAMES
 from yolo2dpu.network.formats.darknet.reader import read_darknet
@@ -34,6 +33,7 @@ from yolo2dpu.network.formats.model_files import identify
 from yolo2dpu.network.formats.reading import read_architecture, read_model
 from yolo2dpu.network.model import keep_classes
 from yolo2dpu.network.piecewise import with_curves
+from yolo2dpu.network.runner import runner
 
 HALF = "[route]\nlayers={}\ngroups=2\ngroup_id=1\n"
 HALVES_ONE_BY_ONE = net(conv(8, 3), pool(2, 1), HALF.format(1), HALF.format(0), route(-2, -1), head())
@@ -49,7 +49,7 @@ def assert_matches_opencv(cfg, model, tolerance=2e-3):
     peer.enableWinograd(False)
     peer.setInput(images.transpose(0, 3, 1, 2) / np.float32(255))
     logits = [f"conv_{int(name.split('_')[1]) - 1}" for name in peer.getLayerNames() if name.startswith("yolo")]
-    for ours, theirs in zip(run_eagerly(model.graph, images), peer.forward(logits), strict=True):
+    for ours, theirs in zip(runner(model.graph)(images), peer.forward(logits), strict=True):
         np.testing.assert_allclose(ours, theirs.transpose(0, 2, 3, 1), atol=tolerance * np.abs(ours).max())
 
 
@@ -75,7 +75,7 @@ def test_outputs_match_opencv_and_fit_the_dpu(tmp_path, cfg):
 def test_a_split_of_several_layers_takes_its_half_of_each(tmp_path):
     """OpenCV cannot read that, so it is held against the same spelled out, which OpenCV checks above."""
     cfgs = net(conv(8, 3), pool(2, 1), HALF.format("-1,0"), head()), HALVES_ONE_BY_ONE
-    heads = [run_eagerly(read(write_model(tmp_path, cfg)).graph, pictures(1, (32, 32, 3)))[0] for cfg in cfgs]
+    heads = [runner(read(write_model(tmp_path, cfg)).graph)(pictures(1, (32, 32, 3)))[0] for cfg in cfgs]
     np.testing.assert_allclose(*heads, atol=1e-5)
 
 
@@ -94,7 +94,7 @@ def test_rewrites_change_no_output_and_say_what_they_did(tmp_path):
     assert len(find_problems(raw.graph, Dpu())) == 2
     assert all(word in " ".join(rewritten.notes) for word in ("grouped", "max pool", "leaky ReLU"))
     images = pictures(2, raw.graph.input.shape)
-    for before, after in zip(run_eagerly(raw.graph, images), run_eagerly(rewritten.graph, images), strict=True):
+    for before, after in zip(runner(raw.graph)(images), runner(rewritten.graph)(images), strict=True):
         np.testing.assert_allclose(before, after, atol=1e-5)
 
 
@@ -271,7 +271,7 @@ def test_a_written_model_runs_in_opencv_as_it_does_here(tmp_path):
 def test_trimming_classes_keeps_their_logits(tmp_path):
     model = read(write_model(tmp_path, net(conv(4, 3), route(-1), head(classes=4))))
     trimmed, images = keep_classes(model, ["class_3", "class_1"]), pictures(1, (32, 32, 3))
-    (whole,), (cut,) = run_eagerly(model.graph, images), run_eagerly(trimmed.graph, images)
+    (whole,), (cut,) = runner(model.graph)(images), runner(trimmed.graph)(images)
     np.testing.assert_allclose(cut.reshape(-1, 7), whole.reshape(-1, 9)[:, [0, 1, 2, 3, 4, 8, 6]], atol=1e-6)
     with pytest.raises(UserError, match="no class 'clas_1'"):
         keep_classes(model, ["clas_1"])

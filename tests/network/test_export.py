@@ -7,8 +7,8 @@ import onnxruntime
 from ai_edge_litert.interpreter import Interpreter
 
 import yolo2dpu
-from yolo2dpu.network.differentiable import as_float
-from yolo2dpu.network.simulator import runner
+from yolo2dpu.network.arithmetic import as_float
+from yolo2dpu.network.runner import runner
 from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float, load_quantized
 
 

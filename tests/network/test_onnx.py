@@ -20,12 +20,12 @@ from yolo2dpu import UserError
 from yolo2dpu.board.model.decoder import Decoder
 from yolo2dpu.dpu.checks import find_problems
 from yolo2dpu.dpu.description import Dpu
-from yolo2dpu.network.differentiable import run_eagerly
 from yolo2dpu.network.formats.anchors import GivenAnchors
 from yolo2dpu.network.formats.model_files import identify
 from yolo2dpu.network.formats.reading import read_model
 from yolo2dpu.network.model import keep_classes
 from yolo2dpu.network.piecewise import with_curves
+from yolo2dpu.network.runner import runner
 
 IMAGE = pictures(1, (HEIGHT, WIDTH, 3))
 COCO_ANCHORS = "10,13,16,30,33,23,30,61,62,45,59,119,116,90,156,198,373,326"
@@ -40,12 +40,12 @@ def runtime(path, fed):
 
 
 def every_box(model, images=IMAGE):
-    heads = [head[0] for head in run_eagerly(model.graph, images)]
+    heads = [head[0] for head in runner(model.graph)(images)]
     return Decoder(model.description, 0.2).unsuppressed(heads, [1] * len(heads))
 
 
 def assert_the_peers_boxes(model, picture, expected, pixels=0.1, score=0.002):
-    heads = [head[0] for head in run_eagerly(model.graph, model.preprocessor.preprocess(picture)[None])]
+    heads = [head[0] for head in runner(model.graph)(model.preprocessor.preprocess(picture)[None])]
     size = picture.shape[1::-1]
     # A few peers keep one class for a box, or suppress after clipping, so ours may be more.
     found = Decoder(model.description, 0.24, nms=1).decode(heads, [1] * len(heads), size)
@@ -181,7 +181,7 @@ def test_a_graphs_own_preprocessing_is_kept_and_tells_what_it_takes(kind, family
     )
     model = read("a.onnx", "30,40", family=family) if family else read("a.onnx", cfg=Path("a.cfg"))
     expected = runtime("a.onnx", fed)[0].transpose(0, 2, 3, 1)
-    np.testing.assert_allclose(run_eagerly(model.graph, IMAGE)[0], expected, atol=1e-4 * np.abs(expected).max())
+    np.testing.assert_allclose(runner(model.graph)(IMAGE)[0], expected, atol=1e-4 * np.abs(expected).max())
     assert not any("split" in name for name in model.graph.shapes)
 
 
@@ -209,7 +209,7 @@ def test_the_box_is_told_from_the_classes(box, classes, signs):
     model = read(raw_distances(box, classes, **signs)[0])
     scores, edges = (each.transpose(0, 2, 3, 1) for each in runtime("a.onnx", IMAGE / 255)[:2])
     assert len(model.classes) == classes == scores.shape[-1]
-    np.testing.assert_allclose(run_eagerly(model.graph, IMAGE)[1][..., :box], edges, atol=1e-3)
+    np.testing.assert_allclose(runner(model.graph)(IMAGE)[1][..., :box], edges, atol=1e-3)
 
 
 def test_with_no_sign_the_user_names_the_box_first():
@@ -247,7 +247,7 @@ def test_activations_in_any_spelling_and_other_layers(kind):
     net.save("a.onnx", net("Add", net.conv(x, 6), net.random.normal(size=(6, 1, 1))))
     model = read("a.onnx", "30,40", family="yolov3")
     expected = runtime("a.onnx", IMAGE)[0].transpose(0, 2, 3, 1)
-    np.testing.assert_allclose(run_eagerly(model.graph, IMAGE)[0], expected, atol=1e-3)
+    np.testing.assert_allclose(runner(model.graph)(IMAGE)[0], expected, atol=1e-3)
     assert [layer.activation.kind for layer in model.graph.layers if layer.activation] == [kind.strip()]
 
 

@@ -13,10 +13,10 @@ import yolo2dpu
 from support.models import pictures
 from support.reference import run_tensorflow
 from yolo2dpu import UserError
-from yolo2dpu.network.differentiable import run_eagerly
 from yolo2dpu.network.formats.model_files import identify
 from yolo2dpu.network.formats.reading import read_model
 from yolo2dpu.network.formats.tensorflow.summary import summarize_graph_def
+from yolo2dpu.network.runner import runner
 
 v1 = tf.compat.v1
 IMAGES = pictures(2, (16, 16, 3))
@@ -29,7 +29,7 @@ LEAKY = {
 
 def assert_reads_as(path, expected, **options):
     model = read_model(identify(Path(path)), size=(16, 16), **options)
-    (found,) = run_eagerly(model.graph, IMAGES)
+    (found,) = runner(model.graph)(IMAGES)
     np.testing.assert_allclose(found, np.reshape(expected, found.shape), atol=2e-5)
     return model
 
@@ -176,7 +176,7 @@ def test_a_caller_that_feeds_the_graph_itself_gets_it_from_the_named_node(sessio
     with tf.__internal__.eager_context.eager_mode():
         model = read_model(identify(Path("model.pb")), input_node="image", images_only=False)
         assert model.graph.input.name == "image"
-        np.testing.assert_allclose(run_eagerly(model.graph, np.full((1, 8, 8, 3), 255, "f"))[0], 3, rtol=1e-5)
+        np.testing.assert_allclose(runner(model.graph)(np.full((1, 8, 8, 3), 255, "f"))[0], 3, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

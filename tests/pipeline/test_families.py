@@ -11,8 +11,8 @@ import yolo2dpu
 from support import exports, run
 from support.board import ON_THE_EMULATOR, PYTHON
 from yolo2dpu.board.model.decoder import Decoder
-from yolo2dpu.network.differentiable import as_float
-from yolo2dpu.network.simulator import run_once
+from yolo2dpu.network.arithmetic import as_float
+from yolo2dpu.network.runner import runner
 from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_quantized
 
 
@@ -36,7 +36,7 @@ def test_from_an_export_to_the_boards_boxes(small, family, extra):
     heads = onnxruntime.InferenceSession("out/export/yolo_64x32_int8.onnx").run(None, {"input_1": as_float(image)})
     exported = Decoder(model.description, 0.1).decode([head[0] for head in heads], [1, 1], (64, 32))
     simulated = Decoder(model.description, 0.1).decode(
-        [head[0] for head in run_once(model.graph, image)], [1, 1], (64, 32)
+        [head[0] for head in runner(model.graph)(image)], [1, 1], (64, 32)
     )
     assert len(exported.scores) and np.array_equal(exported.corners, simulated.corners)
     # The board's own Python and numpy, with the emulator as its DPU.

@@ -10,10 +10,10 @@ import yolo2dpu
 from support import exports
 from support.models import pictures
 from yolo2dpu import UserError
-from yolo2dpu.network.differentiable import run_eagerly
 from yolo2dpu.network.formats.model_files import identify
 from yolo2dpu.network.formats.reading import read_model
 from yolo2dpu.network.model_archive import write_archive
+from yolo2dpu.network.runner import runner
 from yolo2dpu.pipeline.artifacts.loaders import load_float
 
 FED = {"channel_order": "bgr", "mean": (104, 117, 123), "std": (58, 57, 56)}
@@ -22,7 +22,7 @@ FED = {"channel_order": "bgr", "mean": (104, 117, 123), "std": (58, 57, 56)}
 def assert_same(model, other):
     images = pictures(2, model.graph.input.shape)
     assert (other.description, other.trained_on) == (model.description, model.trained_on)
-    for ours, theirs in zip(run_eagerly(model.graph, images), run_eagerly(other.graph, images), strict=True):
+    for ours, theirs in zip(runner(model.graph)(images), runner(other.graph)(images), strict=True):
         np.testing.assert_allclose(theirs, ours, atol=1e-3)
 
 

@@ -212,7 +212,7 @@ def test_the_settings_file_comes_first_and_the_command_line_second():
 
 def test_every_json_file_carries_a_version(demo):
     paths = list(demo["out"].rglob("*.json"))
-    assert len(paths) > 10 and all(json.loads(path.read_text())["version"] == 1 for path in paths)
+    assert len(paths) > 10 and all(json.loads(path.read_text())["version"] >= 1 for path in paths)
 
 
 def test_an_input_inside_the_output_folder_is_never_replaced(small):

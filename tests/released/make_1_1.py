@@ -20,10 +20,10 @@ sys.path.insert(0, f"{sys.argv[1]}/tests")
 import yolo2dpu
 from support.graphs import Builder
 from support.models import conv, head, net, pool, write_model
-from yolo2dpu.network.model import Model
-from yolo2dpu.network.model_archive import write_archive
-from yolo2dpu.network.simulator import run_once
-from yolo2dpu.training import loop
+from yolo2dpu.calibration._training import loop
+from yolo2dpu.network._model import Model
+from yolo2dpu.network._model_archive import write_archive
+from yolo2dpu.network._simulator import run_once
 
 ARCHIVE = Path(__file__).resolve().with_name("1.1.tar.gz")
 

@@ -12,7 +12,7 @@ from yolo2dpu import UserError
 from yolo2dpu.network import model_archive as archive
 from yolo2dpu.network.graph import Layer
 from yolo2dpu.network.pixels import Pixels
-from yolo2dpu.network.simulator import run_once
+from yolo2dpu.network.runner import runner
 
 pytestmark = pytest.mark.usefixtures("release_1_1")
 
@@ -29,7 +29,7 @@ def rewritten(path, change):
 def test_every_kind_of_layer_computes_what_it_did_then():
     graph = archive.read_archive(Path("every_layer.npz")).graph
     then = np.load("every_layer_results.npz")
-    for index, output in enumerate(run_once(graph, then["image"])):
+    for index, output in enumerate(runner(graph)(then["image"])):
         np.testing.assert_array_equal(output, then[f"arr_{index}"])
 
 

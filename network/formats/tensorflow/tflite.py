@@ -7,7 +7,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from yolo2dpu.network.differentiable import Tensor, as_float, run_layer
+from yolo2dpu.network.arithmetic import as_float
+from yolo2dpu.network.differentiable import Tensor, run_layer
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.lazy_tensorflow import silenced, tf
 from yolo2dpu.network.piecewise import spelled_out
