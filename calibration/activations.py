@@ -7,12 +7,11 @@ import numpy as np
 from yolo2dpu.calibration.holdout import split
 from yolo2dpu.calibration.sensitivity.probe import Hook, measure
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
-from yolo2dpu.network.arithmetic import bends
 from yolo2dpu.network.differentiable import activate
-from yolo2dpu.network.graph import Conv
+from yolo2dpu.network.graph import Activation, PiecewiseLinear
 from yolo2dpu.network.loops import kernel
 from yolo2dpu.network.model import Model
-from yolo2dpu.network.piecewise import with_curves
+from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
 
 _IMAGES = 48
 _LOWEST, _STEP, _BINS = -8.0, 0.125, 256
@@ -23,20 +22,20 @@ _STARTS = (-5.0, -1.0, 0.0, 0.9), (-4.5, -1.0, -0.4, 0.3)  # besides the general
 _ITERATIONS = 20
 
 
-def with_fitted_curves(model: Model, images: np.ndarray, seed: int, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Model:
-    curved = with_curves(model)
-    activations = {layer.activation.node: layer.activation for layer in model.graph.layers if layer.activation}
-    curves = [conv for conv in curved.graph.convs if conv.kind == "curve"]
+def with_fitted_activations(
+    model: Model, images: np.ndarray, seed: int, checkpoints: Checkpoints = NO_CHECKPOINTS
+) -> Model:
+    """Replace each smooth activation by a piecewise-linear one that is fitted to each channel's values on `images`."""
+    model = with_piecewise_activations(model)
+    layers = model.graph.piecewise
     learning = images[split(len(images), seed)[0][:_IMAGES]]
-    masses = checkpoints.remember("histograms", lambda: _histograms(curved, curves, learning, seed))
-    wanted = (np.asarray(activate(activations[curve.name.removesuffix("/curve")], _VALUES)) for curve in curves)
-    fitted = (_fitted(curve, masses[curve.inputs[0]], values) for curve, values in zip(curves, wanted, strict=True))
-    return curved.with_graph(curved.graph.replacing(fitted))
+    masses = checkpoints.remember("histograms", lambda: _histograms(model, layers, learning, seed))
+    return model.with_graph(model.graph.replacing(_fitted(layer, masses[layer.inputs[0]]) for layer in layers))
 
 
-def _histograms(model: Model, curves: list[Conv], images: np.ndarray, seed: int) -> Arrays:
-    """[channels, bins] for the input of each curve, with pixels weighted as the refit weighs them."""
-    masses = {curve.inputs[0]: np.zeros((curve.weights.shape[3], _BINS), np.float32) for curve in curves}
+def _histograms(model: Model, layers: list[PiecewiseLinear], images: np.ndarray, seed: int) -> Arrays:
+    """[channels, bins] for the input of each of `layers`, with pixels weighted as the refit weighs them."""
+    masses = {layer.inputs[0]: np.zeros((layer.slopes.shape[1], _BINS), np.float32) for layer in layers}
 
     def add(name: str, _: slice, values: np.ndarray, gradients: np.ndarray) -> None:
         stakes = np.sqrt(np.einsum("ipc,ipc->ip", gradients, gradients)).ravel()
@@ -54,17 +53,20 @@ def _tally(values: np.ndarray, weights: np.ndarray, masses: np.ndarray) -> None:
             masses[channel, int(place) if place == place else 0] += weights[pixel]
 
 
-def _fitted(curve: Conv, masses: np.ndarray, wanted: np.ndarray) -> Conv:
-    assert curve.knees is not None
+def _fitted(layer: PiecewiseLinear, masses: np.ndarray) -> PiecewiseLinear:
+    """Fit each channel's pieces to the smooth activation by weighted least squares, from the best of a few starts."""
+    if layer.approximates is None:
+        return layer
+    wanted = np.asarray(activate(Activation(layer.approximates, layer.name), _VALUES))
     prior = np.exp(-np.abs(_VALUES) / 4)
     masses = masses / masses.sum(axis=1, keepdims=True) + _UNSEEN * prior / prior.sum()
-    starts = (np.broadcast_to(knees, curve.knees.T.shape) for knees in (curve.knees.T, *_STARTS))
-    errors, knees, changes = map(
-        np.array, zip(*(_descend(each, bends(curve).T, masses, wanted) for each in starts), strict=True)
-    )
+    general = layer.breakpoints.T
+    starts = [np.broadcast_to(start, general.shape) for start in (general, *_STARTS)]
+    fits = [_descend(start, layer.slope_deltas.T, masses, wanted) for start in starts]
+    errors, breakpoints, deltas = (np.array(part) for part in zip(*fits, strict=True))
     best = errors.argmin(axis=0), np.arange(len(masses))
-    slopes = changes[best].cumsum(axis=1).T[None, None]
-    return replace(curve, knees=np.ascontiguousarray(knees[best].T), weights=np.ascontiguousarray(slopes))
+    slopes = deltas[best].cumsum(axis=1).T
+    return replace(layer, breakpoints=np.ascontiguousarray(breakpoints[best].T), slopes=np.ascontiguousarray(slopes))
 
 
 def _descend(knees: np.ndarray, changes: np.ndarray, masses: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, ...]:

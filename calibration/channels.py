@@ -8,7 +8,22 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from yolo2dpu.network.graph import Activate, Add, Concat, Conv, Graph, Input, Layer, Pad, Pool, Reshape, Upsample
+from yolo2dpu.network.graph import (
+    Activate,
+    Add,
+    ChannelSlice,
+    Concat,
+    Conv,
+    Graph,
+    Input,
+    Layer,
+    Pad,
+    PiecewiseLinear,
+    Pool,
+    Reshape,
+    Upsample,
+    Weighted,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +36,8 @@ class Channels:
         return len(self.pinned)
 
 
-def trace_channels(graph: Graph, passes: Callable[[Conv], bool]) -> Channels:
-    """A convolution makes new channels, unless it `passes` them on. Adds merge them, and the rest keep them."""
+def trace_channels(graph: Graph, passes: Callable[[Weighted], bool]) -> Channels:
+    """A weighted layer makes new channels, unless it `passes` them on. Adds merge them, and the rest keep them."""
     ids: dict[str, np.ndarray] = {}
     count, links, pinned = 0, [np.zeros((2, 0), int)], []
     for layer in graph.layers:
@@ -32,6 +47,8 @@ def trace_channels(graph: Graph, passes: Callable[[Conv], bool]) -> Channels:
             count += len(ids[layer.name])
         elif isinstance(layer, Concat):
             ids[layer.name] = np.concatenate(sources)
+        elif isinstance(layer, ChannelSlice):
+            ids[layer.name] = sources[0][list(layer.channels)]
         else:
             ids[layer.name] = sources[0]
             links += [np.stack([sources[0], other]) for other in sources[1:]]
@@ -54,31 +71,23 @@ def channel_groups(graph: Graph, channels: Channels) -> list[np.ndarray]:
     return [group for group in groups if len(group)]
 
 
-def _makes_channels(layer: Layer, passes: Callable[[Conv], bool]) -> bool:
+def _makes_channels(layer: Layer, passes: Callable[[Weighted], bool]) -> bool:
     match layer:
         case Input() | Reshape():
             return True
-        case Conv():
+        case Conv() | PiecewiseLinear():
             return not passes(layer)
-        case Add() | Activate() | Concat() | Upsample() | Pool() | Pad():
+        case ChannelSlice() | Add() | Activate() | Concat() | Upsample() | Pool() | Pad():
             return False
         case _:
             assert_never(layer)
 
 
-def passes_channels(layer: Layer) -> bool:
-    """Whether it is a convolution that mixes no channels."""
-    return isinstance(layer, Conv) and (layer.per_channel or is_identity(layer))
+def passes_channels(layer: Weighted) -> bool:
+    """Whether a layer with weights mixes no channels, so that each output channel comes from one input channel."""
+    return isinstance(layer, PiecewiseLinear) or layer.per_channel or layer.is_identity
 
 
-def is_fitted(layer: Conv) -> bool:
-    """Whether its weights may be solved or trained anew. The others only stand for an activation."""
-    return layer.kind != "curve" and not is_identity(layer)
-
-
-def is_identity(layer: Conv) -> bool:
-    """Whether the convolution is there only to carry an activation."""
-    height, width, inputs, outputs = layer.weights.shape
-    if (height, width, inputs) != (1, 1, outputs) or layer.per_channel or layer.bias_or_zeros.any():
-        return False
-    return np.array_equal(layer.weights[0, 0], np.eye(outputs))
+def is_identity(layer: Layer) -> bool:
+    """Whether the layer is an identity convolution, which is there only to carry an activation."""
+    return isinstance(layer, Conv) and layer.is_identity

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from yolo2dpu.network.arithmetic import HIGHEST, LOWEST, as_float
-from yolo2dpu.network.differentiable import Tensor, activate, before_activation, resident, run_layer
-from yolo2dpu.network.graph import Conv, Graph, Layer, only_moves_values
+from yolo2dpu.network.differentiable import FloatLayers, Tensor, activate
+from yolo2dpu.network.graph import Conv, Graph, Layer, Weighted, only_moves_values
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.simulator import Fixed, Simulator
 
@@ -26,11 +26,12 @@ class LayerStatistics:
 
 def layer_statistics(reference: Graph, quantized: Graph, images: np.ndarray) -> list[LayerStatistics]:
     """Signal to noise counts the errors of all earlier layers too. Clipping is of the float values."""
-    reference, simulator = resident(reference), Simulator(quantized)
+    floats = FloatLayers.with_constants(reference.layers)
+    simulator = Simulator(quantized)
     totals = {layer.name: np.zeros(3) for layer in quantized.layers if not only_moves_values(layer)}
 
     def step(layer: Layer, sources: list[tuple[Tensor, Fixed]]) -> tuple[Tensor, Fixed]:
-        exact = run_layer(reference[layer.name], [source for source, _ in sources])
+        exact = floats.run(reference[layer.name], [source for source, _ in sources])
         rounded = simulator.step(layer, [source for _, source in sources])
         if layer.name in totals:
             steps = np.asarray(exact).ravel() * np.float32(2.0**rounded.position)
@@ -48,7 +49,7 @@ def layer_statistics(reference: Graph, quantized: Graph, images: np.ndarray) -> 
         LayerStatistics(
             layer=name,
             position=(layer := quantized[name]).position,
-            weights_position=layer.weights_position if isinstance(layer, Conv) else None,
+            weights_position=layer.weights_position if isinstance(layer, Weighted) else None,
             bias_position=layer.bias_position if isinstance(layer, Conv) else None,
             snr_db=round(min(10 * math.log10((signal + 1e-9) / (noise + 1e-9)), _MOST_DECIBELS), 2),
             clipped=round(clipped / len(images), 6),
@@ -59,11 +60,11 @@ def layer_statistics(reference: Graph, quantized: Graph, images: np.ndarray) -> 
 
 def sum_moments(graph: Graph, images: np.ndarray) -> dict[str, np.ndarray]:
     """Each hidden convolution's mean and variance before its activation: what a batch norm there would see."""
-    graph = resident(graph)
+    floats = FloatLayers.with_constants(graph.layers)
     totals = {conv.name: np.zeros((2, conv.weights.shape[3])) for conv in graph.convs if conv.name not in graph.outputs}
 
     def step(layer: Layer, sources: list[Tensor]) -> Tensor:
-        sums = before_activation(layer, sources)
+        sums = floats.before_activation(layer, sources)
         if layer.name in totals:
             totals[layer.name] += [
                 tf.reduce_mean(power, [0, 1, 2]).numpy() / len(images) for power in (sums, sums * sums)

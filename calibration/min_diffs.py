@@ -12,8 +12,8 @@ from yolo2dpu.calibration.positions import Positions, apply_rules, round_to_near
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.machine import parallel_map
-from yolo2dpu.network.arithmetic import ALL_ZERO_POSITION, HIGHEST, bends, non_overflow_position
-from yolo2dpu.network.graph import Conv, Graph, Input, Layer
+from yolo2dpu.network.arithmetic import ALL_ZERO_POSITION, HIGHEST, non_overflow_position
+from yolo2dpu.network.graph import Conv, Graph, Input, Layer, PiecewiseLinear
 from yolo2dpu.network.simulator import Fixed, accumulator, chunks
 from yolo2dpu.network.sums import Sums
 
@@ -36,9 +36,9 @@ def position_of(values: np.ndarray, method: Method) -> int:
     return choose_position([whole], [whole.extremes()], method)
 
 
-def slopes_position(curve: Conv) -> int:
-    """The DPU is given the differences between the rounded slopes, which must fit too."""
-    steepest = max(np.abs(curve.weights).max(), np.abs(bends(curve)).max() * (HIGHEST + 1) / (HIGHEST - 1))
+def slopes_position(layer: PiecewiseLinear) -> int:
+    """The finest position that clips neither the slopes nor the differences of the rounded ones, which the DPU gets."""
+    steepest = max(np.abs(layer.slopes).max(), np.abs(layer.slope_deltas).max() * (HIGHEST + 1) / (HIGHEST - 1))
     return non_overflow_position(0, float(steepest))
 
 
@@ -49,8 +49,8 @@ class _Calibrator:
         self._method = method
         self._graph = graph
         self._weights = {
-            conv.name: slopes_position(conv) if conv.kind == "curve" else position_of(conv.weights, method)
-            for conv in graph.convs
+            layer.name: position_of(layer.weights, method) if isinstance(layer, Conv) else slopes_position(layer)
+            for layer in graph.weighted
         }
         self._biases = {conv.name: position_of(conv.bias, method) for conv in graph.convs if conv.bias is not None}
         rounded = round_to_nearest(graph, Positions({}, self._weights, self._biases))
@@ -76,9 +76,9 @@ class _Calibrator:
     def positions(self) -> Positions:
         """The most frequent choice of each tensor, the smallest on a tie, under the DPU's rules."""
         outputs = {name: max(sorted(votes), key=votes.__getitem__) for name, votes in self._votes.items()}
-        for conv in self._graph.convs:
-            if conv.knees is not None:  # they are values of its input
-                outputs[conv.inputs[0]] = min(outputs[conv.inputs[0]], position_of(conv.knees, "non-overflow"))
+        for layer in self._graph.piecewise:  # its breakpoints are values of its input, so they must not be clipped
+            (source,) = layer.inputs
+            outputs[source] = min(outputs[source], position_of(layer.breakpoints, "non-overflow"))
         return apply_rules(self._graph, Positions(outputs, self._weights, self._biases))
 
     def _calibrate_layer(self, layer: Layer, sources: list[Fixed]) -> Fixed:

@@ -2,8 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from yolo2dpu.network.arithmetic import MAX_SHIFT, RELU6_POSITION, quantized_activation, round_knees, round_parameters
-from yolo2dpu.network.graph import Concat, Conv, Graph, Layer, only_moves_values
+from yolo2dpu.network.arithmetic import (
+    MAX_SHIFT,
+    RELU6_POSITION,
+    quantized_activation,
+    round_breakpoints,
+    round_parameters,
+)
+from yolo2dpu.network.graph import Concat, Conv, Graph, Layer, PiecewiseLinear, only_moves_values
 
 
 @dataclass(frozen=True)
@@ -18,7 +24,7 @@ class Positions:
     def of(cls, graph: Graph) -> "Positions":
         return cls(
             {layer.name: graph.position(layer.name) for layer in graph.layers},
-            {conv.name: conv.weights_position for conv in graph.convs if conv.weights_position is not None},
+            {layer.name: layer.weights_position for layer in graph.weighted if layer.weights_position is not None},
             {conv.name: conv.bias_position for conv in graph.convs if conv.bias_position is not None},
         )
 
@@ -43,34 +49,43 @@ def apply_rules(graph: Graph, positions: Positions) -> Positions:
             shared = max(shared, RELU6_POSITION)  # at a coarser one, the DPU's cap would be above 6
         outputs |= dict.fromkeys(group, shared)
     weights, biases = {}, {}
-    for conv in graph.convs:
-        source, output = outputs[conv.inputs[0]], outputs[conv.name]
-        cut = clamp(source + positions.weights[conv.name] - output, 0, MAX_SHIFT)
-        weights[conv.name] = cut + output - source
-        if conv.bias is not None:
-            biases[conv.name] = output + cut - clamp(output + cut - positions.biases[conv.name], 0, MAX_SHIFT)
+    for layer in graph.weighted:
+        source = outputs[layer.inputs[0]]
+        output = outputs[layer.name]
+        cut = clamp(source + positions.weights[layer.name] - output, 0, MAX_SHIFT)
+        weights[layer.name] = cut + output - source
+        if isinstance(layer, Conv) and layer.bias is not None:
+            biases[layer.name] = output + cut - clamp(output + cut - positions.biases[layer.name], 0, MAX_SHIFT)
     return Positions({layer.name: outputs[layer.name] for layer in graph.layers}, weights, biases)
 
 
 def placed(layer: Layer, positions: Positions) -> Layer:
-    """The layer with its positions, and the DPU's slope and knees. Its weights and bias are left as they are."""
+    """The layer with its positions, and the DPU's slope and breakpoints. Its weights and bias are left as they are."""
     layer = replace(
         layer, position=positions.outputs.get(layer.name), activation=quantized_activation(layer.activation)
     )
+    if isinstance(layer, PiecewiseLinear):
+        layer = replace(layer, weights_position=positions.weights[layer.name])
+        if positions.outputs:
+            layer = replace(layer, breakpoints=round_breakpoints(layer, positions.outputs[layer.inputs[0]]))
     if not isinstance(layer, Conv):
         return layer
-    if layer.kind == "curve" and positions.outputs:
-        layer = replace(layer, knees=round_knees(layer, positions.outputs[layer.inputs[0]]))
     return replace(
         layer, weights_position=positions.weights[layer.name], bias_position=positions.biases.get(layer.name)
     )
 
 
 def round_to_nearest(graph: Graph, positions: Positions) -> Graph:
-    def rounded(layer: Layer) -> Layer:
-        if not isinstance(layer, Conv):
-            return layer
-        bias = None if layer.bias is None else round_parameters(layer.bias, positions.biases[layer.name])
-        return replace(layer, weights=round_parameters(layer.weights, positions.weights[layer.name]), bias=bias)
+    """Quantize a float graph at `positions`, with each parameter rounded to its nearest integer."""
+    return graph.replacing(with_rounded_parameters(placed(layer, positions)) for layer in graph.layers)
 
-    return graph.replacing(rounded(placed(layer, positions)) for layer in graph.layers)
+
+def with_rounded_parameters(layer: Layer) -> Layer:
+    """The layer with its real parameters rounded to integers at its positions. One with no positions stays as it is."""
+    if isinstance(layer, PiecewiseLinear) and layer.weights_position is not None:
+        return replace(layer, slopes=round_parameters(layer.slopes, layer.weights_position))
+    if isinstance(layer, Conv) and layer.weights_position is not None:
+        layer = replace(layer, weights=round_parameters(layer.weights, layer.weights_position))
+        if layer.bias is not None and layer.bias_position is not None:
+            return replace(layer, bias=round_parameters(layer.bias, layer.bias_position))
+    return layer

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from yolo2dpu.calibration.activations import with_fitted_curves
+from yolo2dpu.calibration.activations import with_fitted_activations
 from yolo2dpu.calibration.holdout import MOST_IMAGES
 from yolo2dpu.calibration.min_diffs import Batch, Method, calibrate_and_rate
 from yolo2dpu.calibration.positions import Positions, round_to_nearest
@@ -22,7 +22,7 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
-from yolo2dpu.network.piecewise import smooth_activations
+from yolo2dpu.network.rewrites.piecewise import smooth_activations
 
 _COARSEST = -30
 
@@ -73,7 +73,9 @@ class Recipe:
     def curved(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Model:
         """The same model, if the DPU has all of its activations."""
         return (
-            with_fitted_curves(model, feed.sample, self.seed, checkpoints) if smooth_activations(model.graph) else model
+            with_fitted_activations(model, feed.sample, self.seed, checkpoints)
+            if smooth_activations(model.graph)
+            else model
         )
 
     def pruned(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Model:

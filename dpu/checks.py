@@ -15,7 +15,6 @@ from yolo2dpu.network.arithmetic import (
     MAX_RESCALE,
     MAX_SHIFT,
     RELU6_POSITION,
-    bends,
     quantized_activation,
     sum_position,
 )
@@ -23,15 +22,18 @@ from yolo2dpu.network.cost import parameter_count, peak_live_values
 from yolo2dpu.network.graph import (
     Activate,
     Add,
+    ChannelSlice,
     Concat,
     Conv,
     Graph,
     Input,
     Layer,
     Pad,
+    PiecewiseLinear,
     Pool,
     Reshape,
     Upsample,
+    Weighted,
     window_padding,
 )
 
@@ -61,7 +63,8 @@ def caveats(graph: Graph) -> Iterator[str]:
     for layer in graph.layers[1:]:
         if layer.activation and layer.activation.kind == "relu6" and graph.position(layer.name) < RELU6_POSITION:
             yield f"{layer.name} has a position at which the DPU caps its ReLU6 above 6. Quantize the float model here."
-        if isinstance(layer, Pool) and layer.kind == "average" and layer.inputs[0] == f"{layer.name}/padding":
+        source = graph[layer.inputs[0]]
+        if isinstance(source, Pad) and source.is_of_average:
             yield f"{layer.name} averages over its padding on the DPU, and not in TensorFlow. Train it with none."
 
 
@@ -74,6 +77,10 @@ def _problems(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
     match layer:
         case Conv() | Pool():
             yield from _window(graph, layer, dpu)
+        case PiecewiseLinear():
+            yield from _piecewise(layer, dpu)
+        case ChannelSlice():
+            yield "the DPU cannot slice channels. Let `freeze` rewrite the model"
         case Pad():
             yield from _padding(graph, layer)
         case Input() | Add() | Activate() | Concat() | Upsample() | Reshape():
@@ -123,16 +130,19 @@ def _window(graph: Graph, layer: Conv | Pool, dpu: Dpu) -> Iterator[str]:
         elif layer.kind == "average" and layer.size[0] != layer.size[1]:
             yield "this DPU averages only over squares. Use a square size="
         return
-    if layer.kind == "curve" and not dpu.depthwise_parallel:
-        yield f"this activation needs the depthwise engine, which this DPU lacks. {_REBUILD}, or train with leaky ReLU"
-    elif layer.kind == "curve" and layer.position is not None and np.abs(bends(layer)).max() > HIGHEST:
-        yield "its slopes are too steep for 8 bits. Calibrate on images that the model responds to"
     if layer.kind == "depthwise" and not dpu.depthwise_parallel:
         yield f"this DPU has no depthwise convolution. {_REBUILD}"
     if isinstance(source, Pad) and (
         max(source.rows) + max(rows) >= layer.size[0] or max(source.columns) + max(columns) >= layer.size[1]
     ):
         yield "its padding must be smaller than its kernel. Use less padding"
+
+
+def _piecewise(layer: PiecewiseLinear, dpu: Dpu) -> Iterator[str]:
+    if not dpu.depthwise_parallel:
+        yield f"this activation needs the depthwise engine, which this DPU lacks. {_REBUILD}, or train with leaky ReLU"
+    elif layer.position is not None and np.abs(layer.slope_deltas).max() > HIGHEST:
+        yield "its slopes are too steep for 8 bits. Calibrate on images that the model responds to"
 
 
 def _channels(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
@@ -165,11 +175,11 @@ def _shifts(graph: Graph, layer: Layer) -> Iterator[str]:
         return
     fix = "Calibrate on images that the model responds to"
     sources = [graph.position(name) for name in layer.inputs]
-    if isinstance(layer, Conv):
+    if isinstance(layer, Weighted):
         sums = sum_position(layer, sources[0])
         if not 0 <= sums - layer.position <= MAX_SHIFT:
             yield f"its output shift of {sums - layer.position} is outside 0..{MAX_SHIFT}. {fix}"
-        if layer.bias_position is not None and sums - layer.bias_position > MAX_SHIFT:
+        if isinstance(layer, Conv) and layer.bias_position is not None and sums - layer.bias_position > MAX_SHIFT:
             yield f"its bias shift of {sums - layer.bias_position} is over {MAX_SHIFT}. {fix}"
         return
     rescaled = [min(sources)] if isinstance(layer, Add) else sources

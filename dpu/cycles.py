@@ -6,19 +6,34 @@ from typing import assert_never
 
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.lanes import CURVE_PASSES, augments
-from yolo2dpu.network.graph import Activate, Add, Concat, Conv, Graph, Input, Layer, Pad, Pool, Reshape, Shape, Upsample
+from yolo2dpu.network.graph import (
+    Activate,
+    Add,
+    ChannelSlice,
+    Concat,
+    Conv,
+    Graph,
+    Input,
+    Layer,
+    Pad,
+    PiecewiseLinear,
+    Pool,
+    Reshape,
+    Shape,
+    Upsample,
+)
 
 
 def cycles(layer: Layer, shapes: Mapping[str, Shape], dpu: Dpu) -> int:
     """Those of its arithmetic, which are what pruning removes. The lanes are rows and channels."""
     match layer:
-        case Conv(kind="curve"):  # it runs beside the convolution before it
+        case PiecewiseLinear():  # it runs beside the convolution before it
             return 0
         case Conv():
             return _window_cycles(layer, shapes, dpu)
         case Pool():  # a 2x2 one runs beside the convolution before it, as an add does
             return 0 if layer.size == layer.stride == (2, 2) else _window_cycles(layer, shapes, dpu)
-        case Input() | Add() | Activate() | Concat() | Upsample() | Pad() | Reshape():
+        case Input() | ChannelSlice() | Add() | Activate() | Concat() | Upsample() | Pad() | Reshape():
             return 0
         case _:
             assert_never(layer)
@@ -47,7 +62,7 @@ def elapsed_cycles(layer: Layer, graph: Graph, dpu: Dpu, shapes: Mapping[str, Sh
     shapes = shapes or graph.shapes
     if not (computing := cycles(layer, shapes, dpu)):
         return 0
-    if any(isinstance(reader, Conv) and reader.kind == "curve" for reader in graph.consumers[layer.name]):
+    if any(isinstance(reader, PiecewiseLinear) for reader in graph.consumers[layer.name]):
         height, width, channels = shapes[layer.name]
         bending = CURVE_PASSES * math.ceil(2 * height / dpu.pixel_parallel) * width * dpu.words(channels)
         computing = computing + bending if isinstance(layer, Conv) and layer.per_channel else max(computing, bending)

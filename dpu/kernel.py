@@ -110,5 +110,5 @@ def first_reader(graph: Graph) -> Layer:
 def end_nodes(graph: Graph) -> list[str]:
     """The nodes that a board program asks for: the one that reads the input, and then the outputs."""
     names = node_names(graph)
-    names |= {conv.name: names[conv.inputs[0]] for conv in graph.convs if conv.kind == "curve"}
+    names |= {layer.name: names[layer.inputs[0]] for layer in graph.piecewise}
     return [names[name] for name in (first_reader(graph).name, *graph.outputs)]

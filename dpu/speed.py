@@ -7,15 +7,14 @@ from yolo2dpu.dpu.compiler import compile_graph
 from yolo2dpu.dpu.cycles import estimated_ms
 from yolo2dpu.dpu.description import Dpu, why_unknown
 from yolo2dpu.dpu.timing import time_kernel
-from yolo2dpu.network.graph import Conv, Graph
+from yolo2dpu.network.graph import Graph
 
 
 def compiled_ms(graph: Graph, dpu: Dpu, clock_mhz: float) -> float:
     """By the time model. What our compiler would refuse gets the plain count of cycles."""
-    layers = (replace(layer, position=0) for layer in graph.layers)
-    graph = graph.replacing(
-        replace(layer, weights_position=0, bias_position=0) if isinstance(layer, Conv) else layer for layer in layers
-    )
+    graph = graph.replacing(replace(layer, position=0) for layer in graph.layers)
+    graph = graph.replacing(replace(layer, weights_position=0) for layer in graph.weighted)
+    graph = graph.replacing(replace(conv, bias_position=0) for conv in graph.convs)
     if why_unknown(dpu) or find_problems(graph, dpu):
         return estimated_ms(graph, dpu, clock_mhz)
     return time_kernel(compile_graph(graph, dpu, "timed")).cycles / clock_mhz / 1e3

@@ -10,7 +10,7 @@ from yolo2dpu.dpu.emulator import Emulator
 from yolo2dpu.dpu.isa import Fault
 from yolo2dpu.dpu.kernel import Kernel, Node, Role, Tensor, end_nodes, node_names
 from yolo2dpu.dpu.ordering import first_hazard
-from yolo2dpu.network.graph import Conv, Graph, Layer, Pad
+from yolo2dpu.network.graph import Conv, Graph, Layer, Pad, Weighted
 from yolo2dpu.network.simulator import every_tensor
 
 
@@ -63,7 +63,7 @@ def _differences(kernel: Kernel, graph: Graph, title: str, values: np.ndarray) -
         if names and (wrong := min(counts.values())):
             text = f"on {title}, {wrong:,} of its {expected[names[0]].size:,} values are not the simulator's"
             fused = [
-                name for name in names if isinstance(graph[name], Conv) and graph[name] is not layers.get(node.name)
+                name for name in names if isinstance(graph[name], Weighted) and graph[name] is not layers.get(node.name)
             ]
             yield node.name, text + (f". Its node may also hold {fused[0]}" if fused else "")
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from yolo2dpu.network.graph import Activation, Add, Conv, Graph, Pool
+from yolo2dpu.network.graph import Activation, Add, Conv, Graph, PiecewiseLinear, Pool, Weighted
 
 LOWEST, HIGHEST = -128, 127
 ALL_ZERO_POSITION = 127
@@ -17,11 +17,10 @@ MAX_RESCALE = 7  # either way, from the input of an add, a pool or a copy to its
 GUARD_BITS = 2  # an add keeps this many below the coarser operand's step, and drops the rest
 RELU6_POSITION = 4  # a ReLU6 caps at 96, whatever that stands for
 MAX_POOL_SIDE = 8
-# A piece of a curve is `x - knee - 128`, which saturates at -128: a ReLU with all 8 bits. Their sum gets the 128s back.
-PIECE_SHIFT, CURVE_BIAS_SHIFT = (
-    4,
-    7,
-)  # a piece's weight, 1, is stored at the first; a sum's bias is shifted by the second
+# A piece of a piecewise-linear activation is `x - breakpoint - 128`, which saturates at -128: a ReLU with all 8 bits.
+# The bias of the pieces' sum gives the 128s back.
+PIECE_SHIFT = 4  # the position of a piece's weight, which is 1
+PIECE_SUM_BIAS_SHIFT = 7  # how far left the bias of their sum is shifted
 FLOAT32_EXACT = 2**24  # float32 holds every integer up to here
 
 # The DPU divides a window's sum by multiplying it with these fractions.
@@ -77,7 +76,7 @@ def average_fraction(pool: Pool) -> tuple[int, int]:
     return _AVERAGE_FRACTIONS.get(height if height == width else 0, (1, height * width))
 
 
-def sum_position(layer: Conv, input_position: int) -> int:
+def sum_position(layer: Weighted, input_position: int) -> int:
     assert layer.weights_position is not None
     return input_position + layer.weights_position
 
@@ -91,25 +90,23 @@ def shifted_bias(layer: Conv, sums: int) -> tuple[np.ndarray, int]:
     return np.floor(np.ldexp(layer.bias_or_zeros.astype(np.float64), min(shift, 0))), max(shift, 0)
 
 
-def bends(curve: Conv) -> np.ndarray:
-    """[knees, channels]: how much the slope changes at each knee."""
-    return np.asarray(np.diff(np.asarray(curve.weights)[0, 0], axis=0, prepend=np.float32(0)))
+def round_breakpoints(layer: PiecewiseLinear, input_position: int) -> np.ndarray:
+    """Round a piecewise-linear activation's breakpoints to even steps of its input, since a bias has only 8 bits.
 
-
-def round_knees(curve: Conv, position: int) -> np.ndarray:
-    """To even steps of its input, since a bias has 8 bits. Each makes up for how the ones before moved the curve."""
-    assert curve.knees is not None
-    rounded, moved = [], np.zeros(curve.knees.shape[1])
-    for knee, bend in zip(np.ldexp(curve.knees, position - 1), bends(curve), strict=True):
-        wanted = knee - np.clip(moved / np.where(bend, bend, np.inf), -1, 1)
+    Each makes up, by up to one step, for how far the ones before it moved the function.
+    """
+    rounded = []
+    moved = np.zeros(layer.breakpoints.shape[1])
+    for exact, delta in zip(np.ldexp(layer.breakpoints, input_position - 1), layer.slope_deltas, strict=True):
+        wanted = exact - np.clip(moved / np.where(delta, delta, np.inf), -1, 1)
         rounded.append(np.rint(wanted).clip(LOWEST // 2, HIGHEST // 2))
-        moved += bend * (rounded[-1] - knee)
-    return np.asarray(np.ldexp(rounded, 1 - position), np.float32)
+        moved += delta * (rounded[-1] - exact)
+    return np.asarray(np.ldexp(rounded, 1 - input_position), np.float32)
 
 
-def piece_biases(knees: np.ndarray, position: int) -> np.ndarray:
-    """At one position coarser than the input's."""
-    return np.asarray((LOWEST - np.ldexp(knees, position)) / 2, np.float32)
+def piece_biases(breakpoints: np.ndarray, input_position: int) -> np.ndarray:
+    """The integer biases that make each piece saturate at its breakpoint, one position coarser than the input."""
+    return np.asarray((LOWEST - np.ldexp(breakpoints, input_position)) / 2, np.float32)
 
 
 def guarded_position(positions: Sequence[int]) -> int:

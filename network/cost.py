@@ -7,7 +7,7 @@ from yolo2dpu.network.graph import Conv, Graph, Layer, Shape
 
 def operations(layer: Layer, shape: Shape) -> int:
     """Two per multiply-accumulate, as dnnc counts them."""
-    if not isinstance(layer, Conv) or layer.kind == "curve":  # activations are never counted
+    if not isinstance(layer, Conv):  # activations are never counted
         return 0
     return 2 * layer.weights.size * shape.height * shape.width
 
@@ -17,7 +17,7 @@ def total_operations(graph: Graph) -> int:
 
 
 def parameter_count(graph: Graph) -> int:
-    return sum(layer.parameter_count for layer in graph.convs)
+    return sum(layer.parameter_count for layer in graph.layers)
 
 
 def peak_live_values(graph: Graph) -> int:

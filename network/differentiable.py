@@ -1,53 +1,101 @@
-"""Float execution, in TensorFlow ops that can be differentiated."""
+"""Float execution in TensorFlow's ops, for code that needs gradients or the values inside a network.
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+For a network's outputs alone, use `runner`.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, assert_never
+from typing import Any, NamedTuple, assert_never
 
-from yolo2dpu.network.arithmetic import bends
 from yolo2dpu.network.graph import (
     Activate,
     Activation,
     Add,
+    ChannelSlice,
     Concat,
     Conv,
-    Graph,
     Input,
     Layer,
     Pad,
+    PiecewiseLinear,
     Pool,
     Reshape,
     Upsample,
 )
 from yolo2dpu.network.lazy_tensorflow import tf
-from yolo2dpu.network.loops import along_rows, curve_gradients, curve_sums
+from yolo2dpu.network.loops import piecewise_linear, piecewise_linear_gradient
 
 Tensor = Any  # TensorFlow ships no type information
 
 
+class ConvTensors(NamedTuple):
+    """The weights and bias to run a convolution with, in place of the arrays that it holds."""
+
+    weights: Tensor
+    bias: Tensor
+
+
+class FloatLayers:
+    """Runs layers in float. A convolution that is named in `tensors` is run with those, and not with its own arrays."""
+
+    def __init__(self, tensors: dict[str, ConvTensors]) -> None:
+        self._tensors = tensors
+
+    @classmethod
+    def with_constants(cls, layers: Iterable[Layer]) -> "FloatLayers":
+        """Turn the weights of `layers` into tensors once, so that they are not copied at every call or trace."""
+        convs = [layer for layer in layers if isinstance(layer, Conv)]
+        return cls({conv.name: ConvTensors(tf.constant(conv.weights), conv.bias_or_zeros) for conv in convs})
+
+    def run(self, layer: Layer, sources: Sequence[Tensor]) -> Tensor:
+        """A layer's result for its inputs. It is a step for `Graph.walk`."""
+        return activate(layer.activation, self.before_activation(layer, sources))
+
+    def before_activation(self, layer: Layer, sources: Sequence[Tensor]) -> Tensor:
+        """A layer's result for its inputs, without its activation."""
+        source = sources[0]
+        match layer:
+            case Conv():
+                weights, bias = self._tensors.get(layer.name) or ConvTensors(layer.weights, layer.bias_or_zeros)
+                return tf.nn.bias_add(convolve(layer, source, weights), bias)
+            case PiecewiseLinear():
+                return _piecewise(layer, source)
+            case ChannelSlice():
+                return tf.gather(source, layer.channels, axis=3)
+            case Add():
+                return tf.add(source, sources[1])
+            case Concat():
+                return tf.concat(sources, axis=3)
+            case Upsample():
+                return tf.raw_ops.ResizeNearestNeighbor(images=source, size=tf.shape(source)[1:3] * layer.factor)
+            case Pool():
+                pool = tf.nn.max_pool2d if layer.kind == "max" else tf.nn.avg_pool2d
+                return pool(source, layer.size, layer.stride, layer.padding)
+            case Pad():
+                return tf.pad(source, [(0, 0), layer.rows, layer.columns, (0, 0)])
+            case Reshape():
+                return tf.reshape(source, [-1, *layer.held_as])
+            case Input() | Activate():
+                return tf.identity(source)
+            case _:
+                assert_never(layer)
+
+
+def run_layer(layer: Layer, sources: Sequence[Tensor]) -> Tensor:
+    """A layer's result for its inputs, with its own weights. For many runs, `FloatLayers.with_constants` is quicker."""
+    return FloatLayers({}).run(layer, sources)
+
+
 def convolve(layer: Conv, source: Tensor, weights: Tensor) -> Tensor:
+    """Convolve `source` with `weights`, by the layer's kind, stride and padding. No bias is added."""
     strides = [1, *layer.stride, 1]
     if layer.per_channel:
         return tf.nn.depthwise_conv2d(source, tf.transpose(weights, [0, 1, 3, 2]), strides, layer.padding)
     return tf.nn.conv2d(source, weights, strides, layer.padding)
 
 
-def _bent(curve: Conv, source: Tensor) -> Tensor:
-    """In one pass each way. TensorFlow's own ops would take twelve, and twice as long as the convolutions."""
-
-    def run(loop: Callable[..., None], *tensors: Tensor) -> Tensor:
-        assert curve.knees is not None
-        result = tf.numpy_function(partial(along_rows, loop, curve.knees, bends(curve)), tensors, tf.float32, False)
-        return tf.ensure_shape(result, source.shape)
-
-    def bend(values: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-        return run(curve_sums, values), partial(run, curve_gradients, values)
-
-    return tf.custom_gradient(bend)(source)
-
-
 def activate(activation: Activation | None, values: Tensor) -> Tensor:
+    """Apply an activation to `values`, if there is one."""
     if activation is None:
         return values
     match activation.kind:
@@ -67,40 +115,17 @@ def activate(activation: Activation | None, values: Tensor) -> Tensor:
             assert_never(activation.kind)
 
 
-def before_activation(layer: Layer, sources: Sequence[Tensor]) -> Tensor:
-    source = sources[0]
-    match layer:
-        case Conv(kind="curve"):
-            return _bent(layer, source)
-        case Conv():
-            return tf.nn.bias_add(convolve(layer, source, layer.weights), layer.bias_or_zeros)
-        case Add():
-            return tf.add(source, sources[1])
-        case Concat():
-            return tf.concat(sources, axis=3)
-        case Upsample():
-            return tf.raw_ops.ResizeNearestNeighbor(images=source, size=tf.shape(source)[1:3] * layer.factor)
-        case Pool():
-            pool = tf.nn.max_pool2d if layer.kind == "max" else tf.nn.avg_pool2d
-            return pool(source, layer.size, layer.stride, layer.padding)
-        case Pad():
-            return tf.pad(source, [(0, 0), layer.rows, layer.columns, (0, 0)])
-        case Reshape():
-            return tf.reshape(source, [-1, *(1, 1, *layer.shape)[-3:]])
-        case Input() | Activate():
-            return tf.identity(source)
-        case _:
-            assert_never(layer)
+def _piecewise(layer: PiecewiseLinear, source: Tensor) -> Tensor:
+    """Apply a piecewise-linear activation by our compiled loops, in one pass forward and one backward.
 
+    TensorFlow's own ops would take twelve passes, and twice as long as the convolutions.
+    """
 
-def run_layer(layer: Layer, sources: Sequence[Tensor]) -> Tensor:
-    return activate(layer.activation, before_activation(layer, sources))
+    def call(loop: Callable[..., Any], *tensors: Tensor) -> Tensor:
+        function = partial(loop, layer.breakpoints, layer.slope_deltas)
+        return tf.ensure_shape(tf.numpy_function(function, tensors, tf.float32, stateful=False), source.shape)
 
+    def with_gradient(values: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        return call(piecewise_linear, values), partial(call, piecewise_linear_gradient, values)
 
-def with_resident_weights(layer: Layer) -> Layer:
-    """For `run_layer` alone: the weights become a tensor once, and are not copied at every call or trace."""
-    return replace(layer, weights=tf.constant(layer.weights)) if isinstance(layer, Conv) else layer
-
-
-def resident(graph: Graph) -> Graph:
-    return graph.replacing(map(with_resident_weights, graph.layers))
+    return tf.custom_gradient(with_gradient)(source)

@@ -21,6 +21,8 @@ Padding = Literal["SAME", "VALID"]
 
 
 class Shape(NamedTuple):
+    """The sides of one image's tensor."""
+
     height: int
     width: int
     channels: int
@@ -29,13 +31,15 @@ class Shape(NamedTuple):
         return f"{self.height}x{self.width}x{self.channels}"
 
 
-Smooth = Literal["silu", "mish", "hardswish"]  # the DPU has none of these, and `with_curves` replaces them
+Smooth = Literal["silu", "mish", "hardswish"]  # the DPU has none of these, so each becomes a `PiecewiseLinear`
 
 
 @dataclass(frozen=True)
 class Activation:
+    """A function that a layer applies to each of its results."""
+
     kind: Literal["relu", "relu6", "leaky"] | Smooth
-    node: str
+    node: str  # its name in TensorFlow's files
     slope: float = 0.0  # of the negative side
 
 
@@ -48,61 +52,140 @@ class _Layer:
 
     @property
     def output_node(self) -> str:
-        """The last of the TensorFlow nodes that this layer stands for."""
+        """The name of the last of the TensorFlow nodes that this layer stands for."""
         return self.activation.node if self.activation else self.name
+
+    @property
+    def parameter_count(self) -> int:
+        """How many weights and biases the layer has."""
+        return 0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Input(_Layer):
+    """The image that the network takes. It is the first layer of every graph."""
+
     shape: Shape
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Conv(_Layer):
-    """Anything with weights. They are [height, width, inputs per output, outputs] for every kind."""
+    """A linear layer with an optional bias. Its weights are [height, width, inputs per output, outputs]."""
 
     # "dense" is a MatMul on a flat tensor, and "scale" a batch norm that follows no convolution.
-    # A "curve" is zero up to its first knee, and its "inputs per output" are its slopes from each knee on.
-    # It has no bias, and follows a convolution that has no activation and no other reader.
-    kind: Literal["conv", "depthwise", "dense", "scale", "curve"] = "conv"
-    knees: np.ndarray | None = None  # of a curve: [knees, channels], as real values even when it is quantized
+    kind: Literal["conv", "depthwise", "dense", "scale"] = "conv"
     weights: np.ndarray
     bias: np.ndarray | None
     stride: Pair = (1, 1)
     padding: Padding = "SAME"
+    # A 1x1 identity that is there only because the DPU applies a leaky ReLU nowhere else. It is never trained.
+    is_identity: bool = False
+    weights_position: int | None = None
+    bias_position: int | None = None
+    # Names in TensorFlow's files.
     weights_node: str
     bias_node: str
     bias_add_node: str
-    weights_position: int | None = None
-    bias_position: int | None = None
 
     @property
     def size(self) -> Pair:
+        """The kernel size."""
         return self.weights.shape[0], self.weights.shape[1]
 
     @property
     def per_channel(self) -> bool:
         """Whether each output channel reads only the input channel of the same index."""
-        return self.kind in ("depthwise", "scale", "curve")
+        return self.kind in ("depthwise", "scale")
 
     @property
     def bias_or_zeros(self) -> np.ndarray:
+        """The bias, or a zero for each output channel if the layer has none."""
         return np.zeros(self.weights.shape[3], np.float32) if self.bias is None else self.bias
 
     @property
     def parameter_count(self) -> int:
+        """How many weights and biases the layer has."""
         return self.weights.size + (0 if self.bias is None else self.bias.size)
 
     @property
     def output_node(self) -> str:
+        """The name of the last of the TensorFlow nodes that this layer stands for."""
         if self.activation:
             return self.activation.node
         return self.name if self.bias is None else self.bias_add_node
 
+    def scope_with(self, suffix: str) -> str:
+        """A scope for `new_conv` that shows people which layer a new one was made from."""
+        return self.name.removesuffix("/convolution") + suffix
+
+    def take_inputs(self, channels: np.ndarray) -> "Conv":
+        """The layer reading only those input channels. In a per-channel layer they follow the outputs."""
+        if self.per_channel:
+            return self
+        return replace(self, weights=self.weights[:, :, channels])
+
+    def take_outputs(self, channels: np.ndarray) -> "Conv":
+        """The layer making only those output channels, in that order. A channel may be named more than once."""
+        bias = None if self.bias is None else self.bias[channels]
+        return replace(self, weights=np.ascontiguousarray(self.weights[..., channels]), bias=bias)
+
+    def rescaled(self, input_scales: np.ndarray, output_scales: np.ndarray) -> "Conv":
+        """The layer for inputs that were multiplied by `input_scales`, with its sums multiplied by `output_scales`."""
+        factors = output_scales / (input_scales if self.per_channel else input_scales[:, None])
+        bias = None if self.bias is None else (self.bias * output_scales).astype(np.float32)
+        return replace(self, weights=self.weights * factors.astype(np.float32), bias=bias)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PiecewiseLinear(_Layer):
+    """An activation of straight pieces, with its own for each channel. It is zero up to its first breakpoint.
+
+    It follows a convolution that has no activation and no other reader, so that the DPU can apply it in the banks.
+    """
+
+    breakpoints: np.ndarray  # [pieces, channels], as real values even when the layer is quantized
+    slopes: np.ndarray  # [pieces, channels]: the slope from each breakpoint on
+    weights_position: int | None = None  # of the slopes, which the DPU holds as weights
+    approximates: Smooth | None = None  # the activation that it stands in for, if that is known
+
+    @property
+    def slope_deltas(self) -> np.ndarray:
+        """[pieces, channels]: how much the slope changes at each breakpoint."""
+        return np.asarray(np.diff(self.slopes, axis=0, prepend=np.float32(0)))
+
+    @property
+    def parameter_count(self) -> int:
+        """How many slopes the layer has."""
+        return self.slopes.size
+
+    def take_outputs(self, channels: np.ndarray) -> "PiecewiseLinear":
+        """The layer for only those channels, in that order. A channel may be named more than once."""
+        breakpoints = np.ascontiguousarray(self.breakpoints[:, channels])
+        return replace(self, breakpoints=breakpoints, slopes=np.ascontiguousarray(self.slopes[:, channels]))
+
+    def rescaled(self, input_scales: np.ndarray, output_scales: np.ndarray) -> "PiecewiseLinear":
+        """The layer for inputs multiplied by `input_scales`, with its results multiplied by `output_scales`."""
+        factors = (output_scales / input_scales).astype(np.float32)
+        breakpoints = (self.breakpoints * input_scales).astype(np.float32)
+        return replace(self, breakpoints=breakpoints, slopes=self.slopes * factors)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ChannelSlice(_Layer):
+    """Some of a tensor's channels. The DPU has no such layer, so `legalize` leaves none."""
+
+    channels: tuple[int, ...]  # of the input, in the order of the output
+
+    @property
+    def span(self) -> range | None:
+        """The channels as a range, if they are consecutive and ascending."""
+        span = range(self.channels[0], self.channels[0] + len(self.channels))
+        return span if tuple(span) == self.channels else None
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Add(_Layer):
-    pass
+    """The sum of two tensors of one shape, as at the end of a residual block."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -112,18 +195,20 @@ class Activate(_Layer):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Concat(_Layer):
-    """Along the channels."""
+    """Tensors joined along their channels."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Upsample(_Layer):
-    """Nearest neighbour."""
+    """Nearest-neighbour upsampling by a whole factor."""
 
     factor: Pair
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Pool(_Layer):
+    """The maximum or the mean of each window, channel by channel."""
+
     kind: Literal["max", "average"] = "max"
     size: Pair
     stride: Pair
@@ -132,29 +217,40 @@ class Pool(_Layer):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Pad(_Layer):
-    rows: Pair  # of zeros, before and after
+    """Zeros around a tensor, so many rows and columns before and after it."""
+
+    rows: Pair
     columns: Pair
+    # It spells out an average pool's own padding, which TensorFlow leaves out of the mean and the DPU counts.
+    is_of_average: bool = False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Reshape(_Layer):
-    """To (height, width, channels), or to a flat (length,), which is held as 1x1xlength."""
+    """The same values as (height, width, channels), or as a flat (length,), which is held as 1x1xlength."""
 
     shape: tuple[int, ...]
 
+    @property
+    def held_as(self) -> Shape:
+        """The shape with all three sides."""
+        sides = (1, 1, *self.shape)
+        return Shape(*sides[-3:])
 
-# A closed union. mypy lists each `match` that a new class must reach, but no `isinstance`, nor any test of a `kind`.
-Layer = Input | Conv | Add | Activate | Concat | Upsample | Pool | Pad | Reshape
+
+# A closed union: mypy lists each `match` that a new class must reach.
+Layer = Input | Conv | PiecewiseLinear | ChannelSlice | Add | Activate | Concat | Upsample | Pool | Pad | Reshape
+Weighted = Conv | PiecewiseLinear  # the layers that have parameters, and so a `weights_position`
 
 
 def only_moves_values(layer: Layer) -> bool:
     """Whether the layer copies values and computes none, so that it has nothing to round."""
     match layer:
-        case Concat() | Upsample() | Pad() | Reshape():
+        case ChannelSlice() | Concat() | Upsample() | Pad() | Reshape():
             return True
         case Pool():
             return layer.kind == "max"
-        case Input() | Conv() | Add() | Activate():
+        case Input() | Conv() | PiecewiseLinear() | Add() | Activate():
             return False
         case _:
             assert_never(layer)
@@ -178,12 +274,17 @@ def window_padding(layer: Conv | Pool, source: Shape) -> tuple[Pair, Pair]:
 
     def sides(length: int, size: int, stride: int) -> Pair:
         total = max((math.ceil(length / stride) - 1) * stride + size - length, 0)
-        return (total // 2, total - total // 2) if layer.padding == "SAME" else (0, 0)
+        return total // 2, total - total // 2
 
-    return (sides(source.height, layer.size[0], layer.stride[0]), sides(source.width, layer.size[1], layer.stride[1]))
+    if layer.padding == "VALID":
+        return (0, 0), (0, 0)
+    rows = sides(source.height, layer.size[0], layer.stride[0])
+    columns = sides(source.width, layer.size[1], layer.stride[1])
+    return rows, columns
 
 
 def output_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:
+    """The shape of a layer's result for inputs of those shapes. An empty or a huge one is refused."""
     shape = _unchecked_shape(layer, sources)
     if min(shape) < 1:
         raise UserError(f"layer {layer.name} has an empty output ({shape}). Use a larger size=.")
@@ -201,7 +302,8 @@ def _unchecked_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:
 
     if isinstance(layer, Input):
         return layer.shape
-    height, width, channels = source = sources[0]
+    source = sources[0]
+    height, width, channels = source
     match layer:
         case Conv() | Pool():
             rows, columns = window_padding(layer, source)
@@ -222,7 +324,13 @@ def _unchecked_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:
             return Shape(height + sum(layer.rows), width + sum(layer.columns), channels)
         case Reshape():
             require(math.prod(layer.shape) == math.prod(source))
-            return Shape(*(1, 1, *layer.shape)[-3:])
+            return layer.held_as
+        case PiecewiseLinear():
+            require(channels == layer.slopes.shape[1])
+            return source
+        case ChannelSlice():
+            require(all(0 <= channel < channels for channel in layer.channels))
+            return Shape(height, width, len(layer.channels))
         case Add() | Activate():
             require(all(other == source for other in sources))
             return source
@@ -232,6 +340,8 @@ def _unchecked_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
+    """Layers in an order in which they can run, and the names of those that are outputs. It never changes."""
+
     layers: tuple[Layer, ...]
     outputs: tuple[str, ...]
 
@@ -244,6 +354,7 @@ class Graph:
 
     @cached_property
     def shapes(self) -> dict[str, Shape]:
+        """The shape of each layer's result, by the layer's name."""
         shapes: dict[str, Shape] = {}
         for layer in self.layers:
             shapes[layer.name] = output_shape(layer, [shapes[name] for name in layer.inputs])
@@ -251,6 +362,7 @@ class Graph:
 
     @cached_property
     def consumers(self) -> dict[str, list[Layer]]:
+        """The layers that read each layer's result, in running order."""
         consumers: dict[str, list[Layer]] = {layer.name: [] for layer in self.layers}
         for layer in self.layers:
             for name in dict.fromkeys(layer.inputs):
@@ -259,19 +371,33 @@ class Graph:
 
     @property
     def input(self) -> Input:
+        """The layer that takes the image."""
         first = self.layers[0]
         assert isinstance(first, Input)
         return first
 
     @property
     def convs(self) -> list[Conv]:
+        """The convolutions of every kind, in running order."""
         return [layer for layer in self.layers if isinstance(layer, Conv)]
 
     @property
+    def piecewise(self) -> list[PiecewiseLinear]:
+        """The piecewise-linear activations, in running order."""
+        return [layer for layer in self.layers if isinstance(layer, PiecewiseLinear)]
+
+    @property
+    def weighted(self) -> list[Weighted]:
+        """The layers that have parameters, in running order."""
+        return [layer for layer in self.layers if isinstance(layer, Weighted)]
+
+    @property
     def quantized(self) -> bool:
+        """Whether the tensors have positions and the parameters are integers."""
         return self.input.position is not None
 
     def position(self, name: str) -> int:
+        """The position of a layer's result, in a quantized graph."""
         position = self[name].position
         assert position is not None, "only a quantized graph has positions"
         return position
@@ -308,13 +434,16 @@ class Graph:
         return list(groups.values())
 
     def replacing(self, changed: Iterable[Layer]) -> "Graph":
+        """The graph with each of `changed` in place of the layer of the same name."""
         by_name = {layer.name: layer for layer in changed}
         return Graph(tuple(by_name.get(layer.name, layer) for layer in self.layers), self.outputs)
 
     def resized(self, width: int, height: int) -> "Graph":
+        """The same layers on an input of another size."""
         return self.replacing([replace(self.input, shape=Shape(height, width, self.input.shape.channels))])
 
     def without_dead_layers(self) -> "Graph":
+        """The graph with only the layers that an output depends on."""
         needed = set(self.outputs)
         for layer in reversed(self.layers):
             if layer.name in needed:

@@ -54,30 +54,48 @@ def depthwise_sums(images: np.ndarray, weights: np.ndarray, stride: int, channel
 
 
 @kernel()
-def curve_sums(rows: np.ndarray, knees: np.ndarray, bends: np.ndarray, out: np.ndarray) -> None:
+def _piecewise_values(rows: np.ndarray, breakpoints: np.ndarray, deltas: np.ndarray, out: np.ndarray) -> None:
     for row in range(rows.shape[0]):
         out[row] = 0
-        for piece in range(len(knees)):
+        for piece in range(len(breakpoints)):
             for index in range(rows.shape[1]):
-                past = np.float32(rows[row, index]) - knees[piece, index]
-                out[row, index] += bends[piece, index] * (past if past > 0 else np.float32(0))
+                past = np.float32(rows[row, index]) - breakpoints[piece, index]
+                out[row, index] += deltas[piece, index] * (past if past > 0 else np.float32(0))
 
 
 @kernel()
-def curve_gradients(rows: np.ndarray, knees: np.ndarray, bends: np.ndarray, after: np.ndarray, out: np.ndarray) -> None:
+def _piecewise_slopes(
+    rows: np.ndarray, breakpoints: np.ndarray, deltas: np.ndarray, gradients: np.ndarray, out: np.ndarray
+) -> None:
     for row in range(rows.shape[0]):
         out[row] = 0
-        for piece in range(len(knees)):
+        for piece in range(len(breakpoints)):
             for index in range(rows.shape[1]):
-                out[row, index] += bends[piece, index] if rows[row, index] > knees[piece, index] else np.float32(0)
-        out[row] *= after[row]
+                is_past = rows[row, index] > breakpoints[piece, index]
+                out[row, index] += deltas[piece, index] if is_past else np.float32(0)
+        out[row] *= gradients[row]
 
 
-def along_rows(loop: Callable[..., None], knees: np.ndarray, bends: np.ndarray, *tensors: np.ndarray) -> np.ndarray:
-    """One of the two above, on batches of images."""
-    out, (_, _, width, channels) = np.empty(tensors[0].shape, np.float32), tensors[0].shape
+def piecewise_linear(breakpoints: np.ndarray, deltas: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Apply a piecewise-linear function to NHWC `values`: the sum over its pieces of delta * relu(x - breakpoint)."""
+    return _along_rows(_piecewise_values, breakpoints, deltas, values)
+
+
+def piecewise_linear_gradient(
+    breakpoints: np.ndarray, deltas: np.ndarray, values: np.ndarray, gradients: np.ndarray
+) -> np.ndarray:
+    """Backpropagate the `gradients` of the result of `piecewise_linear` to its input `values`."""
+    return _along_rows(_piecewise_slopes, breakpoints, deltas, values, gradients)
+
+
+def _along_rows(
+    loop: Callable[..., None], breakpoints: np.ndarray, deltas: np.ndarray, *tensors: np.ndarray
+) -> np.ndarray:
+    """Run a loop over NHWC tensors with each image row as one long row, and the parameters repeated to match."""
+    out = np.empty(tensors[0].shape, np.float32)
+    _, _, width, channels = tensors[0].shape
     values, *others = (each.reshape(-1, width * channels) for each in (*tensors, out))
-    loop(values, np.tile(knees, width), np.tile(bends, width), *others)
+    loop(values, np.tile(breakpoints, width), np.tile(deltas, width), *others)
     return out
 
 

@@ -11,7 +11,21 @@ from yolo2dpu.board.model.description import DISTANCES, Description, Head
 from yolo2dpu.board.model.preprocessing import GREY, LETTERBOX, Preprocessor
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.network.graph import Activate, Add, Concat, Conv, Graph, Input, Layer, Pad, Pool, Reshape, Upsample
+from yolo2dpu.network.graph import (
+    Activate,
+    Add,
+    ChannelSlice,
+    Concat,
+    Conv,
+    Graph,
+    Input,
+    Layer,
+    Pad,
+    PiecewiseLinear,
+    Pool,
+    Reshape,
+    Upsample,
+)
 from yolo2dpu.network.pixels import Pixels
 
 
@@ -110,7 +124,7 @@ def total_stride(layers: Sequence[Layer]) -> int:
                 stride *= max(layer.stride)
             case Upsample():
                 stride /= max(layer.factor)
-            case Input() | Add() | Activate() | Concat() | Pad() | Reshape():
+            case Input() | PiecewiseLinear() | ChannelSlice() | Add() | Activate() | Concat() | Pad() | Reshape():
                 pass
             case _:
                 assert_never(layer)

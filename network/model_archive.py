@@ -22,11 +22,12 @@ from yolo2dpu.common.checkpoints import Arrays
 from yolo2dpu.common.errors import UserError, blaming
 from yolo2dpu.common.files import require_file
 from yolo2dpu.network import graph as layers
-from yolo2dpu.network.graph import Activation, Graph, Layer, Shape
+from yolo2dpu.network.graph import Activation, Graph, Shape
 from yolo2dpu.network.model import Model, unnamed_classes
 from yolo2dpu.network.pixels import Pixels
+from yolo2dpu.network.rewrites.leaky_relu import with_identities_marked
 
-_VERSION = 1
+_VERSION = 2  # which added piecewise-linear layers, channel slices, `identity` and the roles of outputs
 _MOST_BYTES = 8 * limits.PARAMETERS
 _REQUIRED: Any = object()
 
@@ -90,27 +91,36 @@ _EVERY_LAYER = (
 )
 _CONV = (
     _Field("kind", "kind", "conv"),
-    _Field("knees", "knees", None),
     _Field("weights", "weights"),
     _Field("bias", "bias"),  # null if there is none, so that a lost array is noticed
     _Field("stride", "stride", [1, 1]),
     _Field("padding", "padding", "SAME"),
+    _Field("identity", "is_identity", False),
     _Field("weights_node", "weights_node"),
     _Field("bias_node", "bias_node"),
     _Field("bias_add_node", "bias_add_node"),
     _Field("weights_position", "weights_position", None),
     _Field("bias_position", "bias_position", None),
 )
+_PIECEWISE_LINEAR = (
+    _Field("breakpoints", "breakpoints"),
+    _Field("slopes", "slopes"),
+    _Field("weights_position", "weights_position", None),
+    _Field("approximates", "approximates", None),
+)
+_PAD = _Field("rows", "rows"), _Field("columns", "columns"), _Field("of_average", "is_of_average", False)
 _POOL = _Field("kind", "kind", "max"), _Field("size", "size"), _Field("stride", "stride"), _Field("padding", "padding")
 _LAYERS = {
     "Input": _Record(layers.Input, (*_EVERY_LAYER, _Field("shape", "shape", decode=lambda sides: Shape(*sides)))),
     "Conv": _Record(layers.Conv, (*_EVERY_LAYER, *_CONV)),
+    "PiecewiseLinear": _Record(layers.PiecewiseLinear, (*_EVERY_LAYER, *_PIECEWISE_LINEAR)),
+    "ChannelSlice": _Record(layers.ChannelSlice, (*_EVERY_LAYER, _Field("channels", "channels"))),
     "Add": _Record(layers.Add, _EVERY_LAYER),
     "Activate": _Record(layers.Activate, _EVERY_LAYER),
     "Concat": _Record(layers.Concat, _EVERY_LAYER),
     "Upsample": _Record(layers.Upsample, (*_EVERY_LAYER, _Field("factor", "factor"))),
     "Pool": _Record(layers.Pool, (*_EVERY_LAYER, *_POOL)),
-    "Pad": _Record(layers.Pad, (*_EVERY_LAYER, _Field("rows", "rows"), _Field("columns", "columns"))),
+    "Pad": _Record(layers.Pad, (*_EVERY_LAYER, *_PAD)),
     "Reshape": _Record(layers.Reshape, (*_EVERY_LAYER, _Field("shape", "shape"))),
 }
 _STORED_TYPES = {record.python_class: name for name, record in _LAYERS.items()}
@@ -165,8 +175,22 @@ def read_header(text: str | bytes) -> dict[str, Any]:
 def from_arrays(arrays: Arrays) -> Model:
     """The model in the members of an archive."""
     header = read_header(arrays["header"].tobytes())
-    graph_layers = tuple(_layer(record, index, arrays) for index, record in enumerate(header["layers"]))
-    return described_by(header, Graph(graph_layers, tuple(header["outputs"])))
+    records = [dict(record) for record in header["layers"]]
+    for name, array in arrays.items():
+        index, _, field = name.partition(".")
+        if index.isdecimal():
+            records[int(index)][field] = array.astype(np.float32, copy=False)
+    if header["version"] == 1:
+        records = list(map(_from_version_1, records))
+    graph = Graph(tuple(_LAYERS[record["type"]].decode(record) for record in records), tuple(header["outputs"]))
+    return described_by(header, with_identities_marked(graph) if header["version"] == 1 else graph)
+
+
+def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
+    """Update a layer's record from version 1, which stored a piecewise-linear activation as a kind of convolution."""
+    if record["type"] != "Conv" or record.get("kind") != "curve":
+        return record
+    return record | {"type": "PiecewiseLinear", "breakpoints": record["knees"], "slopes": record["weights"][0, 0]}
 
 
 def described_by(header: dict[str, Any], graph: Graph) -> Model:
@@ -180,27 +204,23 @@ def described_by(header: dict[str, Any], graph: Graph) -> Model:
     )
 
 
-def _layer(stored: dict[str, Any], index: int, arrays: Arrays) -> Layer:
-    """One layer, from its record in the header and the arrays that bear its index."""
-    record = _LAYERS[stored["type"]]
-    values = dict(stored)
-    for field in record.fields:
-        if (array := arrays.get(f"{index}.{field.stored_as}")) is not None:
-            values[field.stored_as] = array.astype(np.float32, copy=False)
-    layer: Layer = record.decode(values)
-    return layer
-
-
 def write_archive(path: Path, model: Model, with_names: bool = False) -> None:
     np.savez(path, allow_pickle=False, **as_arrays(model, with_names))
 
 
+def is_archive(path: Path) -> bool:
+    """Whether an .npz file has an archive's header, and so is more than bare arrays."""
+    with zipfile.ZipFile(path) as file:
+        return "header.npy" in file.namelist()
+
+
 def read_archive(path: Path) -> Model:
+    """Read a model from an archive of any version."""
     require_file(path)
     try:
         with np.load(path) as stored, blaming(path):
             size = sum(member.file_size for member in stored.zip.infolist())
             limits.enforce(size, _MOST_BYTES, "its size when unpacked", "Is it the right file?")
             return from_arrays(dict(stored))
-    except (zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError, AttributeError, zlib.error):
+    except (zipfile.BadZipFile, ValueError, KeyError, IndexError, TypeError, EOFError, AttributeError, zlib.error):
         raise UserError(f"{path} is damaged or is not a yolo2dpu file. Build it again.") from None

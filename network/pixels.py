@@ -60,7 +60,7 @@ def taking_rgb(graph: Graph, pixels: Pixels) -> Graph:
     ]
     convs = [layer for layer in readers if isinstance(layer, Conv) and layer.kind == "conv"]
     if convs == readers and not any(pixels.mean):
-        return graph.replacing(replace(conv, weights=mixing @ conv.weights) for conv in convs)
+        return graph.replacing(replace(conv, weights=mixing @ conv.weights, is_identity=False) for conv in convs)
     # A mean cannot go into the next bias: that layer pads with zeros after it is taken off.
     bias = np.broadcast_to(-np.divide(pixels.mean, pixels.std), channels).astype(np.float32)
     scope = "prepare_pixels" + "_again" * sum(name.startswith("prepare_pixels") for name in graph.shapes)

@@ -24,9 +24,9 @@ def runner(graph: Graph) -> Runner:
 
 
 def _float_runner(graph: Graph) -> Runner:
-    from yolo2dpu.network.formats.onnx.writer import write_onnx
+    from yolo2dpu.network.formats.onnx.writer import serialize_onnx
 
-    run_one = session(write_onnx(graph))
+    run_one = session(serialize_onnx(graph))
 
     def run(images: np.ndarray) -> list[np.ndarray]:
         return _joined(parallel_map(lambda image: run_one(as_float(image[None])), images))

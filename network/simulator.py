@@ -9,24 +9,26 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from yolo2dpu.common.machine import CORES, parallel_map, slices
-from yolo2dpu.network.arithmetic import as_float, average_fraction, bends, guarded_position, shifted_bias, sum_position
+from yolo2dpu.network.arithmetic import as_float, average_fraction, guarded_position, shifted_bias, sum_position
 from yolo2dpu.network.convolvers import convolver
 from yolo2dpu.network.graph import (
     Activate,
     Add,
+    ChannelSlice,
     Concat,
     Conv,
     Graph,
     Input,
     Layer,
     Pad,
+    PiecewiseLinear,
     Pool,
     Reshape,
     Shape,
     Upsample,
     window_padding,
 )
-from yolo2dpu.network.loops import along_rows, curve_sums
+from yolo2dpu.network.loops import piecewise_linear
 from yolo2dpu.network.sums import Sums
 
 _CHUNK_VALUES = 1 << 20  # a chunk's sums should still be in cache when they are rounded
@@ -59,8 +61,8 @@ def accumulator(layer: Layer) -> Accumulator:
 
     A layer that has no position yet is being calibrated, which the vendor does on exact sums.
     """
-    if isinstance(layer, Conv) and layer.kind == "curve":
-        return lambda sources: _curve_sums(layer, *sources)
+    if isinstance(layer, PiecewiseLinear):
+        return lambda sources: _piecewise_sums(layer, *sources)
     if isinstance(layer, Conv):
         if layer not in _BUILT:
             _BUILT[layer] = _conv_accumulator(replace(layer))  # of a copy, or the entry would keep its own key alive
@@ -81,14 +83,14 @@ def _conv_accumulator(layer: Conv) -> Accumulator:
     return accumulate
 
 
-def _curve_sums(curve: Conv, source: Fixed) -> Sums:
-    assert curve.knees is not None
-    sums = along_rows(curve_sums, np.ldexp(curve.knees, source.position), bends(curve), source.integers)
-    return Sums(sums, sum_position(curve, source.position))
+def _piecewise_sums(layer: PiecewiseLinear, source: Fixed) -> Sums:
+    breakpoints = np.ldexp(layer.breakpoints, source.position)
+    sums = piecewise_linear(breakpoints, layer.slope_deltas, source.integers)
+    return Sums(sums, sum_position(layer, source.position))
 
 
 def _accumulate(
-    layer: Input | Add | Activate | Concat | Upsample | Pool | Pad | Reshape, sources: Sequence[Fixed]
+    layer: Input | ChannelSlice | Add | Activate | Concat | Upsample | Pool | Pad | Reshape, sources: Sequence[Fixed]
 ) -> Sums:
     values, position = sources[0]
     match layer:
@@ -104,12 +106,14 @@ def _accumulate(
             values = np.concatenate([source.integers for source in sources], axis=3)
         case Concat():
             values, position = np.concatenate([source.real() for source in sources], axis=3), 0
+        case ChannelSlice():
+            values = values[..., list(layer.channels)]
         case Upsample():
             values = values.repeat(layer.factor[0], axis=1).repeat(layer.factor[1], axis=2)
         case Pad():
             values = np.pad(values, [(0, 0), layer.rows, layer.columns, (0, 0)])
         case Reshape():
-            values = values.reshape(-1, *(1, 1, *layer.shape)[-3:])
+            values = values.reshape(-1, *layer.held_as)
         case Pool(kind="max"):
             values = _pool(layer, values, np.maximum)
         case Pool():

@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from yolo2dpu.calibration.augment import varied
-from yolo2dpu.calibration.channels import is_fitted
 from yolo2dpu.calibration.holdout import split
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError, total_error
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.network.arithmetic import HIGHEST, LOWEST, as_float
-from yolo2dpu.network.differentiable import Tensor, resident, run_layer
-from yolo2dpu.network.graph import Conv, Graph, Layer, only_moves_values
+from yolo2dpu.network.differentiable import ConvTensors, FloatLayers, Tensor
+from yolo2dpu.network.graph import Conv, Graph, Layer, PiecewiseLinear, only_moves_values
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
 from yolo2dpu.training.loop import Budget, TrainSpec, train
@@ -41,7 +40,7 @@ def finetune(
 ) -> Tuning:
     """Positions stay. With a course, the error is what the mean of AP and AP50 lacks of 1."""
     learning, aside = (images[indices] for indices in split(len(images), seed))
-    judge, teacher = HoldoutError(original, aside), resident(original.graph)
+    judge, teacher = HoldoutError(original, aside), FloatLayers.with_constants(original.graph.layers)
     random = np.random.default_rng(seed)
     # Each integer starts somewhere inside its rounding interval, so that they do not all flip at once.
     latent = {
@@ -50,18 +49,18 @@ def finetune(
             for values in _parameters(conv)
         ]
         for conv in quantized.convs
-        if is_fitted(replace(conv, weights=np.sign(conv.weights)))
+        if not conv.is_identity
     }
 
     def student(layer: Layer, sources: list[Tensor]) -> Tensor:
+        tensors = {}
         if isinstance(layer, Conv):
-            integers = (
-                [_rounded(values) for values in latent[layer.name]] if layer.name in latent else _parameters(layer)
-            )
-            layer = _with_parameters(
-                layer, [values * 2.0**-position for values, position in zip(integers, _positions(layer), strict=True)]
-            )
-        result = run_layer(layer, sources)
+            integers = list(map(_rounded, latent[layer.name])) if layer.name in latent else _parameters(layer)
+            tensors[layer.name] = _real_tensors(layer, integers)
+        elif isinstance(layer, PiecewiseLinear):
+            assert layer.weights_position is not None
+            layer = replace(layer, slopes=layer.slopes * 2.0**-layer.weights_position)
+        result = FloatLayers(tensors).run(layer, sources)
         scale = 2.0 ** quantized.position(layer.name)
         return result if only_moves_values(layer) else _rounded(result * scale) / scale
 
@@ -81,7 +80,9 @@ def finetune(
         variables=variables,
         rates=[_RATE] * len(variables),
         batch=batch,
-        loss=lambda views: total_error(original, quantized.walk(student, views), teacher.walk(run_layer, views)),
+        loss=lambda views: total_error(
+            original, quantized.walk(student, views), original.graph.walk(teacher.run, views)
+        ),
         judge=lambda: [judge(current())],
     )
     if training_set:
@@ -105,11 +106,16 @@ def _parameters(conv: Conv) -> list[np.ndarray]:
     return [values for values in (conv.weights, conv.bias) if values is not None]
 
 
-def _positions(conv: Conv) -> list[int]:
-    return [position for position in (conv.weights_position, conv.bias_position) if position is not None]
+def _real_tensors(conv: Conv, integers: list[Tensor]) -> ConvTensors:
+    """The real values that integer weights, and a bias if there is one, stand for at a convolution's positions."""
+    assert conv.weights_position is not None
+    weights = integers[0] * 2.0**-conv.weights_position
+    if conv.bias_position is None:
+        return ConvTensors(weights, conv.bias_or_zeros)
+    return ConvTensors(weights, integers[1] * 2.0**-conv.bias_position)
 
 
-def _with_parameters(conv: Conv, parameters: list[Tensor]) -> Conv:
+def _with_parameters(conv: Conv, parameters: list[np.ndarray]) -> Conv:
     return replace(conv, weights=parameters[0], bias=parameters[1] if len(parameters) > 1 else None)
 
 

@@ -12,13 +12,12 @@ from functools import partial
 
 import numpy as np
 
-from yolo2dpu.calibration.channels import is_fitted
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.common.console import track_each
 from yolo2dpu.network.arithmetic import as_float, quantized_activation
 from yolo2dpu.network.cost import operations
-from yolo2dpu.network.differentiable import Tensor, resident, run_layer
-from yolo2dpu.network.graph import Conv, Graph, Layer
+from yolo2dpu.network.differentiable import ConvTensors, FloatLayers, Tensor, run_layer
+from yolo2dpu.network.graph import Conv, Graph
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
 from yolo2dpu.training.loop import Budget, EvalPoint, TrainSpec, train
@@ -101,7 +100,7 @@ def _affordable(graph: Graph, forward_passes: float) -> list[str]:
     most = max((forward_passes / _WANTED_VIEWS - 1) / 2, 0.25)
     deep = [graph.shapes[layer.name].width * _STEM <= graph.input.shape.width for layer in graph.layers]
     first = max(deep.index(True) if any(deep) else 0, int(np.argmax(shares <= most)))
-    late = (layer.name for layer in graph.layers[first:] if isinstance(layer, Conv) and is_fitted(layer))
+    late = (layer.name for layer in graph.layers[first:] if isinstance(layer, Conv) and not layer.is_identity)
     return list(dict.fromkeys([*late, *graph.outputs]))
 
 
@@ -171,7 +170,7 @@ class _Stage:
             variables=[variable for pair in self._variables.values() for variable in pair],
             rates=[each for pair in rates for each in pair],
             batch=batch if self._cache else self._fresh,
-            loss=partial(self._loss, resident(self._frozen)),
+            loss=partial(self._loss, FloatLayers.with_constants(self._frozen.layers)),
             judge=judge,
             averaged=not self._cache,
         )
@@ -186,19 +185,21 @@ class _Stage:
         views = self._course.views(self._model.preprocessor, step * BATCH, BATCH, self._seed)
         return [as_float(np.stack([view.pixels for view in views])), *targets(self._model, views)]
 
-    def _loss(self, frozen: Graph, *batch: Tensor) -> Tensor:
-        given, wanted = batch[: -len(self._graph.outputs)], batch[-len(self._graph.outputs) :]
-        border = [tf.cast(each, tf.float32) for each in given] if self._cache else frozen.walk(run_layer, given[0])
-        values = dict(zip(frozen.outputs, map(tf.stop_gradient, border), strict=True))
+    def _loss(self, frozen: FloatLayers, *batch: Tensor) -> Tensor:
+        """The detection loss of a batch: images or their cached features, and then each head's targets."""
+        given = batch[: -len(self._model.heads)]
+        wanted = batch[-len(self._model.heads) :]
+        if self._cache:
+            border = [tf.cast(each, tf.float32) for each in given]
+        else:
+            border = self._frozen.walk(frozen.run, given[0])
+        values = dict(zip(self._frozen.outputs, map(tf.stop_gradient, border), strict=True))
+        learning = FloatLayers(
+            {name: ConvTensors(weights * self._units[name], bias) for name, (weights, bias) in self._variables.items()}
+        )
         for layer in self._late:
-            values[layer.name] = run_layer(self._learning(layer), [values[name] for name in layer.inputs])
+            values[layer.name] = learning.run(layer, [values[name] for name in layer.inputs])
         return detection_loss(self._model, [values[name] for name in self._graph.outputs], wanted)
-
-    def _learning(self, layer: Layer) -> Layer:
-        if not isinstance(layer, Conv) or layer.name not in self._variables:
-            return layer
-        weights, bias = self._variables[layer.name]
-        return replace(layer, weights=weights * self._units[layer.name], bias=bias)
 
 
 def _unit(conv: Conv, is_head: bool) -> np.ndarray:

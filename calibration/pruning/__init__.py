@@ -18,9 +18,9 @@ from yolo2dpu.calibration.sensitivity.survey import Sensitivities, read_survey, 
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.dpu.cycles import total_cycles
 from yolo2dpu.dpu.description import Dpu
-from yolo2dpu.network.graph import Conv, Graph
+from yolo2dpu.network.graph import Conv, Graph, Weighted
 from yolo2dpu.network.model import Model
-from yolo2dpu.network.rewrites import apply_rewrite
+from yolo2dpu.network.rewrites.applying import apply_rewrite
 
 _DAMPING = Damping(3e-3, 3)
 _VIEWS = 448  # a basis for a thousand channels overfits a hundred images, so varied views make them up to this
@@ -66,7 +66,7 @@ def prune(
         pairs[conv.name] = factored(conv, found[conv.name], width)
         kept[narrow_name(conv)], findings[narrow_name(conv)] = np.arange(width), findings[conv.name]
     teacher, _ = apply_rewrite(graph, lambda layer, _: list(pairs.get(layer.name, ())))
-    student = teacher.replacing(_sliced(conv, kept) for conv in teacher.convs)
+    student = teacher.replacing(_narrowed(layer, kept) for layer in teacher.weighted)
     sweep = LayerwiseReconstruction(
         teacher, student, findings, lambda conv, solution: with_unknowns(conv, solution.best), _DAMPING, kept
     )
@@ -98,8 +98,8 @@ def _copies(channels: Channels, member: int) -> dict[str, int]:
     return {name: int(np.sum(ids == member)) for name, ids in channels.ids.items() if member in ids}
 
 
-def _sliced(conv: Conv, kept: dict[str, np.ndarray]) -> Conv:
-    weights = conv.weights if conv.per_channel else conv.weights[:, :, kept[conv.inputs[0]]]
-    bias = None if conv.bias is None else conv.bias[kept[conv.name]]
-    knees = None if conv.knees is None else conv.knees[:, kept[conv.name]]
-    return replace(conv, weights=np.ascontiguousarray(weights[..., kept[conv.name]]), bias=bias, knees=knees)
+def _narrowed(layer: Weighted, kept: dict[str, np.ndarray]) -> Weighted:
+    """The layer reading and making only the channels that `kept` lists for its input and for its result."""
+    if isinstance(layer, Conv):
+        layer = layer.take_inputs(kept[layer.inputs[0]])
+    return layer.take_outputs(kept[layer.name])

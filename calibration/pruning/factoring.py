@@ -27,7 +27,7 @@ class Spectrum:
 
 
 def _narrow_scope(conv: Conv) -> str:
-    return f"{conv.name.removesuffix('/convolution')}_narrow"
+    return conv.scope_with("_narrow")
 
 
 def narrow_name(conv: Conv) -> str:

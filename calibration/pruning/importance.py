@@ -15,7 +15,7 @@ from yolo2dpu.calibration.sensitivity.survey import Sensitivities
 from yolo2dpu.common.console import track_each
 from yolo2dpu.common.machine import slices
 from yolo2dpu.network.arithmetic import as_float
-from yolo2dpu.network.differentiable import Tensor, resident, run_layer
+from yolo2dpu.network.differentiable import FloatLayers, Tensor
 from yolo2dpu.network.graph import Conv, Graph, Layer, only_moves_values
 from yolo2dpu.network.lazy_tensorflow import tf
 
@@ -59,12 +59,13 @@ def _is_mixed_next(graph: Graph, name: str) -> bool:
 
 def _covariances(graph: Graph, names: list[str], survey: Sensitivities, images: np.ndarray) -> dict[str, np.ndarray]:
     """Between each tensor's channels, over the pixels that matter."""
-    graph, random = resident(graph), np.random.default_rng(0)
+    floats = FloatLayers.with_constants(graph.layers)
+    random = np.random.default_rng(0)
     moments = {name: np.zeros((graph.shapes[name].channels + 1,) * 2) for name in names}
     for part in track_each(slices(len(images), 2), "comparing channels"):
 
         def step(layer: Layer, sources: list[Tensor], part: slice = part) -> Tensor:
-            result = run_layer(layer, sources)
+            result = floats.run(layer, sources)
             if layer.name in moments:
                 masses = np.sqrt(survey[layer.name].pixels[part].ravel())
                 drawn = random.choice(len(masses), min(len(masses), 2 * PIXELS_PER_IMAGE), replace=False)

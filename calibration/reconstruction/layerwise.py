@@ -11,15 +11,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from yolo2dpu.calibration.channels import is_fitted
+from yolo2dpu.calibration.positions import with_rounded_parameters
 from yolo2dpu.calibration.reconstruction.least_squares import Damping, Problem, Solution
 from yolo2dpu.calibration.sensitivity.survey import Sensitivities
 from yolo2dpu.common.checkpoints import Arrays, Checkpoints
 from yolo2dpu.common.console import track
 from yolo2dpu.common.machine import parallel_map, release_freed_memory, slices
-from yolo2dpu.network.arithmetic import as_float, round_parameters
+from yolo2dpu.network.arithmetic import as_float
 from yolo2dpu.network.cost import operations
-from yolo2dpu.network.differentiable import Tensor, activate, before_activation, run_layer, with_resident_weights
+from yolo2dpu.network.differentiable import (
+    FloatLayers,
+    Tensor,
+    activate,
+)
 from yolo2dpu.network.graph import Conv, Graph, Input, Layer, Shape, window_padding
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.simulator import Fixed, accumulator, chunks
@@ -51,14 +55,13 @@ class LayerwiseReconstruction:
         ]
         for index, layer in enumerate(track(self.student.layers, "refitting layers", costs)):
             original = self.teacher[layer.name]
-            if isinstance(layer, Conv) and isinstance(original, Conv) and is_fitted(original):
+            if isinstance(layer, Conv) and not layer.is_identity:
                 masses = self._row_masses(layer, len(views), np.random.default_rng([seed, index]))
                 targets = self._advance_teacher(original, taught, masses)
                 layer = self._refitted(layer, learnt[layer.inputs[0]], targets, masses, checkpoints)
             else:
                 self._advance_teacher(original, taught, None)
-                if isinstance(layer, Conv) and layer.weights_position is not None:
-                    layer = replace(layer, weights=round_parameters(layer.weights, layer.weights_position))
+                layer = with_rounded_parameters(layer)
             _advance(self.student, layer, learnt, self._student_step(layer))
             layers.append(layer)
             release_freed_memory()
@@ -86,10 +89,10 @@ class LayerwiseReconstruction:
     ) -> list[np.ndarray]:
         """Returns each image's sums at the drawn pixels."""
         targets: dict[int, np.ndarray] = {}
-        ready = with_resident_weights(layer)
+        floats = FloatLayers.with_constants([layer])
 
         def step(sources: list[np.ndarray], part: slice) -> np.ndarray:
-            sums = before_activation(ready, _widened(layer, sources))
+            sums = floats.before_activation(layer, _widened(layer, sources))
             if masses is not None:
                 for image, values in enumerate(np.asarray(sums), part.start):
                     targets[image] = values[masses[image] > 0][:, self.kept.get(layer.name, slice(None))]
@@ -100,8 +103,8 @@ class LayerwiseReconstruction:
 
     def _student_step(self, layer: Layer) -> Callable[[list[np.ndarray], slice], np.ndarray]:
         if layer.position is None:
-            ready = with_resident_weights(layer)
-            return lambda sources, _: _narrowed(run_layer(ready, _widened(layer, sources)))
+            floats = FloatLayers.with_constants([layer])
+            return lambda sources, _: _narrowed(floats.run(layer, _widened(layer, sources)))
         accumulate, position = accumulator(layer), layer.position
         positions = [self.student.position(name) for name in layer.inputs] or [0]
 

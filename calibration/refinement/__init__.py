@@ -7,7 +7,7 @@ import numpy as np
 
 from yolo2dpu.calibration.holdout import split
 from yolo2dpu.calibration.positions import Positions, round_to_nearest
-from yolo2dpu.calibration.refinement.centring import centre_curves
+from yolo2dpu.calibration.refinement.centring import centre_piecewise_inputs
 from yolo2dpu.calibration.refinement.choosing import top_scoring
 from yolo2dpu.calibration.refinement.decorrelation import decorrelate
 from yolo2dpu.calibration.refinement.equalization import equalize
@@ -30,7 +30,7 @@ Step = Callable[[RefinementState], RefinementState]
 STEPS: tuple[Step, ...] = (
     decorrelate,
     RefinementState.surveyed,
-    centre_curves,
+    centre_piecewise_inputs,
     equalize,
     fill_ranges,
     place_tensors,

@@ -10,19 +10,23 @@ import numpy as np
 from yolo2dpu.calibration.refinement.expected_error import channel_ranges, headroom
 from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.calibration.sensitivity.survey import TensorSensitivity
-from yolo2dpu.network.graph import Conv
+from yolo2dpu.network.graph import Conv, Layer
 
 _LEAST_TOP = 1.0
 
 
-def centre_curves(state: RefinementState) -> RefinementState:
-    changed, survey = list[Conv](), dict(state.survey)
-    for curve in state.graph.convs:
-        if curve.knees is not None and isinstance(conv := state.graph[curve.inputs[0]], Conv):
-            bottom, top = curve.knees[0], np.maximum(channel_ranges(survey[curve.name]), _LEAST_TOP)
-            middle = ((top + bottom) / 2).astype(np.float32)
-            changed += [replace(conv, bias=conv.bias_or_zeros - middle), replace(curve, knees=curve.knees - middle)]
-            survey[conv.name] = _reaching(survey[conv.name], (top - bottom) / 2)
+def centre_piecewise_inputs(state: RefinementState) -> RefinementState:
+    changed: list[Layer] = []
+    survey = dict(state.survey)
+    for layer in state.graph.piecewise:
+        conv = state.graph[layer.inputs[0]]
+        assert isinstance(conv, Conv)
+        bottom = layer.breakpoints[0]
+        top = np.maximum(channel_ranges(survey[layer.name]), _LEAST_TOP)
+        middle = ((top + bottom) / 2).astype(np.float32)
+        changed.append(replace(conv, bias=conv.bias_or_zeros - middle))
+        changed.append(replace(layer, breakpoints=layer.breakpoints - middle))
+        survey[conv.name] = _reaching(survey[conv.name], (top - bottom) / 2)
     return replace(state, model=state.model.with_graph(state.graph.replacing(changed)), survey=survey)
 
 

@@ -16,11 +16,13 @@ from yolo2dpu.calibration.sensitivity.probe import Hook, measure
 from yolo2dpu.network.graph import (
     Activate,
     Add,
+    ChannelSlice,
     Concat,
     Conv,
     Input,
     Layer,
     Pad,
+    PiecewiseLinear,
     Pool,
     Reshape,
     Upsample,
@@ -62,6 +64,8 @@ def _keeps_linear(layer: Layer) -> bool:
     match layer:
         case Conv():
             return layer.activation is None and not passes_channels(layer)
+        case PiecewiseLinear() | ChannelSlice():
+            return False
         case Pool():
             return layer.kind == "average"
         case Input() | Add() | Activate() | Concat() | Upsample() | Pad() | Reshape():

@@ -12,8 +12,9 @@ import numpy as np
 
 from yolo2dpu.calibration.channels import is_identity
 from yolo2dpu.calibration.positions import tied_tensors
-from yolo2dpu.calibration.refinement.expected_error import BIAS_SHARE, channel_ranges
+from yolo2dpu.calibration.refinement.expected_error import BIAS_SHARE, channel_ranges, kernel_size, weight_peaks
 from yolo2dpu.calibration.refinement.state import RefinementState
+from yolo2dpu.network.graph import Conv
 
 _SHARPNESS = 12  # the smooth maximum is this p-norm
 _ITERATIONS = 300
@@ -57,17 +58,17 @@ def _terms(state: RefinementState) -> Iterator[_Term]:
         ranges = np.concatenate([channel_ranges(state.survey[name]) for name in names])
         stakes = np.concatenate([state.survey[name].noise_stakes for name in names])
         yield _Term(ranges**_SHARPNESS, np.concatenate([ids[name] for name in names]), stakes)
-    for conv in state.graph.convs:
-        if is_identity(conv):
+    for layer in state.graph.weighted:
+        if is_identity(layer):
             continue
-        findings, source = state.survey[conv.name], conv.inputs[0]
-        peaks = np.abs(conv.weights).max(axis=(0, 1)).astype(np.float64) ** _SHARPNESS
-        stakes = math.prod(conv.size) * findings.sum_stakes
-        yield _Term(
-            peaks.max(axis=0) if conv.per_channel else peaks, ids[conv.name], stakes, ids[source], state.power(source)
-        )
-        biases = np.abs(conv.bias_or_zeros).astype(np.float64) ** _SHARPNESS
-        yield _Term(biases, ids[conv.name], BIAS_SHARE * findings.bias_stakes)
+        findings = state.survey[layer.name]
+        (source,) = layer.inputs
+        peaks = weight_peaks(layer).astype(np.float64) ** _SHARPNESS
+        stakes = math.prod(kernel_size(layer)) * findings.sum_stakes
+        yield _Term(peaks, ids[layer.name], stakes, ids[source], state.power(source))
+        if isinstance(layer, Conv):
+            biases = np.abs(layer.bias_or_zeros).astype(np.float64) ** _SHARPNESS
+            yield _Term(biases, ids[layer.name], BIAS_SHARE * findings.bias_stakes)
 
 
 def equalize(state: RefinementState) -> RefinementState:

@@ -7,7 +7,7 @@ import numpy as np
 from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.calibration.sensitivity.survey import TensorSensitivity
 from yolo2dpu.network.arithmetic import HIGHEST
-from yolo2dpu.network.graph import Conv
+from yolo2dpu.network.graph import Conv, Pair, PiecewiseLinear, Weighted
 
 _ROUNDING_VARIANCE = 1 / (12 * HIGHEST**2)  # of a tensor whose range is 1
 _CLIPPING_PENALTY = 2.5  # neighbours are clipped together, so their errors add up faster than noise does
@@ -58,13 +58,24 @@ def channel_ranges(findings: TensorSensitivity) -> np.ndarray:
     return np.asarray(centres[(findings.stakes @ costs).argmin(axis=1)] * findings.magnitudes[:, 0])
 
 
-def weights_curve(state: RefinementState, conv: Conv) -> ErrorCurve:
-    power = state.power(conv.inputs[0])
-    stakes = state.survey[conv.name].sum_stakes * (power if conv.per_channel else power[:, None])
-    peaks = np.abs(conv.weights).max(axis=(0, 1, 2) if conv.per_channel else (0, 1))
-    return ErrorCurve(
-        peaks, _CLIPPING_PENALTY * stakes.reshape(peaks.shape), stakes.sum() * conv.size[0] * conv.size[1]
-    )
+def weight_peaks(layer: Weighted) -> np.ndarray:
+    """The largest weight magnitudes of a layer: [inputs, outputs] if it mixes channels, and else [channels]."""
+    if isinstance(layer, PiecewiseLinear):
+        return np.asarray(np.abs(layer.slopes).max(axis=0))
+    return np.asarray(np.abs(layer.weights).max(axis=(0, 1, 2) if layer.per_channel else (0, 1)))
+
+
+def kernel_size(layer: Weighted) -> Pair:
+    """The rows and columns of input that each of a layer's results depends on."""
+    return layer.size if isinstance(layer, Conv) else (1, 1)
+
+
+def weights_curve(state: RefinementState, layer: Weighted) -> ErrorCurve:
+    peaks = weight_peaks(layer)
+    power = state.power(layer.inputs[0])
+    stakes = state.survey[layer.name].sum_stakes * (power if peaks.ndim == 1 else power[:, None])
+    rows, columns = kernel_size(layer)
+    return ErrorCurve(peaks, _CLIPPING_PENALTY * stakes, stakes.sum() * rows * columns)
 
 
 def bias_curve(state: RefinementState, conv: Conv) -> ErrorCurve:

@@ -10,7 +10,7 @@ from yolo2dpu.calibration.channels import is_identity
 from yolo2dpu.calibration.positions import tied_tensors
 from yolo2dpu.calibration.refinement.expected_error import ErrorCurve, activation_curve, bias_curve, weights_curve
 from yolo2dpu.calibration.refinement.state import RefinementState
-from yolo2dpu.network.graph import Conv
+from yolo2dpu.network.graph import Conv, Weighted
 
 _LEVELS = 24
 _GAINS = 2.0 ** (np.arange(_LEVELS) / _LEVELS)
@@ -19,7 +19,7 @@ _SWEEPS = 8
 
 def fill_ranges(state: RefinementState) -> RefinementState:
     graph, channels = state.graph, state.channels
-    families = graph.linked_by(lambda layer: not isinstance(layer, Conv) or is_identity(layer))
+    families = graph.linked_by(lambda layer: not isinstance(layer, Weighted) or is_identity(layer))
     family_of = {name: index for index, names in enumerate(families) for name in names}
     own = np.zeros((len(families), _LEVELS))
     between = []
@@ -27,10 +27,13 @@ def fill_ranges(state: RefinementState) -> RefinementState:
         own[family_of[group[0]]] += _table(
             activation_curve([state.survey[name] for name in group if name in state.survey])
         )
-    for conv in graph.convs:
-        own[family_of[conv.name]] += _table(bias_curve(state, conv))
-        if family_of[conv.inputs[0]] != family_of[conv.name]:
-            between.append((family_of[conv.inputs[0]], family_of[conv.name], _table(weights_curve(state, conv))))
+    for layer in graph.weighted:
+        source = family_of[layer.inputs[0]]
+        target = family_of[layer.name]
+        if isinstance(layer, Conv):
+            own[target] += _table(bias_curve(state, layer))
+        if source != target:
+            between.append((source, target, _table(weights_curve(state, layer))))
     ids = [np.concatenate([channels.ids[name] for name in names]) for names in families]
     free = [family for family in range(len(families)) if not channels.pinned[ids[family]].any()]
     levels, choices = np.zeros(len(families), int), np.arange(_LEVELS)

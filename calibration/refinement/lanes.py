@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from yolo2dpu.calibration.channels import Channels, channel_groups, is_identity, passes_channels, trace_channels
+from yolo2dpu.calibration.channels import Channels, channel_groups, passes_channels, trace_channels
 from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.dpu.cycles import elapsed_cycles
 from yolo2dpu.dpu.description import LIMITS
@@ -100,18 +100,20 @@ def _fits(state: RefinementState, conv: Conv, shapes: Mapping[str, Shape]) -> bo
 def _with_copies(state: RefinementState, channels: Channels, copies: np.ndarray) -> RefinementState:
     """Each channel's copies lie side by side, and its readers take their mean."""
     counts = {name: copies[ids] for name, ids in channels.ids.items()}
-    convs = []
+    changed: list[Layer] = []
+    for layer in state.graph.piecewise:
+        made = counts[layer.name]
+        changed.append(layer.take_outputs(np.arange(len(made)).repeat(made)))
     for conv in state.graph.convs:
         read, made = counts[conv.inputs[0]], counts[conv.name]
         weights, bias = conv.weights.repeat(made, axis=3), None if conv.bias is None else conv.bias.repeat(made)
-        if is_identity(conv):
+        if conv.is_identity:
             weights = np.eye(made.sum(), dtype=np.float32)[None, None]
         elif not conv.per_channel:
             weights = (weights / read[:, None]).repeat(read, axis=2).astype(np.float32)
-        if bias is not None and not is_identity(conv):
+        if bias is not None and not conv.is_identity:
             offsets = np.concatenate([(np.arange(count) + 0.5) / count - 0.5 for count in made])
             bias = bias + np.ldexp(offsets, -state.positions.outputs[conv.name]).astype(np.float32)
-        knees = None if conv.knees is None else conv.knees.repeat(made, axis=1)
-        convs.append(replace(conv, weights=weights, bias=bias, knees=knees))
+        changed.append(replace(conv, weights=weights, bias=bias))
     survey = {name: findings.repeated(counts[name]) for name, findings in state.survey.items()}
-    return replace(state, model=state.model.with_graph(state.graph.replacing(convs)), survey=survey)
+    return replace(state, model=state.model.with_graph(state.graph.replacing(changed)), survey=survey)

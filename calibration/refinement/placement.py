@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from yolo2dpu.calibration.channels import is_identity
 from yolo2dpu.calibration.min_diffs import position_of, slopes_position
 from yolo2dpu.calibration.positions import Positions, apply_rules, tied_tensors
 from yolo2dpu.calibration.refinement.expected_error import activation_curve, bias_curve, weights_curve
@@ -21,8 +20,8 @@ def place_tensors(state: RefinementState) -> RefinementState:
             position, _ = activation_curve([state.survey[name] for name in group if name in state.survey]).best()
         outputs |= dict.fromkeys(group, position)
     weights = {conv.name: weights_curve(state, conv).best()[0] for conv in graph.convs}
-    # Identities and curves are not refitted, so they must not be clipped.
-    weights |= {conv.name: non_overflow_position(0, 1) for conv in graph.convs if is_identity(conv)}
-    weights |= {conv.name: slopes_position(conv) for conv in graph.convs if conv.kind == "curve"}
+    # Identities and slopes are not refitted, so they must not be clipped.
+    weights |= {conv.name: non_overflow_position(0, 1) for conv in graph.convs if conv.is_identity}
+    weights |= {layer.name: slopes_position(layer) for layer in graph.piecewise}
     biases = {conv.name: bias_curve(state, conv).best()[0] for conv in graph.convs if conv.bias is not None}
     return replace(state, positions=apply_rules(graph, Positions(outputs, weights, biases)))

@@ -59,12 +59,8 @@ class RefinementState:
     def rescaled(self, scales: np.ndarray) -> "RefinementState":
         """Multiply every channel by the scale of its id, and divide it out again where it is read."""
         ids = self.channels.ids
-        changed = []
-        for conv in self.graph.convs:
-            inputs, outputs = scales[ids[conv.inputs[0]]], scales[ids[conv.name]]
-            factors = outputs / (inputs if conv.per_channel else inputs[:, None])
-            bias = None if conv.bias is None else (conv.bias * outputs).astype(np.float32)
-            knees = None if conv.knees is None else (conv.knees * inputs).astype(np.float32)
-            changed.append(replace(conv, weights=conv.weights * factors.astype(np.float32), bias=bias, knees=knees))
+        changed = [
+            layer.rescaled(scales[ids[layer.inputs[0]]], scales[ids[layer.name]]) for layer in self.graph.weighted
+        ]
         scaled = {name: findings.scaled(scales[ids[name]]) for name, findings in self.survey.items()}
         return replace(self, model=self.model.with_graph(self.graph.replacing(changed)), survey=scaled)

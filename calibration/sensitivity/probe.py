@@ -15,7 +15,7 @@ from yolo2dpu.common.checkpoints import Arrays
 from yolo2dpu.common.console import track_each
 from yolo2dpu.common.machine import parallel_map, slices
 from yolo2dpu.network.arithmetic import as_float
-from yolo2dpu.network.differentiable import Tensor, activate, before_activation, resident
+from yolo2dpu.network.differentiable import FloatLayers, Tensor, activate
 from yolo2dpu.network.graph import Layer
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
@@ -36,14 +36,16 @@ class Hook:
 
 def _probe(model: Model, images: np.ndarray, seed: int, *watches: Hook) -> None:
     """Different tensors are visited in parallel, and each tensor's images in order."""
-    graph, random = resident(model.graph), np.random.default_rng(seed)
+    graph = model.graph
+    floats = FloatLayers.with_constants(graph.layers)
+    random = np.random.default_rng(seed)
     taps = [(watch, name) for watch in watches for name in watch.names]
 
     def values_and_gradients(batch: Tensor, key: Tensor) -> list[tuple[Tensor, Tensor]]:
         values: dict[tuple[str, bool], Tensor] = {}
 
         def step(layer: Layer, sources: list[Tensor]) -> Tensor:
-            sums = before_activation(layer, sources)
+            sums = floats.before_activation(layer, sources)
             result = activate(layer.activation, sums)
             values[layer.name, False], values[layer.name, True] = sums, result
             return result

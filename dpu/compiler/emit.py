@@ -11,7 +11,7 @@ from typing import assert_never
 from yolo2dpu.dpu import isa
 from yolo2dpu.dpu.compiler.banks import FARTHEST, FARTHEST_IN_POOL, InputRows, MadeRows, slots
 from yolo2dpu.dpu.compiler.filters import Filters
-from yolo2dpu.dpu.compiler.piecewise import Bender
+from yolo2dpu.dpu.compiler.piecewise import PiecewiseEmitter
 from yolo2dpu.dpu.compiler.place import Memory
 from yolo2dpu.dpu.compiler.plan import ConvJob, DepthwiseJob, Job, PoolJob, Sum, SumJob
 from yolo2dpu.dpu.compiler.tile import CURVE_WORDS, Tiling, feeding, pieces
@@ -48,7 +48,7 @@ class _Convolution:
         self._area = area = tiling.width * tiling.groups  # the words of one row of results
         # Before a pool, two rows share a bank, so a strip takes only half of the banks, and the halves alternate.
         size = 2 * area + area // 2 if job.pooled else 3 * area if job.shortcut else area
-        self._bender = job.curve and Bender(code, job.curve, tiling, dpu)
+        self._bender = job.curve and PiecewiseEmitter(code, job.curve, tiling, dpu)
         size, room = (size + area, self._bender.room) if self._bender else (size, BANK_WORDS)
         self._results, self._strips_done = [slots(size, stop=room), slots(size, stop=room)], 0
 
@@ -141,7 +141,7 @@ def _emit_sum(code: Code, job: SumJob, tiling: Tiling, dpu: Dpu) -> None:
 
 def _emit_depthwise(code: Code, job: DepthwiseJob, tiling: Tiling, dpu: Dpu) -> None:
     area, taps, all_channels = tiling.width * tiling.groups, job.rows.size * job.columns.size, job.source.shape.channels
-    bender = job.curve and Bender(code, job.curve, tiling, dpu)
+    bender = job.curve and PiecewiseEmitter(code, job.curve, tiling, dpu)
     size, top = (2 * area, bender.room) if bender else (area, BANK_WORDS)
     row_words, room = job.columns.most_inputs(tiling.width) * tiling.groups, top - 2 * size
     filters = job.producer and Filters(code, job.producer, feeding(job.producer, tiling, job.columns, dpu), dpu)

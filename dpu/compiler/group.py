@@ -11,9 +11,9 @@ from yolo2dpu.dpu.compiler.plan import (
     Axis,
     Constant,
     ConvJob,
-    Curve,
     DepthwiseJob,
     Job,
+    Piecewise,
     Plan,
     PlannedNode,
     PoolJob,
@@ -27,10 +27,9 @@ from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.kernel import first_reader, is_alias, node_names
 from yolo2dpu.dpu.lanes import augments, dense_shape
 from yolo2dpu.network.arithmetic import (
-    CURVE_BIAS_SHIFT,
     PIECE_SHIFT,
+    PIECE_SUM_BIAS_SHIFT,
     RELU6_POSITION,
-    bends,
     piece_biases,
     shifted_bias,
     sum_position,
@@ -38,6 +37,7 @@ from yolo2dpu.network.arithmetic import (
 from yolo2dpu.network.graph import (
     Activate,
     Add,
+    ChannelSlice,
     Concat,
     Conv,
     Graph,
@@ -45,6 +45,7 @@ from yolo2dpu.network.graph import (
     Layer,
     Pad,
     Pair,
+    PiecewiseLinear,
     Pool,
     Reshape,
     Shape,
@@ -62,7 +63,7 @@ class _Grouper:
         self._names, graph = node_names(graph), graph.without_dead_layers()
         self._graph, self._dpu = graph, dpu
         self._first = first_reader(graph)
-        self._curves = {conv.inputs[0]: conv for conv in graph.convs if conv.kind == "curve"}
+        self._curves = {layer.inputs[0]: layer for layer in graph.piecewise}
         self._fed = {conv.name: reader for conv in graph.convs if (reader := self._depthwise_after(conv))}
         # By the convolution's name. Of two pools after one convolution, only the last is fused.
         self._fused = {conv.name: layer for layer in graph.layers if (conv := self._carrier(layer))}
@@ -143,6 +144,8 @@ class _Grouper:
                 jobs = [
                     SumJob(sources=tuple(views), sum=self._sum(layer, *sources), targets=storage.targets[layer.name])
                 ]
+            case PiecewiseLinear() | ChannelSlice():
+                raise AssertionError("the first is part of its convolution's node, and `legalize` removes the second")
             case _:
                 assert_never(layer)
         inputs = tuple(dict.fromkeys(map(storage.record, sources)))
@@ -196,26 +199,26 @@ class _Grouper:
             shift_bias=shift_bias,
             shift_cut=sums - graph.position(conv.name),
             act=_act(conv),
-            curve=self._curve(self._curves[conv.name]) if conv.name in self._curves else None,
+            curve=self._piecewise(self._curves[conv.name]) if conv.name in self._curves else None,
         )
         return self._with_extras(conv, job) if isinstance(job, ConvJob) else job
 
-    def _curve(self, curve: Conv) -> Curve:
-        assert curve.knees is not None
-        source = self._graph.position(curve.inputs[0])
-        sums, last = sum_position(curve, source), curve.weights[0, 0, -1]
+    def _piecewise(self, layer: PiecewiseLinear) -> Piecewise:
+        """The constants with which the depthwise engine applies a piecewise-linear activation."""
+        source = self._graph.position(layer.inputs[0])
+        sums = sum_position(layer, source)
+        last_slopes = layer.slopes[-1]
 
         def constant(part: str, values: np.ndarray, position: int) -> Constant:
-            return Constant(
-                f"{self._names[curve.name]}_{part}", values.astype(np.int8), position, (values.size, 1, 1, 1)
-            )
+            name = f"{self._names[layer.name]}_{part}"  # the ELF lists it under this name
+            return Constant(name, values.astype(np.int8), position, (values.size, 1, 1, 1))
 
-        return Curve(
-            ones=constant("ones", np.full(len(last), 2**PIECE_SHIFT), PIECE_SHIFT),
-            knees=constant("knees", piece_biases(curve.knees, source), source - 1),
-            bends=constant("weights", bends(curve), sums - source),
-            bias=constant("bias", last, sums - CURVE_BIAS_SHIFT),
-            shift_cut=sums - self._graph.position(curve.name),
+        return Piecewise(
+            ones=constant("ones", np.full(len(last_slopes), 2**PIECE_SHIFT), PIECE_SHIFT),
+            breakpoints=constant("knees", piece_biases(layer.breakpoints, source), source - 1),
+            slope_deltas=constant("weights", layer.slope_deltas, sums - source),
+            bias=constant("bias", last_slopes, sums - PIECE_SUM_BIAS_SHIFT),
+            shift_cut=sums - self._graph.position(layer.name),
         )
 
     def _with_extras(self, conv: Conv, job: ConvJob) -> ConvJob:

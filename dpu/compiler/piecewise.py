@@ -9,19 +9,19 @@ from itertools import product
 
 from yolo2dpu.dpu import isa
 from yolo2dpu.dpu.compiler.banks import FARTHEST, slots
-from yolo2dpu.dpu.compiler.plan import Curve
+from yolo2dpu.dpu.compiler.plan import Piecewise
 from yolo2dpu.dpu.compiler.tile import CURVE_WORDS, PIECES, Tiling, pieces
 from yolo2dpu.dpu.compiler.transfers import Code, Row
 from yolo2dpu.dpu.description import BANK_WORDS, Dpu
-from yolo2dpu.network.arithmetic import CURVE_BIAS_SHIFT, PIECE_SHIFT
+from yolo2dpu.network.arithmetic import PIECE_SHIFT, PIECE_SUM_BIAS_SHIFT
 
 _NO_PADDING = {"top": 0, "left": 0, "bottom": FARTHEST, "right": FARTHEST}
 
 
-class Bender:
+class PiecewiseEmitter:
     """Its parameters lie at the top of their banks, and the pieces at the top of the results' banks."""
 
-    def __init__(self, code: Code, curve: Curve, tiling: Tiling, dpu: Dpu) -> None:
+    def __init__(self, code: Code, curve: Piecewise, tiling: Tiling, dpu: Dpu) -> None:
         self._code, self._curve, self._dpu, self._area = code, curve, dpu, tiling.width * tiling.groups
         self.room = BANK_WORDS - PIECES * self._area  # that it leaves
         self._slots = slots((PIECES + 1) * tiling.groups, start=BANK_WORDS - CURVE_WORDS)
@@ -33,11 +33,11 @@ class Bender:
         self._channels, self._parameters = channels, (at := next(self._slots))
         groups, every = dpu.words(count), curve.bias.values.size
         code.load_constant(curve.ones, channels.start, 1, count, 0, dpu.depthwise_bank, at)
-        code.load_constant(curve.bends, channels.start, PIECES, count, every, dpu.depthwise_bank, at + groups)
+        code.load_constant(curve.slope_deltas, channels.start, PIECES, count, every, dpu.depthwise_bank, at + groups)
         code.load_constant(curve.bias, channels.start, 1, count, 0, dpu.bias_bank, at)
         for piece in range(PIECES):
             start = piece * every + channels.start
-            code.load_constant(curve.knees, start, 1, count, 0, dpu.bias_bank, at + (piece + 1) * groups)
+            code.load_constant(curve.breakpoints, start, 1, count, 0, dpu.bias_bank, at + (piece + 1) * groups)
 
     def bend(self, rows: Sequence[Row], length: int) -> list[Row]:
         """Each row's result goes one area after it."""
@@ -57,7 +57,7 @@ class Bender:
             for piece, (down, across) in enumerate(product(range(2), range(2)), 1):
                 places = {"in0": base, "out": self.room + down * line + across * groups, "bias": at + piece * groups}
                 code.add(isa.Depthwise(**shared, **places, in_bank=bank, out_bank=bank, weights=at))
-            shifts = {"shift_bias": CURVE_BIAS_SHIFT, "shift_cut": self._curve.shift_cut}
+            shifts = {"shift_bias": PIECE_SUM_BIAS_SHIFT, "shift_cut": self._curve.shift_cut}
             code.init(isa.DepthwiseInit(**steps, **shifts, kh=2, kw=2, sh=2, sw=2, in_row=line, out_step=groups))
             places = {"in0": self.room, "out": base + self._area, "bias": at}
             code.add(isa.Depthwise(**shared, **places, in_bank=bank, out_bank=bank, weights=at + groups))

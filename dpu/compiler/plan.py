@@ -80,12 +80,12 @@ class Sum:
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class Piecewise:
     """What the depthwise engine needs to bend a result: the weights and biases of the pieces, and of their sum."""
 
     ones: Constant
-    knees: Constant
-    bends: Constant
+    breakpoints: Constant
+    slope_deltas: Constant
     bias: Constant
     shift_cut: int
 
@@ -117,7 +117,7 @@ class _FilterJob(_WindowJob):
     shift_bias: int
     shift_cut: int
     act: int
-    curve: Curve | None
+    curve: Piecewise | None
 
     @property
     def operations(self) -> int:
@@ -126,7 +126,7 @@ class _FilterJob(_WindowJob):
     @property
     def constants(self) -> tuple[Constant, ...]:
         if curve := self.curve:
-            return self.bias, self.weights, curve.knees, curve.ones, curve.bias, curve.bends
+            return self.bias, self.weights, curve.breakpoints, curve.ones, curve.bias, curve.slope_deltas
         return self.bias, self.weights
 
 

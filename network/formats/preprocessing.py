@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from yolo2dpu.network.formats.families import IMAGENET
-from yolo2dpu.network.graph import Concat, Conv, Graph, Layer
+from yolo2dpu.network.graph import ChannelSlice, Concat, Conv, Graph, Layer
 from yolo2dpu.network.pixels import Pixels, range_of
 
 _Affine = tuple[np.ndarray, np.ndarray]  # a matrix from the input's channels to a layer's, and an offset
@@ -69,6 +69,8 @@ def _affine(layer: Layer, affines: dict[str, _Affine]) -> _Affine | None:
     matrices, offsets = zip(*(affines[name] for name in layer.inputs), strict=True)
     if isinstance(layer, Concat):
         return np.hstack(matrices), np.concatenate(offsets)
+    if isinstance(layer, ChannelSlice):
+        return matrices[0][:, list(layer.channels)], offsets[0][list(layer.channels)]
     if not isinstance(layer, Conv) or layer.activation or layer.size + layer.stride != (1, 1, 1, 1):
         return None
     weights = np.diag(layer.weights.ravel()) if layer.per_channel else layer.weights[0, 0]

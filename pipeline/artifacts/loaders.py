@@ -21,7 +21,7 @@ from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.formats.reading import read_quantized
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.model_archive import as_metadata, read_archive, write_archive
-from yolo2dpu.network.piecewise import with_curves
+from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
 from yolo2dpu.pipeline.artifacts import release_1_0 as earlier
 from yolo2dpu.pipeline.artifacts.schemas import Quantization
 from yolo2dpu.pipeline.engine.task import Job
@@ -85,7 +85,11 @@ def load_unrounded(settings: Settings) -> Model:
 def load_curved(settings: Settings) -> Model | None:
     """The user's model with its activations replaced, if they had to be. `prune` or else `calibrate` stores it."""
     path = settings.out / ("pruned" if settings.prune else "") / CURVED_MODEL
-    return with_curves(load_float(settings.out)).with_graph(read_archive(path).graph) if path.exists() else None
+    return (
+        with_piecewise_activations(load_float(settings.out)).with_graph(read_archive(path).graph)
+        if path.exists()
+        else None
+    )
 
 
 def load_to_quantize(settings: Settings) -> Model:

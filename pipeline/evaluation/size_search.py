@@ -25,7 +25,7 @@ from yolo2dpu.datasets.sampling import shuffled
 from yolo2dpu.dpu.cycles import estimated_ms
 from yolo2dpu.dpu.speed import compiled_ms
 from yolo2dpu.network.model import Model, total_stride
-from yolo2dpu.network.piecewise import with_curves
+from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
 from yolo2dpu.pipeline.artifacts.loaders import calibration_set, chosen_dpu, load_float, recipe
 from yolo2dpu.pipeline.artifacts.schemas import Candidate, Fit, Point
 from yolo2dpu.pipeline.evaluation.detecting import Encoded, ModelSet, decoded, detect_all, encoded
@@ -102,7 +102,7 @@ def fit(settings: Settings, checkpoints: Checkpoints) -> Fit:
     )
     sizes = settings.sizes or list(_sizes(model, settings.camera or _commonest_shape(calibration)))
     # Compiling every size would be slow, so the count of cycles is scaled to what the model's own size takes.
-    runnable = with_curves(model)
+    runnable = with_piecewise_activations(model)
     original_ms = compiled_ms(runnable.graph, dpu, settings.clock)
     scale = original_ms / estimated_ms(runnable.graph, dpu, 1)
     times = {size: scale * estimated_ms(runnable.resized(*size).graph, dpu, 1) for size in sizes}

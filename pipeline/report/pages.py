@@ -19,8 +19,8 @@ from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.dpu.speed import compiled_ms
 from yolo2dpu.network.model import Model
 from yolo2dpu.pipeline.artifacts import loaders as built
-from yolo2dpu.pipeline.artifacts.integers import IMAGES_FOR_STATISTICS, Calibration, Finetuning
 from yolo2dpu.pipeline.artifacts.schemas import FORMS, Data, Evaluation, Fit, Quantization, Training
+from yolo2dpu.pipeline.artifacts.stages import IMAGES_FOR_STATISTICS, Calibration, Finetuning
 from yolo2dpu.pipeline.evaluation.found import Found
 from yolo2dpu.pipeline.evaluation.mistakes import mistakes
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator

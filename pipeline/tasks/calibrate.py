@@ -16,7 +16,6 @@ def _run(job: Job) -> None:
     from yolo2dpu.calibration.diagnostics import layer_statistics
     from yolo2dpu.calibration.holdout import FEW_IMAGES
     from yolo2dpu.calibration.positions import Positions
-    from yolo2dpu.pipeline.artifacts.integers import IMAGES_FOR_STATISTICS, Calibration, RefinementErrors
     from yolo2dpu.pipeline.artifacts.loaders import (
         calibration_feed,
         calibration_set,
@@ -24,6 +23,7 @@ def _run(job: Job) -> None:
         load_unrounded,
         recipe,
     )
+    from yolo2dpu.pipeline.artifacts.stages import IMAGES_FOR_STATISTICS, Calibration, RefinementErrors
 
     settings, model = job.settings, load_unrounded(job.settings)
     if (count := len(calibration_set(job.out).entries)) < FEW_IMAGES:
@@ -44,7 +44,7 @@ def _run(job: Job) -> None:
             share = refined.refined_error / refined.plain_error
             say(f"  On images held aside, refinement leaves {share:.0%} of the error.")
             stored.layers = layer_statistics(refined.reference, result.graph, feed.sample[:IMAGES_FOR_STATISTICS])
-            stored.adjusted_weights = Calibration.save_weights(job.target, result.graph)
+            stored.adjusted_weights = Calibration.save_model(job.target, model.with_graph(result.graph))
         else:
             say(f"  Refinement did no better on the images held aside, so plain {settings.method} is kept.")
     stored.write(job.target)

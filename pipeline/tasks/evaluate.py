@@ -23,7 +23,7 @@ def _run(job: Job) -> None:
 
     from yolo2dpu.datasets.choosing import DEMO_SOURCE
     from yolo2dpu.datasets.image_set import ImageSet
-    from yolo2dpu.pipeline.artifacts.integers import load_forms
+    from yolo2dpu.pipeline.artifacts.stages import load_forms
     from yolo2dpu.pipeline.evaluation.board_results import read_board_results
     from yolo2dpu.pipeline.evaluation.detecting import detect_all
     from yolo2dpu.pipeline.evaluation.preprocessing_checks import preprocessing_checks

@@ -13,10 +13,10 @@ def _run(job: Job) -> None:
     from yolo2dpu.network.formats.tensorflow.tflite import write_tflite
     from yolo2dpu.network.model_archive import as_metadata
     from yolo2dpu.pipeline.artifacts import loaders as built
-    from yolo2dpu.pipeline.artifacts.integers import load_integers
+    from yolo2dpu.pipeline.artifacts.stages import load_last_stage
 
     settings, model = job.settings, built.load_unrounded(job.settings)
-    quantized = load_integers(settings, built.load_to_quantize(settings).graph)
+    quantized = load_last_stage(settings).graph
     shape = model.graph.input.shape
     sizes = []
     for width, height in settings.sizes or [(shape.width, shape.height)]:

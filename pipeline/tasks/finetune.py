@@ -1,6 +1,6 @@
 """The quantized network, trained further: on the labels of data=, or else to match the float original."""
 
-import zipfile
+import hashlib
 from pathlib import Path
 
 from yolo2dpu.common.console import say
@@ -20,13 +20,13 @@ def _check(settings: Settings) -> None:
 
 def _run(job: Job) -> None:
     from yolo2dpu.calibration.positions import Positions
-    from yolo2dpu.pipeline.artifacts.integers import Calibration, Finetuning
     from yolo2dpu.pipeline.artifacts.loaders import calibration_feed, load_float, load_to_quantize
+    from yolo2dpu.pipeline.artifacts.stages import Calibration, Finetuning
     from yolo2dpu.pipeline.training_data import training_set_for
     from yolo2dpu.training.finetuning import finetune
 
     settings, original = job.settings, load_float(job.out)
-    quantized = Calibration.read(job.out).applied_to(load_to_quantize(settings).graph, job.out)
+    quantized = Calibration.read(job.out).load_model(job.out, load_to_quantize(settings)).graph
     feed = calibration_feed(settings, original.preprocessor)
     training_set = training_set_for(original, settings, job.checkpoints.within("pictures")) if settings.data else None
     graph, before, after = finetune(
@@ -40,7 +40,7 @@ def _run(job: Job) -> None:
     say(f"  On images held aside, fine-tuning {outcome}.")
     Finetuning(
         positions=Positions.of(graph),
-        adjusted_weights=Finetuning.save_weights(job.target, graph),
+        adjusted_weights=Finetuning.save_model(job.target, original.with_graph(graph)),
         steps=settings.finetune,
         error_before=before,
         error_after=after,
@@ -61,10 +61,13 @@ def _learns_from(settings: Settings) -> dict[str, str]:
     return {name: digest_of(value) for name, value in contents.items()}
 
 
-def _arrays_in(path: Path) -> list[tuple[int, int]]:
-    """The size and CRC of each. A model's header is left out, since another release may word it differently."""
-    with zipfile.ZipFile(path) as archive:
-        return sorted((each.file_size, each.CRC) for each in archive.infolist() if each.filename != "header.npy")
+def _arrays_in(path: Path) -> list[str]:
+    """The sorted checksums of the values of an .npz file's arrays, whichever release's names and types they have."""
+    import numpy as np
+
+    with np.load(path) as stored:
+        arrays = (stored[name].astype(np.float32) + 0 for name in stored if name != "header")  # -0.0 + 0 is 0.0
+        return sorted(hashlib.sha256(array.tobytes()).hexdigest() for array in arrays)
 
 
 TASK = Task(

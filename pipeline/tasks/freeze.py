@@ -26,7 +26,7 @@ def _check(settings: Settings) -> None:
 
 def _run(job: Job) -> None:
     from yolo2dpu.network.model import keep_classes
-    from yolo2dpu.network.piecewise import with_curves
+    from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
 
     settings = job.settings
     if settings.data:
@@ -38,7 +38,7 @@ def _run(job: Job) -> None:
         model = _read_aloud(settings)
     if settings.classes:
         model = keep_classes(model, settings.classes)
-    for note in with_curves(model).notes:
+    for note in with_piecewise_activations(model).notes:
         say(f"  {note}")
     for warning in model.warnings:
         warn(warning)

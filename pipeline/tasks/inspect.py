@@ -36,7 +36,7 @@ def _run(job: Job) -> None:
         return
 
     from yolo2dpu.network.formats.tensorflow.summary import summarize_as_frozen, summarize_graph_def, summarize_tflite
-    from yolo2dpu.network.piecewise import with_curves
+    from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
     from yolo2dpu.pipeline.artifacts.loaders import load_float
 
     file = None if job.settings.data else model_source(job.settings).file
@@ -50,7 +50,7 @@ def _run(job: Job) -> None:
         summary = summarize_as_frozen(model.graph)
     inspection = Inspection(**asdict(summary), summary=summary.lines(), not_frozen=job.failure)
     if model:
-        _add_layers(inspection, with_curves(model).graph, job.settings)
+        _add_layers(inspection, with_piecewise_activations(model).graph, job.settings)
     inspection.write(job.target)
 
 
@@ -58,7 +58,6 @@ def _add_layers(inspection: Inspection, graph: "Graph", settings: Settings) -> N
     from yolo2dpu.dpu.checks import find_problems, memory_bytes
     from yolo2dpu.dpu.cycles import elapsed_cycles, estimated_ms
     from yolo2dpu.network import cost
-    from yolo2dpu.network.graph import Conv
     from yolo2dpu.pipeline.artifacts.loaders import chosen_dpu
 
     dpu = chosen_dpu(settings)
@@ -71,7 +70,7 @@ def _add_layers(inspection: Inspection, graph: "Graph", settings: Settings) -> N
             activation=layer.activation.kind if layer.activation else None,
             shape=graph.shapes[layer.name],
             operations=cost.operations(layer, graph.shapes[layer.name]),
-            parameters=layer.parameter_count if isinstance(layer, Conv) else 0,
+            parameters=layer.parameter_count,
             cycles=elapsed_cycles(layer, graph, dpu),
         )
         for layer in graph.layers

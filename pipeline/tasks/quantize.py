@@ -16,11 +16,11 @@ def _run(job: Job) -> None:
     from yolo2dpu.network.formats.tensorflow.stock_writer import write_stock
     from yolo2dpu.network.model_archive import write_archive
     from yolo2dpu.pipeline.artifacts import loaders as built
-    from yolo2dpu.pipeline.artifacts.integers import load_integers
+    from yolo2dpu.pipeline.artifacts.stages import load_last_stage
     from yolo2dpu.pipeline.evaluation.summary import quick_check
 
     settings, original = job.settings, built.load_float(job.out)
-    graph = load_integers(settings, built.load_to_quantize(settings).graph)
+    graph = load_last_stage(settings).graph
     write_archive(job.path(built.INT8_MODEL), original.with_graph(graph))
     job.path(built.DEPLOY_MODEL).write_bytes(write_deploy(graph))
     job.path(built.EVAL_MODEL).write_bytes(write_stock(graph))

@@ -92,7 +92,7 @@ def test_under_the_boards_python_bad_files_are_named_and_libjpeg_is_silent():
     program = """
 import sys
 sys.path.insert(0, sys.argv[1])
-from board._sources import open_source
+from board.sources.frames import open_source
 for name, image in open_source(".", (), (0, 0))[0]:
     print(getattr(image, "shape", image))
 """

@@ -125,8 +125,8 @@ def test_the_checker_fails_when_a_flag_or_a_token_is_removed():
         ((9, 5, 300), lambda b: b.conv("image", 1500, (1, 1))),  # more biases than one LOAD takes
         ((9, 11, 3072), lambda b: b.conv("image", 0, (5, 5), kind="depthwise")),
         ((19, 19, 30), lambda b: b.conv("image", 0, (16, 16), (4, 4), kind="depthwise")),
-        ((9, 11, 3072), lambda b: b.curve(b.conv("image", 0, (16, 16), (4, 4), kind="depthwise"))),
-        ((5, 3, 14), lambda b: b.curve(b.conv("image", 3000))),
+        ((9, 11, 3072), lambda b: b.piecewise(b.conv("image", 0, (16, 16), (4, 4), kind="depthwise"))),
+        ((5, 3, 14), lambda b: b.piecewise(b.conv("image", 3000))),
         ((8, 8, 1300), lambda b: b.pool("image", (8, 8), (8, 8), "VALID", "average")),
         ((1, 2, 3000), lambda b: b.upsample("image", (1, 22))),  # a step beyond its field
         ((17, 19, 45), lambda b: b.conv(b.reshape("image", 17 * 19 * 45), 26, kind="dense")),

@@ -32,7 +32,7 @@ from yolo2dpu.network.formats.darknet.writer import write_darknet
 from yolo2dpu.network.formats.model_files import identify
 from yolo2dpu.network.formats.reading import read_architecture, read_model
 from yolo2dpu.network.model import keep_classes
-from yolo2dpu.network.piecewise import with_curves
+from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
 from yolo2dpu.network.runner import runner
 
 HALF = "[route]\nlayers={}\ngroups=2\ngroup_id=1\n"
@@ -69,7 +69,7 @@ def assert_matches_opencv(cfg, model, tolerance=2e-3):
 def test_outputs_match_opencv_and_fit_the_dpu(tmp_path, cfg):
     model = read(write_model(tmp_path, cfg))
     assert_matches_opencv(tmp_path / "model.cfg", model)
-    assert find_problems(with_curves(model).graph, Dpu()) == []
+    assert find_problems(with_piecewise_activations(model).graph, Dpu()) == []
 
 
 def test_a_split_of_several_layers_takes_its_half_of_each(tmp_path):

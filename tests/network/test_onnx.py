@@ -24,7 +24,7 @@ from yolo2dpu.network.formats.anchors import GivenAnchors
 from yolo2dpu.network.formats.model_files import identify
 from yolo2dpu.network.formats.reading import read_model
 from yolo2dpu.network.model import keep_classes
-from yolo2dpu.network.piecewise import with_curves
+from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
 from yolo2dpu.network.runner import runner
 
 IMAGE = pictures(1, (HEIGHT, WIDTH, 3))
@@ -79,7 +79,7 @@ def test_real_exports_give_their_projects_boxes(data, name):
     options = {"cfg": path.with_suffix(".cfg")} if path.suffix == ".weights" else {"size": picture.shape[1::-1]}
     model = read(path, COCO_ANCHORS if name == "yolov7-tiny-seeded/default.onnx" else None, **options)
     assert_the_peers_boxes(model, picture, json.loads(path.with_name("expected.json").read_text())["boxes"])
-    assert find_problems(with_curves(model).graph, Dpu()) == []
+    assert find_problems(with_piecewise_activations(model).graph, Dpu()) == []
     assert name.startswith(("darknet", "erik", "yolov7")) or model.classes == ("cat", "dog", "traffic light")
 
 

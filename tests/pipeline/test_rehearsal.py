@@ -15,14 +15,14 @@ from yolo2dpu import UserError
 # A DPU that goes wrong in one node: the one that saves this tensor.
 FAULTY_DPU = """
 import sys, numpy
-from yolo2dpu.dpu import _emulator, _library
-honest = _emulator.Emulator.run_node
+from yolo2dpu.dpu import emulator, library
+honest = emulator.Emulator.run_node
 def run_node(self, node):
     honest(self, node)
     if self.kernel.tensors[node.outputs[0]].shape == (20, 20, 48):
         {fault}
-_emulator.Emulator.run_node = run_node
-_library.main()
+emulator.Emulator.run_node = run_node
+library.main()
 """
 
 

@@ -1,4 +1,4 @@
-"""The stored model is a format of its own, held to the files that release 1.1 wrote."""
+"""The stored model is a format of its own, held to a stored file of each version."""
 
 import json
 from dataclasses import fields, replace
@@ -8,6 +8,7 @@ from typing import get_args
 import numpy as np
 import pytest
 
+from support.models import everything, read, write_model
 from yolo2dpu import UserError
 from yolo2dpu.network import model_archive as archive
 from yolo2dpu.network.graph import Layer
@@ -15,6 +16,8 @@ from yolo2dpu.network.pixels import Pixels
 from yolo2dpu.network.runner import runner
 
 pytestmark = pytest.mark.usefixtures("release_1_1")
+
+VERSION_2 = Path(__file__).with_name("archive_version_2.npz")
 
 
 def rewritten(path, change):
@@ -33,10 +36,40 @@ def test_every_kind_of_layer_computes_what_it_did_then():
         np.testing.assert_array_equal(output, then[f"arr_{index}"])
 
 
+def as_written_today(path):
+    archive.write_archive(Path("again.npz"), archive.read_archive(Path(path)))
+    return Path("again.npz").read_bytes()
+
+
 @pytest.mark.parametrize("name", ["every_layer.npz", "out/model.npz", "finished/quantized.npz"])
-def test_an_archive_is_written_again_to_the_byte(name):
-    archive.write_archive(Path("again.npz"), archive.read_archive(Path(name)))
-    assert Path("again.npz").read_bytes() == Path(name).read_bytes()
+def test_an_archive_of_version_1_keeps_every_value_in_todays_version(name):
+    def values(path):
+        return [array.tobytes() for key, array in np.load(path).items() if key != "header"]
+
+    as_written_today(name)
+    assert values("again.npz") == values(name)
+
+
+def test_an_archive_of_version_2_is_written_again_to_the_byte():
+    assert as_written_today(VERSION_2) == VERSION_2.read_bytes()
+
+
+def test_an_archive_of_version_2_has_every_kind_of_layer():
+    assert {type(layer) for layer in archive.read_archive(VERSION_2).graph.layers} == set(get_args(Layer))
+
+
+def test_the_identity_convolutions_of_version_1_are_marked(tmp_path):
+    model = read(write_model(tmp_path, everything()))
+    archive.write_archive(Path("new.npz"), model)
+
+    def as_version_1(header, _):
+        header["version"] = 1
+        for layer in header["layers"]:
+            layer.pop("identity", None)
+
+    graph = archive.read_archive(rewritten("new.npz", as_version_1)).graph
+    assert [conv.is_identity for conv in graph.convs] == [conv.is_identity for conv in model.graph.convs]
+    assert any(conv.is_identity for conv in graph.convs)
 
 
 @pytest.mark.parametrize("kind", get_args(Layer))
@@ -51,8 +84,7 @@ def test_absent_fields_take_their_defaults():
             for name in "knees", "position", "weights_position", "bias_position":
                 layer.pop(name, None)
 
-    archive.write_archive(Path("again.npz"), archive.read_archive(rewritten("out/model.npz", strip)))
-    assert Path("again.npz").read_bytes() == Path("out/model.npz").read_bytes()
+    assert as_written_today(rewritten("out/model.npz", strip)) == as_written_today("out/model.npz")
 
 
 @pytest.mark.parametrize("lost", ["2.weights", "2.bias"])

@@ -15,6 +15,7 @@ from yolo2dpu.network.graph import (
     Graph,
     Input,
     Pad,
+    PiecewiseLinear,
     Pool,
     Reshape,
     Shape,
@@ -66,12 +67,14 @@ class Builder:
             )
         )
 
-    def curve(self, source):
+    def piecewise(self, source):
         """`source` is a convolution with no activation, which nothing else may read."""
         channels, before = self.shapes[source].channels, self.layers[source].position
-        knees = np.sort(self.random.integers(-64, 64, (4, channels)), axis=0).astype("f") * 2 ** (1 - before)
-        slopes = self.random.integers(-40, 88, (1, 1, 4, channels)).astype("f")
-        layer = replace(new_conv(f"curve{len(self.layers)}", source, slopes, None), kind="curve", knees=knees)
+        breakpoints = np.sort(self.random.integers(-64, 64, (4, channels)), axis=0).astype("f") * 2 ** (1 - before)
+        slopes = self.random.integers(-40, 88, (4, channels)).astype("f")
+        layer = PiecewiseLinear(
+            name=f"piecewise{len(self.layers)}", inputs=(source,), breakpoints=breakpoints, slopes=slopes
+        )
         return self.put(replace(layer, position=4, weights_position=10 - before))
 
     def pool(self, source, size, stride, padding="SAME", kind="max", rescale=0):
@@ -112,7 +115,7 @@ def random_graph(seed, dpu, layers=7):
     def add_layer(source):
         height, width, channels = shape = build.shapes[source]
         rescale, padding = pick(0, 0, 0, 0, 1, -1), pick("SAME", "SAME", "VALID")
-        inner = {layer.inputs[0] for layer in build.layers.values() if getattr(layer, "kind", "") == "curve"}
+        inner = {layer.inputs[0] for layer in build.layers.values() if isinstance(layer, PiecewiseLinear)}
         peers = [name for name in build.layers if build.shapes[name][:2] == shape[:2] and name not in inner]
         kind = pick("conv", "conv", "halve", "residual", "depthwise", "pool", "add", "concat", "upsample", "rare")
         if feeds := pick(0, 0, 0, 0, 0, 1):
@@ -125,7 +128,7 @@ def random_graph(seed, dpu, layers=7):
             source = build.pad(source, (pick(0, 1), pick(0, 1)), (pick(0, 1, 2), pick(0, 1)), rescale=rescale)
         filters, activation = pick(1, 5, 12, 13, 25, 37, 180), pick(None, "relu", "relu6", "leaky")
         bent = kind in ("conv", "depthwise", "residual") and pick(0, 0, 1)
-        activation, finish = (None, build.curve) if bent else (activation, str)
+        activation, finish = (None, build.piecewise) if bent else (activation, str)
         match kind:
             case "conv" | "depthwise":
                 size, stride = pair(1, 1, 2, 3, 3, 3, 5, 7, 11, 16), pair(1, 1, 1, 2, 2, 3, 4)

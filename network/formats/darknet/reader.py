@@ -19,6 +19,7 @@ from yolo2dpu.network.formats.folding import batch_norm_terms, fold_affine, ungr
 from yolo2dpu.network.graph import (
     Activation,
     Add,
+    ChannelSlice,
     Concat,
     Conv,
     Graph,
@@ -32,7 +33,7 @@ from yolo2dpu.network.graph import (
     output_shape,
 )
 from yolo2dpu.network.model import Model, check_size
-from yolo2dpu.network.rewrites import selection
+from yolo2dpu.network.rewrites.channel_slices import selecting_conv
 
 BATCH_NORM_EPSILON = 1e-5
 
@@ -71,8 +72,8 @@ class Architecture:
         self.heads: list[Head] = []
         self.anchors: list[tuple[float, float]] = []  # all that the last [yolo] section lists
         self.masks: list[list[int]] = []
-        # Convolutions of ours, which only drop channels or add empty ones, each with the first channel that it keeps.
-        self.selectors: dict[str, int] = {}
+        self.unequal_shortcuts = 0  # how many add tensors of different channel counts
+        self.widening: list[str] = []  # convolutions of ours, which add empty channels for such a shortcut
         self.class_count = 0
         self.stored: list[_Stored] = []
         self._outputs: list[str] = []
@@ -88,6 +89,9 @@ class Architecture:
         if not self.heads:
             raise UserError(f"{self.source} has no [yolo] section. Use the cfg of a YOLOv3 detector.")
         parameters = sum(layer.weights.size for layer in self._layers if isinstance(layer, Conv))
+        # At worst each slice becomes a convolution.
+        slices = [layer for layer in self._layers if isinstance(layer, ChannelSlice)]
+        parameters += sum(self._channels[layer.inputs[0]] * len(layer.channels) for layer in slices)
         limits.enforce(parameters, limits.PARAMETERS, f"{self.source}, parameters", "Check its filters=.")
         self._check_shapes(width, height)
         self.graph = Graph(tuple(self._layers), tuple(self._outputs))
@@ -149,10 +153,16 @@ class Architecture:
                 raise section.error(key, "reads a [yolo] layer's decoded output. Point it at a convolution.")
         return tuple(self._results[index] for index in indices)
 
-    def _selector(self, section: Section, scope: str, source: str, first: int, count: int) -> str:
+    def _slice(self, section: Section, name: str, source: str, channels: range) -> str:
+        return self._append(section, ChannelSlice(name=name, inputs=(source,), channels=tuple(channels)), len(channels))
+
+    def _with_channel_count(self, section: Section, scope: str, source: str, count: int) -> str:
+        """Cut a tensor down to its first `count` channels, or fill it up to that many with zeros."""
+        if count < self._channels[source]:
+            return self._slice(section, scope, source, range(count))
         empty = np.broadcast_to(np.float32(0), (1, 1, self._channels[source], count))
         name = self._append(section, new_conv(scope, source, empty, empty[0, 0, 0]), count)
-        self.selectors[name] = first
+        self.widening.append(name)
         return name
 
     def _group_of(self, section: Section, source: str) -> str:
@@ -161,13 +171,16 @@ class Architecture:
         if rest:
             raise section.error("groups", f"groups={groups} must divide its {self._channels[source]} channels.")
         first = count * section.integer("group_id", 0, 0, groups - 1)
-        return source if groups == 1 else self._selector(section, self._scope("split"), source, first, count)
+        if groups == 1:
+            return source
+        return self._slice(section, self._scope("split"), source, range(first, first + count))
 
     def _shortcut(self, section: Section, previous: str) -> str:
         (earlier,), scope = self._earlier(section, "from"), self._scope("add")
         channels = self._channels[previous]
         if self._channels[earlier] != channels:  # Darknet adds the channels that both have
-            earlier = self._selector(section, f"{scope}_channels", earlier, 0, channels)
+            earlier = self._with_channel_count(section, f"{scope}_channels", earlier, channels)
+            self.unequal_shortcuts += 1
         add = Add(name=f"{scope}/add", inputs=(earlier, previous), activation=self._activation(section))
         return self._append(section, add)
 
@@ -297,13 +310,13 @@ def filled(architecture: Architecture, parameters: Iterable[Parameters], epsilon
                 "learning rate."
             )
         convs[layer.name] = layer
-    for name, first in architecture.selectors.items():
+    for name in architecture.widening:
         _, _, inputs, outputs = convs[name].weights.shape
-        chosen = selection("", "", inputs, range(first, first + outputs))
+        chosen = selecting_conv("", "", inputs, range(outputs))
         convs[name] = replace(convs[name], weights=chosen.weights, bias=chosen.bias)
     if grouped := sum(stored.groups > 1 for stored in architecture.stored):
         notes.append(f"Rewrote {grouped} grouped convolution(s) as ordinary ones, for the DPU.")
-    if unequal := sum(name.startswith("add") for name in architecture.selectors):
+    if unequal := architecture.unequal_shortcuts:
         notes.append(f"Gave {unequal} shortcut(s) between unequal channel counts a 1x1 convolution that evens them.")
     graph = architecture.graph.replacing(convs.values()).without_dead_layers()
     return Model(graph, tuple(architecture.heads), notes=tuple(notes), resize=architecture.resize)

@@ -14,12 +14,14 @@ from yolo2dpu.network.formats.darknet.reader import BATCH_NORM_EPSILON
 from yolo2dpu.network.graph import (
     Activate,
     Add,
+    ChannelSlice,
     Concat,
     Conv,
     Graph,
     Input,
     Layer,
     Pad,
+    PiecewiseLinear,
     Pool,
     Reshape,
     Upsample,
@@ -92,7 +94,7 @@ def _convolution(graph: Graph, layer: Conv, normalized: bool, squashed: bool) ->
     size, stride = layer.size[0], layer.stride[0]
     sides = tuple((side + 2 * top - size) // stride + 1 for side in graph.shapes[source.name][:2])
     square = (left, layer.size[1], layer.stride[1]) == (top, size, stride)
-    if layer.kind in ("dense", "curve") or not square or sides != graph.shapes[layer.name][:2]:
+    if layer.kind == "dense" or not square or sides != graph.shapes[layer.name][:2]:
         raise _inexpressible(layer)
     filters = layer.weights.shape[3]
     keys: dict[str, int] = {"batch_normalize": 1} if normalized else {}
@@ -123,7 +125,9 @@ def _other(graph: Graph, layer: Layer, sources: list[int]) -> str:
             starts = [before for before, _ in window_padding(layer, shape)]
             if starts == [(size - 1) // 2] * 2 and graph.shapes[layer.name].height * stride == shape.height:
                 return section_text("maxpool", size=size, stride=stride)
-        case Input() | Conv() | Activate() | Upsample() | Pool() | Pad() | Reshape():
+        case (
+            Input() | Conv() | PiecewiseLinear() | ChannelSlice() | Activate() | Upsample() | Pool() | Pad() | Reshape()
+        ):
             pass
         case _:
             assert_never(layer)

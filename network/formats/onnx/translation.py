@@ -20,6 +20,7 @@ from yolo2dpu.network.formats.preprocessing import Preprocessing, split_preproce
 from yolo2dpu.network.graph import (
     Activate,
     Add,
+    ChannelSlice,
     Concat,
     Conv,
     Graph,
@@ -34,7 +35,8 @@ from yolo2dpu.network.graph import (
     output_shape,
     window_padding,
 )
-from yolo2dpu.network.rewrites import selection
+from yolo2dpu.network.rewrites.applying import rewired
+from yolo2dpu.network.rewrites.channel_slices import selecting_conv
 
 _IMAGE = "input_1"
 _PASSES = "Identity", "Dropout", "Cast"
@@ -283,7 +285,7 @@ class Translation:
         limits.enforce(channels * len(kept), limits.TENSOR_VALUES, "channels in a split, squared", "Check the model.")
         if list(kept) == list(range(channels)):
             return source
-        return self._add(selection(self._scope("split"), source, channels, kept))
+        return self._add(ChannelSlice(name=self._scope("split"), inputs=(source,), channels=tuple(kept)))
 
     def _gather(self, node: NodeProto) -> str:
         source, indices = self._layer(node.input[0]), np.asarray(self._constant(node, 1))
@@ -352,21 +354,41 @@ def _refuse_foreign_ops(nodes: Sequence[NodeProto]) -> None:
 
 
 def _fused(graph: Graph) -> Graph:
-    """Each batch norm, bias and activation goes into the layer before it, unless something else reads that."""
-    layers: dict[str, Layer] = {}
-    merged: dict[str, str] = {}
-    for layer in graph.layers:
-        alone = len(layer.inputs) == 1 and len(graph.consumers[layer.inputs[0]]) == 1
-        alone = alone and layer.inputs[0] not in graph.outputs
-        layer = replace(layer, inputs=tuple(merged.get(name, name) for name in layer.inputs))
-        source = layers[layer.inputs[0]] if alone and not layers[layer.inputs[0]].activation else None
-        if isinstance(layer, Activate) and isinstance(source, Conv | Add):
-            layers[source.name], merged[layer.name] = replace(source, activation=layer.activation), source.name
-        elif isinstance(layer, Conv) and layer.kind == "scale" and isinstance(source, Conv):
-            layers[source.name], merged[layer.name] = (
-                fold_affine(source, layer.weights.ravel(), layer.bias),
-                source.name,
-            )
+    """Fold each batch norm, bias and activation into the layer before it, unless something else reads that layer."""
+    layers: list[Layer] = []
+    place: dict[str, int] = {}  # in `layers`, for every name of the original graph
+    renamed: dict[str, str] = {}
+    for original in graph.layers:
+        layer = rewired(original, renamed)
+        merged = None
+        if _is_only_reader(original, graph):
+            merged = _merged(layers[place[original.inputs[0]]], layer, graph)
+        if merged is None:
+            place[layer.name] = len(layers)
+            layers.append(layer)
         else:
-            layers[layer.name] = layer
-    return Graph(tuple(layers.values()), tuple(merged.get(name, name) for name in graph.outputs))
+            place[layer.name] = place[original.inputs[0]]
+            layers[place[layer.name]] = merged
+            renamed[layer.name] = merged.name
+    return Graph(tuple(layers), tuple(renamed.get(name, name) for name in graph.outputs))
+
+
+def _is_only_reader(layer: Layer, graph: Graph) -> bool:
+    """Whether the layer has one input, which is no output of the graph and which no other layer reads."""
+    if len(layer.inputs) != 1:
+        return False
+    (source,) = layer.inputs
+    return len(graph.consumers[source]) == 1 and source not in graph.outputs
+
+
+def _merged(source: Layer, layer: Layer, graph: Graph) -> Layer | None:
+    """One layer that does the work of `source` and then of an activation or a scale `layer`, if there is one."""
+    is_scale = isinstance(layer, Conv) and layer.kind == "scale"
+    if source.activation or not (is_scale or isinstance(layer, Activate)):
+        return None
+    if isinstance(source, ChannelSlice):  # as a convolution it does both in one pass
+        count = graph.shapes[graph[source.name].inputs[0]].channels
+        source = selecting_conv(source.name, source.inputs[0], count, source.channels)
+    if isinstance(layer, Conv):
+        return fold_affine(source, layer.weights.ravel(), layer.bias) if isinstance(source, Conv) else None
+    return replace(source, activation=layer.activation) if isinstance(source, Conv | Add) else None

@@ -11,25 +11,33 @@ from yolo2dpu.network.graph import (
     Activate,
     Activation,
     Add,
+    ChannelSlice,
     Concat,
     Conv,
     Graph,
     Input,
     Layer,
     Pad,
+    PiecewiseLinear,
     Pool,
     Reshape,
     Upsample,
     only_moves_values,
     window_padding,
 )
-from yolo2dpu.network.piecewise import spelled_out
+from yolo2dpu.network.rewrites.spelling_out import spelled_out
 
 _TO_NCHW, _TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
 
 
 def write_onnx(graph: Graph, metadata: str = "") -> bytes:
-    writer = _Writer(graph := spelled_out(graph))
+    """The bytes of an ONNX file for other tools, with the graph spelled out as it is in every other export."""
+    return serialize_onnx(spelled_out(graph), metadata)
+
+
+def serialize_onnx(graph: Graph, metadata: str = "") -> bytes:
+    """The graph as ONNX, layer by layer. A quantized one must be spelled out first."""
+    writer = _Writer(graph)
     results = graph.walk(writer.layer, graph.input.name)
     outputs = []
     for name, result in zip(graph.outputs, results, strict=True):
@@ -92,6 +100,10 @@ class _Writer:
                 bias = self._parameter(layer.bias_or_zeros, layer.bias_position)
                 groups = layer.weights.shape[3] if layer.per_channel else 1
                 return self._node("Conv", source, weights, bias, group=groups, **self._window(layer))
+            case PiecewiseLinear():
+                return self._piecewise(layer, source)
+            case ChannelSlice():
+                return self._node("Gather", source, self._constant(layer.channels, np.int64), axis=1)
             case Add():
                 return self._node("Add", *(self._operand(layer, *pair) for pair in enumerate(sources)))
             case Concat():
@@ -117,6 +129,21 @@ class _Writer:
                 return source
             case _:
                 assert_never(layer)
+
+    def _piecewise(self, layer: PiecewiseLinear, source: str) -> str:
+        """Sum a float activation's pieces, each as a ReLU between two depthwise 1x1 convolutions.
+
+        ONNX Runtime fuses each ReLU and each sum into the convolution before it, and keeps its own tensor layout.
+        """
+        channels = layer.slopes.shape[1]
+        ones = self._constant(np.ones((channels, 1, 1, 1)))
+        total = None
+        for breakpoints, deltas in zip(layer.breakpoints, layer.slope_deltas, strict=True):
+            past = self._node("Relu", self._node("Conv", source, ones, self._constant(-breakpoints), group=channels))
+            piece = self._node("Conv", past, self._constant(deltas.reshape(channels, 1, 1, 1)), group=channels)
+            total = piece if total is None else self._node("Add", piece, total)
+        assert total is not None
+        return total
 
     def _operand(self, layer: Add, index: int, source: str) -> str:
         if (position := dropped_to(self.graph, layer, index)) is None:

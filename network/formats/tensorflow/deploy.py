@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, assert_never
+from typing import Any
 
 import numpy as np
 
@@ -17,19 +17,14 @@ from yolo2dpu.network.formats.tensorflow.translation import translate
 from yolo2dpu.network.graph import (
     Activate,
     Activation,
-    Add,
-    Concat,
     Conv,
     Graph,
     Input,
     Layer,
-    Pad,
-    Pool,
-    Reshape,
     Shape,
     Upsample,
 )
-from yolo2dpu.network.piecewise import spelled_out
+from yolo2dpu.network.rewrites.spelling_out import spelled_out
 
 
 @dataclass(frozen=True)
@@ -92,10 +87,7 @@ def _deploy_op(graph: Graph, layer: Layer, encoding: Encoding) -> tuple[str, dic
             by_size = encoding.resize_by_size
             key, (rows, columns) = ("size", graph.shapes[layer.name][:2]) if by_size else ("scale", layer.factor)
             return "DeephiResize", attributes | {"resize_type": "Nearest", f"{key}_h": rows, f"{key}_w": columns}
-        case Input() | Add() | Activate() | Concat() | Pool() | Pad() | Reshape():
-            return op, attributes | integer_argument(layer, 1)
-        case _:
-            assert_never(layer)
+    return op, attributes | integer_argument(layer, 1)
 
 
 def _activation_op(activation: Activation, encoding: Encoding) -> tuple[str, dict[str, Any]]:

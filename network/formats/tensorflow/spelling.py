@@ -5,7 +5,20 @@ from typing import Any, assert_never
 import numpy as np
 
 from yolo2dpu.network.formats.tensorflow.encoding import FLOAT32, INT32
-from yolo2dpu.network.graph import Activate, Add, Concat, Conv, Input, Layer, Pad, Pool, Reshape, Upsample
+from yolo2dpu.network.graph import (
+    Activate,
+    Add,
+    ChannelSlice,
+    Concat,
+    Conv,
+    Input,
+    Layer,
+    Pad,
+    PiecewiseLinear,
+    Pool,
+    Reshape,
+    Upsample,
+)
 
 FLOAT = {"T": FLOAT32}
 RELU_OPS = {"relu": "Relu", "relu6": "Relu6"}
@@ -37,6 +50,8 @@ def main_op(layer: Layer) -> tuple[str, dict[str, Any]]:
             return "Placeholder", {}
         case Activate():
             return "Identity", {}
+        case PiecewiseLinear() | ChannelSlice():
+            raise AssertionError("the graph must be spelled out first")
         case _:
             assert_never(layer)
 
@@ -50,10 +65,7 @@ def integer_argument(layer: Layer, batch: int) -> dict[str, np.ndarray]:
             return {"paddings": np.array([(0, 0), layer.rows, layer.columns, (0, 0)], np.int32)}
         case Reshape():
             return {"shape": np.array([batch, *layer.shape], np.int32)}
-        case Input() | Conv() | Add() | Activate() | Upsample() | Pool():
-            return {}
-        case _:
-            assert_never(layer)
+    return {}
 
 
 def kernel_layout(layer: Conv, weights: np.ndarray) -> np.ndarray:

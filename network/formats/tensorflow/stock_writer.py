@@ -18,18 +18,16 @@ from yolo2dpu.network.graph import (
     Activate,
     Activation,
     Add,
-    Concat,
     Conv,
     Graph,
     Input,
     Layer,
-    Pad,
     Pool,
     Reshape,
     Upsample,
     only_moves_values,
 )
-from yolo2dpu.network.piecewise import spelled_out
+from yolo2dpu.network.rewrites.spelling_out import spelled_out
 
 POSITION_SUFFIX = "/quantize_pos"  # a constant beside each rounded tensor, for `dump`
 
@@ -90,10 +88,6 @@ class _Writer:
                 return self._average(layer, sources[0])
             case Upsample():
                 arguments = {"size": np.array(self.graph.shapes[layer.name][:2])}
-            case Input() | Concat() | Pool() | Pad() | Reshape():
-                pass
-            case _:
-                assert_never(layer)
         constants = [self._constant(f"{layer.name}/{key}", value, INT32) for key, value in arguments.items()]
         return self._op(op, layer.name, *sources, *constants, **attributes)
 

@@ -11,7 +11,7 @@ from yolo2dpu.network.arithmetic import as_float
 from yolo2dpu.network.differentiable import Tensor, run_layer
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.lazy_tensorflow import silenced, tf
-from yolo2dpu.network.piecewise import spelled_out
+from yolo2dpu.network.rewrites.spelling_out import spelled_out
 
 
 def write_tflite(graph: Graph, images: Iterable[np.ndarray] | None = None) -> bytes:

@@ -171,7 +171,7 @@ class _Translator:
             return replace(pool, size=source[:2], padding="VALID")  # it averages all of its input
         if "opos" not in node.attributes:  # a deploy model already stands for what the DPU does
             raise _Unsupported(node, ", with padding", at_this_shape=True)
-        pad = Pad(name=f"{pool.name}/padding", inputs=pool.inputs, rows=rows, columns=columns)
+        pad = Pad(name=f"{pool.name}/padding", inputs=pool.inputs, rows=rows, columns=columns, is_of_average=True)
         self.layers[pad.name], self._shapes[pad.name] = pad, output_shape(pad, [source])
         return replace(pool, inputs=(pad.name,), padding="VALID")
 

@@ -1,0 +1,81 @@
+"""Rewrites of channel slices, which the DPU lacks: each is made free where it can be, and else a convolution."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from yolo2dpu.network.graph import ChannelSlice, Concat, Conv, Graph, Layer, new_conv
+from yolo2dpu.network.rewrites.applying import apply_rewrite, rewired
+
+
+def cut_at_slices(layer: Layer, graph: Graph) -> list[Layer]:
+    """Replace a convolution whose result is sliced by one for each part, and their concat.
+
+    `lower_slices` then has each slice's readers read its part directly.
+    """
+    if not isinstance(layer, Conv) or layer.kind != "conv" or layer.name in graph.outputs:
+        return []
+    slices = [reader for reader in graph.consumers[layer.name] if isinstance(reader, ChannelSlice)]
+    cuts = {end for each in slices if each.span for end in (each.span.start, each.span.stop)}
+    if not cuts:
+        return []
+    edges = sorted({0, *cuts, layer.weights.shape[3]})
+    parts = [_part(layer, start, stop) for start, stop in pairwise(edges)]
+    return [*parts, Concat(name=f"{layer.name}_parts", inputs=tuple(part.name for part in parts))]
+
+
+def _part(conv: Conv, start: int, stop: int) -> Conv:
+    """A new convolution that makes the output channels of `conv` from `start` up to `stop`."""
+    suffix = f"_from{start}"
+    weights = conv.weights[..., start:stop].copy()
+    bias = conv.bias_or_zeros[start:stop].copy()
+    part = new_conv(conv.scope_with(suffix), conv.inputs[0], weights, bias)
+    if conv.activation:
+        part = replace(part, activation=replace(conv.activation, node=conv.activation.node + suffix))
+    return replace(part, stride=conv.stride, padding=conv.padding)
+
+
+def lower_slices(graph: Graph) -> Graph:
+    """Remove every slice. One that is exactly an input of a concat is that input, and any other a convolution."""
+    layers = []
+    same: dict[str, str] = {}
+    for layer in graph.layers:
+        if isinstance(layer, ChannelSlice) and (part := _whole_part(layer, graph)):
+            same[layer.name] = same.get(part, part)
+        layers.append(rewired(layer, same))
+    return slices_as_convs(Graph(tuple(layers), graph.outputs).without_dead_layers())
+
+
+def _whole_part(layer: ChannelSlice, graph: Graph) -> str | None:
+    """The input of a concat that is exactly the channels that `layer` takes from that concat, if there is one."""
+    source = graph[layer.inputs[0]]
+    if not isinstance(source, Concat):
+        return None
+    start = 0
+    for name in source.inputs:
+        stop = start + graph.shapes[name].channels
+        if layer.span == range(start, stop):
+            return name
+        start = stop
+    return None
+
+
+def slices_as_convs(graph: Graph) -> Graph:
+    """The graph with a 1x1 convolution in place of each slice, for the DPU and for formats that have no slices."""
+
+    def rewrite(layer: Layer, graph: Graph) -> list[Layer]:
+        if not isinstance(layer, ChannelSlice):
+            return []
+        # An earlier slice has been renamed by now, so the input is looked up under the name that it had.
+        source = graph[layer.name].inputs[0]
+        return [selecting_conv(layer.name, layer.inputs[0], graph.shapes[source].channels, layer.channels)]
+
+    return apply_rewrite(graph, rewrite)[0]
+
+
+def selecting_conv(scope: str, source: str, count: int, channels: Sequence[int]) -> Conv:
+    """A 1x1 convolution that copies those of the `count` channels of `source`. An index past them gives zeros."""
+    weights = np.equal.outer(np.arange(count), channels).astype(np.float32)[None, None]
+    return new_conv(scope, source, weights, np.zeros(len(channels), np.float32))
