@@ -48,7 +48,7 @@ def main(name: str) -> None:
     stages, paced = bench(0, 500), bench(45, 100)
     before, after = stages["preprocess_ms"], stages["postprocess_ms"]
     row(
-        model.heads[0].kind,
+        model.heads[0].coding.name,
         len(network.detect(frame)),
         *(f"{ms:.3f}" for ms in (resize, before, after)),
         (before + after) / resize,

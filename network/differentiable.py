@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, assert_never
 
+from yolo2dpu.board.model.codings import ArrayOps
 from yolo2dpu.network.graph import (
     Activate,
     Activation,
@@ -26,6 +27,37 @@ from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.loops import piecewise_linear, piecewise_linear_gradient
 
 Tensor = Any  # TensorFlow ships no type information
+
+
+class TensorFlowOps(ArrayOps):
+    """The array functions of the box codings, for tensors."""
+
+    def exp(self, values: Tensor) -> Tensor:
+        return tf.exp(values)
+
+    def sigmoid(self, values: Tensor) -> Tensor:
+        return tf.sigmoid(values)
+
+    def log_sigmoid(self, values: Tensor) -> Tensor:
+        return tf.math.log_sigmoid(values)
+
+    def softmax_mean(self, logits: Tensor) -> Tensor:
+        return tf.reduce_sum(tf.nn.softmax(logits) * tf.range(logits.shape[-1], dtype=tf.float32), -1)
+
+    def minimum(self, values: Tensor, highest: float) -> Tensor:
+        return tf.minimum(values, highest)
+
+    def maximum(self, values: Tensor, lowest: float) -> Tensor:
+        return tf.maximum(values, lowest)
+
+    def concat(self, parts: Sequence[Tensor]) -> Tensor:
+        return tf.concat(parts, -1)
+
+    def reshape(self, values: Tensor, shape: Sequence[int]) -> Tensor:
+        return tf.reshape(values, shape)
+
+
+TENSORFLOW = TensorFlowOps()
 
 
 class ConvTensors(NamedTuple):

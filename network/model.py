@@ -7,7 +7,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from yolo2dpu.board.model.description import DISTANCES, Description, Head
+from yolo2dpu.board.model.description import CLASSES, Description, Head
 from yolo2dpu.board.model.preprocessing import GREY, LETTERBOX, Preprocessor
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
@@ -31,7 +31,10 @@ from yolo2dpu.network.pixels import Pixels
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`heads` has one entry per output of `graph`, or none when the anchors are unknown."""
+    """A graph, with how its pictures are preprocessed and what its outputs mean.
+
+    The graph's outputs are those of the first head, then the next's. There are no heads if the anchors are unknown.
+    """
 
     graph: Graph
     heads: tuple[Head, ...] = ()
@@ -44,28 +47,18 @@ class Model:
 
     @property
     def preprocessor(self) -> Preprocessor:
+        """What turns a picture into the graph's input."""
         height, width, channels = self.graph.input.shape
         return Preprocessor(width, height, channels, self.resize or LETTERBOX, self.padding)
 
     @property
     def description(self) -> Description:
+        """The model without its layers, as the decoder and the board know it."""
         shapes = tuple(self.graph.shapes[name] for name in self.graph.outputs)
         return Description(self.preprocessor, self.heads, shapes, self.classes)
 
-    def fields(self, index: int) -> np.ndarray:
-        """A head's channels, with a row for each anchor: the box, any objectness, and last the classes."""
-        channels = self.graph.shapes[self.graph.outputs[index]].channels
-        return np.arange(channels).reshape(len(self.heads[index].anchors), -1)
-
-    def box_channels(self, index: int) -> np.ndarray:
-        return self.fields(index)[:, : -len(self.classes) if self.heads[index].kind == DISTANCES else 4].ravel()
-
-    def gate_channels(self, index: int) -> np.ndarray:
-        """The logits that decide whether there is a box at all."""
-        fields = self.fields(index)
-        return fields[0, -len(self.classes) :] if self.heads[index].kind == DISTANCES else fields[:, 4]
-
     def with_graph(self, graph: Graph, *notes: str) -> "Model":
+        """The model with another graph that has the same outputs, and with any further notes."""
         return replace(self, graph=graph, notes=(*self.notes, *notes))
 
     def require_heads(self, purpose: str) -> None:
@@ -87,19 +80,27 @@ class Model:
             "trained_on": asdict(self.trained_on),
             "input": graph.input.name,
             "outputs": [graph[name].output_node for name in graph.outputs],
-            "heads": [
-                {
-                    "layer": name,
-                    "shape": list(graph.shapes[name]),
-                    "anchors": [list(anchor) for anchor in head.anchors],
-                    "scale_x_y": head.scale_x_y,
-                    "kind": head.kind,
-                }
-                for name, head in zip(graph.outputs, self.heads, strict=False)
-            ],
+            "heads": [self._describe_head(index) for index in range(len(self.heads))],
             "classes": list(self.classes),
             "notes": list(self.notes),
             "warnings": list(self.warnings),
+        }
+
+    def _describe_head(self, index: int) -> dict[str, Any]:
+        """A head's entry in model.json. `layer` is its first output's, and `shape` has the channels of them all."""
+        head = self.heads[index]
+        names = [self.graph.outputs[output] for output in self.description.outputs_of(index)]
+        shapes = [self.graph.shapes[name] for name in names]
+        return {
+            "layer": names[0],
+            "shape": [*self.description.grid(index), sum(shape.channels for shape in shapes)],
+            "anchors": [list(anchor) for anchor in head.anchors],
+            "scale_x_y": head.scale_x_y,
+            "kind": head.coding.name,
+            "outputs": [
+                {"role": role, "layer": name, "shape": list(shape)}
+                for role, name, shape in zip(head.roles, names, shapes, strict=True)
+            ],
         }
 
     def named_as(self, description: dict[str, Any]) -> "Model":
@@ -149,16 +150,28 @@ def keep_classes(model: Model, wanted: Sequence[str]) -> Model:
         if name not in model.classes:
             nearest = get_close_matches(name, model.classes, n=3, cutoff=0.4) or model.classes[:8]
             raise UserError(f"classes=: the model has no class {name!r}. It has {', '.join(nearest)}, for example.")
+    indices = [model.classes.index(name) for name in wanted]
     trimmed = []
-    for index, name in enumerate(model.graph.outputs):
+    for head in range(len(model.heads)):
+        name, channels = channels_for_classes(model, head, indices)
         layer = model.graph[name]
         if not isinstance(layer, Conv) or layer.per_channel or model.graph.consumers[name]:
             raise UserError(f"classes=: head {name} is not a plain final convolution. Leave classes= out.")
-        others, classes = np.hsplit(model.fields(index), [-len(model.classes)])
-        kept = np.hstack([others, classes[:, list(map(model.classes.index, wanted))]]).ravel()
-        trimmed.append(replace(layer, weights=layer.weights[..., kept], bias=layer.bias_or_zeros[kept]))
+        layer = replace(layer, bias=layer.bias_or_zeros, is_identity=False)
+        trimmed.append(layer.take_outputs(channels.ravel()))
     note = f"Kept {len(wanted)} of {len(model.classes)} classes."
     return replace(model.with_graph(model.graph.replacing(trimmed), note), classes=tuple(wanted))
+
+
+def channels_for_classes(model: Model, head: int, indices: Sequence[int]) -> tuple[str, np.ndarray]:
+    """The output that has a head's classes, and its channels that stay if only the classes at `indices` do.
+
+    There is a row for each anchor. It ends with those classes, after the box and objectness of a merged output.
+    """
+    output, classes = model.description.channels(head, CLASSES)
+    name = model.graph.outputs[output]
+    every = np.arange(model.graph.shapes[name].channels).reshape(len(classes), -1)
+    return name, np.hstack([every[:, : -len(model.classes)], classes[:, indices]])
 
 
 def unnamed_classes(count: int) -> tuple[str, ...]:

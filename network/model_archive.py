@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from yolo2dpu.board.model.description import EXP, Head
+from yolo2dpu.board.model.codings import CODINGS
+from yolo2dpu.board.model.description import Head
 from yolo2dpu.board.model.preprocessing import GREY, LETTERBOX
 from yolo2dpu.common import limits
 from yolo2dpu.common.checkpoints import Arrays
@@ -67,7 +68,15 @@ class _Record(NamedTuple):
 
 
 _ACTIVATION = _Record(Activation, (_Field("kind", "kind"), _Field("node", "node"), _Field("slope", "slope", 0.0)))
-_HEAD = _Record(Head, (_Field("anchors", "anchors"), _Field("scale_x_y", "scale_x_y", 1), _Field("kind", "kind", EXP)))
+_HEAD = _Record(
+    Head,
+    (
+        _Field("anchors", "anchors"),
+        _Field("scale_x_y", "scale_x_y", 1),
+        _Field("kind", "coding", "exp", decode=CODINGS.__getitem__, encode=lambda coding: coding.name),
+        _Field("roles", "roles", ["merged"]),
+    ),
+)
 _PIXELS = _Record(
     Pixels,
     (

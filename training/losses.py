@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from yolo2dpu.board.model.description import DISTANCES, OFFSET, SQUARE
-from yolo2dpu.calibration.sensitivity.head_error import distances
-from yolo2dpu.network.differentiable import Tensor
+from yolo2dpu.board.model.description import BOX, CLASSES, OBJECTNESS
+from yolo2dpu.network.differentiable import TENSORFLOW, Tensor, TensorFlowOps
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
 from yolo2dpu.training.training_set import Example
@@ -16,16 +15,24 @@ _BACKGROUND = -2
 _MOST_MISFIT = 2.5  # a box goes to each anchor within this factor on both sides, and always to its best
 _CELLS_TO_A_BOX = 6  # what a head without anchors is best at
 _BOX_WEIGHT = 3.0
+_MOST_LOG_GROWTH = 8
+
+
+class _BoundedOps(TensorFlowOps):
+    """TensorFlow's array functions, with an exp() that a wild logit early in training cannot overflow."""
+
+    def exp(self, values: Tensor) -> Tensor:
+        return tf.exp(tf.minimum(values, _MOST_LOG_GROWTH))
 
 
 def targets(model: Model, examples: Sequence[Example]) -> list[np.ndarray]:
     """For each head, [pictures, rows, columns, anchors, (left, top, right, bottom, class)]."""
-    shapes = model.description.shapes
+    description = model.description
     grids = [
-        np.zeros((len(examples), *shape[:2], len(head.anchors), 5), np.float32)
-        for head, shape in zip(model.heads, shapes, strict=True)
+        np.zeros((len(examples), *description.grid(index), len(head.anchors), 5), np.float32)
+        for index, head in enumerate(model.heads)
     ]
-    strides = [model.preprocessor.width / shape[1] for shape in shapes]
+    strides = [description.stride(index) for index in range(len(model.heads))]
     for grid, stride in zip(grids, strides, strict=True):
         grid[..., 4] = _BACKGROUND
         for index, (_, truth) in enumerate(examples):
@@ -43,7 +50,7 @@ def targets(model: Model, examples: Sequence[Example]) -> list[np.ndarray]:
 def _anchors_for(model: Model, sides: np.ndarray) -> list[tuple[int, int]]:
     places = [(index, anchor) for index, head in enumerate(model.heads) for anchor in range(len(head.anchors))]
     anchors = np.concatenate([head.anchors for head in model.heads])
-    if model.heads[0].kind in (OFFSET, DISTANCES):
+    if not model.heads[0].coding.has_anchors:
         sides, anchors = sides.max(), anchors * _CELLS_TO_A_BOX
     misfits = np.abs(np.log(sides / anchors)).max(axis=1)
     return [places[each] for each in np.flatnonzero(misfits <= max(misfits.min(), np.log(_MOST_MISFIT)))]
@@ -51,50 +58,49 @@ def _anchors_for(model: Model, sides: np.ndarray) -> list[tuple[int, int]]:
 
 def _cells_for(model: Model, index: int, corners: np.ndarray) -> Iterator[tuple[int, int]]:
     """The one under its centre, and the two nearest others if a centre can reach that far."""
-    head, limit = model.heads[index], np.array(model.description.shapes[index][1::-1]) - 1
+    head, limit = model.heads[index], np.array(model.description.grid(index)[::-1]) - 1
     centre = (corners[:2] + corners[2:]) / 2
     own = np.minimum(centre.astype(int), limit)
     yield own[0], own[1]
     for step in np.diag(np.where(centre - own < 0.5, -1, 1)):
         other = (own + step).clip(0, limit)
         inside = ((corners[:2] < other + 0.5) & (other + 0.5 < corners[2:])).all()
-        if inside if head.kind in (OFFSET, DISTANCES) else head.scale_x_y >= 2:
+        if head.scale_x_y >= 2 if head.coding.has_anchors else inside:
             yield other[0], other[1]
 
 
 def detection_loss(model: Model, outputs: Sequence[Tensor], wanted: Sequence[Tensor]) -> Tensor:
-    """For each picture: generalised IoU for the boxes, and cross-entropy for the classes and for how good a box is."""
-    total, count, entropy = 0.0, len(model.classes), tf.nn.sigmoid_cross_entropy_with_logits
-    for index, (output, grid) in enumerate(zip(outputs, wanted, strict=True)):
-        logits = tf.reshape(output, [*grid.shape[:4], -1])
-        places = tf.where(grid[..., 4] >= 0)
-        found, truth = tf.gather_nd(logits, places), tf.gather_nd(grid, places)
-        overlap, waste = _overlaps(_corners(model, index, found, places), truth[:, :4])
-        quality, classes = tf.stop_gradient(0.5 + overlap / 2), tf.one_hot(tf.cast(truth[:, 4], tf.int32), count)
-        if model.heads[index].kind == DISTANCES:
-            gates = logits[..., -count:]
-            total += tf.reduce_sum(entropy(classes * quality[:, None], found[:, -count:]))
-        else:
-            gates = logits[..., 4:5]
-            total += tf.reduce_sum(entropy(quality, found[:, 4])) + tf.reduce_sum(entropy(classes, found[:, -count:]))
-        total += tf.reduce_sum(tf.nn.softplus(gates) * tf.cast(grid[..., 4:] == _BACKGROUND, tf.float32))
-        total += _BOX_WEIGHT * tf.reduce_sum(1 - overlap + waste)
+    """The mean loss of a batch's pictures, against the `targets` of each head.
+
+    It is generalized IoU (GIoU) for the boxes, and binary cross-entropy for the classes and for how good a box is.
+    """
+    total = sum(_head_loss(model, index, outputs, grid) for index, grid in enumerate(wanted))
     return total / wanted[0].shape[0]
 
 
-def _corners(model: Model, index: int, logits: Tensor, places: Tensor) -> Tensor:
-    head, stride = model.heads[index], model.preprocessor.width / model.description.shapes[index][1]
-    middles = tf.cast(places[:, 2:0:-1], tf.float32) + 0.5
-    if head.kind == DISTANCES:
-        cells = distances(logits[:, : -len(model.classes)])[:, 0]
-        return tf.concat([middles - cells[:, :2], middles + cells[:, 2:]], 1) * stride
-    offsets = logits[:, :2] - 0.5 if head.kind == OFFSET else (tf.sigmoid(logits[:, :2]) - 0.5) * head.scale_x_y
-    growth = 4 * tf.sigmoid(logits[:, 2:4]) ** 2 if head.kind == SQUARE else tf.exp(tf.minimum(logits[:, 2:4], 8))
-    centres, halves = (
-        (middles + offsets) * stride,
-        growth * tf.gather(np.array(head.anchors, np.float32) / 2, places[:, 3]),
-    )
-    return tf.concat([centres - halves, centres + halves], 1)
+def _head_loss(model: Model, index: int, outputs: Sequence[Tensor], grid: Tensor) -> Tensor:
+    """One head's loss against its `grid` of targets, summed over a batch."""
+    head = model.heads[index]
+    entropy = tf.nn.sigmoid_cross_entropy_with_logits
+    logits = model.description.logits(index, outputs, TENSORFLOW)
+    logits = {role: tf.reshape(values, [*grid.shape[:4], values.shape[-1]]) for role, values in logits.items()}
+
+    places = tf.where(grid[..., 4] >= 0)  # picture, row, column and anchor of each place that has a box
+    found = {role: tf.gather_nd(values, places) for role, values in logits.items()}
+    truth = tf.gather_nd(grid, places)
+    priors = tf.gather_nd(model.description.priors(index).astype(np.float32), places[:, 1:])
+    overlap, waste = _overlaps(head.coding.corners(_BoundedOps(), found[BOX], priors), truth[:, :4])
+    loss = _BOX_WEIGHT * tf.reduce_sum(1 - overlap + waste)
+
+    quality = tf.stop_gradient(0.5 + overlap / 2)[:, None]
+    classes = tf.one_hot(tf.cast(truth[:, 4], tf.int32), len(model.classes))
+    if head.coding.has_objectness:
+        loss += tf.reduce_sum(entropy(quality, found[OBJECTNESS]))
+        loss += tf.reduce_sum(entropy(classes, found[CLASSES]))
+    else:
+        loss += tf.reduce_sum(entropy(classes * quality, found[CLASSES]))
+    is_background = tf.cast(grid[..., 4:] == _BACKGROUND, tf.float32)
+    return loss + tf.reduce_sum(tf.nn.softplus(logits[head.gate]) * is_background)
 
 
 def _overlaps(boxes: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:

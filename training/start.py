@@ -7,13 +7,12 @@ from itertools import product
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
-from yolo2dpu.board.model.description import EXP, SQUARE
 from yolo2dpu.board.model.preprocessing import STRETCH, Preprocessor
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.dpu.cycles import total_cycles
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.graph import Conv
-from yolo2dpu.network.model import Model, total_stride
+from yolo2dpu.network.model import Model, channels_for_classes, total_stride
 
 _LONGEST_SIDE = 416
 _LEAST_DETAIL = 0.97  # of what a square would keep
@@ -50,7 +49,7 @@ def _fit(sides: np.ndarray, anchors: np.ndarray) -> float:
 
 def with_suited_anchors(model: Model, sides: np.ndarray) -> tuple[Model, str]:
     """Also returns a sentence on what was done."""
-    if model.heads[0].kind not in (EXP, SQUARE):
+    if not model.heads[0].coding.has_anchors:
         return model, ""
     sides, own = sides[:: len(sides) // 10_000 + 1], np.concatenate([head.anchors for head in model.heads])
     logs = np.log(sides) + np.random.default_rng(0).normal(0, 0.05, sides.shape)  # so that no two anchors are one
@@ -68,18 +67,25 @@ def with_suited_anchors(model: Model, sides: np.ndarray) -> tuple[Model, str]:
 
 def with_new_classes(model: Model, classes: Sequence[str], known: Sequence[int | None]) -> Model:
     """Boxes and objectness start as they were, and so does each class that the model has: `known` has their indices."""
-    convs = []
-    for index, name in enumerate(model.graph.outputs):
-        head = model.graph[name]
-        if not isinstance(head, Conv) or head.kind != "conv" or head.activation or model.graph.consumers[name]:
+    for name in model.graph.outputs:
+        layer = model.graph[name]
+        if not isinstance(layer, Conv) or layer.kind != "conv" or layer.activation or model.graph.consumers[name]:
             raise UserError(
                 f"head {name} is not a plain final convolution, so it cannot be trained. Use another model=."
             )
-        others, old = np.hsplit(model.fields(index), [-len(model.classes)])
-        kept = np.hstack([others, old[:, [each or 0 for each in known]]]).ravel()
-        is_new = np.tile([False] * others.shape[1] + [each is None for each in known], len(others))
-        # With objectness, a class is one of the few that there are. Without, it is almost never there.
-        prior = np.float32(_UNLIKELY if others.shape[1] != 5 else -np.log(max(len(classes) - 1, 0.1)))
-        weights, bias = head.weights[..., kept] * ~is_new, np.where(is_new, prior, head.bias_or_zeros[kept])
-        convs.append(replace(head, weights=weights, bias=bias))
+    # With objectness, a class is one of the few that there are. Without, it is almost never there.
+    prior = -np.log(max(len(classes) - 1, 0.1)) if model.heads[0].coding.has_objectness else _UNLIKELY
+    copied = [0 if index is None else index for index in known]  # a new class copies any, and is then cleared
+    new = [place - len(known) for place, index in enumerate(known) if index is None]  # counted from the end
+    convs = []
+    for head in range(len(model.heads)):
+        name, channels = channels_for_classes(model, head, copied)
+        conv = model.graph[name]
+        assert isinstance(conv, Conv)
+        is_new = np.zeros(channels.shape, bool)
+        is_new[:, new] = True
+        conv = conv.take_outputs(channels.ravel())
+        weights = np.where(is_new.ravel(), np.float32(0), conv.weights)
+        bias = np.where(is_new.ravel(), np.float32(prior), conv.bias_or_zeros)
+        convs.append(replace(conv, weights=weights, bias=bias))
     return replace(model, graph=model.graph.replacing(convs), classes=tuple(classes), notes=(), warnings=())

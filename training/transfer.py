@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
-from yolo2dpu.common.console import track_each
+from yolo2dpu.common.console import track_each, warn
 from yolo2dpu.network.arithmetic import as_float, quantized_activation
 from yolo2dpu.network.cost import operations
 from yolo2dpu.network.differentiable import ConvTensors, FloatLayers, Tensor, run_layer
@@ -74,6 +74,10 @@ def transfer_learn(
         return stage.parameters() | {"pace": np.array(pace), "progress": np.array(record)}
 
     first = checkpoints.remember("heads", heads_alone)
+    if f"{model.graph.outputs[0]}:weights" not in first:
+        warn("an earlier release began this training with each head's outputs merged, so it starts again.")
+        checkpoints = checkpoints.within("separate outputs")
+        first = checkpoints.remember("heads", heads_alone)
     probe = Progress(0, *first["progress"].tolist()[1:])
     history.append(probe)
     tell(probe)

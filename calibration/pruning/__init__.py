@@ -82,10 +82,13 @@ def prune(
 def _with_lifted_objectness(model: Model) -> Model:
     """Near misses then count like boxes. They stand in for the objects that these few images do not show."""
     lifted = []
-    for index, name in enumerate(model.graph.outputs if model.heads else ()):
-        if isinstance(head := model.graph[name], Conv):
-            is_objectness = np.isin(np.arange(head.weights.shape[3]), model.gate_channels(index))
-            lifted.append(replace(head, bias=head.bias_or_zeros + np.float32(_LIFT) * is_objectness))
+    for index, head in enumerate(model.heads):
+        output, channels = model.description.channels(index, head.gate)
+        conv = model.graph[model.graph.outputs[output]]
+        if isinstance(conv, Conv):
+            bias = conv.bias_or_zeros.copy()
+            bias[channels] += _LIFT
+            lifted.append(replace(conv, bias=bias))
     return model.with_graph(model.graph.replacing(lifted))
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import expit
 
-from yolo2dpu.board.model.description import BOX_FIELDS, DISTANCES
+from yolo2dpu.board.model.description import CLASSES, OBJECTNESS
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.simulator import Fixed
@@ -17,13 +17,13 @@ _FEWEST, _MOST = 48, 112
 def total_scores(model: Model, outputs: list[Fixed]) -> np.ndarray:
     """For each picture, the sum of every box's best score. What is at stake in a box is proportional to that."""
     totals = np.zeros(len(outputs[0].integers))
+    logits = [output.real() for output in outputs]
     for index, head in enumerate(model.heads):
-        fields = outputs[index].real().reshape(len(totals), -1, *model.fields(index).shape)
-        if head.kind == DISTANCES:
-            scores = expit(fields[..., -len(model.classes) :].max(axis=-1))
-        else:
-            scores = expit(fields[..., BOX_FIELDS - 1]) * expit(fields[..., BOX_FIELDS:].max(axis=-1))
-        totals += scores.sum(axis=(1, 2))
+        fields = model.description.logits(index, logits)
+        scores = expit(fields[CLASSES].max(axis=-1))
+        if head.coding.has_objectness:
+            scores = expit(fields[OBJECTNESS][..., 0]) * scores
+        totals += scores.reshape(len(totals), -1, len(head.anchors)).sum(axis=(1, 2))
     return totals
 
 

@@ -1,4 +1,4 @@
-"""Step: give each head the position that changes its detections least, by trying them.
+"""Step: give each output the position that changes its detections least, by trying them.
 
 Min-diffs spends a head's range on very negative background logits, which the sigmoid flattens anyway.
 """
@@ -9,33 +9,50 @@ import numpy as np
 from scipy.special import logit
 
 from yolo2dpu.board.model.decoder import EVALUATION_SCORE
+from yolo2dpu.board.model.description import BOX
 from yolo2dpu.calibration.min_diffs import position_of
 from yolo2dpu.calibration.positions import apply_rules
 from yolo2dpu.calibration.refinement.state import RefinementState
-from yolo2dpu.calibration.sensitivity.head_error import head_error
+from yolo2dpu.calibration.sensitivity.head_error import features, output_groups, squared_distance
 from yolo2dpu.network.arithmetic import round_activations
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.runner import runner
 from yolo2dpu.network.simulator import Fixed
 
 _IMAGES = 24
+_CANDIDATES = 6  # positions, from the finest that clips nothing
 
 
 def place_heads(state: RefinementState) -> RefinementState:
-    outputs = dict(state.positions.outputs)
-    for index, head in enumerate(runner(state.graph)(state.images[:_IMAGES])):
-        first, reference, errors = position_of(head, "non-overflow"), _floored(state.model, index, head), {}
-        for position in range(first, first + 6):
-            rounded = _floored(state.model, index, Fixed(round_activations(head, position), position).real())
-            errors[position] = float(head_error(state.model, index, rounded, reference))
-        outputs[state.graph.outputs[index]] = min(errors, key=errors.__getitem__)
-    positions = replace(state.positions, outputs=outputs)
+    """Choose each output's position: the one at which rounding it alone changes its head's detections least."""
+    model = state.model
+    exact = runner(state.graph)(state.images[:_IMAGES])
+    references = [_floored(model, index, values) for index, values in enumerate(exact)]
+    chosen = dict(state.positions.outputs)
+    for head, indices in enumerate(output_groups(model)):
+        wanted = features(model, head, references, references)
+        for index in indices:
+            first = position_of(exact[index], "non-overflow")
+            errors = {}
+            for position in range(first, first + _CANDIDATES):
+                rounded = Fixed(round_activations(exact[index], position), position).real()
+                outputs = [*references[:index], _floored(model, index, rounded), *references[index + 1 :]]
+                errors[position] = float(squared_distance(features(model, head, outputs, references), wanted))
+            chosen[state.graph.outputs[index]] = min(errors, key=errors.__getitem__)
+    positions = replace(state.positions, outputs=chosen)
     return replace(state, positions=apply_rules(state.graph, positions))
 
 
-def _floored(model: Model, index: int, head: np.ndarray) -> np.ndarray:
-    """Scores too low ever to be reported are all alike. Thousands of them would otherwise outvote the boxes."""
+def _floored(model: Model, index: int, values: np.ndarray) -> np.ndarray:
+    """Raise the score logits of output `index` to the lowest that is ever reported, and leave those of boxes.
+
+    Thousands of scores below that would otherwise outvote the boxes.
+    """
     if not model.heads:
-        return head
-    is_box = np.isin(np.arange(head.shape[-1]), model.box_channels(index))
-    return np.where(is_box, head, np.maximum(head, np.float32(logit(EVALUATION_SCORE))))
+        return values
+    is_box = np.zeros(values.shape[-1], bool)
+    for head in range(len(model.heads)):
+        output, channels = model.description.channels(head, BOX)
+        if output == index:
+            is_box[channels] = True
+    return np.where(is_box, values, np.maximum(values, np.float32(logit(EVALUATION_SCORE))))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from yolo2dpu.calibration.sensitivity.head_error import features
+from yolo2dpu.calibration.sensitivity.head_error import features, output_groups
 from yolo2dpu.common.checkpoints import Arrays
 from yolo2dpu.common.console import track_each
 from yolo2dpu.common.machine import parallel_map, slices
@@ -51,8 +51,10 @@ def _probe(model: Model, images: np.ndarray, seed: int, *watches: Hook) -> None:
             return result
 
         projection = 0.0
-        for index, output in enumerate(graph.walk(step, batch)):
-            mapped = features(model, index, output, tf.stop_gradient(output))
+        outputs = graph.walk(step, batch)
+        references = [tf.stop_gradient(output) for output in outputs]
+        for index in range(len(output_groups(model))):
+            mapped = features(model, index, outputs, references)
             signs = tf.sign(tf.random.stateless_uniform(tf.shape(mapped), key + index, -1, 1))
             projection += tf.reduce_sum(mapped * signs)
         wanted = [values[name, watch.activated] for watch, name in taps]

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from yolo2dpu.board.model.description import DISTANCES, EXP, OFFSET, SQUARE
+from yolo2dpu.board.model.codings import BoxCoding, DistanceCoding, ExpCoding, OffsetCoding, SquareCoding
 from yolo2dpu.board.model.preprocessing import CORNER, GREY, LETTERBOX, STRETCH
 from yolo2dpu.network.pixels import Pixels
 
 
 @dataclass(frozen=True)
 class Family:
-    kind: str
+    coding: type[BoxCoding]
     resize: str
     padding: int
     scale_x_y: float = 1
@@ -18,9 +18,9 @@ class Family:
 
 IMAGENET = Pixels(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 FAMILIES = {
-    "yolov3": Family(EXP, LETTERBOX, 0),  # eriklindernoren's
-    "paddle": Family(EXP, STRETCH, GREY),  # its infer_cfg.yml has the rest
-    "yolov5": Family(SQUARE, LETTERBOX, 114, scale_x_y=2),  # also Ultralytics' yolov3, and YOLOv7
-    "yolox": Family(OFFSET, CORNER, 114, pixels=Pixels("bgr", 255)),
-    "yolov8": Family(DISTANCES, LETTERBOX, 114),  # also v3u and v5u
+    "yolov3": Family(ExpCoding, LETTERBOX, 0),  # eriklindernoren's
+    "paddle": Family(ExpCoding, STRETCH, GREY),  # its infer_cfg.yml has the rest
+    "yolov5": Family(SquareCoding, LETTERBOX, 114, scale_x_y=2),  # also Ultralytics' yolov3, and YOLOv7
+    "yolox": Family(OffsetCoding, CORNER, 114, pixels=Pixels("bgr", 255)),
+    "yolov8": Family(DistanceCoding, LETTERBOX, 114),  # also v3u and v5u
 }

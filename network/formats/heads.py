@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from yolo2dpu.board.model.description import BOX_FIELDS, EXP, SQUARE, Head
+from yolo2dpu.board.model.description import BOX_FIELDS, MERGED, Head
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats.anchors import Anchor, GivenAnchors, Mask
 from yolo2dpu.network.formats.darknet.reader import Architecture
@@ -22,7 +22,11 @@ def _listed(graph: Graph) -> str:
 
 
 def class_count(model: Model) -> int:
-    return len(model.fields(0)[0]) - BOX_FIELDS
+    """How many classes a model's heads have. With anchors, the channels tell even before the model has names."""
+    head = model.heads[0]
+    if not head.coding.has_anchors:
+        return len(model.classes)
+    return model.description.shapes[0][2] // len(head.anchors) - BOX_FIELDS
 
 
 def with_heads_of(model: Model, architecture: Architecture, path: Path) -> Model:
@@ -46,7 +50,8 @@ def with_given_anchors(
     model: Model, given: GivenAnchors, architecture: Architecture | None, path: Path, family: Family
 ) -> Model:
     """A model that has heads already keeps whatever of them is not given. Any other gets those of `family`."""
-    if (model.heads[0] if model.heads else family).kind not in (EXP, SQUARE):
+    coding = model.heads[0].coding if model.heads else family.coding
+    if not coding.has_anchors:
         raise UserError(f"{path} has no use for anchors. Remove anchors=.")
     graph = model.graph
     check_size(graph.layers, graph.input.shape.width, graph.input.shape.height)
@@ -72,7 +77,7 @@ def with_given_anchors(
         heads = [head._replace(anchors=chosen[name]) for name, head in zip(graph.outputs, model.heads, strict=True)]
     else:
         graph = Graph(graph.layers, tuple(coarsest_first))
-        heads = [Head(chosen[name], family.scale_x_y, family.kind) for name in coarsest_first]
+        heads = [Head(chosen[name], family.scale_x_y, coding, (MERGED,)) for name in coarsest_first]
     note = f"Shared {len(anchors)} anchors as masks={spelt}, coarsest head first, for {min(classes):.0f} class(es)."
     return replace(model.with_graph(graph, note), heads=tuple(heads), warnings=(*model.warnings, *warnings))
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from yolo2dpu.board.model.description import DISTANCES
 from yolo2dpu.board.model.preprocessing import GREY
 from yolo2dpu.common.errors import UserError, blaming
 from yolo2dpu.common.files import read_names, sha256_of
@@ -130,7 +129,7 @@ def _with_classes(
         model = with_given_anchors(model, anchors, architecture, path, FAMILIES[family or "yolov3"])
     if not model.heads:
         return model
-    count = len(model.classes) if model.heads[0].kind == DISTANCES else class_count(model)
+    count = class_count(model)
     if not names and len(model.classes) == count and model.classes != unnamed_classes(count):
         return model
     return replace(model, classes=_names_of(count, architecture.source if architecture else str(path), names))

@@ -127,7 +127,7 @@ class ElfInspection(Stored):
 
 
 class Quantization(Stored):
-    FILE, NEWEST = "quantize.json", 2
+    FILE, NEWEST = "quantize.json", 3
     version: int = 1  # that of the model's description
     float_bytes: int
     int8_bytes: int

@@ -15,7 +15,7 @@ IMAGES_FOR_STATISTICS = 4
 
 
 class _QuantizedStage(Stored):
-    """The record of a task that quantizes. Its model is in an archive beside it, unless that is only the float rounded."""
+    """The record of a task that quantizes. Its model is in an archive beside it, unless it is plainly rounded."""
 
     positions: Positions
     adjusted_weights: str | None  # the archive's name

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo2dpu.board.model.decoder import overlaps
+from yolo2dpu.board.model.suppression import overlaps
 from yolo2dpu.pipeline.evaluation.found import Found
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 

@@ -85,10 +85,10 @@ def _say_heads(model: "Model") -> None:
         f"  It takes {model.preprocessor.width}x{model.preprocessor.height}, "
         f"and has {len(model.classes)} class(es): {names}"
     )
-    for head, shape in zip(model.heads, model.description.shapes, strict=True):
+    for index, head in enumerate(model.heads):
         anchors = " ".join(f"{width:g},{height:g}" for width, height in head.anchors)
-        having = f"has anchors {anchors}" if head.kind in ("exp", "square") else "needs no anchors"
-        say(f"  The head at stride {model.preprocessor.width // shape[1]} {having}.")
+        having = f"has anchors {anchors}" if head.coding.has_anchors else "needs no anchors"
+        say(f"  The head at stride {int(model.description.stride(index))} {having}.")
 
 
 def _show(settings: Settings) -> None:

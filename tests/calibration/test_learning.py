@@ -27,10 +27,12 @@ def test_the_logits_that_minimise_the_loss_decode_to_the_labels(tmp_path, export
     model = read_model(identify(Path(export("a.onnx")))) if export else read(write_model(tmp_path, everything()))
     heads = [tf.Variable(np.zeros((1, *shape), "f")) for shape in model.description.shapes]
     wanted = targets(model, [Example(None, Detections(BOXES, np.ones(2), np.array([1, 0]), "ab"))])
-    lesson = TrainSpec(heads, [0.3, 0.3], lambda _: wanted, lambda *grids: detection_loss(model, heads, grids), None)
+    lesson = TrainSpec(
+        heads, [0.3] * len(heads), lambda _: wanted, lambda *grids: detection_loss(model, heads, grids), None
+    )
     train(replace(lesson, judge=lambda: [detection_loss(model, heads, wanted)]), Budget(250, judgements=1))
     size = model.preprocessor.width, model.preprocessor.height
-    found = Decoder(model.description).decode([head.numpy()[0] for head in heads], [1, 1], size)
+    found = Decoder(model.description).decode([head.numpy()[0] for head in heads], [1] * len(heads), size)
     np.testing.assert_allclose(found.corners[np.argsort(-found.class_indices)], BOXES, atol=0.5)
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from support.models import everything, read, write_model
 from yolo2dpu import UserError
+from yolo2dpu.board.model.codings import ExpCoding
+from yolo2dpu.board.model.description import MERGED
 from yolo2dpu.network.formats.anchors import GivenAnchors
 from yolo2dpu.network.formats.model_files import identify
 from yolo2dpu.network.formats.reading import read_model
@@ -55,7 +57,10 @@ def test_masks_may_overlap(cfg, masks):
 
 def test_they_override_a_cfg_and_keep_the_rest_of_it(cfg):
     model = read(cfg, anchors=GivenAnchors("40,40,30,30,20,20,10,10", None))
-    assert model.heads == ((((20, 20), (10, 10)), 1.1, "exp"), (((40, 40), (30, 30)), 1, "exp"))
+    assert model.heads == (
+        (((20, 20), (10, 10)), 1.1, ExpCoding, (MERGED,)),
+        (((40, 40), (30, 30)), 1, ExpCoding, (MERGED,)),
+    )
     assert anchors_of(read(cfg, anchors=GivenAnchors(None, "0,1/2,3"))) == [SMALL, LARGE]
     with pytest.raises(UserError, match="do not fit"):  # they would mean 9 classes
         read(cfg, anchors=GivenAnchors("10,10,20,20", None))

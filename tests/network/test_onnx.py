@@ -209,7 +209,7 @@ def test_the_box_is_told_from_the_classes(box, classes, signs):
     model = read(raw_distances(box, classes, **signs)[0])
     scores, edges = (each.transpose(0, 2, 3, 1) for each in runtime("a.onnx", IMAGE / 255)[:2])
     assert len(model.classes) == classes == scores.shape[-1]
-    np.testing.assert_allclose(runner(model.graph)(IMAGE)[1][..., :box], edges, atol=1e-3)
+    np.testing.assert_allclose(runner(model.graph)(IMAGE)[2], edges, atol=1e-3)
 
 
 def test_with_no_sign_the_user_names_the_box_first():

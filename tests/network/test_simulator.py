@@ -18,7 +18,7 @@ from yolo2dpu.network import convolvers
 from yolo2dpu.network.arithmetic import round_activations, round_parameters
 from yolo2dpu.network.formats.tensorflow.deploy import Encoding, read_deploy, write_deploy
 from yolo2dpu.network.formats.tensorflow.stock_writer import write_stock
-from yolo2dpu.network.graph import Graph, Input, Layer, Shape, new_conv
+from yolo2dpu.network.graph import ChannelSlice, Graph, Input, Layer, Shape, new_conv
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.model_archive import read_archive, write_archive
 from yolo2dpu.network.simulator import Simulator, every_tensor
@@ -139,9 +139,9 @@ def test_a_sum_past_int32_is_exact():
 
 
 @pytest.mark.parametrize("quantized", [False, True])
-def test_our_own_file_gives_back_every_kind_of_layer(tmp_path, quantized):
+def test_our_own_file_gives_back_every_kind_of_layer_that_the_dpu_runs(tmp_path, quantized):
     graphs = [random_graph(seed, Dpu()) for seed in range(12)]
-    assert {type(layer) for graph in graphs for layer in graph.layers} == set(get_args(Layer))
+    assert {type(layer) for graph in graphs for layer in graph.layers} == set(get_args(Layer)) - {ChannelSlice}
     for graph in graphs:
         graph = graph if quantized else graph.replacing([replace(graph.input, position=None)])
         write_archive(tmp_path / "m.npz", Model(graph))

@@ -29,14 +29,14 @@ def test_from_an_export_to_the_boards_boxes(small, family, extra):
     yolo2dpu.build("rehearse", "detect", "evaluate", "export", **settings)
     (board,), (ours,) = (stored(f"{name}/detections.json")["images"] for name in ("rehearsal", "detect"))
     assert board["detections"] == ours["int8"] != []
-    assert 0.3 < stored("evaluation.json")["curves"]["agreement"] < 1 and stored("model.json")["version"] == 2
+    assert 0.3 < stored("evaluation.json")["curves"]["agreement"] < 1 and stored("model.json")["version"] == 3
     assert stored("evaluation.json")["int8"]["agreement"] > 0.2
     model = load_quantized(Path("out"))
     image = calibration_images(Path("out"), model.preprocessor, 1)
     heads = onnxruntime.InferenceSession("out/export/yolo_64x32_int8.onnx").run(None, {"input_1": as_float(image)})
-    exported = Decoder(model.description, 0.1).decode([head[0] for head in heads], [1, 1], (64, 32))
+    exported = Decoder(model.description, 0.1).decode([head[0] for head in heads], [1] * len(heads), (64, 32))
     simulated = Decoder(model.description, 0.1).decode(
-        [head[0] for head in runner(model.graph)(image)], [1, 1], (64, 32)
+        [head[0] for head in runner(model.graph)(image)], [1] * len(heads), (64, 32)
     )
     assert len(exported.scores) and np.array_equal(exported.corners, simulated.corners)
     # The board's own Python and numpy, with the emulator as its DPU.

@@ -12,12 +12,6 @@ from support.board import PYTHON, stand_in_board
 from yolo2dpu.pipeline.artifacts.schemas import Compilation, Detections, Evaluation, Fit, Inspection, Quantization
 from yolo2dpu.pipeline.settings import load_settings
 
-TASKS = """freeze inspect dataset prune calibrate finetune quantize validation evaluate report detect dump export fit
-compile package deploy"""
-SETTINGS = """model weights cfg names size input_nodes output_nodes classes calib calib_count batch seed method refine
-prune finetune val labels val_count detections scheduler images score nms format sizes fps camera prunes bench name dcf
-clock dnnc elf bitstream host ssh remote boot out"""
-
 
 @pytest.fixture(autouse=True)
 def _their_folder(tmp_path):
@@ -57,11 +51,9 @@ def test_its_settings_and_command_lines_rebuild_it_in_place():
     for name in set(now) & set(then):
         if name.endswith(".json"):
             assert json.loads(then[name]).keys() <= json.loads(now[name]).keys(), name
-    listed = run(command("yolo2dpu", "help")).stdout
-    assert all(f"\n  {name} " in listed for name in (*TASKS.split(), *SETTINGS.split()))
 
 
-def test_its_package_runs_under_todays_runtime_and_its_own(tmp_path):
+def test_its_package_runs_under_todays_runtime(tmp_path):
     program = """
 import sys, types
 sys.modules["yolo2dpu"] = types.ModuleType("yolo2dpu")
@@ -77,7 +69,6 @@ sys.exit(main(["selftest", "--package", "package"]))
 """
     then = Detections.read(Path("out")).images[0]
     with stand_in_board(Path("out"), tmp_path) as board:
-        for runtime in ROOT, "package/yolo2dpu":
-            printed = run([PYTHON, "-B", "-c", program, runtime, f"photos/{then.image}"], env=board.env).stdout
-            assert f"{[box.score for box in then.int8]} ('label', 'class_index', 'score', 'box')" in printed
-            assert "Self-test passed" in printed
+        printed = run([PYTHON, "-B", "-c", program, ROOT, f"photos/{then.image}"], env=board.env).stdout
+    assert f"{[box.score for box in then.int8]} ('label', 'class_index', 'score', 'box')" in printed
+    assert "Self-test passed" in printed

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo2dpu.board.model.description import BOX_FIELDS, EXP, SQUARE, Head
+from yolo2dpu.board.model.codings import ExpCoding, SquareCoding
+from yolo2dpu.board.model.description import BOX_FIELDS, MERGED, Head
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError, blaming
 from yolo2dpu.common.files import refuse_failed_download
@@ -258,13 +259,14 @@ class Architecture:
                 f"classes={classes} with {len(mask)} anchors needs filters={filters} in the layer at line "
                 f"{self._origin[source].line}, which has {self._channels[source]}. Correct filters= or classes=.",
             )
-        kind = SQUARE if section.integer("new_coords", 0, 0, 1) else EXP
-        if self.heads and kind != self.heads[0].kind:
+        coding = SquareCoding if section.integer("new_coords", 0, 0, 1) else ExpCoding
+        if self.heads and coding is not self.heads[0].coding:
             raise section.error("new_coords", "differs from the first in new_coords=. Make them equal.")
         self.class_count, self.anchors = classes, anchors
         self.masks.append(mask)
         self._outputs.append(source)
-        self.heads.append(Head(tuple(anchors[index] for index in mask), section.numbers("scale_x_y", "1")[0], kind))
+        scale_x_y = section.numbers("scale_x_y", "1")[0]
+        self.heads.append(Head(tuple(anchors[index] for index in mask), scale_x_y, coding, (MERGED,)))
 
 
 def read_darknet(architecture: Architecture, weights: Path) -> Model:

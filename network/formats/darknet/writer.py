@@ -6,7 +6,7 @@ from typing import assert_never
 
 import numpy as np
 
-from yolo2dpu.board.model.description import EXP, SQUARE
+from yolo2dpu.board.model.codings import ExpCoding, SquareCoding
 from yolo2dpu.board.model.preprocessing import CORNER
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats.darknet.cfg import section_text
@@ -39,9 +39,9 @@ def write_darknet(model: Model, moments: Mapping[str, np.ndarray]) -> tuple[str,
     """
     graph = model.graph
     height, width, channels = graph.input.shape
-    if model.heads[0].kind not in (EXP, SQUARE) or model.resize == CORNER:
+    if model.heads[0].coding not in (ExpCoding, SquareCoding) or model.resize == CORNER:
         raise UserError("Darknet has no head or resizing like this model's, so no cfg can be written.")
-    squashed = graph.outputs if model.heads[0].kind == SQUARE else ()
+    squashed = graph.outputs if model.heads[0].coding == SquareCoding else ()
     sections: list[str] = []
     index = {graph.input.name: -1}
     values = [struct.pack("<3iq", 0, 2, 0, 0)]
@@ -145,5 +145,5 @@ def _yolo(model: Model, number: int) -> str:
         classes=len(model.classes),
         num=len(anchors),
         **({"scale_x_y": head.scale_x_y} if head.scale_x_y != 1 else {}),
-        **({"new_coords": 1} if head.kind == SQUARE else {}),
+        **({"new_coords": 1} if head.coding == SquareCoding else {}),
     )

@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
 
+from yolo2dpu.board.model.codings import NUMPY, ExpCoding, SquareCoding
 from yolo2dpu.board.model.decoder import Decoder
-from yolo2dpu.board.model.description import EXP, SQUARE, Head
+from yolo2dpu.board.model.description import BOX, CLASSES, MERGED, OBJECTNESS, Head
 from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.network.model import Model
 
-Tail = Callable[[Sequence[np.ndarray]], list[np.ndarray]]  # from our heads to the file's outputs
+Tail = Callable[[Sequence[np.ndarray]], list[np.ndarray]]  # from our outputs to the file's outputs
 
 _SCORE, _BACKGROUND = 0.3, -14.0
 _SHIFT, _SIZES = -1.0, (-3.0, -4.0)  # logits. Small boxes are neither clipped nor suppressed
-_SIZE_OF: dict[str, Callable[[Any], Any]] = {EXP: np.exp, SQUARE: lambda logits: (2 * expit(logits)) ** 2}
+_ANCHOR_CODINGS = ExpCoding, SquareCoding
 _OBJECTS = 24
 
 
@@ -28,9 +28,12 @@ def with_anchors_of(tail: Tail, model: Model) -> Iterator[Model]:
     for size in _SIZES:
         heads = _background(model)
         for number, (index, anchor) in enumerate(places):
-            (column, row), fields = _cell(model, index, anchor), model.fields(index)[anchor]
-            heads[index][row, column, fields[:5]] = _SHIFT, _SHIFT, size, size, -_BACKGROUND
-            heads[index][row, column, fields[5 + number % len(model.classes)]] = logit(scores[number])
+            column, row = _cell(model, index, anchor)
+            cell = row * model.description.grid(index)[1] + column
+            logits = model.description.logits(index, heads)
+            logits[BOX][cell, anchor] = _SHIFT, _SHIFT, size, size
+            logits[OBJECTNESS][cell, anchor] = -_BACKGROUND
+            logits[CLASSES][cell, anchor, number % len(model.classes)] = logit(scores[number])
         runs.append(_readings(tail(heads), model))
     for pair in zip(*runs, strict=False):
         found = [np.abs(boxes.scores[:, None] - scores) < 0.003 for boxes in pair]
@@ -41,7 +44,7 @@ def with_anchors_of(tail: Tail, model: Model) -> Iterator[Model]:
 
 
 def _cell(model: Model, index: int, anchor: int) -> tuple[int, int]:
-    rows, columns, _ = model.description.shapes[index]
+    rows, columns = model.description.grid(index)
     return (columns // 2 - len(model.heads[index].anchors) // 2 + anchor) % columns, rows // 2
 
 
@@ -49,27 +52,32 @@ def _heads_from(model: Model, larger: np.ndarray, smaller: np.ndarray) -> tuple[
     sides, others = (corners[:, 2:] - corners[:, :2] for corners in (larger, smaller))
     if min(sides.min(), others.min()) <= 0:
         return ()
-    kind = min(_SIZE_OF, key=lambda kind: abs(np.divide(*_SIZE_OF[kind](np.array(_SIZES))) - np.median(sides / others)))
-    anchors = others / _SIZE_OF[kind](_SIZES[1]) if kind == EXP else sides / _SIZE_OF[kind](_SIZES[0])
+    growths = {coding: coding.growth(NUMPY, np.array(_SIZES)) for coding in _ANCHOR_CODINGS}
+    coding = min(growths, key=lambda each: abs(growths[each][0] / growths[each][1] - np.median(sides / others)))
+    # The larger box is the more exact, but by exp() it may be large enough to be clipped.
+    anchors = others / growths[coding][1] if coding is ExpCoding else sides / growths[coding][0]
     anchors = np.where(np.abs(anchors - anchors.round()) < 2e-3 * np.sqrt(anchors), anchors.round(), anchors.round(3))
     heads, count = [], len(model.heads[0].anchors)
     for index, shape in enumerate(model.description.shapes):
         centre = larger[index * count, ::2].mean() * shape[1] / model.preprocessor.width - _cell(model, index, 0)[0]
         scale_x_y = round(float((centre - 0.5) / (expit(_SHIFT) - 0.5)), 2)
-        heads.append(Head(tuple(map(tuple, anchors[index * count :][:count].tolist())), scale_x_y, kind))
+        heads.append(Head(tuple(map(tuple, anchors[index * count :][:count].tolist())), scale_x_y, coding, (MERGED,)))
     return tuple(heads) if all(0 < head.scale_x_y < 100 for head in heads) else ()
 
 
 def decodes_alike(tail: Tail, model: Model) -> bool:
     """Whether the file and our decoder give the same boxes, for objects of all sizes strewn over every head."""
-    random, heads, count = np.random.default_rng(0), _background(model), len(model.classes)
-    for index, head in enumerate(heads):
-        head[..., model.box_channels(index)] = random.normal(-0.5, 1, (*head.shape[:2], len(model.box_channels(index))))
-        for fields in random.choice(model.fields(index), _OBJECTS // len(heads) + 1):
-            cell = head[random.integers(head.shape[0]), random.integers(head.shape[1])]
-            cell[fields[-count:]] = _BACKGROUND
-            chosen = {int(random.choice(fields[-count:])), *np.setdiff1d(fields[:-count], model.box_channels(index))}
-            cell[list(chosen)] = random.uniform(1, 4, len(chosen))
+    random = np.random.default_rng(0)
+    heads = _background(model)
+    for index in range(len(model.heads)):
+        logits = model.description.logits(index, heads)
+        logits[BOX][:] = random.normal(-0.5, 1, logits[BOX].shape)
+        for _ in range(_OBJECTS // len(model.heads) + 1):
+            cell, anchor, label = random.integers(logits[CLASSES].shape)
+            logits[CLASSES][cell, anchor] = _BACKGROUND
+            logits[CLASSES][cell, anchor, label] = random.uniform(1, 4)
+            if OBJECTNESS in logits:
+                logits[OBJECTNESS][cell, anchor] = random.uniform(1, 4)
     ours = Decoder(model.description, _SCORE).unsuppressed(heads, [1] * len(heads))
     edges = (
         np.array([model.preprocessor.width, model.preprocessor.height] * 2) - 1

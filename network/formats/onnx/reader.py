@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
-from scipy.linalg import block_diag
 
-from yolo2dpu.board.model.description import BOX_FIELDS, DISTANCES, EXP, OFFSET, Head
+from yolo2dpu.board.model.codings import BoxCoding, DistanceCoding, ExpCoding, OffsetCoding
+from yolo2dpu.board.model.description import BOX_FIELDS, MERGED, Head, separate_roles
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError, blaming
 from yolo2dpu.network.formats.families import FAMILIES, IMAGENET
@@ -19,7 +20,7 @@ from yolo2dpu.network.formats.onnx.cutting import Cut, channels_first, cut, depe
 from yolo2dpu.network.formats.onnx.decoding import Tail, decodes_alike, with_anchors_of
 from yolo2dpu.network.formats.onnx.loading import Evaluator, load_onnx
 from yolo2dpu.network.formats.onnx.translation import Translation
-from yolo2dpu.network.graph import Concat, Conv, Graph, Layer, Shape, new_conv
+from yolo2dpu.network.graph import Conv, Graph, Layer, Shape, new_conv
 from yolo2dpu.network.model import Model, unnamed_classes
 from yolo2dpu.network.pixels import Pixels, taking_rgb
 
@@ -35,7 +36,7 @@ _UNKNOWN_HEADS = (
     "Name them in output_nodes=, each box before its classes."
 )
 
-Parts = list[list[str]]  # for each head, the layers whose channels it has
+Parts = list[list[str]]  # for each head, the layers that are its outputs
 
 
 def read_onnx(path: Path, size: tuple[int, int] | None, family: str | None, ends: Sequence[str]) -> tuple[Model, str]:
@@ -116,7 +117,7 @@ class _Export:
                 "it decodes its boxes in a way that our decoder does not reproduce. If it is a YOLO that finds plain "
                 "boxes, name its last convolutions in output_nodes=, and give family= and any anchors=."
             )
-        if family and model.heads and not self._decodes and FAMILIES[family].kind != model.heads[0].kind:
+        if family and model.heads and not self._decodes and FAMILIES[family].coding != model.heads[0].coding:
             raise UserError(f"its heads are not those of family={family}. Remove family=.")
         family = family or self._family_of(model)
         model = self._fed_as(model, family) if family else model
@@ -131,9 +132,9 @@ class _Export:
             return (
                 "yolov5" if any(len(each.type.tensor_type.shape.dim) == 5 for each in self._file.graph.output) else ""
             )
-        if model.heads[0].kind == EXP and (self._others or self._path.with_name(PADDLE_CONFIG).exists()):
+        if model.heads[0].coding == ExpCoding and (self._others or self._path.with_name(PADDLE_CONFIG).exists()):
             return "paddle"
-        return next(name for name, family in FAMILIES.items() if family.kind == model.heads[0].kind)
+        return next(name for name, family in FAMILIES.items() if family.coding == model.heads[0].coding)
 
     def _fed_as(self, model: Model, name: str) -> Model:
         family, names = FAMILIES[name], self._names
@@ -160,13 +161,11 @@ class _Export:
         if len(parts[0]) == 1:
             yield from self._with_anchors(parts)
             return
+        coding = DistanceCoding if len(parts[0]) == 2 else OffsetCoding
         for order in self._orders(parts):
             box, *_, classes = (graph.shapes[name].channels for name in order[0])
-            model = Model(_joined(graph, order), classes=unnamed_classes(classes))
-            strides = (float(model.preprocessor.width // shape[1]) for shape in model.description.shapes)
-            kind = DISTANCES if len(order[0]) == 2 else OFFSET
-            model = replace(model, heads=tuple(Head(((stride, stride),), 1.0, kind) for stride in strides))
-            if box % 4 == 0 and (not self._decodes or decodes_alike(self._tail(order), model)):
+            model = _with_separate_heads(graph, order, coding, classes)
+            if coding.allows(box) and (not self._decodes or decodes_alike(self._tail(order), model)):
                 yield model
 
     def _with_file_pixels(self, model: Model) -> Model:
@@ -223,7 +222,7 @@ class _Export:
         for count in _ANCHOR_COUNTS:
             fields, rest = divmod(graph.shapes[graph.outputs[0]].channels, count)
             if not rest and fields > BOX_FIELDS:
-                heads = (Head(((1, 1),) * count, 1, EXP),) * len(parts)
+                heads = (Head(((1, 1),) * count, 1, ExpCoding, (MERGED,)),) * len(parts)
                 found = with_anchors_of(
                     tail := self._tail(parts), Model(graph, heads, unnamed_classes(fields - BOX_FIELDS))
                 )
@@ -232,12 +231,10 @@ class _Export:
     def _tail(self, parts: Parts) -> Tail:
         tensors = dict(zip(self._graph.outputs, self._cut.heads, strict=True))
 
-        def run(heads: Sequence[np.ndarray]) -> list[np.ndarray]:
+        def run(logits: Sequence[np.ndarray]) -> list[np.ndarray]:
             values = dict(self._evaluator.constants)
-            for head, names in zip(heads, parts, strict=True):
-                ends = np.cumsum([self._graph.shapes[name].channels for name in names])
-                for name, part in zip(names, np.split(head.transpose(2, 0, 1)[None], ends, axis=1), strict=False):
-                    values[tensors[name]] = part.repeat(self._batch, axis=0)
+            for output, name in zip(logits, chain(*parts), strict=True):
+                values[tensors[name]] = output.transpose(2, 0, 1)[None].repeat(self._batch, axis=0)
             last_reader = {name: node for node in self._decoding for name in node.input}
             outputs = [each.name for each in self._file.graph.output]
             keeps_all = any(node.op_type == "If" for node in self._decoding)
@@ -256,18 +253,27 @@ def _first_filters_norm(graph: Graph) -> float:
     return float(np.median(np.linalg.norm(first.weights.reshape(-1, first.weights.shape[3]), axis=0)))
 
 
-def _joined(graph: Graph, parts: Parts) -> Graph:
-    """Each scale's last convolutions as one, block by block, so that every kind of head is one plain convolution."""
-    layers: list[Layer] = []
+def _with_separate_heads(graph: Graph, parts: Parts, coding: type[BoxCoding], classes: int) -> Model:
+    """The model whose anchor-free heads have an output for each role: the convolutions in `parts`, named for those."""
+    roles = separate_roles(coding)
+    heads = []
+    renamed: dict[str, Conv] = {}
     for number, names in enumerate(parts, 1):
-        convs = [conv for conv in map(graph.__getitem__, names) if isinstance(conv, Conv) and conv.kind == "conv"]
-        if len(convs) < len(names) or any(conv.size + conv.stride != (1, 1, 1, 1) or conv.activation for conv in convs):
-            raise UserError(_UNKNOWN_HEADS)
-        sources = tuple(dict.fromkeys(conv.inputs[0] for conv in convs))
-        blocks = (np.hstack([conv.weights[0, 0] for conv in convs if conv.inputs[0] == name]) for name in sources)
-        layers += [Concat(name=f"head_{number}/concat", inputs=sources)] if len(sources) > 1 else []
-        source = layers[-1].name if len(sources) > 1 else sources[0]
-        bias = np.concatenate([conv.bias_or_zeros for conv in convs])
-        layers.append(new_conv(f"head_{number}", source, block_diag(*blocks)[None, None], bias))
-    outputs = tuple(layer.name for layer in layers if isinstance(layer, Conv))
-    return Graph((*graph.layers, *layers), outputs).without_dead_layers()
+        stride = float(graph.input.shape.width // graph.shapes[names[0]].width)
+        heads.append(Head(((stride, stride),), 1.0, coding, roles))
+        for role, name in zip(roles, names, strict=True):
+            conv = graph[name]
+            if (
+                not isinstance(conv, Conv)
+                or conv.kind != "conv"
+                or conv.activation
+                or conv.size + conv.stride != (1, 1, 1, 1)
+            ):
+                raise UserError(_UNKNOWN_HEADS)
+            renamed[name] = new_conv(f"head_{number}_{role}", conv.inputs[0], conv.weights, conv.bias_or_zeros)
+    # Each stands where its original does, which stays only if a later layer reads it.
+    layers: list[Layer] = []
+    for layer in graph.layers:
+        layers += [layer, renamed[layer.name]] if layer.name in renamed else [layer]
+    outputs = tuple(conv.name for conv in renamed.values())
+    return Model(Graph(tuple(layers), outputs).without_dead_layers(), tuple(heads), unnamed_classes(classes))

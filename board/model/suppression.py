@@ -1,0 +1,40 @@
+"""Non-maximum suppression (NMS): of boxes of one class that overlap, only the best is kept."""
+
+import numpy as np
+
+from .detections import Detections
+
+MAX_BOXES = 100
+_BLOCK = 2 * MAX_BOXES  # candidates that are compared at once
+
+
+def overlaps(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The intersection over union of each of `boxes` with each of `others`. Both have a row of corners for each box."""
+    a = boxes.T[:, :, None]
+    b = others.T
+    width = np.maximum(np.minimum(a[2], b[2]) - np.maximum(a[0], b[0]), 0)
+    height = np.maximum(np.minimum(a[3], b[3]) - np.maximum(a[1], b[1]), 0)
+    shared = width * height
+    union = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared
+    return np.asarray(shared / np.maximum(union, 1e-12))
+
+
+def suppress(found: Detections, threshold: float) -> Detections:
+    """Drop each box that overlaps a better one of its class by more than `threshold`, and keep at most MAX_BOXES.
+
+    `found` has the best box first. It is taken a block at a time, until enough boxes are kept.
+    """
+    kept = np.zeros(0, np.intp)
+    for start in range(0, len(found), _BLOCK):
+        rivals = np.concatenate([kept, np.arange(start, min(start + _BLOCK, len(found)))])
+        corners = found.corners[rivals]
+        classes = found.class_indices[rivals]
+        spares = (overlaps(corners, corners) <= threshold) | (classes[:, None] != classes)
+        alive = np.ones(len(rivals), bool)
+        for index in range(len(rivals)):
+            if alive[index]:
+                alive[index + 1 :] &= spares[index, index + 1 :]
+        kept = rivals[alive]
+        if len(kept) >= MAX_BOXES:
+            break
+    return found[kept[:MAX_BOXES]]
