@@ -1,72 +1,106 @@
-"""What real code is known to do. Ours keeps to that where it can, and `unseen_forms` says where it could not.
+"""The envelope: what real programs are known to do. Ours keep inside it where they can, and `unseen_forms` says where
+they could not.
 
 The figures are from 48 of dnnc's programs for target 1.4.0, on the tutorial's B1152 and on three larger DPUs.
+The quantities' names, such as "LOAD length", are stored in compile.json.
 """
 
+import math
 from collections import Counter
 from collections.abc import Container, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from itertools import product
+from typing import NamedTuple
 
 from yolo2dpu.dpu import isa
-from yolo2dpu.dpu.addresses import Inits, with_inits
+from yolo2dpu.dpu.addresses import Inits, Windowed, WindowInit, with_inits
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.isa import Engine, engines
 from yolo2dpu.dpu.kernel import Kernel
 
-# The greatest value of each quantity: on a B1152, and on any DPU.
-_GREATEST = {
-    "LOAD length": (320, 512),
-    "LOAD channels": (1280, 1280),
-    "LOAD ddr_step": (1280, 1280),
-    "LOAD bytes": (12288, 32768),
-    "LOAD words": (1024, 2048),
-    "LOAD tail_count": (1, 2),
-    "SAVE length": (256, 512),
-    "SAVE channels": (960, 1280),
-    "SAVE ddr_step": (960, 960),
-    "CONV length": (256, 512),
-    "CONV groups": (107, 107),
-    "CONV result words": (1024, 1024),
-    "CONV in_row": (320, 512),
-    "CONV out_row": (456, 960),
-    "stride": (2, 2),
-    "shift_bias": (9, 12),
-    "bases of a window": (3, 3),
-    "DPTWISE groups": (80, 80),
-    "ELEW length": (86, 256),
-    "ELEW groups": (14, 26),
-    "ELEW shift_read": (2, 3),
-    "ELEW act": (0, 1),
-    **{f"tokens from {poster.name} to {waiter.name}": (18, 18) for poster, waiter in product(Engine, Engine)},
-    "tokens from SAVE to CONV": (90, 90),
-    "tokens from CONV to LOAD": (32, 32),
-    "tokens from SAVE to MISC": (18, 48),
-}
-MOST = {name: here for name, (here, _) in _GREATEST.items()}
+_Measurement = tuple[str, object]  # a quantity's name, and its value in one instruction
 
-# The values of each quantity: those seen on a B1152, and those seen on larger DPUs.
-_SEEN: dict[str, tuple[Container[object], Container[object]]] = {
-    **{name: (range(here + 1), range(larger + 1)) for name, (here, larger) in _GREATEST.items()},
-    "augmented LOAD (ddr_step, channels, head_zeros, tail_zeros)": (
+
+class _Seen(NamedTuple):
+    """The values that one quantity has in real programs."""
+
+    on_b1152: Container[object]
+    on_larger_dpus: Container[object]
+
+
+def _up_to(on_b1152: int, on_any_dpu: int) -> _Seen:
+    """Count every value from 0 to the greatest one observed as seen."""
+    return _Seen(range(on_b1152 + 1), range(on_any_dpu + 1))
+
+
+def _observed(quantity: str, on_b1152: int, on_any_dpu: int) -> int:
+    """Declare a field of `ObservedMax`: the quantity's name, and its greatest value on a B1152 and on any DPU."""
+    return field(default=on_b1152, metadata={quantity: _up_to(on_b1152, on_any_dpu)})
+
+
+@dataclass(frozen=True)
+class ObservedMax:
+    """The greatest value of each quantity in real programs for a B1152. Most are fields of an instruction."""
+
+    load_length: int = _observed("LOAD length", 320, 512)
+    load_channels: int = _observed("LOAD channels", 1280, 1280)
+    load_ddr_step: int = _observed("LOAD ddr_step", 1280, 1280)
+    load_bytes: int = _observed("LOAD bytes", 12288, 32768)
+    load_words: int = _observed("LOAD words", 1024, 2048)
+    load_tail_count: int = _observed("LOAD tail_count", 1, 2)
+    save_length: int = _observed("SAVE length", 256, 512)
+    save_channels: int = _observed("SAVE channels", 960, 1280)
+    save_ddr_step: int = _observed("SAVE ddr_step", 960, 960)
+    conv_length: int = _observed("CONV length", 256, 512)
+    conv_groups: int = _observed("CONV groups", 107, 107)
+    conv_result_words: int = _observed("CONV result words", 1024, 1024)
+    conv_in_row: int = _observed("CONV in_row", 320, 512)
+    conv_out_row: int = _observed("CONV out_row", 456, 960)
+    stride: int = _observed("stride", 2, 2)
+    shift_bias: int = _observed("shift_bias", 9, 12)
+    window_laps: int = _observed("bases of a window", 3, 3)
+    depthwise_groups: int = _observed("DPTWISE groups", 80, 80)
+    elementwise_length: int = _observed("ELEW length", 86, 256)
+    elementwise_groups: int = _observed("ELEW groups", 14, 26)
+    elementwise_shift_read: int = _observed("ELEW shift_read", 2, 3)
+    elementwise_act: int = _observed("ELEW act", 0, 1)
+
+
+OBSERVED_MAX = ObservedMax()
+
+# The name of each backlog: the tokens that one engine has posted to another, and that the other has not yet taken.
+_BACKLOGS = {
+    (poster, waiter): f"tokens from {poster.name} to {waiter.name}" for poster, waiter in product(Engine, Engine)
+}
+_AUGMENTED_LOAD = "augmented LOAD (ddr_step, channels, head_zeros, tail_zeros)"
+
+_SEEN: dict[str, _Seen] = {
+    **{quantity: seen for each in fields(ObservedMax) for quantity, seen in each.metadata.items()},
+    **dict.fromkeys(_BACKLOGS.values(), _up_to(18, 18)),
+    _BACKLOGS[Engine.SAVE, Engine.CONV]: _up_to(90, 90),
+    _BACKLOGS[Engine.CONV, Engine.LOAD]: _up_to(32, 32),
+    _BACKLOGS[Engine.SAVE, Engine.MISC]: _up_to(18, 48),
+    _AUGMENTED_LOAD: _Seen(
         {(1, 3, 0, 0), (6, 9, 3, 0), (6, 9, 0, 0), (6, 15, 6, 0), (6, 15, 0, 12), (6, 15, 0, 0)},
         {(3, 9, 3, 10)},
     ),
-    "SAVE address": ({"even"}, {"odd"}),
-    "CONV kernel": ({"1x1", "3x3", "5x5", "11x11", "3x1", "5x1"}, {"2x2", "1x5", "8x8", "16x16"}),
-    "CONV words in a filter": (range(2, 2049), {1}),
-    "CONV shift_cut": (range(5, 13), {13}),
-    "DPTWISE shift_cut": (range(4, 13), {13}),
-    "POOL": ({"max 2x2/2", "average 7x7/1"}, {"max 3x3/1", "max 3x3/2", "average 8x8/1"}),
-    "POOL shift": ({0, 1}, ()),
-    "DPTWISE kernel": ({"3x3"}, {"1x1", "2x2"}),
-    "DPTWISE act": ({isa.RELU, isa.RELU6}, {isa.NO_ACTIVATION}),
-    "ELEW shift_write": ({0, 1, 9}, ()),
+    "SAVE address": _Seen({"even"}, {"odd"}),
+    "CONV kernel": _Seen({"1x1", "3x3", "5x5", "11x11", "3x1", "5x1"}, {"2x2", "1x5", "8x8", "16x16"}),
+    "CONV words in a filter": _Seen(range(2, 2049), {1}),
+    "CONV shift_cut": _Seen(range(5, 13), {13}),
+    "DPTWISE shift_cut": _Seen(range(4, 13), {13}),
+    "POOL": _Seen({"max 2x2/2", "average 7x7/1"}, {"max 3x3/1", "max 3x3/2", "average 8x8/1"}),
+    "POOL shift": _Seen({0, 1}, ()),
+    "DPTWISE kernel": _Seen({"3x3"}, {"1x1", "2x2"}),
+    "DPTWISE act": _Seen({isa.RELU, isa.RELU6}, {isa.NO_ACTIVATION}),
+    "ELEW shift_write": _Seen({0, 1, 9}, ()),
 }
 
 
 @dataclass(frozen=True)
 class Form:
+    """Values of one quantity that a program uses and no real program for a B1152 does, with the nodes that use them."""
+
     quantity: str
     values: list[str]
     seen_on_larger_dpus: bool
@@ -74,64 +108,103 @@ class Form:
 
 
 def unseen_forms(kernel: Kernel) -> list[Form]:
-    """Whatever this program does that no real one for a B1152 does."""
-    found: dict[tuple[str, bool], tuple[dict[object, None], dict[str, None]]] = {}
-    backlog = Counter[str]()
+    """List whatever the kernel does that no real program for a B1152 does, in the order in which it first occurs."""
+    forms: dict[tuple[str, bool], Form] = {}
+    backlogs = Counter[str]()
     for node in kernel.nodes:
-        measured = set[tuple[str, object]]()
+        measured = set[_Measurement]()
         for instruction, inits in with_inits(node.instructions):
-            measured.update(_quantities(instruction, inits, kernel.dpu))
-            backlog.subtract(
-                f"tokens from {each.name} to {instruction.engine.name}" for each in engines(instruction.wait)
-            )
-            for waiter in engines(instruction.post):
-                backlog[pair := f"tokens from {instruction.engine.name} to {waiter.name}"] += 1
-                measured.add((pair, backlog[pair]))
+            measured.update(_measure(instruction, inits, kernel.dpu))
+            measured.update(_count_tokens(instruction, backlogs))
         for quantity, value in sorted(measured):
-            here, larger = _SEEN[quantity]
-            if value not in here:
-                values, nodes = found.setdefault((quantity, value in larger), ({}, {}))
-                values[value] = nodes[node.name] = None
-    return [
-        Form(name, list(map(str, values)), larger, list(nodes)) for (name, larger), (values, nodes) in found.items()
-    ]
+            if value in _SEEN[quantity].on_b1152:
+                continue
+            on_larger = value in _SEEN[quantity].on_larger_dpus
+            form = forms.setdefault((quantity, on_larger), Form(quantity, [], on_larger, []))
+            if str(value) not in form.values:
+                form.values.append(str(value))
+            if node.name not in form.nodes:
+                form.nodes.append(node.name)
+    return list(forms.values())
 
 
-def _quantities(instruction: isa.Instruction, inits: Inits, dpu: Dpu) -> Iterator[tuple[str, object]]:
-    kind = instruction.mnemonic
+def _count_tokens(instruction: isa.Instruction, backlogs: Counter[str]) -> Iterator[_Measurement]:
+    """Apply an instruction's waits and posts to `backlogs`, and yield each backlog that a post has raised."""
+    for poster in engines(instruction.wait):
+        backlogs[_BACKLOGS[poster, instruction.engine]] -= 1
+    for waiter in engines(instruction.post):
+        backlog = _BACKLOGS[instruction.engine, waiter]
+        backlogs[backlog] += 1
+        yield backlog, backlogs[backlog]
+
+
+def _measure(instruction: isa.Instruction, inits: Inits, dpu: Dpu) -> Iterator[_Measurement]:
+    """Yield each of an instruction's quantities that the envelope covers."""
     match instruction:
-        case isa.Load(length=length, channels=channels, ddr_step=step):
-            yield from {"LOAD length": length, "LOAD channels": channels, "LOAD bytes": length * channels}.items()
-            yield from {"LOAD words": length * dpu.words(channels), "LOAD tail_count": instruction.tail_count}.items()
-            yield "LOAD ddr_step", step if length > 1 else 0
-            if (length > 1 and step < channels) or instruction.head_zeros or instruction.tail_zeros:
-                form = step, channels, instruction.head_zeros, instruction.tail_zeros
-                yield "augmented LOAD (ddr_step, channels, head_zeros, tail_zeros)", form
-        case isa.Save(length=length):
-            step = instruction.ddr_step if length > 1 else 0
-            yield from {"SAVE length": length, "SAVE channels": instruction.channels, "SAVE ddr_step": step}.items()
-            yield "SAVE address", "odd" if (instruction.ddr | step) & 1 else "even"
+        case isa.Load():
+            yield from _measure_load(instruction, dpu)
+        case isa.Save():
+            yield from _measure_save(instruction)
         case isa.Convolve() | isa.Depthwise() | isa.Pooling():
-            init = inits.window(instruction)
-            turns = instruction.in_bank % dpu.pixel_parallel + init.rows + (init.in_phase + init.kh - 1) // init.sh
-            yield from {"stride": max(init.sh, init.sw), "bases of a window": -(-turns // dpu.pixel_parallel)}.items()
-            if isinstance(init, isa.PoolInit):
-                yield "POOL", f"{'average' if init.type else 'max'} {init.kh}x{init.kw}/{max(init.sh, init.sw)}"
-                yield "POOL shift", init.shift
-                return
-            yield from {f"{kind} shift_cut": init.shift_cut, "shift_bias": init.shift_bias}.items()
-            yield from {f"{kind} kernel": f"{init.kh}x{init.kw}", f"{kind} groups": instruction.groups}.items()
-            if isinstance(instruction, isa.Depthwise):
-                yield "DPTWISE act", instruction.act
-                return
-            yield from {"CONV in_row": init.in_row, "CONV out_row": init.out_row}.items()
-            yield from {
-                "CONV length": instruction.length,
-                "CONV result words": instruction.length * init.out_step,
-            }.items()
-            yield "CONV words in a filter", init.kh * init.kw * instruction.groups
+            yield from _measure_windowed(instruction, inits.window(instruction), dpu)
         case isa.Operand():
             yield "ELEW shift_read", instruction.shift_read
         case isa.Elementwise():
-            yield from {"ELEW length": instruction.length, "ELEW groups": instruction.groups}.items()
-            yield from {"ELEW shift_write": instruction.shift_write, "ELEW act": instruction.act}.items()
+            yield "ELEW length", instruction.length
+            yield "ELEW groups", instruction.groups
+            yield "ELEW shift_write", instruction.shift_write
+            yield "ELEW act", instruction.act
+
+
+def _step_in_use(transfer: isa.Load | isa.Save) -> int:
+    """A transfer's step in memory, or 0 if it has only one burst: dnnc then leaves any value in the field."""
+    return transfer.ddr_step if transfer.length > 1 else 0
+
+
+def _measure_load(load: isa.Load, dpu: Dpu) -> Iterator[_Measurement]:
+    """Yield a LOAD's sizes, and its whole form if its bursts overlap or are padded, as in channel augmentation."""
+    yield "LOAD length", load.length
+    yield "LOAD channels", load.channels
+    yield "LOAD bytes", load.length * load.channels
+    yield "LOAD words", load.length * dpu.words(load.channels)
+    yield "LOAD tail_count", load.tail_count
+    yield "LOAD ddr_step", _step_in_use(load)
+    overlaps = load.length > 1 and load.ddr_step < load.channels
+    if overlaps or load.head_zeros or load.tail_zeros:
+        yield _AUGMENTED_LOAD, (load.ddr_step, load.channels, load.head_zeros, load.tail_zeros)
+
+
+def _measure_save(save: isa.Save) -> Iterator[_Measurement]:
+    """Yield a SAVE's sizes, and whether any of its bursts starts at an odd address."""
+    step = _step_in_use(save)
+    yield "SAVE length", save.length
+    yield "SAVE channels", save.channels
+    yield "SAVE ddr_step", step
+    yield "SAVE address", "odd" if save.ddr % 2 or step % 2 else "even"
+
+
+def _measure_windowed(instruction: Windowed, init: WindowInit, dpu: Dpu) -> Iterator[_Measurement]:
+    """Yield the quantities of a CONV, a DPTWISE or a POOL, and of the INIT in force for it."""
+    stride = max(init.sh, init.sw)
+    kernel_size = f"{init.kh}x{init.kw}"
+    banks_spanned = init.rows + (init.in_phase + init.kh - 1) // init.sh
+    first_bank = instruction.in_bank % dpu.pixel_parallel
+    yield "stride", stride
+    yield "bases of a window", math.ceil((first_bank + banks_spanned) / dpu.pixel_parallel)
+    if isinstance(init, isa.PoolInit):
+        kind = "max" if init.type == isa.MAX_POOL else "average"
+        yield "POOL", f"{kind} {kernel_size}/{stride}"
+        yield "POOL shift", init.shift
+        return
+    yield "shift_bias", init.shift_bias
+    yield f"{instruction.mnemonic} shift_cut", init.shift_cut
+    yield f"{instruction.mnemonic} kernel", kernel_size
+    yield f"{instruction.mnemonic} groups", instruction.groups
+    if isinstance(instruction, isa.Depthwise):
+        yield "DPTWISE act", instruction.act
+        return
+    yield "CONV in_row", init.in_row
+    yield "CONV out_row", init.out_row
+    yield "CONV length", instruction.length
+    yield "CONV result words", instruction.length * init.out_step
+    yield "CONV words in a filter", init.kh * init.kw * instruction.groups

@@ -4,7 +4,7 @@ import math
 from itertools import product
 
 from yolo2dpu.dpu.description import BANK_WORDS, LIMITS, Dpu
-from yolo2dpu.dpu.envelope import MOST
+from yolo2dpu.dpu.envelope import OBSERVED_MAX
 from yolo2dpu.network.graph import Shape
 
 CURVE_PASSES = 8  # of the depthwise engine over a result: one for each of four pieces, and four to sum them
@@ -30,4 +30,4 @@ def dense_shape(source: Shape, dpu: Dpu) -> Shape | None:
         and dpu.words(shape.channels) <= LIMITS.channel_blocks
         and shape.height * shape.width * dpu.words(shape.channels) <= BANK_WORDS
     ]
-    return min(candidates, key=lambda shape: shape.channels > MOST["LOAD channels"], default=None)
+    return min(candidates, key=lambda shape: shape.channels > OBSERVED_MAX.load_channels, default=None)

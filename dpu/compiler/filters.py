@@ -9,7 +9,7 @@ from yolo2dpu.dpu.compiler.plan import ConvJob
 from yolo2dpu.dpu.compiler.tile import Tiling, pieces
 from yolo2dpu.dpu.compiler.transfers import Code
 from yolo2dpu.dpu.description import BANK_WORDS, Dpu
-from yolo2dpu.dpu.envelope import MOST
+from yolo2dpu.dpu.envelope import OBSERVED_MAX
 
 
 class Filters:
@@ -23,7 +23,7 @@ class Filters:
         self._weight_slots, self._groups_loaded = BANK_WORDS // self._depth, 0
         chunk_size = tiling.groups * dpu.output_parallel
         self._biases = {
-            part.start: part for part in pieces(job.filters, MOST["LOAD channels"] // chunk_size * chunk_size)
+            part.start: part for part in pieces(job.filters, OBSERVED_MAX.load_channels // chunk_size * chunk_size)
         }
         self._chunk = range(0)
 

@@ -10,7 +10,7 @@ from itertools import product
 
 from yolo2dpu.dpu.compiler.plan import Axis, ConvJob, DepthwiseJob, Job, PoolJob, SumJob
 from yolo2dpu.dpu.description import BANK_WORDS, Dpu
-from yolo2dpu.dpu.envelope import MOST
+from yolo2dpu.dpu.envelope import OBSERVED_MAX
 from yolo2dpu.dpu.lanes import CURVE_PASSES
 from yolo2dpu.dpu.timing import OVERHEAD, transfer_cycles
 
@@ -85,16 +85,16 @@ def _fed_costs(job: DepthwiseJob, producer: ConvJob, dpu: Dpu) -> Iterator[tuple
     columns, in_words, taps = producer.bank_columns, dpu.words(producer.bank_channels), rows.size * job.columns.size
     depth, step = producer.rows.size * columns.size * in_words, producer.source.stride
     step *= producer.columns.stride if producer.augmented else 1
-    deepest = min(MOST["DPTWISE groups"], MOST["SAVE channels"] // dpu.output_parallel, BANK_WORDS // depth)
+    deepest = min(OBSERVED_MAX.depthwise_groups, OBSERVED_MAX.save_channels // dpu.output_parallel, BANK_WORDS // depth)
     deepest = min(deepest, (BANK_WORDS - CURVE_WORDS) // 2 // taps)
     for width, groups in product(
-        _even_sizes(job.columns.outputs, MOST["SAVE length"]), _even_sizes(all_groups, deepest)
+        _even_sizes(job.columns.outputs, OBSERVED_MAX.save_length), _even_sizes(all_groups, deepest)
     ):
         own = feeding(producer, tiling := Tiling(strips, width, groups), job.columns, dpu)
         row_words, room = own.width * groups, BANK_WORDS - (PIECES + 4 if job.curve else 2) * width * groups
         loaded_words = columns.most_inputs(own.width) * in_words
-        outside = row_words > MOST["CONV out_row"] or own.width > MOST["CONV length"]
-        outside |= own.strips.stride > 1 and loaded_words > MOST["CONV in_row"] and width > 1
+        outside = row_words > OBSERVED_MAX.conv_out_row or own.width > OBSERVED_MAX.conv_length
+        outside |= own.strips.stride > 1 and loaded_words > OBSERVED_MAX.conv_in_row and width > 1
         if outside or not (
             _holds_input(strips, row_words, room) and _holds_input(own.strips, loaded_words, BANK_WORDS)
         ):
@@ -145,16 +145,18 @@ def _conv_costs(job: ConvJob, strips: Strips, dpu: Dpu) -> Iterator[tuple[Tiling
     depth = taps * dpu.words(channels)
     weight_slots, weights = BANK_WORDS // depth, lanes * transfer_cycles(taps, channels, channels, dpu)
     unit = 2 if job.pooled else 1
-    widest = MOST["ELEW length"] if job.shortcut else MOST["CONV length"]
-    deepest = MOST["ELEW groups"] if job.shortcut else MOST["SAVE channels"] // lanes
+    widest = OBSERVED_MAX.elementwise_length if job.shortcut else OBSERVED_MAX.conv_length
+    deepest = OBSERVED_MAX.elementwise_groups if job.shortcut else OBSERVED_MAX.save_channels // lanes
     # A fused add has three areas, and each strip's result must leave room for the next one's.
-    room = MOST["CONV out_row"] if job.pooled else BANK_WORDS // 6 if job.shortcut else MOST["CONV result words"]
+    room = (
+        OBSERVED_MAX.conv_out_row if job.pooled else BANK_WORDS // 6 if job.shortcut else OBSERVED_MAX.conv_result_words
+    )
     if job.curve:
-        deepest, room = min(deepest, MOST["DPTWISE groups"]), BANK_WORDS // (PIECES + (8 if job.shortcut else 4))
+        deepest, room = min(deepest, OBSERVED_MAX.depthwise_groups), BANK_WORDS // (PIECES + (8 if job.shortcut else 4))
     step = job.source.stride * (job.columns.stride if job.augmented else 1)
     for width in (unit * size for size in _even_sizes(columns.outputs // unit, widest // unit)):
         row_words = columns.most_inputs(width) * dpu.words(channels)
-        outside = strips.stride > 1 and row_words > MOST["CONV in_row"] and width > unit
+        outside = strips.stride > 1 and row_words > OBSERVED_MAX.conv_in_row and width > unit
         if outside or not _holds_input(strips, row_words, BANK_WORDS):
             continue
         tiles, row = (
@@ -198,15 +200,15 @@ def _misc_costs(job: DepthwiseJob | PoolJob, strips: Strips, dpu: Dpu) -> Iterat
     all_groups, taps = dpu.words(job.source.shape.channels), job.rows.size * job.columns.size
     bent = isinstance(job, DepthwiseJob) and job.curve is not None
     weight_room = (BANK_WORDS - CURVE_WORDS * bent) // 2
-    deepest = min(MOST["DPTWISE groups"], MOST["SAVE channels"] // dpu.output_parallel, weight_room // taps)
+    deepest = min(OBSERVED_MAX.depthwise_groups, OBSERVED_MAX.save_channels // dpu.output_parallel, weight_room // taps)
     for width, groups in product(
-        _even_sizes(job.columns.outputs, MOST["SAVE length"]), _even_sizes(all_groups, deepest)
+        _even_sizes(job.columns.outputs, OBSERVED_MAX.save_length), _even_sizes(all_groups, deepest)
     ):
         row_words, room = (
             job.columns.most_inputs(width) * groups,
             BANK_WORDS - (PIECES + 4 if bent else 2) * width * groups,
         )
-        if row_words > MOST["CONV out_row"] or not _holds_input(strips, row_words, room):
+        if row_words > OBSERVED_MAX.conv_out_row or not _holds_input(strips, row_words, room):
             continue
         sweeps, channels = (
             math.ceil(job.columns.outputs / width) * math.ceil(all_groups / groups),
@@ -224,6 +226,6 @@ def _misc_costs(job: DepthwiseJob | PoolJob, strips: Strips, dpu: Dpu) -> Iterat
 
 def _tile_sum(job: SumJob, dpu: Dpu) -> Tiling:
     _, width, channels = job.sources[0].shape
-    groups = _even_sizes(dpu.words(channels), MOST["ELEW groups"])[0]
-    widest = min(MOST["ELEW length"], BANK_WORDS // (len(job.sources) + 1) // 2 // groups)
+    groups = _even_sizes(dpu.words(channels), OBSERVED_MAX.elementwise_groups)[0]
+    widest = min(OBSERVED_MAX.elementwise_length, BANK_WORDS // (len(job.sources) + 1) // 2 // groups)
     return Tiling(Strips(dpu.pixel_parallel, 1, False, 1), _even_sizes(width, widest)[0], groups)

@@ -8,7 +8,7 @@ from yolo2dpu.dpu.compiler.place import Memory
 from yolo2dpu.dpu.compiler.plan import Axis, Constant, PoolJob, View
 from yolo2dpu.dpu.compiler.tile import pieces
 from yolo2dpu.dpu.description import Dpu
-from yolo2dpu.dpu.envelope import MOST
+from yolo2dpu.dpu.envelope import OBSERVED_MAX
 from yolo2dpu.dpu.isa import IO, PARAMETERS, ConvInit, DepthwiseInit, Instruction, Load, PoolInit, Save
 
 _LONGEST_STEP = 1 << 16
@@ -82,7 +82,7 @@ class Code:
 
     def _load(self, register: int, ddr: int, length: int, channels: int, step: int, bank: int, addr: int) -> None:
         words = self._dpu.words(channels)
-        most = min(MOST["LOAD length"], MOST["LOAD bytes"] // channels, MOST["LOAD words"] // words)
+        most = min(OBSERVED_MAX.load_length, OBSERVED_MAX.load_bytes // channels, OBSERVED_MAX.load_words // words)
         for part in pieces(length, most):
             self.add(
                 Load(
@@ -93,7 +93,7 @@ class Code:
                     bank_step=words,
                     register=register,
                     ddr=ddr + part.start * step,
-                    ddr_step=step if len(part) > 1 else min(channels, MOST["LOAD ddr_step"]),
+                    ddr_step=step if len(part) > 1 else min(channels, OBSERVED_MAX.load_ddr_step),
                 )
             )
 
