@@ -9,13 +9,13 @@ from itertools import product
 from typing import assert_never
 
 from yolo2dpu.dpu import isa
-from yolo2dpu.dpu.compiler.banks import FARTHEST, FARTHEST_IN_POOL, InputRows, MadeRows, slots
 from yolo2dpu.dpu.compiler.filters import Filters
 from yolo2dpu.dpu.compiler.piecewise import PiecewiseEmitter
 from yolo2dpu.dpu.compiler.place import Memory
 from yolo2dpu.dpu.compiler.plan import ConvJob, DepthwiseJob, Job, PoolJob, Sum, SumJob
 from yolo2dpu.dpu.compiler.tile import CURVE_WORDS, Tiling, feeding, pieces
 from yolo2dpu.dpu.compiler.transfers import Code, Row
+from yolo2dpu.dpu.compiler.windows import FARTHEST, FARTHEST_IN_POOL, InputRows, MadeRows, slots
 from yolo2dpu.dpu.description import BANK_WORDS, Dpu
 
 _DEPTHWISE_BIASES = 512  # where they start in their bank, after those of any convolution that feeds it

@@ -4,10 +4,10 @@ import math
 from functools import partial
 
 from yolo2dpu.dpu import isa
-from yolo2dpu.dpu.compiler.banks import FARTHEST, InputRows
 from yolo2dpu.dpu.compiler.plan import ConvJob
 from yolo2dpu.dpu.compiler.tile import Tiling, pieces
 from yolo2dpu.dpu.compiler.transfers import Code
+from yolo2dpu.dpu.compiler.windows import FARTHEST, InputRows
 from yolo2dpu.dpu.description import BANK_WORDS, Dpu
 from yolo2dpu.dpu.envelope import OBSERVED_MAX
 

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from itertools import product
 
 from yolo2dpu.dpu import isa
-from yolo2dpu.dpu.compiler.banks import FARTHEST, slots
 from yolo2dpu.dpu.compiler.plan import Piecewise
 from yolo2dpu.dpu.compiler.tile import CURVE_WORDS, PIECES, Tiling, pieces
 from yolo2dpu.dpu.compiler.transfers import Code, Row
+from yolo2dpu.dpu.compiler.windows import FARTHEST, slots
 from yolo2dpu.dpu.description import BANK_WORDS, Dpu
 from yolo2dpu.network.arithmetic import PIECE_SHIFT, PIECE_SUM_BIAS_SHIFT
 
