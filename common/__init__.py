@@ -1,1 +1,1 @@
-"""What every stage needs: errors, limits, text files, progress, threads, checkpoints. Private."""
+"""What every stage needs: errors, limits, text files, progress, threads and checkpoints."""

@@ -14,10 +14,12 @@ T = TypeVar("T")
 
 _LOG_INTERVAL = 10.0  # seconds between progress lines when there is no terminal to draw on
 _QUIET_START = 0.3  # seconds; quicker work shows nothing
-_TERMINAL = threading.Lock()  # it has room for one bar, and tasks that run beside that one log lines
+# Held by the one `Meter` that draws a bar. Those of tasks that run beside it print lines.
+_TERMINAL = threading.Lock()
 
 
 def say(text: str, end: str = "\n") -> None:
+    """Print to standard output at once. If nothing reads that any more, later output is discarded."""
     try:
         print(text + end, end="", flush=True)  # in one write, since two tasks may run at a time
     except BrokenPipeError:  # its reader, such as `head`, has seen enough. The work goes on
@@ -25,10 +27,12 @@ def say(text: str, end: str = "\n") -> None:
 
 
 def warn(text: str) -> None:
+    """Print a warning to standard error."""
     print(f"warning: {text}", file=sys.stderr, flush=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+    """Print rows under a header. The first `text_columns` columns are aligned left, and the rest right."""
     from rich.console import Console
     from rich.table import Table
 
@@ -44,11 +48,16 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_co
 
 
 class Meter:
-    """Progress and the time left: a bar on a terminal, and a line now and then in a log."""
+    """Shows progress and the time left: a bar on a terminal, and a line now and then in a log.
+
+    Its `total`, `update`, `reset` and `close` are also what pooch asks of a progress bar.
+    """
 
     def __init__(self, description: str, total: float = 0) -> None:
         self.total = total
-        self._description, self._done, self._skipped = description, 0.0, 0.0
+        self._description = description
+        self._done = 0.0
+        self._skipped = 0.0
         self._started = self._logged = time.monotonic()
         self._bar: Progress | None = None
 
@@ -59,29 +68,35 @@ class Meter:
         self.close()
 
     def skip(self, amount: float) -> None:
-        """Work of an earlier run, which says nothing about the pace."""
+        """Start with `amount` done by an earlier run, which does not count towards the pace."""
         self._done = self._skipped = amount
 
-    # `total`, `update`, `reset` and `close` are also what pooch asks of a progress bar.
     def update(self, amount: float) -> None:
+        """Count `amount` more of the total as done, and show the progress if it is time to."""
         self._done += amount
         now = time.monotonic()
         if not 0 < self._done < self.total or now - self._started < _QUIET_START:
             return
-        if self._bar or (sys.stderr.isatty() and _TERMINAL.acquire(blocking=False)):
-            self._bar = self._bar or _started_bar(self._description, self.total)
+        if self._bar is None and sys.stderr.isatty() and _TERMINAL.acquire(blocking=False):
+            self._bar = _started_bar(self._description, self.total)
+        if self._bar is not None:
             self._bar.update(self._bar.task_ids[0], completed=self._done)
         elif now - self._logged > _LOG_INTERVAL:
-            left = (now - self._started) * (self.total - self._done) / max(self._done - self._skipped, 1e-9)
-            print(
-                f"  {self._description}: {self._done / self.total:.0%}, {left:.0f} s left", file=sys.stderr, flush=True
-            )
-            self._logged = now
+            self._log(now)
+
+    def _log(self, now: float) -> None:
+        """Print a line with the share that is done and the seconds left, at the pace of this run so far."""
+        done_in_this_run = max(self._done - self._skipped, 1e-9)
+        left = (now - self._started) * (self.total - self._done) / done_in_this_run
+        print(f"  {self._description}: {self._done / self.total:.0%}, {left:.0f} s left", file=sys.stderr, flush=True)
+        self._logged = now
 
     def reset(self) -> None:
+        """Count from zero again, as when a download restarts."""
         self._done = 0
 
     def close(self) -> None:
+        """Remove the bar, if there is one, so that another meter may draw."""
         if self._bar:
             self._bar.stop()
             self._bar = None
@@ -89,11 +104,12 @@ class Meter:
 
 
 def _started_bar(description: str, total: float) -> "Progress":
+    """Start to draw a progress bar on standard error. It vanishes when it is stopped."""
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import Progress, TimeRemainingColumn
 
-    columns = *Progress.get_default_columns()[:3], TimeRemainingColumn()
+    columns = *Progress.get_default_columns()[:3], TimeRemainingColumn()  # after the text, the bar and the percentage
     bar = Progress(*columns, console=Console(stderr=True), transient=True, speed_estimate_period=3600)
     bar.add_task(escape(description), total=total)
     bar.start()
@@ -109,4 +125,5 @@ def track(items: Iterable[T], description: str, costs: Sequence[float]) -> Itera
 
 
 def track_each(items: Sequence[T], description: str) -> Iterator[T]:
+    """Yield `items`, showing progress as if each cost the same."""
     return track(items, description, [1] * len(items))

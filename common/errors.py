@@ -1,4 +1,4 @@
-"""The one exception that users are meant to see."""
+"""The exceptions that users are meant to see."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,12 +9,15 @@ class UserError(Exception):
 
 
 class KeepsFiles(UserError):
-    """One whose task has written files that the user will want all the same, such as a log."""
+    """An error after which the failed task's files are kept, since the user will want them, as with a log."""
 
 
 @contextmanager
 def blaming(source: object) -> Iterator[None]:
-    """Name the file in the errors of code that only sees its content."""
+    """Put `source` before the message of any `UserError` from the block, unless the message names it already.
+
+    It names the file in the errors of code that sees only the file's content.
+    """
     try:
         yield
     except UserError as error:

@@ -15,20 +15,30 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_MANY_KILOBYTES = 2_500_000
+_LARGE_PROCESS_KILOBYTES = 2_500_000
+
+# The parameters of glibc's mallopt, from malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
 
 
 @cache
 def _pool() -> ThreadPoolExecutor:
+    """The process's one pool of threads, with one for each core. Tasks that run side by side share it."""
     return ThreadPoolExecutor(CORES)
 
 
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """`map` on all cores, in order, for functions that release the GIL. Calls must not nest."""
+    """Apply `function` to each item on all cores, and list the results in order. It should release the GIL.
+
+    It must not call `parallel_map` itself: all calls share one pool, whose threads would wait for each other for ever.
+    """
     return list(_pool().map(function, items))
 
 
 def slices(count: int, size: int) -> list[slice]:
+    """Cut `range(count)` into consecutive slices of `size`. The last may be shorter."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
@@ -38,30 +48,36 @@ def reuse_freed_memory() -> None:
     This changes the whole process, so only command lines call it.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 1 << 30)
-        mallopt(mmap_threshold, 32 << 20)
-        mallopt(arena_max, 1)
+        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def release_freed_memory() -> None:
-    """Between layers, whose buffers have other sizes: what was kept would only add to the next one's peak."""
+    """Give the buffers that glibc has kept back to the system.
+
+    Call it between layers: their buffers differ in size, so what was kept would only add to the next one's peak.
+    """
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
 
 def release_all_unused_memory() -> None:
-    """Between stages. Cycles can hold whole copies of a model, but only a large one repays the search for them."""
-    if platform.system() == "Linux" and resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > _MANY_KILOBYTES:
+    """Give freed memory back to the system between stages, and in a large process collect garbage first.
+
+    Cycles can hold whole copies of a model, but only a large one repays the search for them.
+    """
+    if platform.system() == "Linux" and resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > _LARGE_PROCESS_KILOBYTES:
         gc.collect()
     release_freed_memory()
 
 
 def collect_garbage_rarely() -> None:
-    """TensorFlow's million objects are otherwise searched again and again as it starts, and once more at the exit.
+    """Make Python search for cycles less often, and not at all as it exits.
 
-    For command lines alone, too.
+    TensorFlow's million objects are otherwise searched again and again as it starts.
+    This changes the whole process, so only command lines call it.
     """
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
