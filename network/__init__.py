@@ -1,1 +1,1 @@
-"""The graph, its file formats, its rewrites, its execution, and the DPU's limits. Private."""
+"""The graph, its file formats, its rewrites, and its execution in float and in the DPU's int8."""

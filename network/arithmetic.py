@@ -8,8 +8,9 @@ import numpy as np
 
 from yolo2dpu.network.graph import Activation, Add, Conv, Graph, PiecewiseLinear, Pool, Weighted
 
-LOWEST, HIGHEST = -128, 127
-ALL_ZERO_POSITION = 127
+LOWEST = -128
+HIGHEST = 127
+ALL_ZERO_POSITION = 127  # the position of a tensor that has only zeros
 LEAKY_SLOPE = 26 / 256  # the hardware's only slope, which stands in for 0.1
 MAX_SHIFT = 16  # of the accumulator, and of the bias
 MAX_ADD_SHIFT = 15  # between an add's operands
@@ -23,7 +24,7 @@ PIECE_SHIFT = 4  # the position of a piece's weight, which is 1
 PIECE_SUM_BIAS_SHIFT = 7  # how far left the bias of their sum is shifted
 FLOAT32_EXACT = 2**24  # float32 holds every integer up to here
 
-# The DPU divides a window's sum by multiplying it with these fractions.
+# The DPU divides a square window's sum by multiplying it with these fractions, by the window's side.
 _AVERAGE_FRACTIONS = {3: (7, 64), 5: (10, 256), 6: (7, 256), 7: (21, 1024), 14: (21, 4096)}
 
 
@@ -33,7 +34,10 @@ def as_float(images: np.ndarray) -> np.ndarray:
 
 
 def round_parameters(values: np.ndarray, position: int) -> np.ndarray:
-    """Weights and biases: to nearest, ties away from zero. The integers stay in float32, with -0.0."""
+    """Round weights or biases to the integers of `position`: to nearest, with ties away from zero.
+
+    The integers stay in float32, and a small negative value becomes -0.0, as in the vendor's files.
+    """
     scaled = np.ldexp(values.astype(np.float32, copy=False), position)
     whole = np.trunc(scaled)
     scaled -= whole  # exact, where adding 0.5 would not be
@@ -43,14 +47,14 @@ def round_parameters(values: np.ndarray, position: int) -> np.ndarray:
 
 
 def round_activations(values: np.ndarray, position: int) -> np.ndarray:
-    """Activations: to nearest, ties toward plus infinity."""
+    """Round activations to the int8 of `position`: to nearest, with ties toward plus infinity."""
     rounded = np.floor(np.ldexp(values.astype(np.float64), position) + 0.5)
     integers: np.ndarray = np.clip(rounded, LOWEST, HIGHEST).astype(np.int8)
     return integers
 
 
 def non_overflow_position(lowest: float, highest: float) -> int:
-    """The finest position at which nothing is clipped, in float32 as the vendor computes it."""
+    """The finest position that clips no value from `lowest` to `highest`, in float32 as the vendor computes it."""
     step = max(np.float32(lowest) / np.float32(LOWEST - 0.5), np.float32(highest) / np.float32(HIGHEST + 0.5))
     if step < 2.0**-ALL_ZERO_POSITION:
         return ALL_ZERO_POSITION
@@ -58,10 +62,12 @@ def non_overflow_position(lowest: float, highest: float) -> int:
 
 
 def slope_position(slope: float) -> int:
+    """The finest position at which a leaky ReLU's slope is an int8."""
     return non_overflow_position(slope, slope)
 
 
 def quantized_activation(activation: Activation | None) -> Activation | None:
+    """The activation as a quantized layer has it: a leaky ReLU's slope is rounded to 8 bits, and 0.1 to 26/256."""
     if activation is None or activation.kind != "leaky":
         return activation
     if abs(activation.slope - 0.1) < 5e-4:  # some of the vendor's quantizers write 102/1024
@@ -72,22 +78,27 @@ def quantized_activation(activation: Activation | None) -> Activation | None:
 
 
 def average_fraction(pool: Pool) -> tuple[int, int]:
+    """The numerator and denominator by which the DPU multiplies a window's sum in an average pool."""
     height, width = pool.size
-    return _AVERAGE_FRACTIONS.get(height if height == width else 0, (1, height * width))
+    if height == width and height in _AVERAGE_FRACTIONS:
+        return _AVERAGE_FRACTIONS[height]
+    return 1, height * width
 
 
 def sum_position(layer: Weighted, input_position: int) -> int:
+    """The position of a quantized layer's sums of products: that of its input plus that of its weights."""
     assert layer.weights_position is not None
     return input_position + layer.weights_position
 
 
-def shifted_bias(layer: Conv, sums: int) -> tuple[np.ndarray, int]:
-    """The bias, and how far left it is shifted into sums at that position.
+def shifted_bias(layer: Conv, position: int) -> tuple[np.ndarray, int]:
+    """A layer's integer bias, and how far left the DPU shifts it to add it to sums at `position`.
 
     The DPU cannot shift it right, so a finer bias is rounded down beforehand. Only a leaky ReLU can tell.
     """
-    shift = 0 if layer.bias_position is None else sums - layer.bias_position
-    return np.floor(np.ldexp(layer.bias_or_zeros.astype(np.float64), min(shift, 0))), max(shift, 0)
+    shift = 0 if layer.bias_position is None else position - layer.bias_position
+    bias = np.floor(np.ldexp(layer.bias_or_zeros.astype(np.float64), min(shift, 0)))
+    return bias, max(shift, 0)
 
 
 def round_breakpoints(layer: PiecewiseLinear, input_position: int) -> np.ndarray:
@@ -115,11 +126,12 @@ def guarded_position(positions: Sequence[int]) -> int:
 
 
 def dropped_to(graph: Graph, add: Add, index: int) -> int | None:
-    """That position, if this operand is finer and so loses bits."""
+    """The position that an add rounds its operand `index` down to, or None if that operand loses no bits."""
     if not graph.quantized:
         return None
     positions = list(map(graph.position, add.inputs))
-    return guarded_position(positions) if positions[index] > guarded_position(positions) else None
+    guarded = guarded_position(positions)
+    return guarded if positions[index] > guarded else None
 
 
 def real_parameters(layer: Conv) -> tuple[np.ndarray, np.ndarray | None]:
@@ -132,5 +144,6 @@ def real_parameters(layer: Conv) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def sums_fit_float32(layer: Conv) -> bool:
-    """Whether no partial sum can leave float32's integers, whatever the inputs."""
-    return bool(np.abs(layer.weights).sum(axis=(0, 1, 2), dtype=np.float64).max() * -LOWEST <= FLOAT32_EXACT)
+    """Whether float32 holds every partial sum of a quantized convolution exactly, whatever its inputs."""
+    largest_gain = np.abs(layer.weights).sum(axis=(0, 1, 2), dtype=np.float64).max()
+    return bool(largest_gain * -LOWEST <= FLOAT32_EXACT)

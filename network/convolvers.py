@@ -15,14 +15,14 @@ from yolo2dpu.network.graph import Conv, Shape, window_padding
 from yolo2dpu.network.loops import depthwise_sums
 from yolo2dpu.network.onnx_session import session
 
-_ZERO = -LOWEST  # as an unsigned byte
-_PRODUCTS_IN_INT32 = 1 << 16
+_ZERO = -LOWEST  # the unsigned byte that stands for 0
+_PRODUCTS_IN_INT32 = 1 << 16  # so many products of int8 values can be summed without overflow
 
 Convolver = Callable[[np.ndarray], np.ndarray]
 
 
 def convolver(layer: Conv) -> Convolver:
-    """The function from a batch of int8 tensors to the sums of products."""
+    """Build the function from a batch of int8 tensors to a quantized convolution's sums of products, without bias."""
     if layer.per_channel:
         return lambda integers: _depthwise(layer, integers)
     matrix = layer.weights.reshape(-1, layer.weights.shape[3])
@@ -30,8 +30,11 @@ def convolver(layer: Conv) -> Convolver:
 
     def run(integers: np.ndarray) -> np.ndarray:
         patches = _patches(layer, integers)
-        first, *others = (product(patches.reshape(-1, len(matrix))[:, rows]) for rows, product in products)
-        total = sum(others, first.astype(np.float64)) if others else first
+        flat = patches.reshape(-1, len(matrix))
+        parts = [product(flat[:, rows]) for rows, product in products]
+        total = parts[0]
+        for part in parts[1:]:  # together they may pass int32
+            total = total.astype(np.float64, copy=False) + part
         return total.reshape(*patches.shape[:3], -1)
 
     return run
@@ -39,17 +42,24 @@ def convolver(layer: Conv) -> Convolver:
 
 @cache
 def has_dot_products() -> bool:
-    extremes, brightest = np.tile([LOWEST, HIGHEST], (64, 16)), np.full((32, 64), HIGHEST + _ZERO, np.uint8)
-    return bool((_product(extremes, signed=True)(brightest) == HIGHEST * extremes.sum(axis=0)).all())
+    """Whether this processor multiplies by signed weights exactly, as a trial on int8's extremes shows."""
+    weights = np.tile([LOWEST, HIGHEST], (64, 16))
+    patches = np.full((32, 64), HIGHEST + _ZERO, np.uint8)
+    sums = _product(weights, signed=True)(patches)
+    return bool((sums == HIGHEST * weights.sum(axis=0)).all())
 
 
 def _product(matrix: np.ndarray, signed: bool) -> Convolver:
+    """Build the function that multiplies unsigned patches by `matrix` into int32, on ONNX Runtime.
+
+    `signed` says whether the runtime is given the weights as int8 or as uint8.
+    """
     from onnx import TensorProto, helper, numpy_helper
 
-    weights, zero = (
-        (matrix.astype(np.int8), np.int8(0)) if signed else ((matrix + _ZERO).astype(np.uint8), np.uint8(_ZERO))
-    )
-    constants = {"weights": weights, "patches_zero": np.uint8(_ZERO), "weights_zero": zero}
+    dtype = np.int8 if signed else np.uint8
+    zero = 0 if signed else _ZERO
+    weights = matrix if signed else matrix + _ZERO
+    constants = {"weights": weights.astype(dtype), "patches_zero": np.uint8(_ZERO), "weights_zero": dtype(zero)}
     graph = helper.make_graph(
         [helper.make_node("MatMulInteger", ["patches", *constants], ["sums"])],
         "product",
@@ -57,14 +67,16 @@ def _product(matrix: np.ndarray, signed: bool) -> Convolver:
         [helper.make_tensor_value_info("sums", TensorProto.INT32, None)],
         [numpy_helper.from_array(np.asarray(values), name) for name, values in constants.items()],
     )
-    run = session(
-        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
-    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    run = session(model.SerializeToString())
     return lambda patches: run(patches)[0]
 
 
 def _patches(layer: Conv, integers: np.ndarray) -> np.ndarray:
-    """The unsigned inputs of each output pixel, in the order of the weights."""
+    """Gather the inputs of each output pixel as unsigned bytes, in the order of the weights (im2col).
+
+    The result is [images, rows, columns, kernel height * kernel width * channels].
+    """
     count, height, width, channels = integers.shape
     (top, bottom), (left, right) = window_padding(layer, Shape(height, width, channels))
     padded = np.full((count, top + height + bottom, left + width + right, channels), _ZERO, np.uint8)
@@ -80,10 +92,12 @@ def _patches(layer: Conv, integers: np.ndarray) -> np.ndarray:
 
 
 def _depthwise(layer: Conv, integers: np.ndarray) -> np.ndarray:
+    """The int32 sums of products of a per-channel convolution, for a batch of int8 tensors."""
     padded = np.pad(integers, [(0, 0), *window_padding(layer, Shape(*integers.shape[1:])), (0, 0)])
     count, height, width, channels = padded.shape
-    rows, columns = (height - layer.size[0]) // layer.stride[0] + 1, width - layer.size[1] + 1
-    sums = np.zeros((count, rows, columns * channels), np.int32)  # every column, for a long inner loop
+    rows = (height - layer.size[0]) // layer.stride[0] + 1
+    columns = width - layer.size[1] + 1  # all of them, whatever the stride, for a long inner loop
+    sums = np.zeros((count, rows, columns * channels), np.int32)
     weights = np.tile(layer.weights[:, :, 0].astype(np.int8), columns)
     depthwise_sums(padded.reshape(count, height, -1), weights, layer.stride[0], channels, sums)
     return np.ascontiguousarray(sums.reshape(count, rows, columns, channels)[:, :, :: layer.stride[1]])

@@ -6,17 +6,19 @@ from yolo2dpu.network.graph import Conv, Graph, Layer, Shape
 
 
 def operations(layer: Layer, shape: Shape) -> int:
-    """Two per multiply-accumulate, as dnnc counts them."""
+    """A layer's operations for an output of `shape`: two for each multiply-accumulate, as dnnc counts them."""
     if not isinstance(layer, Conv):  # activations are never counted
         return 0
     return 2 * layer.weights.size * shape.height * shape.width
 
 
 def total_operations(graph: Graph) -> int:
+    """The operations of all layers, for one image."""
     return sum(operations(layer, graph.shapes[layer.name]) for layer in graph.layers)
 
 
 def parameter_count(graph: Graph) -> int:
+    """How many weights and biases all the layers have."""
     return sum(layer.parameter_count for layer in graph.layers)
 
 

@@ -30,7 +30,7 @@ Tensor = Any  # TensorFlow ships no type information
 
 
 class TensorFlowOps(ArrayOps):
-    """The array functions of the box codings, for tensors."""
+    """The array functions of the box codings, for tensors. Each does what `ArrayOps` says of it."""
 
     def exp(self, values: Tensor) -> Tensor:
         return tf.exp(values)
@@ -154,10 +154,12 @@ def _piecewise(layer: PiecewiseLinear, source: Tensor) -> Tensor:
     """
 
     def call(loop: Callable[..., Any], *tensors: Tensor) -> Tensor:
+        """Run one of the compiled loops on tensors, with the layer's pieces."""
         function = partial(loop, layer.breakpoints, layer.slope_deltas)
         return tf.ensure_shape(tf.numpy_function(function, tensors, tf.float32, stateful=False), source.shape)
 
     def with_gradient(values: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        """The activation's result, and the function from that result's gradient to the gradient of `values`."""
         return call(piecewise_linear, values), partial(call, piecewise_linear_gradient, values)
 
     return tf.custom_gradient(with_gradient)(source)

@@ -5,7 +5,7 @@ a real value is `integer * 2**-position`.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar, assert_never
@@ -45,6 +45,8 @@ class Activation:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Layer:
+    """The fields of every kind of layer. `position` is that of its result, in a quantized graph."""
+
     name: str
     inputs: tuple[str, ...] = ()
     activation: Activation | None = None  # only on Conv, Add and Activate
@@ -269,10 +271,16 @@ def new_conv(scope: str, source: str, weights: np.ndarray, bias: np.ndarray | No
     )
 
 
+def rewired(layer: Layer, renamed: Mapping[str, str]) -> Layer:
+    """The layer reading `renamed[name]` in place of each input `name` that is listed there."""
+    return replace(layer, inputs=tuple(renamed.get(name, name) for name in layer.inputs))
+
+
 def window_padding(layer: Conv | Pool, source: Shape) -> tuple[Pair, Pair]:
     """The rows and columns that the layer adds before and after its input, by TensorFlow's rule."""
 
     def sides(length: int, size: int, stride: int) -> Pair:
+        """The padding before and after one axis. An odd one out goes after."""
         total = max((math.ceil(length / stride) - 1) * stride + size - length, 0)
         return total // 2, total - total // 2
 
@@ -293,7 +301,10 @@ def output_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:
 
 
 def _unchecked_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:
+    """The shape of a layer's result, whatever its size. Inputs that the layer cannot take are refused."""
+
     def require(compatible: bool) -> None:
+        """Refuse the layer's inputs unless they are `compatible`."""
         if not compatible:
             raise UserError(
                 f"layer {layer.name} cannot take inputs of {' and '.join(map(str, sources))}. "

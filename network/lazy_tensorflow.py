@@ -15,7 +15,10 @@ os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 @contextmanager
 def silenced() -> Iterator[None]:
-    """Some of TensorFlow's C++ writes whatever the log level, so the descriptor itself is swapped."""
+    """Discard all that is written to standard error in the block.
+
+    Some of TensorFlow's C++ writes whatever the log level, so the file descriptor itself is swapped.
+    """
     sys.stderr.flush()
     original = os.dup(2)
     try:
@@ -29,7 +32,10 @@ def silenced() -> Iterator[None]:
 
 @contextmanager
 def _without_keras() -> Iterator[None]:
-    """TensorFlow imports Keras if it can, which takes a third of its start. It can still be imported afterwards."""
+    """Make `import keras` fail in the block, unless Keras is loaded already. It can be imported afterwards.
+
+    TensorFlow imports Keras if it can, which takes a third of its start.
+    """
     modules: dict[str, Any] = sys.modules
     modules.setdefault("keras", None)
     try:
@@ -41,20 +47,24 @@ def _without_keras() -> Iterator[None]:
 
 @cache
 def _imported() -> Any:
+    """Import TensorFlow quietly, once, and return the module."""
     with silenced(), _without_keras():
         import tensorflow
 
-        tensorflow.config.list_physical_devices()
+        tensorflow.config.list_physical_devices()  # the search for a GPU prints too
     tensorflow.get_logger().setLevel("ERROR")
     return tensorflow
 
 
 class _OnFirstUse:
+    """Stands in for the `tensorflow` module, and imports it when an attribute is first read."""
+
     _importing = threading.Lock()  # or two threads would each put back the other's silenced descriptor
 
     def __getattr__(self, name: str) -> Any:
         with self._importing:
-            setattr(self, name, value := getattr(_imported(), name))
+            value = getattr(_imported(), name)
+            setattr(self, name, value)
         return value
 
 

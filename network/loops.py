@@ -1,7 +1,7 @@
-"""Compiled loops over a layer's sums. Each fuses bias, activation and its own job into one vector pass.
+"""Loops that numba compiles. Those over a layer's sums fuse the bias and the activation into one vector pass.
 
-`rows` is [count, length] and `offsets` is [length], so that the inner loop is long even where the
-channels are few. A sum stands for the real value `activate((sum + offset) * step)`.
+`rows` is [count, length] and `offsets` is [length], so that the inner loop is long even where the channels are few.
+A sum stands for `(sum + offset) * step`, multiplied by `slope` if it is negative, and at most `cap`.
 """
 
 from collections.abc import Callable
@@ -12,11 +12,14 @@ import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-CANDIDATES = 5  # positions that min-diffs tries
+_CANDIDATES = 5  # positions that min-diffs tries
 
 
 def kernel(reorder_sums: bool = False) -> Callable[[F], F]:
-    """Compile for this processor, release the GIL, and cache the machine code where that is allowed."""
+    """A decorator that compiles a function with numba, releases the GIL, and caches the machine code where it may.
+
+    `reorder_sums` lets the compiler add floats in any order, which it needs to vectorise a sum.
+    """
     options: Any = {"nogil": True, "fastmath": {"reassoc", "nnan", "nsz"} if reorder_sums else False}
 
     def compile_it(function: F) -> F:
@@ -30,7 +33,7 @@ def kernel(reorder_sums: bool = False) -> Callable[[F], F]:
 
 @kernel()
 def requantize(rows: np.ndarray, offsets: np.ndarray, step: float, slope: float, cap: float, out: np.ndarray) -> None:
-    """Round to int8, ties up. In float64, where every product here is exact."""
+    """Write the values of the sums in `rows` to `out` as int8, with ties rounded up. In float64 they are exact."""
     for row in range(rows.shape[0]):
         for index in range(rows.shape[1]):
             value = (np.float64(rows[row, index]) + offsets[index]) * step
@@ -43,18 +46,24 @@ def requantize(rows: np.ndarray, offsets: np.ndarray, step: float, slope: float,
 
 @kernel()
 def depthwise_sums(images: np.ndarray, weights: np.ndarray, stride: int, channels: int, sums: np.ndarray) -> None:
+    """Add a depthwise convolution's products into `sums`, for every column and every `stride`-th row.
+
+    Each image row of `images` and `sums` is flat, and `weights` is [kernel height, kernel width, a row of `sums`].
+    """
     for image in range(sums.shape[0]):
         for row in range(sums.shape[1]):
             for down in range(weights.shape[0]):
                 for across in range(weights.shape[1]):
                     values = images[image, row * stride + down, across * channels :]
-                    factors, out = weights[down, across], sums[image, row]
+                    factors = weights[down, across]
+                    out = sums[image, row]
                     for index in range(len(out)):
                         out[index] += np.int32(values[index]) * np.int32(factors[index])
 
 
 @kernel()
 def _piecewise_values(rows: np.ndarray, breakpoints: np.ndarray, deltas: np.ndarray, out: np.ndarray) -> None:
+    """Write to `out` each value's sum over the pieces of delta * relu(value - breakpoint)."""
     for row in range(rows.shape[0]):
         out[row] = 0
         for piece in range(len(breakpoints)):
@@ -67,6 +76,7 @@ def _piecewise_values(rows: np.ndarray, breakpoints: np.ndarray, deltas: np.ndar
 def _piecewise_slopes(
     rows: np.ndarray, breakpoints: np.ndarray, deltas: np.ndarray, gradients: np.ndarray, out: np.ndarray
 ) -> None:
+    """Write to `out` each gradient times the piecewise-linear function's slope at the value in `rows`."""
     for row in range(rows.shape[0]):
         out[row] = 0
         for piece in range(len(breakpoints)):
@@ -94,13 +104,14 @@ def _along_rows(
     """Run a loop over NHWC tensors with each image row as one long row, and the parameters repeated to match."""
     out = np.empty(tensors[0].shape, np.float32)
     _, _, width, channels = tensors[0].shape
-    values, *others = (each.reshape(-1, width * channels) for each in (*tensors, out))
-    loop(values, np.tile(breakpoints, width), np.tile(deltas, width), *others)
+    rows = [tensor.reshape(-1, width * channels) for tensor in (*tensors, out)]
+    loop(rows[0], np.tile(breakpoints, width), np.tile(deltas, width), *rows[1:])
     return out
 
 
 @kernel()
 def column_extremes(rows: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> None:
+    """Lower `lowest` and raise `highest`, in place, to the extremes of each column of `rows`."""
     for row in range(rows.shape[0]):
         for index in range(rows.shape[1]):
             value = rows[row, index]
@@ -109,8 +120,8 @@ def column_extremes(rows: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -
 
 
 @kernel(reorder_sums=True)
-def _miss(value: np.float32) -> np.float32:
-    """The squared distance to the nearest int8. Which way a tie goes does not change it."""
+def _squared_error(value: np.float32) -> np.float32:
+    """The squared distance from `value` to the nearest int8. Which way a tie goes does not change it."""
     nearest = np.rint(value)
     nearest = np.float32(-128) if nearest < np.float32(-128) else nearest
     nearest = np.float32(127) if nearest > np.float32(127) else nearest
@@ -121,19 +132,22 @@ def _miss(value: np.float32) -> np.float32:
 def candidate_errors(
     rows: np.ndarray, offsets: np.ndarray, step: np.float32, slope: np.float32, cap: np.float32
 ) -> np.ndarray:
-    """The squared error of rounding at this scale and at each of four doublings, in this scale's units."""
-    totals = np.zeros(CANDIDATES)
+    """The squared error of rounding the sums' values to int8 at `step`, and at each of its next four doublings.
+
+    All five are in units of the first. They are spelled out so that the inner loop is vectorised.
+    """
+    totals = np.zeros(_CANDIDATES)
     for row in range(rows.shape[0]):
         first = second = third = fourth = fifth = np.float32(0)
         for index in range(rows.shape[1]):
             value = (np.float32(rows[row, index]) + offsets[index]) * step
             value = value * slope if value < 0 else value
             value = cap if value > cap else value
-            first += _miss(value)
-            second += _miss(value * np.float32(2))
-            third += _miss(value * np.float32(4))
-            fourth += _miss(value * np.float32(8))
-            fifth += _miss(value * np.float32(16))
+            first += _squared_error(value)
+            second += _squared_error(value * np.float32(2))
+            third += _squared_error(value * np.float32(4))
+            fourth += _squared_error(value * np.float32(8))
+            fifth += _squared_error(value * np.float32(16))
         totals[0] += first
         totals[1] += second / 4
         totals[2] += third / 16

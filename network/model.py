@@ -41,7 +41,7 @@ class Model:
     classes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # what was cut or rewritten on the way here
     warnings: tuple[str, ...] = ()
-    resize: str | None = None  # if the model's file or a setting has told
+    resize: str | None = None  # None unless the model's file or a setting says how, which means letterboxing
     padding: int = GREY
     trained_on: Pixels = field(default_factory=Pixels)  # for the record: `read_model` makes the graph take RGB in 0..1
 
@@ -62,6 +62,7 @@ class Model:
         return replace(self, graph=graph, notes=(*self.notes, *notes))
 
     def require_heads(self, purpose: str) -> None:
+        """Raise a `UserError` that names `purpose` if the model has no heads."""
         if not self.heads:
             raise UserError(
                 f"{purpose} needs the model's anchors and classes, and a TensorFlow or Keras file has none. "
@@ -104,19 +105,25 @@ class Model:
         }
 
     def named_as(self, description: dict[str, Any]) -> "Model":
-        """With the words that model.json adds to the numbers."""
-        classes, notes, warnings = (tuple(description[key]) for key in ("classes", "notes", "warnings"))
-        stored = description.get("trained_on", {})
-        pixels = Pixels(**stored | {key: tuple(stored[key]) for key in ("mean", "std") if key in stored})
-        return replace(self, classes=classes, notes=notes, warnings=warnings, trained_on=pixels)
+        """The model with the class names, notes, warnings and `trained_on` of a model.json, which archives lack."""
+        pixels = description.get("trained_on", {})
+        as_tuples = {key: tuple(pixels[key]) for key in ("mean", "std") if key in pixels}
+        return replace(
+            self,
+            classes=tuple(description["classes"]),
+            notes=tuple(description["notes"]),
+            warnings=tuple(description["warnings"]),
+            trained_on=Pixels(**(pixels | as_tuples)),
+        )
 
     def resized(self, width: int, height: int) -> "Model":
+        """The same model for an input of another size, which its stride must divide."""
         check_size(self.graph.layers, width, height)
         return self.with_graph(self.graph.resized(width, height))
 
 
 def total_stride(layers: Sequence[Layer]) -> int:
-    """The most input pixels that any tensor has between two of its own."""
+    """The stride of the coarsest tensor: how many input pixels lie between two of its cells."""
     strides: dict[str, float] = {}
     for layer in layers:
         stride = strides[layer.inputs[0]] if layer.inputs else 1
@@ -129,11 +136,12 @@ def total_stride(layers: Sequence[Layer]) -> int:
                 pass
             case _:
                 assert_never(layer)
-        strides[layer.name] = min(stride, limits.TENSOR_VALUES)
+        strides[layer.name] = min(stride, limits.TENSOR_VALUES)  # so that an absurd model's stays finite
     return int(max(strides.values()))
 
 
 def check_size(layers: Sequence[Layer], width: int, height: int) -> None:
+    """Refuse an input size that is too large, or that the layers' total stride does not divide."""
     limits.enforce(max(width, height), limits.INPUT_SIDE, "the input's side", "Use a smaller size=.")
     stride = total_stride(layers)
     if width % stride or height % stride:
@@ -144,7 +152,7 @@ def check_size(layers: Sequence[Layer], width: int, height: int) -> None:
 
 
 def keep_classes(model: Model, wanted: Sequence[str]) -> Model:
-    """Cut the heads down to `wanted`, in that order. The scores of those classes do not change."""
+    """Cut the heads down to the classes `wanted`, in that order. The scores of those classes do not change."""
     model.require_heads("classes=")
     for name in wanted:
         if name not in model.classes:
@@ -175,4 +183,5 @@ def channels_for_classes(model: Model, head: int, indices: Sequence[int]) -> tup
 
 
 def unnamed_classes(count: int) -> tuple[str, ...]:
+    """Placeholders for the names of `count` classes: class_0, class_1 and so on."""
     return tuple(f"class_{index}" for index in range(count))

@@ -1,9 +1,14 @@
-"""Our own file for a model: an .npz of its weights, with a JSON header for the rest.
+"""Our own file for a model at any stage: an .npz of its arrays, with a JSON header for the rest.
+
+The member `header` has `version`, `layers`, `outputs`, `heads`, the number of `classes`, `resize` and `padding`.
+Each layer is a record with its `type`. A field that is an array is left out of the record, and is the member
+`<index of the layer>.<field>`: float32, or float16 in a quantized model.
 
 The tables below are the format. Their stored names never change, whatever Python calls a class or a field. A field
 that a file lacks takes its default, so a new field needs one. tests/released/ has a file of each version.
 
-Between tasks an archive holds no class names, so that renaming a class recalibrates nothing.
+An archive for the user also has `names` and `trained_on`. One that passes between tasks has neither, so that
+renaming a class recalibrates nothing.
 """
 
 import json
@@ -28,9 +33,10 @@ from yolo2dpu.network.model import Model, unnamed_classes
 from yolo2dpu.network.pixels import Pixels
 from yolo2dpu.network.rewrites.leaky_relu import with_identities_marked
 
-_VERSION = 2  # which added piecewise-linear layers, channel slices, `identity` and the roles of outputs
+# Version 2 added the types PiecewiseLinear and ChannelSlice, and the fields `identity`, `of_average` and `roles`.
+_VERSION = 2
 _MOST_BYTES = 8 * limits.PARAMETERS
-_REQUIRED: Any = object()
+_REQUIRED: Any = object()  # in place of the default of a field that has none
 
 
 def _as_tuples(value: Any) -> Any:
@@ -55,9 +61,11 @@ class _Record(NamedTuple):
     fields: tuple[_Field, ...]
 
     def encode(self, value: Any) -> dict[str, Any]:
+        """An object's fields by their stored names. Arrays stay arrays, and the rest is ready for JSON."""
         return {field.stored_as: field.encode(getattr(value, field.attribute)) for field in self.fields}
 
     def decode(self, stored: dict[str, Any]) -> Any:
+        """Build an object from its stored fields. Raises KeyError if one that has no default is absent."""
         values = {}
         for field in self.fields:
             value = stored.get(field.stored_as, field.default)
@@ -93,8 +101,8 @@ _EVERY_LAYER = (
         "activation",
         "activation",
         None,
-        decode=lambda stored: stored and _ACTIVATION.decode(stored),
-        encode=lambda activation: activation and _ACTIVATION.encode(activation),
+        decode=lambda stored: _ACTIVATION.decode(stored) if stored else None,
+        encode=lambda activation: _ACTIVATION.encode(activation) if activation else None,
     ),
     _Field("position", "position", None),
 )
@@ -154,6 +162,7 @@ def as_arrays(model: Model, with_names: bool = False) -> Arrays:
 
 
 def _header(model: Model, with_names: bool) -> dict[str, Any]:
+    """The part of an archive's header that is not about the graph: the heads, the classes and the preprocessing."""
     header = {
         "version": _VERSION,
         "classes": len(model.classes),
@@ -168,13 +177,13 @@ def _header(model: Model, with_names: bool) -> dict[str, Any]:
 
 
 def as_metadata(model: Model) -> str:
-    """The header without the layers, for a file in another format to carry."""
-    return json.dumps(
-        _header(model, True) | {"output_nodes": [model.graph[name].output_node for name in model.graph.outputs]}
-    )
+    """The JSON that our exports in other formats carry: the header without the graph, and the outputs' nodes."""
+    output_nodes = [model.graph[name].output_node for name in model.graph.outputs]
+    return json.dumps(_header(model, with_names=True) | {"output_nodes": output_nodes})
 
 
 def read_header(text: str | bytes) -> dict[str, Any]:
+    """Parse an archive's header or an export's metadata, and refuse a version that is newer than ours."""
     header: dict[str, Any] = json.loads(text)
     if header["version"] > _VERSION:
         raise UserError("it was written by a newer yolo2dpu. Upgrade this one to read it.")
@@ -190,9 +199,15 @@ def from_arrays(arrays: Arrays) -> Model:
         if index.isdecimal():
             records[int(index)][field] = array.astype(np.float32, copy=False)
     if header["version"] == 1:
-        records = list(map(_from_version_1, records))
-    graph = Graph(tuple(_LAYERS[record["type"]].decode(record) for record in records), tuple(header["outputs"]))
-    return described_by(header, with_identities_marked(graph) if header["version"] == 1 else graph)
+        graph = with_identities_marked(_graph(list(map(_from_version_1, records)), header["outputs"]))
+    else:
+        graph = _graph(records, header["outputs"])
+    return described_by(header, graph)
+
+
+def _graph(records: list[dict[str, Any]], outputs: list[str]) -> Graph:
+    """Build a graph from its layers' records, with their arrays put back."""
+    return Graph(tuple(_LAYERS[record["type"]].decode(record) for record in records), tuple(outputs))
 
 
 def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
@@ -203,6 +218,7 @@ def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def described_by(header: dict[str, Any], graph: Graph) -> Model:
+    """The model that `graph` makes with the heads, classes and preprocessing in a header."""
     return Model(
         graph,
         tuple(_HEAD.decode(head) for head in header.get("heads", [])),
@@ -214,6 +230,7 @@ def described_by(header: dict[str, Any], graph: Graph) -> Model:
 
 
 def write_archive(path: Path, model: Model, with_names: bool = False) -> None:
+    """Write a model to an .npz file. `with_names` adds its class names and `trained_on`."""
     np.savez(path, allow_pickle=False, **as_arrays(model, with_names))
 
 

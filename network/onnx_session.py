@@ -7,13 +7,20 @@ import numpy as np
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is on by default, and is read as the library loads
 
+_ONLY_FATAL = 4  # a level of logging
+
 
 def session(model: bytes) -> Callable[[np.ndarray], list[np.ndarray]]:
-    """For a model with one input. It works in the thread that calls it, and keeps no memory between calls."""
+    """Load a serialized ONNX model with one input, and return the function from that input to its outputs.
+
+    The function works in the thread that calls it, and keeps no memory between calls.
+    """
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.enable_cpu_mem_arena, options.log_severity_level = 1, False, 4
+    options.intra_op_num_threads = 1
+    options.enable_cpu_mem_arena = False
+    options.log_severity_level = _ONLY_FATAL
     running = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     (source,) = running.get_inputs()
     return lambda values: list(running.run(None, {source.name: values}))

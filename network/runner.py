@@ -24,6 +24,7 @@ def runner(graph: Graph) -> Runner:
 
 
 def _float_runner(graph: Graph) -> Runner:
+    """Build a runner on ONNX Runtime, which gives each core one image at a time."""
     from yolo2dpu.network.formats.onnx.writer import serialize_onnx
 
     run_one = session(serialize_onnx(graph))
@@ -35,6 +36,7 @@ def _float_runner(graph: Graph) -> Runner:
 
 
 def _quantized_runner(graph: Graph) -> Runner:
+    """Build a runner on the simulator, which takes a few images at a time."""
     simulator = Simulator(graph)
 
     def run(images: np.ndarray) -> list[np.ndarray]:

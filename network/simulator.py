@@ -32,58 +32,78 @@ from yolo2dpu.network.loops import piecewise_linear
 from yolo2dpu.network.sums import Sums
 
 _CHUNK_VALUES = 1 << 20  # a chunk's sums should still be in cache when they are rounded
+_EXACT_SHIFTS = 16  # float32 holds the sum of two int8 values exactly if they are fewer bits apart than this
 
 
 class Fixed(NamedTuple):
-    """A batch of int8 tensors."""
+    """A batch of int8 tensors in fixed point: each value is `integer * 2**-position`."""
 
     integers: np.ndarray
     position: int
 
     def real(self) -> np.ndarray:
+        """The values that the integers stand for, in float32."""
         values: np.ndarray = self.integers * np.float32(2.0**-self.position)
         return values
 
     def part(self, images: slice) -> "Fixed":
+        """Some of the batch's images, without a copy."""
         return Fixed(self.integers[images], self.position)
 
 
 Accumulator = Callable[[Sequence[Fixed]], Sums]
-_BUILT: WeakKeyDictionary[Conv, Accumulator] = WeakKeyDictionary()  # each holds its weights, packed for the processor
+
+# A cache, which changes no result: layers never change. Packing a convolution's weights for the processor is slow, and
+# refinement simulates many graphs that share most of their layers. An entry lasts as long as its layer.
+_CONV_ACCUMULATORS: WeakKeyDictionary[Conv, Accumulator] = WeakKeyDictionary()
 
 
 def chunks(count: int, shape: Shape) -> list[slice]:
-    return slices(count, max(1, min(_CHUNK_VALUES // math.prod(shape), math.ceil(count / CORES))))
+    """Cut a batch of `count` tensors of `shape` into slices that stay in the cache and give every core some work."""
+    in_cache = _CHUNK_VALUES // math.prod(shape)
+    for_each_core = math.ceil(count / CORES)
+    return slices(count, max(1, min(in_cache, for_each_core)))
 
 
 def accumulator(layer: Layer) -> Accumulator:
-    """The function from a quantized layer's inputs to its unrounded result.
+    """Build the function from a quantized layer's inputs to its unrounded result.
 
     A layer that has no position yet is being calibrated, which the vendor does on exact sums.
     """
     if isinstance(layer, PiecewiseLinear):
         return lambda sources: _piecewise_sums(layer, *sources)
     if isinstance(layer, Conv):
-        if layer not in _BUILT:
-            _BUILT[layer] = _conv_accumulator(replace(layer))  # of a copy, or the entry would keep its own key alive
-        return _BUILT[layer]
+        if layer not in _CONV_ACCUMULATORS:
+            copy = replace(layer)  # or the entry would keep its own key alive
+            _CONV_ACCUMULATORS[layer] = _conv_accumulator(copy)
+        return _CONV_ACCUMULATORS[layer]
     return lambda sources: _accumulate(layer, sources)
 
 
 def _conv_accumulator(layer: Conv) -> Accumulator:
+    """Pack a convolution's weights, and return the function from its input to its sums and bias."""
     convolve = convolver(layer)
 
     def accumulate(sources: Sequence[Fixed]) -> Sums:
         (source,) = sources
         position = sum_position(layer, source.position)
-        exact = layer.bias_or_zeros.astype(np.float64), position - (layer.bias_position or 0)
-        bias = np.ldexp(*(exact if layer.position is None else shifted_bias(layer, position)))
-        return Sums(convolve(source.integers), position, bias, layer.activation)
+        return Sums(convolve(source.integers), position, _bias_at(layer, position), layer.activation)
 
     return accumulate
 
 
+def _bias_at(layer: Conv, position: int) -> np.ndarray:
+    """A convolution's bias in units of `position`: as the DPU adds it, or exact while the layer is being calibrated."""
+    if layer.position is None:
+        bias = layer.bias_or_zeros.astype(np.float64)
+        shift = position - (layer.bias_position or 0)
+    else:
+        bias, shift = shifted_bias(layer, position)
+    return np.asarray(np.ldexp(bias, shift))
+
+
 def _piecewise_sums(layer: PiecewiseLinear, source: Fixed) -> Sums:
+    """The unrounded result of a quantized piecewise-linear activation."""
     breakpoints = np.ldexp(layer.breakpoints, source.position)
     sums = piecewise_linear(breakpoints, layer.slope_deltas, source.integers)
     return Sums(sums, sum_position(layer, source.position))
@@ -92,20 +112,15 @@ def _piecewise_sums(layer: PiecewiseLinear, source: Fixed) -> Sums:
 def _accumulate(
     layer: Input | ChannelSlice | Add | Activate | Concat | Upsample | Pool | Pad | Reshape, sources: Sequence[Fixed]
 ) -> Sums:
+    """The unrounded result of a layer that has no weights."""
     values, position = sources[0]
     match layer:
         case Input():
             values = as_float(values)
         case Add():
-            positions = [source.position for source in sources]
-            position = max(positions) if layer.position is None else guarded_position(positions)
-            exact = np.float32 if position - min(positions) < 16 else np.float64
-            first, second = (source.integers * exact(2.0 ** (position - source.position)) for source in sources)
-            values = first + second if position == max(positions) else np.floor(first) + np.floor(second)
-        case Concat() if all(source.position == position for source in sources):
-            values = np.concatenate([source.integers for source in sources], axis=3)
+            return _add(layer, *sources)
         case Concat():
-            values, position = np.concatenate([source.real() for source in sources], axis=3), 0
+            return _concat(sources)
         case ChannelSlice():
             values = values[..., list(layer.channels)]
         case Upsample():
@@ -126,7 +141,27 @@ def _accumulate(
     return Sums(values, position, None, layer.activation)
 
 
+def _add(layer: Add, first: Fixed, second: Fixed) -> Sums:
+    """Sum two tensors as the DPU does, without the bits below its guard bits, or exactly while being calibrated."""
+    positions = first.position, second.position
+    position = max(positions) if layer.position is None else guarded_position(positions)
+    dtype = np.float32 if position - min(positions) < _EXACT_SHIFTS else np.float64
+    left = first.integers * dtype(2.0 ** (position - first.position))
+    right = second.integers * dtype(2.0 ** (position - second.position))
+    values = left + right if position == max(positions) else np.floor(left) + np.floor(right)
+    return Sums(values, position, None, layer.activation)
+
+
+def _concat(sources: Sequence[Fixed]) -> Sums:
+    """Join tensors along their channels: their integers if they share a position, and else their real values."""
+    position = sources[0].position
+    if all(source.position == position for source in sources):
+        return Sums(np.concatenate([source.integers for source in sources], axis=3), position)
+    return Sums(np.concatenate([source.real() for source in sources], axis=3))
+
+
 def _pool(layer: Pool, values: np.ndarray, combine: np.ufunc) -> np.ndarray:
+    """Reduce each of a pool's windows with `combine`, first down the rows and then across the columns."""
     rows, columns = window_padding(layer, Shape(*values.shape[1:]))
     if any(rows + columns):
         values = np.pad(values, [(0, 0), rows, columns, (0, 0)], mode="edge")  # never changes a maximum
@@ -140,18 +175,22 @@ def _pool(layer: Pool, values: np.ndarray, combine: np.ufunc) -> np.ndarray:
 
 
 class Simulator:
-    """Call it with a batch of images (bytes, or floats in 0..1) for the int8 outputs."""
+    """Runs a quantized graph as the DPU does. Call it with images (bytes, or floats in 0..1) for the int8 outputs."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self._accumulators = {layer.name: accumulator(layer) for layer in graph.layers}
 
     def step(self, layer: Layer, sources: Sequence[Fixed]) -> Fixed:
-        shape, position = self.graph.shapes[layer.name], self.graph.position(layer.name)
+        """A layer's int8 result for its inputs, computed on all cores. It is a step for `Graph.walk`."""
+        shape = self.graph.shapes[layer.name]
+        position = self.graph.position(layer.name)
+        accumulate = self._accumulators[layer.name]
         out = np.empty((len(sources[0].integers), *shape), np.int8)
 
         def run(images: slice) -> None:
-            self._accumulators[layer.name]([source.part(images) for source in sources]).rounded(position, out[images])
+            sums = accumulate([source.part(images) for source in sources])
+            sums.rounded(position, out[images])
 
         parallel_map(run, chunks(len(out), shape))
         return Fixed(out, position)
@@ -161,7 +200,8 @@ class Simulator:
 
 
 def every_tensor(graph: Graph, integers: np.ndarray) -> dict[str, np.ndarray]:
-    """Each layer's int8 values, for one int8 input."""
+    """Each layer's int8 values by the layer's name, for the int8 input of one image."""
     names = tuple(graph.shapes)
-    results = Simulator(Graph(graph.layers, names))(Fixed(integers[None], graph.position(names[0])).real())
+    image = Fixed(integers[None], graph.position(graph.input.name)).real()
+    results = Simulator(Graph(graph.layers, names))(image)
     return {name: result.integers[0] for name, result in zip(names, results, strict=True)}

@@ -1,9 +1,8 @@
 """What a rewrite is, and how one is applied to a whole graph."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable
 
-from yolo2dpu.network.graph import Graph, Layer
+from yolo2dpu.network.graph import Graph, Layer, rewired
 
 # Gives the layers that replace one layer of a graph, or none if it does not apply. The last makes the layer's result.
 Rewrite = Callable[[Layer, Graph], list[Layer]]
@@ -21,8 +20,3 @@ def apply_rewrite(graph: Graph, rewrite: Rewrite) -> tuple[Graph, int]:
         layers += replacement or [layer]
     outputs = tuple(renamed.get(name, name) for name in graph.outputs)
     return Graph(tuple(layers), outputs), len(renamed)
-
-
-def rewired(layer: Layer, renamed: Mapping[str, str]) -> Layer:
-    """The layer reading `renamed[name]` in place of each input `name` that is listed there."""
-    return replace(layer, inputs=tuple(renamed.get(name, name) for name in layer.inputs))

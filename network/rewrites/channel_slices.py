@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from yolo2dpu.network.graph import ChannelSlice, Concat, Conv, Graph, Layer, new_conv
-from yolo2dpu.network.rewrites.applying import apply_rewrite, rewired
+from yolo2dpu.network.graph import ChannelSlice, Concat, Conv, Graph, Layer, new_conv, rewired
+from yolo2dpu.network.rewrites.applying import apply_rewrite
 
 
 def cut_at_slices(layer: Layer, graph: Graph) -> list[Layer]:

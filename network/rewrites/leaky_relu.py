@@ -29,6 +29,7 @@ def with_identities_marked(graph: Graph) -> Graph:
 
 
 def _has_identity_weights(conv: Conv) -> bool:
+    """Whether a convolution is 1x1 with no bias, and its weights, float or quantized, are the identity matrix."""
     height, width, inputs, outputs = conv.weights.shape
     if (height, width, inputs) != (1, 1, outputs) or conv.per_channel or conv.bias_or_zeros.any():
         return False
@@ -42,6 +43,7 @@ def check_carrier_size(graph: Graph) -> None:
 
 
 def _needs_carrier(layer: Layer) -> bool:
+    """Whether a layer has a leaky ReLU that the DPU cannot apply there, as it is no ordinary convolution."""
     is_leaky = layer.activation is not None and layer.activation.kind == "leaky"
     is_ordinary = isinstance(layer, Conv) and not layer.per_channel
     return is_leaky and not is_ordinary

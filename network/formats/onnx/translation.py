@@ -33,9 +33,9 @@ from yolo2dpu.network.graph import (
     Upsample,
     new_conv,
     output_shape,
+    rewired,
     window_padding,
 )
-from yolo2dpu.network.rewrites.applying import rewired
 from yolo2dpu.network.rewrites.channel_slices import selecting_conv
 
 _IMAGE = "input_1"
