@@ -1,4 +1,4 @@
-"""What no exported file records: how each family of YOLO is fed, and how its raw heads are decoded."""
+"""What no exported file records: how each family of YOLO preprocesses pictures, and how its heads code boxes."""
 
 from dataclasses import dataclass, field
 
@@ -9,6 +9,8 @@ from yolo2dpu.network.pixels import Pixels
 
 @dataclass(frozen=True)
 class Family:
+    """The box coding and the preprocessing that the models of one YOLO project share."""
+
     coding: type[BoxCoding]
     resize: str
     padding: int

@@ -1,4 +1,4 @@
-"""What every reader does to parameters on their way into a convolution."""
+"""Folding batch norms and groups into a convolution's weights, as every reader does."""
 
 from dataclasses import replace
 
@@ -11,11 +11,15 @@ _VARIANCE_NOISE = 1e-2  # how far below zero the rounding of another framework m
 
 
 def usable_variance(variance: np.ndarray, epsilon: float, layer: str) -> tuple[np.ndarray, list[str]]:
-    """With zero for those that have no square root even with `epsilon`. Also returns notes."""
+    """Zero those variances of a batch norm that are too negative for a square root, even with `epsilon` added.
+
+    Returns the variances, and a note if any changed. One too negative to be a rounding error is refused.
+    """
     negative = (variance < 0) & (variance + np.float32(epsilon) <= 0)
     if not negative.any():
         return variance, []
-    if (lowest := variance[negative].min()) < -_VARIANCE_NOISE:
+    lowest = variance[negative].min()
+    if lowest < -_VARIANCE_NOISE:
         raise UserError(
             f"the batch norm of {layer} has a negative variance, {lowest:g}. The weights are damaged, or belong to "
             "another network: convert or copy them again."
@@ -27,18 +31,23 @@ def usable_variance(variance: np.ndarray, epsilon: float, layer: str) -> tuple[n
 def batch_norm_terms(
     gamma: np.ndarray, beta: np.ndarray, mean: np.ndarray, variance: np.ndarray, epsilon: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The scale and offset, in float32 and in the vendor's order, so that the same integers result."""
+    """The scale and offset that a batch norm amounts to at inference.
+
+    They are computed in float32 and in the vendor's order, so that the same integers result.
+    """
     with np.errstate(all="ignore"):  # readers report NaN themselves, with the file's name
         scale = (np.float32(1) / np.sqrt(variance + np.float32(epsilon))) * gamma
         return scale, -mean * scale + beta
 
 
 def fold_affine(layer: Conv, scale: np.ndarray | None, offset: np.ndarray | None) -> Conv:
-    """The convolution that gives `layer(x) * scale + offset`."""
-    weights, bias = layer.weights, layer.bias
+    """The convolution that gives `layer(x) * scale + offset`, where each has a value for every output channel."""
+    weights = layer.weights
+    bias = layer.bias
     with np.errstate(all="ignore"):
         if scale is not None:
-            weights, bias = weights * scale, None if bias is None else bias * scale
+            weights = weights * scale
+            bias = None if bias is None else bias * scale
         if offset is not None:
             bias = offset.copy() if bias is None else bias + offset
     return replace(layer, weights=weights, bias=bias)

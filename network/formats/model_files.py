@@ -41,12 +41,14 @@ _KINDS: dict[str, Kind] = {
 
 @dataclass(frozen=True)
 class ModelFile:
+    """A model's format, and its main file or, for a SavedModel, its folder."""
+
     kind: Kind
     path: Path
 
     @property
     def is_deploy_model(self) -> bool:
-        """Its first node, the input, has an attribute `opos`, which no other graph has."""
+        """Whether it is a deploy model of decent_q's: only there has the first node an attribute `opos`."""
         return self.kind == "frozen" and b"\n\x04opos" in first_bytes(self.path, 4096)
 
     @property
@@ -54,37 +56,37 @@ class ModelFile:
         """Whether yolo2dpu wrote it, so that it takes RGB in 0..1 and says what its outputs mean."""
         if self.kind == "onnx":
             return b"\x12\x08yolo2dpu" in first_bytes(self.path, 16)  # the producer's name
-        return self.kind == "archive" or (
-            self.kind == "frozen" and METADATA_KEY.encode() in first_bytes(self.path, 256)
-        )
+        if self.kind == "frozen":
+            return METADATA_KEY.encode() in first_bytes(self.path, 256)
+        return self.kind == "archive"
 
     def parts(self) -> list[Path]:
+        """Every file that reading the model may open, so that a change to any of them is noticed."""
         if self.kind == "saved_model":
             return [self.path / "saved_model.pb", *sorted(self.path.glob("variables/*"))]
         if self.kind in ("checkpoint", "bare_checkpoint"):
             return sorted(self.path.parent.glob(glob.escape(self.path.stem) + ".*"))
         if self.kind == "onnx":
-            places = re.findall(rb"(?s)\x08location\x12(.)(?=(.{1,127}))", first_bytes(self.path, _GRAPH_BYTES))
-            names = sorted({PADDLE_CONFIG, *(os.fsdecode(text[: ord(length)]) for length, text in places)})
-            return [self.path, *(self.path.parent / name for name in names if os.path.isfile(self.path.parent / name))]
+            beside = [self.path.parent / name for name in sorted({PADDLE_CONFIG, *_external_data_names(self.path)})]
+            return [self.path, *filter(os.path.isfile, beside)]
         if self.path.name == "model.npz" and self.path.with_name(DESCRIPTION).is_file():  # which may have its names
             return [self.path, self.path.with_name(DESCRIPTION)]
         return [self.path]
 
 
+def _external_data_names(path: Path) -> list[str]:
+    """The names of the files that hold an ONNX file's weights, found in its bytes so that onnx is not imported."""
+    # In protobuf, the key "location" is followed by its value's tag, a byte of length, and the text.
+    matches = re.findall(rb"(?s)\x08location\x12(.)(?=(.{1,127}))", first_bytes(path, _GRAPH_BYTES))
+    return [os.fsdecode(text[: ord(length)]) for length, text in matches]
+
+
 def identify(path: Path) -> ModelFile:
+    """Tell a model's format from its path: a file, a SavedModel's folder, or a checkpoint's folder or prefix."""
     if path.name in ("saved_model.pb", "checkpoint") and path.is_file():
         path = path.parent
     if path.is_dir():
-        if (path / "saved_model.pb").is_file():
-            return ModelFile("saved_model", path)
-        found = sorted(path.glob("*.meta")) or sorted(path.glob("*.index"))
-        if len(found) == 1:
-            return ModelFile(_KINDS[found[0].suffix], found[0])
-        problem = "is neither a SavedModel nor a checkpoint's folder"
-        if found:
-            problem = f"holds several checkpoints, such as {found[-1].name}"
-        raise UserError(f"{path} {problem}. Give model= the model's own file.")
+        return _in_folder(path)
     suffix = path.suffix.lower()
     for ending in ".meta", ".index":
         if not path.exists() and Path(f"{path}{ending}").is_file():  # a checkpoint's prefix
@@ -97,3 +99,16 @@ def identify(path: Path) -> ModelFile:
     if suffix not in _KINDS:
         raise UserError(f"{path} is of no known model format. Give one of {', '.join(_KINDS)}, or a SavedModel.")
     return ModelFile(_KINDS[suffix], path)
+
+
+def _in_folder(folder: Path) -> ModelFile:
+    """The SavedModel that a folder is, or the one checkpoint that it holds."""
+    if (folder / "saved_model.pb").is_file():
+        return ModelFile("saved_model", folder)
+    found = sorted(folder.glob("*.meta")) or sorted(folder.glob("*.index"))
+    if len(found) == 1:
+        return ModelFile(_KINDS[found[0].suffix], found[0])
+    problem = "is neither a SavedModel nor a checkpoint's folder"
+    if found:
+        problem = f"holds several checkpoints, such as {found[-1].name}"
+    raise UserError(f"{folder} {problem}. Give model= the model's own file.")

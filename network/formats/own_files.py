@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from yolo2dpu.board.model.description import DESCRIPTION_VERSION, read_description
+from yolo2dpu.board.model.preprocessing import Size
 from yolo2dpu.common.errors import UserError, blaming
 from yolo2dpu.common.files import read_json
 from yolo2dpu.network.formats.model_files import METADATA_KEY, ModelFile
@@ -13,12 +14,13 @@ from yolo2dpu.network.pixels import Pixels
 from yolo2dpu.network.rewrites.leaky_relu import with_identities_marked
 
 
-def read_own(file: ModelFile, size: tuple[int, int] | None) -> Model:
+def read_own(file: ModelFile, size: Size | None) -> Model:
     """Read a float model that yolo2dpu wrote. Its graph takes RGB in 0..1, whatever `trained_on` records."""
+    readers = {"archive": _from_archive, "onnx": _from_onnx, "frozen": _from_frozen}
     try:
-        model = {"archive": _from_archive, "onnx": _from_onnx, "frozen": _from_frozen}[file.kind](file)
+        model = readers[file.kind](file)
         if model.heads:
-            read_description(model.describe())
+            read_description(model.describe())  # which checks the heads against the outputs
     except (KeyError, ValueError, TypeError, IndexError, AssertionError, RecursionError):
         raise UserError(f"{file.path} is damaged. Copy it again from where yolo2dpu wrote it.") from None
     if model.graph.quantized:
@@ -28,7 +30,10 @@ def read_own(file: ModelFile, size: tuple[int, int] | None) -> Model:
 
 
 def still_to_apply(recorded: Pixels, given: Mapping[str, Any]) -> Pixels:
-    """The part of the given pixel settings that is not yet in the weights. Those in `recorded` are."""
+    """The pixel conversion that one of our own models still needs, for the `given` settings.
+
+    The pixels `recorded` in it are in its weights already, so settings that would change those are refused.
+    """
     if recorded == Pixels():
         return recorded.changed_by(given)
     if recorded.changed_by(given) != recorded:
@@ -41,7 +46,8 @@ def still_to_apply(recorded: Pixels, given: Mapping[str, Any]) -> Pixels:
 
 def _from_archive(file: ModelFile) -> Model:
     """Read an archive, with the class names of the model.json beside it if it holds none itself."""
-    model, beside = read_archive(file.path), file.parts()[1:]
+    model = read_archive(file.path)
+    beside = file.parts()[1:]
     if not beside or model.classes != unnamed_classes(len(model.classes)):
         return model
     stored = read_json(beside[0], DESCRIPTION_VERSION)
@@ -50,6 +56,7 @@ def _from_archive(file: ModelFile) -> Model:
 
 
 def _from_onnx(file: ModelFile) -> Model:
+    """Read one of our ONNX exports, with the heads and names in its metadata."""
     from yolo2dpu.network.formats.onnx.reader import read_own_onnx
 
     graph, metadata = read_own_onnx(file.path)
@@ -60,6 +67,7 @@ def _from_onnx(file: ModelFile) -> Model:
 
 
 def _from_frozen(file: ModelFile) -> Model:
+    """Read one of our frozen graphs, with the heads and names in an attribute of its input."""
     from yolo2dpu.network.formats.tensorflow.nodes import read_graph_def
     from yolo2dpu.network.formats.tensorflow.reader import read_tensorflow
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from yolo2dpu.network.formats.families import IMAGENET
-from yolo2dpu.network.graph import ChannelSlice, Concat, Conv, Graph, Layer
+from yolo2dpu.network.graph import ChannelSlice, Concat, Conv, Graph, Layer, rewired
 from yolo2dpu.network.pixels import Pixels, range_of
 
 _Affine = tuple[np.ndarray, np.ndarray]  # a matrix from the input's channels to a layer's, and an offset
@@ -13,17 +13,20 @@ _Affine = tuple[np.ndarray, np.ndarray]  # a matrix from the input's channels to
 
 @dataclass(frozen=True, eq=False)
 class Preprocessing:
-    """The channels are reversed or not, then multiplied by `gain`, and `offset` is added."""
+    """What a graph first does to its input: it may reverse the channels, and then computes `x * gain + offset`."""
 
     gain: np.ndarray
     offset: np.ndarray
     reverses: bool = False
 
     def pixels(self, usual: Pixels, takes_bytes: bool) -> Pixels:
-        """What the network behind it was trained on. `usual` gives whatever the graph does not tell."""
+        """Infer the pixels that the network after this preprocessing was trained on.
+
+        `usual` gives whatever the graph does not tell, and `takes_bytes` says that its input is of type uint8.
+        """
         if np.allclose(self.gain, 1) and not self.offset.any():
             return replace(usual, input_range=255) if takes_bytes else usual
-        mean = _rounded(-self.offset / self.gain + 0)
+        mean = _rounded(-self.offset / self.gain + 0)  # adding 0 turns -0.0 into 0.0
         std = _rounded(1 / self.gain)
         input_range = 255 if takes_bytes else range_of(mean, std)
         order = _order_of(np.divide(mean, input_range)) or usual.channel_order
@@ -31,11 +34,12 @@ class Preprocessing:
 
 
 def _rounded(values: np.ndarray) -> tuple[float, ...]:
+    """The values to six significant digits, which drops the noise of float32."""
     return tuple(float(f"{value:.6g}") for value in values)
 
 
 def _order_of(mean: np.ndarray) -> str | None:
-    """ImageNet's mean is redder than it is blue, so it tells the order of the channels."""
+    """The channel order, if `mean` is ImageNet's, which is redder than it is blue. Otherwise None."""
     for order, known in ("rgb", IMAGENET.mean), ("bgr", IMAGENET.mean[::-1]):
         if len(mean) == len(known) and np.allclose(mean, known, atol=0.02):
             return order
@@ -43,35 +47,42 @@ def _order_of(mean: np.ndarray) -> str | None:
 
 
 def split_preprocessing(graph: Graph) -> tuple[Preprocessing, Graph]:
-    """Take off the gains, offsets and reversal of channels that come before everything else."""
-    image, channels = graph.input.name, graph.input.shape.channels
+    """Split a graph into the gains, offsets and reversal of channels that come before everything else, and the rest.
+
+    The cut is at the last layer that is such a map of the input, and through which all of the input's values pass.
+    """
+    image = graph.input.name
+    channels = graph.input.shape.channels
     affines = {image: (np.eye(channels), np.zeros(channels))}
-    found, end = Preprocessing(np.ones(channels), np.zeros(channels)), image
-    unread = len(graph.consumers[image])  # links from these layers to others that have not joined them
+    found = Preprocessing(np.ones(channels), np.zeros(channels))
+    end = image
+    open_edges = len(graph.consumers[image])  # from the layers in `affines` to those that are not
     for layer in graph.layers[1:]:
         is_small = graph.shapes[layer.name].channels <= channels and layer.name not in graph.outputs
-        if not (is_small and affines.keys() >= set(layer.inputs) and (affine := _affine(layer, affines))):
+        if not (is_small and affines.keys() >= set(layer.inputs)):
+            continue
+        affine = _affine(layer, affines)
+        if affine is None:
             continue
         affines[layer.name] = affine
-        unread -= sum(reader is layer for name in set(layer.inputs) for reader in graph.consumers[name])
-        if not unread and (preprocessing := _as_preprocessing(*affine)):
-            found, end = preprocessing, layer.name
-        unread += len(graph.consumers[layer.name])
-    rewired = (
-        replace(layer, inputs=tuple(image if name == end else name for name in layer.inputs))
-        for layer in graph.consumers[end]
-    )
-    return found, graph.replacing(rewired).without_dead_layers()
+        open_edges -= len(set(layer.inputs))
+        if open_edges == 0 and (preprocessing := _as_preprocessing(*affine)):
+            found = preprocessing
+            end = layer.name
+        open_edges += len(graph.consumers[layer.name])
+    readers = [rewired(layer, {end: image}) for layer in graph.consumers[end]]
+    return found, graph.replacing(readers).without_dead_layers()
 
 
 def _affine(layer: Layer, affines: dict[str, _Affine]) -> _Affine | None:
     """The map from the input to a layer that joins, scales or selects channels. None for any other layer."""
-    matrices, offsets = zip(*(affines[name] for name in layer.inputs), strict=True)
+    matrices = [affines[name][0] for name in layer.inputs]
+    offsets = [affines[name][1] for name in layer.inputs]
     if isinstance(layer, Concat):
         return np.hstack(matrices), np.concatenate(offsets)
     if isinstance(layer, ChannelSlice):
         return matrices[0][:, list(layer.channels)], offsets[0][list(layer.channels)]
-    if not isinstance(layer, Conv) or layer.activation or layer.size + layer.stride != (1, 1, 1, 1):
+    if not isinstance(layer, Conv) or layer.activation or not layer.size == layer.stride == (1, 1):
         return None
     weights = np.diag(layer.weights.ravel()) if layer.per_channel else layer.weights[0, 0]
     selects = layer.kind == "conv" and np.isin(weights, (0, 1)).all() and not layer.bias_or_zeros.any()
@@ -81,6 +92,7 @@ def _affine(layer: Layer, affines: dict[str, _Affine]) -> _Affine | None:
 
 
 def _as_preprocessing(matrix: np.ndarray, offset: np.ndarray) -> Preprocessing | None:
+    """An affine map as a `Preprocessing`, or None unless its matrix is a full diagonal, forwards or reversed."""
     for reverses, ordered in (False, matrix), (True, matrix[::-1]):
         gain = np.diag(ordered)
         if gain.all() and np.array_equal(ordered, np.diag(gain)):

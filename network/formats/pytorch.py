@@ -1,9 +1,13 @@
-"""A training checkpoint is a pickle, which runs code when it is loaded. So it is only searched, for its family."""
+"""Telling the user how to export a PyTorch or Paddle checkpoint to ONNX.
+
+A checkpoint is a pickle, which runs code when it is loaded. So it is only searched, for the project that it is from.
+"""
 
 import shlex
 import zipfile
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import first_bytes
@@ -19,17 +23,27 @@ _YOLOX = (
     + _WHOLE_PICKLE
     + "python tools/export_onnx.py -f YOUR_EXP.py -c {} --output-name model.onnx --opset 18"
 )
-# What the pickle names, the project, and the command to run there. The first that fits is taken.
-_EXPORTS = (
-    ((b"ultralytics.nn",), "Ultralytics", "yolo export model={} format=onnx imgsz=416"),
-    (
+
+
+class _Project(NamedTuple):
+    """A project that trains YOLOs, and how to export its checkpoints."""
+
+    signs: tuple[bytes, ...]  # names, any of which its pickles hold
+    title: str
+    command: str  # with {} for the checkpoint
+
+
+# The first whose sign is found is taken.
+_PROJECTS = (
+    _Project((b"ultralytics.nn",), "Ultralytics", "yolo export model={} format=onnx imgsz=416"),
+    _Project(
         (b"IDetect", b"IAuxDetect", b"common\nMP\n"),
         "YOLOv7",
         _EXPORTER + _WHOLE_PICKLE + "python export.py --weights {} --grid --img-size 416 416",
     ),
-    ((b"models.yolo",), "yolov5 or yolov3", "python export.py --weights {} --include onnx --imgsz 416"),
-    ((b"head.obj_preds",), "YOLOX", _EXPORTER + _YOLOX),
-    (
+    _Project((b"models.yolo",), "yolov5 or yolov3", "python export.py --weights {} --include onnx --imgsz 416"),
+    _Project((b"head.obj_preds",), "YOLOX", _EXPORTER + _YOLOX),
+    _Project(
         (b"module_list.",),
         "PyTorch-YOLOv3",
         _EXPORTER
@@ -45,16 +59,22 @@ _PADDLE = (
 
 
 def how_to_export(path: Path) -> UserError:
+    """The error that refuses a checkpoint, with the export command of its project, or of all if that is not found."""
     start = (
         f"{path} is a checkpoint, which could run code if it were loaded. Export it, and give model= the .onnx file."
     )
     if path.suffix.lower().startswith(".pd"):
         return UserError(f"{start} Keep infer_cfg.yml beside that. In PaddleDetection:\n  {_PADDLE}")
-    pickle = first_bytes(path, _SEARCHED_BYTES)
-    with suppress(Exception), zipfile.ZipFile(path) as archive:  # older files are no zips, and any may be damaged
-        pickle = archive.open(next(name for name in archive.namelist() if name.endswith("data.pkl"))).read(
-            _SEARCHED_BYTES
-        )
-    matching = [export for export in _EXPORTS if any(sign in pickle for sign in export[0])][:1] or _EXPORTS
-    commands = (f"\nIn {project}:\n  {command.format(shlex.quote(str(path)))}" for _, project, command in matching)
-    return UserError(start + "".join(commands))
+    pickle = _start_of_pickle(path)
+    recognised = [project for project in _PROJECTS if any(sign in pickle for sign in project.signs)]
+    projects = recognised[:1] or _PROJECTS
+    quoted = shlex.quote(str(path))
+    return UserError(start + "".join(f"\nIn {each.title}:\n  {each.command.format(quoted)}" for each in projects))
+
+
+def _start_of_pickle(path: Path) -> bytes:
+    """The first bytes of the pickle in a checkpoint's zip, or of the file itself if it is older or damaged."""
+    with suppress(Exception), zipfile.ZipFile(path) as archive:
+        name = next(name for name in archive.namelist() if name.endswith("data.pkl"))
+        return archive.open(name).read(_SEARCHED_BYTES)
+    return first_bytes(path, _SEARCHED_BYTES)

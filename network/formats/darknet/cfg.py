@@ -13,6 +13,7 @@ from yolo2dpu.common.files import first_bytes
 from yolo2dpu.network.formats.obstacles import Obstacle, refuse_obstacles
 
 _MOST_BYTES = 1 << 20  # YOLOv3's has 8 kB
+_LARGEST_INTEGER = 1 << 20
 
 _ALIASES = {"network": "net", "conv": "convolutional", "max": "maxpool"}
 
@@ -37,6 +38,7 @@ _NEUTRAL = {
     "maxpool": {"maxpool_depth": "0", "antialiasing": "0"},
     "yolo": {},
 }
+# Keys that concern only training, in any layer and in [yolo].
 _TRAINING = "stopbackward onlyforward dont_update burnin_update train_only_bn learning_rate smooth cbn"
 _YOLO_TRAINING = (
     "jitter random resize max max_delta ignore_thresh truth_thresh iou_thresh iou_thresh_kind iou_loss "
@@ -55,22 +57,35 @@ _FORK_ONLY = (
 
 @dataclass
 class Section:
+    """One [section] of a cfg. `entries` has the line number and the text of each key's value."""
+
     kind: str
     source: str
     line: int
     entries: dict[str, tuple[int, str]] = field(default_factory=dict)
 
+    def add(self, key: str, value: str, line: int) -> None:
+        """Record a key's value. The first one stands, and a different second one is refused if the key is read."""
+        first_line, first_value = self.entries.setdefault(key, (line, value))
+        if first_value != value and key in _READ.get(self.kind, "").split():
+            raise UserError(f"{self.source}, line {line}: {key}= differs from line {first_line}. Keep one of them.")
+
     def obstacle(self, key: str, problem: str) -> Obstacle:
+        """A problem as an obstacle at the line of `key`, or at the section's own line if it lacks that key."""
         line = self.entries[key][0] if key in self.entries else self.line
         return Obstacle(f"line {line}", f": [{self.kind}] {problem}")
 
     def error(self, key: str, problem: str) -> UserError:
-        return UserError(f"{self.source}, {''.join(self.obstacle(key, problem))}")
+        """A problem as an error that names the cfg, the line of `key` and the section."""
+        obstacle = self.obstacle(key, problem)
+        return UserError(f"{self.source}, {obstacle.place}{obstacle.problem}")
 
     def text(self, key: str, default: str) -> str:
+        """A key's value as it is written, or `default` if the section lacks the key."""
         return self.entries[key][1] if key in self.entries else default
 
     def numbers(self, key: str, default: str = "") -> list[float]:
+        """A key's list of finite numbers. With no `default`, the key is required."""
         text = self.text(key, default)
         if not text:
             raise self.error(key, f"needs a value for {key}=. Add it.")
@@ -83,26 +98,33 @@ class Section:
         return values
 
     def integers(self, key: str, default: str = "") -> list[int]:
+        """A key's list of whole numbers. With no `default`, the key is required."""
         values = self.numbers(key, default)
         if not all(value.is_integer() for value in values):
             raise self.error(key, f"{key}= takes whole numbers. Correct it.")
         return [int(value) for value in values]
 
-    def integer(self, key: str, default: int | None, lowest: int = 1, highest: int = 1 << 20) -> int:
+    def integer(self, key: str, default: int | None, lowest: int = 1, highest: int = _LARGEST_INTEGER) -> int:
+        """A key's one whole number, from `lowest` to `highest`. With a `default` of None, the key is required."""
         values = self.integers(key, "" if default is None else str(default))
         if len(values) != 1 or not lowest <= values[0] <= highest:
             raise self.error(key, f"{key}= must be one number from {lowest} to {highest:,}. Correct it.")
         return values[0]
 
+    def flag(self, key: str, highest: int = _LARGEST_INTEGER) -> bool:
+        """Whether a key is present and not 0."""
+        return self.integer(key, 0, lowest=0, highest=highest) != 0
+
 
 def read_cfg(path: Path) -> list[Section]:
-    """Darknet never decodes a comment, so they come in every code page."""
+    """Read a cfg file's sections. Its comments may be in any code page, since Darknet never decodes them."""
     with path.open(encoding=json.detect_encoding(first_bytes(path)), errors="replace") as file:
         limits.enforce(path.stat().st_size, _MOST_BYTES, f"{path}, size in bytes", "Is it a Darknet cfg?")
         return parse_cfg(enumerate(file, 1), str(path))
 
 
 def parse_cfg(lines: Iterable[tuple[int, str]], source: str) -> list[Section]:
+    """Parse numbered lines into sections, of which the first is [net]. Unsupported ones are refused all at once."""
     sections: list[Section] = []
     for number, line in lines:
         text = line.split("#")[0].split(";")[0].replace("\ufeff", "").replace("\x1a", "").strip()
@@ -115,10 +137,8 @@ def parse_cfg(lines: Iterable[tuple[int, str]], source: str) -> list[Section]:
             sections.append(Section(_ALIASES.get(kind, kind), source, number))
             limits.enforce(len(sections) - 1, limits.LAYERS, f"{source}, layers", "Is it the right file?")
         elif "=" in text and sections:
-            key, value = (part.strip() for part in text.split("=", 1))
-            first, earlier = sections[-1].entries.setdefault(key, (number, value))
-            if earlier != value and key in _READ.get(sections[-1].kind, "").split():
-                raise UserError(f"{source}, line {number}: {key}= differs from line {first}. Keep one of them.")
+            key, value = text.split("=", 1)
+            sections[-1].add(key.strip(), value.strip(), number)
         else:
             raise UserError(
                 f"{source}, line {number}: {text[:40]!r} is neither a [section] nor a key=value inside one. "
@@ -131,13 +151,15 @@ def parse_cfg(lines: Iterable[tuple[int, str]], source: str) -> list[Section]:
 
 
 def trained_resize(sections: list[Section]) -> str | None:
-    """How the Darknet that the cfg was written for fits pictures, if the cfg tells."""
+    """How the Darknet that the cfg was written for resizes pictures, or None if the cfg does not tell."""
     if "letter_box" in sections[0].entries:
-        return "letterbox" if sections[0].integer("letter_box", None, 0) else "stretch"
-    return "stretch" if any(section.entries.keys() & _FORK_ONLY.split() for section in sections) else None
+        return "letterbox" if sections[0].flag("letter_box") else "stretch"
+    is_for_fork = any(section.entries.keys() & _FORK_ONLY.split() for section in sections)
+    return "stretch" if is_for_fork else None
 
 
 def _obstacles(sections: list[Section]) -> Iterator[Obstacle]:
+    """Yield every unsupported layer, value and key of the sections after [net]."""
     supported = [kind for kind in _READ if kind != "net"]
     if refused := [section for section in sections if section.kind not in supported]:
         others = {section.kind: section.line for section in reversed(refused) if section.kind != refused[0].kind}
@@ -150,9 +172,10 @@ def _obstacles(sections: list[Section]) -> Iterator[Obstacle]:
 
 
 def _unsupported_values(section: Section, following: Section | None) -> Iterator[Obstacle]:
+    """Yield a section's obstacles among the keys that are read: activations, shortcuts and a pool's padding."""
     if section.kind in DEFAULT_ACTIVATION:
         activation = section.text("activation", DEFAULT_ACTIVATION[section.kind])
-        if following and following.kind == "yolo" and following.integer("new_coords", 0, 0, 1):
+        if following and following.kind == "yolo" and following.flag("new_coords", highest=1):
             if activation != "logistic":  # which the decoder applies
                 yield section.obstacle("activation", "needs activation=logistic before new_coords=1. Correct it.")
         elif activation not in _ACTIVATIONS:
@@ -162,12 +185,15 @@ def _unsupported_values(section: Section, following: Section | None) -> Iterator
         yield section.obstacle("from", "with several layers is not supported. Use one shortcut each.")
     if section.kind == "maxpool":
         usual = section.integer("size", section.integer("stride", 1)) - 1
-        if section.integer("padding", usual, 0) != usual:
+        if section.integer("padding", usual, lowest=0) != usual:
             yield section.obstacle("padding", "padding= is only supported at its default, size - 1. Remove it.")
 
 
 def _unsupported_keys(section: Section) -> Iterator[Obstacle]:
-    known = f"{_READ[section.kind]} {_TRAINING} {_YOLO_TRAINING if section.kind == 'yolo' else ''}".split()
+    """Yield an obstacle for each key that is unknown, or is a fork's and has a value that changes inference."""
+    known = _READ[section.kind].split() + _TRAINING.split()
+    if section.kind == "yolo":
+        known += _YOLO_TRAINING.split()
     neutral = _NEUTRAL[section.kind]
     for key, (_, value) in section.entries.items():
         if key in neutral and value.removesuffix(".0") != neutral[key]:
@@ -179,4 +205,5 @@ def _unsupported_keys(section: Section) -> Iterator[Obstacle]:
 
 
 def section_text(kind: str, **keys: object) -> str:
+    """One section as the text of a cfg, with a blank line after it."""
     return f"[{kind}]\n" + "".join(f"{key}={value}\n" for key, value in keys.items()) + "\n"

@@ -23,46 +23,55 @@ COCO_NAMES = tuple(
 
 @dataclass(frozen=True)
 class OfficialModel:
+    """The text of an official model's cfg, the digest of its weights, and where to download those, best first."""
+
     cfg: str
     sha256: str
     urls: tuple[str, ...]
 
 
 def leaky_conv(filters: int, size: int, stride: int = 1) -> str:
+    """The cfg text of a convolution with a batch norm and a leaky ReLU."""
     return section_text(
         "convolutional", batch_normalize=1, filters=filters, size=size, stride=stride, pad=1, activation="leaky"
     )
 
 
 def residual_stage(filters: int, blocks: int) -> str:
+    """The cfg text of a stage of Darknet-53: a convolution of stride 2, then so many residual blocks."""
     shortcut = section_text("shortcut", **{"from": -3}, activation="linear")
     block = leaky_conv(filters // 2, 1) + leaky_conv(filters, 3) + shortcut
     return leaky_conv(filters, 3, stride=2) + block * blocks
 
 
 def head_sections(mask: str, anchors: str, classes: int = 80) -> str:
+    """The cfg text of a head: the convolution that gives its logits, and its [yolo] section."""
     filters = len(mask.split(",")) * (BOX_FIELDS + classes)
     logits = section_text("convolutional", filters=filters, size=1, stride=1, pad=1, activation="linear")
-    return logits + section_text("yolo", mask=mask, anchors=anchors, classes=classes, num=anchors.count(",") // 2 + 1)
+    anchor_count = len(anchors.split(",")) // 2
+    return logits + section_text("yolo", mask=mask, anchors=anchors, classes=classes, num=anchor_count)
 
 
 def rejoin_sections(filters: int, backbone_layer: int) -> str:
+    """The cfg text that leads from a head to the next finer one: upsampling, and a concat with `backbone_layer`."""
     upsampled = section_text("route", layers=-4) + leaky_conv(filters, 1) + section_text("upsample", stride=2)
     return upsampled + section_text("route", layers=f"-1,{backbone_layer}")
 
 
 def _yolov3() -> Iterator[str]:
+    """Yield the cfg text of YOLOv3's layers."""
     anchors = "10,13, 16,30, 33,23, 30,61, 62,45, 59,119, 116,90, 156,198, 373,326"
     yield leaky_conv(32, 3)
     for filters, blocks in (64, 1), (128, 2), (256, 8), (512, 8), (1024, 4):
         yield residual_stage(filters, blocks)
-    for filters, mask, backbone_layer in (512, "6,7,8", 0), (256, "3,4,5", 61), (128, "0,1,2", 36):
-        if backbone_layer:
+    for filters, mask, backbone_layer in (512, "6,7,8", None), (256, "3,4,5", 61), (128, "0,1,2", 36):
+        if backbone_layer is not None:
             yield rejoin_sections(filters, backbone_layer)
         yield (leaky_conv(filters, 1) + leaky_conv(2 * filters, 3)) * 3 + head_sections(mask, anchors)
 
 
 def _yolov3_tiny() -> Iterator[str]:
+    """Yield the cfg text of YOLOv3-tiny's layers."""
     anchors = "10,14, 23,27, 37,58, 81,82, 135,169, 344,319"
     for filters in 16, 32, 64, 128, 256, 512:
         yield leaky_conv(filters, 3) + section_text("maxpool", size=2, stride=1 if filters == 512 else 2)
@@ -71,6 +80,7 @@ def _yolov3_tiny() -> Iterator[str]:
 
 
 def _official(file: str, layers: Iterator[str], sha256: str) -> OfficialModel:
+    """The official model that has those layers at 416x416, and whose weights are published as `file`."""
     urls = (
         f"https://github.com/ultralytics/yolov3/releases/download/v8/{file}",
         f"https://sourceforge.net/projects/yolov3.mirror/files/v8/{file}/download",
