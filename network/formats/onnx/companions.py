@@ -2,7 +2,7 @@
 
 import ast
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onnx import ModelProto
 
@@ -16,6 +16,7 @@ _MOST_CHARACTERS = 1 << 20
 
 
 def stored_names(model: ModelProto) -> tuple[str, ...]:
+    """The class names in Ultralytics' metadata, or none. A model for a task other than detection is refused."""
     metadata = {each.key: each.value for each in model.metadata_props}
     if metadata.get("task", "detect") != "detect":
         raise UserError(f"its task is {metadata['task']}, and only boxes can be decoded. Train it with task=detect.")
@@ -28,24 +29,32 @@ def stored_names(model: ModelProto) -> tuple[str, ...]:
 
 
 class PaddleConfig(NamedTuple):
+    """What a PaddleDetection export needs from its infer_cfg.yml."""
+
     names: tuple[str, ...]
     resize: str
     pixels: Pixels
 
 
 def read_paddle_config(path: Path) -> PaddleConfig:
+    """Read the class names and the preprocessing in an infer_cfg.yml."""
     content = read_yaml(path)
     try:
         steps = {step["type"]: step for step in content["Preprocess"]}
-        normal = steps.get("NormalizeImage", {"is_scale": "false", "norm_type": "none"})
-        scaled, kept = (
-            text.lower() == "true" for text in (normal.get("is_scale", "true"), steps["Resize"]["keep_ratio"])
-        )
-        terms = [tuple(map(float, normal[key])) for key in ("mean", "std") if normal.get("norm_type") != "none"]
-        mean, std = terms or ((0.0,), (1.0,))
-        if min(std) <= 0:
-            raise ValueError
-        pixels = Pixels("rgb", 1 if scaled else 255, mean, std)
-        return PaddleConfig(tuple(map(str, content["label_list"])), CORNER if kept else STRETCH, pixels)
+        resize = CORNER if steps["Resize"]["keep_ratio"].lower() == "true" else STRETCH
+        pixels = _paddle_pixels(steps.get("NormalizeImage", {"is_scale": "false", "norm_type": "none"}))
+        return PaddleConfig(tuple(map(str, content["label_list"])), resize, pixels)
     except (KeyError, TypeError, ValueError, AttributeError):
         raise UserError(f"{path} lacks its Resize, its mean and std, or its label_list. Export it again.") from None
+
+
+def _paddle_pixels(step: dict[str, Any]) -> Pixels:
+    """The pixels that a NormalizeImage step gives. Raises ValueError if a deviation is not positive."""
+    input_range = 1 if step.get("is_scale", "true").lower() == "true" else 255
+    if step.get("norm_type") == "none":
+        return Pixels("rgb", input_range, (0.0,), (1.0,))
+    mean = tuple(map(float, step["mean"]))
+    std = tuple(map(float, step["std"]))
+    if min(std) <= 0:
+        raise ValueError
+    return Pixels("rgb", input_range, mean, std)

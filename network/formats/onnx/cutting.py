@@ -10,28 +10,35 @@ from yolo2dpu.network.formats.onnx.loading import attributes
 
 _READS_NO_VALUES = "Shape", "Size"
 _REARRANGES = "Transpose", "Reshape", "Cast"
+_MOST_REARRANGEMENTS = 4  # between a softmax and the convolution that takes its mean
 _TO_NCHW = [0, 3, 1, 2]
 
 
 class Cut(NamedTuple):
+    """A graph's nodes in two parts: the network's body, and the tail that decodes the body's `ends`."""
+
     body: list[NodeProto]
-    heads: list[str]  # tensors
+    ends: list[str]  # the tensors that are the body's outputs
     tail: list[NodeProto]
 
 
 def depending_on(nodes: Sequence[NodeProto], tensors: Collection[str], shapes_too: bool = False) -> set[str]:
-    """Those tensors, and all that follow from their values."""
+    """The given tensors, and all that are computed from their values, or with `shapes_too` from their shapes.
+
+    The results of an If always count, since its branches may read anything.
+    """
     found = set(tensors)
     for node in nodes:
-        if node.op_type == "If" or (
-            (shapes_too or node.op_type not in _READS_NO_VALUES) and not found.isdisjoint(node.input)
-        ):
+        passes_on = shapes_too or node.op_type not in _READS_NO_VALUES
+        if node.op_type == "If" or (passes_on and not found.isdisjoint(node.input)):
             found.update(node.output)
     return found
 
 
 def leading_to(nodes: Sequence[NodeProto], tensors: Collection[str]) -> list[NodeProto]:
-    needed, found = set(tensors), []
+    """The nodes that are needed to compute those tensors, in running order."""
+    needed = set(tensors)
+    found = []
     for node in reversed(nodes):
         if not needed.isdisjoint(node.output):
             needed.update(filter(None, node.input))
@@ -40,7 +47,7 @@ def leading_to(nodes: Sequence[NodeProto], tensors: Collection[str]) -> list[Nod
 
 
 def feeding(nodes: Sequence[NodeProto], op: str) -> set[str]:
-    """The tensors whose values reach such an op with no convolution between."""
+    """The tensors whose values reach a node of type `op` with no convolution between."""
     found: set[str] = set()
     for node in reversed(nodes):
         passes = node.op_type not in ("Conv", *_READS_NO_VALUES) and not found.isdisjoint(node.output)
@@ -50,7 +57,7 @@ def feeding(nodes: Sequence[NodeProto], op: str) -> set[str]:
 
 
 def channels_first(nodes: Sequence[NodeProto], image: str, sides: list[int]) -> tuple[str, list[int]]:
-    """The picture as NCHW, and its sides. A file that takes NHWC begins by transposing it."""
+    """The tensor that holds the input `image` as NCHW, and its sides. A file that takes NHWC begins by transposing."""
     readers = [node for node in nodes if image in node.input]
     if [node.op_type for node in readers] == ["Transpose"] and attributes(readers[0]).get("perm") == _TO_NCHW:
         return readers[0].output[0], [sides[axis] for axis in _TO_NCHW]
@@ -58,36 +65,43 @@ def channels_first(nodes: Sequence[NodeProto], image: str, sides: list[int]) -> 
 
 
 def cut(nodes: Sequence[NodeProto], image: str, named: Sequence[str]) -> Cut:
-    """`named` are the user's own ends, after which nothing counts."""
+    """Cut a graph after its last convolutions, or after the nodes or tensors that the user `named`.
+
+    What follows the user's own ends does not count, so then there is no tail.
+    """
     producers = {name: node for node in nodes for name in node.output}
     if named:
         by_node = {node.name: node.output[0] for node in nodes}
-        heads = [name if name in producers else by_node.get(name, "") for name in named]
-        if not all(heads):
-            raise UserError(f"it has no node or tensor {named[heads.index('')]}. Check output_nodes=.")
-        return Cut(leading_to(nodes, heads), heads, [])
+        ends = [name if name in producers else by_node.get(name, "") for name in named]
+        if not all(ends):
+            raise UserError(f"it has no node or tensor {named[ends.index('')]}. Check output_nodes=.")
+        return Cut(leading_to(nodes, ends), ends, [])
     live = depending_on(nodes, [image])
     convs = [node for node in nodes if node.op_type == "Conv" and node.output[0] in live]
     convs = [conv for conv in convs if not _weighs_bins(conv, producers)]
-    inner = {name for node in leading_to(nodes, [conv.input[0] for conv in convs]) for name in node.output}
-    heads = [_with_bias(conv.output[0], nodes, live) for conv in convs if conv.output[0] not in inner]
-    if not heads:
+    before_a_conv = {name for node in leading_to(nodes, [conv.input[0] for conv in convs]) for name in node.output}
+    ends = [_with_bias(conv.output[0], nodes, live) for conv in convs if conv.output[0] not in before_a_conv]
+    if not ends:
         raise UserError("it has no convolution in float. Give a YOLO model that is not quantized yet.")
-    body = leading_to(nodes, heads)
-    made = {name for node in body for name in node.output}
-    return Cut(body, heads, [node for node in nodes if made.isdisjoint(node.output)])
+    body = leading_to(nodes, ends)
+    in_body = {name for node in body for name in node.output}
+    return Cut(body, ends, [node for node in nodes if in_body.isdisjoint(node.output)])
 
 
 def _weighs_bins(conv: NodeProto, producers: dict[str, NodeProto]) -> bool:
-    """YOLOv8 takes the mean of a softmax with a convolution."""
+    """Whether a convolution reads a softmax, and so is YOLOv8's mean over the bins of an edge: part of its decoding."""
     source = producers.get(conv.input[0])
-    for _ in range(4):
-        source = producers.get(source.input[0]) if source and source.op_type in _REARRANGES else source
+    for _ in range(_MOST_REARRANGEMENTS):
+        if source is not None and source.op_type in _REARRANGES:
+            source = producers.get(source.input[0])
     return source is not None and source.op_type == "Softmax"
 
 
 def _with_bias(tensor: str, nodes: Sequence[NodeProto], live: set[str]) -> str:
-    """Paddle adds a bias in a node of its own, and an unfused YOLOv7 multiplies by a learnt gain."""
+    """Follow a convolution's result through any constant offsets and gains that alone read it, to the last tensor.
+
+    Paddle adds a bias in a node of its own, and an unfused YOLOv7 multiplies by a learnt gain.
+    """
     readers = [node for node in nodes if tensor in node.input and node.output[0] in live]
     if len(readers) == 1 and readers[0].op_type in ("Add", "Mul") and not live.issuperset(readers[0].input):
         return _with_bias(readers[0].output[0], nodes, live)

@@ -1,122 +1,209 @@
-"""What a file's own decoding does, learnt by running it on chosen logits. Its nodes differ with every exporter."""
+"""What a file's own decoding does, found by running it on chosen logits: its nodes differ with every exporter."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
 from yolo2dpu.board.model.codings import NUMPY, ExpCoding, SquareCoding
 from yolo2dpu.board.model.decoder import Decoder
-from yolo2dpu.board.model.description import BOX, CLASSES, MERGED, OBJECTNESS, Head
+from yolo2dpu.board.model.description import BOX, BOX_FIELDS, CLASSES, MERGED, OBJECTNESS, Head
 from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.network.model import Model
 
-Tail = Callable[[Sequence[np.ndarray]], list[np.ndarray]]  # from our outputs to the file's outputs
+Tail = Callable[[Sequence[np.ndarray]], list[np.ndarray]]  # from our outputs for one image to the file's outputs
 
-_SCORE, _BACKGROUND = 0.3, -14.0
-_SHIFT, _SIZES = -1.0, (-3.0, -4.0)  # logits. Small boxes are neither clipped nor suppressed
+_LOWEST_SCORE = 0.3
+_SCORE_TOLERANCE = 0.003
+_CORNER_TOLERANCE = 0.003  # as a share of the input's longer side
+_BACKGROUND_LOGIT = -14.0
+_RANDOM_OBJECTS = 24
 _ANCHOR_CODINGS = ExpCoding, SquareCoding
-_OBJECTS = 24
+# The logits of the boxes that measure the anchors. Small boxes are neither clipped nor suppressed.
+_CENTRE_LOGIT = -1.0
+_SIZE_LOGITS = -3.0, -4.0
+
+
+class _Columns(NamedTuple):
+    """Where a table of boxes after suppression has the first of its four corner values, the score and the class."""
+
+    corners: int
+    score: int
+    label: int
+
+
+# By the table's width. Ultralytics' and Paddle's have 6 columns, and YOLOv7's 7.
+_SUPPRESSED_LAYOUTS = {6: [_Columns(0, 4, 5), _Columns(2, 1, 0)], 7: [_Columns(1, 6, 5)]}
 
 
 def with_anchors_of(tail: Tail, model: Model) -> Iterator[Model]:
-    """`model` has as many anchors as the file may have. Each is given one box, in two sizes, to see what comes out."""
+    """Yield `model` with the anchors, box coding and scale_x_y that the tail shows, for each reading of its outputs.
+
+    `model` has placeholders for as many anchors as the file may have. The tail decodes one box for each of them, in
+    two sizes, and each box is found again by its score.
+    """
+    scores = np.linspace(0.95, 0.5, sum(len(head.anchors) for head in model.heads))
+    runs = [_readings(tail(_one_box_for_each_anchor(model, size, scores)), model) for size in _SIZE_LOGITS]
+    for with_larger, with_smaller in zip(*runs, strict=False):
+        larger = _corners_by_score(with_larger, scores)
+        smaller = _corners_by_score(with_smaller, scores)
+        if larger is None or smaller is None:
+            continue
+        if heads := _heads_from(model, larger, smaller):
+            yield replace(model, heads=heads)
+
+
+def _one_box_for_each_anchor(model: Model, size_logit: float, scores: np.ndarray) -> list[np.ndarray]:
+    """Outputs in which each anchor, head by head, has one box of that size and the next of `scores`."""
+    outputs = _background(model)
     places = [(index, anchor) for index, head in enumerate(model.heads) for anchor in range(len(head.anchors))]
-    scores = np.linspace(0.95, 0.5, len(places))  # by which each is found again
-    runs = []
-    for size in _SIZES:
-        heads = _background(model)
-        for number, (index, anchor) in enumerate(places):
-            column, row = _cell(model, index, anchor)
-            cell = row * model.description.grid(index)[1] + column
-            logits = model.description.logits(index, heads)
-            logits[BOX][cell, anchor] = _SHIFT, _SHIFT, size, size
-            logits[OBJECTNESS][cell, anchor] = -_BACKGROUND
-            logits[CLASSES][cell, anchor, number % len(model.classes)] = logit(scores[number])
-        runs.append(_readings(tail(heads), model))
-    for pair in zip(*runs, strict=False):
-        found = [np.abs(boxes.scores[:, None] - scores) < 0.003 for boxes in pair]
-        if all((matches.sum(axis=0) == 1).all() for matches in found):
-            larger, smaller = (boxes.corners[each.argmax(axis=0)] for boxes, each in zip(pair, found, strict=True))
-            if heads_found := _heads_from(model, larger, smaller):
-                yield replace(model, heads=heads_found)
+    for number, (index, anchor) in enumerate(places):
+        column, row = _cell(model, index, anchor)
+        cell = row * model.description.grid(index)[1] + column
+        logits = model.description.logits(index, outputs)  # views of `outputs`
+        logits[BOX][cell, anchor] = _CENTRE_LOGIT, _CENTRE_LOGIT, size_logit, size_logit
+        logits[OBJECTNESS][cell, anchor] = -_BACKGROUND_LOGIT
+        logits[CLASSES][cell, anchor, number % len(model.classes)] = logit(scores[number])
+    return outputs
 
 
-def _cell(model: Model, index: int, anchor: int) -> tuple[int, int]:
-    rows, columns = model.description.grid(index)
-    return (columns // 2 - len(model.heads[index].anchors) // 2 + anchor) % columns, rows // 2
+def _cell(model: Model, head: int, anchor: int) -> tuple[int, int]:
+    """The column and row at which an anchor is given its box. A head's anchors lie side by side in the middle."""
+    rows, columns = model.description.grid(head)
+    first = columns // 2 - len(model.heads[head].anchors) // 2
+    return (first + anchor) % columns, rows // 2
+
+
+def _corners_by_score(boxes: Detections, scores: np.ndarray) -> np.ndarray | None:
+    """The corners of the box that has each of `scores`, or None unless exactly one box has each."""
+    matches = np.abs(boxes.scores[:, None] - scores) < _SCORE_TOLERANCE
+    if not (matches.sum(axis=0) == 1).all():
+        return None
+    return np.asarray(boxes.corners[matches.argmax(axis=0)])
 
 
 def _heads_from(model: Model, larger: np.ndarray, smaller: np.ndarray) -> tuple[Head, ...]:
-    sides, others = (corners[:, 2:] - corners[:, :2] for corners in (larger, smaller))
-    if min(sides.min(), others.min()) <= 0:
+    """Work out the heads from the corners of each anchor's box in the two sizes. There are none if those are absurd.
+
+    The ratio of the sizes tells the coding, the sizes then tell the anchors, and the centres tell scale_x_y.
+    """
+    larger_sides = larger[:, 2:] - larger[:, :2]
+    smaller_sides = smaller[:, 2:] - smaller[:, :2]
+    if min(larger_sides.min(), smaller_sides.min()) <= 0:
         return ()
-    growths = {coding: coding.growth(NUMPY, np.array(_SIZES)) for coding in _ANCHOR_CODINGS}
-    coding = min(growths, key=lambda each: abs(growths[each][0] / growths[each][1] - np.median(sides / others)))
+    ratio = np.median(larger_sides / smaller_sides)
+    growths = {coding: coding.growth(NUMPY, np.array(_SIZE_LOGITS)) for coding in _ANCHOR_CODINGS}
+    coding = min(growths, key=lambda each: abs(growths[each][0] / growths[each][1] - ratio))
+    larger_growth, smaller_growth = growths[coding]
     # The larger box is the more exact, but by exp() it may be large enough to be clipped.
-    anchors = others / growths[coding][1] if coding is ExpCoding else sides / growths[coding][0]
-    anchors = np.where(np.abs(anchors - anchors.round()) < 2e-3 * np.sqrt(anchors), anchors.round(), anchors.round(3))
-    heads, count = [], len(model.heads[0].anchors)
-    for index, shape in enumerate(model.description.shapes):
-        centre = larger[index * count, ::2].mean() * shape[1] / model.preprocessor.width - _cell(model, index, 0)[0]
-        scale_x_y = round(float((centre - 0.5) / (expit(_SHIFT) - 0.5)), 2)
-        heads.append(Head(tuple(map(tuple, anchors[index * count :][:count].tolist())), scale_x_y, coding, (MERGED,)))
+    anchors = _rounded(smaller_sides / smaller_growth if coding is ExpCoding else larger_sides / larger_growth)
+    count = len(model.heads[0].anchors)
+    heads = []
+    for index in range(len(model.heads)):
+        first = index * count
+        own = tuple(map(tuple, anchors[first : first + count].tolist()))
+        heads.append(Head(own, _scale_x_y(model, index, larger[first]), coding, (MERGED,)))
     return tuple(heads) if all(0 < head.scale_x_y < 100 for head in heads) else ()
+
+
+def _rounded(sides: np.ndarray) -> np.ndarray:
+    """Round measured anchors: to whole pixels where that is within the error of measuring, and else to 3 decimals."""
+    is_whole = np.abs(sides - sides.round()) < 2e-3 * np.sqrt(sides)
+    return np.where(is_whole, sides.round(), sides.round(3))
+
+
+def _scale_x_y(model: Model, head: int, corners: np.ndarray) -> float:
+    """A head's scale_x_y, from how far the box of its first anchor lies from the middle of its cell."""
+    _, columns = model.description.grid(head)
+    column, _ = _cell(model, head, 0)
+    centre_in_cell = corners[::2].mean() * columns / model.preprocessor.width - column
+    return round(float((centre_in_cell - 0.5) / (expit(_CENTRE_LOGIT) - 0.5)), 2)
 
 
 def decodes_alike(tail: Tail, model: Model) -> bool:
     """Whether the file and our decoder give the same boxes, for objects of all sizes strewn over every head."""
+    outputs = _random_objects(model)
+    ours = Decoder(model.description, _LOWEST_SCORE).unsuppressed(outputs, [1] * len(outputs))
+    last_pixels = _corner_units(model) - 1
+    return any(_are_among(theirs, ours, last_pixels) for theirs in _readings(tail(outputs), model))
+
+
+def _random_objects(model: Model) -> list[np.ndarray]:
+    """Outputs with a few confident boxes in each head, at random places and of random sizes and classes."""
     random = np.random.default_rng(0)
-    heads = _background(model)
+    outputs = _background(model)
     for index in range(len(model.heads)):
-        logits = model.description.logits(index, heads)
+        logits = model.description.logits(index, outputs)  # views of `outputs`
         logits[BOX][:] = random.normal(-0.5, 1, logits[BOX].shape)
-        for _ in range(_OBJECTS // len(model.heads) + 1):
+        for _ in range(_RANDOM_OBJECTS // len(model.heads) + 1):
             cell, anchor, label = random.integers(logits[CLASSES].shape)
-            logits[CLASSES][cell, anchor] = _BACKGROUND
+            logits[CLASSES][cell, anchor] = _BACKGROUND_LOGIT
             logits[CLASSES][cell, anchor, label] = random.uniform(1, 4)
             if OBJECTNESS in logits:
                 logits[OBJECTNESS][cell, anchor] = random.uniform(1, 4)
-    ours = Decoder(model.description, _SCORE).unsuppressed(heads, [1] * len(heads))
-    edges = (
-        np.array([model.preprocessor.width, model.preprocessor.height] * 2) - 1
-    )  # some files clip their boxes to these
-    for theirs in _readings(tail(heads), model):
-        if len(ours.scores) / 3 <= len(theirs.scores) <= len(ours.scores):  # and some suppress
-            apart = np.abs(theirs.corners.clip(0, edges)[:, None] - ours.corners.clip(0, edges)).max(axis=2)
-            alike = (apart < 0.003 * edges.max()) & (np.abs(theirs.scores[:, None] - ours.scores) < 0.003)
-            if (alike & (theirs.class_indices[:, None] == ours.class_indices)).any(axis=1).all():
-                return True
-    return False
+    return outputs
+
+
+def _are_among(theirs: Detections, ours: Detections, last_pixels: np.ndarray) -> bool:
+    """Whether each of the file's boxes is one of ours, and it has at least a third as many.
+
+    Some files suppress boxes, and some clip them to the `last_pixels`, so both sides are clipped.
+    """
+    if not len(ours) / 3 <= len(theirs) <= len(ours):
+        return False
+    apart = np.abs(theirs.corners.clip(0, last_pixels)[:, None] - ours.corners.clip(0, last_pixels)).max(axis=2)
+    same_place = apart < _CORNER_TOLERANCE * last_pixels.max()
+    same_score = np.abs(theirs.scores[:, None] - ours.scores) < _SCORE_TOLERANCE
+    same_class = theirs.class_indices[:, None] == ours.class_indices
+    return bool((same_place & same_score & same_class).any(axis=1).all())
 
 
 def _background(model: Model) -> list[np.ndarray]:
-    return [np.full(shape, _BACKGROUND, np.float32) for shape in model.description.shapes]
+    """Outputs in which no cell has a box."""
+    return [np.full(shape, _BACKGROUND_LOGIT, np.float32) for shape in model.description.shapes]
+
+
+def _corner_units(model: Model) -> np.ndarray:
+    """The input's width, height, width and height: the extent of each of a box's four corner values."""
+    return np.array([model.preprocessor.width, model.preprocessor.height] * 2)
 
 
 def _readings(outputs: list[np.ndarray], model: Model) -> list[Detections]:
-    """The confident boxes, in each way that exporters lay them out and that these shapes allow."""
-    count, size = len(model.classes), np.array([model.preprocessor.width, model.preprocessor.height] * 2)
-    tables = [np.squeeze(output).astype(np.float64) for output in outputs]
-    tables = [table for table in tables if table.ndim == 2] + [table[:, None] for table in tables if table.ndim == 1]
-    dense, readings = [], []
-    for rows in (each for table in tables for each in (table, table.T)):
-        if rows.shape[1] == 5 + count:
-            dense.append((rows[:, :4], rows[:, 5:] * rows[:, 4:5]))
-        if rows.shape[1] == 4 + count:
-            dense.append((rows[:, :4], rows[:, 4:]))
-        if rows.shape[1] == 4:
-            dense += [(rows, scores) for scores in tables if scores.shape == (len(rows), count)]
-    for rows in tables:  # after suppression: Ultralytics', Paddle's and YOLOv7's
-        for corner, score, label in {6: [(0, 4, 5), (2, 1, 0)], 7: [(1, 6, 5)]}.get(rows.shape[1], []):
-            sure = rows[rows[:, score] > _SCORE]
-            readings.append(Detections(sure[:, corner : corner + 4], sure[:, score], sure[:, label], model.classes))
-    for boxes, scores in dense:
-        chosen, classes = np.nonzero(scores > _SCORE)
-        centres, halves = boxes[chosen, :2], boxes[chosen, 2:] / 2
+    """The confident boxes in a file's outputs, read in each way that exporters lay them out and the shapes allow."""
+    arrays = [np.squeeze(output).astype(np.float64) for output in outputs]
+    tables = [array for array in arrays if array.ndim == 2] + [array[:, None] for array in arrays if array.ndim == 1]
+    return [*_suppressed_readings(tables, model), *_unsuppressed_readings(tables, model)]
+
+
+def _suppressed_readings(tables: list[np.ndarray], model: Model) -> Iterator[Detections]:
+    """Read each table that could have a row for each box that suppression kept."""
+    for rows in tables:
+        for columns in _SUPPRESSED_LAYOUTS.get(rows.shape[1], []):
+            confident = rows[rows[:, columns.score] > _LOWEST_SCORE]
+            corners = confident[:, columns.corners : columns.corners + 4]
+            yield Detections(corners, confident[:, columns.score], confident[:, columns.label], model.classes)
+
+
+def _unsuppressed_readings(tables: list[np.ndarray], model: Model) -> Iterator[Detections]:
+    """Read each table that could have every place's box: as centres and sizes or corners, in pixels or fractions."""
+    for boxes, scores in _boxes_and_scores(tables, len(model.classes)):
+        chosen, classes = np.nonzero(scores > _LOWEST_SCORE)
+        centres = boxes[chosen, :2]
+        halves = boxes[chosen, 2:] / 2
         for corners in np.hstack([centres - halves, centres + halves]), boxes[chosen]:
-            readings += [
-                Detections(corners * unit, scores[chosen, classes], classes, model.classes) for unit in (1, size)
-            ]
-    return readings
+            for unit in 1, _corner_units(model):
+                yield Detections(corners * unit, scores[chosen, classes], classes, model.classes)
+
+
+def _boxes_and_scores(tables: list[np.ndarray], classes: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each way to find [places, 4] boxes and [places, classes] scores in the tables or their transposes."""
+    for table in tables:
+        for rows in table, table.T:
+            if rows.shape[1] == BOX_FIELDS + classes:  # with an objectness
+                yield rows[:, :4], rows[:, 5:] * rows[:, 4:5]
+            if rows.shape[1] == 4 + classes:
+                yield rows[:, :4], rows[:, 4:]
+            if rows.shape[1] == 4:  # with the scores in another output
+                yield from ((rows, scores) for scores in tables if scores.shape == (len(rows), classes))

@@ -1,4 +1,4 @@
-"""Activations, known by their values and not by their spelling, of which each exporter has its own."""
+"""Activations, recognised by their values and not by their nodes, which differ with each exporter."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from yolo2dpu.network.graph import Activation
 
+# The operators that exporters build activations from.
 OPS = [
     "Relu",
     "LeakyRelu",
@@ -32,22 +33,25 @@ OPS = [
 GRID = np.linspace(-9.75, 9.75, 40, dtype=np.float32).reshape(1, 1, 1, -1)
 
 
-class Function(NamedTuple):
-    """A tensor that is a function of each value of a layer."""
+class Pointwise(NamedTuple):
+    """A tensor that is one function of each value of the layer `source`. `samples` are its results for GRID."""
 
     source: str
     samples: np.ndarray = GRID
 
     def is_like(self, samples: np.ndarray) -> bool:
-        return np.allclose(self.samples, samples, 1e-4, 1e-3 * float(np.abs(samples).max()) / 10)
+        """Whether the function gives those samples, to within the rounding of another framework."""
+        return np.allclose(self.samples, samples, rtol=1e-4, atol=1e-3 * float(np.abs(samples).max()) / 10)
 
     def as_line(self) -> tuple[float, float] | None:
-        """Its gain and offset, if it is straight."""
+        """The function's gain and offset, or None unless it is a straight line."""
         first, last = self.samples.ravel()[[0, -1]].tolist()
-        gain, offset = (last - first) / float(np.ptp(GRID)), (first + last) / 2
+        gain = (last - first) / float(np.ptp(GRID))
+        offset = (first + last) / 2  # GRID is symmetric about 0
         return (gain, offset) if self.is_like(gain * GRID + offset) else None
 
     def as_activation(self, node: str) -> Activation | None:
+        """The function as one of our activations, named `node`, or None if it is none of them."""
         slope = float(np.float32(round(self.samples.flat[0] / GRID.flat[0], 4)))
         known = {
             Activation("relu", node): GRID.clip(0),

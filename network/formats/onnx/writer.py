@@ -27,7 +27,8 @@ from yolo2dpu.network.graph import (
 )
 from yolo2dpu.network.rewrites.spelling_out import spelled_out
 
-_TO_NCHW, _TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
+_TO_NCHW = [0, 3, 1, 2]
+_TO_NHWC = [0, 2, 3, 1]
 
 
 def write_onnx(graph: Graph, metadata: str = "") -> bytes:
@@ -53,6 +54,8 @@ def serialize_onnx(graph: Graph, metadata: str = "") -> bytes:
 
 
 class _Writer:
+    """Collects the ONNX nodes and constants of a graph. A method that adds nodes returns its result's tensor."""
+
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.nodes: list[NodeProto] = []
@@ -60,9 +63,11 @@ class _Writer:
         self._scope = ""
 
     def layer(self, layer: Layer, sources: list[str]) -> str:
+        """Add a layer, its activation, and its rounding if it has a position. It is a step for `Graph.walk`."""
         self._scope = layer.name
-        result = self._linear_part(layer, sources)
-        result = self._activated(layer.activation, result) if layer.activation else result
+        result = self._before_activation(layer, sources)
+        if layer.activation:
+            result = self._activated(layer.activation, result)
         if layer.position is None:
             return result
         step = self._constant(2.0**-layer.position)
@@ -74,6 +79,7 @@ class _Writer:
         return self._node("DequantizeLinear", self._node("QuantizeLinear", result, step, zero), step, zero)
 
     def _activated(self, activation: Activation, source: str) -> str:
+        """Add the nodes of an activation."""
         match activation.kind:
             case "leaky":
                 return self._node("LeakyRelu", source, alpha=activation.slope)
@@ -90,7 +96,8 @@ class _Writer:
             case _:
                 assert_never(activation.kind)
 
-    def _linear_part(self, layer: Layer, sources: list[str]) -> str:
+    def _before_activation(self, layer: Layer, sources: list[str]) -> str:
+        """Add the nodes of a layer, without its activation. Between layers, tensors are NCHW."""
         source = sources[0]
         match layer:
             case Input():
@@ -105,7 +112,7 @@ class _Writer:
             case ChannelSlice():
                 return self._node("Gather", source, self._constant(layer.channels, np.int64), axis=1)
             case Add():
-                return self._node("Add", *(self._operand(layer, *pair) for pair in enumerate(sources)))
+                return self._node("Add", self._operand(layer, 0, sources[0]), self._operand(layer, 1, sources[1]))
             case Concat():
                 return self._node("Concat", *sources, axis=1)
             case Upsample():
@@ -114,10 +121,7 @@ class _Writer:
             case Pool(kind="max"):
                 return self._node("MaxPool", source, **self._window(layer))
             case Pool():
-                numerator, denominator = average_fraction(layer)
-                gain = layer.size[0] * layer.size[1] * numerator / denominator if self.graph.quantized else 1
-                average = self._node("AveragePool", source, **self._window(layer))
-                return self._node("Mul", average, self._constant(gain))
+                return self._average_pool(layer, source)
             case Pad():
                 sides = np.transpose([(0, 0), (0, 0), layer.rows, layer.columns]).ravel()
                 return self._node("Pad", source, self._constant(sides, np.int64))
@@ -129,6 +133,13 @@ class _Writer:
                 return source
             case _:
                 assert_never(layer)
+
+    def _average_pool(self, layer: Pool, source: str) -> str:
+        """Add an average pool, and the gain by which the DPU's fraction differs from a true division."""
+        numerator, denominator = average_fraction(layer)
+        gain = layer.size[0] * layer.size[1] * numerator / denominator if self.graph.quantized else 1
+        average = self._node("AveragePool", source, **self._window(layer))
+        return self._node("Mul", average, self._constant(gain))
 
     def _piecewise(self, layer: PiecewiseLinear, source: str) -> str:
         """Sum a float activation's pieces, each as a ReLU between two depthwise 1x1 convolutions.
@@ -146,27 +157,34 @@ class _Writer:
         return total
 
     def _operand(self, layer: Add, index: int, source: str) -> str:
-        if (position := dropped_to(self.graph, layer, index)) is None:
+        """Add the nodes that round one operand of a quantized add down to the guard bits, if it is finer."""
+        position = dropped_to(self.graph, layer, index)
+        if position is None:
             return source
         step = self._constant(2.0**-position)
         return self._node("Mul", self._node("Floor", self._node("Div", source, step)), step)
 
     def _window(self, layer: Conv | Pool) -> dict[str, Any]:
+        """The ONNX attributes that give the size, stride and padding of a convolution or a pool."""
         (top, bottom), (left, right) = window_padding(layer, self.graph.shapes[layer.inputs[0]])
         return {"kernel_shape": layer.size, "strides": layer.stride, "pads": [top, left, bottom, right]}
 
     def _parameter(self, values: np.ndarray, position: int | None) -> str:
+        """Add weights or a bias: as floats, or as int8 with a DequantizeLinear if they have a position."""
         if position is None:
             return self._constant(values)
-        integers, step = self._constant(values, np.int8), self._constant(2.0**-position)
+        integers = self._constant(values, np.int8)
+        step = self._constant(2.0**-position)
         return self._node("DequantizeLinear", integers, step, self._constant(0, np.int8))
 
     def _constant(self, values: Any, dtype: type = np.float32) -> str:
+        """Add an initializer in the current layer's scope."""
         name = f"{self._scope}/constant_{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
         return name
 
     def _node(self, op: str, *inputs: str, **attributes: Any) -> str:
+        """Add a node with one output in the current layer's scope."""
         name = f"{self._scope}/{op}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(op, inputs, [name], name, **attributes))
         return name

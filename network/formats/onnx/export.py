@@ -1,0 +1,130 @@
+"""An exported ONNX file taken apart: the picture that it takes, its body as a graph, and its decoding as a function."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from onnx import ModelProto, TensorProto, ValueInfoProto, helper
+
+from yolo2dpu.board.model.preprocessing import Size
+from yolo2dpu.common import limits
+from yolo2dpu.common.errors import UserError
+from yolo2dpu.network.formats.onnx.companions import stored_names
+from yolo2dpu.network.formats.onnx.cutting import channels_first, cut, depending_on
+from yolo2dpu.network.formats.onnx.decoding import Tail
+from yolo2dpu.network.formats.onnx.evaluator import Evaluator
+from yolo2dpu.network.formats.onnx.translation import Translation
+from yolo2dpu.network.graph import Graph, Shape
+
+_LARGEST_BATCH = 16
+_USUAL_SIZE = 416, 416
+_DECODING_OPS = "Mul", "Div", "Exp", "Pow", "Softmax"  # a tail that has none of these only rearranges the logits
+
+
+class _Picture(NamedTuple):
+    """The picture that a file takes."""
+
+    tensor: str  # which holds it as NCHW
+    shape: Shape
+    batch: int
+    is_bytes: bool
+
+
+class Export:
+    """Translates a file's body, and keeps its tail to be run. `size` stands in for sides that the file leaves open.
+
+    The body ends at the last convolutions, or at the nodes or tensors in `named_ends`.
+    """
+
+    def __init__(self, file: ModelProto, size: Size | None, named_ends: Sequence[str]) -> None:
+        self.file = file
+        self.has_named_ends = bool(named_ends)
+        self._evaluator = Evaluator(file)
+        self.class_names = stored_names(file)
+
+        inputs = [each for each in file.graph.input if each.name not in self._evaluator.constants]
+        self._picture = _picture_of(file, inputs, size)
+        self.takes_bytes = self._picture.is_bytes
+        other_inputs = [each for each in inputs if not _is_picture(each)]
+        self.has_other_inputs = bool(other_inputs)
+        for each in other_inputs:
+            self._evaluator.constants[each.name] = _without_resizing(each, self._picture.shape)
+
+        image = self._picture.tensor
+        body, ends, tail = cut([node for node in file.graph.node if image not in node.output], image, named_ends)
+        translation = Translation(self._evaluator, image, self._picture.shape, self._picture.batch)
+        self.preprocessing, self.graph = translation.graph(body, ends)
+        self.notes = tuple(translation.notes)
+        self.tensors = dict(zip(self.graph.outputs, ends, strict=True))  # the file's name for each output of the graph
+        _refuse_non_finite(self.graph)
+
+        from_logits = depending_on(tail, ends)
+        self.decodes = any(node.op_type in _DECODING_OPS and node.output[0] in from_logits for node in tail)
+        varying = depending_on(tail, ends, shapes_too=True)
+        self._decoding_nodes = [node for node in tail if node.output[0] in varying]
+        if self.decodes:
+            for node in tail:
+                if node.output[0] not in varying:
+                    self._evaluator.fold(node)
+
+    def tail(self, outputs: Sequence[str]) -> Tail:
+        """The file's own decoding, as a function of one image's values of those outputs of the graph, in that order."""
+        nodes = self._decoding_nodes
+        results = [each.name for each in self.file.graph.output]
+        last_reader = {name: node for node in nodes for name in node.input}
+        keeps_all = any(node.op_type == "If" for node in nodes)  # whose branches may read anything
+
+        def run(logits: Sequence[np.ndarray]) -> list[np.ndarray]:
+            values = dict(self._evaluator.constants)
+            for name, output in zip(outputs, logits, strict=True):
+                values[self.tensors[name]] = output.transpose(2, 0, 1)[None].repeat(self._picture.batch, axis=0)
+            for node in nodes:
+                values |= self._evaluator.run(node, values)
+                for name in {*node.input} - {*results, ""}:
+                    if last_reader[name] is node and not keeps_all:
+                        del values[name]
+            # A table of boxes after suppression has no axis for the batch.
+            return [values[name][0] if values[name].ndim > 2 else values[name] for name in results]
+
+        return run
+
+
+def declared_sides(tensor: ValueInfoProto) -> list[int]:
+    """The shape that a file declares for an input or an output, with 0 for each side that it leaves open."""
+    return [side.dim_value for side in tensor.type.tensor_type.shape.dim]
+
+
+def _is_picture(tensor: ValueInfoProto) -> bool:
+    """Whether an input has the four axes of a batch of pictures."""
+    return len(declared_sides(tensor)) == 4
+
+
+def _picture_of(file: ModelProto, inputs: list[ValueInfoProto], size: Size | None) -> _Picture:
+    """Find the one picture among a file's inputs. If its sides are open, it has `size`, or else the usual one."""
+    pictures = list(filter(_is_picture, inputs))
+    if len(pictures) != 1:
+        raise UserError("it does not take one picture. Give the model it was made from.")
+    (picture,) = pictures
+    tensor, (batch, channels, height, width) = channels_first(file.graph.node, picture.name, declared_sides(picture))
+    if channels not in (0, 1, 3):
+        raise UserError("it takes neither an RGB nor a grey picture. Give the model it was made from.")
+    limits.enforce(batch, _LARGEST_BATCH, "its batch", "Export it with a batch of 1.")
+    if not (width and height):
+        width, height = size or _USUAL_SIZE
+    limits.enforce(max(width, height), limits.INPUT_SIDE, "the input's side", "Export it with a smaller one.")
+    is_bytes = picture.type.tensor_type.elem_type == TensorProto.UINT8
+    return _Picture(tensor, Shape(height, width, channels or 3), batch or 1, is_bytes)
+
+
+def _without_resizing(tensor: ValueInfoProto, shape: Shape) -> np.ndarray:
+    """The value of one of Paddle's further inputs, `scale_factor` or `im_shape`, for a picture that was not resized."""
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.type.tensor_type.elem_type)
+    row = (1, 1) if "scale" in tensor.name else (shape.height, shape.width)
+    return np.array([row], dtype)
+
+
+def _refuse_non_finite(graph: Graph) -> None:
+    """Refuse a graph that has NaN or an infinity among its parameters."""
+    for conv in graph.convs:
+        if not (np.isfinite(conv.weights).all() and np.isfinite(conv.bias_or_zeros).all()):
+            raise UserError(f"{conv.name} has NaN or infinite values. Training diverged: use an earlier copy.")
