@@ -4,16 +4,21 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-WIDTH, HEIGHT, CLASSES = 64, 32, 3
+WIDTH = 64
+HEIGHT = 32
+CLASSES = 3
 ANCHORS = {8: [(5.5, 7), (12, 9.25)], 16: [(20, 31), (40, 22)]}
 
 
 class Export:
-    """Calling it adds a node. Inputs that are not names become constants."""
+    """Builds an ONNX graph on the input `images`. Calling it adds a node, whose inputs are names or constants."""
 
     def __init__(self, opset=13):
-        self.nodes, self.constants, self.opset = [], [], opset
-        self.random, self.channels = np.random.default_rng(0), {"images": 3}
+        self.nodes = []
+        self.constants = []
+        self.opset = opset
+        self.random = np.random.default_rng(0)
+        self.channels = {"images": 3}  # by the tensor's name
 
     def __call__(self, op, *inputs, outputs=1, channels=None, **attributes):
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
@@ -29,6 +34,7 @@ class Export:
         return self.constants[-1].name
 
     def conv(self, source, filters, size=1, stride=1, groups=1, gain=1.6, offset=0):
+        """Add a centred convolution with random weights, and a bias around `offset`."""
         shape = filters, self.channels[source] // groups, size, size
         weights = self.random.normal(0, gain / np.sqrt(np.prod(shape[1:])), shape)
         window = {"pads": [size // 2] * 4, "strides": [stride] * 2, "group": groups}
@@ -38,10 +44,11 @@ class Export:
         return self("Mul", x, self("Sigmoid", x))
 
     def join(self, *sources):
+        """Add a concat of channels."""
         return self("Concat", *sources, axis=1, channels=sum(map(self.channels.get, sources)))
 
     def body(self, gain=1.6, image="images"):
-        """Focus, a split, a shortcut, a depthwise layer and a wide pool. Gives the tensors at strides 8 and 16."""
+        """Add a Focus, a split, a shortcut, a depthwise layer and a wide pool. Returns two tensors by their strides."""
         quarters = [
             self("Slice", self("Slice", image, [row], [1 << 40], [2], [2]), [column], [1 << 40], [3], [2])
             for column in range(2)
@@ -56,6 +63,7 @@ class Export:
         return {8: self.join(fine, self("Resize", x, "", [1.0, 1, 2, 2], **rule)), 16: coarse}
 
     def save(self, path, *outputs, taking=TensorProto.FLOAT, **metadata):
+        """Write the graph with those outputs and that metadata, and return `path`. `taking` is the input's type."""
         image = helper.make_tensor_value_info("images", taking, [1, 3, HEIGHT, WIDTH])
         ends = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
         graph = helper.make_graph(self.nodes, "net", [image], ends, self.constants)
@@ -66,12 +74,14 @@ class Export:
 
 
 def cells(stride):
-    """[rows, columns, (x, y)]"""
+    """The column and row of each cell of a grid, as [rows, columns, 2]."""
     return np.stack(np.meshgrid(np.arange(WIDTH // stride), np.arange(HEIGHT // stride)), -1).astype("f")
 
 
 def yolov5(path, decodes=True, power=2.0, **metadata):
-    net, rows = Export(), []
+    """Write a model with two anchors a head, raw or decoded. A `power` other than 2 is a decoding that no YOLO has."""
+    net = Export()
+    rows = []
     for stride, x in net.body().items():
         x = net("Reshape", net.conv(x, 2 * (5 + CLASSES), gain=0.5), [1, 2, 5 + CLASSES, *cells(stride).shape[:2]])
         x = net("Transpose", x, perm=[0, 1, 3, 4, 2])
@@ -85,23 +95,30 @@ def yolov5(path, decodes=True, power=2.0, **metadata):
 
 
 def yolox(path, decodes=False, gain=0.01):
-    net, rows = Export(), []
+    """Write a model with box, objectness and class convolutions. `gain` scales its first weights."""
+    net = Export()
+    rows = []
     for stride, x in net.body(gain).items():
-        scores, box = (net.silu(net.conv(x, 13, 3)) for _ in range(2))
-        classes = net("Sigmoid", net.conv(scores, CLASSES, gain=0.5))
-        box, present = net.conv(box, 4, gain=0.2), net("Sigmoid", net.conv(box, 1, gain=0.5))
+        class_features = net.silu(net.conv(x, 13, 3))
+        box_features = net.silu(net.conv(x, 13, 3))
+        classes = net("Sigmoid", net.conv(class_features, CLASSES, gain=0.5))
+        box = net.conv(box_features, 4, gain=0.2)
+        objectness = net("Sigmoid", net.conv(box_features, 1, gain=0.5))
         if decodes:
             centre, size = net("Split", box, axis=1, outputs=2, channels=2)
             centre = net("Add", centre, cells(stride).transpose(2, 0, 1))
             box = net("Mul", net.join(centre, net("Exp", size)), float(stride))
-        rows.append(net("Reshape", net.join(box, present, classes), [1, 5 + CLASSES, -1]))
+        rows.append(net("Reshape", net.join(box, objectness, classes), [1, 5 + CLASSES, -1]))
     return net.save(path, net("Transpose", net("Concat", *rows, axis=2), perm=[0, 2, 1]))
 
 
 def yolov8(path):
-    net, columns = Export(), []
+    """Write a model with 6 bins for each edge, its decoding, and Ultralytics' metadata."""
+    net = Export()
+    columns = []
     for stride, x in net.body().items():
-        bins, scores = (net.conv(net.silu(net.conv(x, 13, 3)), count, gain=0.5) for count in (4 * 6, CLASSES))
+        bins = net.conv(net.silu(net.conv(x, 13, 3)), 4 * 6, gain=0.5)
+        scores = net.conv(net.silu(net.conv(x, 13, 3)), CLASSES, gain=0.5)
         bins = net("Softmax", net("Transpose", net("Reshape", bins, [1, 4, 6, -1]), perm=[0, 2, 1, 3]), axis=1)
         distances = net("Reshape", net("Conv", bins, np.arange(6.0).reshape(1, 6, 1, 1)), [1, 4, -1])
         before, after = net("Split", distances, axis=1, outputs=2)

@@ -1,0 +1,53 @@
+"""Reading ONNX files as the product does, and holding the result against ONNX Runtime."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from support.exports import HEIGHT, WIDTH
+from support.models import pictures
+from yolo2dpu.board.model.decoder import Decoder
+from yolo2dpu.network.formats.anchors import GivenAnchors
+from yolo2dpu.network.formats.model_files import identify
+from yolo2dpu.network.formats.reading import read_model
+from yolo2dpu.network.runner import runner
+
+IMAGE = pictures(1, (HEIGHT, WIDTH, 3))
+_LOWEST_SCORE = 0.2
+
+
+def read(path, anchors=None, **options):
+    """Read a model file, with the text of anchors= if it needs that."""
+    return read_model(identify(Path(path)), anchors=GivenAnchors(anchors, None) if anchors else None, **options)
+
+
+def read_raw(path, **options):
+    """Read a file whose one output of 6 channels is taken for a head with one anchor and one class."""
+    return read(path, "300,400", family="yolov3", **options)
+
+
+def runtime(path, fed):
+    """The outputs that ONNX Runtime gives for a file, fed NHWC pixels."""
+    return onnxruntime.InferenceSession(str(path)).run(None, {"images": fed.transpose(0, 3, 1, 2).astype("f")})
+
+
+def assert_same_output(model, path, fed):
+    """Check that the model gives for IMAGE the one NCHW output that the file gives for the pixels `fed`."""
+    (expected,) = runtime(path, fed)
+    (found,) = runner(model.graph)(IMAGE)
+    np.testing.assert_allclose(found, expected.transpose(0, 2, 3, 1), atol=1e-4 * np.abs(expected).max())
+
+
+def assert_same_boxes(model, rows, has_objectness=True):
+    """Check that the model finds in IMAGE the boxes of `rows`: centre, size, any objectness, and class scores."""
+    scores = rows[:, 5:] * rows[:, 4:5] if has_objectness else rows[:, 4:]
+    chosen, classes = np.nonzero(scores >= _LOWEST_SCORE)
+    order = np.argsort(-scores[chosen, classes])
+    corners = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2])
+    outputs = [output[0] for output in runner(model.graph)(IMAGE)]
+    ours = Decoder(model.description, _LOWEST_SCORE).unsuppressed(outputs, [1] * len(outputs))
+    assert len(order) > 10
+    np.testing.assert_allclose(ours.corners, corners[chosen[order]], atol=0.02)
+    np.testing.assert_allclose(ours.scores, scores[chosen, classes][order], atol=1e-4)
+    np.testing.assert_array_equal(ours.class_indices, classes[order])
