@@ -180,7 +180,9 @@ class ChannelSlice(_Layer):
 
     @property
     def span(self) -> range | None:
-        """The channels as a range, if they are consecutive and ascending."""
+        """The channels as a range, if there are any and they are consecutive and ascending."""
+        if not self.channels:
+            return None
         span = range(self.channels[0], self.channels[0] + len(self.channels))
         return span if tuple(span) == self.channels else None
 
@@ -340,6 +342,8 @@ def _unchecked_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:
             require(channels == layer.slopes.shape[1])
             return source
         case ChannelSlice():
+            if not layer.channels:
+                raise UserError(f"layer {layer.name} takes no channels. Check the model.")
             require(all(0 <= channel < channels for channel in layer.channels))
             return Shape(height, width, len(layer.channels))
         case Add() | Activate():

@@ -310,6 +310,8 @@ class Translation:
 
     def _selected(self, source: str, kept: Sequence[int]) -> str:
         """Add the slice that takes the channels `kept` of `source`, unless those are all of them, in order."""
+        if not kept:
+            raise _UnsupportedNode("takes no channels")
         channels = self._shapes[source].channels
         limits.enforce(channels * len(kept), limits.TENSOR_VALUES, "channels in a split, squared", "Check the model.")
         if list(kept) == list(range(channels)):

@@ -1,12 +1,15 @@
+"""Channel slices, in every way of running a graph, and as `legalize` removes them."""
+
 import numpy as np
 import pytest
 
 from support.reference import run_tensorflow
+from yolo2dpu import UserError
 from yolo2dpu.dpu.checks import find_problems
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.differentiable import run_layer
 from yolo2dpu.network.formats.tensorflow.stock_writer import write_stock
-from yolo2dpu.network.graph import ChannelSlice, Graph, Input, Shape, new_conv
+from yolo2dpu.network.graph import Activate, Activation, ChannelSlice, Graph, Input, Shape, new_conv
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.rewrites import legalize
 from yolo2dpu.network.runner import runner
@@ -38,6 +41,60 @@ WAYS_TO_RUN = {
 def test_a_slice_gives_the_channels_that_it_names(way, channels):
     (found,) = WAYS_TO_RUN[way](sliced(channels))
     np.testing.assert_allclose(found, (IMAGES @ FIRST)[..., list(channels)] @ LAST, atol=1e-5)
+
+
+def slice_of(source, *channels):
+    return ChannelSlice(name=f"{source.name}_part", inputs=(source.name,), channels=channels)
+
+
+def slice_that_is_an_output(image, first):
+    return [first, slice_of(first, 1, 2)], (IMAGES @ FIRST)[..., 1:3]
+
+
+def slice_of_a_slice(image, first):
+    outer = slice_of(first, 1, 2, 3, 4)
+    return [first, outer, slice_of(outer, 2, 3)], (IMAGES @ FIRST)[..., 3:5]
+
+
+def slice_of_the_input(image, first):
+    return [slice_of(image, 2, 0)], IMAGES[..., [2, 0]]
+
+
+def slice_read_by_a_leaky_relu(image, first):
+    part = slice_of(first, 4, 5)
+    leaky = Activate(name="leaky", inputs=(part.name,), activation=Activation("leaky", "leaky", 0.1))
+    values = (IMAGES @ FIRST)[..., 4:]
+    return [first, part, leaky], np.maximum(values, 0.1 * values)
+
+
+def built(case):
+    """The graph whose last layer is its output, and that output's values, for one of the four cases above."""
+    image = Input(name="image", shape=Shape(4, 4, 3))
+    layers, expected = case(image, new_conv("first", image.name, FIRST[None, None], None))
+    return Graph((image, *layers), (layers[-1].name,)), expected
+
+
+EDGE_CASES = [slice_that_is_an_output, slice_of_a_slice, slice_of_the_input, slice_read_by_a_leaky_relu]
+
+
+@pytest.mark.parametrize("case", EDGE_CASES)
+@pytest.mark.parametrize("way", ["runner", "differentiable", "legalized"])
+def test_a_slice_in_an_unusual_place_gives_the_right_values(way, case):
+    graph, expected = built(case)
+    (found,) = WAYS_TO_RUN[way](graph)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("case", EDGE_CASES)
+def test_the_dpu_can_run_a_slice_in_an_unusual_place_once_it_is_legalized(case):
+    graph, _ = built(case)
+    assert find_problems(legalize(Model(graph)).graph, Dpu()) == []
+
+
+@pytest.mark.parametrize(("channels", "message"), [((), "part takes no channels"), ((5, 6), "part cannot take inputs")])
+def test_a_slice_of_no_channels_or_of_absent_ones_is_refused(channels, message):
+    with pytest.raises(UserError, match=message):
+        legalize(Model(sliced(channels)))
 
 
 def test_consecutive_channels_of_a_convolution_cost_no_layer():
