@@ -199,7 +199,7 @@ def from_arrays(arrays: Arrays) -> Model:
         if index.isdecimal():
             records[int(index)][field] = array.astype(np.float32, copy=False)
     if header["version"] == 1:
-        graph = with_identities_marked(_graph(list(map(_from_version_1, records)), header["outputs"]))
+        graph = with_identities_marked(_graph(_from_version_1(records), header["outputs"]))
     else:
         graph = _graph(records, header["outputs"])
     return described_by(header, graph)
@@ -210,11 +210,21 @@ def _graph(records: list[dict[str, Any]], outputs: list[str]) -> Graph:
     return Graph(tuple(_LAYERS[record["type"]].decode(record) for record in records), tuple(outputs))
 
 
-def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
-    """Update a layer's record from version 1, which stored a piecewise-linear activation as a kind of convolution."""
-    if record["type"] != "Conv" or record.get("kind") != "curve":
-        return record
-    return record | {"type": "PiecewiseLinear", "breakpoints": record["knees"], "slopes": record["weights"][0, 0]}
+def _from_version_1(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Update the layers' records from version 1.
+
+    It stored a piecewise-linear activation as a kind of convolution, and an average pool's own padding by its name.
+    """
+    average_pads = {f"{record['name']}/padding" for record in records if record.get("kind") == "average"}
+    updated = []
+    for record in records:
+        if record["type"] == "Conv" and record.get("kind") == "curve":
+            slopes = record["weights"][0, 0]
+            record = record | {"type": "PiecewiseLinear", "breakpoints": record["knees"], "slopes": slopes}
+        elif record["type"] == "Pad":
+            record = record | {"of_average": record["name"] in average_pads}
+        updated.append(record)
+    return updated
 
 
 def described_by(header: dict[str, Any], graph: Graph) -> Model:

@@ -11,7 +11,8 @@ import pytest
 from support.models import everything, read, write_model
 from yolo2dpu import UserError
 from yolo2dpu.network import model_archive as archive
-from yolo2dpu.network.graph import Layer
+from yolo2dpu.network.graph import Graph, Input, Layer, Pad, Pool, Shape
+from yolo2dpu.network.model import Model
 from yolo2dpu.network.pixels import Pixels
 from yolo2dpu.network.runner import runner
 
@@ -21,6 +22,7 @@ VERSION_2 = Path(__file__).with_name("archive_version_2.npz")
 
 
 def rewritten(path, change):
+    """Write a copy of an archive after `change(header, arrays)` has edited it, and return the copy's path."""
     arrays = dict(np.load(path))
     header = json.loads(arrays["header"].tobytes())
     change(header, arrays)
@@ -37,6 +39,7 @@ def test_every_kind_of_layer_computes_what_it_did_then():
 
 
 def as_written_today(path):
+    """Read an archive, write it as again.npz, and return that file's bytes."""
     archive.write_archive(Path("again.npz"), archive.read_archive(Path(path)))
     return Path("again.npz").read_bytes()
 
@@ -58,15 +61,26 @@ def test_an_archive_of_version_2_has_every_kind_of_layer():
     assert {type(layer) for layer in archive.read_archive(VERSION_2).graph.layers} == set(get_args(Layer))
 
 
+def as_version_1(header, _):
+    header["version"] = 1
+    for layer in header["layers"]:
+        layer.pop("identity", None)
+        layer.pop("of_average", None)
+
+
+@pytest.mark.parametrize(("name", "is_of_average"), [("pool/padding", True), ("other/padding", False)])
+def test_version_1_marks_an_average_pools_own_padding_by_its_name(name, is_of_average):
+    pad = Pad(name=name, inputs=("image",), rows=(1, 1), columns=(1, 1))
+    pool = Pool(name="pool", inputs=(name,), kind="average", size=(3, 3), stride=(1, 1), padding="VALID")
+    archive.write_archive(
+        Path("new.npz"), Model(Graph((Input(name="image", shape=Shape(4, 4, 3)), pad, pool), ("pool",)))
+    )
+    assert archive.read_archive(rewritten("new.npz", as_version_1)).graph[name].is_of_average == is_of_average
+
+
 def test_the_identity_convolutions_of_version_1_are_marked(tmp_path):
     model = read(write_model(tmp_path, everything()))
     archive.write_archive(Path("new.npz"), model)
-
-    def as_version_1(header, _):
-        header["version"] = 1
-        for layer in header["layers"]:
-            layer.pop("identity", None)
-
     graph = archive.read_archive(rewritten("new.npz", as_version_1)).graph
     assert [conv.is_identity for conv in graph.convs] == [conv.is_identity for conv in model.graph.convs]
     assert any(conv.is_identity for conv in graph.convs)
