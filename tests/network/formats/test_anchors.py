@@ -13,7 +13,8 @@ from yolo2dpu.network.formats.model_files import identify
 from yolo2dpu.network.formats.reading import read_model
 from yolo2dpu.network.formats.tensorflow.stock_writer import write_stock
 
-SMALL, LARGE = ((6, 8), (12, 10)), ((20, 24), (36, 30))
+SMALL = (6, 8), (12, 10)
+LARGE = (20, 24), (36, 30)
 
 
 @pytest.fixture
@@ -46,7 +47,9 @@ def test_every_spelling_gives_the_coarsest_head_the_largest(cfg, text):
     Path("anchors.txt").write_text(text)
     Path("names.txt").write_text("bolt\nnut\n")
     model = without_cfg(Path("anchors.txt"), names=Path("names.txt"))
-    assert anchors_of(model) == [LARGE, SMALL] and model.classes == ("bolt", "nut") and not model.warnings
+    assert anchors_of(model) == [LARGE, SMALL]
+    assert model.classes == ("bolt", "nut")
+    assert not model.warnings
     assert [model.graph.shapes[name].width for name in model.graph.outputs] == [4, 8]
 
 
@@ -55,13 +58,19 @@ def test_masks_may_overlap(cfg, masks):
     assert anchors_of(without_cfg("6,8,12,10,20,24", masks)) == [(SMALL[1], LARGE[0]), SMALL]
 
 
-def test_they_override_a_cfg_and_keep_the_rest_of_it(cfg):
+def test_anchors_override_a_cfg_and_keep_the_rest_of_it(cfg):
     model = read(cfg, anchors=GivenAnchors("40,40,30,30,20,20,10,10", None))
     assert model.heads == (
         (((20, 20), (10, 10)), 1.1, ExpCoding, (MERGED,)),
         (((40, 40), (30, 30)), 1, ExpCoding, (MERGED,)),
     )
+
+
+def test_masks_alone_choose_among_a_cfgs_anchors(cfg):
     assert anchors_of(read(cfg, anchors=GivenAnchors(None, "0,1/2,3"))) == [SMALL, LARGE]
+
+
+def test_anchors_that_would_change_a_cfgs_class_count_are_refused(cfg):
     with pytest.raises(UserError, match="do not fit"):  # they would mean 9 classes
         read(cfg, anchors=GivenAnchors("10,10,20,20", None))
 

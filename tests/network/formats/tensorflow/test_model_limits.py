@@ -37,6 +37,7 @@ def node(name, op, *inputs, extra=""):
 
 
 def filled(name, *shape, values=(2,), kind="float"):
+    """The text of a constant of that shape, which stores only `values`."""
     sides = " ".join(f"dim {{ size: {side} }}" for side in shape)
     dtype = "DT_FLOAT" if kind == "float" else "DT_INT32"
     tensor = f"dtype: {dtype} tensor_shape {{ {sides} }} {kind}_val: {list(values)}"
@@ -44,7 +45,7 @@ def filled(name, *shape, values=(2,), kind="float"):
 
 
 def graph(*nodes):
-    """One convolution, whose weights are the node `kernel`."""
+    """Write m.pb with those nodes and one convolution, whose weights are the node `kernel`."""
     image = node("image", "Placeholder", extra="attr { key: 'dtype' value { type: DT_FLOAT } }")
     window = "attr { key: 'strides' value { list { i: [1, 1, 1, 1] } } } attr { key: 'padding' value { s: 'SAME' } }"
     text = " ".join([image, *nodes, node("conv", "Conv2D", "image", "kernel", extra=window)])
@@ -78,17 +79,17 @@ def test_each_node_is_folded_once_however_long_the_chain():
     ],
     ids=["one value", "two values", "broadcast", "fill", "recursion"],
 )
-def test_graphs_that_would_grow(nodes):
+def test_a_graph_that_would_grow_huge_is_refused(nodes):
     with pytest.raises(UserError, match=r"m\.pb.*over the limit"):
         read(graph(*nodes))
 
 
-def test_a_loop_of_constants():
+def test_a_loop_of_constants_is_refused():
     with pytest.raises(UserError, match="no convolution with constant weights"):
         read(graph(node("kernel", "Neg", "kernel")))
 
 
-def test_a_flood_of_empty_nodes(monkeypatch):
+def test_a_flood_of_empty_nodes_is_refused(monkeypatch):
     monkeypatch.setattr(guards, "_BINARY_FIELDS", 1000)
     Path("m.pb").write_bytes(b"\n\0" * 4_000_000)
     with pytest.raises(UserError, match=r"m\.pb, fields"):
@@ -96,33 +97,34 @@ def test_a_flood_of_empty_nodes(monkeypatch):
 
 
 @pytest.mark.parametrize("reader", [read, summarize_graph_def])
-def test_deep_text(reader):
+def test_deeply_nested_text_is_refused(reader):
     Path("m.pbtxt").write_text("node { " + 'attr { key: "a" value { func { ' * 500 + "}" * 1501)
     with pytest.raises(UserError, match=r"m\.pbtxt, levels of nesting"):
         reader(Path("m.pbtxt"))
 
 
-def test_a_long_string_in_text():
+def test_a_long_string_in_text_is_refused():
     Path("m.pbtxt").write_text(node("a" * 8_000_000, "Const"))
     with pytest.raises(UserError, match=r"m\.pbtxt has a line over the limit"):
         read("m.pbtxt")
 
 
 @pytest.mark.parametrize("name", ["m.pb", "m.h5", "m.keras", "m.tflite", "m.meta", "saved_model.pb"])
-def test_huge_files(name):
+def test_a_huge_file_is_refused(name):
     with open(name, "wb") as file:
         file.truncate(2 << 30)
+    reader = summarize_tflite if name == "m.tflite" else read
     with pytest.raises(UserError, match=r"size in bytes.*over the limit"):
-        summarize_tflite(Path(name)) if name == "m.tflite" else read(name)
+        reader(Path(name))
 
 
-def test_a_tflite_file_whose_tables_lead_nowhere():
+def test_a_tflite_file_whose_tables_lead_nowhere_is_refused():
     Path("m.tflite").write_bytes(b"\x08\0\0\0TFL3" + bytes(40))
     with pytest.raises(UserError, match="truncated"):
         summarize_tflite(Path("m.tflite"))
 
 
-def test_hdf5_that_declares_more_than_it_holds():
+def test_hdf5_that_declares_more_than_it_holds_is_refused():
     layer = {"class_name": "Conv2D", "config": {"name": "conv", "dtype": "float32"}}
     with h5py.File("m.h5", "w") as file:
         file.attrs["model_config"] = json.dumps({"config": {"layers": [layer]}})
@@ -130,7 +132,11 @@ def test_hdf5_that_declares_more_than_it_holds():
         file["model_weights/conv"].attrs["weight_names"] = ["kernel"]
     with pytest.raises(UserError, match=r"m\.h5, .*kernel of shape.*over the limit"):
         read("m.h5")
-    with h5py.File("m.h5", "r+") as file:
+
+
+def test_a_deeply_nested_keras_config_is_refused():
+    with h5py.File("m.h5", "w") as file:
+        file.create_group("model_weights")
         file.attrs["model_config"] = "[" * 5000 + "]" * 5000
     with pytest.raises(UserError, match=r"m\.h5, levels of nesting"):
         read("m.h5")

@@ -1,0 +1,26 @@
+"""Writing a model as an archive and reading it back. tests/released/ holds the format to stored files."""
+
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+import pytest
+
+from support.graphs import random_graph
+from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.network.graph import ChannelSlice, Layer
+from yolo2dpu.network.model import Model
+from yolo2dpu.network.model_archive import read_archive, write_archive
+
+
+@pytest.mark.parametrize("quantized", [False, True])
+def test_an_archive_gives_back_every_kind_of_layer_that_the_dpu_runs(tmp_path, quantized):
+    graphs = [random_graph(seed, Dpu()) for seed in range(12)]
+    assert {type(layer) for graph in graphs for layer in graph.layers} == set(get_args(Layer)) - {ChannelSlice}
+    for graph in graphs:
+        graph = graph if quantized else graph.replacing([replace(graph.input, position=None)])
+        write_archive(tmp_path / "m.npz", Model(graph))
+        found = read_archive(tmp_path / "m.npz").graph
+        np.testing.assert_equal(list(map(vars, found.layers)), list(map(vars, graph.layers)))
+        assert found.outputs == graph.outputs
+        assert found.shapes == graph.shapes
