@@ -14,8 +14,8 @@ from ..detector import Detector, board_bgr, open_dpu
 from ..device.system import emulator
 from ..model.decoder import Decoder
 from ..model.preprocessing import input_table, size_of
+from ..own_files import OwnFile
 from ..package import Package
-from ..sinks.own_files import OwnFile
 
 BENCH_VERSION = 1
 

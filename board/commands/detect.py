@@ -20,10 +20,10 @@ from ..errors import BadImage, BoardError
 from ..model.decoder import EVALUATION_SCORE
 from ..model.detections import Detections
 from ..model.drawing import annotated, as_jpeg
+from ..own_files import OwnFile, write_drawing
 from ..package import Package
 from ..sinks.journal import Journal, as_line
 from ..sinks.live_view import LiveView
-from ..sinks.own_files import OwnFile, write_drawing
 from ..sinks.video import VideoFile
 from ..sources.frames import Frame, as_text, open_source
 from ..sources.listing import DRAWING_SUFFIX, VIDEO_SUFFIXES

@@ -14,8 +14,8 @@ import numpy as np
 
 from .. import limits
 from ..errors import BoardError
+from ..own_files import free_name
 from ..package import Package
-from ..sinks.own_files import free_name
 from .elf import lend_parameters
 from .supervisor import DebugKernel, Supervisor
 from .system import emulator, read_system_file

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from ..errors import BoardError
+from ..own_files import OwnFile
 from ..sources.video_reader import VideoReader
-from .own_files import OwnFile
 
 _USUAL_RATE = 10.0  # frames a second, for a camera or a folder
 # Browsers play VP9 and VP8, but not MPEG-4 Part 2. A Cortex-A9 would need seconds for a frame of VP9.

@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from typing import Iterable
 
-from ..errors import BoardError
+from .errors import BoardError
 
 _MARKED_BYTES = 1 << 20  # with the size, they tell one file from another, and a long video need not be read
 _JPEG_TABLE_BYTES = 158  # the header and the quantization tables, which are the same in all our drawings
