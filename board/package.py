@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from typing import Any, Dict, List, NamedTuple, Optional
+from typing import Any, Dict, List, NamedTuple
 
 from . import limits
 from .device.elf import check_elf
@@ -12,25 +12,48 @@ from .model.decoder import DEFAULT_NMS, DEFAULT_SCORE
 from .model.description import DESCRIPTION_VERSION, Description, Shape, read_description
 
 MANIFEST = "manifest.json"
+_BLOCK_BYTES = 1 << 20
+_POSITIONS = range(-64, 65)
+_KERNEL_NAME = re.compile(r"\w+$")
+_NODE_NAME = re.compile(r"[^\0]+$")
+_FILE_NAME = re.compile(r"[\w-][\w.-]*(/[\w-][\w.-]*)*$")  # no part starts with a dot, so it stays in the package
 
-# The input, or a head. `sample` is the file that holds its values in the self-test.
-PackedTensor = NamedTuple("PackedTensor", [("node", str), ("shape", Shape), ("position", int), ("sample", str)])
+_PackedTensor = NamedTuple("_PackedTensor", [("node", str), ("shape", Shape), ("position", int), ("sample", str)])
+
+
+class PackedTensor(_PackedTensor):
+    """The kernel's input, or one of its outputs. `sample` is the file that holds its values in the self-test."""
+
+    __slots__ = ()
 
 
 def own_folder() -> str:
-    """The package that this runtime was unpacked with."""
-    return os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    """The folder of the package that this runtime was unpacked with."""
+    board = os.path.dirname(os.path.abspath(__file__))  # which is PACKAGE/yolo2dpu/board
+    return os.path.dirname(os.path.dirname(board))
 
 
 def sha256_of(path: str) -> str:
+    """A file's SHA-256 in hexadecimal, read a block at a time."""
     digest = hashlib.sha256()
     with open(path, "rb") as file:
-        for block in iter(lambda: file.read(1 << 20), b""):
+        for block in iter(lambda: file.read(_BLOCK_BYTES), b""):
             digest.update(block)
     return digest.hexdigest()
 
 
 class Package:
+    """An unpacked package, opened by its manifest. A missing or damaged manifest is a BoardError.
+
+    model: what the input and the outputs mean.
+    tensors: the kernel's input, and then its outputs.
+    score, nms: the default thresholds.
+    files: the SHA-256 of each file, by its path in the package.
+    coco_ids: the category id of each class in COCO results.
+    memory_bytes: the contiguous memory that the kernel needs.
+    bitstream: the path of the DPU's design, if the package has one.
+    """
+
     def __init__(self, folder: str) -> None:
         self.folder = os.path.abspath(folder)
         path = self.path(MANIFEST)
@@ -56,19 +79,23 @@ class Package:
         self.files = manifest["files"]  # type: Dict[str, str]
         self.coco_ids = manifest["coco_ids"]  # type: List[int]
         self.memory_bytes = int(manifest["memory_bytes"])
-        self.bitstream = manifest["bitstream"] and self.path(manifest["bitstream"])  # type: Optional[str]
+        self.bitstream = self.path(manifest["bitstream"]) if manifest["bitstream"] else None
+        self.elf_name = "dpu_{}.elf".format(self.kernel)
 
     def path(self, name: str) -> str:
+        """The absolute path of a file in the package."""
         return os.path.join(self.folder, name)
 
     def checked_elf(self) -> str:
-        path = self.path("dpu_{}.elf".format(self.kernel))
+        """The path of the ELF, once it is known to be whole and of this model, and so safe to give the library."""
+        path = self.path(self.elf_name)
         if not os.path.isfile(path):
             raise BoardError("{} is missing. Package the model again, without compiler=dnnc or with elf=.".format(path))
         check_elf(path, self.kernel, [tensor.node for tensor in self.tensors])
         return path
 
     def verify(self) -> None:
+        """Raise BoardError unless every file is there with the digest that the manifest has for it."""
         for name, expected in sorted(self.files.items()):
             path = self.path(name)
             if not os.path.isfile(path) or sha256_of(path) != expected:
@@ -76,20 +103,24 @@ class Package:
 
 
 def _validate(manifest: Dict[str, Any], model: Description, tensors: List[PackedTensor]) -> None:
-    """Everything else that the runtime will rely on. The input is the first of `tensors`, then the heads."""
-    names = list(manifest["files"]) + [tensor.sample for tensor in tensors] + [manifest["bitstream"] or "none"]
+    """Raise ValueError unless the manifest's names, numbers and shapes are as the runtime relies on them to be."""
+    file_names = list(manifest["files"]) + [tensor.sample for tensor in tensors]
+    if manifest["bitstream"]:
+        file_names.append(manifest["bitstream"])
     checks = [
-        re.match(r"\w+$", manifest["kernel"]),
-        model.heads and (model.preprocessor.shape,) + model.shapes == tuple(tensor.shape for tensor in tensors),
+        _KERNEL_NAME.match(manifest["kernel"]),
+        len(model.heads) > 0,
+        (model.preprocessor.shape,) + model.shapes == tuple(tensor.shape for tensor in tensors),
         type(manifest["coco_ids"]) is list and len(manifest["coco_ids"]) == len(model.classes),
         type(manifest["memory_bytes"]) is int,
         0 < manifest.get("score", DEFAULT_SCORE) < 1 and 0 <= manifest.get("nms", DEFAULT_NMS) <= 1,
         all(type(digest) is str for digest in manifest["files"].values()),
-        all(re.match(r"[\w-][\w.-]*(/[\w-][\w.-]*)*$", name) for name in names),
-        all(re.match(r"[^\0]+$", tensor.node) and tensor.position in range(-64, 65) for tensor in tensors),
+        all(_FILE_NAME.match(name) for name in file_names),
+        all(_NODE_NAME.match(tensor.node) and tensor.position in _POSITIONS for tensor in tensors),
         all(type(side) is int for tensor in tensors for side in tensor.shape),
     ]
     if not all(checks):
         raise ValueError
-    if sum(height * width * channels for _, (height, width, channels), _, _ in tensors) > limits.TENSOR_BYTES:
+    shapes = [tensor.shape for tensor in tensors]
+    if sum(height * width * channels for height, width, channels in shapes) > limits.TENSOR_BYTES:
         raise limits.PastLimit("for tensors over the limit of {} MiB".format(limits.TENSOR_BYTES >> 20))

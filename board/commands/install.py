@@ -4,50 +4,71 @@ import os
 import shlex
 from argparse import Namespace
 
-from ..device.selftest import selftest
+from ..device.selftest import run_selftest
 from ..errors import BoardError
 from ..package import MANIFEST, Package
 from ..sinks.live_access import live_view_url
 from .boot import paused, service_name, set_boot
-from .releases import carry_over, linked_release, retire_before, switch
+from .releases import RELEASE_PREFIX, carry_over, linked_release, retire_before, switch
 
 
 def install(package: Package, options: Namespace) -> None:
+    """Verify a package and run its self-test, and only then put it behind the link and set what starts at boot."""
     package.verify()
     package.checked_elf()
     link = os.path.abspath(options.link)
-    if os.path.lexists(link) and not (os.path.islink(link) and os.path.isfile(os.path.join(link, MANIFEST))):
-        raise BoardError(
-            "{} exists, and `deploy` did not make it. Move it away, or choose another remote=.".format(link)
-        )
-    for name in list(package.files) + [MANIFEST]:  # on the card before anything points at them
-        with open(package.path(name), "rb") as file:
-            os.fsync(file.fileno())
+    _require_ours(link)
+    _sync_files(package)  # before anything points at them
     with paused(service_name(package)):
-        selftest(package, options)
+        run_selftest(package, options.bitstream, options.report)
         if options.boot is not None:
             set_boot(service_name(package), link, shlex.split(options.boot))
-        old = linked_release(link)
-        new = _moved_into_the_store(package.folder)
-        try:
-            switch(link, new)
-        except OSError:
-            os.rename(new, package.folder)  # where `deploy` clears it away
-            raise
-        if old and old != new:
-            carry_over(old, new)
-            retire_before(old, new)
+        _make_current(package, link)
     print("Installed at " + link)
-    address = options.boot and options.parser.parse_args(shlex.split(options.boot)).serve
-    if address:
-        print("Its live view will be at " + live_view_url(address))
+    if options.boot:
+        boot_options = options.parser.parse_args(shlex.split(options.boot))
+        if boot_options.serve:
+            print("Its live view will be at " + live_view_url(boot_options.serve))
 
 
-def _moved_into_the_store(folder: str) -> str:
-    """Move a package out of the folder that `deploy` unpacked it in, which is removed afterwards."""
+def _require_ours(link: str) -> None:
+    """Raise BoardError if the path `link` is taken by anything but a link to a package."""
+    is_ours = os.path.islink(link) and os.path.isfile(os.path.join(link, MANIFEST))
+    if os.path.lexists(link) and not is_ours:
+        message = "{} exists, and `deploy` did not make it. Move it away, or choose another remote=."
+        raise BoardError(message.format(link))
+
+
+def _sync_files(package: Package) -> None:
+    """Wait until every file of a package is on the card."""
+    for name in list(package.files) + [MANIFEST]:
+        with open(package.path(name), "rb") as file:
+            os.fsync(file.fileno())
+
+
+def _make_current(package: Package, link: str) -> None:
+    """Point `link` at a package, bring the user's files along, and delete all but the one package before it."""
+    old = linked_release(link)
+    new = _move_into_store(package.folder)
+    try:
+        switch(link, new)
+    except OSError:
+        os.rename(new, package.folder)  # where `deploy` clears it away
+        raise
+    if old and old != new:
+        carry_over(old, new)
+        retire_before(old, new)
+
+
+def _move_into_store(folder: str) -> str:
+    """Move a package from STORE/incoming.X/, which `deploy` removes afterwards, to STORE/release.X, and return that.
+
+    A package that lies anywhere else stays there, and its real path is returned.
+    """
     incoming = os.path.dirname(os.path.realpath(folder))
     if not os.path.basename(incoming).startswith("incoming."):
         return os.path.realpath(folder)
-    release = os.path.join(os.path.dirname(incoming), "release." + incoming.rpartition(".")[2])
+    _, _, identifier = incoming.rpartition(".")
+    release = os.path.join(os.path.dirname(incoming), RELEASE_PREFIX + identifier)
     os.rename(folder, release)
     return release

@@ -13,17 +13,19 @@ from . import overlay
 from .system import read_system_file, system_path
 
 DRIVER = "dpu.ko"
+VERSION_FILE = "/sys/module/dpu/parameters/version"  # its second line is the date of the build
 _PYNQ_PYTHON = "/usr/local/share/pynq-venv/bin/python3"  # from PYNQ 2.7 on, no other has `pynq`
 WRONG_DRIVER_FIX = "Run install.sh of DNNDK 3.1's board package, which has dpu.ko 3.0.0, or put that beside your .bit."
 
 
 def is_loaded() -> bool:
+    """Whether Linux has dpu.ko loaded."""
     return os.path.isdir(system_path("/sys/module/dpu"))
 
 
 def checked_version() -> str:
-    """libn2cube refuses versions 1 and 2, and a file without these words. The second line is the build's date."""
-    found = re.search(r"DPU Driver version *(\S+)", read_system_file("/sys/module/dpu/parameters/version"))
+    """The loaded driver's version. Raises BoardError where libn2cube would refuse it: for 1.x, 2.x, or none."""
+    found = re.search(r"DPU Driver version *(\S+)", read_system_file(VERSION_FILE))
     if not found or found.group(1).startswith(("1.", "2.")):
         version = "is version " + found.group(1) if found else "states no version"
         raise BoardError("dpu.ko {}, and libn2cube needs 3.0.0 or later. {}".format(version, WRONG_DRIVER_FIX))
@@ -32,12 +34,16 @@ def checked_version() -> str:
 
 @contextmanager
 def design_loaded(bitstream: str) -> Iterator[None]:
-    """Open the device inside this block: until then, another run could unload it again."""
+    """Load a bitstream and its driver, unless the DPU is in use, and keep other runs from loading during the block.
+
+    Open the device inside the block: until then, another run could unload the driver again.
+    """
     if not os.path.isfile(bitstream):
         raise BoardError("{} does not exist. Give the DPU design's .bit file.".format(bitstream))
     with open(bitstream, "rb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if read_system_file("/sys/module/dpu/refcnt") in ("", "0"):
+        is_idle = read_system_file("/sys/module/dpu/refcnt") in ("", "0")
+        if is_idle:
             _load(os.path.abspath(bitstream))
         else:  # replacing the logic under a running program can hang the board
             print("warning: the DPU is in use, so {} is not loaded again.".format(bitstream), file=sys.stderr)
@@ -45,22 +51,29 @@ def design_loaded(bitstream: str) -> Iterator[None]:
 
 
 def _modules(bitstream: str) -> List[str]:
-    """The design's own, then where DNNDK's installer and PetaLinux put it, then the community PYNQ image's."""
+    """The paths of the drivers that are there to try with a bitstream.
+
+    The design's own comes first, then that of DNNDK's installer or PetaLinux, then the community PYNQ image's.
+    """
     installed = "/lib/modules/{}/extra".format(os.uname().release)
     folders = [os.path.dirname(bitstream), system_path(installed), system_path("/home/xilinx")]
-    return [path for path in (os.path.join(folder, DRIVER) for folder in folders) if os.path.isfile(path)]
+    paths = [os.path.join(folder, DRIVER) for folder in folders]
+    return [path for path in paths if os.path.isfile(path)]
 
 
 def _load(bitstream: str) -> None:
+    """Load a bitstream and its driver: in this process, in PYNQ's own Python if there is one, or else under sudo."""
     python = system_path(_PYNQ_PYTHON) if os.path.exists(system_path(_PYNQ_PYTHON)) else sys.executable
-    command = [python, "-B", overlay.__file__, str(is_loaded()), bitstream] + _modules(bitstream)
-    if os.geteuid() == 0 and python != sys.executable:
+    modules = _modules(bitstream)
+    command = [python, "-B", overlay.__file__, str(is_loaded()), bitstream] + modules
+    is_root = os.geteuid() == 0
+    if is_root and python != sys.executable:
         _run_loader(command, BoardError("{} could not load {}. Its message is above.".format(python, bitstream)))
         return
     try:
-        overlay.load(bitstream, _modules(bitstream), is_loaded())
+        overlay.load(bitstream, modules, is_loaded())
     except overlay.LoadFailure as failure:
-        if os.geteuid() == 0:
+        if is_root:
             raise BoardError(str(failure)) from None
         # Only the loading runs as root, since the driver opens its device to everyone.
         sudo = ["sudo"] if os.isatty(0) else ["sudo", "-n"]  # with no terminal, nobody could give a password
@@ -69,10 +82,11 @@ def _load(bitstream: str) -> None:
 
 
 def _run_loader(command: List[str], refused: BoardError) -> None:
+    """Run overlay.py by `command`. If that fails, raise what it printed, or `refused` if it printed nothing."""
     try:
         done = subprocess.run(command, stdout=subprocess.PIPE)
     except FileNotFoundError:
         raise refused from None
-    if done.returncode:
+    if done.returncode != 0:
         said = done.stdout.decode("utf-8", "replace").strip()  # sudo's own refusal goes to stderr
         raise BoardError(said) if said else refused

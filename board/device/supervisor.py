@@ -9,60 +9,79 @@ import sys
 import tempfile
 from collections import deque
 from contextlib import suppress
-from typing import Any, List, NamedTuple, Optional, Tuple
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
 from ..errors import BoardError
+from ..model.description import Shape
 from ..package import Package
-from .driver import WRONG_DRIVER_FIX
+from .driver import design_loaded
+from .failures import explain_exit
 from .system import emulator
 
 SLOTS = 2  # one frame on the DPU and one waiting, so that it never idles
 _ATTEMPTS = 8
-_START_SECONDS, _RUN_SECONDS = 120, 30  # the driver's own timeout is 5
+_START_SECONDS = 120
+_RUN_SECONDS = 30  # the driver's own timeout is 5
+_DEBUG_RUN_SECONDS = 300
 _EMULATED_RUN_SECONDS = 1800
-_DUMPING = 2  # the task mode in which the library writes each node's results to its working folder
+_FAILED_EXIT_SECONDS = 1
+_NORMAL_MODE = 0
+_DUMPING_MODE = 2  # of a task. In it, the library writes each node's results to its working folder.
+_ALIGNMENT = 64  # of each tensor in the shared memory
+_READ_BYTES = 1 << 16
 _LOG_BYTES = 20000  # of what the library printed last
 _VENDOR_FOLDER = "/usr/local/lib"
+_WORKER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "worker.py")
 
-_OTHER_RELEASE = "The ELF and libn2cube are of different DNNDK releases. Use 3.1's library, and compiler=builtin."
-_MEMORY_FIX = "Stop other DPU programs, or boot with cma=256M; `doctor` shows what is free and what is needed."
-# The library always exits with 255, so failures are told apart by what it printed.
-_SETUP_ADVICE = [
-    ("fail to open DPU device", "There is no DPU, or no dpu.ko. Boot an image that has them, and run `doctor`."),
-    ("driver version mismatch", "The loaded dpu.ko is too old for libn2cube. " + WRONG_DRIVER_FIX),
-    ("No version info in DPU Driver", "The loaded dpu.ko is not DNNDK 3.1's. " + WRONG_DRIVER_FIX),
-    ("Please update DNNC", _OTHER_RELEASE),
-    ("mismatch between DNNC and N2Cube", _OTHER_RELEASE),
-    ("cannot open shared object", "Install DNNDK 3.1's board package, which has libn2cube.so and libhineon.so."),
-    ("configuration mismatch", "The model is for another DPU. Compile it with this board's dcf=."),
-    ("memory space used out", "Contiguous memory is used up. " + _MEMORY_FIX),
-    ("Fail to map memory", "The driver could not give the model its contiguous memory. " + _MEMORY_FIX),
-    ("Invalid Node name", "The ELF is of another model. Compile and package this one again."),
-]
-_ADVICE = _SETUP_ADVICE + [
-    ("DPU timeout", "The DPU keeps timing out. Cool the board, or use a bitstream clocked at 100 MHz."),
-    ("Fail to load DPU kernel", "The library refuses the ELF. Check that it is DNNDK 3.1's, and run `selftest`."),
-]
-
-DebugKernel = NamedTuple("DebugKernel", [("elf", str), ("ends", List[str])])
+_DebugKernel = NamedTuple("_DebugKernel", [("elf", str), ("ends", List[str])])
 
 
-class DpuFailure(BoardError):
-    """One that the board's setup does not explain, so the program itself may be at fault."""
+class DebugKernel(_DebugKernel):
+    """The path of an ELF that dumps each layer's results, and the names of its input node and its output nodes."""
 
 
 def library_name() -> str:
+    """The name or the path of the vendor's library, which YOLO2DPU_LIBN2CUBE can set."""
     return os.environ.get("YOLO2DPU_LIBN2CUBE") or "libn2cube.so"
 
 
+class _SharedMemory:
+    """A file in memory that the child maps too, with SLOTS copies of each tensor.
+
+    `offsets` has each tensor's place in the file, and `arrays` its int8 view, both by slot and then by tensor.
+    """
+
+    def __init__(self, shapes: Sequence[Shape]) -> None:
+        self.offsets = []  # type: List[List[int]]
+        size = 0
+        for _ in range(SLOTS):
+            self.offsets.append([])
+            for shape in shapes:
+                self.offsets[-1].append(size)
+                size += int(np.prod(shape))
+                size += -size % _ALIGNMENT
+        folder = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+        self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self.file.truncate(size)
+        memory = mmap.mmap(self.file.fileno(), 0)
+        self.arrays = [
+            [np.ndarray(shape, np.int8, memory, offset) for shape, offset in zip(shapes, slot)] for slot in self.offsets
+        ]
+
+
 class Supervisor:
-    """Write `inputs[slot]`, `submit(slot)`, and after `wait()` read `outputs[slot]`. Runs end in order."""
+    """Runs a package's kernel in worker.py, and starts that again whenever it dies or hangs.
+
+    Write `inputs[slot]`, call `submit(slot)`, and after `wait()` read `outputs[slot]`. Runs end in order.
+    `scales` has the input's scale, which multiplies real values, and then the outputs', which multiply integers.
+    A `debug` kernel runs in place of the package's. It gets one attempt, and leaves its dumps under `folder`.
+    """
 
     def __init__(self, package: Package, debug: Optional[DebugKernel] = None) -> None:
-        """A debug kernel gets one attempt, and leaves what it computed under `folder`."""
-        self._package, self._debug = package, debug
+        self._package = package
+        self._debug = debug
         self.restarts = 0
         self._pending = deque()  # type: deque[int]
         self._child = None  # type: Optional[subprocess.Popen[bytes]]
@@ -71,31 +90,30 @@ class Supervisor:
         self._folder = tempfile.TemporaryDirectory(prefix="yolo2dpu-")
         self.folder = self._folder.name
         os.symlink(elf, os.path.join(self.folder, "libdpumodel{}.so".format(package.kernel)))
-        shapes = [tensor.shape for tensor in package.tensors]
-        ends = np.cumsum([0] + [-(-int(np.prod(shape)) // 64) * 64 for shape in shapes] * SLOTS)
-        self._offsets = ends[:-1].reshape(SLOTS, -1).tolist()
-        self._shared = tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)  # noqa: SIM115
-        self._shared.truncate(int(ends[-1]))
-        memory = mmap.mmap(self._shared.fileno(), 0)
-        views = [[np.ndarray(shape, np.int8, memory, at) for shape, at in zip(shapes, slot)] for slot in self._offsets]
-        self.inputs, self.outputs = [slot[0] for slot in views], [slot[1:] for slot in views]
+        self._shared = _SharedMemory([tensor.shape for tensor in package.tensors])
+        self.inputs = [slot[0] for slot in self._shared.arrays]
+        self.outputs = [slot[1:] for slot in self._shared.arrays]
         try:
-            self.scales = self._start()  # the input's multiplies real values, and the outputs' integers
+            self.scales = self._start()
         except BaseException:
             self.close()
             raise
 
     def submit(self, slot: int) -> None:
+        """Queue a run on the input in `slot`, and return at once."""
         if self._child is None:
             self._start()
         self._pending.append(slot)
         self._request([slot])
 
     def wait(self) -> Tuple[int, float]:
-        """The oldest submitted slot, once it is done, and the DPU's own seconds for it."""
+        """Wait for the oldest submitted run, and return its slot and the DPU's own seconds for it.
+
+        If the child fails, a new one is given every pending run. After the last attempt the failure is raised.
+        """
         for attempt in range(1, _ATTEMPTS + 1):
-            reply = self._reply(_EMULATED_RUN_SECONDS if emulator() else _RUN_SECONDS * (10 if self._debug else 1))
-            if reply is not None:
+            microseconds = self._reply(self._run_seconds())
+            if microseconds is not None:
                 break
             failure = self._failure()
             if attempt == _ATTEMPTS or self._debug:
@@ -104,48 +122,31 @@ class Supervisor:
             self.restarts += 1
             self._start()
             self._request(list(self._pending))
-        return self._pending.popleft(), reply / 1e6
+        return self._pending.popleft(), microseconds / 1e6
 
     def drain(self) -> None:
+        """Wait for every submitted run, and discard the results."""
         while self._pending and self._child:
             self.wait()
         self._pending.clear()
 
     def close(self) -> None:
+        """End the child, and remove the shared memory and `folder`."""
         self._stop(_RUN_SECONDS)
-        self._shared.close()
+        self._shared.file.close()
         self._folder.cleanup()
 
+    def _run_seconds(self) -> float:
+        """How long a run may take before the child counts as hung."""
+        if emulator():
+            return _EMULATED_RUN_SECONDS
+        return _DEBUG_RUN_SECONDS if self._debug else _RUN_SECONDS
+
     def _start(self) -> List[float]:
-        if self._shared.closed:
+        """Start a child, check that the ELF's tensors have the package's shapes, and return the tensors' scales."""
+        if self._shared.file.closed:
             raise BoardError("This detector is closed. Make a new one.")
-        self._replies, theirs = os.pipe()
-        self._unread = b""
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        library = library_name()
-        job = {
-            "library": os.path.abspath(library) if os.sep in library else library,
-            "kernel": self._package.kernel,
-            "nodes": self._debug.ends if self._debug else [tensor.node for tensor in self._package.tensors],
-            "mode": _DUMPING if self._debug else 0,
-            "memory": self._shared.fileno(),
-            "offsets": self._offsets,
-            "replies": theirs,
-        }
-        folders = [os.path.abspath(path) for path in os.environ.get("LD_LIBRARY_PATH", "").split(":") if path]
-        worker = os.path.join(os.path.dirname(os.path.abspath(__file__)), "worker.py")
-        self._child = subprocess.Popen(
-            (emulator() or [sys.executable, "-S"]) + [worker, json.dumps(job)],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=self._log,
-            stderr=self._log,
-            cwd=self.folder,
-            env=dict(os.environ, LD_LIBRARY_PATH=":".join(folders + [_VENDOR_FOLDER])),
-            pass_fds=(theirs, self._shared.fileno()),
-            start_new_session=True,  # out of reach of the terminal's Ctrl-C
-        )
-        os.close(theirs)
+        self._spawn()
         tensors = self._reply(_START_SECONDS)
         if tensors is None:
             raise self._failure()
@@ -156,15 +157,50 @@ class Supervisor:
                 raise BoardError(message.format(expected.node, found["shape"], list(expected.shape)))
         return [tensor["scale"] for tensor in tensors]
 
+    def _spawn(self) -> None:
+        """Run worker.py, with a new pipe for its replies and a new log for what the library prints."""
+        self._replies, childs_end = os.pipe()
+        self._unread = b""
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        python = emulator() or [sys.executable, "-S"]
+        folders = [os.path.abspath(path) for path in os.environ.get("LD_LIBRARY_PATH", "").split(":") if path]
+        self._child = subprocess.Popen(
+            python + [_WORKER, json.dumps(self._job(childs_end))],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=self._log,
+            stderr=self._log,
+            cwd=self.folder,
+            env=dict(os.environ, LD_LIBRARY_PATH=":".join(folders + [_VENDOR_FOLDER])),
+            pass_fds=(childs_end, self._shared.file.fileno()),
+            start_new_session=True,  # out of reach of the terminal's Ctrl-C
+        )
+        os.close(childs_end)
+
+    def _job(self, replies: int) -> Dict[str, Any]:
+        """The argument of worker.py's `main`, for a child that answers on the descriptor `replies`."""
+        library = library_name()
+        return {
+            "library": os.path.abspath(library) if os.sep in library else library,
+            "kernel": self._package.kernel,
+            "nodes": self._debug.ends if self._debug else [tensor.node for tensor in self._package.tensors],
+            "mode": _DUMPING_MODE if self._debug else _NORMAL_MODE,
+            "memory": self._shared.file.fileno(),
+            "offsets": self._shared.offsets,
+            "replies": replies,
+        }
+
     def _request(self, slots: List[int]) -> None:
+        """Ask the child to run each of the slots."""
         assert self._child and self._child.stdin
         with suppress(BrokenPipeError):  # `wait` finds out, and asks again
             self._child.stdin.write(bytes(slots))
 
     def _reply(self, seconds: float) -> Any:
-        """None if the child died or hangs."""
+        """The JSON value of the child's next line, or None if the child has died or is silent for `seconds`."""
         while b"\n" not in self._unread:
-            data = select.select([self._replies], [], [], seconds)[0] and os.read(self._replies, 1 << 16)
+            readable, _, _ = select.select([self._replies], [], [], seconds)
+            data = os.read(self._replies, _READ_BYTES) if readable else b""
             if not data:
                 return None
             self._unread += data
@@ -172,27 +208,40 @@ class Supervisor:
         return json.loads(line.decode())
 
     def _failure(self) -> BoardError:
-        status, text = self._stop(1)
-        advice = next((advice for sign, advice in _ADVICE if sign.lower() in text.lower()), "Run `doctor`.")
-        lines = [line.strip() for line in text.splitlines() if line.strip() and "] Dump " not in line]
-        said = " ".join(lines[-1:] if "Traceback" in text else lines[-6:]) or "nothing"
-        ending = "was ended by signal {}".format(-status) if status < 0 else "exited"
-        kind = BoardError if advice in dict(_SETUP_ADVICE).values() else DpuFailure
-        return kind("{} (libn2cube {}, saying: {})".format(advice, ending, said))
+        """Stop a child that has died or hangs, and return the error that says why."""
+        status, log = self._stop(_FAILED_EXIT_SECONDS)
+        return explain_exit(status, log)
 
-    def _stop(self, patience: float) -> Tuple[int, str]:
-        """Waits until the child is gone, since its DPU memory is freed only then."""
-        child, self._child = self._child, None
+    def _stop(self, seconds: float) -> Tuple[int, str]:
+        """End the child, by a kill if it takes over `seconds`, and return its exit status and the end of its log.
+
+        It waits until the child is gone, since the child's DPU memory is freed only then.
+        """
+        child = self._child
         if child is None:
             return 0, ""
+        self._child = None
         assert child.stdin
         child.stdin.close()
         try:
-            child.wait(patience)
+            child.wait(seconds)
         except subprocess.TimeoutExpired:
             child.kill()
         status = child.wait()
         os.close(self._replies)
         with self._log:
-            self._log.seek(max(self._log.seek(0, os.SEEK_END) - _LOG_BYTES, 0))
+            length = self._log.seek(0, os.SEEK_END)
+            self._log.seek(max(length - _LOG_BYTES, 0))
             return status, self._log.read().decode("utf-8", "replace")
+
+
+def open_dpu(package: Package, bitstream: Optional[str] = None) -> Supervisor:
+    """Start a package's kernel, after loading `bitstream` or else the package's own, if there is one.
+
+    On a PYNQ image the DPU is not there until its bitstream is loaded. Elsewhere it loads at boot.
+    """
+    bitstream = bitstream or package.bitstream
+    if not bitstream or emulator():
+        return Supervisor(package)
+    with design_loaded(bitstream):
+        return Supervisor(package)

@@ -11,65 +11,87 @@ import mmap
 import os
 import signal
 import sys
-from typing import Any, Dict
+from ctypes import c_char, c_char_p, c_float, c_int, c_longlong, c_void_p
+from typing import Any, Dict, List
+
+_STDIN = 0
+_STANDARD_SIGNALS = set(range(1, 32))
+_CRASHES = {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT}
 
 
 class _N2Cube:
+    """The vendor's library, through its C interface."""
+
     def __init__(self, path: str) -> None:
         self._library = ctypes.CDLL(path)
 
     def function(self, name: str, result: Any, *arguments: Any) -> Any:
+        """The library's function dpu<name>, declared with the ctypes of its result and its arguments."""
         function = getattr(self._library, "pyc_dpu" + name)  # the plain names are mangled C++
-        function.restype, function.argtypes = result, arguments
+        function.restype = result
+        function.argtypes = arguments
         return function
 
     def tensor(self, task: int, side: str, node: str) -> Dict[str, Any]:
-        """Asked once: every output getter makes the library invalidate the cache again."""
+        """The shape, size, scale and address of a node's first tensor on one `side`, Input or Output.
 
-        def ask(what: str, result: Any = ctypes.c_int) -> Any:
-            getter = self.function(
-                "Get" + side + "Tensor" + what, result, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int
-            )
+        Ask only once: every getter of an output makes the library invalidate the cache again.
+        """
+
+        def ask(what: str, result: Any = c_int) -> Any:
+            getter = self.function("Get" + side + "Tensor" + what, result, c_void_p, c_char_p, c_int)
             return getter(task, node.encode(), 0)
 
         return {
             "shape": [ask("Height"), ask("Width"), ask("Channel")],
             "size": ask("Size"),
-            "scale": ask("Scale", ctypes.c_float),
-            "address": ask("Address", ctypes.c_void_p),
+            "scale": ask("Scale", c_float),
+            "address": ask("Address", c_void_p),
         }
 
 
 def main(job: Dict[str, Any]) -> None:
+    """Load the kernel that `job` names, and run it for each request until stdin closes. `Supervisor` makes the job.
+
+    Where the library returns an error, this exits with the library's own words for it, which failures.py knows.
+    """
     # A signal during a run resets the DPU. The parent ends this process by closing the request pipe.
-    signal.pthread_sigmask(signal.SIG_BLOCK, set(range(1, 32)) - {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT})
-    pointer, integer = ctypes.c_void_p, ctypes.c_int
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STANDARD_SIGNALS - _CRASHES)
     library = _N2Cube(job["library"])
     # The exception mode stays 0: mode 1 would load a model built for another DPU without a word.
-    if library.function("Open", integer)():
+    if library.function("Open", c_int)() != 0:
         sys.exit("fail to open DPU device")
-    kernel = library.function("LoadKernel", pointer, ctypes.c_char_p)(job["kernel"].encode())
-    task = kernel and library.function("CreateTask", pointer, pointer, integer)(kernel, job["mode"])
+    kernel = library.function("LoadKernel", c_void_p, c_char_p)(job["kernel"].encode())
+    task = library.function("CreateTask", c_void_p, c_void_p, c_int)(kernel, job["mode"]) if kernel else None
     if not task:
         sys.exit("Fail to load DPU kernel")
-    tensors = [library.tensor(task, "Output" if index else "Input", node) for index, node in enumerate(job["nodes"])]
+
+    input_node, *output_nodes = job["nodes"]
+    tensors = [library.tensor(task, "Input", input_node)]
+    tensors += [library.tensor(task, "Output", node) for node in output_nodes]
     os.write(job["replies"], json.dumps(tensors).encode() + b"\n")
-    run = library.function("RunTask", integer, pointer)
-    microseconds = library.function("GetTaskProfile", ctypes.c_longlong, pointer)
+    _serve(library, task, tensors, job)
+
+    library.function("DestroyTask", c_int, c_void_p)(task)
+    library.function("DestroyKernel", c_int, c_void_p)(kernel)
+    library.function("Close", c_int)()
+
+
+def _serve(library: _N2Cube, task: int, tensors: List[Dict[str, Any]], job: Dict[str, Any]) -> None:
+    """Run the task on each slot of the shared memory that stdin names. `tensors` has the input, then the outputs."""
+    run = library.function("RunTask", c_int, c_void_p)
+    microseconds = library.function("GetTaskProfile", c_longlong, c_void_p)
     memory = mmap.mmap(job["memory"], 0)
-    base = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-    for request in iter(lambda: os.read(0, 1), b""):
+    base = ctypes.addressof(c_char.from_buffer(memory))
+    for (slot,) in iter(lambda: os.read(_STDIN, 1), b""):
         # Input and outputs overlap in the DPU's memory, so each is copied whole around every run.
-        places = [base + offset for offset in job["offsets"][request[0]]]
+        places = [base + offset for offset in job["offsets"][slot]]
         ctypes.memmove(tensors[0]["address"], places[0], tensors[0]["size"])
-        if run(task):
+        if run(task) != 0:
             sys.exit("dpuRunTask failed")
         for place, tensor in zip(places[1:], tensors[1:]):
             ctypes.memmove(place, tensor["address"], tensor["size"])
         os.write(job["replies"], str(microseconds(task)).encode() + b"\n")
-    library.function("DestroyTask", integer, pointer)(task)
-    library.function("DestroyKernel", integer, pointer)(kernel)
-    library.function("Close", integer)()
 
 
 if __name__ == "__main__":

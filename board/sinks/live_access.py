@@ -10,8 +10,16 @@ from typing import Optional, Tuple
 
 from ..errors import BoardError
 
+Address = Tuple[str, int]  # a host and a port
+
+_TOKEN_BYTES = 16
+_TOKEN = re.compile(b"[A-Za-z0-9_-]{16,128}$")
+_TOKEN_FILE_BYTES = 256
+_HOST_HEADER = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:]+)\]|(?P<name>[^:]+))(?::[0-9]+)?$")
+
 
 def is_loopback(host: str) -> bool:
+    """Whether a host is localhost or a loopback address. No name is looked up."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -20,20 +28,23 @@ def is_loopback(host: str) -> bool:
 
 def names_this_machine(host_header: str) -> bool:
     """Whether a request's Host is a loopback one. A web page that rebinds its name to loopback sends that name."""
-    match = re.match(r"(?:\[([0-9a-fA-F:]+)\]|([^:]+))(?::[0-9]+)?$", host_header.strip())
-    return match is not None and is_loopback(match.group(1) or match.group(2))
+    match = _HOST_HEADER.match(host_header.strip())
+    return match is not None and is_loopback(match.group("ipv6") or match.group("name"))
 
 
 def token_for(host: str) -> Optional[str]:
-    """The token that a live view on `host` needs. It is made once, and kept in the user's home folder."""
+    """The token that a live view on `host` needs, or None on loopback.
+
+    It is made once, and kept in the user's home folder.
+    """
     if is_loopback(host):
         return None
     path = os.path.expanduser("~/.yolo2dpu-token-{}".format(os.geteuid()))  # sudo may keep the user's home
     try:
         with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
-            token = file.read(256).strip()
-            if not re.match(b"[A-Za-z0-9_-]{16,128}$", token):
-                token = binascii.hexlify(os.urandom(16))
+            token = file.read(_TOKEN_FILE_BYTES).strip()
+            if not _TOKEN.match(token):
+                token = binascii.hexlify(os.urandom(_TOKEN_BYTES))
                 file.seek(0)
                 file.truncate()
                 file.write(token + b"\n")
@@ -46,13 +57,28 @@ def token_for(host: str) -> Optional[str]:
 
 
 def is_token(given: str, token: str) -> bool:
+    """Whether a viewer gave the right token, compared in constant time."""
     return hmac.compare_digest(given.encode("utf-8", "replace"), token.encode())
 
 
-def live_view_url(address: Tuple[str, int]) -> str:
+def live_view_url(address: Address) -> str:
+    """The link to a live view that is served at `address`, with its token if it needs one."""
     host, port = address
     token = token_for(host)
-    if host == "0.0.0.0":  # the address by which the user reached this machine is one that works
-        connection = os.environ.get("SSH_CONNECTION", "").split()
-        host = connection[2] if len(connection) == 4 and ":" not in connection[2] else socket.gethostname()
-    return "http://{}:{}/{}".format(host, port, "?token=" + token if token else "")
+    if host == "0.0.0.0":
+        host = _reachable_host()
+    return "http://{}:{}/{}".format(host, port, token_query(token))
+
+
+def token_query(token: Optional[str]) -> str:
+    """The end of a URL that presents the token, or no text if there is no token."""
+    return "?token=" + token if token else ""
+
+
+def _reachable_host() -> str:
+    """The IPv4 address by which the user's ssh reached this machine, or else this machine's name."""
+    try:
+        _, _, own_address, _ = os.environ.get("SSH_CONNECTION", "").split()
+    except ValueError:
+        return socket.gethostname()
+    return socket.gethostname() if ":" in own_address else own_address
