@@ -1,4 +1,7 @@
-"""What runs on the PYNQ-Z2. It imports nothing else of the project, and is valid Python 3.5."""
+"""What runs on the PYNQ-Z2. It imports nothing else of the project, and is valid Python 3.5.
+
+flow.py shows how a frame goes through it, and detector.py has the class for users' own programs.
+"""
 
 import sys
 from importlib import import_module
@@ -11,7 +14,7 @@ if TYPE_CHECKING:
     from .model.detections import Detection, Detections
 
 __all__ = ["BoardError", "Detection", "Detections", "Detector", "draw"]
-_HOMES = {
+_MODULES = {
     "BoardError": ".errors",
     "Detection": ".model.detections",
     "Detections": ".model.detections",
@@ -20,13 +23,16 @@ _HOMES = {
 }
 
 
-class _Lazy(ModuleType):
-    """Listing a folder should not wait for OpenCV, and Python 3.5 has no `__getattr__` for modules."""
+class _LazyModule(ModuleType):
+    """A module that imports each export at its first use, so that listing a folder does not wait for OpenCV.
+
+    Python 3.5 has no `__getattr__` for modules.
+    """
 
     def __getattr__(self, name: str) -> Any:
-        if name not in _HOMES:
+        if name not in _MODULES:
             raise AttributeError("module {!r} has no attribute {!r}".format(__name__, name))
-        return getattr(import_module(_HOMES[name], __name__), name)
+        return getattr(import_module(_MODULES[name], __name__), name)
 
 
-sys.modules[__name__].__class__ = _Lazy
+sys.modules[__name__].__class__ = _LazyModule

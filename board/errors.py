@@ -6,7 +6,7 @@ class BoardError(Exception):
 
 
 class NeedsRoot(BoardError):
-    """run.py ends with a status of its own for this, so that `deploy` can go on with sudo."""
+    """A step that only root may take. run.py then exits with STATUS, so that `deploy` can go on with sudo."""
 
     STATUS = 77
 

@@ -49,33 +49,35 @@ def _has_systemd() -> bool:
 
 
 def service_name(package: Package) -> str:
+    """The name of the init script, and of the systemd unit, that start a package's kernel at boot."""
     return "yolo2dpu-" + package.kernel
 
 
 @contextmanager
 def paused(name: str) -> Iterator[None]:
-    """Stop the detector if it is running, and start it again afterwards."""
+    """Stop the service `name` for the length of a block, if the service is running."""
     script = system_path("/etc/init.d/" + name)
     was_running = os.path.exists(script) and subprocess.call([script, "stop"]) == 0
     try:
         yield
-    finally:  # after a failure, it is the old one that starts
+    finally:  # after a failure, the old package starts
         if was_running and os.path.exists(script):
             # systemd restarts it by itself, and may have done so with the old package in the meantime.
             subprocess.call([script, "stop" if _has_systemd() else "start"])
 
 
 def set_boot(name: str, folder: str, arguments: List[str]) -> None:
-    """No arguments means no start."""
-    script, unit = "/etc/init.d/" + name, "/etc/systemd/system/{}.service".format(name)
+    """Have the service `name` run run.py in `folder` with `arguments` at boot. No arguments remove the service."""
     command = " ".join(map(shlex.quote, [sys.executable, "run.py"] + arguments))
-    pid, log = (shlex.quote(system_path(path.format(name))) for path in ("/var/run/{}.pid", "/var/log/{}.log"))
-    home = shlex.quote(os.path.expanduser("~"))
-    files = {script: _SCRIPT.format(folder=shlex.quote(folder), command=command, pid=pid, log=log, home=home)}
-    target, link = script, "/etc/rc5.d/S99" + name
+    script = "/etc/init.d/" + name
+    files = {script: _script_text(name, folder, command)}
     if _has_systemd():
-        files[unit] = _UNIT.format(name=name)
-        target, link = unit, "/etc/systemd/system/multi-user.target.wants/{}.service".format(name)
+        target = "/etc/systemd/system/{}.service".format(name)
+        link = "/etc/systemd/system/multi-user.target.wants/{}.service".format(name)
+        files[target] = _UNIT.format(name=name)
+    else:
+        target = script
+        link = "/etc/rc5.d/S99" + name
     try:
         if arguments:
             for path, text in files.items():
@@ -90,12 +92,24 @@ def set_boot(name: str, folder: str, arguments: List[str]) -> None:
     print("At boot it runs: " + command if arguments else "It does not start at boot.")
 
 
+def _script_text(name: str, folder: str, command: str) -> str:
+    """The init script of the service `name`, which runs the shell command `command` in `folder`."""
+    return _SCRIPT.format(
+        folder=shlex.quote(folder),
+        command=command,
+        pid=shlex.quote(system_path("/var/run/{}.pid".format(name))),
+        log=shlex.quote(system_path("/var/log/{}.log".format(name))),
+        home=shlex.quote(os.path.expanduser("~")),
+    )
+
+
 def _replace(path: str, text: str, mode: int) -> None:
-    """Write a file in one step, so that a cut leaves the old one or the new."""
+    """Write a file in one step, so that a power cut leaves the old one or the new."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(path + ".incoming", "wb") as file:
+    incoming = path + ".incoming"
+    with open(incoming, "wb") as file:
         file.write(os.fsencode(text))
         file.flush()
         os.fsync(file.fileno())
-    os.chmod(path + ".incoming", mode)
-    os.replace(path + ".incoming", path)
+    os.chmod(incoming, mode)
+    os.replace(incoming, path)

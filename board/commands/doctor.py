@@ -3,7 +3,8 @@
 import os
 import re
 from argparse import Namespace
-from typing import Callable, List, Tuple
+from functools import partial
+from typing import Callable, Iterator, Optional, Tuple
 
 from ..device.driver import checked_version, design_loaded, is_loaded
 from ..device.supervisor import Supervisor, library_name
@@ -11,13 +12,46 @@ from ..device.system import emulator, read_system_file, system_path
 from ..errors import BoardError
 from ..package import Package
 
+# A check returns what it found, or raises BoardError with the fix.
+_Check = Callable[[], str]
 
-def _files(package: Package) -> str:
+
+def doctor(package: Package, options: Namespace) -> None:
+    """Print a line for each check, and raise BoardError at the end if any failed."""
+    if emulator():
+        print("This is the emulator, so there is no driver, device, library or memory to check.")
+    failed = []
+    for name, check in _checks(package, options.bitstream or package.bitstream):
+        try:
+            print("ok    {:8} {}".format(name, check()))
+        except BoardError as error:
+            print("FAIL  {:8} {}".format(name, error))
+            failed.append(name)
+    if failed:
+        raise BoardError("Failed: {}. Start with the first.".format(", ".join(failed)))
+
+
+def _checks(package: Package, bitstream: Optional[str]) -> Iterator[Tuple[str, _Check]]:
+    """Yield the checks that apply here with their names, each after those that it depends on."""
+    yield "package", partial(_check_files, package)
+    if not emulator():
+        if bitstream:  # it brings the driver and the device
+            yield "design", partial(_check_design, bitstream)
+        yield "driver", _check_driver
+        yield "device", _check_device
+        yield "library", _check_library
+        yield "memory", partial(_check_memory, package)
+    yield "model", partial(_check_model, package)
+
+
+def _check_files(package: Package) -> str:
+    """Verify the package's digests and its ELF, and return the ELF's name."""
     package.verify()
     return os.path.basename(package.checked_elf())
 
 
-def _driver() -> str:
+def _check_driver() -> str:
+    """Require a loaded dpu.ko that suits the library, and return its version."""
     if not is_loaded():
         raise BoardError(
             "dpu.ko is not loaded. As root, run `insmod dpu.ko` once the DPU's bitstream is in, or put it beside "
@@ -26,7 +60,8 @@ def _driver() -> str:
     return "version " + checked_version()
 
 
-def _device() -> str:
+def _check_device() -> str:
+    """Require that this user may read and write /dev/dpu, and return that path."""
     if not os.path.exists(system_path("/dev/dpu")):
         raise BoardError("/dev/dpu does not exist. Load the DPU's bitstream first, and then its driver.")
     # It is not opened: whoever holds it open keeps dead processes' memory from being freed.
@@ -35,7 +70,8 @@ def _device() -> str:
     return "/dev/dpu"
 
 
-def _library() -> str:
+def _check_library() -> str:
+    """Look for the vendor's library where the loader would, and return its path."""
     folders = os.environ.get("LD_LIBRARY_PATH", "").split(":") + ["/usr/local/lib", "/usr/lib", "/lib"]
     for path in [os.path.join(folder, library_name()) for folder in folders]:
         if os.path.isfile(path):
@@ -43,47 +79,28 @@ def _library() -> str:
     raise BoardError("{} was not found. Run install.sh of DNNDK 3.1's board package.".format(library_name()))
 
 
-def _memory(package: Package) -> str:
+def _check_memory(package: Package) -> str:
+    """Require that Linux has reserved enough contiguous memory (CMA) for the package, and return the amounts.
+
+    Too little of it free is no fault, since Linux moves its file cache out of the way.
+    """
     found = re.search(r"CmaTotal:\s*(\d+).*CmaFree:\s*(\d+)", read_system_file("/proc/meminfo"), re.DOTALL)
-    total, free = (int(kilobytes) >> 10 for kilobytes in found.groups()) if found else (0, 0)
-    state = "{} of {} MB of contiguous memory free, about {} needed".format(
-        free, total, (package.memory_bytes >> 20) + 1
-    )
-    if total << 20 < package.memory_bytes:
+    total_mb = int(found.group(1)) >> 10 if found else 0
+    free_mb = int(found.group(2)) >> 10 if found else 0
+    needed_mb = (package.memory_bytes >> 20) + 1
+    state = "{} of {} MB of contiguous memory free, about {} needed".format(free_mb, total_mb, needed_mb)
+    if total_mb << 20 < package.memory_bytes:
         raise BoardError(state + ". Add cma=256M to the kernel's boot arguments.")
-    return state  # less than that free is no fault, since the kernel moves its file cache out of the way
+    return state
 
 
-def doctor(package: Package, options: Namespace) -> None:
-    bitstream = str(options.bitstream or package.bitstream or "")
+def _check_design(bitstream: str) -> str:
+    """Load the bitstream and its driver, and return the bitstream's path."""
+    with design_loaded(bitstream):
+        return bitstream
 
-    def design() -> str:
-        with design_loaded(bitstream):
-            return bitstream
 
-    def load() -> str:
-        Supervisor(package).close()
-        return "the library loads kernel " + package.kernel
-
-    checks = [
-        ("package", lambda: _files(package)),
-        ("driver", _driver),
-        ("device", _device),
-        ("library", _library),
-        ("memory", lambda: _memory(package)),
-        ("model", load),
-    ]  # type: List[Tuple[str, Callable[[], str]]]
-    if bitstream:  # first, since it brings the driver and the device
-        checks.insert(1, ("design", design))
-    if emulator():
-        print("This is the emulator, so there is no driver, device, library or memory to check.")
-        checks = checks[:1] + checks[-1:]
-    failed = []
-    for name, check in checks:
-        try:
-            print("ok    {:8} {}".format(name, check()))
-        except BoardError as error:
-            print("FAIL  {:8} {}".format(name, error))
-            failed.append(name)
-    if failed:
-        raise BoardError("Failed: {}. Start with the first.".format(", ".join(failed)))
+def _check_model(package: Package) -> str:
+    """Have the library load the package's kernel, and say so."""
+    Supervisor(package).close()
+    return "the library loads kernel " + package.kernel

@@ -10,9 +10,10 @@ from .releases import PREVIOUS, carry_over, linked_release, switch
 
 
 def rollback(package: Package, options: Namespace) -> None:
+    """Swap the current package and the one before it, and bring the user's files along."""
     link = os.path.abspath(options.link) if options.link else _link_to(package.folder)
     current = linked_release(link)
-    previous = current and linked_release(os.path.join(current, PREVIOUS))
+    previous = linked_release(os.path.join(current, PREVIOUS)) if current else None
     if not current or not previous:
         raise BoardError("{} has no earlier package to go back to. Deploy the one that you want.".format(link))
     Package(previous).checked_elf()
@@ -23,9 +24,10 @@ def rollback(package: Package, options: Namespace) -> None:
 
 
 def _link_to(folder: str) -> str:
-    """The link that `deploy` made to a package. It lies beside the store that holds the package."""
+    """The link that `deploy` made to the package in `folder`. It lies beside the store that holds the package."""
     release = os.path.realpath(folder)
-    place = os.path.dirname(os.path.dirname(release))
+    store = os.path.dirname(release)
+    place = os.path.dirname(store)
     links = [os.path.join(place, name) for name in sorted(os.listdir(place))]
     for link in links:
         if linked_release(link) == release:

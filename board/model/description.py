@@ -171,5 +171,6 @@ def _check_head(description: Description, index: int) -> None:
 
 
 def _require(holds: bool) -> None:
+    """Raise ValueError unless a condition holds."""
     if not holds:
         raise ValueError

@@ -6,57 +6,82 @@ import cv2
 import numpy as np
 
 Size = Tuple[int, int]  # width first
-Placement = NamedTuple("Placement", [("left", int), ("top", int), ("width", int), ("height", int)])
-LETTERBOX, STRETCH, CORNER = RESIZES = "letterbox", "stretch", "corner"
-GREY = 128
+
+# The ways to resize a picture to the input.
+LETTERBOX = "letterbox"  # in proportion, centred on the padding
+STRETCH = "stretch"  # to fill the input
+CORNER = "corner"  # in proportion, at the top left of the padding
+RESIZES = LETTERBOX, STRETCH, CORNER
+
+GREY = 128  # Darknet's padding
+
+_Placement = NamedTuple("_Placement", [("left", int), ("top", int), ("width", int), ("height", int)])
 _Preprocessor = NamedTuple(
     "_Preprocessor", [("width", int), ("height", int), ("channels", int), ("resize", str), ("padding", int)]
 )
 
 
+class Placement(_Placement):
+    """The rectangle of the input that a resized picture covers, in input pixels."""
+
+    __slots__ = ()
+
+
 class Preprocessor(_Preprocessor):
-    """How a model wants its pictures: as RGB or in grey; stretched, or on `padding`, centred or at the top left."""
+    """Turns pictures into a model's input: in RGB or in grey, resized in one of RESIZES, on the byte `padding`."""
 
     @property
     def shape(self) -> Tuple[int, int, int]:
+        """The input's rows, columns and channels."""
         return self.height, self.width, self.channels
 
     def placement(self, size: Size) -> Placement:
         """Where a picture of that size lies in the input."""
         if self.resize == STRETCH:
             return Placement(0, 0, self.width, self.height)
-        scale = min(self.width / size[0], self.height / size[1])
-        width, height = (max(1, int(side * scale + 0.5)) for side in size)
+        picture_width, picture_height = size
+        scale = min(self.width / picture_width, self.height / picture_height)
+        width = max(1, int(picture_width * scale + 0.5))
+        height = max(1, int(picture_height * scale + 0.5))
         if self.resize == CORNER:
             return Placement(0, 0, width, height)
         return Placement((self.width - width) // 2, (self.height - height) // 2, width, height)
 
     def preprocess(self, image: np.ndarray) -> np.ndarray:
-        """From OpenCV's BGR bytes to the input's bytes."""
+        """The input for a BGR image, as uint8 of `shape`."""
         out = np.empty(self.shape, np.uint8)
         picture, place = self._resized(image)
         _paste(picture, place, self.padding, out)
         return out
 
     def preprocess_int8(self, image: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
-        """Write `table[preprocess(image)]` into `out`, with no float work and no pass over the padding."""
+        """Write `table[preprocess(image)]` into `out`, with no float work and no look-up for the padding."""
         picture, place = self._resized(image)
         _paste(cv2.LUT(picture, table), place, table[self.padding], out)
 
     def _resized(self, image: np.ndarray) -> Tuple[np.ndarray, Placement]:
+        """A BGR image at its size in the input and in the input's colours, and where it goes in the input."""
         place = self.placement(size_of(image))
         resized = cv2.resize(image, (place.width, place.height), interpolation=cv2.INTER_LINEAR)
-        return cv2.cvtColor(resized, cv2.COLOR_BGR2RGB if self.channels == 3 else cv2.COLOR_BGR2GRAY), place
+        conversion = cv2.COLOR_BGR2RGB if self.channels == 3 else cv2.COLOR_BGR2GRAY
+        return cv2.cvtColor(resized, conversion), place
 
 
 def size_of(image: np.ndarray) -> Size:
+    """An image's width and height."""
     return image.shape[1], image.shape[0]
 
 
 def _paste(picture: np.ndarray, place: Placement, padding: int, out: np.ndarray) -> None:
-    left, top, bottom, right = place.left, place.top, place.top + place.height, place.left + place.width
-    out[:top] = out[bottom:] = out[top:bottom, :left] = out[top:bottom, right:] = padding
-    out[top:bottom, left:right] = picture.reshape(picture.shape[:2] + out.shape[2:])
+    """Copy a picture to its place in `out`, and fill the rest of `out` with `padding`."""
+    left, top, width, height = place
+    right = left + width
+    bottom = top + height
+    out[:top] = padding
+    out[bottom:] = padding
+    out[top:bottom, :left] = padding
+    out[top:bottom, right:] = padding
+    out[top:bottom, left:right] = picture.reshape(height, width, -1)  # OpenCV gives grey no axis of channels
 
 
 def input_table(scale: float) -> np.ndarray:

@@ -5,11 +5,18 @@ import numpy as np
 
 from ..errors import BadImage
 
+JPEG_START = b"\xff\xd8"
+_JPEG_SCAN = b"\xff\xda"  # the marker before the compressed pixels
+_JPEG_END = b"\xff\xd9"
+
 
 def decode_image(data: bytes, name: str, upright: bool = True) -> np.ndarray:
-    """BGR bytes from grey, alpha, CMYK or 16 bits, turned as its EXIF says unless `upright` is off."""
+    """Decode an image file's bytes to 8-bit BGR, turned as its EXIF says unless `upright` is off.
+
+    It may be in grey, with alpha, in CMYK or of 16 bits. A damaged one is a BadImage, which calls the file `name`.
+    """
     # Some versions of OpenCV fill the missing part of a JPEG with grey and say nothing.
-    if data[:2] == b"\xff\xd8" and b"\xff\xd9" not in data[data.find(b"\xff\xda", _after_headers(data)) :]:
+    if data.startswith(JPEG_START) and _is_truncated(data):
         raise BadImage("{} is a truncated JPEG".format(name))
     flags = cv2.IMREAD_COLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
     try:
@@ -21,15 +28,25 @@ def decode_image(data: bytes, name: str, upright: bool = True) -> np.ndarray:
     return image
 
 
-def _after_headers(data: bytes) -> int:
-    """Skip a JPEG's leading segments, since a thumbnail in them has its own start and end marks."""
-    position = 2
-    while data[position : position + 1] == b"\xff" and data[position + 1 : position + 2] not in b"\xda\xff":
-        position += 2 + int.from_bytes(data[position + 2 : position + 4], "big")
-    return position
+def _is_truncated(jpeg: bytes) -> bool:
+    """Whether a JPEG lacks its first scan, or the end marker after that scan."""
+    scan = jpeg.find(_JPEG_SCAN, _after_headers(jpeg))
+    return scan < 0 or jpeg.find(_JPEG_END, scan) < 0
+
+
+def _after_headers(jpeg: bytes) -> int:
+    """The offset after a JPEG's leading segments, in which a thumbnail may have its own scan and end markers."""
+    position = len(JPEG_START)
+    while True:
+        marker = jpeg[position : position + 2]
+        if len(marker) < 2 or not marker.startswith(b"\xff") or marker in (_JPEG_SCAN, b"\xff\xff"):
+            return position
+        position += len(marker)
+        position += int.from_bytes(jpeg[position : position + 2], "big")  # the length counts its own two bytes
 
 
 def read_bytes(path: str) -> bytes:
+    """An image file's bytes. A file that cannot be read is a BadImage."""
     try:
         with open(path, "rb") as file:
             return file.read()
