@@ -1,179 +1,121 @@
-"""`detect`: frames from a source, through the DPU, to every output that was asked for."""
+"""`detect`: puts together the source, the steps and the sinks that the options ask for, and runs them."""
 
 import hashlib
 import json
 import os
-import sys
-import time
 from argparse import Namespace
-from collections import deque
-from contextlib import ExitStack, closing
-from functools import partial
+from contextlib import ExitStack
 from itertools import islice
-from typing import Any, Dict, Iterator, List, Optional, Tuple
+from typing import Any, Callable, List, Optional, Set, Tuple
 
 import cv2
-import numpy as np
 
 from ..detector import Detector
-from ..errors import BadImage, BoardError
+from ..errors import BoardError
+from ..flow import Branch, Sink, Source, run_frames
 from ..model.decoder import EVALUATION_SCORE
-from ..model.detections import Detections
-from ..model.drawing import annotated, as_jpeg
-from ..own_files import OwnFile, write_drawing
 from ..package import Package
-from ..sinks.journal import Journal, as_line
-from ..sinks.live_view import LiveView
-from ..sinks.video import VideoFile
-from ..sources.frames import Frame, as_text, open_source
-from ..sources.listing import DRAWING_SUFFIX, VIDEO_SUFFIXES
+from ..sinks.coco import CocoSink
+from ..sinks.drawings import DrawingsSink
+from ..sinks.journal import Journal
+from ..sinks.json_stdout import JsonStdoutSink
+from ..sinks.live_view import LiveViewSink
+from ..sinks.progress import ProgressSink, note
+from ..sinks.text import TextSink
+from ..sinks.video import VideoSink
+from ..sinks.window import WindowSink
+from ..sources.opening import open_source
+from ..steps import ScoreThreshold
 
-_PROGRESS_SECONDS = 5
+_STDOUT = "-"
+_RUN_DIGITS = 12
 
 
 def detect(package: Package, options: Namespace) -> None:
-    # COCO results need the weak boxes, which would only clutter a picture.
-    options.drawn_score = package.score if options.coco and options.score is None else 0
-    if options.score is None:
-        options.score = EVALUATION_SCORE if options.coco else package.score
-    if options.nms is None:
-        options.nms = package.nms
+    """Find the objects in a source's frames, apart from those that a stopped run has done, and write the results."""
+    default_score = EVALUATION_SCORE if options.coco else package.score
+    score = default_score if options.score is None else options.score
+    nms = package.nms if options.nms is None else options.nms
+    _check_paths(options)
+    source = open_source(options.source, options.camera_size)
+    run = _run_identifier(package, score, nms, source)
+
     with ExitStack() as stack:
-        outputs = _Outputs(package, options, stack)
-        done = outputs.journal.done if outputs.journal else set()
-        frames, total = open_source(options.source, done, options.camera_size)
-        detector = stack.enter_context(Detector(package.folder, options.score, options.nms, options.bitstream))
+        main = Branch(steps=[])  # a step in this list comes before every sink
+        stack.callback(main.close)
+        _add_sinks(main, package, options, source, run)
+        done = _add_journal(main, _journal_path(options), source, run)
+        frames = islice(source.frames(done), options.frames)
+        total = source.remaining(done)
+        detector = stack.enter_context(Detector(package.folder, score, nms, options.bitstream))
         if done:
-            _note("Resuming after {} frame(s).".format(len(done)))
-        count, started = 0, time.monotonic()
-        noted = started
-        for name, image, detections in _results(detector, islice(frames, options.frames), outputs, total == 1):
-            count += 1
-            if not outputs.emit(name, image, detections):
-                break
-            if time.monotonic() - noted > _PROGRESS_SECONDS:
-                noted = time.monotonic()
-                rate = count / (noted - started)
-                left = " of {}, {:.0f} s left".format(total, (total - count) / rate) if total else ""
-                _note("{} frames{}, {:.1f} a second".format(count, left, rate))
-        if outputs.coco and outputs.journal:
-            outputs.coco.write_text(outputs.journal.as_coco(package.coco_ids))
-    _note("{} frame(s) in {:.1f} s, {} DPU restart(s).".format(count, time.monotonic() - started, detector.restarts))
+            note("Resuming after {} frame(s).".format(len(done)))
+        progress = ProgressSink(total)
+        main.add(progress)
+        run_frames(frames, detector, main)
+    note("{} frame(s) in {:.1f} s, {} DPU restart(s).".format(progress.count, progress.seconds, detector.restarts))
     if options.window and total == 1:
-        cv2.waitKey()
+        cv2.waitKey()  # or the one picture would be gone at once
 
 
-def _inside(folder: str, name: str) -> str:
-    return os.path.join(folder, os.fsdecode(name.encode("utf-8", "surrogateescape")))
+def _add_sinks(main: Branch, package: Package, options: Namespace, source: Source, run: str) -> None:
+    """Open the sinks that the options ask for. Those that draw boxes go into a branch of their own."""
+    # COCO results need the weak boxes, which would only clutter a picture.
+    has_weak_boxes = options.coco and options.score is None
+    drawn = Branch(steps=[ScoreThreshold(package.score)] if has_weak_boxes else [])
+    main.add(drawn)
+
+    has_other_output = options.json or options.coco or options.serve or options.video
+    choices = [  # whether the sink is wanted, its branch, and how to open it
+        (options.coco, main, lambda: CocoSink(options.coco, str(_journal_path(options)), package.coco_ids)),
+        (options.json == _STDOUT, main, lambda: JsonStdoutSink(run, source)),
+        (not has_other_output, main, TextSink),
+        (options.window, drawn, WindowSink),
+        (options.out, drawn, lambda: DrawingsSink(options.out)),
+        (options.video, drawn, lambda: VideoSink(options.video, options.source)),
+        (options.serve, drawn, lambda: LiveViewSink(options.serve, os.path.basename(source.name))),
+    ]  # type: List[Tuple[Any, Branch, Callable[[], Sink]]]
+    for is_wanted, branch, open_sink in choices:
+        if is_wanted:
+            branch.add(open_sink())
 
 
-def _stamp(path: str) -> List[int]:
-    return [os.path.getsize(path), int(os.path.getmtime(path))] if os.path.exists(path) else []
+def _add_journal(main: Branch, path: Optional[str], source: Source, run: str) -> Set[str]:
+    """Open the journal at `path`, if there is one, and return the names of the frames that earlier runs have done.
+
+    It comes after the other sinks, so that a frame's record vouches for what they wrote.
+    """
+    if path is None:
+        return set()
+    journal = Journal(path, run, source, main.can_skip)
+    main.add(journal)
+    return journal.done
 
 
-def _note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+def _journal_path(options: Namespace) -> Optional[str]:
+    """The file for the JSON lines: that of --json, or else one beside the video, the COCO results or the drawings."""
+    if options.json and options.json != _STDOUT:
+        return str(options.json)
+    if options.video:
+        return os.path.splitext(str(options.video))[0] + ".jsonl"
+    if options.coco:
+        return os.path.splitext(str(options.coco))[0] + ".progress.jsonl"
+    if options.out and os.path.isdir(options.source):
+        return os.path.join(options.out, "results.jsonl")
+    return None
 
 
-def _results(
-    detector: Detector, frames: Iterator[Frame], outputs: "_Outputs", only_one: bool
-) -> Iterator[Tuple[str, np.ndarray, Detections]]:
-    waiting = deque()  # type: deque[Tuple[str, np.ndarray]]
-
-    def readable() -> Iterator[np.ndarray]:
-        for name, image in frames:
-            if not isinstance(image, BadImage):
-                waiting.append((name, image))
-                yield image
-            elif only_one and not outputs.source_is_folder:
-                raise BoardError("{}. Give a whole JPEG or PNG file, scaled down if need be.".format(image))
-            else:
-                _note("warning: {}. It is passed over.".format(image))
-                outputs.record({"image": name, "error": str(image)})
-
-    for detections in detector.stream(readable()):
-        yield waiting.popleft() + (detections,)
+def _check_paths(options: Namespace) -> None:
+    """Raise BoardError if two results would go to one file, or the drawings into the folder that is being read."""
+    files = [os.path.realpath(path) for path in (options.coco, options.video, options.json) if path]
+    if len(set(files)) < len(files):
+        raise BoardError("Two of --json, --coco and --video name one file. Give each its own.")
+    reads_a_folder = os.path.isdir(options.source)
+    if options.out and reads_a_folder and os.path.realpath(options.out) == os.path.realpath(options.source):
+        raise BoardError("--out {} is the folder of images itself. Choose another.".format(options.out))
 
 
-class _Outputs:
-    def __init__(self, package: Package, options: Namespace, stack: ExitStack) -> None:
-        self._options = options
-        self.source_is_folder = os.path.isdir(options.source)
-        # Absolute, so that the run can be resumed from another working folder.
-        source = as_text(os.path.abspath(options.source) if os.path.exists(options.source) else options.source)
-        is_video = options.source.lower().endswith(VIDEO_SUFFIXES)
-        identity = json.dumps(
-            [package.files, options.score, options.nms, source, is_video and _stamp(options.source)], sort_keys=True
-        )
-        self._run = hashlib.sha256(identity.encode()).hexdigest()[:12]
-        if options.window and not os.environ.get("DISPLAY"):
-            raise BoardError("--window needs a display. Log in with `ssh -X`, or use --serve or --out.")
-        self.coco = OwnFile(options.coco) if options.coco else None
-        named = [os.path.realpath(path) for path in (options.coco, options.video, options.json) if path]
-        if len(set(named)) < len(named):
-            raise BoardError("Two of --json, --coco and --video name one file. Give each its own.")
-        if options.out:
-            if self.source_is_folder and os.path.realpath(options.out) == os.path.realpath(options.source):
-                raise BoardError("--out {} is the folder of images itself. Choose another.".format(options.out))
-            os.makedirs(options.out, exist_ok=True)
-        self._video = stack.enter_context(closing(VideoFile(options.video, options.source))) if options.video else None
-        path = self._journal_path()
-        current = self._is_current if os.path.exists(options.source) else None
-        self.journal = stack.enter_context(closing(Journal(path, self._run, current))) if path else None
-        title = os.path.basename(source)
-        self._view = stack.enter_context(closing(LiveView(options.serve, title))) if options.serve else None
-        if self._view:
-            _note("Live view at " + self._view.url)
-
-    def _journal_path(self) -> Optional[str]:
-        options = self._options
-        if options.json and options.json != "-":
-            return str(options.json)
-        if options.video:
-            return os.path.splitext(str(options.video))[0] + ".jsonl"
-        if options.coco:
-            return os.path.splitext(str(options.coco))[0] + ".progress.jsonl"
-        return os.path.join(options.out, "results.jsonl") if options.out and self.source_is_folder else None
-
-    def _is_current(self, record: Dict[str, Any]) -> bool:
-        """Whether its file is unchanged and its picture is there. A single image is simply done again."""
-        name, options = record["image"], self._options
-        if options.video:  # which cannot be continued
-            return False
-        if options.out and "error" not in record and not os.path.exists(_inside(options.out, name + DRAWING_SUFFIX)):
-            return False
-        if self.source_is_folder:
-            return bool(record.get("file") == _stamp(_inside(options.source, name)))
-        return bool(options.source.lower().endswith(VIDEO_SUFFIXES))
-
-    def record(self, record: Dict[str, Any]) -> None:
-        if self.source_is_folder:
-            record["file"] = _stamp(_inside(self._options.source, record["image"]))
-        if self.journal:
-            self.journal.append(record)
-        if self._options.json == "-":
-            print(as_line(self._run, record), end="", flush=True)
-
-    def emit(self, name: str, image: np.ndarray, detections: Detections) -> bool:
-        """Returns whether to go on. The record comes after the picture, so that it vouches for both."""
-        options = self._options
-        draw = partial(annotated, image, [found for found in detections if found.score >= options.drawn_score])
-        if options.out:
-            write_drawing(_inside(options.out, name + DRAWING_SUFFIX), as_jpeg(draw()))
-        if self._video:
-            self._video.write(draw())
-        self.record(
-            {"image": name, "width": image.shape[1], "height": image.shape[0], "detections": detections.as_json()}
-        )
-        if not (options.json or options.coco or options.serve or options.video):
-            boxes = ["{} {:.2f} at {:.0f},{:.0f} to {:.0f},{:.0f}".format(d.label, d.score, *d.box) for d in detections]
-            print("{}: {}".format(name, "; ".join(boxes) or "nothing"), flush=True)
-        if self._view:
-            self._view.show(draw)
-        if options.window:
-            try:
-                cv2.imshow("yolo2dpu", draw())
-            except cv2.error:
-                raise BoardError("This OpenCV cannot open a window. Use --serve or --out.") from None
-            return cv2.waitKey(1) & 0xFF not in b"q\x1b"
-        return True
+def _run_identifier(package: Package, score: float, nms: float, source: Source) -> str:
+    """A short digest of all that a run's results depend on. Only a run with the same one may resume its journal."""
+    identity = json.dumps([package.files, score, nms] + source.identity(), sort_keys=True)
+    return hashlib.sha256(identity.encode()).hexdigest()[:_RUN_DIGITS]

@@ -8,54 +8,71 @@ import cv2
 import numpy as np
 
 from ..errors import BoardError
+from ..flow import Frame, Sink
+from ..model.detections import Detections
+from ..model.drawing import annotated
+from ..model.preprocessing import size_of
 from ..own_files import OwnFile
-from ..sources.video_reader import VideoReader
+from ..sources.video_reader import DEFAULT_RATE, VideoReader
 
-_USUAL_RATE = 10.0  # frames a second, for a camera or a folder
 # Browsers play VP9 and VP8, but not MPEG-4 Part 2. A Cortex-A9 would need seconds for a frame of VP9.
 _CODECS = {".avi": "MJPG", ".mp4": "mp4v" if platform.machine().startswith("armv") else "vp09", ".webm": "VP80"}
 _SPARE_BYTES = 1 << 20  # for the frames that the encoder holds back, and the index
 _INDEX_BYTES = 32  # for each frame
+_PROBE_BYTES = 1 << 16
+
+
+class VideoSink(Sink):
+    """Writes each frame with its boxes to a `VideoFile`."""
+
+    def __init__(self, path: str, source: str) -> None:
+        self._video = VideoFile(path, source)
+
+    def write(self, frame: Frame, detections: Detections) -> None:
+        """Append the annotated frame."""
+        self._video.write(annotated(frame.image, detections))
+
+    def can_skip(self, name: str, was_readable: bool) -> bool:
+        """Never, since a video file cannot be continued."""
+        return False
+
+    def close(self) -> None:
+        """End the video, which keeps the frames so far even after an interrupt."""
+        self._video.close()
 
 
 class VideoFile:
-    """It plays at the rate of `source`, if that is a video. Every frame gets the size of the first."""
+    """A video that is being written. Its suffix chooses the codec, and its first frame the size of all.
+
+    `source` is the path that the frames come from. If that is a video, this one plays at the same rate.
+    """
 
     def __init__(self, path: str, source: str) -> None:
-        self._path, self._codec = path, _CODECS.get(os.path.splitext(path)[1].lower(), "")
-        if not self._codec:
+        suffix = os.path.splitext(path)[1].lower()
+        if suffix not in _CODECS:
             raise BoardError("{} is not an .avi, .mp4 or .webm. Name it so.".format(path))
         if os.path.realpath(path) == os.path.realpath(source):
             raise BoardError("{} is the video that is being read. Choose another name.".format(path))
+        self._path = path
+        self._codec = _CODECS[suffix]
         self._file = OwnFile(path)
-        rate = VideoReader(source).rate if os.path.isfile(source) else 0
-        self._rate = rate if 0 < rate < 1000 else _USUAL_RATE
+        self._rate = VideoReader(source).playing_rate if os.path.isfile(source) else DEFAULT_RATE
         self._writer = None  # type: Optional[cv2.VideoWriter]
         self._size = 0, 0
         self._count = 0
 
-    def write(self, frame: np.ndarray) -> None:
-        folder = os.path.dirname(self._file.partial)
-        os.makedirs(folder, exist_ok=True)
-        # OpenCV reports no failed write, so the video ends while there is still room for its index.
-        disk = os.statvfs(folder)
-        if disk.f_blocks and disk.f_bavail * disk.f_frsize < _SPARE_BYTES + _INDEX_BYTES * self._count:
-            message = "The disk is full, so {} ends after {} frame(s). Free some space, or write it elsewhere."
-            raise BoardError(message.format(self._path, self._count))
+    def write(self, image: np.ndarray) -> None:
+        """Append a BGR image, resized to the video's size."""
+        self._require_room()
         if self._writer is None:
-            self._writer = self._opened(frame)
-        self._writer.write(cv2.resize(frame, self._size))
+            width, height = size_of(image)
+            self._size = width + width % 2, height + height % 2  # codecs want even sides
+            self._writer = self._open_writer()
+        self._writer.write(cv2.resize(image, self._size))
         self._count += 1
 
-    def _opened(self, frame: np.ndarray) -> "cv2.VideoWriter":
-        self._size = frame.shape[1] + frame.shape[1] % 2, frame.shape[0] + frame.shape[0] % 2  # as codecs want
-        code = int.from_bytes(self._codec.encode(), "little")
-        writer = cv2.VideoWriter(self._file.partial, code, self._rate, self._size)
-        if not writer.isOpened():
-            raise BoardError("This OpenCV cannot write {}. Name an .avi, in a folder of yours.".format(self._path))
-        return writer
-
     def close(self) -> None:
+        """End the video and give it its name. If it has no frame, or was not written whole, no file is left."""
         try:
             if self._writer is not None:
                 self._writer.release()
@@ -64,12 +81,30 @@ class VideoFile:
         finally:
             self._file.discard()
 
+    def _open_writer(self) -> "cv2.VideoWriter":
+        fourcc = int.from_bytes(self._codec.encode(), "little")
+        writer = cv2.VideoWriter(self._file.partial, fourcc, self._rate, self._size)
+        if not writer.isOpened():
+            raise BoardError("This OpenCV cannot write {}. Name an .avi, in a folder of yours.".format(self._path))
+        return writer
+
+    def _require_room(self) -> None:
+        """Raise BoardError while the disk still has room for the video's index. OpenCV reports no failed write."""
+        folder = os.path.dirname(self._file.partial)
+        os.makedirs(folder, exist_ok=True)
+        disk = os.statvfs(folder)
+        free_bytes = disk.f_bavail * disk.f_frsize
+        states_its_size = disk.f_blocks > 0
+        if states_its_size and free_bytes < _SPARE_BYTES + _INDEX_BYTES * self._count:
+            message = "The disk is full, so {} ends after {} frame(s). Free some space, or write it elsewhere."
+            raise BoardError(message.format(self._path, self._count))
+
     def _require_whole(self) -> None:
-        """Add to the file, and take that back: a quota or a limit of size that stopped the encoder stops this too."""
+        """Raise BoardError if a quota or a limit of size stopped the encoder, by growing the file for a moment."""
         size = os.path.getsize(self._file.partial)
         try:
             with open(self._file.partial, "ab") as file:
-                file.write(bytes(1 << 16))
+                file.write(bytes(_PROBE_BYTES))
         except OSError as error:
             message = "The disk is full, so {} could not be written ({}). Free some space, or write it elsewhere."
             raise BoardError(message.format(self._path, error.strerror)) from None

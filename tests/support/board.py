@@ -1,5 +1,6 @@
 """A stand-in board: an unpacked package, the stand-in library, and the emulator behind it, running the ELF."""
 
+import json
 import math
 import os
 import socketserver
@@ -9,35 +10,58 @@ import tarfile
 import tempfile
 import threading
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
-from types import SimpleNamespace
+from pathlib import Path
 
+import cv2
 import numpy as np
 
-from support import HERE, program
+from support import HERE, program, run
 from support.kernels import outputs
+from yolo2dpu.board import Detections
+from yolo2dpu.board.flow import Frame
 from yolo2dpu.dpu.elf_reader import read_elf
 
 # CI points these at a real Python 3.5, and .ci/arm at 32-bit ARM under qemu.
 PYTHON = os.environ.get("YOLO2DPU_BOARD_PYTHON", sys.executable)
 COMPILER = os.environ.get("YOLO2DPU_BOARD_CC", "cc")
 
+ON_THE_EMULATOR = {"YOLO2DPU_EMULATOR": f"{sys.executable} -P -m yolo2dpu.dpu.library"}
+
+
+@dataclass
+class StandInBoard:
+    """An unpacked package, and the environment in which its run.py finds the stand-in library."""
+
+    package: Path
+    env: dict[str, str]
+
+    def command(self, *arguments):
+        """The command line of run.py with these arguments, under the board's Python."""
+        return [PYTHON, str(self.package / "run.py"), *map(str, arguments)]
+
+    def run(self, *arguments, env=None, **options):
+        """Run run.py as `support.run` does, with `env` added to the board's environment."""
+        return run(self.command(*arguments), env=self.env | (env or {}), **options)
+
 
 def build_library(folder):
+    """Compile n2cube.c to libn2cube.so in a folder."""
     flags = ["-shared", "-fPIC", "-O2", "-Wall", "-Werror", "-o", folder / "libn2cube.so"]
     subprocess.run([program(COMPILER), *flags, HERE / "n2cube.c", "-lm"], check=True)
 
 
 @contextmanager
 def stand_in_board(out, folder):
+    """Unpack the package of the output folder `out` into `folder`, and answer its DPU's runs with the emulator."""
     kernel = read_elf(out / "package/dpu_yolo.elf")
     shape = kernel.tensors[0].shape
 
     @cache
     def answer(request):
-        return b"".join(
-            head.tobytes() for head in outputs(kernel, np.frombuffer(request, np.int8).reshape(shape)).values()
-        )
+        image = np.frombuffer(request, np.int8).reshape(shape)
+        return b"".join(output.tobytes() for output in outputs(kernel, image).values())
 
     class Answer(socketserver.StreamRequestHandler):
         def handle(self):
@@ -46,19 +70,12 @@ def stand_in_board(out, folder):
     build_library(folder)
     with tarfile.open(out / "package.tar.gz") as archive:
         archive.extractall(folder, filter="data")
+    # A socket's path must be short.
     with tempfile.TemporaryDirectory() as short, socketserver.UnixStreamServer(f"{short}/dpu", Answer) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
+        env = {"PATH": "/usr/bin:/bin", "LC_ALL": "C", "LD_LIBRARY_PATH": str(folder), "STANDIN_SOCKET": f"{short}/dpu"}
         try:
-            yield SimpleNamespace(
-                package=folder / "package",
-                command=lambda *arguments: [PYTHON, str(folder / "package/run.py"), *map(str, arguments)],
-                env={
-                    "PATH": "/usr/bin:/bin",
-                    "LC_ALL": "C",
-                    "LD_LIBRARY_PATH": str(folder),
-                    "STANDIN_SOCKET": f"{short}/dpu",
-                },
-            )
+            yield StandInBoard(folder / "package", env)
         finally:
             server.shutdown()
 
@@ -94,4 +111,27 @@ def Overlay(path):
     return {"PATH": f"{root}/bin:/usr/bin:/bin", "PYTHONPATH": f"{root}/python", "YOLO2DPU_SYSTEM_ROOT": str(root)}
 
 
-ON_THE_EMULATOR = {"YOLO2DPU_EMULATOR": f"{sys.executable} -P -m yolo2dpu.dpu.library"}
+def records(path):
+    """The JSON value of each line of a file."""
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def blank_frame(name="a.png", number=0):
+    """A black frame of 64x48."""
+    return Frame(name, number, number / 10, np.zeros((48, 64, 3), np.uint8))
+
+
+def cats(*scores):
+    """A box of the class cat for each score, all at the same place."""
+    corners = np.tile([1.0, 2.0, 11.0, 22.0], (len(scores), 1))
+    return Detections(corners, np.array(scores), np.ones(len(scores), int), ("ant", "cat"))
+
+
+def write_clip(name, count=30, size=(96, 64), rate=10):
+    """Write a Motion JPEG video of noise, and return its path."""
+    writer = cv2.VideoWriter(name, cv2.VideoWriter_fourcc(*"MJPG"), rate, size)
+    noise = np.random.default_rng(0).integers(0, 255, (size[1], size[0], 3), np.uint8)
+    for _ in range(count):
+        writer.write(noise)
+    writer.release()
+    return Path(name)

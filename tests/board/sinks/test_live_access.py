@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from yolo2dpu.board.sinks import live_access
-from yolo2dpu.board.sinks.live_view import LiveView
+from yolo2dpu.board.sinks.live_server import LiveServer
 
 
 @pytest.fixture(autouse=True)
@@ -16,34 +16,35 @@ def _own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
 
 
-def status(view, path, host="localhost"):
-    with closing(http.client.HTTPConnection(*view.server_address, timeout=10)) as connection:
+def status(server, path, host="localhost"):
+    with closing(http.client.HTTPConnection(*server.server_address, timeout=10)) as connection:
         connection.request("GET", path, headers={"Host": host})
         return connection.getresponse().status
 
 
 @pytest.mark.parametrize("path", ["/", "/stream"])
 def test_on_loopback_a_foreign_host_is_refused(path):
-    with closing(LiveView(("127.0.0.1", 0), "title")) as view:
+    with closing(LiveServer(("127.0.0.1", 0), "title")) as server:
         for host in "localhost:8080", "LOCALHOST", "127.0.0.1:1", "[::1]:8080":
-            assert status(view, path, host) == 200
+            assert status(server, path, host) == 200
         for host in "other.example", "localhost.other.example", "127.0.0.1.other.example:8080", "":
-            assert status(view, path, host) == 403
+            assert status(server, path, host) == 403
 
 
 @pytest.mark.parametrize("address", ["0.0.0.0", "192.168.2.99", "pynq"])
 def test_any_other_address_has_a_private_token_that_lasts(address, tmp_path):
     token = live_access.token_for(address)
     (file,) = tmp_path.glob(".yolo2dpu-token*")
-    assert len(token) == 32 and stat.S_IMODE(file.stat().st_mode) == 0o600
+    assert len(token) == 32
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
     assert live_access.live_view_url((address, 8080)).endswith(f":8080/?token={token}")
 
 
 def test_with_a_token_nothing_is_served_without_it(monkeypatch):
     monkeypatch.setattr(live_access, "is_loopback", lambda _: False)  # so that the test stays on loopback
-    with closing(LiveView(("127.0.0.1", 0), "title")) as view:
-        query = urlsplit(view.url).query
-        assert f'src="/stream?{query}"'.encode() in view.page
+    with closing(LiveServer(("127.0.0.1", 0), "title")) as server:
+        query = urlsplit(server.url).query
+        assert f'src="/stream?{query}"'.encode() in server.page
         for path in "/", "/stream":
-            assert status(view, f"{path}?{query}", "pynq:8080") == 200
-            assert [status(view, path + wrong) for wrong in ("", "?token=", f"?{query}0", "?token=%ff")] == [403] * 4
+            assert status(server, f"{path}?{query}", "pynq:8080") == 200
+            assert [status(server, path + wrong) for wrong in ("", "?token=", f"?{query}0", "?token=%ff")] == [403] * 4

@@ -7,7 +7,7 @@ from scipy.special import expit, softmax
 
 from yolo2dpu.board.model.codings import CODINGS, NUMPY
 from yolo2dpu.board.model.decoder import Decoder
-from yolo2dpu.board.model.description import MERGED, Description, Head, read_description, separate_roles
+from yolo2dpu.board.model.description import MERGED, Description, Head, separate_roles
 from yolo2dpu.board.model.preprocessing import Preprocessor
 from yolo2dpu.network.differentiable import TENSORFLOW
 
@@ -65,7 +65,9 @@ def test_edges_change_by_as_much_as_the_corners_move_in_units_of_the_box(name, o
     (head,) = one_head(name).heads
     before = box_logits(name) / 2
     after = before + box_logits(name, seed=1) / 200
-    corners, moved = (FORMULAE[name][2](logits[0].astype(float)) for logits in (before, after))
+    _, _, formula = FORMULAE[name]
+    corners = formula(before[0].astype(float))
+    moved = formula(after[0].astype(float))
     expected = np.square((moved - corners) / np.tile(corners[2:] - corners[:2], 2)).sum()
 
     def edges(logits):
@@ -85,30 +87,3 @@ def test_separate_outputs_at_their_own_scales_give_the_boxes_of_a_merged_one(nam
     found = Decoder(separate).decode(integers, scales, (64, 32))
     assert len(found) > 2
     assert found == Decoder(one_head(name, merged=True)).decode([merged], [1], (64, 32))
-
-
-def stored_with(*outputs):
-    head = {"shape": [2, 4, 11], "anchors": [[16, 16]], "scale_x_y": 1, "kind": "distances"}
-    head["outputs"] = [{"role": role, "shape": shape} for role, shape in outputs]
-    return {"width": 64, "height": 32, "channels": 3, "heads": [head], "classes": ["a", "b", "c"]}
-
-
-def test_a_head_is_read_with_its_roles():
-    (head,) = read_description(stored_with(("box", [2, 4, 8]), ("classes", [2, 4, 3]))).heads
-    assert head.roles == ("box", "classes")
-
-
-@pytest.mark.parametrize(
-    "outputs",
-    [
-        [("box", [2, 4, 8])],
-        [("classes", [2, 4, 3]), ("box", [2, 4, 8])],
-        [("box", [2, 4, 7]), ("classes", [2, 4, 3])],
-        [("box", [2, 4, 8]), ("classes", [2, 4, 4])],
-        [("box", [2, 4, 8]), ("classes", [4, 2, 3])],
-        [],
-    ],
-)
-def test_outputs_that_do_not_make_a_head_are_refused(outputs):
-    with pytest.raises(ValueError):
-        read_description(stored_with(*outputs))

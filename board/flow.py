@@ -1,0 +1,160 @@
+"""The board's data flow: frames go from a source, through the detector and a list of steps, to a list of sinks.
+
+The sources are in sources/, the steps in steps.py and the sinks in sinks/. commands/detect.py puts them together.
+"""
+
+from collections import deque
+from contextlib import ExitStack
+from typing import Any, Callable, Container, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Union
+
+import numpy as np
+
+from .detector import Detector
+from .model.detections import Detections
+
+_Frame = NamedTuple("_Frame", [("name", str), ("number", int), ("time", float), ("image", np.ndarray)])
+_Unreadable = NamedTuple("_Unreadable", [("name", str), ("reason", str)])
+
+Stamp = List[int]  # a file's size and time of change, or nothing if the file is missing
+
+
+class Frame(_Frame):
+    """One picture from a source.
+
+    name: what the results call the frame.
+    number: its place among all the source's frames, from 0. Those that were skipped, dropped or unreadable count too.
+    time: in seconds. It rises from frame to frame, and only its differences mean anything.
+    image: BGR bytes, as [height, width, 3].
+    """
+
+    __slots__ = ()
+
+
+class Unreadable(_Unreadable):
+    """What a source gives in place of a frame that cannot be decoded. `reason` is a sentence without its full stop."""
+
+    __slots__ = ()
+
+
+class Source:
+    """Where frames come from. `name` is the absolute path of a file or a folder, or what the user called a camera."""
+
+    is_live = False  # if so, no frame comes twice, and there is nothing to resume
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def frames(self, done: Container[str]) -> Iterator[Union[Frame, Unreadable]]:
+        """The frames in their order, without those whose names are in `done`."""
+        raise NotImplementedError
+
+    def remaining(self, done: Container[str]) -> Optional[int]:
+        """How many items `frames` will give, or None if that is not known beforehand."""
+        return None
+
+    def identity(self) -> List[Any]:
+        """What tells this source from any other, as JSON values: its name, and a stamp of all its content or False."""
+        return [self.name, False]
+
+    def stamp(self, name: str) -> Optional[Stamp]:
+        """The stamp to store with the named frame's result, if each frame is a file that can change by itself."""
+        return None
+
+    def can_skip(self, name: str, stamp: Optional[Stamp]) -> bool:
+        """Whether a resumed run may skip the named frame, whose result an earlier run stored with `stamp`."""
+        return False
+
+
+# A step returns the detections that the next step, or the sinks, get. It sees each readable frame once and in order,
+# so it may keep state. It must not change its arguments.
+Step = Callable[[Frame, Detections], Detections]
+
+
+class Sink:
+    """Where results go. A sink implements `write`, and of the other methods only those that it needs."""
+
+    def write(self, frame: Frame, detections: Detections) -> None:
+        """Take one frame's result. Frames come in their source's order."""
+        raise NotImplementedError
+
+    def write_unreadable(self, unreadable: Unreadable) -> None:
+        """Take note of a frame that has no picture. It can overtake the frames that are still on the DPU."""
+
+    def wants_more(self) -> bool:
+        """Whether the run should go on. It is asked after each frame."""
+        return True
+
+    def can_skip(self, name: str, was_readable: bool) -> bool:
+        """Whether a resumed run may skip the named frame, since this sink lacks nothing that it gave an earlier run."""
+        return True
+
+    def finish(self) -> None:
+        """Do what is due only after a run that ended without an error or an interrupt."""
+
+    def close(self) -> None:
+        """Release what the sink holds, however the run ended."""
+
+
+class Branch(Sink):
+    """A list of steps, and the list of sinks that get their result.
+
+    A branch is itself a sink, so a step that only some sinks want goes into a branch inside the main one.
+    """
+
+    def __init__(self, steps: Sequence[Step] = ()) -> None:
+        self._steps = steps
+        self._sinks = []  # type: List[Sink]
+
+    def add(self, sink: Sink) -> None:
+        """Append a sink, which the branch will close."""
+        self._sinks.append(sink)
+
+    def write(self, frame: Frame, detections: Detections) -> None:
+        """Pass the detections through the steps in turn, and write the result to each sink in turn."""
+        for step in self._steps:
+            detections = step(frame, detections)
+        for sink in self._sinks:
+            sink.write(frame, detections)
+
+    def write_unreadable(self, unreadable: Unreadable) -> None:
+        """Tell each sink of a frame that has no picture. The steps see only the gap in the frames' numbers."""
+        for sink in self._sinks:
+            sink.write_unreadable(unreadable)
+
+    def wants_more(self) -> bool:
+        """Whether no sink has asked to end the run."""
+        return all(sink.wants_more() for sink in self._sinks)
+
+    def can_skip(self, name: str, was_readable: bool) -> bool:
+        """Whether every sink can do without the named frame."""
+        return all(sink.can_skip(name, was_readable) for sink in self._sinks)
+
+    def finish(self) -> None:
+        """Tell each sink in turn that the run ended well."""
+        for sink in self._sinks:
+            sink.finish()
+
+    def close(self) -> None:
+        """Close every sink, the last first, even if one of them fails to close."""
+        with ExitStack() as stack:
+            for sink in self._sinks:
+                stack.callback(sink.close)
+
+
+def run_frames(frames: Iterable[Union[Frame, Unreadable]], detector: Detector, sink: Sink) -> None:
+    """Detect in each frame and write the result to `sink`, until the frames end or the sink wants no more."""
+    on_the_dpu = deque()  # type: deque[Frame]
+
+    def images() -> Iterator[np.ndarray]:
+        for frame in frames:
+            if isinstance(frame, Unreadable):
+                sink.write_unreadable(frame)
+            else:
+                on_the_dpu.append(frame)
+                yield frame.image
+
+    for detections in detector.stream(images()):
+        sink.write(on_the_dpu.popleft(), detections)
+        if not sink.wants_more():
+            break
+    sink.finish()

@@ -1,0 +1,20 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+
+def test_the_help_is_printed(board):
+    assert "HOST:PORT" in board.run("detect", "--help").stdout
+
+
+def test_a_bad_option_says_what_is_allowed(board):
+    assert "between 0 and 1" in board.run("detect", "a.png", "--score", "30", ok=False).stderr
+
+
+@pytest.mark.parametrize(("command", "message"), [("detect a.png", "truncated"), ("selftest", "missing or changed")])
+def test_a_damaged_package_never_reaches_the_library(board, scenes, command, message):
+    shutil.copy(scenes / "0000.png", "a.png")
+    elf = Path(shutil.copytree(board.package, "copy"), "dpu_yolo.elf")
+    elf.write_bytes(elf.read_bytes()[:5000])
+    assert message in board.run(*command.split(), "--package", "copy", ok=False).stderr

@@ -1,0 +1,37 @@
+import resource
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from support.board import blank_frame, cats, write_clip
+from yolo2dpu.board.sinks.video import VideoSink
+from yolo2dpu.board.sources.video_reader import VideoReader
+
+
+@pytest.mark.parametrize(("source", "rate"), [("clip.avi", 20), ("camera", 10)])
+def test_the_video_has_every_frame_at_its_sources_rate(source, rate):
+    write_clip("clip.avi", 1, rate=20)
+    with closing(VideoSink("boxes.avi", source)) as sink:
+        for number in range(3):
+            sink.write(blank_frame(number=number), cats(0.5))
+    written = VideoReader("boxes.avi")
+    assert list(written.frame_numbers()) == [0, 1, 2]
+    assert written.rate == rate
+
+
+def test_a_run_that_writes_a_video_skips_no_frame():
+    assert not VideoSink("boxes.avi", "camera").can_skip("a.png", was_readable=True)
+
+
+@pytest.mark.parametrize("name", ["boxes.avi", "boxes.mp4", "boxes.webm"])
+def test_a_video_that_has_no_room_is_an_error(board, name):
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))  # enough for the tensors' shared memory
+
+    write_clip("clip.avi", 2, (1920, 1080))
+    arguments = "detect", "clip.avi", "--video", name, "--json", "-", "--score", "0.99"
+    said = board.run(*arguments, ok=False, preexec_fn=limit_file_size).stderr
+    assert "disk is full" in said
+    assert "frame(s) in" not in said
+    assert not Path(name).exists()
