@@ -19,7 +19,9 @@ def merge_focus(layer: Layer, graph: Graph) -> list[Layer]:
         return []
     is_focus = focus.size == focus.stride == (2, 2) and focus.bias is None and not focus.activation
     is_centred = layer.stride == (1, 1) and layer.padding == "SAME" and all(side % 2 for side in layer.size)
-    if not (is_focus and is_centred):
+    height, width, _ = graph.shapes[focus.inputs[0]]
+    drops_pixels = height % 2 or width % 2  # or pads them, which the merged layer would not do alike
+    if not (is_focus and is_centred) or drops_pixels:
         return []
     weights = np.einsum("abcm,ijmo->iajbco", focus.weights, layer.weights)
     weights = weights.reshape(2 * layer.size[0], 2 * layer.size[1], *weights.shape[4:])

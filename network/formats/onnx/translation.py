@@ -286,7 +286,8 @@ class Translation:
         if not np.any(padding):
             return self._add(replace(pool, kind="max" if is_max else "average", padding="VALID"))
         is_centred = given.get("pads") == [side // 2 for side in size * 2] and all(side % 2 for side in size)
-        if is_max and is_centred:  # pool at every pixel, then subsample
+        overhangs = any(after > side // 2 for (_, after), side in zip(padding, size, strict=True))  # with ceil_mode
+        if is_max and is_centred and not overhangs:  # pool at every pixel, then subsample
             dense = self._add(replace(pool, name=f"{name}_dense", stride=(1, 1)))
             return self._add(replace(pool, inputs=(dense,), size=(1, 1)))
         raise _UnsupportedNode("pads in a way that the DPU does not")

@@ -96,3 +96,11 @@ def test_what_the_dpu_cannot_run_is_named(layers, message):
     net.save("a.onnx", net.conv(layers(net, net.conv("images", 8)), 6))
     with pytest.raises(UserError, match=rf"a\.onnx.*{message}"):
         read("a.onnx")
+
+
+def test_a_centred_pool_whose_last_window_overhangs_is_refused():
+    net = Export()
+    window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4, "ceil_mode": 1}
+    output = net.conv(net("MaxPool", net.conv("images", 4), **window), 6)
+    with pytest.raises(UserError, match="pads in a way that the DPU does not"):
+        read_raw(net.save("a.onnx", output))
