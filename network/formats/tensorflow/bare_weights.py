@@ -11,7 +11,7 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats.darknet.reader import Architecture, Parameters, filled
 from yolo2dpu.network.formats.model_files import ModelFile
 from yolo2dpu.network.formats.tensorflow.guards import well_formed
-from yolo2dpu.network.formats.tensorflow.saved_layers import (
+from yolo2dpu.network.formats.tensorflow.weight_files import (
     BATCH_NORM_ROLES,
     SavedLayer,
     SavedLayers,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.network.formats.tensorflow.constants import evaluate
+from yolo2dpu.network.formats.tensorflow.constant_folding import evaluate
 from yolo2dpu.network.formats.tensorflow.nodes import Node, Nodes
 from yolo2dpu.network.lazy_tensorflow import tf
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from yolo2dpu.network.formats.tensorflow.constants import evaluate
+from yolo2dpu.network.formats.tensorflow.constant_folding import evaluate
 from yolo2dpu.network.formats.tensorflow.nodes import Node, Nodes, constant
 
 TO_FIRST, TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from yolo2dpu.common import limits
-from yolo2dpu.network.formats.tensorflow.constants import evaluate
+from yolo2dpu.network.formats.tensorflow.constant_folding import evaluate
 from yolo2dpu.network.formats.tensorflow.guards import NODES
 from yolo2dpu.network.formats.tensorflow.nodes import Message, Node, Nodes, constant, from_proto
 from yolo2dpu.network.lazy_tensorflow import tf

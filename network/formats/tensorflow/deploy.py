@@ -9,10 +9,10 @@ import numpy as np
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.arithmetic import quantized_activation, real_parameters, round_parameters, slope_position
-from yolo2dpu.network.formats.tensorflow.encoding import FLOAT32, serialize
 from yolo2dpu.network.formats.tensorflow.guards import well_formed
+from yolo2dpu.network.formats.tensorflow.layer_ops import FLOAT, RELU_OPS, integer_argument, kernel_layout, main_op
 from yolo2dpu.network.formats.tensorflow.nodes import Dimensions, Node, Nodes, constant, from_proto, read_graph_def
-from yolo2dpu.network.formats.tensorflow.spelling import FLOAT, RELU_OPS, integer_argument, kernel_layout, main_op
+from yolo2dpu.network.formats.tensorflow.serializing import FLOAT32, serialize
 from yolo2dpu.network.formats.tensorflow.translation import translate
 from yolo2dpu.network.graph import (
     Activate,

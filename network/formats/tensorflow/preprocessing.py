@@ -3,7 +3,7 @@
 import numpy as np
 
 from yolo2dpu.network.formats.preprocessing import Preprocessing
-from yolo2dpu.network.formats.tensorflow.constants import evaluate
+from yolo2dpu.network.formats.tensorflow.constant_folding import evaluate
 from yolo2dpu.network.formats.tensorflow.nodes import Node, Nodes
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.pixels import Pixels

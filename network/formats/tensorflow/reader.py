@@ -19,12 +19,12 @@ from yolo2dpu.network.formats.tensorflow.boundaries import (
 )
 from yolo2dpu.network.formats.tensorflow.channels_first import as_channels_last
 from yolo2dpu.network.formats.tensorflow.cleanup import inlined_nodes, simplified
-from yolo2dpu.network.formats.tensorflow.constants import evaluate
+from yolo2dpu.network.formats.tensorflow.constant_folding import evaluate
 from yolo2dpu.network.formats.tensorflow.guards import well_formed
-from yolo2dpu.network.formats.tensorflow.keras import read_keras
+from yolo2dpu.network.formats.tensorflow.keras_models import read_keras
 from yolo2dpu.network.formats.tensorflow.nodes import Nodes, read_graph_def
 from yolo2dpu.network.formats.tensorflow.preprocessing import pixels_at
-from yolo2dpu.network.formats.tensorflow.saved import read_checkpoint, read_saved_model
+from yolo2dpu.network.formats.tensorflow.saved_models import read_checkpoint, read_saved_model
 from yolo2dpu.network.formats.tensorflow.translation import translate
 from yolo2dpu.network.graph import Shape, Upsample
 from yolo2dpu.network.model import Model, check_size

@@ -11,9 +11,9 @@ import numpy as np
 
 from yolo2dpu.network.arithmetic import HIGHEST, LOWEST, average_fraction, dropped_to, real_parameters, sums_fit_float32
 from yolo2dpu.network.formats.model_files import METADATA_KEY
-from yolo2dpu.network.formats.tensorflow.encoding import FLOAT32, FLOAT64, INT32, serialize
+from yolo2dpu.network.formats.tensorflow.layer_ops import RELU_OPS, integer_argument, kernel_layout, main_op
 from yolo2dpu.network.formats.tensorflow.nodes import Dimensions, Node, constant
-from yolo2dpu.network.formats.tensorflow.spelling import RELU_OPS, integer_argument, kernel_layout, main_op
+from yolo2dpu.network.formats.tensorflow.serializing import FLOAT32, FLOAT64, INT32, serialize
 from yolo2dpu.network.graph import (
     Activate,
     Activation,

@@ -18,7 +18,7 @@ from yolo2dpu.network.formats.tensorflow.boundaries import (
     downstream,
     upstream,
 )
-from yolo2dpu.network.formats.tensorflow.constants import MOST_AXES, evaluate
+from yolo2dpu.network.formats.tensorflow.constant_folding import MOST_AXES, evaluate
 from yolo2dpu.network.formats.tensorflow.guards import MALFORMED
 from yolo2dpu.network.formats.tensorflow.nodes import Node, Nodes
 from yolo2dpu.network.graph import (

@@ -4,7 +4,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from yolo2dpu.network.formats.tensorflow.encoding import FLOAT32, INT32
+from yolo2dpu.network.formats.tensorflow.serializing import FLOAT32, INT32
 from yolo2dpu.network.graph import (
     Activate,
     Add,

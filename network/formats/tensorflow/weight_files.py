@@ -91,7 +91,7 @@ def _by_position(file: KerasFile, path: Path) -> SavedLayers:
 
 
 def read_checkpoint_weights(index: Path) -> SavedLayers:
-    from yolo2dpu.network.formats.tensorflow.saved import StoredTensors
+    from yolo2dpu.network.formats.tensorflow.saved_models import StoredTensors
 
     stored = StoredTensors(index.with_suffix(""))
     variables = sorted(_variables(stored.object_graph()), key=lambda variable: _naturally(variable[0]))
