@@ -1,4 +1,4 @@
-"""Constant folding, in numpy. Only the pure ops listed here are ever evaluated."""
+"""Constant folding, in numpy. Only the pure ops listed here are ever computed."""
 
 import math
 from collections.abc import Callable, Mapping, MutableMapping
@@ -10,20 +10,29 @@ from yolo2dpu.network.formats.tensorflow.nodes import Node, Nodes
 from yolo2dpu.network.lazy_tensorflow import tf
 
 MOST_AXES = 8
-_STEP_BYTES = 2048  # what each node counts for at least, so that the limit on bytes limits time too
+_LEAST_BYTES_PER_NODE = 2048  # what each node counts for, so that the limit on bytes limits time too
 
 
 def _strided_slice(node: Node, values: np.ndarray, begin: np.ndarray, end: np.ndarray, step: np.ndarray) -> Any:
+    """Compute TensorFlow's StridedSlice, each of whose `*_mask` attributes has a bit for each entry of the index."""
     index: list[Any] = []
     for axis in range(len(begin)):
-        flags = {key for key, mask in node.attributes.items() if key.endswith("_mask") and mask >> axis & 1}
-        start, stop = (None if "begin_mask" in flags else begin[axis], None if "end_mask" in flags else end[axis])
-        special = {"ellipsis_mask": ..., "new_axis_mask": None, "shrink_axis_mask": begin[axis]}
-        index.append(next((special[key] for key in special if key in flags), slice(start, stop, step[axis])))
+        flags = {key for key, mask in node.attributes.items() if key.endswith("_mask") and mask & (1 << axis)}
+        if "ellipsis_mask" in flags:
+            index.append(...)
+        elif "new_axis_mask" in flags:
+            index.append(np.newaxis)
+        elif "shrink_axis_mask" in flags:
+            index.append(begin[axis])
+        else:
+            start = None if "begin_mask" in flags else begin[axis]
+            stop = None if "end_mask" in flags else end[axis]
+            index.append(slice(start, stop, step[axis]))
     return values[tuple(index)]
 
 
-_PLAIN: dict[str, Callable[..., Any]] = {
+# Each takes the values of the node's inputs.
+_OPS_WITHOUT_ATTRIBUTES: dict[str, Callable[..., Any]] = {
     "Add": np.add,
     "AddV2": np.add,
     "Sub": np.subtract,
@@ -42,68 +51,91 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "GatherV2": lambda values, indices, axis: np.take(values, indices, int(axis)),
     "Fill": lambda shape, value: np.broadcast_to(value, tuple(shape)),
 }
-_WITH_NODE: dict[str, Callable[..., Any]] = {
+# Each takes the node, and then the values of its inputs.
+_OPS_WITH_ATTRIBUTES: dict[str, Callable[..., Any]] = {
     "Const": lambda node: node.attributes["value"],
     "Cast": lambda node, values: values.astype(tf.as_dtype(node.attributes["DstT"]).as_numpy_dtype),
     "Pack": lambda node, *parts: np.stack(parts, node.attributes.get("axis", 0)),
     "Squeeze": lambda node, values: np.squeeze(values, tuple(node.attributes.get("squeeze_dims", ())) or None),
     "StridedSlice": _strided_slice,
 }
+_FOLDABLE = {*_OPS_WITHOUT_ATTRIBUTES, *_OPS_WITH_ATTRIBUTES}
+_VIEWS = {"Transpose", "ExpandDims", "Squeeze", "StridedSlice"}  # numpy copies nothing for these
 
 
-_VIEWS = {"Transpose", "ExpandDims", "Squeeze", "StridedSlice"}
-_TAKING_AXES = _VIEWS | {"Reshape", "Prod"}
+def constant_value(nodes: Nodes, name: str, shapes: Mapping[str, tuple[int, ...]] | None = None) -> np.ndarray | None:
+    """The value of the node `name`, or None if it is not constant.
 
-
-def evaluate(nodes: Nodes, name: str, shapes: Mapping[str, tuple[int, ...]] | None = None) -> np.ndarray | None:
-    """The node's value, or None if it is not constant. `shapes` has those of the tensors that are not."""
-    value = _evaluate(nodes, name, {}, nodes.folded)
+    `shapes` may give the shapes of tensors that are not constant. A Shape op of one of those then is.
+    """
+    value = _fold_up_to(nodes, name, {}, nodes.folded)
     if value is not None or not shapes:
         return value
-    return _evaluate(nodes, name, shapes, {})  # these hold for one input size only, so they are not kept
+    return _fold_up_to(nodes, name, shapes, {})  # these values hold for one input size only, so they are not cached
 
 
-def _evaluate(
+def _fold_up_to(
     nodes: Nodes, end: str, shapes: Mapping[str, tuple[int, ...]], known: MutableMapping[str, np.ndarray | None]
 ) -> np.ndarray | None:
-    """Each node once, and without recursion."""
+    """Compute the node `end` and all that it needs, each once and without recursion, and record them in `known`.
+
+    Returns the value of `end`. There and in `known`, None means that a node is not constant.
+    """
     stack = [(end, False)]
     while stack:
-        name, ready = stack.pop()
-        if (node := nodes.get(name)) is None:
+        name, inputs_are_done = stack.pop()
+        node = nodes.get(name)
+        if node is None:
             continue
-        if ready:
+        if inputs_are_done:
             values = [known.get(source) for source in node.inputs]
             arguments = [value for value in values if value is not None]
             known[name] = _fold(nodes, node, arguments) if len(arguments) == len(values) else None
         elif name not in known:
-            known[name] = nodes.folded.get(name)  # None for now, which also ends a loop
+            known[name] = nodes.folded.get(name)  # None until it is computed, which also ends a loop
             if node.op == "Shape" and node.inputs[0] in shapes:
                 known[name] = np.array(shapes[node.inputs[0]], np.int32)
-            elif known[name] is None and (node.op in _PLAIN or node.op in _WITH_NODE):
-                nodes.allow(_STEP_BYTES, name)
-                stack += [(name, True), *((source, False) for source in node.inputs)]
+            elif known[name] is None and node.op in _FOLDABLE:
+                nodes.reserve(_LEAST_BYTES_PER_NODE, name)
+                stack.append((name, True))
+                stack += [(source, False) for source in node.inputs]
     return known.get(end)
 
 
 def _fold(nodes: Nodes, node: Node, arguments: list[np.ndarray]) -> np.ndarray | None:
-    if any(argument.dtype == object for argument in arguments):  # text, which grows without a change of shape
+    """Compute one node from the values of its inputs. Returns None for text, and for too many axes."""
+    if any(argument.dtype == object for argument in arguments):  # text grows without a change of shape
         return None
-    axes = arguments[1:] if node.op in _TAKING_AXES else arguments[:1] if node.op == "Fill" else []
-    if any(argument.size > MOST_AXES for argument in axes):
+    if any(argument.size > MOST_AXES for argument in _axis_arguments(node, arguments)):
         return None
-    nodes.allow(_bytes_made(node, arguments), node.name)
+    nodes.reserve(_result_bytes(node, arguments), node.name)
     with np.errstate(all="ignore"):
-        result = _PLAIN[node.op](*arguments) if node.op in _PLAIN else _WITH_NODE[node.op](node, *arguments)
+        if node.op in _OPS_WITH_ATTRIBUTES:
+            result = _OPS_WITH_ATTRIBUTES[node.op](node, *arguments)
+        else:
+            result = _OPS_WITHOUT_ATTRIBUTES[node.op](*arguments)
     return None if result is None else np.asarray(result)
 
 
-def _bytes_made(node: Node, arguments: list[np.ndarray]) -> int:
-    """At most. One value that stands for a whole tensor counts in full, since whatever reads it will expand it."""
+def _axis_arguments(node: Node, arguments: list[np.ndarray]) -> list[np.ndarray]:
+    """Those of a node's arguments that have a number for each axis, such as a shape or a permutation."""
+    if node.op == "Fill":
+        return arguments[:1]
+    if node.op in _VIEWS or node.op in ("Reshape", "Prod"):
+        return arguments[1:]
+    return []
+
+
+def _result_bytes(node: Node, arguments: list[np.ndarray]) -> int:
+    """An upper bound on the bytes that computing a node allocates.
+
+    A lone value that is broadcast to a whole tensor counts in full, since whatever reads it will expand it.
+    """
     match node.op:
         case "Const":
             value = node.attributes["value"]
-            return int(value.nbytes) if value is not None and not any(value.strides) else 0
+            is_broadcast = value is not None and not any(value.strides)
+            return int(value.nbytes) if is_broadcast else 0
         case "Cast":
             return int(arguments[0].size * tf.as_dtype(node.attributes["DstT"]).size)
         case op if op in _VIEWS:
@@ -111,7 +143,9 @@ def _bytes_made(node: Node, arguments: list[np.ndarray]) -> int:
         case "Fill":
             count = abs(math.prod(arguments[0].tolist()))
         case "GatherV2":
-            count = arguments[0].size // max(arguments[0].shape[int(arguments[2])], 1) * arguments[1].size
+            values, indices, axis = arguments
+            values_per_index = values.size // max(values.shape[int(axis)], 1)
+            count = values_per_index * indices.size
         case "ConcatV2" | "Pack" | "Reshape" | "Prod":
             count = sum(argument.size for argument in arguments)
         case _:

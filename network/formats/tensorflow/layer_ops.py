@@ -1,10 +1,10 @@
-"""Each layer's main op as TensorFlow 1.12 spells it, for the frozen, eval and deploy writers."""
+"""Each layer as an op of TensorFlow 1.12, for the writers of frozen.pb, quantize_eval_model.pb and deploy_model.pb."""
 
 from typing import Any, assert_never
 
 import numpy as np
 
-from yolo2dpu.network.formats.tensorflow.serializing import FLOAT32, INT32
+from yolo2dpu.network.formats.tensorflow.serializing import INT32
 from yolo2dpu.network.graph import (
     Activate,
     Add,
@@ -20,22 +20,24 @@ from yolo2dpu.network.graph import (
     Upsample,
 )
 
-FLOAT = {"T": FLOAT32}
 RELU_OPS = {"relu": "Relu", "relu6": "Relu6"}
+_CHANNEL_AXIS = 3
 
 
 def main_op(layer: Layer) -> tuple[str, dict[str, Any]]:
+    """The op that computes a layer before its bias and activation, and that op's attributes."""
     match layer:
         case Conv(kind="dense"):
             return "MatMul", {"transpose_a": False, "transpose_b": False}
         case Conv(kind="scale"):
             return "Mul", {}
         case Conv(kind="depthwise"):
-            return "DepthwiseConv2dNative", {**_window(layer), "dilations": [1] * 4}
+            return "DepthwiseConv2dNative", {**_window(layer), "dilations": [1, 1, 1, 1]}
         case Conv():
-            return "Conv2D", {**_window(layer), "dilations": [1] * 4, "use_cudnn_on_gpu": True}
+            return "Conv2D", {**_window(layer), "dilations": [1, 1, 1, 1], "use_cudnn_on_gpu": True}
         case Pool():
-            return "MaxPool" if layer.kind == "max" else "AvgPool", {**_window(layer), "ksize": [1, *layer.size, 1]}
+            op = "MaxPool" if layer.kind == "max" else "AvgPool"
+            return op, {**_window(layer), "ksize": [1, *layer.size, 1]}
         case Add():
             return "Add", {}
         case Concat():
@@ -57,10 +59,13 @@ def main_op(layer: Layer) -> tuple[str, dict[str, Any]]:
 
 
 def integer_argument(layer: Layer, batch: int) -> dict[str, np.ndarray]:
-    """What TensorFlow takes as a last, constant input, and a deploy model as an attribute."""
+    """A concat's axis, a pad's paddings or a reshape's shape, under that name. Other layers have none.
+
+    TensorFlow takes it as a last, constant input, and a deploy model as an attribute. A shape begins with `batch`.
+    """
     match layer:
         case Concat():
-            return {"axis": np.array(3, np.int32)}
+            return {"axis": np.array(_CHANNEL_AXIS, np.int32)}
         case Pad():
             return {"paddings": np.array([(0, 0), layer.rows, layer.columns, (0, 0)], np.int32)}
         case Reshape():
@@ -68,7 +73,8 @@ def integer_argument(layer: Layer, batch: int) -> dict[str, np.ndarray]:
     return {}
 
 
-def kernel_layout(layer: Conv, weights: np.ndarray) -> np.ndarray:
+def in_tensorflow_layout(layer: Conv, weights: np.ndarray) -> np.ndarray:
+    """Rearrange weights that are laid out as `layer.weights` into the shape that the layer's op takes."""
     match layer.kind:
         case "dense":
             return np.asarray(weights[0, 0])
@@ -80,4 +86,5 @@ def kernel_layout(layer: Conv, weights: np.ndarray) -> np.ndarray:
 
 
 def _window(layer: Conv | Pool) -> dict[str, Any]:
+    """The attributes that a convolution's op and a pool's share: strides, padding and layout."""
     return {"strides": [1, *layer.stride, 1], "padding": layer.padding, "data_format": "NHWC"}

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from google.protobuf import descriptor_pb2, message_factory
 
-from yolo2dpu.network.formats.tensorflow.nodes import Dimensions, Node
+from yolo2dpu.network.formats.tensorflow.nodes import Dimensions, Message, Node
 
-FLOAT32, FLOAT64, INT32 = (np.dtype(name) for name in ("float32", "float64", "int32"))
-TYPE_NUMBERS = {FLOAT32: 1, FLOAT64: 2, INT32: 3}
+FLOAT32 = np.dtype("float32")
+FLOAT64 = np.dtype("float64")
+INT32 = np.dtype("int32")
+TYPE_NUMBERS = {FLOAT32: 1, FLOAT64: 2, INT32: 3}  # in TensorFlow's enumeration DataType
 
-# Each message's fields: the name, number and type. A star marks a repeated one.
+# The parts of TensorFlow's .proto files that we write. A field is its name, number and type, and a star repeats it.
 _SCHEMA = {
     "Graph": "node 1 *Node",
     "Node": "name 1 string, op 2 string, input 3 *string, attr 5 *Entry",
@@ -25,64 +27,78 @@ _SCHEMA = {
 }
 
 
-@cache
-def _graph_class() -> Any:
-    schema = descriptor_pb2.FileDescriptorProto(name="graph.proto", syntax="proto3")
-    kinds: Any = descriptor_pb2.FieldDescriptorProto
-    for title, fields in _SCHEMA.items():
-        message = schema.message_type.add(name=title)
-        for name, number, kind in map(str.split, fields.split(",")):
-            label = kinds.LABEL_REPEATED if kind[0] == "*" else kinds.LABEL_OPTIONAL
-            field, kind = message.field.add(name=name, number=int(number), label=label), kind.lstrip("*")
-            if kind in _SCHEMA:
-                field.type, field.type_name = kinds.TYPE_MESSAGE, kind
-            else:
-                field.type = getattr(kinds, f"TYPE_{kind.upper()}")
-            if title == "Attribute":
-                field.oneof_index = 0
-        if title == "Attribute":
-            message.oneof_decl.add(name="value")
-    return message_factory.GetMessages([schema])["Graph"]
-
-
 def serialize(nodes: Iterable[Node]) -> bytes:
+    """The bytes of a GraphDef of these nodes. Attributes are sorted, so the same nodes always give the same bytes."""
     graph = _graph_class()()
     for node in nodes:
         message = graph.node.add(name=node.name, op=node.op, input=node.inputs)
         for key, value in sorted(node.attributes.items()):
-            _encode(value, message.attr.add(key=key).value)
+            attribute = message.attr.add(key=key).value
+            if isinstance(value, np.ndarray):
+                _fill_tensor(attribute.tensor, value)
+            else:
+                attribute.MergeFrom(type(attribute)(**_attribute_fields(value)))
     return bytes(graph.SerializeToString())
 
 
-def _shape(sides: Iterable[int | None]) -> dict[str, Any]:
+def _fill_tensor(tensor: Message, values: np.ndarray) -> None:
+    """Store an array in an empty TensorProto: a lone int32 as a number, and all else as raw bytes."""
+    tensor.MergeFrom(type(tensor)(dtype=TYPE_NUMBERS[values.dtype], tensor_shape=_shape_fields(values.shape)))
+    if values.dtype == INT32 and values.ndim == 0:
+        tensor.int_val.append(int(values))
+    else:
+        tensor.tensor_content = values.tobytes()
+
+
+def _attribute_fields(value: Any) -> dict[str, Any]:
+    """The fields of the AttrValue that holds a Python value other than an array."""
+    match value:
+        case bool():
+            return {"b": value}
+        case int():
+            return {"i": value}
+        case str():
+            return {"s": value.encode()}
+        case float():
+            return {"f": value}
+        case np.dtype():
+            return {"type": TYPE_NUMBERS[value]}
+        case Dimensions():
+            return {"shape": _shape_fields(value)}
+        case [Dimensions(), *_]:
+            return {"list": {"shape": [_shape_fields(shape) for shape in value]}}
+    return {"list": {"i": list(value)}}
+
+
+def _shape_fields(sides: Iterable[int | None]) -> dict[str, Any]:
+    """The fields of a TensorShapeProto, in which an open side is -1."""
     return {"dim": [{"size": -1 if side is None else side} for side in sides]}
 
 
-def _encode(value: Any, attribute: Any) -> None:
-    fields: dict[str, Any]
-    match value:
-        case bool():
-            fields = {"b": value}
-        case int():
-            fields = {"i": value}
-        case str():
-            fields = {"s": value.encode()}
-        case float():
-            fields = {"f": value}
-        case np.dtype():
-            fields = {"type": TYPE_NUMBERS[value]}
-        case Dimensions():
-            fields = {"shape": _shape(value)}
-        case np.ndarray():
-            tensor = attribute.tensor
-            tensor.MergeFrom(type(tensor)(dtype=TYPE_NUMBERS[value.dtype], tensor_shape=_shape(value.shape)))
-            if value.dtype == INT32 and not value.shape:
-                tensor.int_val.append(int(value))
-            else:
-                tensor.tensor_content = value.tobytes()
-            return
-        case [Dimensions(), *_]:
-            fields = {"list": {"shape": list(map(_shape, value))}}
-        case _:
-            fields = {"list": {"i": list(value)}}
-    attribute.MergeFrom(type(attribute)(**fields))
+@cache
+def _graph_class() -> Any:
+    """Build from `_SCHEMA` the protobuf class that stands in for GraphDef."""
+    schema = descriptor_pb2.FileDescriptorProto(name="graph.proto", syntax="proto3")
+    for message_name, declarations in _SCHEMA.items():
+        message = schema.message_type.add(name=message_name)
+        for declaration in declarations.split(","):
+            _declare_field(message, declaration)
+        if message_name == "Attribute":  # its fields are a oneof, so a zero or a false is written too
+            message.oneof_decl.add(name="value")
+            for field in message.field:
+                field.oneof_index = 0
+    return message_factory.GetMessages([schema])["Graph"]
+
+
+def _declare_field(message: Message, declaration: str) -> None:
+    """Add a field of `_SCHEMA`, such as "input 3 *string", to the descriptor of a message."""
+    enums: Any = descriptor_pb2.FieldDescriptorProto
+    name, number, starred_type = declaration.split()
+    label = enums.LABEL_REPEATED if starred_type.startswith("*") else enums.LABEL_OPTIONAL
+    field = message.field.add(name=name, number=int(number), label=label)
+    type_name = starred_type.removeprefix("*")
+    if type_name in _SCHEMA:
+        field.type = enums.TYPE_MESSAGE
+        field.type_name = type_name
+    else:
+        field.type = getattr(enums, f"TYPE_{type_name.upper()}")

@@ -15,9 +15,13 @@ from yolo2dpu.network.rewrites.spelling_out import spelled_out
 
 
 def write_tflite(graph: Graph, images: Iterable[np.ndarray] | None = None) -> bytes:
-    """With `images`, TFLite quantizes the float `graph` by its own scheme; inputs and outputs stay float."""
+    """Convert a float graph to the bytes of a .tflite file.
+
+    With `images` to calibrate on, TensorFlow Lite quantizes it by its own scheme. Inputs and outputs stay float.
+    """
 
     def network(image: Tensor) -> list[Tensor]:
+        """Run the graph in TensorFlow, for the converter to trace."""
         results = spelled_out(graph).walk(run_layer, image)
         return [tf.identity(result) for result in results]
 
