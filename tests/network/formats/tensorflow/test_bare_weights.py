@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from keras import layers
 from keras.src.legacy.saving.legacy_h5_format import save_weights_to_hdf5_group
 
 from support.models import conv, head, net, pictures, route
@@ -22,7 +23,7 @@ IMAGES = pictures(2, (32, 32, 3))
 
 @pytest.fixture(scope="module")
 def port():
-    layers = keras.layers
+    """The network of `CFG` as a port of Darknet to Keras would build it."""
 
     def block(layer, source):
         return layers.LeakyReLU(0.1)(layers.BatchNormalization()(layer(source)))
@@ -36,7 +37,8 @@ def port():
         for _ in range(depth):
             branch = block(layers.Conv2D(4, 1, use_bias=False), branch)
         outputs.append(layers.Conv2D(14, 1)(branch))
-    model, random = keras.Model(image, outputs), np.random.default_rng(0)
+    model = keras.Model(image, outputs)
+    random = np.random.default_rng(0)
     model.set_weights([values + random.uniform(0, 0.3, values.shape) for values in model.get_weights()])
     return model
 
@@ -53,19 +55,48 @@ def assert_as_keras(path, port):
     assert not model.warnings
 
 
-def test_the_layout_of_keras_2(port):
-    with h5py.File("trained.h5", "w") as file:
+def save_as_keras_2(port, path):
+    with h5py.File(path, "w") as file:
         save_weights_to_hdf5_group(file, port)
+
+
+def save_checkpoint_as_keras_2(port, prefix):
+    """Write a TensorFlow 2 checkpoint laid out as Keras 2's save_weights() does."""
+    root = tf.train.Checkpoint()
+    for index, layer in enumerate(layer for layer in port.layers if layer.weights):
+        role_prefix = "depthwise_" if isinstance(layer, layers.DepthwiseConv2D) else ""
+        variables = {}
+        for weight in layer.weights:
+            role = role_prefix + weight.name
+            variables[role] = tf.Variable(weight.numpy(), name=f"{layer.name}/{role}")
+        setattr(root, f"layer_with_weights-{index}", tf.train.Checkpoint(**variables))
+    root.write(prefix)
+
+
+def test_weights_of_keras_2(port):
+    save_as_keras_2(port, "trained.h5")
     assert_as_keras("trained.h5", port)
+
+
+def test_a_cfg_with_other_shapes_is_refused_with_those_shapes(port):
+    save_as_keras_2(port, "trained.h5")
     with pytest.raises(UserError, match=r"trained\.h5: .*only the weights have: 1x1x4x14.*cfg: 1x1x4x16"):
         read("trained.h5", CFG.replace("filters=14", "filters=16").replace("classes=2", "classes=3"))
+
+
+def test_weights_without_a_cfg_ask_for_one(port):
+    save_as_keras_2(port, "trained.h5")
     with pytest.raises(UserError, match=r"trained\.h5 holds weights but no graph\. Add cfg="):
         read_model(identify(Path("trained.h5")))
 
 
-def test_the_layout_of_keras_3_and_no_guess_without_names(port):
+def test_weights_of_keras_3(port):
     port.save_weights("trained.weights.h5")
     assert_as_keras("trained.weights.h5", port)
+
+
+def test_nameless_layers_of_one_shape_are_refused(port):
+    port.save_weights("trained.weights.h5")
     with h5py.File("trained.weights.h5", "r+") as file:
         for layer in file["layers"].values():
             del layer["vars"].attrs["name"]
@@ -80,20 +111,20 @@ def test_a_training_checkpoint_of_keras_3(port):
     assert_as_keras("step", port)
 
 
-def test_a_checkpoint_by_any_of_its_names(port):
-    root = tf.train.Checkpoint()  # laid out as Keras 2's save_weights() does
-    for index, layer in enumerate(layer for layer in port.layers if layer.weights):
-        prefix = "depthwise_" if isinstance(layer, keras.layers.DepthwiseConv2D) else ""
-        variables = {
-            prefix + weight.name: tf.Variable(weight.numpy(), name=f"{layer.name}/{prefix}{weight.name}")
-            for weight in layer.weights
-        }
-        setattr(root, f"layer_with_weights-{index}", tf.train.Checkpoint(**variables))
-    root.write("run/net.tf")
-    for path in "run/net.tf", "run/net.tf.index", "run/net.tf.data-00000-of-00001", "run":
-        assert_as_keras(path, port)
+@pytest.mark.parametrize("path", ["run/net.tf", "run/net.tf.index", "run/net.tf.data-00000-of-00001", "run"])
+def test_a_checkpoint_by_any_of_its_names(port, path):
+    save_checkpoint_as_keras_2(port, "run/net.tf")
+    assert_as_keras(path, port)
+
+
+def test_a_checkpoint_without_a_cfg_asks_for_one(port):
+    save_checkpoint_as_keras_2(port, "run/net.tf")
     with pytest.raises(UserError, match=r"TensorFlow 2 checkpoint.*cfg=.*SavedModel"):
         read_model(identify(Path("run")))
+
+
+def test_a_truncated_checkpoint_is_refused(port):
+    save_checkpoint_as_keras_2(port, "run/net.tf")
     Path("run/net.tf.data-00000-of-00001").write_bytes(b"half")
     with pytest.raises(UserError, match="truncated"):
         read("run")
