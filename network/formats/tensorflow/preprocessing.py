@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats.preprocessing import Preprocessing
 from yolo2dpu.network.formats.tensorflow.constant_folding import constant_value
 from yolo2dpu.network.formats.tensorflow.nodes import Node, Nodes
@@ -36,7 +37,11 @@ def pixels_at(nodes: Nodes, start: str, origin: str | None = None) -> Pixels | N
     offset = np.zeros(1)
     reverses = False
     node = nodes[start]
+    seen = set()
     while node.name != origin and not node.op.startswith(_PICTURE_SOURCES):
+        if node.name in seen:
+            raise UserError(f"its node {node.name} depends on itself. Export the model again.")
+        seen.add(node.name)
         source = node.sources[0] if node.sources else ""
         if step := _as_affine_step(nodes, node):
             source = step.source

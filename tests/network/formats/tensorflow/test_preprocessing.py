@@ -1,5 +1,7 @@
 """What a graph does to its pixels before the first convolution is kept in the model, or else refused."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -74,3 +76,14 @@ def test_preprocessing_that_cannot_be_kept_is_refused_with_the_node_to_start_at(
 def test_a_named_input_skips_preprocessing_that_cannot_be_kept():
     expected = write_graph_with_square_root()
     assert_reads_as("model.pb", expected, input_node="root", pixels={"mean": (127.5,), "std": (127.5,)})
+
+
+def test_preprocessing_that_reads_its_own_result_is_refused():
+    with tf1_session() as session:
+        sum_of_channels(tf.divide(v1.placeholder(tf.float32, [1, 8, 8, 3]), 255, "scaled"))
+        graph_def = session.graph_def
+    (scaled,) = [node for node in graph_def.node if node.name == "scaled"]
+    scaled.input[0] = "scaled"
+    Path("model.pb").write_bytes(graph_def.SerializeToString())
+    with pytest.raises(UserError, match=r"model\.pb.*scaled depends on itself"):
+        read("model.pb")
