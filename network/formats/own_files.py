@@ -11,7 +11,6 @@ from yolo2dpu.network.formats.model_files import METADATA_KEY, ModelFile
 from yolo2dpu.network.model import Model, unnamed_classes
 from yolo2dpu.network.model_archive import described_by, read_archive, read_header
 from yolo2dpu.network.pixels import Pixels
-from yolo2dpu.network.rewrites.leaky_relu import with_identities_marked
 
 
 def read_own(file: ModelFile, size: Size | None) -> Model:
@@ -63,7 +62,7 @@ def _from_onnx(file: ModelFile) -> Model:
     with blaming(file.path):
         if METADATA_KEY not in metadata:
             raise UserError("an earlier release exported it without its heads. Run `export` again.")
-        return described_by(read_header(metadata[METADATA_KEY]), with_identities_marked(graph))
+        return described_by(read_header(metadata[METADATA_KEY]), graph)
 
 
 def _from_frozen(file: ModelFile) -> Model:
@@ -75,4 +74,4 @@ def _from_frozen(file: ModelFile) -> Model:
     with blaming(file.path):
         header = read_header(image.attr[METADATA_KEY].s)
     graph = read_tensorflow(file, input_node=image.name, output_nodes=header["output_nodes"]).graph
-    return described_by(header, with_identities_marked(graph))
+    return described_by(header, graph)

@@ -20,6 +20,7 @@ from yolo2dpu.network.formats.own_files import read_own, still_to_apply
 from yolo2dpu.network.model import Model, unnamed_classes
 from yolo2dpu.network.pixels import taking_rgb
 from yolo2dpu.network.rewrites import legalize
+from yolo2dpu.network.rewrites.leaky_relu import with_identities_marked
 
 _USUAL_SIZE = 416, 416  # for a graph that has no size of its own, and no cfg
 
@@ -66,6 +67,8 @@ def read_model(
         model, family = _from_onnx(file.path, architecture, size, output_nodes, anchors, family)
     else:
         model = _from_tensorflow(file, architecture, size, input_node, output_nodes, images_only, pixels)
+    if file.kind != "archive":  # no other format can say which convolutions only carry an activation
+        model = model.with_graph(with_identities_marked(model.graph))
     if images_only and model.graph.input.shape.channels not in (1, 3):
         raise UserError(f"{file.path} takes {model.graph.input.shape.channels} channels. Use an RGB or grey model.")
     model = _with_classes(model, file.path, architecture, anchors, names, family)

@@ -23,7 +23,7 @@ def carry_leaky_relu(layer: Layer, graph: Graph) -> list[Layer]:
 def with_identities_marked(graph: Graph) -> Graph:
     """Mark the identity convolutions of a graph that was read from a file which can only give their weights.
 
-    Those are our exports to other tools' formats, and version 1 of our own.
+    Those are other tools' formats, which we also export to, and version 1 of our own.
     """
     return graph.replacing(replace(conv, is_identity=True) for conv in graph.convs if _has_identity_weights(conv))
 
