@@ -12,7 +12,7 @@ from yolo2dpu.calibration import refinement as steps
 from yolo2dpu.calibration.min_diffs import calibrate_and_rate
 from yolo2dpu.calibration.recipe import Recipe
 from yolo2dpu.calibration.reconstruction.least_squares import Solution, with_unknowns
-from yolo2dpu.calibration.refinement.choosing import top_scoring, total_scores
+from yolo2dpu.calibration.refinement.image_selection import top_scoring, total_scores
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS
 from yolo2dpu.network.arithmetic import round_parameters
 from yolo2dpu.network.graph import Conv

@@ -9,13 +9,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from yolo2dpu.calibration.activations import with_fitted_activations
 from yolo2dpu.calibration.holdout import MOST_IMAGES
 from yolo2dpu.calibration.min_diffs import Batch, Method, calibrate_and_rate
+from yolo2dpu.calibration.piecewise import with_fitted_activations
 from yolo2dpu.calibration.positions import Positions, round_to_nearest
 from yolo2dpu.calibration.pruning import prune
 from yolo2dpu.calibration.refinement import Refinement, refine
-from yolo2dpu.calibration.refinement.choosing import total_scores
+from yolo2dpu.calibration.refinement.image_selection import total_scores
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.common.console import track
 from yolo2dpu.common.errors import UserError

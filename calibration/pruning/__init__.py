@@ -9,12 +9,12 @@ from yolo2dpu.calibration.augment import augment_to
 from yolo2dpu.calibration.channels import Channels, channel_groups, passes_channels, trace_channels
 from yolo2dpu.calibration.holdout import split
 from yolo2dpu.calibration.pruning.budget import Budget, PrunableGroup
-from yolo2dpu.calibration.pruning.factoring import factored, narrow_name, read_spectrum, spectrum_gauge
 from yolo2dpu.calibration.pruning.importance import Ranking, rank_by_detections
+from yolo2dpu.calibration.pruning.low_rank import factored, narrow_name, read_spectrum, spectrum_gauge
 from yolo2dpu.calibration.reconstruction.layerwise import LayerwiseReconstruction
 from yolo2dpu.calibration.reconstruction.least_squares import Damping, with_unknowns
-from yolo2dpu.calibration.sensitivity.probe import measure
-from yolo2dpu.calibration.sensitivity.survey import Sensitivities, read_survey, survey_gauge
+from yolo2dpu.calibration.sensitivity.hooks import measure
+from yolo2dpu.calibration.sensitivity.tensors import Sensitivities, read_survey, survey_gauge
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.dpu.cycles import total_cycles
 from yolo2dpu.dpu.description import Dpu

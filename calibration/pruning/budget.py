@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo2dpu.calibration.pruning.factoring import narrow_name
+from yolo2dpu.calibration.pruning.low_rank import narrow_name
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.dpu.cycles import cycles
 from yolo2dpu.dpu.description import Dpu

@@ -11,7 +11,7 @@ from scipy.linalg.blas import dger
 
 from yolo2dpu.calibration.channels import Channels, passes_channels
 from yolo2dpu.calibration.sensitivity.moments import PIXELS_PER_IMAGE, mean_and_covariance, moments_of
-from yolo2dpu.calibration.sensitivity.survey import Sensitivities
+from yolo2dpu.calibration.sensitivity.tensors import Sensitivities
 from yolo2dpu.common.console import track_each
 from yolo2dpu.common.machine import slices
 from yolo2dpu.network.arithmetic import as_float

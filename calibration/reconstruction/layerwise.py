@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from yolo2dpu.calibration.positions import with_rounded_parameters
 from yolo2dpu.calibration.reconstruction.least_squares import Damping, Problem, Solution
-from yolo2dpu.calibration.sensitivity.survey import Sensitivities
+from yolo2dpu.calibration.sensitivity.tensors import Sensitivities
 from yolo2dpu.common.checkpoints import Arrays, Checkpoints
 from yolo2dpu.common.console import track
 from yolo2dpu.common.machine import parallel_map, release_freed_memory, slices

@@ -8,14 +8,14 @@ import numpy as np
 from yolo2dpu.calibration.holdout import split
 from yolo2dpu.calibration.positions import Positions, round_to_nearest
 from yolo2dpu.calibration.refinement.centring import centre_piecewise_inputs
-from yolo2dpu.calibration.refinement.choosing import top_scoring
+from yolo2dpu.calibration.refinement.cross_layer_equalization import equalize
 from yolo2dpu.calibration.refinement.decorrelation import decorrelate
-from yolo2dpu.calibration.refinement.equalization import equalize
 from yolo2dpu.calibration.refinement.gains import fill_ranges
 from yolo2dpu.calibration.refinement.heads import place_heads
+from yolo2dpu.calibration.refinement.image_selection import top_scoring
 from yolo2dpu.calibration.refinement.lanes import use_idle_lanes
 from yolo2dpu.calibration.refinement.placement import place_tensors
-from yolo2dpu.calibration.refinement.refit import refit
+from yolo2dpu.calibration.refinement.reconstruction import refit
 from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints

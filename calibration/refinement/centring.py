@@ -9,7 +9,7 @@ import numpy as np
 
 from yolo2dpu.calibration.refinement.expected_error import channel_ranges, headroom
 from yolo2dpu.calibration.refinement.state import RefinementState
-from yolo2dpu.calibration.sensitivity.survey import TensorSensitivity
+from yolo2dpu.calibration.sensitivity.tensors import TensorSensitivity
 from yolo2dpu.network.graph import Conv, Layer
 
 _LEAST_TOP = 1.0

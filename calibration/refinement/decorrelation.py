@@ -12,7 +12,7 @@ import numpy as np
 from yolo2dpu.calibration.channels import channel_groups, passes_channels, trace_channels
 from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.calibration.sensitivity.balancing import balance, dct_rotate
-from yolo2dpu.calibration.sensitivity.probe import Hook, measure
+from yolo2dpu.calibration.sensitivity.hooks import Hook, measure
 from yolo2dpu.network.graph import (
     Activate,
     Add,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from yolo2dpu.calibration.refinement.state import RefinementState
-from yolo2dpu.calibration.sensitivity.survey import TensorSensitivity
+from yolo2dpu.calibration.sensitivity.tensors import TensorSensitivity
 from yolo2dpu.network.arithmetic import HIGHEST
 from yolo2dpu.network.graph import Conv, Pair, PiecewiseLinear, Weighted
 

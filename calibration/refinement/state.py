@@ -7,7 +7,7 @@ import numpy as np
 
 from yolo2dpu.calibration.channels import Channels, is_identity, trace_channels
 from yolo2dpu.calibration.positions import Positions, round_to_nearest
-from yolo2dpu.calibration.sensitivity.survey import Sensitivities, survey
+from yolo2dpu.calibration.sensitivity.tensors import Sensitivities, survey
 from yolo2dpu.common.checkpoints import Checkpoints
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.graph import Graph

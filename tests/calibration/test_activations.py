@@ -7,7 +7,7 @@ import pytest
 from support.graphs import Builder
 from support.models import conv, head, net, pictures, read, shortcut, write_model
 from support.reference import run_deploy, run_tensorflow
-from yolo2dpu.calibration.activations import with_fitted_activations
+from yolo2dpu.calibration.piecewise import with_fitted_activations
 from yolo2dpu.calibration.recipe import Feed, Recipe
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
 from yolo2dpu.dpu.verification import noise

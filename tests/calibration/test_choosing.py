@@ -7,7 +7,7 @@ from yolo2dpu.board.model.decoder import Decoder
 from yolo2dpu.calibration import recipe
 from yolo2dpu.calibration.recipe import Feed, Recipe
 from yolo2dpu.calibration.refinement import refine
-from yolo2dpu.calibration.refinement.choosing import total_scores
+from yolo2dpu.calibration.refinement.image_selection import total_scores
 from yolo2dpu.datasets import scenes
 from yolo2dpu.network.formats.model_files import identify
 from yolo2dpu.network.formats.reading import read_model

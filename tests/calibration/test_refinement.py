@@ -14,8 +14,8 @@ from yolo2dpu.calibration.positions import round_to_nearest
 from yolo2dpu.calibration.reconstruction import layerwise
 from yolo2dpu.calibration.reconstruction.least_squares import Damping, Problem
 from yolo2dpu.calibration.refinement import refine
+from yolo2dpu.calibration.refinement.cross_layer_equalization import equalize
 from yolo2dpu.calibration.refinement.decorrelation import decorrelate
-from yolo2dpu.calibration.refinement.equalization import equalize
 from yolo2dpu.calibration.refinement.gains import fill_ranges
 from yolo2dpu.calibration.refinement.lanes import use_idle_lanes
 from yolo2dpu.calibration.refinement.placement import place_tensors

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from yolo2dpu.calibration.holdout import split
-from yolo2dpu.calibration.sensitivity.probe import Hook, measure
+from yolo2dpu.calibration.sensitivity.hooks import Hook, measure
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.network.differentiable import activate
 from yolo2dpu.network.graph import Activation, PiecewiseLinear

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from yolo2dpu.calibration.sensitivity.probe import Hook, measure
+from yolo2dpu.calibration.sensitivity.hooks import Hook, measure
 from yolo2dpu.common.checkpoints import Arrays, Checkpoints
 from yolo2dpu.network.graph import Graph, only_moves_values
 from yolo2dpu.network.loops import kernel

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from yolo2dpu.calibration.sensitivity.balancing import balance, dct_rotate
+from yolo2dpu.calibration.sensitivity.hooks import Hook
 from yolo2dpu.calibration.sensitivity.moments import PIXELS_PER_IMAGE, gram, mean_and_covariance, moments_of
-from yolo2dpu.calibration.sensitivity.probe import Hook
 from yolo2dpu.common.checkpoints import Arrays
 from yolo2dpu.network.graph import Conv, Graph, new_conv
 

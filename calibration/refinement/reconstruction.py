@@ -9,7 +9,7 @@ from yolo2dpu.calibration.augment import with_mirror_images
 from yolo2dpu.calibration.positions import placed
 from yolo2dpu.calibration.reconstruction.layerwise import LayerwiseReconstruction
 from yolo2dpu.calibration.reconstruction.least_squares import Damping, Solution, with_unknowns
-from yolo2dpu.calibration.refinement.choosing import views_wanted
+from yolo2dpu.calibration.refinement.image_selection import views_wanted
 from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.network.graph import Conv
 
