@@ -21,18 +21,25 @@ from yolo2dpu.network.model import Model
 from yolo2dpu.pipeline.artifacts.loaders import calibration_images
 from yolo2dpu.training.finetuning import finetune
 
-NAME, STEPS = "yolov3-tiny", 150
+NAME = "yolov3-tiny"
+FINETUNE_STEPS = 150
+CLOCK_MHZ = 150
+SMALLER_INPUT = "smaller input"
+FINE_TUNED = "fine-tuned"
+
+Point = tuple[float, float]  # estimated milliseconds, and int8 AP
 
 
 class SharedMeasurements(Checkpoints):
-    """The sensitivities are the same at every level, and the refit is not."""
+    """Checkpoints that keep pruning's sensitivities, which are the same at every level, and not its reconstruction."""
 
     def within(self, name: str) -> Checkpoints:
+        """No checkpoints for any stage within pruning."""
         return NO_CHECKPOINTS
 
 
 def rank_by_magnitude(graph: Graph, channels: Channels, groups: list[np.ndarray], *_: object) -> list[Ranking]:
-    """By each filter's L1 norm, as a share of its layer's. The choice per cycle and the refit stay ours."""
+    """Rank channels by their filter's L1 norm, as a share of its layer's. The rest of pruning stays ours."""
     norms = np.zeros(channels.count)
     for conv in graph.convs:
         norms[channels.ids[conv.name]] += np.abs(conv.weights).sum(axis=(0, 1, 2)) / np.abs(conv.weights).sum()
@@ -40,44 +47,56 @@ def rank_by_magnitude(graph: Graph, channels: Channels, groups: list[np.ndarray]
 
 
 def quantized(model: Model, images: np.ndarray) -> Model:
+    """A float model quantized with the default settings."""
     return Recipe().run(model, feed(images))
 
 
-def candidates() -> Iterator[tuple[str, str, Model]]:
+def candidates(measurements: Checkpoints) -> Iterator[tuple[str, str, Model]]:
+    """Yield each method's name, its setting and its quantized model, from the original size on."""
+    original, images = prepared(NAME)
     for side in 416, 384, 352, 320:
         resized = original.resized(side, side)
-        yield (
-            "smaller input",
-            f"size={side}",
-            quantized(resized, calibration_images(WORK / NAME, resized.preprocessor, 256)),
-        )
+        resized_images = calibration_images(WORK / NAME, resized.preprocessor, 256)
+        yield SMALLER_INPUT, f"size={side}", quantized(resized, resized_images)
     for share in 0.12, 0.25, 0.4:
         pruned = quantized(Recipe(prune=share).pruned(original, feed(images), measurements), images)
         yield "pruning", f"prune={share}", pruned
         if share > 0.2:
             started = time.perf_counter()
-            tuned = pruned.with_graph(finetune(original, pruned.graph, images, STEPS).graph)
-            yield "fine-tuned", f"prune={share} finetune={STEPS} ({time.perf_counter() - started:.0f} s)", tuned
-    for title, rank in ("without factoring", rank_by_detections), ("by magnitude", rank_by_magnitude):
+            tuned = pruned.with_graph(finetune(original, pruned.graph, images, FINETUNE_STEPS).graph)
+            yield FINE_TUNED, f"prune={share} finetune={FINETUNE_STEPS} ({time.perf_counter() - started:.0f} s)", tuned
+    for title, ranker in ("without factoring", rank_by_detections), ("by magnitude", rank_by_magnitude):
         for share in 0.12, 0.25:
-            pruned = prune(original, share, images, Dpu(), checkpoints=measurements, rank=rank, factor=False)
+            pruned = prune(original, share, images, Dpu(), checkpoints=measurements, ranker=ranker, low_rank=False)
             yield f"pruning {title}", f"prune={share}", quantized(pruned, images)
 
 
-original, images = prepared(NAME)
-folder = TemporaryDirectory()
-measurements = SharedMeasurements(Path(folder.name))
-curves: dict[str, list[tuple[float, float]]] = {}
-row("method", "setting", "estimated ms", "int8 AP")
-for method, setting, model in candidates():
-    point = compiled_ms(model.graph, Dpu(), 150), ap(NAME, model)
-    curves.setdefault(method, curves["smaller input"][:1] if method.startswith("pruning") else []).append(point)
-    row(method, setting, *point)
-figure = Figure((7, 4), layout="constrained")
-axes = figure.subplots()
-for method, points in curves.items():
-    axes.plot(*zip(*points, strict=True), "x" if method == "fine-tuned" else "o-", label=method)
-axes.set(xlabel="estimated DPU time at 150 MHz, ms", ylabel="int8 AP", title="YOLOv3-tiny")
-axes.grid(alpha=0.25)
-axes.legend(frameon=False)
-figure.savefig(ROOT / "docs/pruning.png", dpi=110, metadata={"Software": None})
+def plot(series: dict[str, list[Point]]) -> None:
+    """Draw each method's points into docs/pruning.png. Every line of pruning starts from the whole model."""
+    whole_model = series[SMALLER_INPUT][0]
+    figure = Figure((7, 4), layout="constrained")
+    axes = figure.subplots()
+    for method, points in series.items():
+        if method not in (SMALLER_INPUT, FINE_TUNED):
+            points = [whole_model, *points]
+        axes.plot(*zip(*points, strict=True), "x" if method == FINE_TUNED else "o-", label=method)
+    axes.set(xlabel=f"estimated DPU time at {CLOCK_MHZ} MHz, ms", ylabel="int8 AP", title="YOLOv3-tiny")
+    axes.grid(alpha=0.25)
+    axes.legend(frameon=False)
+    figure.savefig(ROOT / "docs/pruning.png", dpi=110, metadata={"Software": None})
+
+
+def main() -> None:
+    """Print a row for each candidate, and draw them all."""
+    series: dict[str, list[Point]] = {}
+    row("method", "setting", "estimated ms", "int8 AP")
+    with TemporaryDirectory() as folder:
+        for method, setting, model in candidates(SharedMeasurements(Path(folder))):
+            point = compiled_ms(model.graph, Dpu(), CLOCK_MHZ), ap(NAME, model)
+            series.setdefault(method, []).append(point)
+            row(method, setting, *point)
+    plot(series)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""What each step of refinement earns: the error at the heads without it. Name models, or none for all."""
+"""What each step of refinement earns: the head error without it. Name models, or none for all."""
 
 import sys
 from dataclasses import replace
@@ -8,61 +8,73 @@ import numpy as np
 from harness import feed, model_settings, row
 
 import yolo2dpu
-from yolo2dpu.calibration import refinement as steps
-from yolo2dpu.calibration.min_diffs import calibrate_and_rate
+from yolo2dpu.calibration.min_diffs import calibrate_and_score
+from yolo2dpu.calibration.positions import with_rounded_parameters
 from yolo2dpu.calibration.recipe import Recipe
 from yolo2dpu.calibration.reconstruction.least_squares import Solution, with_unknowns
+from yolo2dpu.calibration.refinement import STEPS, Step
 from yolo2dpu.calibration.refinement.image_selection import top_scoring, total_scores
+from yolo2dpu.calibration.refinement.reconstruction import reconstruct
+from yolo2dpu.calibration.refinement.state import RefinementContext, RefinementState, measure
+from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS
-from yolo2dpu.network.arithmetic import round_parameters
 from yolo2dpu.network.graph import Conv
 from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
 
 MODELS = "yolov3-tiny", "yolo-fastest-1.1-xl", "mobilenetv2-yolov3-nano-coco", "yolov5n-coco"
-LEARNING, ASIDE = 112, 48
+TRAINING_IMAGES = 112
+HOLDOUT_IMAGES = 48
+BATCH_SIZE = 16
 
 
-def to_nearest(conv: Conv, solution: Solution) -> Conv:
-    real = with_unknowns(conv, solution.best)
-    return replace(
-        real,
-        weights=round_parameters(real.weights, conv.weights_position),
-        bias=round_parameters(real.bias, conv.bias_position),
-    )
+def rounded_to_nearest(conv: Conv, solution: Solution) -> Conv:
+    """The convolution with its least-squares solution rounded to nearest, in place of GPTQ-style rounding."""
+    return with_rounded_parameters(with_unknowns(conv, solution.best))
 
 
-def without(step: steps.Step) -> tuple[steps.Step, ...]:
-    return tuple(each for each in steps.STEPS if each is not step)
+def allow_widening(state: RefinementState) -> RefinementState:
+    """A step that sets widen=0.2 for the steps after it."""
+    return replace(state, context=replace(state.context, widen=0.2))
+
+
+def without(step: Step) -> tuple[Step, ...]:
+    """All the steps of refinement but one."""
+    return tuple(each for each in STEPS if each is not step)
 
 
 VARIANTS = {
     "plain min-diffs": (),
-    "every step": steps.STEPS,
-    **{f"without {step.__name__}": without(step) for step in steps.STEPS if step is not steps.RefinementState.surveyed},
-    "refit rounded to nearest": (*without(steps.refit), partial(steps.refit, rounding=to_nearest)),
-    "widen=0.2": (*steps.STEPS[:-2], lambda state: replace(state, widen=0.2), *steps.STEPS[-2:]),
+    "every step": STEPS,
+    **{f"without {step.__name__}": without(step) for step in STEPS if step is not measure},
+    "reconstruction rounded to nearest": (*without(reconstruct), partial(reconstruct, rounding=rounded_to_nearest)),
+    # Just before the two steps that it affects, so that the earlier ones are shared with the other variants.
+    "widen=0.2": (*STEPS[:-2], allow_widening, *STEPS[-2:]),
 }
 
 
-def main(name: str) -> None:
-    out = yolo2dpu.build("freeze", "dataset", calib_count=LEARNING + ASIDE, **model_settings(name))
+def compare_variants(name: str) -> None:
+    """Print a row for each variant of refinement, with its head error on the model `name`."""
+    count = TRAINING_IMAGES + HOLDOUT_IMAGES
+    out = yolo2dpu.build("freeze", "dataset", calib_count=count, **model_settings(name))
     original = load_float(out)
-    images, aside = np.split(calibration_images(out, original.preprocessor, LEARNING + ASIDE), [LEARNING])
+    images, holdout = np.split(calibration_images(out, original.preprocessor, count), [TRAINING_IMAGES])
     model = Recipe().curved(original, feed(images))
-    rate, judge = partial(total_scores, model), steps.HoldoutError(model, aside)
-    plain, scores = calibrate_and_rate(model.graph, np.split(images, 7), rate, "min-diffs", NO_CHECKPOINTS)
-    start = steps.RefinementState(
-        model, plain, {}, images[top_scoring(model.graph, np.arange(LEARNING), scores)], 0, NO_CHECKPOINTS
-    )
+    holdout_error = HoldoutError(model, holdout)
+    batches = np.split(images, TRAINING_IMAGES // BATCH_SIZE)
+    plain, scores = calibrate_and_score(model.graph, batches, partial(total_scores, model), "min-diffs", NO_CHECKPOINTS)
+    chosen = top_scoring(model.graph, np.arange(TRAINING_IMAGES), scores)
+    start = RefinementState(model, plain, RefinementContext(images[chosen]))
 
     @cache
-    def after(taken: tuple[steps.Step, ...]) -> steps.RefinementState:
-        return taken[-1](after(taken[:-1])) if taken else start
+    def after(steps: tuple[Step, ...]) -> RefinementState:
+        """The state after `steps`. Variants that begin alike share that work."""
+        return steps[-1](after(steps[:-1])) if steps else start
 
-    for title, taken in VARIANTS.items():
-        row(name, title, f"{judge(after(taken).quantized()):.4f}")
+    for title, steps in VARIANTS.items():
+        row(name, title, f"{holdout_error(after(steps).quantized()):.4f}")
 
 
-row("model", "steps", "error on the images held aside")
-for each in sys.argv[1:] or MODELS:
-    main(each)
+if __name__ == "__main__":
+    row("model", "steps", "error on the hold-out")
+    for name in sys.argv[1:] or MODELS:
+        compare_variants(name)

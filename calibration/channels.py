@@ -28,18 +28,31 @@ from yolo2dpu.network.graph import (
 
 @dataclass(frozen=True, eq=False)
 class Channels:
+    """An id for each channel of each tensor. Channels that can be rescaled or removed only together share one."""
+
     ids: dict[str, np.ndarray]  # for each tensor, the id of each of its channels
-    pinned: np.ndarray  # for each id, whether the outside world or a reshape depends on it
+    pinned: np.ndarray  # for each id, whether it must stay as it is: the outside world or a reshape depends on it
 
     @property
     def count(self) -> int:
+        """How many different ids there are."""
         return len(self.pinned)
+
+    def occurrences(self, channel: int) -> dict[str, int]:
+        """How many times each tensor that has the id `channel` holds it. A concat may hold it more than once."""
+        return {name: int(np.sum(ids == channel)) for name, ids in self.ids.items() if channel in ids}
 
 
 def trace_channels(graph: Graph, passes: Callable[[Weighted], bool]) -> Channels:
-    """A weighted layer makes new channels, unless it `passes` them on. Adds merge them, and the rest keep them."""
+    """Follow every channel through the graph, and give it an id.
+
+    A layer with weights makes new channels, unless `passes` says that it hands on those of its input. An add merges
+    the ids of its operands, and other layers keep the ids that they are given.
+    """
     ids: dict[str, np.ndarray] = {}
-    count, links, pinned = 0, [np.zeros((2, 0), int)], []
+    count = 0
+    links = [np.zeros((2, 0), int)]  # each column is two ids to merge
+    pinned = []
     for layer in graph.layers:
         sources = [ids[name] for name in layer.inputs]
         if _makes_channels(layer, passes):
@@ -53,16 +66,19 @@ def trace_channels(graph: Graph, passes: Callable[[Weighted], bool]) -> Channels
             ids[layer.name] = sources[0]
             links += [np.stack([sources[0], other]) for other in sources[1:]]
         if isinstance(layer, Input | Reshape) or layer.name in graph.outputs:
-            pinned += [ids[layer.name], *(sources if isinstance(layer, Reshape) else [])]
+            pinned.append(ids[layer.name])
+        if isinstance(layer, Reshape):
+            pinned += sources
+
     pairs = np.concatenate(links, axis=1)
-    count, merged = connected_components(coo_array((np.ones(pairs.shape[1]), pairs), (count, count)), False)
-    return Channels(
-        {name: merged[own] for name, own in ids.items()}, np.isin(np.arange(count), merged[np.concatenate(pinned)])
-    )
+    adjacency = coo_array((np.ones(pairs.shape[1]), pairs), (count, count))
+    merged_count, merged = connected_components(adjacency, directed=False)
+    is_pinned = np.isin(np.arange(merged_count), merged[np.concatenate(pinned)])
+    return Channels({name: merged[own] for name, own in ids.items()}, is_pinned)
 
 
 def channel_groups(graph: Graph, channels: Channels) -> list[np.ndarray]:
-    """The free channels that are in exactly the same tensors. Layers joined by adds share theirs."""
+    """Group the ids that are not pinned by the tensors that hold them. Layers joined by adds share a group."""
     membership = np.zeros((channels.count, len(graph.layers)), bool)
     for column, layer in enumerate(graph.layers):
         membership[channels.ids[layer.name], column] = True
@@ -72,6 +88,7 @@ def channel_groups(graph: Graph, channels: Channels) -> list[np.ndarray]:
 
 
 def _makes_channels(layer: Layer, passes: Callable[[Weighted], bool]) -> bool:
+    """Whether the layer's channels are new ones, and not those of its inputs."""
     match layer:
         case Input() | Reshape():
             return True

@@ -1,4 +1,4 @@
-"""The vendor's calibration: every tensor chooses a position in every batch, and the batches vote."""
+"""Min-diffs, the vendor's calibration: every tensor chooses a position in every batch, and the batches vote."""
 
 import math
 from collections import Counter
@@ -19,11 +19,59 @@ from yolo2dpu.network.sums import Sums
 
 Method = Literal["min-diffs", "non-overflow"]
 Batch = np.ndarray | int  # images, or the index of an earlier batch that this one repeats
-Rate = Callable[[list[Fixed]], np.ndarray]  # a number for each image of a batch, from its outputs
+ScoreImages = Callable[[list[Fixed]], np.ndarray]  # from a batch's outputs, a number for each of its images
+
+_LARGEST_VALUE = 2.0**100  # that a layer of an undamaged model could give
 
 
-def choose_position(parts: Sequence[Sums], extremes: Sequence[tuple[float, float]], method: Method) -> int:
-    """Of the non-overflow position and the next four, the one with least squared error; the first on a tie."""
+def calibrate(
+    graph: Graph, batches: Iterable[Batch], method: Method = "min-diffs", checkpoints: Checkpoints = NO_CHECKPOINTS
+) -> Positions:
+    """Choose every position of a float graph, by the votes of `batches` of preprocessed images."""
+    positions, _ = calibrate_and_score(graph, batches, lambda _: np.empty(0), method, checkpoints)
+    return positions
+
+
+def calibrate_and_score(
+    graph: Graph, batches: Iterable[Batch], score: ScoreImages, method: Method, checkpoints: Checkpoints
+) -> tuple[Positions, np.ndarray]:
+    """Choose every position of a float graph, and `score` each image from its outputs, which are computed anyway.
+
+    A repeated batch votes again without being run, and its images are scored only the first time.
+    """
+    calibrator = _Calibrator(graph, method)
+    ballots: list[Arrays] = []
+    scores = []
+    for index, batch in enumerate(batches):
+        if isinstance(batch, int):
+            ballot = ballots[batch]
+        else:
+            ballot = checkpoints.remember(f"ballot {index}", partial(calibrator.vote, batch, score))
+            scores.append(ballot["ratings"])
+        ballots.append(ballot)
+        calibrator.count(ballot)
+    return calibrator.positions(), np.concatenate(scores)
+
+
+def position_of(values: np.ndarray, method: Method) -> int:
+    """The position that `method` chooses for an array of real values."""
+    whole = Sums(values.astype(np.float32, copy=False))
+    return _choose_position([whole], [whole.extremes()], method)
+
+
+def slopes_position(layer: PiecewiseLinear) -> int:
+    """The finest position that clips neither a layer's slopes nor their differences, which are what the DPU gets."""
+    # The differences are those of the rounded slopes, so they need room for two rounding errors.
+    largest_delta = np.abs(layer.slope_deltas).max() * (HIGHEST + 1) / (HIGHEST - 1)
+    return non_overflow_position(0, float(max(np.abs(layer.slopes).max(), largest_delta)))
+
+
+def _choose_position(parts: Sequence[Sums], extremes: Sequence[tuple[float, float]], method: Method) -> int:
+    """The position for a tensor that is given in `parts`, with the lowest and highest value of each.
+
+    Non-overflow takes the finest position that clips nothing. Min-diffs tries that and the next four, and takes the
+    one with the least squared error, the first on a tie.
+    """
     first = non_overflow_position(min(low for low, _ in extremes), max(high for _, high in extremes))
     if method == "non-overflow" or first == ALL_ZERO_POSITION:
         return first
@@ -31,19 +79,8 @@ def choose_position(parts: Sequence[Sums], extremes: Sequence[tuple[float, float
     return first + int(np.argmin(errors))
 
 
-def position_of(values: np.ndarray, method: Method) -> int:
-    whole = Sums(values.astype(np.float32, copy=False))
-    return choose_position([whole], [whole.extremes()], method)
-
-
-def slopes_position(layer: PiecewiseLinear) -> int:
-    """The finest position that clips neither the slopes nor the differences of the rounded ones, which the DPU gets."""
-    steepest = max(np.abs(layer.slopes).max(), np.abs(layer.slope_deltas).max() * (HIGHEST + 1) / (HIGHEST - 1))
-    return non_overflow_position(0, float(steepest))
-
-
 class _Calibrator:
-    """Feed it batches with `vote`, `count` the votes, and ask for the `positions`. It keeps no images."""
+    """Runs batches through a graph whose parameters are rounded, and counts their votes. It keeps no images."""
 
     def __init__(self, graph: Graph, method: Method) -> None:
         self._method = method
@@ -57,19 +94,21 @@ class _Calibrator:
         self._accumulators = {layer.name: accumulator(layer) for layer in rounded.layers}
         self._votes: dict[str, Counter[int]] = {layer.name: Counter() for layer in graph.layers}
 
-    def vote(self, batch: np.ndarray, rate: Rate) -> Arrays:
-        """Each layer chooses from the whole batch, and passes on values rounded by that choice."""
+    def vote(self, batch: np.ndarray, score: ScoreImages) -> Arrays:
+        """Run one batch, and return its ballot: the position that each layer chose, and each image's score."""
         choices = []
 
         def step(layer: Layer, sources: list[Fixed]) -> Fixed:
+            """Calibrate a layer, and note the position that it chose."""
             result = self._calibrate_layer(layer, sources)
             choices.append(result.position)
             return result
 
         outputs = self._graph.walk(step, Fixed(batch, 0))
-        return {"positions": np.array(choices), "ratings": rate(outputs)}
+        return {"positions": np.array(choices), "ratings": score(outputs)}
 
     def count(self, ballot: Arrays) -> None:
+        """Add one batch's choices to the votes."""
         for votes, position in zip(self._votes.values(), ballot["positions"].tolist(), strict=True):
             votes[position] += 1
 
@@ -82,38 +121,21 @@ class _Calibrator:
         return apply_rules(self._graph, Positions(outputs, self._weights, self._biases))
 
     def _calibrate_layer(self, layer: Layer, sources: list[Fixed]) -> Fixed:
+        """Compute a layer for a whole batch, choose a position from its sums, and return them rounded at that."""
         shape = self._graph.shapes[layer.name]
         out = np.empty((len(sources[0].integers), *shape), np.int8)
-        pieces = chunks(len(out), shape)
+        image_chunks = chunks(len(out), shape)
 
         def accumulate(images: slice) -> tuple[Sums, tuple[float, float]]:
+            """The layer's sums for some of the images, and their lowest and highest value."""
             sums = self._accumulators[layer.name]([source.part(images) for source in sources])
             return sums, sums.extremes()
 
-        parts, extremes = zip(*parallel_map(accumulate, pieces), strict=True)
-        if not math.isfinite(np.abs(extremes).max()) or np.abs(extremes).max() > 2.0**100:
+        parts, extremes = zip(*parallel_map(accumulate, image_chunks), strict=True)
+        largest = np.abs(extremes).max()
+        if not math.isfinite(largest) or largest > _LARGEST_VALUE:
             raise UserError(f"the values of {layer.name} overflow. The weights are damaged; use an earlier copy.")
-        position = choose_position(parts, extremes, "non-overflow" if isinstance(layer, Input) else self._method)
-        parallel_map(lambda index: parts[index].rounded(position, out[pieces[index]]), range(len(parts)))
+        method = "non-overflow" if isinstance(layer, Input) else self._method
+        position = _choose_position(parts, extremes, method)
+        parallel_map(lambda index: parts[index].rounded(position, out[image_chunks[index]]), range(len(parts)))
         return Fixed(out, position)
-
-
-def calibrate(
-    graph: Graph, batches: Iterable[Batch], method: Method = "min-diffs", checkpoints: Checkpoints = NO_CHECKPOINTS
-) -> Positions:
-    return calibrate_and_rate(graph, batches, lambda _: np.empty(0), method, checkpoints)[0]
-
-
-def calibrate_and_rate(
-    graph: Graph, batches: Iterable[Batch], rate: Rate, method: Method, checkpoints: Checkpoints
-) -> tuple[Positions, np.ndarray]:
-    """The images go through the whole network anyway, so each is rated too. One that is repeated is rated once."""
-    calibrator, ballots, ratings = _Calibrator(graph, method), list[Arrays](), []
-    for index, batch in enumerate(batches):
-        if isinstance(batch, int):
-            ballots.append(ballots[batch])
-        else:
-            ballots.append(checkpoints.remember(f"ballot {index}", partial(calibrator.vote, batch, rate)))
-            ratings.append(ballots[-1]["ratings"])
-        calibrator.count(ballots[-1])
-    return calibrator.positions(), np.concatenate(ratings)

@@ -1,4 +1,4 @@
-"""Positions, and the DPU's rules about them."""
+"""The positions of a graph's tensors and parameters, the DPU's rules about them, and rounding at them."""
 
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,7 @@ from yolo2dpu.network.graph import Concat, Conv, Graph, Layer, PiecewiseLinear, 
 
 @dataclass(frozen=True)
 class Positions:
-    """Each is keyed by the layer's name."""
+    """The position of each layer's result, weights and bias, by the layer's name."""
 
     outputs: dict[str, int]
     weights: dict[str, int]
@@ -22,6 +22,7 @@ class Positions:
 
     @classmethod
     def of(cls, graph: Graph) -> "Positions":
+        """The positions that a quantized graph has."""
         return cls(
             {layer.name: graph.position(layer.name) for layer in graph.layers},
             {layer.name: layer.weights_position for layer in graph.weighted if layer.weights_position is not None},
@@ -29,50 +30,66 @@ class Positions:
         )
 
 
-def clamp(value: int, lowest: int, highest: int) -> int:
-    return max(lowest, min(value, highest))
-
-
 def tied_tensors(graph: Graph) -> list[list[str]]:
-    """Groups that share one position, so that no layer which only moves values has to rescale them."""
+    """The groups of tensors that share one position, so that no layer which only moves values has to rescale them."""
     return graph.linked_by(only_moves_values)
 
 
 def apply_rules(graph: Graph, positions: Positions) -> Positions:
-    """Tie the groups, then move weights and biases just enough to keep the shifts in range."""
+    """The nearest positions that the DPU can run.
+
+    Tied tensors get one position. Then weights and biases move just enough to keep their layer's shifts in range.
+    """
     outputs: dict[str, int] = {}
     for group in tied_tensors(graph):
-        concats = [name for name in group if isinstance(graph[name], Concat)]
-        # Of several concats the coarsest wins, so that none clips more than it chose to.
-        shared = min(positions.outputs[name] for name in concats or group[:1])
-        if any((activation := graph[name].activation) and activation.kind == "relu6" for name in group):
-            shared = max(shared, RELU6_POSITION)  # at a coarser one, the DPU's cap would be above 6
-        outputs |= dict.fromkeys(group, shared)
-    weights, biases = {}, {}
+        outputs |= dict.fromkeys(group, _shared_position(graph, group, positions))
+    weights = {}
+    biases = {}
     for layer in graph.weighted:
         source = outputs[layer.inputs[0]]
         output = outputs[layer.name]
-        cut = clamp(source + positions.weights[layer.name] - output, 0, MAX_SHIFT)
-        weights[layer.name] = cut + output - source
+        sums = output + _legal_shift(source + positions.weights[layer.name] - output)  # the position of the products
+        weights[layer.name] = sums - source
         if isinstance(layer, Conv) and layer.bias is not None:
-            biases[layer.name] = output + cut - clamp(output + cut - positions.biases[layer.name], 0, MAX_SHIFT)
+            biases[layer.name] = sums - _legal_shift(sums - positions.biases[layer.name])
     return Positions({layer.name: outputs[layer.name] for layer in graph.layers}, weights, biases)
 
 
+def _shared_position(graph: Graph, group: list[str], positions: Positions) -> int:
+    """The one position of a group of tied tensors: their concat's, or else that of the layer which makes them."""
+    concats = [name for name in group if isinstance(graph[name], Concat)]
+    # Of several concats the coarsest wins, so that none clips more than it chose to.
+    shared = min(positions.outputs[name] for name in concats or group[:1])
+    if any(has_relu6(graph[name]) for name in group):
+        return max(shared, RELU6_POSITION)  # at a coarser one, the DPU's cap would be above 6
+    return shared
+
+
+def has_relu6(layer: Layer) -> bool:
+    """Whether the layer ends in a ReLU6, whose cap ties its values to one scale."""
+    return layer.activation is not None and layer.activation.kind == "relu6"
+
+
+def _legal_shift(shift: int) -> int:
+    """The shift nearest to `shift` that the DPU has."""
+    return max(0, min(shift, MAX_SHIFT))
+
+
 def placed(layer: Layer, positions: Positions) -> Layer:
-    """The layer with its positions, and the DPU's slope and breakpoints. Its weights and bias are left as they are."""
-    layer = replace(
-        layer, position=positions.outputs.get(layer.name), activation=quantized_activation(layer.activation)
-    )
+    """The layer with its positions, and the DPU's slope and breakpoints. Its weights and bias are left as they are.
+
+    `positions.outputs` may be empty, as it is until min-diffs has chosen them.
+    """
+    activation = quantized_activation(layer.activation)
+    layer = replace(layer, position=positions.outputs.get(layer.name), activation=activation)
+    if isinstance(layer, Conv):
+        bias_position = positions.biases.get(layer.name)
+        return replace(layer, weights_position=positions.weights[layer.name], bias_position=bias_position)
     if isinstance(layer, PiecewiseLinear):
         layer = replace(layer, weights_position=positions.weights[layer.name])
         if positions.outputs:
-            layer = replace(layer, breakpoints=round_breakpoints(layer, positions.outputs[layer.inputs[0]]))
-    if not isinstance(layer, Conv):
-        return layer
-    return replace(
-        layer, weights_position=positions.weights[layer.name], bias_position=positions.biases.get(layer.name)
-    )
+            return replace(layer, breakpoints=round_breakpoints(layer, positions.outputs[layer.inputs[0]]))
+    return layer
 
 
 def round_to_nearest(graph: Graph, positions: Positions) -> Graph:

@@ -1,100 +1,83 @@
-"""Post-training quantization: the one way from a float model and images to a quantized one.
+"""The recipe of post-training quantization (PTQ): the one way from a float model and images to a quantized one.
 
-`run` takes all the steps. The tasks take one each, so that a change of settings repeats only what it must.
+`Recipe.run` takes all the steps. The tasks take one each, so that a change of settings repeats only what it must.
 """
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 
-import numpy as np
-
-from yolo2dpu.calibration.holdout import MOST_IMAGES
-from yolo2dpu.calibration.min_diffs import Batch, Method, calibrate_and_rate
+from yolo2dpu.calibration.feed import Feed
+from yolo2dpu.calibration.min_diffs import Method, calibrate_and_score
 from yolo2dpu.calibration.piecewise import with_fitted_activations
 from yolo2dpu.calibration.positions import Positions, round_to_nearest
 from yolo2dpu.calibration.pruning import prune
 from yolo2dpu.calibration.refinement import Refinement, refine
 from yolo2dpu.calibration.refinement.image_selection import total_scores
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
-from yolo2dpu.common.console import track
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.network.arithmetic import HIGHEST
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.rewrites.piecewise import smooth_activations
 
-_COARSEST = -30
+__all__ = ["Calibrated", "Feed", "Recipe"]
 
-
-class Feed:
-    """Batches of fitted images, each made once. Min-diffs takes them all, and the other steps share the first few."""
-
-    def __init__(self, batches: Iterable[Batch], count: int) -> None:
-        self._unread, self._count = iter(batches), count
-        self._kept: list[Batch] = []
-
-    @cached_property
-    def sample(self) -> np.ndarray:
-        """Ask for it before `batches`."""
-        images: list[np.ndarray] = []
-        while len(images) < MOST_IMAGES and (batch := next(self._unread, None)) is not None:
-            self._kept.append(batch)
-            images += [] if isinstance(batch, int) else list(batch)
-        return np.stack(images[:MOST_IMAGES])
-
-    def batches(self) -> Iterator[Batch]:
-        for _ in track(range(self._count), "min-diffs", [1] * self._count):
-            yield self._kept.pop(0) if self._kept else next(self._unread)
+_COARSEST_POSITION = -30  # at which float32 still holds the squares of values and of their gradients
 
 
 @dataclass(frozen=True, eq=False)
 class Calibrated:
+    """A quantized graph, and how it was reached."""
+
     graph: Graph
-    plain: Positions
-    refinement: Refinement | None
+    plain: Positions  # those of min-diffs, before any refinement
+    refinement: Refinement | None  # if it was asked for
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """The settings of post-training quantization, with a method for each of its steps."""
+
     method: Method = "min-diffs"
     refine: bool = True
-    prune: float = 0
+    prune: float = 0  # the share of the DPU's cycles to remove
     seed: int = 0
     dpu: Dpu = field(default_factory=Dpu)
-    widen: float = 0
+    widen: float = 0  # the share of the DPU's cycles that refinement may add
 
     def run(self, original: Model, feed: Feed) -> Model:
+        """Quantize a float model: replace the activations that the DPU lacks, prune if asked to, and calibrate."""
         model = self.curved(original, feed)
-        model = self.pruned(model, feed) if self.prune else model
-        graph = self.calibrated(model, feed).graph
-        return model.with_graph(graph)
+        if self.prune:
+            model = self.pruned(model, feed)
+        return model.with_graph(self.calibrated(model, feed).graph)
 
     def curved(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Model:
-        """The same model, if the DPU has all of its activations."""
-        return (
-            with_fitted_activations(model, feed.sample, self.seed, checkpoints)
-            if smooth_activations(model.graph)
-            else model
-        )
+        """The model with a fitted piecewise-linear activation for each smooth one, or `model` itself if it has none."""
+        if not smooth_activations(model.graph):
+            return model
+        return with_fitted_activations(model, feed.sample, self.seed, checkpoints)
 
     def pruned(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Model:
+        """The float model with the share `prune` of its cycles removed."""
         return prune(model, self.prune, feed.sample, self.dpu, self.seed, checkpoints)
 
     def calibrated(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Calibrated:
-        sample = feed.sample if self.refine else None
-        rate = partial(total_scores, model)
-        plain, scores = calibrate_and_rate(model.graph, feed.batches(), rate, self.method, checkpoints)
-        if sample is None or not self.refine:
+        """Quantize a float model that the DPU can run, by min-diffs and then, if `refine` is set, by refinement."""
+        sample = feed.sample if self.refine else None  # first, so that its batches are loaded only once
+        score = partial(total_scores, model)
+        plain, scores = calibrate_and_score(model.graph, feed.batches(), score, self.method, checkpoints)
+        if sample is None:
             return Calibrated(round_to_nearest(model.graph, plain), plain, None)
-        _require_float32_headroom(plain)
+        _refuse_huge_values(plain)
         refinement = refine(model, plain, sample, self.seed, checkpoints, dpu=self.dpu, widen=self.widen, scores=scores)
         return Calibrated(refinement.graph, plain, refinement)
 
 
-def _require_float32_headroom(plain: Positions) -> None:
-    """Refinement squares values and their gradients in float32."""
+def _refuse_huge_values(plain: Positions) -> None:
+    """Raise a UserError if a tensor's values are so large that refinement would overflow when it squares them."""
     for name, position in (*plain.weights.items(), *plain.outputs.items()):
-        if position < _COARSEST:
-            size = f"{2.0 ** (7 - position):.0e}"
-            raise UserError(f"the values of {name} reach {size}. The weights are damaged; use an earlier copy.")
+        if position < _COARSEST_POSITION:
+            largest = (HIGHEST + 1) * 2.0**-position
+            raise UserError(f"the values of {name} reach {largest:.0e}. The weights are damaged; use an earlier copy.")

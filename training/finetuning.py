@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo2dpu.calibration.augment import varied
+from yolo2dpu.calibration.augment import augment
 from yolo2dpu.calibration.holdout import split
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError, total_error
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
@@ -66,7 +66,7 @@ def finetune(
 
     def batch(step: int) -> list[np.ndarray]:
         chance = np.random.default_rng([seed, step])
-        return [as_float(varied(learning[chance.integers(len(learning), size=_BATCH)], chance))]
+        return [as_float(augment(learning[chance.integers(len(learning), size=_BATCH)], chance))]
 
     def current() -> Graph:
         return quantized.replacing(

@@ -9,7 +9,7 @@ import numpy as np
 
 from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.board.model.preprocessing import Preprocessor, size_of
-from yolo2dpu.calibration.augment import recoloured
+from yolo2dpu.calibration.augment import recolour_image
 from yolo2dpu.common.machine import parallel_map
 from yolo2dpu.network.graph import Graph
 
@@ -56,7 +56,7 @@ class TrainingSet:
         slack = _SHIFT * size + np.maximum(zoom * place[2:] - size, 0) / 2
         shift = size / 2 - scale * size_of(example.pixels) / 2 + slack * random.uniform(-1, 1, 2)
         pixels = cv2.cvtColor(example.pixels, cv2.COLOR_BGR2RGB if preprocessor.channels == 3 else cv2.COLOR_BGR2GRAY)
-        pixels = recoloured(np.atleast_3d(pixels), random, _HUE_DEGREES) if self.recolour else pixels
+        pixels = recolour_image(np.atleast_3d(pixels), random, _HUE_DEGREES) if self.recolour else pixels
         # OpenCV counts from the middle of a pixel, and boxes from its corner.
         matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])
         pixels = cv2.warpAffine(pixels, matrix, tuple(size.tolist()), borderValue=(preprocessor.padding,) * 3)

@@ -1,9 +1,9 @@
-"""Which cuts to make: again and again, the one that costs the detections least per DPU cycle saved."""
+"""Meeting a budget of DPU cycles greedily: the next cut is always the one with the least error per cycle saved."""
 
 import math
 from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,96 +21,136 @@ class Unreachable(UserError):
 
 @dataclass(frozen=True, eq=False)
 class PrunableGroup:
-    """Channels that can be given up, in order."""
+    """Channels that are in the same tensors and can be removed, in the order in which they would go."""
 
-    errors: np.ndarray
-    copies: Mapping[str, int]  # how many times each tensor holds them
+    errors: np.ndarray  # from removing each, once those before it are gone
+    occurrences: Mapping[str, int]  # how many times each tensor holds them
 
 
-class _Offer(NamedTuple):
-    price: float
-    stock: int
-    narrower: dict[str, Shape]
+@dataclass(eq=False)
+class _GroupState:
+    """How far a group has been cut, and what is known of its further cuts."""
+
+    group: PrunableGroup
+    layers: list[Layer]  # whose cycles depend on the group's width
+    removed: int = 0
+    savings: dict[int, int] = field(default_factory=dict)  # cycles by further channels removed, until `layers` change
+
+
+class _Cut(NamedTuple):
+    """The removal of a group's next channels."""
+
+    state: _GroupState
     channels: int
-    saved: int
+    saved_cycles: int
+    error_per_cycle: float
 
 
-class Budget:
-    """Each `factorable` convolution has a narrow tensor of its own, which counts once two halves are the cheaper."""
+class CutPlanner:
+    """Chooses cuts, and follows what they do to the shapes of a graph's tensors.
 
-    def __init__(self, graph: Graph, factorable: Collection[Conv], dpu: Dpu) -> None:
-        self._graph, self._dpu = graph, dpu
-        self._halves = {conv.name: _outline(conv) for conv in factorable}
-        self._shapes = graph.shapes | {narrow_name(conv): graph.shapes[conv.name] for conv in factorable}
+    Each `factorizable` convolution has a narrow tensor, which starts as wide as its result and can be cut like any
+    other. The convolution counts as two halves around that tensor as soon as those are the cheaper.
+    """
 
-    def cut(self, stocks: list[PrunableGroup], share: float) -> list[int]:
-        """How many channels each stock gives, to save `share` of the cycles."""
-        affected = [[layer for layer in self._graph.layers if self._touches(layer, stock)] for stock in stocks]
+    def __init__(self, graph: Graph, factorizable: Collection[Conv], dpu: Dpu) -> None:
+        self._graph = graph
+        self._dpu = dpu
+        self._halves = {conv.name: _placeholder_halves(conv) for conv in factorizable}
+        self._shapes = graph.shapes | {narrow_name(conv): graph.shapes[conv.name] for conv in factorizable}
+
+    def cut(self, groups: list[PrunableGroup], share: float) -> list[int]:
+        """Cut until `share` of the cycles is saved, and return how many channels each of `groups` has lost."""
+        states = [_GroupState(group, self._layers_of(group)) for group in groups]
         original = self._cycles(self._graph.layers, self._shapes)
-        gone, owed = [0] * len(stocks), share * original
-        savings: list[dict[int, int]] = [{} for _ in stocks]  # by channels given up; good until a cut nearby
-        while owed > 0:
-            offers = [
-                offer
-                for index, stock in enumerate(stocks)
-                for offer in self._offers(index, stock, gone[index], affected[index], owed, savings[index])
-            ]
-            if not offers:
-                given = share - owed / original
+        to_save = share * original
+        while to_save > 0:
+            cuts = [cut for state in states for cut in self._possible_cuts(state, to_save)]
+            if not cuts:
+                given = share - to_save / original
                 raise Unreachable(f"prune={share:g} cannot be reached: this model has {given:.0%} to give. Lower it.")
-            best = min(offers, key=lambda offer: offer[:2])
-            self._shapes |= best.narrower
-            gone[best.stock] += best.channels
-            owed -= best.saved
-            for layers, known in zip(affected, savings, strict=True):
-                if not set(layers).isdisjoint(affected[best.stock]):
-                    known.clear()
-        return gone
+            best = min(cuts, key=lambda cut: cut.error_per_cycle)
+            self._shapes |= self._narrower_shapes(best.state.group, best.channels)
+            best.state.removed += best.channels
+            to_save -= best.saved_cycles
+            changed = set(best.state.layers)
+            for state in states:
+                if not changed.isdisjoint(state.layers):
+                    state.savings.clear()
+        return [state.removed for state in states]
 
-    def factorings(self) -> Iterator[tuple[Conv, int]]:
-        """The convolutions that the cuts have left cheaper as two, and the channels between their halves."""
+    def factorizations(self) -> Iterator[tuple[Conv, int]]:
+        """Yield the convolutions that the cuts have left cheaper as two, each with the channels between its halves."""
         for conv in self._graph.convs:
-            if len(self._parts(conv, self._shapes)) == 2:
+            if self._is_cheaper_as_two(conv, self._shapes):
                 yield conv, self._shapes[narrow_name(conv)].channels
 
-    def _offers(
-        self, index: int, stock: PrunableGroup, gone: int, layers: list[Layer], owed: float, savings: dict[int, int]
-    ) -> Iterator[_Offer]:
-        """Down to each multiple of the parallelism, while the price falls: a factoring pays only from some depth."""
-        block, left = self._dpu.output_parallel, len(stock.errors) - gone
-        price = math.inf
-        for count in range(left % block or block, left, block):
-            narrower = {
-                name: self._shapes[name]._replace(channels=self._shapes[name].channels - count * times)
-                for name, times in stock.copies.items()
-            }
-            if count not in savings:
-                savings[count] = self._cycles(layers, self._shapes) - self._cycles(
-                    layers, ChainMap(narrower, self._shapes)
-                )
-            if (saved := savings[count]) > 0:
-                earlier, price = price, stock.errors[gone : gone + count].sum() / min(saved, owed)
-                if price >= earlier:
-                    return
-                yield _Offer(price, index, narrower, count, saved)
+    def _possible_cuts(self, state: _GroupState, to_save: float) -> Iterator[_Cut]:
+        """Yield ever deeper cuts of a group, each to a multiple of the DPU's parallelism, while they get cheaper.
 
-    def _touches(self, layer: Layer, stock: PrunableGroup) -> bool:
-        parts = layer, *self._halves.get(layer.name, ())
-        return any(name in stock.copies for part in parts for name in (part.name, *part.inputs))
+        One word at a time would not do, since a factorization saves cycles only from some depth on. Cycles beyond
+        those still `to_save` count for nothing.
+        """
+        word = self._dpu.output_parallel
+        errors = state.group.errors[state.removed :]
+        shallowest = len(errors) % word or word
+        cheapest = math.inf
+        for channels in range(shallowest, len(errors), word):
+            saved = self._saved_cycles(state, channels)
+            if saved <= 0:
+                continue
+            error_per_cycle = errors[:channels].sum() / min(saved, to_save)
+            if error_per_cycle >= cheapest:
+                return
+            cheapest = error_per_cycle
+            yield _Cut(state, channels, saved, error_per_cycle)
+
+    def _saved_cycles(self, state: _GroupState, channels: int) -> int:
+        """The cycles that removing a group's next `channels` would save."""
+        if channels not in state.savings:
+            narrower = ChainMap(self._narrower_shapes(state.group, channels), self._shapes)
+            state.savings[channels] = self._cycles(state.layers, self._shapes) - self._cycles(state.layers, narrower)
+        return state.savings[channels]
+
+    def _narrower_shapes(self, group: PrunableGroup, channels: int) -> dict[str, Shape]:
+        """The shapes of the tensors that hold `group`, if it had `channels` fewer."""
+        return {
+            name: self._shapes[name]._replace(channels=self._shapes[name].channels - channels * times)
+            for name, times in group.occurrences.items()
+        }
+
+    def _layers_of(self, group: PrunableGroup) -> list[Layer]:
+        """The layers that read or make a group's channels, whole or in either of their halves."""
+        layers = []
+        for layer in self._graph.layers:
+            forms = (layer, *self._halves.get(layer.name, ()))
+            if any(name in group.occurrences for form in forms for name in (form.name, *form.inputs)):
+                layers.append(layer)
+        return layers
 
     def _cycles(self, layers: Collection[Layer], shapes: Mapping[str, Shape]) -> int:
-        return sum(cycles(part, shapes, self._dpu) for layer in layers for part in self._parts(layer, shapes))
+        """The cycles of arithmetic that `layers` take with tensors of `shapes`, each in its cheaper form."""
+        total = 0
+        for layer in layers:
+            parts = self._halves[layer.name] if self._is_cheaper_as_two(layer, shapes) else (layer,)
+            total += sum(cycles(part, shapes, self._dpu) for part in parts)
+        return total
 
-    def _parts(self, layer: Layer, shapes: Mapping[str, Shape]) -> tuple[Layer, ...]:
-        if pair := self._halves.get(layer.name):
-            # The count takes moving data for free. To be safe, a new tensor must earn a cycle for each of its words.
-            traffic = math.prod(shapes[pair[0].name]) / self._dpu.output_parallel
-            if traffic + sum(cycles(half, shapes, self._dpu) for half in pair) < cycles(layer, shapes, self._dpu):
-                return pair
-        return (layer,)
+    def _is_cheaper_as_two(self, layer: Layer, shapes: Mapping[str, Shape]) -> bool:
+        """Whether a layer can be factorized, and its halves take fewer cycles than it, with tensors of `shapes`."""
+        if layer.name not in self._halves:
+            return False
+        first, second = self._halves[layer.name]
+        # The count takes moving data for free. To be safe, a new tensor must earn a cycle for each of its words.
+        traffic = math.prod(shapes[first.name]) / self._dpu.output_parallel
+        as_two = cycles(first, shapes, self._dpu) + cycles(second, shapes, self._dpu)
+        return traffic + as_two < cycles(layer, shapes, self._dpu)
 
 
-def _outline(conv: Conv) -> tuple[Conv, Conv]:
-    """The two halves, with no more than their cycles depend on."""
+def _placeholder_halves(conv: Conv) -> tuple[Conv, Conv]:
+    """The two halves of a factorized convolution, with the names and kernel sizes that cycles are counted from.
+
+    Their weights mean nothing.
+    """
     name = narrow_name(conv)
     return replace(conv, name=name), replace(conv, inputs=(name,), weights=conv.weights[:1, :1])

@@ -1,1 +1,4 @@
-"""Solving each layer again for the inputs that it really gets. Refinement and pruning both end with it."""
+"""Layer-wise reconstruction: each convolution is solved again for the inputs that it will really get.
+
+layerwise.py goes through the network, least_squares.py solves one layer in floats, and gptq.py rounds that solution.
+"""

@@ -1,9 +1,10 @@
-"""One convolution's weights as a damped least-squares problem, solved in floats or on the int8 grid.
+"""One convolution's weights as a damped least-squares problem (ridge regression toward the weights that it has).
 
 Arrays have a leading axis of independent problems: one for an ordinary convolution, and one per channel
 for a depthwise one. The unknowns are a filter's weights and, last, its bias.
 """
 
+import math
 from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 from typing import NamedTuple
@@ -12,13 +13,13 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky
 from threadpoolctl import ThreadpoolController
 
-from yolo2dpu.network.arithmetic import HIGHEST, LOWEST
 from yolo2dpu.network.graph import Conv
 from yolo2dpu.network.lazy_tensorflow import tf
 
-_BLOCK = 96
-_PANEL = 800
-_FACTORING_THREADS = 2  # on every machine, since their number changes the rounding, and with it the integers
+_PANEL = 800  # the most unknowns on a side of one block of the Gram matrix
+_LEAST_POWER = 1e-3  # as a share of all problems' mean, so that a dead depthwise channel is damped too
+_BIAS_DAMPING = 1e-4
+_CHOLESKY_THREADS = 2  # on every machine, since their number changes the rounding, and with it the integers
 _THREAD_POOLS = ThreadpoolController()
 
 
@@ -30,13 +31,15 @@ class Damping(NamedTuple):
 
 
 def as_unknowns(conv: Conv) -> np.ndarray:
-    """[problems, unknowns, outputs]"""
+    """A convolution's weights and bias as [problems, unknowns, outputs]."""
     matrix = conv.weights.reshape(-1, conv.weights.shape[3])
-    matrix = matrix if conv.bias is None else np.vstack([matrix, conv.bias])
+    if conv.bias is not None:
+        matrix = np.vstack([matrix, conv.bias])
     return matrix.T[:, :, None] if conv.per_channel else matrix[None]
 
 
 def with_unknowns(conv: Conv, unknowns: np.ndarray) -> Conv:
+    """The convolution with the weights and bias in `unknowns`, which is [problems, unknowns, outputs]."""
     matrix = np.ascontiguousarray(unknowns[:, :, 0].T if conv.per_channel else unknowns[0], np.float32)
     if conv.bias is None:
         return replace(conv, weights=matrix.reshape(conv.weights.shape))
@@ -45,53 +48,41 @@ def with_unknowns(conv: Conv, unknowns: np.ndarray) -> Conv:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """`factor` is upper triangular, and `|factor @ (other - best)[order]|**2` is what `other` costs more."""
+    """The best real unknowns, and the cost of any others: `|factor @ (other - best)[order]|**2` more."""
 
-    best: np.ndarray
-    factor: np.ndarray
-    order: np.ndarray
-
-    def rounded(self, steps: np.ndarray) -> np.ndarray:
-        """Integers, in units of each unknown's step. Each rounding error is passed on to those still free.
-
-        This is Babai's nearest-plane algorithm, which GPTQ rediscovered. The bias goes first, being the
-        coarsest, and then the inputs from the strongest to the weakest.
-        """
-        wanted, steps = self.best[:, self.order], steps[self.order].astype(np.float32)
-        leverage = self.factor / np.diagonal(self.factor, axis1=1, axis2=2)[:, :, None]
-        integers, errors = np.zeros_like(wanted), np.zeros_like(wanted)
-        for end in range(len(steps), 0, -_BLOCK):
-            start = max(end - _BLOCK, 0)
-            targets = wanted[:, start:end] + leverage[:, start:end, end:] @ errors[:, end:]
-            for row in range(end - 1, start - 1, -1):
-                owed = leverage[:, row : row + 1, row + 1 : end] @ errors[:, row + 1 : end]
-                integers[:, row] = np.rint((targets[:, row - start] + owed[:, 0]) / steps[row]).clip(LOWEST, HIGHEST)
-                errors[:, row] = wanted[:, row] - integers[:, row] * steps[row]
-        return np.asarray(integers[:, np.argsort(self.order)] + 0.0)  # no -0.0, which int8 storage would lose
+    best: np.ndarray  # [problems, unknowns, outputs]
+    factor: np.ndarray  # [problems, unknowns, unknowns]: the upper Cholesky factor of the damped Gram matrix
+    order: np.ndarray  # of the unknowns in `factor`: from the weakest input to the strongest, and then the bias
 
 
-class Problem:
-    """Feed it rows of inputs and of wanted sums. It keeps only their normal equations."""
+class NormalEquations:
+    """Accumulates a convolution's normal equations from rows of inputs and wanted sums, and keeps none of the rows."""
 
     def __init__(self, conv: Conv) -> None:
-        self._has_bias = conv.bias is not None
+        self._weight_count = conv.weights[..., 0].size  # of one filter
         self._start = np.ascontiguousarray(as_unknowns(conv))
         problems, unknowns, _ = self._start.shape
         self._gram = np.zeros((problems, unknowns, unknowns), np.float32)
-        self._correlation = np.zeros(self._start.shape, np.float32)
-        edges = np.linspace(0, unknowns, -(-unknowns // _PANEL) + 1).astype(int)
-        self._panels = [slice(*ends) for ends in pairwise(edges)]
-        self._mass = self._squared_mass = 0.0
+        self._correlation = np.zeros(self._start.shape, np.float32)  # of the inputs with the residuals of the start
+        edges = np.linspace(0, unknowns, math.ceil(unknowns / _PANEL) + 1).astype(int)
+        self._panels = [slice(first, stop) for first, stop in pairwise(edges)]
+        self._total_weight = 0.0
+        self._total_squared_weight = 0.0
 
-    def add(self, patches: np.ndarray, targets: np.ndarray, masses: np.ndarray) -> None:
-        """`patches` is [rows, taps, channels], `targets` [rows, outputs], and `masses` weigh the rows."""
+    def add(self, patches: np.ndarray, targets: np.ndarray, row_weights: np.ndarray) -> None:
+        """Add weighted rows of data: inputs as [rows, taps, channels], and the sums wanted as [rows, outputs]."""
         problems, unknowns, _ = self._start.shape
-        roots = np.sqrt(masses, dtype=np.float32)[:, None]
+        roots = np.sqrt(row_weights, dtype=np.float32)[:, None]
+        if problems > 1:
+            patches = patches.transpose(2, 0, 1)
+            wanted = (targets * roots).T[:, :, None]
+        else:
+            patches = patches.reshape(1, len(roots), -1)
+            wanted = (targets * roots)[None]
         inputs = np.empty((problems, len(roots), unknowns), np.float32)
-        arranged = patches.transpose(2, 0, 1) if problems > 1 else patches.reshape(1, len(roots), -1)
-        np.multiply(arranged, roots, out=inputs[:, :, : arranged.shape[2]])
-        inputs[:, :, arranged.shape[2] :] = roots
-        wanted = (targets * roots).T[:, :, None] if problems > 1 else (targets * roots)[None]
+        np.multiply(patches, roots, out=inputs[:, :, : self._weight_count])
+        inputs[:, :, self._weight_count :] = roots  # the bias's input is 1
+
         # Against the residual, since float32 could not tell the two large products apart.
         with tf.device("CPU"):
             panels = [(rows, tf.constant(inputs[:, :, rows])) for rows in self._panels]
@@ -100,27 +91,32 @@ class Problem:
                 self._correlation[:, rows] += np.asarray(tf.matmul(panel, residual, transpose_a=True))
                 for columns, other in panels[index:]:  # the matrix is symmetric, so half of it will do
                     self._gram[:, rows, columns] += np.asarray(tf.matmul(panel, other, transpose_a=True))
-        self._mass += float(masses.sum())
-        self._squared_mass += float(np.square(masses).sum())
+        self._total_weight += float(row_weights.sum())
+        self._total_squared_weight += float(np.square(row_weights).sum())
 
     def solve(self, damping: Damping) -> Solution:
-        """Call it once: it gives up the matrix, which can be 85 MB. The damping keeps it within float32's reach."""
-        unknowns = self._gram.shape[1]
-        weights = unknowns - self._has_bias
-        diagonal = np.einsum("pii->pi", self._gram)
-        order = np.append(diagonal[:, :weights].sum(axis=0).argsort(kind="stable"), np.arange(weights, unknowns))
-        scarcity = unknowns * self._squared_mass / self._mass**2
-        strength = diagonal[:, :weights].mean(axis=1, keepdims=True)
-        diagonal[:, :weights] += (damping.least + damping.when_scarce * scarcity) * (
-            strength + 1e-3 * strength.mean()
-        ) + 1e-12
-        diagonal[:, weights:] *= 1 + 1e-4
-        del diagonal
+        """Solve the damped equations by Cholesky's method. This uses up the Gram matrix, which can be 85 MB."""
+        order = self._weakest_first()
+        self._damp(damping)
         for rows, columns in combinations(self._panels, 2):
             self._gram[:, columns, rows] = self._gram[:, rows, columns].mT
         gram = self._gram.take(order, axis=1).take(order, axis=2)
         del self._gram
-        with _THREAD_POOLS.limit(limits=_FACTORING_THREADS, user_api="blas"):
+        with _THREAD_POOLS.limit(limits=_CHOLESKY_THREADS, user_api="blas"):
             factor = cholesky(gram.mT, overwrite_a=True, check_finite=False)
             change = cho_solve((factor, False), self._correlation[:, order], check_finite=False)
         return Solution(self._start + change[:, np.argsort(order)], factor, order)
+
+    def _weakest_first(self) -> np.ndarray:
+        """The indices of the unknowns: the weights by the rising power of their inputs, and then any bias."""
+        powers = np.einsum("pii->pi", self._gram)[:, : self._weight_count].sum(axis=0)
+        return np.append(powers.argsort(kind="stable"), np.arange(self._weight_count, self._gram.shape[1]))
+
+    def _damp(self, damping: Damping) -> None:
+        """Raise the Gram matrix's diagonal in place, which also keeps its condition within float32's reach."""
+        diagonal = np.einsum("pii->pi", self._gram)  # writing to it changes the matrix
+        unknowns_per_row = diagonal.shape[1] * self._total_squared_weight / self._total_weight**2
+        share = damping.least + damping.when_scarce * unknowns_per_row
+        power = diagonal[:, : self._weight_count].mean(axis=1, keepdims=True)
+        diagonal[:, : self._weight_count] += share * (power + _LEAST_POWER * power.mean()) + 1e-12
+        diagonal[:, self._weight_count :] *= 1 + _BIAS_DAMPING

@@ -1,4 +1,4 @@
-"""Refinement: the steps in their order, and the check that they did no harm."""
+"""Refinement: the steps that win back what min-diffs loses, in their order, and the check that they did no harm."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ from yolo2dpu.calibration.refinement.heads import place_heads
 from yolo2dpu.calibration.refinement.image_selection import top_scoring
 from yolo2dpu.calibration.refinement.lanes import use_idle_lanes
 from yolo2dpu.calibration.refinement.placement import place_tensors
-from yolo2dpu.calibration.refinement.reconstruction import refit
-from yolo2dpu.calibration.refinement.state import RefinementState
+from yolo2dpu.calibration.refinement.reconstruction import reconstruct
+from yolo2dpu.calibration.refinement.state import RefinementContext, RefinementState, measure
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.common.console import warn
@@ -29,26 +29,29 @@ Step = Callable[[RefinementState], RefinementState]
 
 STEPS: tuple[Step, ...] = (
     decorrelate,
-    RefinementState.surveyed,
+    measure,
     centre_piecewise_inputs,
     equalize,
     fill_ranges,
     place_tensors,
     place_heads,
     use_idle_lanes,
-    refit,
+    reconstruct,
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Refinement:
-    graph: Graph  # the plain one, if the steps did not beat it
+    """The outcome of refinement, with the head error on the hold-out before and after it."""
+
+    graph: Graph  # quantized: the plain one, if the steps did not beat it
     reference: Graph  # the float graph whose tensors `graph` approximates, one for one
     plain_error: float
     refined_error: float
 
     @property
     def improved(self) -> bool:
+        """Whether the steps beat plain min-diffs, so that `graph` is their result."""
         return self.refined_error < self.plain_error
 
 
@@ -63,21 +66,28 @@ def refine(
     widen: float = 0,
     scores: np.ndarray | None = None,
 ) -> Refinement:
-    """`scores` are the `total_scores` of the images. Without them, it learns from all that are not held aside."""
-    learning, aside = split(len(images), seed)
+    """Quantize a float model by `steps`, and keep the result if it beats the `plain` positions on a hold-out.
+
+    `scores` are the `total_scores` of the images, by which the ones to learn from are chosen. Without them, the steps
+    learn from all that are not in the hold-out.
+    """
+    training, holdout = split(len(images), seed)
     if scores is not None:
-        learning = top_scoring(model.graph, learning, scores)
-    judge = HoldoutError(model, images[aside])
-    plain_error = judge(round_to_nearest(model.graph, plain))
-    state = RefinementState(model, plain, {}, images[learning], seed, checkpoints, dpu or Dpu(), widen)
+        training = top_scoring(model.graph, training, scores)
+    holdout_error = HoldoutError(model, images[holdout])
+    plain_error = holdout_error(round_to_nearest(model.graph, plain))
+
+    context = RefinementContext(images[training], seed, checkpoints, dpu or Dpu(), widen)
+    state = RefinementState(model, plain, context)
     try:
         for step in steps:
             state = step(state)
             release_all_unused_memory()
-    except np.linalg.LinAlgError:  # the judge decides about what there is so far
+    except np.linalg.LinAlgError:  # what the earlier steps made is still evaluated
         warn("refinement stopped early, as the calibration images are too much alike. Give more varied ones.")
+
     refined = state.quantized()
-    refined_error = judge(refined)
+    refined_error = holdout_error(refined)
     if refined_error < plain_error:
         return Refinement(refined, state.graph, plain_error, refined_error)
     return Refinement(round_to_nearest(model.graph, plain), model.graph, plain_error, refined_error)

@@ -1,6 +1,6 @@
-"""Step: move the input of each curve so that its 8 bits run from the first knee to the channel's own top.
+"""Step: centre the input of each piecewise-linear activation, so that none of its 8 bits are spent below the pieces.
 
-The curve is flat below that knee, so nothing is lost there, and a bias moves the values for free.
+The activation is zero below its first breakpoint, so clipping there loses nothing, and a bias moves values for free.
 """
 
 from dataclasses import replace
@@ -16,21 +16,22 @@ _LEAST_TOP = 1.0
 
 
 def centre_piecewise_inputs(state: RefinementState) -> RefinementState:
+    """Move each channel and its breakpoints so that zero lies midway between its first breakpoint and its top."""
     changed: list[Layer] = []
-    survey = dict(state.survey)
+    sensitivities = dict(state.sensitivities)
     for layer in state.graph.piecewise:
         conv = state.graph[layer.inputs[0]]
         assert isinstance(conv, Conv)
         bottom = layer.breakpoints[0]
-        top = np.maximum(channel_ranges(survey[layer.name]), _LEAST_TOP)
+        top = np.maximum(channel_ranges(sensitivities[layer.name]), _LEAST_TOP)
         middle = ((top + bottom) / 2).astype(np.float32)
         changed.append(replace(conv, bias=conv.bias_or_zeros - middle))
         changed.append(replace(layer, breakpoints=layer.breakpoints - middle))
-        survey[conv.name] = _reaching(survey[conv.name], (top - bottom) / 2)
-    return replace(state, model=state.model.with_graph(state.graph.replacing(changed)), survey=survey)
+        sensitivities[conv.name] = _concentrated_at(sensitivities[conv.name], (top - bottom) / 2)
+    return state.with_layers(changed, sensitivities)
 
 
-def _reaching(findings: TensorSensitivity, ranges: np.ndarray) -> TensorSensitivity:
-    """With all that is at stake at the ends of `ranges`, so that no later step clips them."""
-    magnitudes = ranges[:, None] / headroom(findings)
-    return replace(findings, magnitudes=magnitudes, stakes=findings.noise_stakes[:, None])
+def _concentrated_at(sensitivity: TensorSensitivity, ranges: np.ndarray) -> TensorSensitivity:
+    """Put all of each channel's sensitivity at the end of its range, so that no later step clips within that range."""
+    magnitudes = ranges[:, None] / headroom(sensitivity)
+    return replace(sensitivity, magnitudes=magnitudes, by_magnitude=sensitivity.by_channel[:, None])

@@ -26,7 +26,7 @@ _CANDIDATES = 6  # positions, from the finest that clips nothing
 def place_heads(state: RefinementState) -> RefinementState:
     """Choose each output's position: the one at which rounding it alone changes its head's detections least."""
     model = state.model
-    exact = runner(state.graph)(state.images[:_IMAGES])
+    exact = runner(state.graph)(state.context.images[:_IMAGES])
     references = [_floored(model, index, values) for index, values in enumerate(exact)]
     chosen = dict(state.positions.outputs)
     for head, indices in enumerate(output_groups(model)):

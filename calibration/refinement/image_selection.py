@@ -1,4 +1,4 @@
-"""Which pictures refinement learns from. Those with many objects teach the most, and the rest mainly cost time."""
+"""Which images refinement learns from. Those with many objects tell the most, and the rest mainly cost time."""
 
 import math
 
@@ -11,11 +11,12 @@ from yolo2dpu.network.model import Model
 from yolo2dpu.network.simulator import Fixed
 
 _PIXELS = 8000  # that the smallest layer should see
-_FEWEST, _MOST = 48, 112
+_FEWEST_IMAGES = 48
+_MOST_IMAGES = 112
 
 
 def total_scores(model: Model, outputs: list[Fixed]) -> np.ndarray:
-    """For each picture, the sum of every box's best score. What is at stake in a box is proportional to that."""
+    """For each image of a batch, the sum of every box's best score. A box's sensitivity is proportional to that."""
     totals = np.zeros(len(outputs[0].integers))
     logits = [output.real() for output in outputs]
     for index, head in enumerate(model.heads):
@@ -27,12 +28,14 @@ def total_scores(model: Model, outputs: list[Fixed]) -> np.ndarray:
     return totals
 
 
-def views_wanted(graph: Graph) -> int:
+def images_wanted(graph: Graph) -> int:
+    """How many images give the graph's smallest convolution enough pixels to be solved on, within fixed bounds."""
     smallest = min(graph.shapes[conv.name].height * graph.shapes[conv.name].width for conv in graph.convs)
-    return min(max(math.ceil(_PIXELS / smallest), _FEWEST), _MOST)
+    return min(max(math.ceil(_PIXELS / smallest), _FEWEST_IMAGES), _MOST_IMAGES)
 
 
 def top_scoring(graph: Graph, indices: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """The best two in five of `indices`, or as many as the smallest layer needs."""
-    count = max(2 * len(indices) // 5, views_wanted(graph))
-    return np.asarray(indices[np.argsort(-scores[indices], kind="stable")[:count]])
+    """The two fifths of the images `indices` with the highest `scores`, or as many as the smallest layer needs."""
+    count = max(2 * len(indices) // 5, images_wanted(graph))
+    best_first = np.argsort(-scores[indices], kind="stable")
+    return np.asarray(indices[best_first[:count]])

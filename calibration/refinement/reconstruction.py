@@ -1,32 +1,26 @@
-"""Step: refit each layer by least squares, and round it so that the errors cancel."""
+"""Step: layer-wise reconstruction of the quantized network, with GPTQ-style rounding so that the errors cancel."""
 
-from collections.abc import Callable
 from dataclasses import replace
-
-import numpy as np
 
 from yolo2dpu.calibration.augment import with_mirror_images
 from yolo2dpu.calibration.positions import placed
-from yolo2dpu.calibration.reconstruction.layerwise import LayerwiseReconstruction
-from yolo2dpu.calibration.reconstruction.least_squares import Damping, Solution, with_unknowns
-from yolo2dpu.calibration.refinement.image_selection import views_wanted
+from yolo2dpu.calibration.reconstruction.gptq import with_rounded_solution
+from yolo2dpu.calibration.reconstruction.layerwise import ApplySolution, LayerwiseReconstruction
+from yolo2dpu.calibration.reconstruction.least_squares import Damping
+from yolo2dpu.calibration.refinement.image_selection import images_wanted
 from yolo2dpu.calibration.refinement.state import RefinementState
-from yolo2dpu.network.graph import Conv
 
-_DAMPING = Damping(0.01, 5)
-
-
-def _compensated(conv: Conv, solution: Solution) -> Conv:
-    positions = np.full(solution.best.shape[1], conv.weights_position, float)
-    if conv.bias is not None:
-        positions[-1] = conv.bias_position
-    return with_unknowns(conv, solution.rounded(2.0**-positions))
+_DAMPING = Damping(least=0.01, when_scarce=5)
 
 
-def refit(state: RefinementState, rounding: Callable[[Conv, Solution], Conv] = _compensated) -> RefinementState:
+def reconstruct(state: RefinementState, rounding: ApplySolution = with_rounded_solution) -> RefinementState:
+    """Find each convolution's integers by least squares and `rounding`. Mirror images make up for too few images."""
+    context = state.context
     student = state.graph.replacing(placed(layer, state.positions) for layer in state.graph.layers)
-    views, survey = with_mirror_images(views_wanted(state.graph), state.images), state.survey
-    if len(views) > len(state.images):
-        survey = {name: findings.with_mirror_images() for name, findings in survey.items()}
-    sweep = LayerwiseReconstruction(state.graph, student, survey, rounding, _DAMPING, {})
-    return replace(state, fitted=sweep.run(views, state.seed, state.checkpoints.within("refit")))
+    images = with_mirror_images(images_wanted(state.graph), context.images)
+    sensitivities = state.sensitivities
+    if len(images) > len(context.images):
+        sensitivities = {name: sensitivity.with_mirror_images() for name, sensitivity in sensitivities.items()}
+    reconstruction = LayerwiseReconstruction(state.graph, student, sensitivities, rounding, _DAMPING)
+    reconstructed = reconstruction.run(images, context.seed, context.checkpoints.within("reconstruction"))
+    return replace(state, reconstructed=reconstructed)

@@ -1,66 +1,67 @@
-"""What the refinement steps hand to one another."""
+"""What the refinement steps hand to one another, and the step that measures the sensitivities in it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
-from yolo2dpu.calibration.channels import Channels, is_identity, trace_channels
 from yolo2dpu.calibration.positions import Positions, round_to_nearest
-from yolo2dpu.calibration.sensitivity.tensors import Sensitivities, survey
-from yolo2dpu.common.checkpoints import Checkpoints
+from yolo2dpu.calibration.sensitivity.tensors import Sensitivities, TensorSensitivity, measure_sensitivities
+from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.dpu.description import Dpu
-from yolo2dpu.network.graph import Graph
+from yolo2dpu.network.graph import Graph, Layer
 from yolo2dpu.network.model import Model
 
 
 @dataclass(frozen=True, eq=False)
-class RefinementState:
-    model: Model  # float, with the original's outputs, however its channels have been rescaled
-    positions: Positions
-    survey: Sensitivities
-    images: np.ndarray
-    seed: int
-    checkpoints: Checkpoints
+class RefinementContext:
+    """The images and settings of a refinement, which no step changes."""
+
+    images: np.ndarray  # to learn from
+    seed: int = 0
+    checkpoints: Checkpoints = NO_CHECKPOINTS
     dpu: Dpu = field(default_factory=Dpu)
     widen: float = 0  # the share of cycles that may be added
-    fitted: Graph | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class RefinementState:
+    """A model part of the way through refinement. It can be quantized after any step."""
+
+    model: Model  # float, with the original's outputs, however its channels have been rescaled
+    positions: Positions  # those of min-diffs, until `place_tensors`
+    context: RefinementContext
+    sensitivities: Sensitivities = field(default_factory=dict)  # of `model`, from `measure` on
+    reconstructed: Graph | None = None  # the quantized graph, from `reconstruct` on
 
     @property
     def graph(self) -> Graph:
+        """The float graph as the steps have changed it so far."""
         return self.model.graph
 
-    def surveyed(self) -> "RefinementState":
-        return replace(self, survey=survey(self.model, self.images, self.seed, self.checkpoints))
-
     def quantized(self) -> Graph:
-        return self.fitted or round_to_nearest(self.graph, self.positions)
+        """The reconstructed graph if there is one, and else the float graph rounded to nearest at `positions`."""
+        return self.reconstructed or round_to_nearest(self.graph, self.positions)
 
-    @cached_property
-    def channels(self) -> Channels:
-        """The channels that can be rescaled freely: f(s * x) = s * f(x) for every layer but ReLU6.
+    def with_layers(self, changed: Iterable[Layer], sensitivities: Sensitivities) -> "RefinementState":
+        """The state with `changed` in place of the float layers of the same names, and sensitivities to match."""
+        return replace(self, model=self.model.with_graph(self.graph.replacing(changed)), sensitivities=sensitivities)
 
-        An identity convolution stays one, so that it does not round positive values a second time.
-        """
-        traced = trace_channels(self.graph, is_identity)
-        for layer in self.graph.layers:
-            if layer.activation and layer.activation.kind == "relu6":
-                traced.pinned[traced.ids[layer.name]] = True
-        return traced
+    def sensitivities_of(self, tied: Iterable[str]) -> list[TensorSensitivity]:
+        """The sensitivities of those of the `tied` tensors that are rounded. The others only copy their values."""
+        return [self.sensitivities[name] for name in tied if name in self.sensitivities]
 
-    def power(self, name: str) -> np.ndarray:
-        """The mean square of each channel of any tensor."""
-        if name in self.survey:
-            return self.survey[name].power
-        sources = np.concatenate([self.power(source) for source in self.graph[name].inputs])
+    def mean_square(self, name: str) -> np.ndarray:
+        """The mean square of each channel of a tensor. A layer that only moves values has that of its inputs."""
+        if name in self.sensitivities:
+            return self.sensitivities[name].mean_square
+        sources = np.concatenate([self.mean_square(source) for source in self.graph[name].inputs])
         channels = self.graph.shapes[name].channels
         return sources if len(sources) == channels else np.full(channels, sources.mean())
 
-    def rescaled(self, scales: np.ndarray) -> "RefinementState":
-        """Multiply every channel by the scale of its id, and divide it out again where it is read."""
-        ids = self.channels.ids
-        changed = [
-            layer.rescaled(scales[ids[layer.inputs[0]]], scales[ids[layer.name]]) for layer in self.graph.weighted
-        ]
-        scaled = {name: findings.scaled(scales[ids[name]]) for name, findings in self.survey.items()}
-        return replace(self, model=self.model.with_graph(self.graph.replacing(changed)), survey=scaled)
+
+def measure(state: RefinementState) -> RefinementState:
+    """Measure the sensitivities, which all later steps go by. A step that changes a tensor updates them by formula."""
+    context = state.context
+    sensitivities = measure_sensitivities(state.model, context.images, context.seed, context.checkpoints)
+    return replace(state, sensitivities=sensitivities)

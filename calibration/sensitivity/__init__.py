@@ -1,1 +1,5 @@
-"""What each value in a network means to its detections."""
+"""Sensitivity: how much an error in each value of a network changes its detections.
+
+head_error.py defines the error of the detections. hooks.py back-propagates it and shows the gradients to observers,
+and the observer of tensors.py sums them up for each tensor, channel and pixel.
+"""

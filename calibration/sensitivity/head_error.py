@@ -1,4 +1,4 @@
-"""How far a network's detections are from the float network's. It needs no labels, and has a gradient.
+"""The head error: how far a network's detections are from the float network's. It needs no labels, and has a gradient.
 
 Squared error of the logits is ruled by the background, which no detection depends on. This is the squared
 distance between the roots of the scores, plus how far each box's edges move, weighted by its score.
@@ -16,7 +16,7 @@ from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.runner import runner
 
-_BOX_WEIGHT = 1.5
+_BOX_WEIGHT = 1.5  # of the edges against the scores
 
 
 def output_groups(model: Model) -> list[range]:
@@ -63,12 +63,14 @@ def total_error(model: Model, outputs: Sequence[Tensor], references: Sequence[Te
 
 
 class HoldoutError:
-    """Scores graphs against `model` on images that they were not fitted to. Lower is better."""
+    """Evaluates graphs by their head error against the float `model`, on `images` that they have not learnt from."""
 
     def __init__(self, model: Model, images: np.ndarray) -> None:
-        self._model, self._images = model, images
+        self._model = model
+        self._images = images
         self._references = runner(model.graph)(images)
 
     def __call__(self, graph: Graph) -> float:
+        """The mean error for an image of a float or a quantized graph. Lower is better."""
         outputs = runner(graph)(self._images)
         return float(total_error(self._model, outputs, self._references)) / len(self._images)

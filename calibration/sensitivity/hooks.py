@@ -1,7 +1,8 @@
-"""How much every value in the network matters to the detections, from one backward pass per image.
+"""Hooks that see tensors' values and gradients, from one forward and one backward pass for each image.
 
-The gradient of a random ±1 projection of the head features has, as its expected square, the error that
-unit noise on that value causes. So one pass measures every tensor at once.
+The gradient is that of a random ±1 projection of the heads' features. Its expected square at any value is the head
+error that noise of unit variance there causes: that value's sensitivity. This is a Hutchinson estimate of the diagonal
+of the Gauss-Newton matrix (Hutchinson, 1989), and one pass gives it for every tensor at once.
 """
 
 import math
@@ -20,67 +21,90 @@ from yolo2dpu.network.graph import Layer
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
 
-_VALUES_PER_PASS = 18_000_000
+_VALUES_PER_PASS = 18_000_000  # of all layers and images together
+_SEEDS = 1 << 30
 
-# Gets a tensor's name, which images these are, and its values and gradients as [images, pixels, channels].
-Visitor = Callable[[str, slice, np.ndarray, np.ndarray], None]
-
-
-@dataclass(frozen=True)
-class Hook:
-    names: Collection[str]
-    visit: Visitor
-    images: int  # it sees the first so many
-    activated: bool = True  # or else the sums before the activation
+# Gets a tensor's name, which images these are, and its values and its gradients as [images, pixels, channels].
+Hook = Callable[[str, slice, np.ndarray, np.ndarray], None]
 
 
-def _probe(model: Model, images: np.ndarray, seed: int, *watches: Hook) -> None:
-    """Different tensors are visited in parallel, and each tensor's images in order."""
-    graph = model.graph
-    floats = FloatLayers.with_constants(graph.layers)
+@dataclass(frozen=True, eq=False)
+class Observer:
+    """A hook on some tensors, and the arrays in which it accumulates what it sees."""
+
+    tensors: Collection[str]
+    hook: Hook
+    image_count: int  # it sees only the first so many
+    totals: Arrays
+    before_activation: bool = False  # whether it sees a layer's sums, and not its result
+
+
+_Tap = tuple[Observer, str]  # an observer, and one of its tensors
+
+
+def observe(model: Model, images: np.ndarray, seed: int, *observers: Observer) -> Arrays:
+    """Run `images` forward and backward through a float model, call the observers' hooks, and return all their totals.
+
+    Hooks are called in parallel for different tensors, and for each tensor in the order of the images.
+    """
+    taps = [(observer, name) for observer in observers for name in observer.tensors]
+    backpropagate = _compile_pass(model, taps)
     random = np.random.default_rng(seed)
-    taps = [(watch, name) for watch in watches for name in watch.names]
+    image_count = max(observer.image_count for observer in observers)
+    values_per_image = sum(math.prod(shape) for shape in model.graph.shapes.values())
+    images_per_pass = max(1, _VALUES_PER_PASS // values_per_image)
 
-    def values_and_gradients(batch: Tensor, key: Tensor) -> list[tuple[Tensor, Tensor]]:
-        values: dict[tuple[str, bool], Tensor] = {}
+    def run_pass(part: slice) -> None:
+        """Back-propagate the images `part` and call the hooks. Their tensors are freed before the next pass."""
+        with tf.device("CPU"):
+            values, gradients = backpropagate(as_float(images[part]), random.integers(_SEEDS, size=2))
+        parallel_map(lambda index: _call_hook(taps[index], part, values[index], gradients[index]), range(len(taps)))
+
+    for part in track_each(slices(image_count, images_per_pass), "measuring sensitivity"):
+        run_pass(part)
+    return {key: array for observer in observers for key, array in observer.totals.items()}
+
+
+def _compile_pass(model: Model, taps: list[_Tap]) -> Tensor:
+    """A TensorFlow function from a batch and a pair of seeds to the values and the gradients at each of `taps`."""
+    floats = FloatLayers.with_constants(model.graph.layers)
+
+    def values_and_gradients(batch: Tensor, seeds: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """Run a batch, and differentiate a random projection of its outputs by each tapped tensor."""
+        sums: dict[str, Tensor] = {}
+        results: dict[str, Tensor] = {}
 
         def step(layer: Layer, sources: list[Tensor]) -> Tensor:
-            sums = floats.before_activation(layer, sources)
-            result = activate(layer.activation, sums)
-            values[layer.name, False], values[layer.name, True] = sums, result
-            return result
+            """Run a layer, and keep its values from before and after the activation."""
+            sums[layer.name] = floats.before_activation(layer, sources)
+            results[layer.name] = activate(layer.activation, sums[layer.name])
+            return results[layer.name]
 
-        projection = 0.0
-        outputs = graph.walk(step, batch)
-        references = [tf.stop_gradient(output) for output in outputs]
-        for index in range(len(output_groups(model))):
-            mapped = features(model, index, outputs, references)
-            signs = tf.sign(tf.random.stateless_uniform(tf.shape(mapped), key + index, -1, 1))
-            projection += tf.reduce_sum(mapped * signs)
-        wanted = [values[name, watch.activated] for watch, name in taps]
-        return list(zip(wanted, tf.gradients(projection, wanted), strict=True))
+        projection = _random_projection(model, model.graph.walk(step, batch), seeds)
+        values = [sums[name] if observer.before_activation else results[name] for observer, name in taps]
+        return values, tf.gradients(projection, values)
 
-    signature = [tf.TensorSpec([None, *graph.input.shape]), tf.TensorSpec([2], tf.int64)]
-    traced = tf.function(values_and_gradients, signature, autograph=False)
-
-    def run(part: slice) -> None:
-        with tf.device("CPU"):
-            pairs = traced(as_float(images[part]), random.integers(1 << 30, size=2))
-
-        def visit(index: int) -> None:
-            watch, name = taps[index]
-            if (count := min(part.stop, watch.images) - part.start) > 0:
-                arrays = (np.asarray(array)[:count].reshape(count, -1, array.shape[3]) for array in pairs[index])
-                watch.visit(name, slice(part.start, part.start + count), *arrays)
-
-        parallel_map(visit, range(len(taps)))
-
-    per_pass = max(1, _VALUES_PER_PASS // sum(map(math.prod, graph.shapes.values())))
-    for part in track_each(slices(max(watch.images for watch in watches), per_pass), "measuring sensitivity"):
-        run(part)
+    signature = [tf.TensorSpec([None, *model.graph.input.shape]), tf.TensorSpec([2], tf.int64)]
+    return tf.function(values_and_gradients, signature, autograph=False)
 
 
-def measure(model: Model, images: np.ndarray, seed: int, *gauges: tuple[Hook, Arrays]) -> Arrays:
-    """Each gauge is a watch, and the arrays that it adds to. Returns all of those."""
-    _probe(model, images, seed, *(watch for watch, _ in gauges))
-    return {key: array for _, arrays in gauges for key, array in arrays.items()}
+def _random_projection(model: Model, outputs: list[Tensor], seeds: Tensor) -> Tensor:
+    """The sum of all the heads' features, each with a random sign."""
+    references = [tf.stop_gradient(output) for output in outputs]
+    projection = 0.0
+    for head in range(len(output_groups(model))):
+        mapped = features(model, head, outputs, references)
+        signs = tf.sign(tf.random.stateless_uniform(tf.shape(mapped), seeds + head, -1, 1))
+        projection += tf.reduce_sum(mapped * signs)
+    return projection
+
+
+def _call_hook(tap: _Tap, part: slice, values: Tensor, gradients: Tensor) -> None:
+    """Show an observer one tensor's values and gradients, for those of the images `part` that it wants to see."""
+    observer, name = tap
+    count = min(part.stop, observer.image_count) - part.start
+    if count <= 0:
+        return
+    shape = count, -1, values.shape[3]
+    seen = slice(part.start, part.start + count)
+    observer.hook(name, seen, np.asarray(values)[:count].reshape(shape), np.asarray(gradients)[:count].reshape(shape))
