@@ -6,6 +6,7 @@ python -m yolo2dpu.demo.train
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,118 +23,183 @@ from yolo2dpu.network.formats.folding import batch_norm_terms, fold_affine
 from yolo2dpu.network.graph import Conv, Layer
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
-from yolo2dpu.training.loop import Budget, TrainSpec, train
+from yolo2dpu.training.adam import Parameter
+from yolo2dpu.training.loop import Schedule, TrainSpec, train
 
 SIDE = 160
-STEPS, BATCH, SCENES = 2000, 16, 6000
+STEPS = 2000
+BATCH_SIZE = 16
+SCENES = 6000
+HOLDOUT_SCENES = 64
+EVALUATIONS = 40
+RATE = 4e-3
+BOX_WEIGHT = 3
+BATCH_NORM_UPDATE = 0.05  # the share of a batch in the running mean and variance
+
+# Each anchor's channels: x, y, width, height, objectness, and the classes.
 FIELDS = BOX_FIELDS + len(scenes.CLASSES)
+OBJECTNESS = 4
+BACKGROUND_LOGIT = -5.0  # that objectness starts at
 
 
 def architecture() -> Architecture:
     """YOLOv3 in small: residual stages behind stride-2 convolutions, and three heads joined by upsampling."""
     anchors = "13,13, 17,17, 23,23, 31,31, 42,42, 57,57"
+
+    def head(filters: int, mask: str) -> str:
+        """The cfg of two convolutions and a head that has the anchors `mask`."""
+        return leaky_conv(filters, 1) + leaky_conv(2 * filters, 3) + head_sections(mask, anchors, len(scenes.CLASSES))
+
     cfg = section_text("net", width=SIDE, height=SIDE, channels=3) + leaky_conv(12, 3, stride=2)
     cfg += "".join(residual_stage(filters, 1) for filters in (24, 36, 60, 96))
-    for filters, mask, backbone_layer in (48, "4,5", 0), (24, "2,3", 12), (24, "0,1", 8):
-        cfg += rejoin_sections(filters, backbone_layer) if backbone_layer else ""
-        cfg += leaky_conv(filters, 1) + leaky_conv(2 * filters, 3) + head_sections(mask, anchors, len(scenes.CLASSES))
+    cfg += head(48, "4,5")
+    for mask, backbone_layer in ("2,3", 12), ("0,1", 8):
+        cfg += rejoin_sections(24, backbone_layer) + head(24, mask)
     return Architecture(parse_cfg(enumerate(cfg.splitlines(), 1), "the demo"))
 
 
-class Student:
+class BatchNorm(NamedTuple):
+    """The variables of a batch norm. The first two learn, and the other two follow the batches."""
+
+    gamma: Tensor
+    beta: Tensor
+    mean: Tensor
+    variance: Tensor
+
+    def apply(self, sums: Tensor, training: bool) -> Tensor:
+        """Normalize a convolution's sums: in `training` by the batch's own moments, which update the running ones."""
+        normalized, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+            sums, *self, epsilon=BATCH_NORM_EPSILON, is_training=training, exponential_avg_factor=BATCH_NORM_UPDATE
+        )
+        if training:
+            self.mean.assign(mean)
+            self.variance.assign(variance)
+        return normalized
+
+
+class DemoNetwork:
+    """A model's layers with random weights to train from nothing. Hidden layers have batch norms, and heads biases."""
+
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self._model = model
+        self._weights: dict[str, Tensor] = {}
+        self._batch_norms: dict[str, BatchNorm] = {}
+        self._biases: dict[str, Tensor] = {}
         random = np.random.default_rng(0)
-        self.parameters: dict[str, list[Tensor]] = {}
         for conv in model.graph.convs:
             channels = conv.weights.shape[3]
-            weights = random.normal(0, (conv.weights.size / channels) ** -0.5, conv.weights.shape)
-            zeros, ones = np.zeros(channels), np.ones(channels)
-            background = -5.0 * (np.arange(channels) % FIELDS == 4)
-            values = [weights, ones, zeros, zeros, ones] if conv.activation else [weights / 10, background]
-            self.parameters[conv.name] = [tf.Variable(value.astype(np.float32)) for value in values]
+            fan_in = conv.weights.size / channels
+            weights = random.normal(0, fan_in**-0.5, conv.weights.shape)
+            if conv.activation:
+                zeros = np.zeros(channels)
+                ones = np.ones(channels)
+                self._weights[conv.name] = _variable(weights)
+                self._batch_norms[conv.name] = BatchNorm(*map(_variable, (ones, zeros, zeros, ones)))
+            else:  # a head starts by finding nothing
+                is_objectness = np.arange(channels) % FIELDS == OBJECTNESS
+                self._weights[conv.name] = _variable(weights / 10)
+                self._biases[conv.name] = _variable(np.where(is_objectness, BACKGROUND_LOGIT, 0))
 
-    def heads(self, images: Tensor, training: bool) -> list[Tensor]:
+    def parameters(self) -> list[Parameter]:
+        """Every variable with its learning rate, which is 0 for the running moments."""
+        learning = [*self._weights.values(), *self._biases.values()]
+        running = []
+        for norm in self._batch_norms.values():
+            learning += [norm.gamma, norm.beta]
+            running += [norm.mean, norm.variance]
+        return [Parameter(variable, RATE) for variable in learning] + [Parameter(variable, 0) for variable in running]
+
+    def outputs(self, images: Tensor, training: bool) -> list[Tensor]:
+        """Each head's logits for a batch of float images."""
+
         def step(layer: Layer, sources: list[Tensor]) -> Tensor:
+            """Run a layer with the variables in place of its own parameters."""
             if not isinstance(layer, Conv):
                 return run_layer(layer, sources)
-            weights, *others = self.parameters[layer.name]
-            sums = convolve(layer, sources[0], weights)
-            if not layer.activation:
-                return sums + others[0]
-            normalized, mean, variance = tf.compat.v1.nn.fused_batch_norm(
-                sums, *others, epsilon=BATCH_NORM_EPSILON, is_training=training, exponential_avg_factor=0.05
-            )
-            if training:
-                others[2].assign(mean)
-                others[3].assign(variance)
-            return activate(layer.activation, normalized)
+            sums = convolve(layer, sources[0], self._weights[layer.name])
+            if layer.name in self._biases:
+                return sums + self._biases[layer.name]
+            return activate(layer.activation, self._batch_norms[layer.name].apply(sums, training))
 
-        return self.model.graph.walk(step, images)
+        return self._model.graph.walk(step, images)
 
     def loss(self, images: Tensor, *targets: Tensor, training: bool = True) -> Tensor:
+        """The mean loss for an image: cross-entropy for objectness and the classes, and L1 distance for the boxes."""
         total = 0.0
-        for head, target in zip(self.heads(images, training), targets, strict=True):
-            logits, present = tf.reshape(head, target.shape), target[..., 4:5]
+        for output, target in zip(self.outputs(images, training), targets, strict=True):
+            logits = tf.reshape(output, target.shape)
+            has_object = target[..., OBJECTNESS:BOX_FIELDS]
             entropy = tf.nn.sigmoid_cross_entropy_with_logits(target, logits)
-            boxes = tf.concat([tf.sigmoid(logits[..., :2]), logits[..., 2:4]], axis=-1)
-            total += tf.reduce_sum(entropy[..., 4]) + tf.reduce_sum(present * entropy[..., BOX_FIELDS:])
-            total += 3 * tf.reduce_sum(present * tf.abs(boxes - target[..., :4]))
+            boxes = tf.concat([tf.sigmoid(logits[..., :2]), logits[..., 2:OBJECTNESS]], axis=-1)
+            total += tf.reduce_sum(entropy[..., OBJECTNESS]) + tf.reduce_sum(has_object * entropy[..., BOX_FIELDS:])
+            total += BOX_WEIGHT * tf.reduce_sum(has_object * tf.abs(boxes - target[..., :OBJECTNESS]))
         return total / images.shape[0]
 
     def as_darknet(self) -> tuple[str, bytes]:
-        folded, moments = [], {}
-        for conv in self.model.graph.convs:
-            weights, *others = (variable.numpy() for variable in self.parameters[conv.name])
-            layer = replace(conv, weights=weights, bias=None)
-            if conv.activation:
-                gamma, beta, mean, variance = others
-                layer = fold_affine(layer, *batch_norm_terms(gamma, beta, mean, variance, BATCH_NORM_EPSILON))
-                moments[conv.name] = np.stack([beta, gamma**2])
-            folded.append(layer if conv.activation else replace(layer, bias=others[0]))
-        return write_darknet(self.model.with_graph(self.model.graph.replacing(folded)), moments)
+        """The network as the text of a Darknet cfg and the content of its weights file."""
+        folded = []
+        moments = {}
+        for conv in self._model.graph.convs:
+            layer = replace(conv, weights=self._weights[conv.name].numpy(), bias=None)
+            if conv.name in self._biases:
+                folded.append(replace(layer, bias=self._biases[conv.name].numpy()))
+                continue
+            norm = BatchNorm(*(variable.numpy() for variable in self._batch_norms[conv.name]))
+            scale, offset = batch_norm_terms(norm.gamma, norm.beta, norm.mean, norm.variance, BATCH_NORM_EPSILON)
+            folded.append(fold_affine(layer, scale, offset))
+            moments[conv.name] = np.stack([norm.beta, norm.gamma**2])
+        return write_darknet(self._model.with_graph(self._model.graph.replacing(folded)), moments)
+
+
+def _variable(values: np.ndarray) -> Tensor:
+    """A float32 TensorFlow variable that starts at `values`."""
+    return tf.Variable(values.astype(np.float32))
 
 
 @cache
 def example(model: Model, index: int) -> list[np.ndarray]:
-    """A letterboxed scene, and for each head what its cells should say. Each object goes to one anchor."""
+    """A letterboxed scene, followed by each head's targets. Each object goes to the one anchor nearest in size."""
     picture, objects = scenes.scene(scenes.TRAINING, index)
     left, top, width, _ = model.preprocessor.placement((scenes.WIDTH, scenes.HEIGHT))
-    anchors = np.array([head.anchors for head in model.heads])
+    anchors = np.array([head.anchors for head in model.heads])  # [heads, anchors, width and height]
     shapes = [model.graph.shapes[name] for name in model.graph.outputs]
-    targets = [np.zeros((*shape[:2], anchors.shape[1], FIELDS), np.float32) for shape in shapes]
-    for *box, kind in objects:
+    targets = [np.zeros((shape.height, shape.width, anchors.shape[1], FIELDS), np.float32) for shape in shapes]
+    for *box, class_index in objects:
         corners = np.reshape(box, (2, 2)) * width / scenes.WIDTH + (left, top)
-        stretch = np.log((corners[1] - corners[0]) / anchors)
-        head, anchor = np.unravel_index(np.square(stretch).sum(axis=-1).argmin(), anchors.shape[:2])
-        cell, offset = np.divmod(corners.mean(axis=0) * shapes[head].width / SIDE, 1)
-        classes = np.arange(len(scenes.CLASSES)) == kind
-        targets[head][int(cell[1]), int(cell[0]), anchor] = [*offset, *stretch[head, anchor], 1, *classes]
+        log_ratios = np.log((corners[1] - corners[0]) / anchors)
+        head, anchor = np.unravel_index(np.square(log_ratios).sum(axis=-1).argmin(), anchors.shape[:2])
+        (column, row), offset = np.divmod(corners.mean(axis=0) * shapes[head].width / SIDE, 1)
+        one_hot = np.eye(len(scenes.CLASSES))[int(class_index)]
+        targets[head][int(row), int(column), anchor] = [*offset, *log_ratios[head, anchor], 1, *one_hot]
     return [model.preprocessor.preprocess(picture), *targets]
 
 
-def examples(model: Model, indices: np.ndarray) -> list[np.ndarray]:
-    images, *targets = map(np.stack, zip(*(example(model, index) for index in indices), strict=True))
+def batch_of(model: Model, indices: np.ndarray) -> list[np.ndarray]:
+    """The scenes `indices` as a batch of float images, followed by each head's targets."""
+    examples = [example(model, index) for index in indices]
+    images, *targets = [np.stack(arrays) for arrays in zip(*examples, strict=True)]
     return [as_float(images), *targets]
 
 
 def main() -> None:
+    """Train the network, print its loss on a hold-out, and write its three files."""
     reuse_freed_memory()
     plan = architecture()
     model = Model(plan.graph, tuple(plan.heads), scenes.CLASSES)
-    student = Student(model)
-    held_aside = examples(model, SCENES + np.arange(64))
-    groups = student.parameters.values()
-    lesson = TrainSpec(
-        variables=[variable for group in groups for variable in group],
-        rates=[4e-3 if index < 3 else 0 for group in groups for index in range(len(group))],
-        batch=lambda step: examples(model, np.random.default_rng(step).integers(SCENES, size=BATCH)),
-        loss=student.loss,
-        judge=lambda: [student.loss(*held_aside, training=False)],
-    )
-    errors = [mark.figures[0] for mark in train(lesson, Budget(STEPS, judgements=40))]
-    print(f"loss on scenes held aside: {errors[0]:.1f} at first, {min(errors):.1f} at best")
-    cfg, weights = student.as_darknet()
+    network = DemoNetwork(model)
+    holdout = batch_of(model, SCENES + np.arange(HOLDOUT_SCENES))
+
+    def batch(step: int) -> list[np.ndarray]:
+        return batch_of(model, np.random.default_rng(step).integers(SCENES, size=BATCH_SIZE))
+
+    def evaluate() -> list[float]:
+        return [network.loss(*holdout, training=False)]
+
+    spec = TrainSpec(network.parameters(), batch, network.loss)
+    errors = [point.error for point in train(spec, evaluate, Schedule(STEPS, evaluations=EVALUATIONS))]
+    print(f"loss on the hold-out: {errors[0]:.1f} at first, {min(errors):.1f} at best")
+
+    cfg, weights = network.as_darknet()
     target = Path(__file__).with_name("demo.cfg")
     target.write_text(cfg)
     target.with_suffix(".weights").write_bytes(weights)

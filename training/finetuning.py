@@ -1,4 +1,8 @@
-"""Fine-tuning, with the DPU's rounding in the loop: toward the labels if there are any, and else the float original."""
+"""Fine-tuning of an int8 model: quantization-aware training (QAT), with the DPU's rounding in the forward pass.
+
+With labels, it minimises the detection loss. Without, it is distillation: it minimises the head error against the
+float original, on augmented calibration images.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,17 +18,21 @@ from yolo2dpu.network.differentiable import ConvTensors, FloatLayers, Tensor
 from yolo2dpu.network.graph import Conv, Graph, Layer, PiecewiseLinear, only_moves_values
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
-from yolo2dpu.training.loop import Budget, TrainSpec, train
-from yolo2dpu.training.losses import detection_loss, targets
-from yolo2dpu.training.training_set import TrainingSet
+from yolo2dpu.training.adam import Parameter
+from yolo2dpu.training.loop import Evaluate, Schedule, TrainSpec, train
+from yolo2dpu.training.losses import detection_loss
+from yolo2dpu.training.training_set import BATCH_SIZE, TrainingSet
 
-_BATCH = 4
-_RATE, _LABELLED_RATE = 0.01, 0.02  # in int8 steps
-_JUDGE_EVERY = 50  # steps
+_DISTILLATION_RATE = 0.01  # in int8 steps
+_LABELLED_RATE = 0.02
+_EVALUATE_EVERY = 50  # steps
+_JITTER = 0.45  # of an int8 step
 
 
-class Tuning(NamedTuple):
-    graph: Graph  # the best on the images held aside
+class FinetuneResult(NamedTuple):
+    """A fine-tuned graph, and the error on the hold-out before and after."""
+
+    graph: Graph  # the best on the hold-out, which may be the one that fine-tuning started from
     error_before: float
     error_after: float
 
@@ -37,89 +45,134 @@ def finetune(
     seed: int = 0,
     checkpoints: Checkpoints = NO_CHECKPOINTS,
     training_set: TrainingSet | None = None,
-) -> Tuning:
-    """Positions stay. With a course, the error is what the mean of AP and AP50 lacks of 1."""
-    learning, aside = (images[indices] for indices in split(len(images), seed))
-    judge, teacher = HoldoutError(original, aside), FloatLayers.with_constants(original.graph.layers)
-    random = np.random.default_rng(seed)
-    # Each integer starts somewhere inside its rounding interval, so that they do not all flip at once.
-    latent = {
-        conv.name: [
-            tf.Variable(values + random.uniform(-0.45, 0.45, values.shape).astype(np.float32))
-            for values in _parameters(conv)
-        ]
-        for conv in quantized.convs
-        if not conv.is_identity
-    }
+) -> FinetuneResult:
+    """Train the integers of a `quantized` graph for `steps`, at the positions that it has.
 
-    def student(layer: Layer, sources: list[Tensor]) -> Tensor:
+    With a `training_set` it learns from the labels, and the error is 1 less the mean of AP and AP50. Without one it
+    learns to match the float `original` on `images`, and the error is the head error.
+    """
+    student = _FakeQuantized(quantized, seed)
+    if training_set is None:
+        spec, evaluate = _distillation(student, original, images, seed)
+    else:
+        spec, evaluate = _supervised(student, original, training_set, seed)
+    history = train(spec, evaluate, Schedule(steps, evaluations=steps / _EVALUATE_EVERY), checkpoints)
+    return FinetuneResult(student.graph(), history[0].error, min(point.error for point in history))
+
+
+class _FakeQuantized:
+    """A quantized graph that can be trained: it runs in floats, and rounds wherever the DPU does.
+
+    Behind each integer weight and bias is a real latent one, in int8 steps, which is what gradient descent moves.
+    """
+
+    def __init__(self, quantized: Graph, seed: int) -> None:
+        self._graph = quantized
+        random = np.random.default_rng(seed)
+
+        def latent(integers: np.ndarray) -> Tensor:
+            """A variable that rounds to `integers`, at a random place so that they do not all flip at once."""
+            return tf.Variable(integers + random.uniform(-_JITTER, _JITTER, integers.shape).astype(np.float32))
+
+        self._latents = {
+            conv.name: [latent(integers) for integers in _weights_and_bias(conv)]
+            for conv in quantized.convs
+            if not conv.is_identity
+        }
+
+    def parameters(self, rate: float) -> list[Parameter]:
+        """Every latent weight and bias, with the learning rate `rate`."""
+        return [Parameter(variable, rate) for variables in self._latents.values() for variable in variables]
+
+    def outputs(self, images: Tensor) -> list[Tensor]:
+        """The real values of the graph's outputs for a batch of float images, with gradients for the latents."""
+        return self._graph.walk(self._run_layer, images)
+
+    def graph(self) -> Graph:
+        """The quantized graph with the integers that the latents round to at present."""
+        convs = []
+        for conv in self._graph.convs:
+            if conv.name in self._latents:
+                integers = [_round(variable).numpy() + 0 for variable in self._latents[conv.name]]  # -0.0 + 0 is 0.0
+                convs.append(replace(conv, weights=integers[0], bias=None if conv.bias is None else integers[1]))
+        return self._graph.replacing(convs)
+
+    def _run_layer(self, layer: Layer, sources: list[Tensor]) -> Tensor:
+        """Run one layer in floats with rounded parameters, and round its result at its position."""
         tensors = {}
         if isinstance(layer, Conv):
-            integers = list(map(_rounded, latent[layer.name])) if layer.name in latent else _parameters(layer)
-            tensors[layer.name] = _real_tensors(layer, integers)
+            tensors[layer.name] = self._real_parameters(layer)
         elif isinstance(layer, PiecewiseLinear):
             assert layer.weights_position is not None
             layer = replace(layer, slopes=layer.slopes * 2.0**-layer.weights_position)
         result = FloatLayers(tensors).run(layer, sources)
-        scale = 2.0 ** quantized.position(layer.name)
-        return result if only_moves_values(layer) else _rounded(result * scale) / scale
+        if only_moves_values(layer):
+            return result
+        scale = 2.0 ** self._graph.position(layer.name)
+        return _round(result * scale) / scale
+
+    def _real_parameters(self, conv: Conv) -> ConvTensors:
+        """The real values that a convolution's integer weights and bias stand for at its positions."""
+        if conv.name in self._latents:
+            integers = [_round(variable) for variable in self._latents[conv.name]]
+        else:
+            integers = _weights_and_bias(conv)
+        assert conv.weights_position is not None
+        weights = integers[0] * 2.0**-conv.weights_position
+        if conv.bias_position is None:
+            return ConvTensors(weights, conv.bias_or_zeros)
+        return ConvTensors(weights, integers[1] * 2.0**-conv.bias_position)
+
+
+def _distillation(
+    student: _FakeQuantized, original: Model, images: np.ndarray, seed: int
+) -> tuple[TrainSpec, Evaluate]:
+    """How to train and evaluate `student` against the float `original`, on unlabelled images less a hold-out."""
+    parts = split(len(images), seed)
+    training = images[parts.training]
+    holdout_error = HoldoutError(original, images[parts.holdout])
+    teacher = FloatLayers.with_constants(original.graph.layers)
 
     def batch(step: int) -> list[np.ndarray]:
-        chance = np.random.default_rng([seed, step])
-        return [as_float(augment(learning[chance.integers(len(learning), size=_BATCH)], chance))]
+        """Augmented copies of training images that are drawn by the step's number."""
+        random = np.random.default_rng([seed, step])
+        drawn = training[random.integers(len(training), size=BATCH_SIZE)]
+        return [as_float(augment(drawn, random))]
 
-    def current() -> Graph:
-        return quantized.replacing(
-            _with_parameters(conv, [_rounded(values).numpy() + 0 for values in latent[conv.name]])
-            for conv in quantized.convs
-            if conv.name in latent
-        )
+    def loss(inputs: Tensor) -> Tensor:
+        """The head error of the student against the teacher."""
+        return total_error(original, student.outputs(inputs), original.graph.walk(teacher.run, inputs))
 
-    variables = [variable for pair in latent.values() for variable in pair]
-    lesson = TrainSpec(
-        variables=variables,
-        rates=[_RATE] * len(variables),
-        batch=batch,
-        loss=lambda views: total_error(
-            original, quantized.walk(student, views), original.graph.walk(teacher.run, views)
-        ),
-        judge=lambda: [judge(current())],
-    )
-    if training_set:
+    def evaluate() -> list[float]:
+        return [holdout_error(student.graph())]
 
-        def labelled(step: int) -> list[np.ndarray]:
-            views = training_set.views(original.preprocessor, step * _BATCH, _BATCH, seed)
-            return [as_float(np.stack([view.pixels for view in views])), *targets(original, views)]
-
-        lesson = replace(
-            lesson,
-            rates=[_LABELLED_RATE] * len(variables),
-            batch=labelled,
-            loss=lambda views, *wanted: detection_loss(original, quantized.walk(student, views), wanted),
-            judge=lambda: [1 - sum(training_set.score(current())) / 2],
-        )
-    errors = [mark.figures[0] for mark in train(lesson, Budget(steps, judgements=steps / _JUDGE_EVERY), checkpoints)]
-    return Tuning(current(), errors[0], min(errors))
+    return TrainSpec(student.parameters(_DISTILLATION_RATE), batch, loss), evaluate
 
 
-def _parameters(conv: Conv) -> list[np.ndarray]:
-    return [values for values in (conv.weights, conv.bias) if values is not None]
+def _supervised(
+    student: _FakeQuantized, original: Model, training_set: TrainingSet, seed: int
+) -> tuple[TrainSpec, Evaluate]:
+    """How to train and evaluate `student` on the labels of `training_set`. `original` says what its outputs mean."""
+
+    def batch(step: int) -> list[np.ndarray]:
+        return training_set.batch(original, step, seed)
+
+    def loss(inputs: Tensor, *targets: Tensor) -> Tensor:
+        return detection_loss(original, student.outputs(inputs), targets)
+
+    def evaluate() -> list[float]:
+        ap, ap50 = training_set.score(student.graph())
+        return [1 - (ap + ap50) / 2]
+
+    return TrainSpec(student.parameters(_LABELLED_RATE), batch, loss), evaluate
 
 
-def _real_tensors(conv: Conv, integers: list[Tensor]) -> ConvTensors:
-    """The real values that integer weights, and a bias if there is one, stand for at a convolution's positions."""
-    assert conv.weights_position is not None
-    weights = integers[0] * 2.0**-conv.weights_position
-    if conv.bias_position is None:
-        return ConvTensors(weights, conv.bias_or_zeros)
-    return ConvTensors(weights, integers[1] * 2.0**-conv.bias_position)
+def _weights_and_bias(conv: Conv) -> list[np.ndarray]:
+    """A convolution's weights, followed by its bias if it has one."""
+    return [conv.weights] if conv.bias is None else [conv.weights, conv.bias]
 
 
-def _with_parameters(conv: Conv, parameters: list[np.ndarray]) -> Conv:
-    return replace(conv, weights=parameters[0], bias=parameters[1] if len(parameters) > 1 else None)
-
-
-def _rounded(values: Tensor) -> Tensor:
-    """The DPU's rounding, through which the gradient passes as if it were not there."""
+def _round(values: Tensor) -> Tensor:
+    """Round to int8 as the DPU does, with the straight-through estimator: the gradient passes unless a value clips."""
     clipped = tf.clip_by_value(values, LOWEST, HIGHEST)
     return tf.stop_gradient(tf.floor(clipped + 0.5)) + (clipped - tf.stop_gradient(clipped))

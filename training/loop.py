@@ -1,4 +1,4 @@
-"""The one training loop: of `train`, of fine-tuning and of the demo. It runs on a GPU if TensorFlow has one."""
+"""The one training loop: of transfer learning, fine-tuning and the demo. It runs on a GPU if TensorFlow has one."""
 
 import math
 import time
@@ -14,158 +14,203 @@ from yolo2dpu.common.console import Meter, warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.differentiable import Tensor
 from yolo2dpu.network.lazy_tensorflow import tf
+from yolo2dpu.training.adam import Adam, Parameter
 
-_WARM_UP = 0.05  # of the budget
-_MOST_SETBACKS = 5
+_CHECKPOINT = "training"
+_WARM_UP = 0.05  # of the schedule
+_MOST_ROLLBACKS = 5
 _AVERAGE_EVERY = 4  # steps
+_AVERAGE_SPEED = 10  # the moving average spans about one in so many of the steps so far
+
+# Gives metrics of the variables as they stand, on a hold-out. The first is an error, and its lowest value wins.
+Evaluate = Callable[[], Sequence[float]]
 
 
 @dataclass(frozen=True)
 class TrainSpec:
-    variables: Sequence[Tensor]
-    rates: Sequence[float]  # each variable's peak learning rate; 0 for state that the loss updates itself
+    """What to minimise: a loss, over some parameters, on a sequence of batches."""
+
+    parameters: Sequence[Parameter]
     batch: Callable[[int], Sequence[np.ndarray]]  # depends on the step alone, so a resumed run is the same run
-    loss: Callable[..., Tensor]
-    judge: Callable[[], Sequence[float]]  # figures on images held aside. The first is the error, which chooses
-    averaged: bool = False  # judge and keep a moving average of the variables
+    loss: Callable[..., Tensor]  # of a batch's tensors
+    averaged: bool = False  # whether a moving average of the variables is what is evaluated and kept
 
 
-class Budget(NamedTuple):
-    """One of the first two."""
+class Schedule(NamedTuple):
+    """How long to train, in `steps` or else in `seconds`, and how often to evaluate on the way."""
 
     steps: int = 0
     seconds: float = 0
-    judgements: float = 8  # each is also a checkpoint
+    evaluations: float = 8  # each is also a checkpoint
 
-    def spent(self, step: int, seconds: float) -> float:
+    def progress(self, step: int, seconds: float) -> float:
+        """The share of the schedule that is done after `step` steps and `seconds`."""
         return step / self.steps if self.steps else seconds / self.seconds
+
+    def evaluates_between(self, before: float, after: float) -> bool:
+        """Whether an evaluation falls due while the progress goes from `before` to `after`. One does at the end."""
+        return after >= 1 or int(after * self.evaluations + 1e-9) > int(before * self.evaluations + 1e-9)
 
 
 class EvalPoint(NamedTuple):
+    """One evaluation during training."""
+
     step: int
     seconds: float
-    loss: float  # the mean since the mark before
-    figures: tuple[float, ...]
+    loss: float  # the mean since the evaluation before
+    metrics: tuple[float, ...]
+
+    @property
+    def error(self) -> float:
+        """The metric by which the best variables are chosen. Lower is better."""
+        return self.metrics[0]
 
 
 def train(
-    lesson: TrainSpec,
-    budget: Budget,
+    spec: TrainSpec,
+    evaluate: Evaluate,
+    schedule: Schedule,
     checkpoints: Checkpoints = NO_CHECKPOINTS,
-    tell: Callable[[EvalPoint], None] = lambda _: None,
+    report: Callable[[EvalPoint], None] = lambda _: None,
 ) -> list[EvalPoint]:
-    """Adam, with warm-up and cosine decay. It leaves the variables as the judge liked them best."""
-    run = _Run(lesson)
-    if saved := checkpoints.load("training"):
-        run.restore(saved)
+    """Train by Adam with warm-up and cosine decay, and leave the variables as they were at their best evaluation.
+
+    Returns every evaluation, from one before the first step. `report` gets each later one as it is made. A run resumes
+    from `checkpoints`, and goes back to its last checkpoint if the loss stops being finite.
+    """
+    run = _Run(spec, evaluate)
+    if stored := checkpoints.load(_CHECKPOINT):
+        run.restore(stored)
     else:
-        run.mark(0, 0, 0)
-    setbacks, saved = 0, run.state()
-    step, began = run.marks[-1].step, time.monotonic() - run.marks[-1].seconds
-    spent, losses = budget.spent(step, run.marks[-1].seconds), list[float]()
+        run.evaluate(step=0, seconds=0, loss=0)
+    checkpoint = run.state()
+    step = run.history[-1].step
+    began = time.monotonic() - run.history[-1].seconds
+    progress = schedule.progress(step, run.history[-1].seconds)
+    losses: list[float] = []
+
+    def elapsed() -> float:
+        return time.monotonic() - began
+
     with Meter("training", 1) as meter:
-        meter.skip(spent)
-        while spent < 1:
+        meter.skip(progress)
+        while progress < 1:
             step += 1
-            ahead = budget.spent(step, time.monotonic() - began)
-            losses.append(run.step(step, min(1, ahead / _WARM_UP) * (1 + math.cos(math.pi * spent)) / 2, spent))
+            rate_factor = _rate_factor(progress, schedule.progress(step, elapsed()))
+            losses.append(run.step(step, rate_factor, progress == 0))
             if not math.isfinite(losses[-1]):
-                if (setbacks := setbacks + 1) > _MOST_SETBACKS:
-                    raise UserError("the loss is not finite even at a far lower rate. Start from another model=.")
-                warn("the loss is not finite, so training goes back to its last checkpoint, at half the rate.")
-                run.restore(saved | {"caution": np.array(run.caution / 2), "skipped": np.array(run.skipped + step)})
-                step, losses = run.marks[-1].step, []
-                spent = budget.spent(step, time.monotonic() - began)
+                run.roll_back(checkpoint, step)
+                step = run.history[-1].step
+                progress = schedule.progress(step, elapsed())
+                losses.clear()
                 continue
-            before, spent = spent, budget.spent(step, time.monotonic() - began)
-            meter.update(spent - before)
-            if spent >= 1 or int(spent * budget.judgements + 1e-9) > int(before * budget.judgements + 1e-9):
-                tell(run.mark(step, time.monotonic() - began, float(np.mean(losses))))
-                checkpoints.save("training", saved := run.state())
-                losses = []
-    _assign(lesson.variables, run.best)
-    return run.marks
+            before = progress
+            progress = schedule.progress(step, elapsed())
+            meter.update(progress - before)
+            if schedule.evaluates_between(before, progress):
+                report(run.evaluate(step, elapsed(), float(np.mean(losses))))
+                checkpoint = run.state()
+                checkpoints.save(_CHECKPOINT, checkpoint)
+                losses.clear()
+    run.assign_best()
+    return run.history
+
+
+def _rate_factor(before: float, after: float) -> float:
+    """The share of the peak learning rate for a step that takes the progress from `before` to `after`."""
+    warm_up = min(1, after / _WARM_UP)
+    return warm_up * (1 + math.cos(math.pi * before)) / 2
 
 
 def _assign(variables: Sequence[Tensor], values: Sequence[Tensor]) -> None:
+    """Give each of `variables` its entry of `values`."""
     for variable, value in zip(variables, values, strict=True):
         variable.assign(value)
 
 
 class _Run:
-    """Keras's Adam has one rate for all variables, and here each tensor's step is in units of its own."""
+    """All that changes during one training: the variables, the optimizer, the evaluations and the best so far."""
 
-    _DECAYS = 0.9, 0.99
+    def __init__(self, spec: TrainSpec, evaluate: Evaluate) -> None:
+        self._batch = spec.batch
+        self._evaluate = evaluate
+        self._variables = [parameter.variable for parameter in spec.parameters]
+        self._adam = Adam(spec.parameters, spec.loss)
+        self._averages = [tf.Variable(variable) for variable in self._variables] if spec.averaged else []
+        self._best: list[np.ndarray] = []
+        self._rollbacks = 0
+        self._rate_share = 1.0  # what rollbacks have left of the learning rate
+        self._skipped_batches = 0  # so that a rollback does not meet the same ones again
+        self.history: list[EvalPoint] = []
 
-    def __init__(self, lesson: TrainSpec) -> None:
-        self._lesson = lesson
-        self._learning = [pair for pair in zip(lesson.variables, lesson.rates, strict=True) if pair[1]]
-        self._moments = [tf.Variable(tf.zeros_like(variable)) for variable, _ in self._learning for _ in range(2)]
-        self._averages = [tf.Variable(variable) for variable in lesson.variables if lesson.averaged]
-        self._descend = tf.function(self._descended, autograph=False)
-        self.marks: list[EvalPoint] = []
-        self.best: list[np.ndarray] = []
-        self.caution, self.skipped = 1.0, 0  # after a setback: what is left of the rate, and batches not to meet again
-
-    def step(self, step: int, schedule: float, spent: float) -> float:
-        clock = np.array([schedule * self.caution, step], np.float32)
-        loss = float(self._descend(clock, *self._lesson.batch(step + self.skipped)))
-        if step % _AVERAGE_EVERY == 0 or spent == 0:
-            # Over about the last tenth of the steps so far.
-            for average, variable in zip(self._averages, self._lesson.variables, strict=False):
-                tf.raw_ops.ResourceApplyGradientDescent(
-                    var=average.handle, alpha=min(1.0, 10 * _AVERAGE_EVERY / step), delta=average - variable
-                )
+    def step(self, step: int, rate_factor: float, is_first: bool) -> float:
+        """Learn from the batch for `step`, update any moving averages, and return the batch's loss."""
+        batch = self._batch(step + self._skipped_batches)
+        loss = self._adam.step(step, rate_factor * self._rate_share, batch)
+        if self._averages and (is_first or step % _AVERAGE_EVERY == 0):
+            share = min(1.0, _AVERAGE_SPEED * _AVERAGE_EVERY / step)
+            for average, variable in zip(self._averages, self._variables, strict=True):
+                # average -= share * (average - variable), in place
+                tf.raw_ops.ResourceApplyGradientDescent(var=average.handle, alpha=share, delta=average - variable)
         return loss
 
-    def mark(self, step: int, seconds: float, loss: float) -> EvalPoint:
-        with self._as_judged():
-            figures = tuple(map(float, self._lesson.judge()))
-            if not self.marks or figures[0] < min(mark.figures[0] for mark in self.marks):
-                self.best = [variable.numpy() for variable in self._lesson.variables]
-        self.marks.append(EvalPoint(step, seconds, loss, figures))
-        return self.marks[-1]
+    def evaluate(self, step: int, seconds: float, loss: float) -> EvalPoint:
+        """Evaluate the variables or their averages, keep them if they are the best yet, and add that to the history."""
+        with self._averages_swapped_in():
+            point = EvalPoint(step, seconds, loss, tuple(map(float, self._evaluate())))
+            if not self.history or point.error < min(earlier.error for earlier in self.history):
+                self._best = [variable.numpy() for variable in self._variables]
+        self.history.append(point)
+        return point
 
-    @contextmanager
-    def _as_judged(self) -> Iterator[None]:
-        variables = self._lesson.variables if self._averages else []
-        own = [variable.read_value() for variable in variables]
-        _assign(variables, self._averages)
-        yield
-        _assign(variables, own)
+    def assign_best(self) -> None:
+        """Give the variables the values of the best evaluation."""
+        _assign(self._variables, self._best)
+
+    def roll_back(self, checkpoint: Arrays, failed_step: int) -> None:
+        """Go back to `checkpoint` at half the rate and with other batches, or give up after too many times."""
+        self._rollbacks += 1
+        if self._rollbacks > _MOST_ROLLBACKS:
+            raise UserError("the loss is not finite even at a far lower rate. Start from another model=.")
+        warn("the loss is not finite, so training goes back to its last checkpoint, at half the rate.")
+        rate_share = self._rate_share / 2
+        skipped_batches = self._skipped_batches + failed_step
+        self.restore(checkpoint)
+        self._rate_share = rate_share
+        self._skipped_batches = skipped_batches
 
     def state(self) -> Arrays:
-        arrays = {f"state{index}": variable.numpy() for index, variable in enumerate(self._everything())}
-        arrays |= {f"best{index}": values for index, values in enumerate(self.best)}
-        marks = np.array([(*mark[:3], *mark.figures) for mark in self.marks])
-        return arrays | {"marks": marks, "caution": np.array(self.caution), "skipped": np.array(self.skipped)}
+        """The run as a checkpoint. Its keys and their order are a stored format, which earlier releases wrote too."""
+        arrays = {f"state{index}": variable.numpy() for index, variable in enumerate(self._all_variables())}
+        arrays |= {f"best{index}": values for index, values in enumerate(self._best)}
+        arrays["marks"] = np.array([(point.step, point.seconds, point.loss, *point.metrics) for point in self.history])
+        arrays["caution"] = np.array(self._rate_share)
+        arrays["skipped"] = np.array(self._skipped_batches)
+        return arrays
 
-    def restore(self, saved: Arrays) -> None:
-        _assign(self._everything(), [saved[f"state{index}"] for index in range(len(self._everything()))])
-        self.best = [saved[f"best{index}"] for index in range(len(self._lesson.variables))]
-        self.marks = [EvalPoint(int(row[0]), row[1], row[2], tuple(row[3:])) for row in saved["marks"].tolist()]
-        self.caution, self.skipped = float(saved["caution"]), int(saved["skipped"])
+    def restore(self, checkpoint: Arrays) -> None:
+        """Put the run back as it was when `state` gave `checkpoint`."""
+        for index, variable in enumerate(self._all_variables()):
+            variable.assign(checkpoint[f"state{index}"])
+        self._best = [checkpoint[f"best{index}"] for index in range(len(self._variables))]
+        self.history = [
+            EvalPoint(int(step), seconds, loss, tuple(metrics))
+            for step, seconds, loss, *metrics in checkpoint["marks"].tolist()
+        ]
+        self._rate_share = float(checkpoint["caution"])
+        self._skipped_batches = int(checkpoint["skipped"])
 
-    def _everything(self) -> list[Tensor]:
-        return [*self._lesson.variables, *self._moments, *self._averages]
+    def _all_variables(self) -> list[Tensor]:
+        """The model's variables, the optimizer's and the averages, in the order in which a checkpoint has them."""
+        return [*self._variables, *self._adam.variables, *self._averages]
 
-    def _descended(self, clock: Tensor, *batch: Tensor) -> Tensor:
-        with tf.GradientTape() as tape:
-            loss = self._lesson.loss(*batch)
-        gradients = tape.gradient(loss, [variable for variable, _ in self._learning])
-        beta1, beta2 = self._DECAYS
-        for index, ((variable, rate), gradient) in enumerate(zip(self._learning, gradients, strict=True)):
-            tf.raw_ops.ResourceApplyAdam(
-                var=variable.handle,
-                m=self._moments[2 * index].handle,
-                v=self._moments[2 * index + 1].handle,
-                beta1_power=beta1 ** clock[1],
-                beta2_power=beta2 ** clock[1],
-                lr=rate * clock[0],
-                beta1=beta1,
-                beta2=beta2,
-                epsilon=1e-12,
-                grad=gradient,
-            )
-        # A gradient that is not finite would spoil the variables, and show only after the next checkpoint.
-        return loss + 0 * tf.add_n([tf.reduce_sum(each) for each in gradients if each.shape.rank == 1] or [0.0])
+    @contextmanager
+    def _averages_swapped_in(self) -> Iterator[None]:
+        """Give the variables the values of their moving averages, if they have any, until the block ends."""
+        if not self._averages:
+            yield
+            return
+        own_values = [variable.read_value() for variable in self._variables]
+        _assign(self._variables, self._averages)
+        yield
+        _assign(self._variables, own_values)

@@ -1,0 +1,68 @@
+"""The Adam optimizer (Kingma and Ba, 2015), with a learning rate for each variable. Keras's has one for all."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from yolo2dpu.network.differentiable import Tensor
+from yolo2dpu.network.lazy_tensorflow import tf
+
+_BETA1 = 0.9
+_BETA2 = 0.99
+_EPSILON = 1e-12
+
+
+class Parameter(NamedTuple):
+    """A TensorFlow variable, and how fast it learns."""
+
+    variable: Tensor
+    rate: float  # the peak learning rate; 0 for state that the loss updates itself, such as a batch norm's mean
+
+
+class Adam:
+    """Minimises `loss`, a function of a batch's tensors, over the `parameters` whose rate is not 0."""
+
+    def __init__(self, parameters: Sequence[Parameter], loss: Callable[..., Tensor]) -> None:
+        self._parameters = [parameter for parameter in parameters if parameter.rate]
+        self._loss = loss
+        self._moments = [
+            (tf.Variable(tf.zeros_like(variable)), tf.Variable(tf.zeros_like(variable)))
+            for variable, _ in self._parameters
+        ]
+        self._compiled_update = tf.function(self._update, autograph=False)
+
+    @property
+    def variables(self) -> list[Tensor]:
+        """The optimizer's own state: the first and the second moment of each parameter in turn."""
+        return [moment for pair in self._moments for moment in pair]
+
+    def step(self, step: int, rate_factor: float, batch: Sequence[np.ndarray]) -> float:
+        """Update the parameters from `batch`, with all rates times `rate_factor`, and return the loss before that.
+
+        `step` counts from 1.
+        """
+        # As arrays, since TensorFlow would trace the function again for each new Python number.
+        return float(self._compiled_update(np.array(step, np.float32), np.array(rate_factor, np.float32), *batch))
+
+    def _update(self, step: Tensor, rate_factor: Tensor, *batch: Tensor) -> Tensor:
+        """Apply one Adam update and return the loss, which is made NaN if the gradient of a bias is not finite."""
+        with tf.GradientTape() as tape:
+            loss = self._loss(*batch)
+        gradients = tape.gradient(loss, [variable for variable, _ in self._parameters])
+        for (variable, rate), (first, second), gradient in zip(self._parameters, self._moments, gradients, strict=True):
+            tf.raw_ops.ResourceApplyAdam(
+                var=variable.handle,
+                m=first.handle,
+                v=second.handle,
+                beta1_power=_BETA1**step,
+                beta2_power=_BETA2**step,
+                lr=rate * rate_factor,
+                beta1=_BETA1,
+                beta2=_BETA2,
+                epsilon=_EPSILON,
+                grad=gradient,
+            )
+        # Such a gradient spoils the variables, and would otherwise show only after the next checkpoint.
+        bias_totals = [tf.reduce_sum(gradient) for gradient in gradients if gradient.shape.rank == 1]
+        return loss + 0 * tf.add_n(bias_totals or [0.0])
