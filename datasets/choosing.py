@@ -9,10 +9,10 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets import coco, scenes
 from yolo2dpu.datasets.image_set import Entry, ImageSet, entry_for
 from yolo2dpu.datasets.images import save_png
+from yolo2dpu.datasets.labels.base import Box
 from yolo2dpu.datasets.labels.layout import Layout, Purpose, find_layout
 from yolo2dpu.datasets.labels.locating import locate_labels
 from yolo2dpu.datasets.labels.reading import read_labels
-from yolo2dpu.datasets.labels.truth import Box
 from yolo2dpu.datasets.sampling import readable, shuffled, with_videos_as_frames
 
 DEMO_SOURCE = "the demo's generated scenes"

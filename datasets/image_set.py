@@ -10,7 +10,7 @@ from yolo2dpu.board.sources.listing import image_id_of
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, write_json
 from yolo2dpu.datasets.images import Photo, read_header
-from yolo2dpu.datasets.labels.truth import Box, Labelled
+from yolo2dpu.datasets.labels.base import Box, Labelled
 from yolo2dpu.datasets.orientation import turned
 
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets.choosing import choose_validation
-from yolo2dpu.datasets.holding_out import PARTS, TEST, TRAIN, VALID, Division, divide, sides_as_recorded
+from yolo2dpu.datasets.holdout import PARTS, TEST, TRAIN, VALID, Division, divide, sides_as_recorded
 from yolo2dpu.datasets.image_set import Entry, ImageSet
 from yolo2dpu.datasets.images import read_header
+from yolo2dpu.datasets.labels.base import Box, canonical
 from yolo2dpu.datasets.labels.formats import FORMAT_HINT
 from yolo2dpu.datasets.labels.layout import Purpose, find_layout
 from yolo2dpu.datasets.labels.locating import locate_labels
-from yolo2dpu.datasets.labels.truth import Box, canonical
 
 _NEEDS_BOXES = "Training needs boxes: label the objects, or check labels=."
 _FEW_BOXES = 30

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_lines
-from yolo2dpu.datasets.labels.truth import Labelled, Sheet, from_corners, number
+from yolo2dpu.datasets.labels.base import Labelled, Sheet, from_corners, number
 from yolo2dpu.datasets.listing import split_line
 
 

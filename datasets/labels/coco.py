@@ -6,8 +6,8 @@ from typing import Any
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets.json_stream import stream_items
+from yolo2dpu.datasets.labels.base import MALFORMED, Box, Labelled, Sheet, number, stated_size
 from yolo2dpu.datasets.labels.pairing import file_name
-from yolo2dpu.datasets.labels.truth import MALFORMED, Box, Labelled, Sheet, number, stated_size
 
 
 def read_box(entry: Any) -> tuple[float, float, float, float]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets.json_stream import stream_items
-from yolo2dpu.datasets.labels.truth import MALFORMED, Box, Labelled, Sheet, number
+from yolo2dpu.datasets.labels.base import MALFORMED, Box, Labelled, Sheet, number
 
 
 def read_createml(path: Path, *_: object) -> Sheet:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_text
+from yolo2dpu.datasets.labels.base import MALFORMED, Labelled, Sheet, from_corners, number, stated_size
 from yolo2dpu.datasets.labels.formats import FORMAT_HINT
-from yolo2dpu.datasets.labels.truth import MALFORMED, Labelled, Sheet, from_corners, number, stated_size
 from yolo2dpu.datasets.listing import is_picture
 
 _COLUMNS = {

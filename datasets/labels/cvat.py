@@ -6,7 +6,7 @@ from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_xml
-from yolo2dpu.datasets.labels.truth import MALFORMED, Labelled, Sheet, between, from_corners, number, stated_size
+from yolo2dpu.datasets.labels.base import MALFORMED, Labelled, Sheet, between, from_corners, number, stated_size
 
 
 def read_cvat(path: Path, *_: object) -> Sheet:

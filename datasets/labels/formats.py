@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from yolo2dpu.common.files import first_bytes
-from yolo2dpu.datasets.labels.truth import Sheet
+from yolo2dpu.datasets.labels.base import Sheet
 
 
 @dataclass(frozen=True)

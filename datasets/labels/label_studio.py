@@ -9,8 +9,8 @@ from urllib.parse import unquote
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets.json_stream import stream_items
+from yolo2dpu.datasets.labels.base import MALFORMED, Box, Labelled, Sheet, between, number, stated_size
 from yolo2dpu.datasets.labels.pairing import file_name
-from yolo2dpu.datasets.labels.truth import MALFORMED, Box, Labelled, Sheet, between, number, stated_size
 
 
 def read_label_studio(path: Path, wanted: Collection[str]) -> Sheet:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets.json_stream import stream_items
-from yolo2dpu.datasets.labels.truth import MALFORMED, Labelled, Sheet, between, number, stated_size
+from yolo2dpu.datasets.labels.base import MALFORMED, Labelled, Sheet, between, number, stated_size
 
 
 def read_labelme(path: Path, *_: object) -> Sheet:

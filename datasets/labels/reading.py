@@ -7,12 +7,12 @@ from pathlib import Path
 
 from yolo2dpu.common.console import track_each
 from yolo2dpu.common.errors import UserError
+from yolo2dpu.datasets.labels.base import Box, Labelled, Sheet, between, canonical
 from yolo2dpu.datasets.labels.formats import FORMAT_HINT, Format, format_of
 from yolo2dpu.datasets.labels.layout import Layout
 from yolo2dpu.datasets.labels.locating import LabelFiles
 from yolo2dpu.datasets.labels.names import ClassLists
 from yolo2dpu.datasets.labels.pairing import file_name, means_a_namesake, pair_names
-from yolo2dpu.datasets.labels.truth import Box, Labelled, Sheet, between, canonical
 from yolo2dpu.datasets.labels.yolo import read_yolo
 
 _MOST_SWAPPED = 0.2  # of the boxes. More than that, and the second corner is probably a size

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_xml
-from yolo2dpu.datasets.labels.truth import MALFORMED, Labelled, Sheet, from_corners, number, stated_size
+from yolo2dpu.datasets.labels.base import MALFORMED, Labelled, Sheet, from_corners, number, stated_size
 
 
 def read_voc(path: Path, *_: object) -> Sheet:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_lines
-from yolo2dpu.datasets.labels.truth import Box, Labelled, Sheet, between, number
+from yolo2dpu.datasets.labels.base import Box, Labelled, Sheet, between, number
 
 _OVERHANG = 0.1  # tools let a box stick out of the picture a little
 _REACH = 0.55  # how far from its box's centre a keypoint lies at most, in sides of the box

@@ -9,9 +9,9 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets import coco
 from yolo2dpu.datasets.choosing import choose_validation, demo_scenes
 from yolo2dpu.datasets.image_set import ImageSet
+from yolo2dpu.datasets.labels.base import match_classes
 from yolo2dpu.datasets.labels.layout import find_layout
 from yolo2dpu.datasets.labels.locating import locate_labels
-from yolo2dpu.datasets.labels.truth import match_classes
 from yolo2dpu.datasets.sampling import shuffled
 from yolo2dpu.datasets.scenes import VALIDATION
 from yolo2dpu.network.model import Model

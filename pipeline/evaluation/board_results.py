@@ -15,9 +15,9 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import open_text
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.datasets.json_stream import stream_items
+from yolo2dpu.datasets.labels.base import match_classes
 from yolo2dpu.datasets.labels.coco import read_box
 from yolo2dpu.datasets.labels.pairing import pair_names
-from yolo2dpu.datasets.labels.truth import match_classes
 from yolo2dpu.pipeline.evaluation.found import Found
 
 

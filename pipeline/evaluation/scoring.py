@@ -12,7 +12,7 @@ from pycocotools.cocoeval import COCOeval
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.datasets.labels.truth import match_classes
+from yolo2dpu.datasets.labels.base import match_classes
 from yolo2dpu.network.model import unnamed_classes
 from yolo2dpu.pipeline.evaluation.found import Found
 

@@ -109,7 +109,7 @@ def _start(settings: Settings) -> "tuple[Model, list[str], np.ndarray]":
     import numpy as np
 
     from yolo2dpu.datasets.image_set import ImageSet
-    from yolo2dpu.datasets.labels.truth import match_classes
+    from yolo2dpu.datasets.labels.base import match_classes
     from yolo2dpu.dpu.description import Dpu
     from yolo2dpu.pipeline.reading import given_model, with_resize_settings
     from yolo2dpu.pipeline.training_data import picture_sizes

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from yolo2dpu.datasets.image_set import Entry
-from yolo2dpu.datasets.likeness import Likeness, compare
+from yolo2dpu.datasets.similarity import Likeness, compare
 
 LEFT_OUT, TRAIN, VALID, TEST = -1, 0, 1, 2
 PARTS = "train", "valid", "test"

@@ -13,8 +13,8 @@ from support.models import pictures
 from support.sets import put
 from yolo2dpu import UserError
 from yolo2dpu.datasets.choosing import choose_calibration, choose_validation
+from yolo2dpu.datasets.labels.base import match_classes
 from yolo2dpu.datasets.labels.pairing import pair_names
-from yolo2dpu.datasets.labels.truth import match_classes
 
 PART = [
     (f"p{index}", pixels, [("disc", 4 + index, 8, 16, 12), (sets.ORDER[index % 3], 20, 2, 10, 30)])
