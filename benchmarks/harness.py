@@ -20,7 +20,7 @@ from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.network.formats.darknet.official import OFFICIAL
 from yolo2dpu.network.model import Model
 from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
-from yolo2dpu.pipeline.evaluation.detecting import detect_all
+from yolo2dpu.pipeline.evaluation.detecting import detect_with
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -31,13 +31,14 @@ IMAGES = {
     "val": DATA / "coco/val2017",
     "labels": DATA / "coco/annotations/instances_val2017.json",
 }
+_BATCHES = 8
 
 sys.path.append(str(ROOT / "tests"))  # for the seeded weights and the stand-ins
 reuse_freed_memory()
 
 
 def model_settings(name: str) -> dict[str, Any]:
-    """`name` is a folder of the Darknet models or of the exports."""
+    """The settings that build a reference model on COCO. `name` is a folder of the Darknet models or the exports."""
     (file,) = [*(DATA / "models" / name).glob("*.weights"), *(DATA / "exports" / name).glob("*.onnx*")]
     if file.suffix == ".xz":
         WORK.mkdir(parents=True, exist_ok=True)
@@ -47,6 +48,7 @@ def model_settings(name: str) -> dict[str, Any]:
 
 
 def seeded_yolov3() -> dict[str, Any]:
+    """The settings that build the full YOLOv3 with random weights, which serve for timing."""
     from support.models import seeded_weights
 
     weights = WORK / "seeded.weights"
@@ -65,21 +67,24 @@ def prepared(name: str, seed: int = 0) -> tuple[Model, np.ndarray]:
 
 
 def feed(images: np.ndarray) -> Feed:
-    return Feed(np.split(images, 8), 8)
+    """Preprocessed images as calibration takes them, in equal batches."""
+    return Feed(np.split(images, _BATCHES), _BATCHES)
 
 
 def validation(name: str, model: Model) -> tuple[ImageSet, CocoEvaluator]:
+    """The validation images that `prepared` chose for the model `name`, and an evaluator by their labels."""
     sample = ImageSet.read(WORK / name / "validation.json")
     return sample, CocoEvaluator.from_labels(sample, model.classes)
 
 
 def ap(name: str, model: Model) -> float:
-    sample, labels = validation(name, model)
-    return 100 * labels.score(detect_all({"": model}, sample.photos, NO_CHECKPOINTS)[""]).ap
+    """The AP, in percent, of any form of the prepared model `name`."""
+    sample, evaluator = validation(name, model)
+    return 100 * evaluator.score(detect_with(model, sample.photos, NO_CHECKPOINTS)).ap
 
 
 def timed(command: list[str]) -> tuple[float, float]:
-    """A process's seconds, and its peak memory in GB."""
+    """Run a command, and return its seconds and its peak memory in GB."""
     # Linux counts a parent's memory in its child's peak, so a small process stands between.
     watcher = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=2, check=True); "
@@ -91,17 +96,21 @@ def timed(command: list[str]) -> tuple[float, float]:
 
 
 def cli(*tasks: str, **settings: Any) -> list[str]:
+    """The command line that runs these tasks with these settings."""
     return [sys.executable, "-m", "yolo2dpu", *tasks, *(f"{name}={value}" for name, value in settings.items())]
 
 
 def row(*cells: Any) -> None:
-    print(
-        "| " + " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
-    )
+    """Print a row of a Markdown table, with floats to two decimals."""
+    texts = [f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells]
+    print(f"| {' | '.join(texts)} |", flush=True)
 
 
 def quark(variant: str, model: Model, images: np.ndarray, again: bool = False) -> tuple[Path, float]:
-    """Quark's quantized model and the seconds of its quantize call. QUARK_PYTHON is its environment's Python."""
+    """Quantize a model with AMD Quark, and return the ONNX file and the seconds of Quark's quantize call.
+
+    An earlier result of that variant is used unless `again` is set. QUARK_PYTHON is the Python of Quark's environment.
+    """
     from yolo2dpu.network.formats.onnx.writer import write_onnx
 
     folder = WORK / "quark"

@@ -14,6 +14,7 @@ FOLDER = WORK / "scale"
 
 
 def linked(name: str, sources: list[Path], count: int) -> Path:
+    """Make a folder of `count` numbered links that go round the images `sources`."""
     (FOLDER / name).mkdir(parents=True)
     for number in range(count):
         (FOLDER / name / f"{number:012}.jpg").symlink_to(sources[number % len(sources)])
@@ -21,7 +22,10 @@ def linked(name: str, sources: list[Path], count: int) -> Path:
 
 
 def annotations(truth: dict[str, Any], count: int, megabytes: int) -> Path:
-    """The real boxes for each link, and then outlines on absent images, as the bulk of COCO's own files is."""
+    """Write COCO annotations for `count` links, and return the file.
+
+    It has each link's real boxes, and then `megabytes` of outlines on absent images, as the bulk of COCO's files is.
+    """
     boxes_of: dict[int, list[dict[str, Any]]] = {}
     for box in truth["annotations"]:
         boxes_of.setdefault(box["image_id"], []).append(box)
@@ -33,7 +37,8 @@ def annotations(truth: dict[str, Any], count: int, megabytes: int) -> Path:
     filler = "," + json.dumps(boxes[0] | {"image_id": -1, "segmentation": [[100.25 + step for step in range(50)]]})
     path = FOLDER / f"labels{count}.json"
     with path.open("w") as file:
-        file.write(json.dumps({"images": images, "categories": truth["categories"], "annotations": boxes})[:-2])
+        content = json.dumps({"images": images, "categories": truth["categories"], "annotations": boxes})
+        file.write(content.removesuffix("]}"))
         file.writelines([filler] * (megabytes * 10**6 // len(filler)))
         file.write("]}")
     return path
@@ -52,12 +57,13 @@ for times in 1, 10:
         "labels": annotations(truth, 500 * times, 45 * times),
     }
     timed(cli("inspect", **settings))
-    for title, task in {
+    steps = {
         f"sample {128 * times:,} of {11_800 * times:,} files": "dataset",
         f"calibrate and refine on {128 * times:,} images": "quantize",
         "find that up to date": "quantize",
         f"read {45 * times} MB of annotations and {500 * times:,} images": "validation",
         f"evaluate three models on {500 * times:,} images": "evaluate",
-    }.items():
+    }
+    for title, task in steps.items():
         row(title, *timed(cli(task, **settings)))
 shutil.rmtree(FOLDER)

@@ -1,1 +1,1 @@
-"""Images, labels, downloads and the demo's scenes. Private."""
+"""Images and their labels: finding, checking, sampling and splitting them, with downloads and the demo's scenes."""

@@ -1,4 +1,4 @@
-"""A data set that is still in its zip."""
+"""Unpacking a data set that is still in its zip."""
 
 import shutil
 import tempfile
@@ -11,15 +11,16 @@ from yolo2dpu.common.console import track
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import refuse_failed_download, sha256_of
 
-_SMALL = 256 << 20  # below this, how well it was packed does not matter
+_SMALL = 256 << 20  # bytes once unpacked. Below this, how well it was packed does not matter
 
 
 def is_zip(path: Path | None) -> bool:
+    """Whether a path is named like a zip, and is not a folder."""
     return path is not None and path.suffix.lower() == ".zip" and not path.is_dir()
 
 
 def unpacked(path: Path) -> Path:
-    """A folder in the cache, for a zip. Anything else as it is."""
+    """The folder in the cache that has a zip's content, unpacked on first use. Any other path is returned as it is."""
     if not is_zip(path):
         return path
     from yolo2dpu.datasets.downloads import cache_folder
@@ -36,13 +37,16 @@ def unpacked(path: Path) -> Path:
 
 
 def _extract(path: Path, folder: Path) -> None:
+    """Unpack a zip into a new folder, unless it has too many files, swells too much, or would fill the disk."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
             sizes = [member.file_size for member in members]
-            room = min(limits.ZIP_BYTES, max(_SMALL, limits.ZIP_RATIO * path.stat().st_size))
+            most_bytes = min(limits.ZIP_BYTES, max(_SMALL, limits.ZIP_RATIO * path.stat().st_size))
             limits.enforce(len(members), limits.ZIP_FILES, f"{path}, files", "Unpack it yourself.")
-            limits.enforce(sum(sizes), room, f"{path}, bytes once unpacked", "Unpack it yourself, if you trust it.")
+            limits.enforce(
+                sum(sizes), most_bytes, f"{path}, bytes once unpacked", "Unpack it yourself, if you trust it."
+            )
             if sum(sizes) > shutil.disk_usage(folder.parent).free:
                 raise UserError(f"{path} does not fit in {folder.parent.parent}. Set YOLO2DPU_CACHE to a larger disk.")
             folder.mkdir()

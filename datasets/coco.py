@@ -12,7 +12,7 @@ from yolo2dpu.datasets.downloads import cache_folder, fetch
 from yolo2dpu.datasets.images import Examined, examine
 from yolo2dpu.datasets.json_stream import stream_items
 
-# One bucket by two names. Its own has no certificate that fits.
+# One bucket by two names. Its own name has no valid certificate.
 _SERVERS = "https://s3.amazonaws.com/images.cocodataset.org", "http://images.cocodataset.org"
 _ARCHIVE = "annotations/annotations_trainval2017.zip"
 _ARCHIVE_SHA256 = "113a836d90195ee1f884e704da6304dfaaecff1f023f49b6ca93c4aaae470268"
@@ -20,6 +20,7 @@ _CONNECTIONS = 8
 
 
 def annotations(split: str) -> Path:
+    """The cached file of instance annotations for "train2017" or "val2017", downloaded if need be."""
     member = f"annotations/instances_{split}.json"
     path = cache_folder() / "coco" / member
     if not path.is_file():
@@ -30,7 +31,7 @@ def annotations(split: str) -> Path:
 
 
 def image_ids(split: str) -> list[int]:
-    """Kept beside the annotations, which take several seconds to read."""
+    """The sorted ids of a split's images. They are cached, since the annotations take several seconds to read."""
     path = cache_folder() / "coco" / f"{split}_ids.json"
     if not path.is_file():
         write_json(path, {"ids": sorted(int(image["id"]) for image in stream_items(annotations(split), "images.item"))})
@@ -38,9 +39,12 @@ def image_ids(split: str) -> list[int]:
 
 
 def fetch_images(split: str, ids: Sequence[int]) -> list[str]:
+    """The cached files of a split's images with these ids. Those that are missing are downloaded in parallel."""
+
     def fetch_one(image_id: int) -> str:
+        """The path of one image in the cache."""
         name = f"{split}/{image_id:012}.jpg"
-        return str(fetch(f"coco/{name}", _urls(name), None, _decodes, show_progress=False))
+        return str(fetch(f"coco/{name}", _urls(name), is_valid=_decodes, show_progress=False))
 
     pool = ThreadPoolExecutor(_CONNECTIONS)
     try:

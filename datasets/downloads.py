@@ -15,11 +15,13 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import sha256_of
 
 _ATTEMPTS = 3
+_TIMEOUT_SECONDS = 30
 
 pooch.get_logger().setLevel(logging.WARNING)
 
 
 def cache_folder() -> Path:
+    """Where downloads and unpacked sets are kept: YOLO2DPU_CACHE, or else the system's place for caches."""
     return Path(os.environ.get("YOLO2DPU_CACHE") or pooch.os_cache("yolo2dpu"))
 
 
@@ -27,15 +29,16 @@ def fetch(
     name: str,
     urls: Sequence[str],
     sha256: str | None = None,
-    is_sound: Callable[[Path], bool] = lambda _: True,
+    is_valid: Callable[[Path], bool] = lambda _: True,
     show_progress: bool = True,
 ) -> Path:
-    """The cached file `name`, downloaded first if it is missing or damaged.
+    """The cached file `name`, downloaded from one of `urls` first if it is missing or damaged.
 
+    A file is damaged if it has another checksum than `sha256`, or fails the test `is_valid`.
     With YOLO2DPU_MIRROR set, every address keeps its path and takes that server in place of its own.
     """
     path = cache_folder() / name
-    if path.is_file() and is_sound(path) and sha256 in (None, sha256 and sha256_of(path)):
+    if path.is_file() and is_valid(path) and (sha256 is None or sha256_of(path) == sha256):
         return path
     if mirror := os.environ.get("YOLO2DPU_MIRROR"):
         urls = [mirror.rstrip("/") + urlsplit(url).path for url in urls]
@@ -44,23 +47,27 @@ def fetch(
     for attempt in range(_ATTEMPTS):
         time.sleep(attempt / 2)
         for url in urls:
-            path.unlink(missing_ok=True)
-            try:
-                with Meter(f"downloading {path.name}") as progress:
-                    downloader = pooch.HTTPDownloader(
-                        progressbar=show_progress and progress, chunk_size=1 << 16, timeout=30
-                    )
-                    pooch.retrieve(url, sha256, path.name, path.parent, downloader=downloader)
-            except requests.HTTPError as error:
-                failures[url] = f"HTTP {error.response.status_code}"
-            except requests.RequestException as error:
-                failures[url] = type(error).__name__
-            except ValueError:
-                failures[url] = "wrong checksum"
-            else:
-                if is_sound(path):
-                    return path
-                failures[url] = "not the expected kind of file"
+            failure = _download(url, path, sha256, show_progress)
+            if failure is None and is_valid(path):
+                return path
+            failures[url] = failure or "not the expected kind of file"
     path.unlink(missing_ok=True)
     tried = "; ".join(f"{url}: {reason}" for url, reason in failures.items())
     raise UserError(f"{path.name} could not be downloaded ({tried}). Try again, or put a copy at {path}.")
+
+
+def _download(url: str, path: Path, sha256: str | None, show_progress: bool) -> str | None:
+    """Try once to replace `path` by a download. Returns why that failed, or None if it did not."""
+    path.unlink(missing_ok=True)
+    try:
+        with Meter(f"downloading {path.name}") as meter:
+            progressbar = meter if show_progress else False
+            downloader = pooch.HTTPDownloader(progressbar=progressbar, chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS)
+            pooch.retrieve(url, sha256, path.name, path.parent, downloader=downloader)
+    except requests.HTTPError as error:
+        return f"HTTP {error.response.status_code}"
+    except requests.RequestException as error:
+        return type(error).__name__
+    except ValueError:
+        return "wrong checksum"
+    return None

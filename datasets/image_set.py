@@ -1,110 +1,130 @@
-"""dataset.json and validation.json: the chosen images with their checksums, and any labels."""
+"""A sample of images with their checksums and any labels, and its manifest: dataset.json, validation.json, data/."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.board.sources.listing import image_id_of
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, write_json
-from yolo2dpu.datasets.images import Photo, read_header
-from yolo2dpu.datasets.labels.base import Box, Labelled
-from yolo2dpu.datasets.orientation import turned
+from yolo2dpu.datasets.boxes import NO_BOXES, as_manifest_rows, from_manifest_rows, with_xywh, xywh_of
+from yolo2dpu.datasets.images import Photo
+from yolo2dpu.datasets.labels.base import PictureLabels
+from yolo2dpu.datasets.orientation import ignores_rotation, turned_xywh
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
+    """One image of a set."""
+
     photo: Photo
-    image_id: int | str
-    boxes: tuple[Box, ...] = ()
+    image_id: int | str  # as COCO's results name it
+    boxes: Detections = field(default_factory=lambda: NO_BOXES)  # the true ones, in the upright picture's pixels
 
 
 @dataclass(frozen=True)
 class ImageSet:
-    source: str
+    """Images that were chosen from one source, with their labels if they have any."""
+
+    source: str  # for messages
     entries: list[Entry]
-    categories: dict[int | str, str]  # empty when there are no labels
-    skipped: list[Path]
+    categories: dict[int | str, str]  # class names by id. It is empty when there are no labels
+    skipped: list[Path]  # files that could not be read
     about: str = ""  # the split and the labels' format
     notes: list[str] = field(default_factory=list)  # what was left out, repaired or guessed, and why
+    warnings: list[str] = field(default_factory=list)  # those notes that cast doubt on a model calibrated on the set
+    is_generated: bool = False  # the images are the demo's scenes
 
     @property
     def photos(self) -> list[Photo]:
+        """Each entry's image file, in order."""
         return [entry.photo for entry in self.entries]
 
     def write(self, path: Path) -> None:
-        """Images saved beside the manifest are named relative to it, so that the folder can be moved."""
-
-        def stored(entry: Entry) -> dict[str, Any]:
-            file = entry.photo.path.absolute()
-            file = file.relative_to(path.parent.absolute()) if file.is_relative_to(path.parent.absolute()) else file
-            item: dict[str, Any] = {"path": str(file), "sha256": entry.photo.sha256, "id": entry.image_id}
-            item |= {"by_pillow": entry.photo.by_pillow, "orientation": entry.photo.orientation}
-            return item | ({"boxes": entry.boxes} if self.categories else {})
-
-        content = {
+        """Write the manifest. Images under its folder are named relative to that, so that the folder can be moved."""
+        folder = path.parent.absolute()
+        content: dict[str, Any] = {
             "source": self.source,
             "about": self.about,
             "notes": self.notes,
-            "images": list(map(stored, self.entries)),
+            "images": [self._stored(entry, folder) for entry in self.entries],
+            "categories": list(self.categories.items()),
+            "skipped": [str(file.absolute()) for file in self.skipped],
         }
-        write_json(
-            path,
-            content
-            | {"categories": list(self.categories.items()), "skipped": [str(file.absolute()) for file in self.skipped]},
-        )
+        if self.warnings:
+            content["warnings"] = self.warnings
+        if self.is_generated:
+            content["generated"] = True
+        write_json(path, content)
+
+    def _stored(self, entry: Entry, folder: Path) -> dict[str, Any]:
+        """An entry as it stands in a manifest in `folder`."""
+        file = entry.photo.path.absolute()
+        item: dict[str, Any] = {
+            "path": str(file.relative_to(folder) if file.is_relative_to(folder) else file),
+            "sha256": entry.photo.sha256,
+            "id": entry.image_id,
+            "by_pillow": entry.photo.by_pillow,
+            "orientation": entry.photo.orientation,
+        }
+        if self.categories:
+            item["boxes"] = as_manifest_rows(entry.boxes)
+        return item
 
     @classmethod
     def read(cls, path: Path) -> "ImageSet":
+        """Read a manifest of any release."""
         content = read_json(path)
-        entries = [
-            Entry(
-                Photo(
-                    path.parent / item["path"], item["sha256"], item.get("by_pillow", False), item.get("orientation", 1)
-                ),
-                item["id"],
-                tuple(Box(*box) for box in item.get("boxes", ())),
+        folder = path.parent
+        entries = []
+        for item in content["images"]:
+            photo = Photo(
+                folder / item["path"], item["sha256"], item.get("by_pillow", False), item.get("orientation", 1)
             )
-            for item in content["images"]
-        ]
-        skipped, told = list(map(Path, content["skipped"])), (content.get("about", ""), content.get("notes", []))
-        return cls(content["source"], entries, dict(content["categories"]), skipped, *told)
+            entries.append(Entry(photo, item["id"], from_manifest_rows(item.pop("boxes", ()))))
+        return cls(
+            source=content["source"],
+            entries=entries,
+            categories=dict(content["categories"]),
+            skipped=list(map(Path, content["skipped"])),
+            about=content.get("about", ""),
+            notes=content.get("notes", []),
+            warnings=content.get("warnings", []),
+            is_generated=content.get("generated", False),
+        )
 
 
-def entry_for(photo: Photo, labelled: Labelled | None = None) -> tuple[Entry, bool]:
-    """With its boxes in the upright picture's pixels. Also whether they had to be turned for that."""
-    image_id = labelled.image_id if labelled and labelled.image_id is not None else image_id_of(str(photo.path))
-    if not labelled or not (labelled.boxes or labelled.size):
+def unlabelled_entry(photo: Photo) -> Entry:
+    """The entry of an image without labels. Its id comes from its file name."""
+    return Entry(photo, image_id_of(str(photo.path)))
+
+
+def labelled_entry(photo: Photo, labels: PictureLabels) -> tuple[Entry, bool]:
+    """The entry of a labelled image, and whether its boxes had to be turned by the image's EXIF rotation.
+
+    Labels that were made for an image of another size are an error.
+    """
+    image_id = image_id_of(str(photo.path)) if labels.image_id is None else labels.image_id
+    if not labels.boxes and not labels.size:
         return Entry(photo, image_id), False
-    header = read_header(photo.path, str(photo.path))
-    if labelled.size not in (None, header.upright, header.stored):
-        sizes = ("{}x{}".format(*size) for size in (header.upright, labelled.size or ()))
+    header = photo.header()
+    width, height = header.upright
+    if labels.size and labels.size not in (header.upright, header.stored):
         raise UserError(
-            "{} is {}, but its labels are for {}. Use the images that were labelled.".format(photo.path, *sizes)
+            f"{photo.path} is {width}x{height}, but its labels are for {labels.size[0]}x{labels.size[1]}. "
+            "Use the images that were labelled."
         )
-    rows = np.reshape([box[1:5] for box in labelled.boxes], (-1, 4))
-    reach = (rows[:, :2] + rows[:, 2:]).max(axis=0, initial=0) - 2
-    # Some tools ignore EXIF rotation. The size that they recorded shows it, or else boxes that fit only that way.
-    fits_only_stored = (reach <= header.stored).all() and not (reach <= header.upright).all()
-    sideways = header.stored != header.upright and (
-        labelled.size == header.stored or (not labelled.size and fits_only_stored)
-    )
-    if sideways:
-        corners = np.hstack([rows[:, :2], rows[:, :2] + rows[:, 2:]]) / (
-            1 if labelled.in_fractions else header.stored * 2
-        )
-        corners = turned(corners, header.orientation)
-        rows = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
-    rows = rows * (header.upright * 2 if sideways or labelled.in_fractions else 1)
-    if len(rows) and (rows[:, :2] >= header.upright).any(axis=1).mean() > 0.5:
+    boxes = labels.boxes
+    must_turn = ignores_rotation(labels, header)
+    if must_turn:
+        boxes = with_xywh(boxes, turned_xywh(labels, header))
+    elif labels.in_fractions:
+        boxes = with_xywh(boxes, xywh_of(boxes) * (width, height, width, height))
+    starts_outside = (boxes.corners[:, :2] >= header.upright).any(axis=1)
+    if starts_outside.sum() > len(boxes) / 2:
         raise UserError(
-            "{} is {}x{}, and most of its boxes lie outside that. Use the images that were labelled.".format(
-                photo.path, *header.upright
-            )
+            f"{photo.path} is {width}x{height}, and most of its boxes lie outside that. "
+            "Use the images that were labelled."
         )
-    boxes = (
-        Box(box.label, x, y, w, h, box.ignored) for box, (x, y, w, h) in zip(labelled.boxes, rows.tolist(), strict=True)
-    )
-    return Entry(photo, image_id, tuple(boxes)), bool(sideways)
+    return Entry(photo, image_id, boxes), must_turn

@@ -16,83 +16,106 @@ from yolo2dpu.common.files import read_lines, require_file
 PHONE_SUFFIXES = ".heic", ".heif", ".avif"  # which Pillow reads here, and the board does not
 _PICTURE_SUFFIXES = IMAGE_SUFFIXES + PHONE_SUFFIXES
 _UNREAD_SUFFIXES = ".gif", ".jxl", ".jp2", ".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd", ".exr"
-LIST_SUFFIXES = ".txt", ".list"
+_LIST_SUFFIXES = ".txt", ".list"
 
 
 def is_picture(path: str) -> bool:
+    """Whether a path has the suffix of a still picture that can be read."""
     return path.lower().endswith(_PICTURE_SUFFIXES)
 
 
 def is_video(path: str | Path) -> bool:
+    """Whether a path has the suffix of a video."""
     return str(path).lower().endswith(VIDEO_SUFFIXES)
 
 
+def is_list(path: Path) -> bool:
+    """Whether a path has the suffix of a text file that lists pictures."""
+    return path.suffix.lower() in _LIST_SUFFIXES
+
+
 def list_pictures(source: Path, notes: list[str]) -> list[str]:
-    """Videos count only where there is no still picture. What is passed over or guessed is added to `notes`."""
+    """The paths of the pictures under a folder, or in a list, or of the one picture or video that `source` is.
+
+    A folder's videos count only if it has no still picture. What is passed over or guessed is added to `notes`.
+    """
     if source.is_dir():
-        prefix, names = (
-            os.path.join(source, ""),
-            find_files(str(source), _PICTURE_SUFFIXES + VIDEO_SUFFIXES + _UNREAD_SUFFIXES),
-        )
+        names = find_files(str(source), _PICTURE_SUFFIXES + VIDEO_SUFFIXES + _UNREAD_SUFFIXES)
         chosen = list(filter(is_picture, names)) or list(filter(is_video, names))
         if others := sorted(set(names) - set(chosen)):
             why = "videos beside pictures, or of a kind that cannot be read"
             notes.append(f"{len(others)} file(s) in {source} are left out, as {why}, such as {others[0]}.")
+        prefix = os.path.join(source, "")
         return [prefix + name for name in chosen]
-    if source.suffix.lower() in LIST_SUFFIXES:
-        return list(dict.fromkeys(_listed(source, notes)))
+    if is_list(source):
+        return list(dict.fromkeys(_read_list(source, notes)))
     require_file(source)
     return [str(source)] if is_picture(source.name) or is_video(source) else []
 
 
 def split_line(text: str) -> tuple[str, list[str]]:
-    """A path, which may have spaces, and the numbers or boxes that follow it."""
+    """Split a line of a list into its path, which may have spaces, and the numbers or boxes that follow it."""
     words = text.split()
-    count = next(
-        count for count in range(len(words), 0, -1) if count == 1 or not re.fullmatch(r"[-\d.,]+", words[count - 1])
-    )
-    return text.rsplit(None, len(words) - count)[0].strip('"'), words[count:]
+    path_words = len(words)
+    while path_words > 1 and re.fullmatch(r"[-\d.,]+", words[path_words - 1]):
+        path_words -= 1
+    path = text.rsplit(None, len(words) - path_words)[0]
+    return path.strip('"'), words[path_words:]
 
 
-def _listed(listing: Path, notes: list[str]) -> Iterator[str]:
-    kit, by_id, guessed = listing.absolute().parent.parent, {}, []
-    if kit.name == "ImageSets":  # Pascal VOC's lists hold ids
-        by_id = {
-            os.path.splitext(name)[0]: str(kit.parent / "JPEGImages" / name)
-            for name in find_files(str(kit.parent / "JPEGImages"))
-        }
-    roots = _roots(listing)
-    for number, text in read_lines(listing):
-        name = split_line(text)[0]
-        found = by_id.get(text) or by_id.get(name) or _located(roots, name) or _located(roots, text)
-        if not found and (found := _located(roots[:1], name.replace("\\", "/").rpartition("/")[2])):
-            guessed.append(f"{found} for {name}")
-        if not found:
-            raise UserError(f"{listing}, line {number}: {name[:200]} does not exist. Correct or remove the line.")
-        yield found
-    if guessed:
-        notes.append(f"{len(guessed)} line(s) of {listing} name a folder that is absent, so it took {guessed[0]}.")
-
-
-def _roots(listing: Path) -> list[str]:
-    return [str(listing.parent), "", *map(str, listing.resolve().parents[1:3])]
-
-
-def located(origin: Path, text: str) -> Path | None:
-    """The file or folder that `origin` means by `text`."""
-    found = _located(_roots(origin), text, least=1)
+def find_path(origin: Path, text: str) -> Path | None:
+    """The existing file or folder that the path `text`, as the file `origin` gives it, most likely means."""
+    found = _find(_likely_roots(origin), text, shortest_ending=1)
     return Path(found) if found else None
 
 
-def _located(roots: list[str], text: str, least: int = 2) -> str | None:
-    """Paths start wherever their tool was run, often on another machine, so likely roots and endings are tried."""
+def _read_list(listing: Path, notes: list[str]) -> Iterator[str]:
+    """Find the picture of each line of a list. One in a folder that is absent may be beside the list, with a note."""
+    by_id = _voc_pictures_by_id(listing)
+    roots = _likely_roots(listing)
+    guesses = []
+    for number, text in read_lines(listing):
+        name, _ = split_line(text)
+        found = by_id.get(text) or by_id.get(name) or _find(roots, name) or _find(roots, text)
+        if not found:
+            found = _find([str(listing.parent)], name.replace("\\", "/").rpartition("/")[2])
+            if not found:
+                raise UserError(f"{listing}, line {number}: {name[:200]} does not exist. Correct or remove the line.")
+            guesses.append(f"{found} for {name}")
+        yield found
+    if guesses:
+        notes.append(f"{len(guesses)} line(s) of {listing} name a folder that is absent, so it took {guesses[0]}.")
+
+
+def _voc_pictures_by_id(listing: Path) -> dict[str, str]:
+    """For a list in Pascal VOC's ImageSets/, whose lines are ids, the picture of each id. For any other, nothing."""
+    image_sets = listing.absolute().parent.parent
+    if image_sets.name != "ImageSets":
+        return {}
+    folder = image_sets.parent / "JPEGImages"
+    return {os.path.splitext(name)[0]: str(folder / name) for name in find_files(str(folder))}
+
+
+def _likely_roots(origin: Path) -> list[str]:
+    """Where a file's relative paths may start: its folder, the working directory, and the two folders above its own."""
+    return [str(origin.parent), "", *map(str, origin.resolve().parents[1:3])]
+
+
+def _find(roots: list[str], text: str, shortest_ending: int = 2) -> str | None:
+    """Find a path that was written by another tool, often on another machine.
+
+    It is tried under each root. Then its ever shorter endings, down to `shortest_ending` parts, are tried under the
+    first. Accents may be composed or not.
+    """
     path = text.strip('"').replace("\\", "/")
+    if not path:
+        return None
     parts = [part for part in path.split("/") if part]
-    endings = (os.path.join(roots[0], *parts[start:]) for start in range(1, len(parts) - least + 1))
-    for candidate in (*(os.path.join(root, path) for root in roots), *endings):
-        for spelling in dict.fromkeys(
-            [candidate, *(unicodedata.normalize(form, candidate) for form in ("NFC", "NFD"))]
-        ):
-            if path and os.path.exists(spelling):
+    candidates = [os.path.join(root, path) for root in roots]
+    candidates += [os.path.join(roots[0], *parts[start:]) for start in range(1, len(parts) - shortest_ending + 1)]
+    for candidate in candidates:
+        spellings = candidate, unicodedata.normalize("NFC", candidate), unicodedata.normalize("NFD", candidate)
+        for spelling in dict.fromkeys(spellings):
+            if os.path.exists(spelling):
                 return os.path.normpath(spelling)
     return None

@@ -1,9 +1,11 @@
 """A seeded sample of readable images."""
 
+import math
 import random
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from yolo2dpu.board.sources.video_reader import VideoReader
 from yolo2dpu.common.console import track_each
@@ -13,66 +15,87 @@ from yolo2dpu.datasets.images import Examined, Photo, examine, save_png
 from yolo2dpu.datasets.listing import is_video
 
 T = TypeVar("T")
-_NAMED = 20  # of the images that cannot be read
+_BATCH = 32  # images that are decoded in parallel
+_MOST_NAMED = 20  # of the images that cannot be read
 
 
 def shuffled(items: Sequence[T], seed: int) -> list[T]:
-    """A longer sample starts with the shorter one, so raising the count fetches only what is new."""
+    """The items in a seeded random order. A sample is its start, so a longer sample holds every shorter one."""
     return random.Random(seed).sample(items, len(items))
 
 
-class Sample(NamedTuple):
+@dataclass(frozen=True)
+class Sample:
+    """Images that decode, and what was met on the way to them."""
+
     photos: list[Photo]
     skipped: list[Path]
     notes: list[str]
+    warnings: list[str]  # those notes that are about the chosen images' quality
 
 
-def readable(paths: Sequence[str | Path], count: int, source: object) -> Sample:
-    """The first `count` images that decode, and the files that were passed over on the way."""
-    photos, skipped, reasons, flat = list[Photo](), list[Path](), [], []
-    while (start := len(photos) + len(skipped)) < len(paths) and len(photos) < count:
-        wanted = list(map(Path, paths[start : start + count - len(photos)]))
-        for part in track_each(slices(len(wanted), 32), "reading images"):
-            for path, result in zip(wanted[part], parallel_map(examine, wanted[part]), strict=True):
-                if isinstance(result, Examined):
-                    photos.append(result.photo)
-                    flat += [path] * result.is_flat
-                else:
-                    reasons.append(f"{result}. It is passed over.")
+def first_readable(paths: Sequence[str | Path], count: int, source: object) -> Sample:
+    """The first `count` images that decode. If none does, the error names `source`."""
+    photos: list[Photo] = []
+    skipped: list[Path] = []
+    errors: list[str] = []
+    flat: list[Path] = []
+    tried = 0
+    while tried < len(paths) and len(photos) < count:
+        wanted = list(map(Path, paths[tried : tried + count - len(photos)]))
+        tried += len(wanted)
+        for batch in track_each(slices(len(wanted), _BATCH), "reading images"):
+            for path, result in zip(wanted[batch], parallel_map(examine, wanted[batch]), strict=True):
+                if not isinstance(result, Examined):
                     skipped.append(path)
+                    errors.append(str(result))
+                    continue
+                photos.append(result.photo)
+                if result.is_flat:
+                    flat.append(path)
     if not photos:
-        raise UserError(f"none of the images in {source} can be read: {reasons[0].removesuffix(' It is passed over.')}")
-    notes = reasons[:_NAMED] + [f"{len(reasons) - _NAMED} more images are passed over."] * (len(reasons) > _NAMED)
+        raise UserError(f"none of the images in {source} can be read: {errors[0]}.")
+    notes = [f"{error}. It is passed over." for error in errors[:_MOST_NAMED]]
+    if len(errors) > _MOST_NAMED:
+        notes.append(f"{len(errors) - _MOST_NAMED} more images are passed over.")
+    warnings = []
     if len(flat) > len(photos) / 10:
-        notes.append(
+        warnings.append(
             f"{len(flat)} of {len(photos)} images are blank or almost flat in 8 bits, such as {flat[0]}. "
             "If they are 16-bit pictures of a narrow range, scale them to 8 bits as was done for training."
         )
-    return Sample(photos, skipped, notes)
+    return Sample(photos, skipped, notes + warnings, warnings)
 
 
 def with_videos_as_frames(paths: Sequence[str], count: int, folder: Path) -> tuple[list[str], list[str]]:
-    """Replace videos by `count` evenly spaced frames in all, saved under `folder`. Also returns notes on damage."""
+    """Replace the videos among some paths by about `count` frames in all, which are saved under `folder`.
+
+    Returns the pictures' paths, and a note for each damaged video.
+    """
     videos = [path for path in paths if is_video(path)][:count]
-    pictures, notes = [path for path in paths if not is_video(path)], []
+    pictures = [path for path in paths if not is_video(path)]
+    notes = []
     for number, video in enumerate(videos, 1):
-        frames, loss = _save_frames(video, -(-count // len(videos)), folder / f"video{number}")
+        frames, damage = _save_frames(video, math.ceil(count / len(videos)), folder / f"video{number}")
         pictures += map(str, frames)
-        if loss:
-            notes.append(loss)
+        if damage:
+            notes.append(damage)
     return pictures, notes
 
 
 def _save_frames(video: str, count: int, folder: Path) -> tuple[list[Path], str | None]:
+    """Save the middle frame of each of `count` equal stretches of a video. Returns the files and any note of damage."""
     # Containers misreport their length and seek inexactly, so the frames are counted, then read in order.
-    reader = VideoReader(video)
-    numbers = list(reader.frame_numbers())
+    counter = VideoReader(video)
+    numbers = list(counter.frame_numbers())
     if not numbers:
         raise UserError(f"{video} is corrupt, or in a format that OpenCV cannot play. Convert it to MP4.")
-    loss = reader.loss()
+    damage = counter.loss()
     wanted = {numbers[(2 * index + 1) * len(numbers) // (2 * count)] for index in range(count)}
-    reader, saved = VideoReader(video), []
+    reader = VideoReader(video)
+    saved = []
     for _, number in zip(track_each(numbers, "reading video"), reader.frame_numbers(), strict=False):
-        if number in wanted and (frame := reader.picture()) is not None:
+        frame = reader.picture() if number in wanted else None
+        if frame is not None:
             saved.append(save_png(folder / f"frame{number:06}.png", frame))
-    return saved, loss
+    return saved, damage

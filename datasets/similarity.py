@@ -1,4 +1,7 @@
-"""Which pictures belong together: variants of one picture, near copies, and consecutive frames of one scene."""
+"""Which pictures belong together: variants of one picture, near copies, and consecutive frames of one scene.
+
+A grouping is an array that gives each picture the number of its group.
+"""
 
 import re
 from collections import Counter
@@ -13,88 +16,111 @@ from scipy.sparse.csgraph import connected_components
 from yolo2dpu.board.sources.listing import natural_key
 from yolo2dpu.common.console import track_each
 from yolo2dpu.common.machine import parallel_map, slices
+from yolo2dpu.datasets.boxes import as_manifest_rows
 from yolo2dpu.datasets.image_set import Entry
 from yolo2dpu.datasets.images import Photo
 
-_SIDE = 16
+_SIDE = 16  # of a thumbnail
+_BLUR_SIGMA = 3  # in a thumbnail's pixels
+_BATCH = 32  # images that are decoded in parallel
+_MOST_PAIRS = 1 << 23  # that are compared at once
 _NEAR_COPY = 0.97  # the correlation of two thumbnails
-_SAME_SCENE = 0.8  # the same, for two that follow each other by name
+_SAME_SCENE = 0.8  # the correlation of two that follow each other by name
 _MOST_VARIANTS = 50  # Roboflow makes no more of one picture
-_ROBOFLOW = re.compile(r"\.rf\.[0-9a-f]{32}$")  # its augmented copies differ only in this ending
+_ROBOFLOW_ENDING = re.compile(r"\.rf\.[0-9a-f]{32}$")  # the names of its augmented copies differ only in this
 
 
 @dataclass(frozen=True)
-class Likeness:
-    """Three groupings, each coarser than the one before. They give each picture the number of its group."""
+class Groups:
+    """Three groupings of a set's pictures, each coarser than the one before, and the pictures' order."""
 
-    variants: np.ndarray
-    near_copies: np.ndarray
-    scenes: np.ndarray
-    position: np.ndarray  # in the order of names, with numbers by their value. Variants share one
+    variants: np.ndarray  # the same file, or augmented copies of one picture
+    near_copies: np.ndarray  # also those that look alike
+    scenes: np.ndarray  # also consecutive frames
+    ranks: np.ndarray  # each picture's place in the natural order of the names. Variants share their first's
 
 
-def compare(entries: Sequence[Entry], own_splits: Sequence[int]) -> Likeness:
-    """Group the pictures. `own_splits` says which of the set's own splits each is in."""
+def group_pictures(entries: Sequence[Entry], own_parts: Sequence[int]) -> Groups:
+    """Group a set's pictures. `own_parts` says which of the set's own splits each is in."""
     photos = [entry.photo for entry in entries]
-    parts = track_each(slices(len(photos), 32), "reading pictures")
-    thumbnails = np.stack([each for part in parts for each in parallel_map(_thumbnail, photos[part])])
-    alike = _near_copies(thumbnails)
+    count = len(photos)
+    batches = track_each(slices(count, _BATCH), "reading pictures")
+    thumbnails = np.stack([each for batch in batches for each in parallel_map(_thumbnail, photos[batch])])
+    look_alikes = _look_alikes(thumbnails)
+    variants = _variants(entries, own_parts, look_alikes)
+    near_copies = _merged_by_key(look_alikes, variants.tolist(), largest=count)
 
-    names = [_ROBOFLOW.sub("", photo.path.stem) if _ROBOFLOW.search(photo.path.stem) else None for photo in photos]
-    variants = _joined(np.arange(len(photos)), *_sharing([photo.sha256 for photo in photos], len(photos)))
-    most = min(_MOST_VARIANTS, len(photos) // 3)
-    # Different uploads share names, but Roboflow never puts variants of one picture in two splits.
-    for marks, within in (names, own_splits), (names, alike), ([entry.boxes for entry in entries], alike):
-        keys = [(mark, group) if mark else None for mark, group in zip(marks, within, strict=True)]
-        variants = _joined(variants, *_sharing(keys, most))
-    near_copies = _joined(alike, *_sharing(variants.tolist(), len(photos)))
+    order = np.array(sorted(range(count), key=lambda index: natural_key(str(photos[index].path))))
+    in_order = thumbnails[order].reshape(count, -1)
+    is_like_next = np.einsum("ij,ij->i", in_order[:-1], in_order[1:]) > _SAME_SCENE
+    scenes = _merged(near_copies, order[:-1][is_like_next], order[1:][is_like_next])
 
-    order = np.array(sorted(range(len(photos)), key=lambda index: natural_key(str(photos[index].path))))
-    ordered = thumbnails[order].reshape(len(photos), -1)
-    follows = np.einsum("ij,ij->i", ordered[:-1], ordered[1:]) > _SAME_SCENE
-    scenes = _joined(near_copies, order[:-1][follows], order[1:][follows])
-    first = np.full(len(photos), len(photos))
-    np.minimum.at(first, variants[order], np.arange(len(photos)))
-    return Likeness(variants, near_copies, scenes, first[variants])
+    first_rank = np.full(count, count)  # of each group of variants
+    np.minimum.at(first_rank, variants[order], np.arange(count))
+    return Groups(variants, near_copies, scenes, first_rank[variants])
 
 
 def _thumbnail(photo: Photo) -> np.ndarray:
-    """A small grey copy without its slow changes of brightness, which all pictures from one camera share."""
+    """A small grey copy of a picture, of unit length, so that the dot product of two is their correlation.
+
+    It is high-pass filtered, because all pictures from one camera share their slow changes of brightness.
+    """
     grey = cv2.cvtColor(photo.pixels(), cv2.COLOR_BGR2GRAY)
     small = cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
-    small -= cv2.GaussianBlur(small, (0, 0), 3)
-    return np.asarray(small / max(float(np.linalg.norm(small)), _SIDE))  # a blank one is like none
+    small -= cv2.GaussianBlur(small, (0, 0), _BLUR_SIGMA)
+    return np.asarray(small / max(float(np.linalg.norm(small)), _SIDE))  # a blank one stays short, and is like none
 
 
-def _near_copies(thumbnails: np.ndarray) -> np.ndarray:
+def _look_alikes(thumbnails: np.ndarray) -> np.ndarray:
     """Group the thumbnails that correlate, as they are or mirrored or turned by quarters."""
     count = len(thumbnails)
     flat = thumbnails.reshape(count, -1)
     groups = np.arange(count)
-    for part in track_each(slices(count, max(1, (1 << 23) // count)), "comparing pictures"):
-        rows = np.arange(count)[part]
-        alike = np.zeros((len(rows), rows[-1] + 1), bool)
-        for mirrored in thumbnails[part], thumbnails[part, :, ::-1]:
+    for block in track_each(slices(count, max(1, _MOST_PAIRS // count)), "comparing pictures"):
+        rows = np.arange(count)[block]
+        alike = np.zeros((len(rows), block.stop), bool)  # each of the block against all up to the block's end
+        for mirrored in thumbnails[block], thumbnails[block, :, ::-1]:
             for quarters in range(4):
                 turned = np.rot90(mirrored, quarters, axes=(1, 2)).reshape(len(rows), -1)
-                alike |= turned @ flat[: rows[-1] + 1].T > _NEAR_COPY
+                alike |= turned @ flat[: block.stop].T > _NEAR_COPY
         # One link each comes first, as it leaves few pairs to list where all pictures are alike.
         linked = alike.any(axis=1)
-        groups = _joined(groups, rows[linked], alike.argmax(axis=1)[linked])
-        row, column = np.nonzero(alike & (groups[rows, None] != groups[: rows[-1] + 1]))
-        groups = _joined(groups, rows[row], column)
+        groups = _merged(groups, rows[linked], alike.argmax(axis=1)[linked])
+        row, column = np.nonzero(alike & (groups[rows, None] != groups[: block.stop]))
+        groups = _merged(groups, rows[row], column)
     return groups
 
 
-def _sharing(keys: Sequence[Hashable], most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of indices that have the same key. None is no key, and neither is one that over `most` share."""
+def _variants(entries: Sequence[Entry], own_parts: Sequence[int], look_alikes: np.ndarray) -> np.ndarray:
+    """Group identical files, Roboflow's copies of one upload, and pictures that look alike and have the same boxes."""
+    count = len(entries)
+    variants = _merged_by_key(np.arange(count), [entry.photo.sha256 for entry in entries], largest=count)
+    uploads = [_roboflow_upload(entry.photo) for entry in entries]
+    boxes = [tuple(as_manifest_rows(entry.boxes)) for entry in entries]
+    # Different uploads share names, but Roboflow never puts variants of one picture in two splits.
+    for marks, within in (uploads, own_parts), (uploads, look_alikes), (boxes, look_alikes):
+        keys = [(mark, group) if mark else None for mark, group in zip(marks, within, strict=True)]
+        variants = _merged_by_key(variants, keys, largest=min(_MOST_VARIANTS, count // 3))
+    return variants
+
+
+def _roboflow_upload(photo: Photo) -> str | None:
+    """The name under which a picture's original was uploaded to Roboflow, if the file is one of its exports."""
+    ending = _ROBOFLOW_ENDING.search(photo.path.stem)
+    return photo.path.stem[: ending.start()] if ending else None
+
+
+def _merged_by_key(groups: np.ndarray, keys: Sequence[Hashable], largest: int) -> np.ndarray:
+    """Merge the groups of pictures with equal keys. None is no key, and nor is one that over `largest` share."""
     counts = Counter(keys)
-    first: dict[Hashable, int] = {}
-    indices = [index for index, key in enumerate(keys) if key is not None and counts[key] <= most]
-    return np.array(indices, int), np.array([first.setdefault(keys[index], index) for index in indices], int)
+    indices = [index for index, key in enumerate(keys) if key is not None and counts[key] <= largest]
+    first_with_key: dict[Hashable, int] = {}
+    firsts = [first_with_key.setdefault(keys[index], index) for index in indices]
+    return _merged(groups, np.array(indices, int), np.array(firsts, int))
 
 
-def _joined(groups: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """The grouping in which each pair of pictures is in one group too."""
+def _merged(groups: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Merge the group of each picture in `left` with that of the picture at the same place in `right`."""
     links = coo_array((np.ones(len(left)), (groups[left], groups[right])), (len(groups), len(groups)))
-    return np.asarray(connected_components(links, directed=False)[1][groups])
+    _, components = connected_components(links, directed=False)
+    return np.asarray(components[groups])

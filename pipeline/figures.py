@@ -8,7 +8,7 @@ from yolo2dpu.pipeline.artifacts.schemas import Evaluation
 
 
 class Figures(NamedTuple):
-    """As fractions. Those that need labels are None without them."""
+    """The accuracy of one form of a model, in fractions. The figures that need labels are None without them."""
 
     ap: float | None
     ap50: float | None
@@ -20,6 +20,9 @@ class Figures(NamedTuple):
 
 
 def figures(out: str | PathLike[str] = "out") -> dict[str, Figures]:
-    """What `evaluate` found, under "float" and "int8", and under any other form of the model that it scored."""
+    """Read the figures that `evaluate` stored: under "float" and "int8", and any other form that it scored."""
     results = Evaluation.read(Path(out)).results
-    return {name: Figures(*(getattr(result, field) for field in Figures._fields)) for name, result in results.items()}
+    return {
+        form: Figures(each.ap, each.ap50, each.agreement, each.best_score, each.precision, each.recall, each.per_class)
+        for form, each in results.items()
+    }

@@ -1,4 +1,4 @@
-"""Boxes from a float or quantized model on the workstation, through the board's fitting and decoder."""
+"""Boxes from a float or quantized model on the workstation, through the board's own preprocessor and decoder."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,59 +24,75 @@ from yolo2dpu.pipeline.artifacts.schemas import Quantization
 from yolo2dpu.pipeline.engine.failures import plain_errors
 
 
-class Network:
-    """A built model on the workstation. `load` makes one."""
+class BatchDetector:
+    """Preprocesses a batch of pictures, runs a model on it, and decodes the boxes."""
 
     def __init__(self, model: Model, score: float = DEFAULT_SCORE, nms: float = DEFAULT_NMS) -> None:
         model.require_heads("Finding boxes")
-        self.classes = model.classes
         self._preprocessor = model.preprocessor
         self._run = runner(model.graph)
         with plain_errors():
             self._decoder = Decoder(model.description, score, nms)
 
+    def detect(self, pictures: Sequence[np.ndarray]) -> list[Detections]:
+        """The boxes on each BGR picture, in its own pixels, best first."""
+        outputs = self._run(np.stack([self._preprocessor.preprocess(picture) for picture in pictures]))
+        scales = [1] * len(outputs)  # the runner's outputs are real values already
+        return [
+            self._decoder.decode([output[index] for output in outputs], scales, size_of(picture))
+            for index, picture in enumerate(pictures)
+        ]
+
+
+class Network:
+    """A built model on the workstation. `load` makes one. `classes` has the names of its classes."""
+
+    def __init__(self, model: Model, score: float = DEFAULT_SCORE, nms: float = DEFAULT_NMS) -> None:
+        self._detector = BatchDetector(model, score, nms)
+        self.classes = model.classes
+
     def detect(self, image: Picture) -> Detections:
-        """`image` is a path, a PIL image, or a BGR array as OpenCV gives it. A notebook shows the result drawn."""
-        self._last = _picture(image)
-        (found,) = find_boxes(self, [self._last])
-        found.show_on(self._last)
+        """Find the boxes on a path, a PIL image, or a BGR array as OpenCV gives it. A notebook shows them drawn."""
+        self._last_picture = _as_pixels(image)  # kept here, because the result refers to it only weakly
+        (found,) = self._detector.detect([self._last_picture])
+        found.show_on(self._last_picture)
         return found
-
-
-def draw(image: Picture, detections: Sequence[Detection]) -> np.ndarray:
-    """A copy of the picture with its boxes, as a BGR array. One under 320 pixels is enlarged."""
-    return annotated(_picture(image), detections)
-
-
-def _picture(image: Picture) -> np.ndarray:
-    with plain_errors():
-        return _pixels(Path(str(image))) if is_file(image) else as_bgr(image)
-
-
-def _pixels(path: Path) -> np.ndarray:
-    if not isinstance(found := examine(path), Examined):
-        raise found
-    return found.photo.pixels()
-
-
-def find_boxes(network: Network, pictures: Sequence[np.ndarray]) -> list[Detections]:
-    heads = network._run(np.stack([network._preprocessor.preprocess(picture) for picture in pictures]))
-    return [
-        network._decoder.decode([head[index] for head in heads], [1] * len(heads), size_of(picture))
-        for index, picture in enumerate(pictures)
-    ]
 
 
 def load(
     out: str | PathLike[str] = "out", *, quantized: bool = True, score: float = DEFAULT_SCORE, nms: float = DEFAULT_NMS
 ) -> Network:
-    """The model in an output folder: its int8 form on the DPU's simulator, or else the float one."""
-    model = load_quantized(Path(out)) if quantized else load_float(Path(out))
+    """Load the model in an output folder: its int8 form on the DPU's simulator, or else the float one.
+
+    `score` is the least that a box must have, and `nms` the IoU at which a better box of its class suppresses it.
+    """
+    folder = Path(out)
+    model = load_quantized(folder) if quantized else load_float(folder)
     with suppress(UserError, OSError):  # a folder need not hold both
-        made, original = Quantization.read(Path(out)), Path(out, FLOAT_MODEL)
-        same = made.model == read_json(Path(out, "model.json"), DESCRIPTION_VERSION) and (
-            not made.float_sha256 or made.float_sha256 == sha256_of(original)
-        )
-        if not same:
+        if not _is_quantized_from_its_float_model(folder):
             warn(f"the float and int8 models in {out} are of two different runs. Run `quantize` again.")
     return Network(model, score, nms)
+
+
+def draw(image: Picture, detections: Sequence[Detection]) -> np.ndarray:
+    """A copy of the picture with its boxes, as a BGR array. One under 320 pixels is enlarged."""
+    return annotated(_as_pixels(image), detections)
+
+
+def _is_quantized_from_its_float_model(out: Path) -> bool:
+    """Whether an output folder's int8 model was made from the float model that is there now."""
+    quantization = Quantization.read(out)
+    if quantization.model != read_json(out / "model.json", DESCRIPTION_VERSION):
+        return False
+    return not quantization.float_sha256 or quantization.float_sha256 == sha256_of(out / FLOAT_MODEL)
+
+
+def _as_pixels(image: Picture) -> np.ndarray:
+    """A path, a PIL image or an array as BGR pixels. A file is read as the tasks read it, so it may be a phone's."""
+    with plain_errors():
+        if not is_file(image):
+            return as_bgr(image)
+        result = examine(Path(str(image)))
+        if not isinstance(result, Examined):
+            raise result
+        return result.photo.pixels()

@@ -16,13 +16,14 @@ from yolo2dpu.pipeline.inference import Network
 
 
 def annotate_video(network: Network, source: Path, stem: Path) -> None:
-    """Writes `stem`.mp4 and `stem`.jsonl."""
-    with tempfile.TemporaryDirectory(dir=stem.parent) as folder:  # which takes the hidden file beside the video
+    """Find the boxes on every frame of a video. Write them drawn as `stem`.mp4, and listed as `stem`.jsonl."""
+    with tempfile.TemporaryDirectory(dir=stem.parent) as folder:  # so the video writer's hidden file goes with it
         _annotate(network, source, Path(folder, "boxes.mp4"), Path(f"{stem}.jsonl"))
         Path(folder, "boxes.mp4").replace(f"{stem}.mp4")
 
 
 def _annotate(network: Network, source: Path, drawn: Path, boxes: Path) -> None:
+    """Write the video `drawn` and the JSON lines `boxes`. A damaged frame is passed over, with a warning."""
     reader = VideoReader(str(source))
     with (
         closing(VideoFile(str(drawn), str(source))) as video,

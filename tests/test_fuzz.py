@@ -21,6 +21,7 @@ from yolo2dpu.board import BoardError
 from yolo2dpu.board.device.elf import check_elf
 from yolo2dpu.board.model.decoder import Decoder
 from yolo2dpu.board.package import Package
+from yolo2dpu.datasets.boxes import xywh_of
 from yolo2dpu.datasets.choosing import choose_validation
 from yolo2dpu.dpu.checks import find_problems
 from yolo2dpu.dpu.cycles import total_cycles
@@ -92,11 +93,9 @@ def labels(name):
     found = choose_validation(
         "a.png", Path(name) if name.endswith("json") else None, None, ["cat", "dog"], Path("frames")
     )
-    assert all(
-        np.isfinite(box[1:5]).all() and min(box.width, box.height) >= 0
-        for entry in found.entries
-        for box in entry.boxes
-    )
+    for entry in found.entries:
+        assert np.isfinite(xywh_of(entry.boxes)).all()
+        assert (xywh_of(entry.boxes)[:, 2:] >= 0).all()
 
 
 def dpu(name):

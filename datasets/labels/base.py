@@ -1,82 +1,109 @@
-"""Labels in one form, whatever format they came in."""
+"""What every reader of a label format is given, what it returns, and the helpers that it parses with."""
 
 import math
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-# Darknet and Pascal VOC against COCO. Spaces are dropped first, which settles two more.
-_SYNONYMS = {"motorbike": "motorcycle", "aeroplane": "airplane", "sofa": "couch", "tvmonitor": "tv"}
+from yolo2dpu.common.errors import UserError
 
+if TYPE_CHECKING:
+    from yolo2dpu.board.model.detections import Detections
 
-class Box(NamedTuple):
-    label: str
-    left: float
-    top: float
-    width: float
-    height: float
-    ignored: bool = False  # COCO's "crowd" and VOC's "difficult"
+# What parsing raises when a file's content has the wrong shape or type.
+MALFORMED = (KeyError, IndexError, TypeError, ValueError, OverflowError, AttributeError)
 
 
-def between(label: str, xs: Sequence[float], ys: Sequence[float], ignored: bool = False) -> Box:
-    """The box around some points."""
-    return Box(label, min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys), ignored)
+class UnknownFormat(UserError):
+    """A file is not in its reader's format after all. The caller adds the list of formats to the message."""
 
 
-def from_corners(label: str, corners: Sequence[float], ignored: bool = False) -> Box:
-    """Its sides are negative if the corners are the wrong way round, which is for the caller to judge."""
-    left, top, right, bottom = corners
-    return Box(label, left, top, right - left, bottom - top, ignored)
+@dataclass(frozen=True, slots=True)
+class PictureLabels:
+    """What a label file says of one picture."""
+
+    name: str  # the picture's, as the file spells it
+    boxes: "Detections"
+    size: tuple[int, int] | None = None  # the width and height that the labels assume, if they say
+    image_id: int | str | None = None
+    in_fractions: bool = False  # the boxes are in fractions of the picture's sides, not in pixels
+
+
+@dataclass(frozen=True, slots=True)
+class FileLabels:
+    """The content of one label file."""
+
+    pictures: list[PictureLabels]
+    categories: dict[int | str, str] = field(default_factory=dict)  # class names by id, if the file lists them
+    left_out: Counter[str] = field(default_factory=Counter)  # how many shapes are not boxes, by kind
+    unwanted: Sequence[str] = ()  # pictures that the file lists, and that were not asked for
+    polygons_like_poses: Sequence[bool] = ()  # for each polygon of a YOLO file, whether it may be a pose
+
+
+@dataclass(frozen=True)
+class SetContext:
+    """What a reader may need to know of the data set around its file."""
+
+    wanted: Collection[str]  # the file names of the pictures at hand
+    keypoint_values: Callable[[Path], int]  # for a label file, how many numbers of a pose follow each box, or 0
+
+
+@dataclass(frozen=True)
+class Format:
+    """A format of label files: how one is recognised, and the function that reads it."""
+
+    name: str  # for messages
+    read: Callable[[Path, SetContext], FileLabels]
+    suffix: str
+    signature: str = ""  # a regular expression that is found in a file's first 64 kB
+    per_picture: bool = False  # a file labels the one picture that it is named after. If not, it is called a table
+    numbered: bool = False  # the reader gives class numbers as labels, and their names are in another file
+
+
+class BoxesBuilder:
+    """Collects one picture's true boxes, one at a time, into `Detections`."""
+
+    def __init__(self) -> None:
+        self._labels: list[str] = []
+        self._xywh: list[float] = []
+        self._ignored: list[bool] = []
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def add(self, label: str, left: float, top: float, width: float, height: float, ignored: bool = False) -> None:
+        """Add a box by its top left corner and size. `ignored` is for COCO's "crowd" and VOC's "difficult"."""
+        self._labels.append(label)
+        self._xywh += left, top, width, height
+        self._ignored.append(ignored)
+
+    def add_corners(self, label: str, corners: Sequence[float], ignored: bool = False) -> None:
+        """Add a box by its left, top, right and bottom. Swapped corners give a negative size, for reading.py to see."""
+        left, top, right, bottom = corners
+        self.add(label, left, top, right - left, bottom - top, ignored)
+
+    def add_around(self, label: str, xs: Sequence[float], ys: Sequence[float], ignored: bool = False) -> None:
+        """Add the smallest box that holds some points."""
+        self.add_corners(label, (min(xs), min(ys), max(xs), max(ys)), ignored)
+
+    def build(self, keep_integers: bool = False) -> "Detections":
+        """The boxes so far. With `keep_integers`, a number that was added as an `int` is later stored as one."""
+        from yolo2dpu.datasets.boxes import from_lists
+
+        return from_lists(self._labels, self._xywh, self._ignored, keep_integers)
 
 
 def number(text: object) -> float:
-    """With a decimal point or a decimal comma."""
+    """Parse a finite number with a decimal point or a decimal comma, or raise ValueError."""
     value = float(str(text).replace(",", "."))
     if not math.isfinite(value):
         raise ValueError(text)
     return value
 
 
-@dataclass(frozen=True)
-class Labelled:
-    """What a label file says of one picture."""
-
-    name: str  # as the file spells it
-    boxes: list[Box]
-    size: tuple[int, int] | None = None  # the width and height that the labels assume, if they say
-    image_id: int | str | None = None
-    in_fractions: bool = False
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """One label file. Formats that number their classes give the numbers as labels, and no categories."""
-
-    pictures: list[Labelled]
-    categories: dict[int | str, str] = field(default_factory=dict)
-    left_out: Counter[str] = field(default_factory=Counter)  # how many shapes, by why
-    unwanted: list[str] = field(default_factory=list)  # pictures that it lists, and that were not asked for
-    polygons_like_poses: list[bool] = field(default_factory=list)  # for each polygon of a YOLO file
-
-
 def stated_size(width: object, height: object) -> tuple[int, int] | None:
-    sides = int(number(width or 0)), int(number(height or 0))
-    return sides if all(sides) else None
-
-
-MALFORMED = (KeyError, IndexError, TypeError, ValueError, OverflowError, AttributeError)
-
-
-def canonical(name: str) -> str:
-    squeezed = re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", name).casefold())
-    return _SYNONYMS.get(squeezed, squeezed)
-
-
-def match_classes(classes: Sequence[str], categories: Sequence[str]) -> list[int | None]:
-    """For each class of a model, the index of the category of that name. An exact name wins."""
-    exact = {name: index for index, name in enumerate(categories)}
-    loose = {canonical(name): index for index, name in enumerate(categories)}
-    return [exact.get(name, loose.get(canonical(name))) for name in classes]
+    """Parse the picture's size that a label file states. It is None if a side is absent or 0."""
+    size = int(number(width or 0)), int(number(height or 0))
+    return size if all(size) else None

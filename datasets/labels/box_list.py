@@ -4,19 +4,26 @@ from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_lines
-from yolo2dpu.datasets.labels.base import Labelled, Sheet, from_corners, number
+from yolo2dpu.datasets.labels.base import BoxesBuilder, FileLabels, Format, PictureLabels, SetContext, number
 from yolo2dpu.datasets.listing import split_line
 
 
-def read_box_list(path: Path, *_: object) -> Sheet:
+def read_box_list(path: Path, _context: SetContext) -> FileLabels:
+    """Read a list's boxes, which are in pixels and have class numbers as their labels."""
     pictures = []
     for line, text in read_lines(path):
         name, words = split_line(text)
+        boxes = BoxesBuilder()
         try:
-            rows = [list(map(number, word.split(","))) for word in words]
-            if any(len(row) != 5 or not row[4].is_integer() or row[4] < 0 for row in rows):
-                raise ValueError
+            for word in words:
+                left, top, right, bottom, label = map(number, word.split(","))
+                if not label.is_integer() or label < 0:
+                    raise ValueError(label)
+                boxes.add_corners(str(int(label)), (left, top, right, bottom))
         except ValueError:
             raise UserError(f"{path}, line {line}: a box is not `left,top,right,bottom,class`. Correct it.") from None
-        pictures.append(Labelled(name, [from_corners(str(int(row[4])), row[:4]) for row in rows]))
-    return Sheet(pictures)
+        pictures.append(PictureLabels(name, boxes.build()))
+    return FileLabels(pictures)
+
+
+FORMAT = Format("keras-yolo3 list", read_box_list, ".txt", r"\.\w+\W?[ \t]+[-\d.]+(,[-\d.]+){4}\s", numbered=True)

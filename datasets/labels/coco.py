@@ -1,52 +1,72 @@
 """COCO's JSON: one file for the whole set."""
 
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets.json_stream import stream_items
-from yolo2dpu.datasets.labels.base import MALFORMED, Box, Labelled, Sheet, number, stated_size
+from yolo2dpu.datasets.labels.base import (
+    MALFORMED,
+    BoxesBuilder,
+    FileLabels,
+    Format,
+    PictureLabels,
+    SetContext,
+    number,
+    stated_size,
+)
 from yolo2dpu.datasets.labels.pairing import file_name
 
 
-def read_box(entry: Any) -> tuple[float, float, float, float]:
+def read_coco(path: Path, context: SetContext) -> FileLabels:
+    """Read COCO annotations. Only the wanted pictures' boxes are kept, so that a large file takes little memory."""
+    categories: dict[int | str, str] = {}
+    images: dict[int | str, tuple[str, tuple[int, int] | None]] = {}  # each one's name and size, by id
+    unwanted = []
+    entry: Any = None
+    try:
+        for entry in stream_items(path, "categories.item"):
+            categories[_identifier(entry["id"])] = str(entry["name"]).strip()
+        if not categories:
+            raise UserError(f"{path} has no categories. Give COCO annotations with images, annotations and categories.")
+
+        for entry in stream_items(path, "images.item"):
+            if file_name(entry["file_name"]) not in context.wanted:
+                unwanted.append(entry["file_name"])
+                continue
+            image_id = _identifier(entry["id"])
+            if image_id in images:
+                raise UserError(f"{path} gives two images the same id. Give each its own.")
+            images[image_id] = entry["file_name"], stated_size(entry.get("width"), entry.get("height"))
+
+        builders = {image_id: BoxesBuilder() for image_id in images}
+        for entry in stream_items(path, "annotations.item"):
+            boxes = builders.get(_identifier(entry["image_id"]))
+            if boxes is not None:
+                label = categories[_identifier(entry["category_id"])]
+                boxes.add(label, *read_bbox(entry), ignored=int(entry.get("iscrowd") or 0) != 0)
+    except MALFORMED:
+        raise UserError(f"{path}: this entry is not as COCO's format has it: {str(entry)[:160]}. Correct it.") from None
+    pictures = [PictureLabels(name, builders.pop(key).build(), size, key) for key, (name, size) in images.items()]
+    numbers_first = sorted(categories, key=lambda key: (isinstance(key, str), key))
+    return FileLabels(pictures, {key: categories[key] for key in numbers_first}, unwanted=unwanted)
+
+
+def read_bbox(entry: Any) -> tuple[float, float, float, float]:
+    """The left, top, width and height of a COCO annotation or result. A negative size raises ValueError."""
     left, top, width, height = map(number, entry["bbox"])
     if min(width, height) < 0:
         raise ValueError("bbox")
     return left, top, width, height
 
 
-def read_coco(path: Path, wanted: Collection[str]) -> Sheet:
-    """Only the boxes of pictures with those file names are kept, so that a large file takes little memory."""
-    entry: Any = None
-    categories, found, unwanted = {}, dict[int | str, Labelled](), []
-    try:
-        for entry in stream_items(path, "categories.item"):
-            categories[_identifier(entry["id"])] = str(entry["name"]).strip()
-        if not categories:
-            raise UserError(f"{path} has no categories. Give COCO annotations with images, annotations and categories.")
-        for entry in stream_items(path, "images.item"):
-            if file_name(entry["file_name"]) not in wanted:
-                unwanted.append(entry["file_name"])
-            elif (key := _identifier(entry["id"])) in found:
-                raise UserError(f"{path} gives two images the same id. Give each its own.")
-            else:
-                found[key] = Labelled(entry["file_name"], [], stated_size(entry.get("width"), entry.get("height")), key)
-        for entry in stream_items(path, "annotations.item"):
-            if labelled := found.get(_identifier(entry["image_id"])):
-                name = categories[_identifier(entry["category_id"])]
-                labelled.boxes.append(Box(name, *read_box(entry), int(entry.get("iscrowd") or 0) != 0))
-    except MALFORMED:
-        raise UserError(f"{path}: this entry is not as COCO's format has it: {str(entry)[:160]}. Correct it.") from None
-    in_order = sorted(categories.items(), key=lambda item: (isinstance(item[0], str), item[0]))
-    return Sheet(list(found.values()), dict(in_order), unwanted=unwanted)
-
-
 def _identifier(value: Any) -> int | str:
-    """Tools write 7, 7.0 and "7" for one id."""
+    """An id as an integer if it is a whole number, since tools write 7, 7.0 and "7" for one id. Other text stays."""
     if isinstance(value, str) and not value.isdecimal():
         return value
     if isinstance(value, float) and not value.is_integer():
         raise ValueError("id")
     return int(value)
+
+
+FORMAT = Format("COCO", read_coco, ".json", r'\A\s*\{.*"(annotations|categories|file_name)"\s*:')

@@ -1,50 +1,43 @@
-"""The formats of labels that we read, and how each is known by its suffix and its first bytes."""
+"""The list of the label formats that can be read, and recognising a file's format."""
 
 import json
 import re
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 
 from yolo2dpu.common.files import first_bytes
-from yolo2dpu.datasets.labels.base import Sheet
+from yolo2dpu.datasets.labels import box_list, coco, createml, csv_table, cvat, label_studio, labelme, voc, yolo
+from yolo2dpu.datasets.labels.base import Format
 
-
-@dataclass(frozen=True)
-class Format:
-    name: str
-    module: str  # which has the function `read_<its name>`, imported when a file is read
-    suffix: str
-    sign: str  # a pattern that the file's start matches
-    per_picture: bool = False
-    numbered: bool = False  # its classes are numbers, whose names are elsewhere
-
-    def read(self, path: Path, wanted: Collection[str]) -> Sheet:
-        """`wanted` has the file names of the pictures at hand."""
-        reader: Callable[[Path, Collection[str]], Sheet] = getattr(
-            import_module(f"{__package__}.{self.module}"), f"read_{self.module}"
-        )
-        return reader(path, wanted)
-
-
+# A file has the first format that matches it, so one with no signature comes after the others of its suffix.
+# If a picture has label files of two formats, the later format's is read.
 FORMATS = (
-    Format("LabelMe", "labelme", ".json", r'\A\s*\{.*"(shapes|imageData)"\s*:', per_picture=True),
-    Format("COCO", "coco", ".json", r'\A\s*\{.*"(annotations|categories|file_name)"\s*:'),
-    Format("Create ML", "createml", ".json", r'\A\s*\[.*"coordinates"\s*:|\A\s*\[\s*\{\s*"image".*"verified"'),
-    Format("Label Studio", "label_studio", ".json", r'\A\s*\[.*"(rectanglelabels|polygonlabels|was_cancelled)"\s*:'),
-    Format("CVAT", "cvat", ".xml", r"<annotations[\s>]"),
-    Format("Pascal VOC", "voc", ".xml", r"", per_picture=True),
-    Format("CSV", "csv_table", ".csv", r"(?i)x.?min|\bx1\b|\.(jpe?g|png|bmp)\W+\d"),
-    Format("keras-yolo3 list", "box_list", ".txt", r"\.\w+\W?[ \t]+[-\d.]+(,[-\d.]+){4}\s", numbered=True),
-    Format("YOLO", "yolo", ".txt", r"", per_picture=True, numbered=True),
+    labelme.FORMAT,
+    coco.FORMAT,
+    createml.FORMAT,
+    label_studio.FORMAT,
+    cvat.FORMAT,
+    voc.FORMAT,
+    csv_table.FORMAT,
+    box_list.FORMAT,
+    yolo.FORMAT,
 )
-SUFFIXES = ".txt", ".xml", ".json", ".csv"  # of two files for one picture, the first is taken
+SUFFIXES = tuple(dict.fromkeys(each.suffix for each in FORMATS))
+PER_PICTURE_SUFFIXES = tuple(dict.fromkeys(each.suffix for each in FORMATS if each.per_picture))
 FORMAT_HINT = f"The formats of labels that can be read are {', '.join(each.name for each in FORMATS)}."
 
 
 def format_of(path: Path) -> Format | None:
+    """The format that a file's suffix and first bytes show it to have, if any."""
     start = first_bytes(path, 1 << 16)
     text = start.decode(json.detect_encoding(start), "ignore") + "\n"
-    candidates = (each for each in FORMATS if each.suffix == path.suffix.lower())
-    return next((each for each in candidates if re.search(each.sign, text, re.DOTALL)), None)
+    suffix = path.suffix.lower()
+    for candidate in FORMATS:
+        if candidate.suffix == suffix and re.search(candidate.signature, text, re.DOTALL):
+            return candidate
+    return None
+
+
+def table_format_of(path: Path) -> Format | None:
+    """The format of a table, which is a file that labels many pictures. It is None for any other file."""
+    found = format_of(path)
+    return found if found and not found.per_picture else None

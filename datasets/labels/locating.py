@@ -1,4 +1,4 @@
-"""Where the labels of some pictures are: in a file for each, or in files for many. None is read yet."""
+"""Finding the label files of some pictures: one for each picture, or tables for many. None is read in full."""
 
 import os
 import re
@@ -10,187 +10,227 @@ from yolo2dpu.board.sources.listing import find_files
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import require_file
 from yolo2dpu.datasets.archives import unpacked
-from yolo2dpu.datasets.labels.formats import FORMAT_HINT, FORMATS, SUFFIXES, Format, format_of
-from yolo2dpu.datasets.labels.layout import CONFIG_SUFFIXES, Layout, Purpose, chosen_split, split_named
-from yolo2dpu.datasets.labels.names import is_names_file, names_file_near, names_file_of
+from yolo2dpu.datasets.labels.base import Format
+from yolo2dpu.datasets.labels.config import configured_names_file, has_config_suffix
+from yolo2dpu.datasets.labels.formats import (
+    FORMAT_HINT,
+    FORMATS,
+    PER_PICTURE_SUFFIXES,
+    SUFFIXES,
+    format_of,
+    table_format_of,
+)
+from yolo2dpu.datasets.labels.layout import Layout
+from yolo2dpu.datasets.labels.names import is_names_file, names_file_near
 from yolo2dpu.datasets.labels.pairing import is_of_another_split, normalized, pair_names
-from yolo2dpu.datasets.listing import LIST_SUFFIXES, is_picture
+from yolo2dpu.datasets.labels.splits import Purpose, first_split_named, preferred_split, split_named
+from yolo2dpu.datasets.listing import is_list, is_picture
 
 _PICTURE_FOLDERS = "images", "JPEGImages", "img", "imgs"
 _LABEL_FOLDERS = "labels", "Annotations", "annotations"
+_OTHER_COCO_TASKS = re.compile("captions_|person_keypoints_|image_info_|stuff_|panoptic_")  # beside instances_*.json
 
 
 @dataclass(frozen=True)
 class LabelFiles:
-    per_picture: dict[str, Path] = field(default_factory=dict)
+    """The label files of a layout's pictures. It is false if there are none."""
+
+    per_picture: dict[str, Path] = field(default_factory=dict)  # by the picture's path
     orphans: list[Path] = field(default_factory=list)  # in the same folders, and named after no picture
-    tables: dict[Path, Format] = field(default_factory=dict)
-    split: str | None = None  # if it is the tables that divide the set
+    tables: dict[Path, Format] = field(default_factory=dict)  # files that each label many pictures
+    split: str | None = None  # the chosen one, if it is the tables that divide the set
     config: Path | None = None
 
     def __bool__(self) -> bool:
         return bool(self.per_picture or self.tables)
 
     def paths(self, root: Path) -> list[Path]:
-        """Every file whose content matters."""
+        """Every file that the labels of the set in `root` depend on, with its config file and lists of class names."""
         files = [*self.per_picture.values(), *self.tables]
-        names = (names_file_near(folder, root) for folder in sorted({path.parent for path in files}))
-        configured = names_file_of(self.config) if self.config else None
-        return [*files, *filter(None, [self.config, configured, *names])]
+        configured_names = configured_names_file(self.config) if self.config else None
+        nearby_names = [names_file_near(folder, root) for folder in sorted({path.parent for path in files})]
+        return [*files, *filter(None, [self.config, configured_names, *nearby_names])]
 
 
 def locate_labels(layout: Layout, labels: Path | None, purpose: Purpose) -> LabelFiles:
-    """A file given as `labels` is used, or refused."""
-    config = labels if labels and labels.suffix.lower() in CONFIG_SUFFIXES else layout.config
+    """Find the label files of a layout's pictures: in the file, folder or zip `labels`, or else in the usual places.
+
+    If `labels` is given and has none for these pictures, that is an error.
+    """
+    config = labels if labels and has_config_suffix(labels) else layout.config
     given = unpacked(labels) if labels else None
     if given and given.is_dir():
-        found = _in_folder(layout.pictures, given) or _tables(
-            layout, [given, *(given / name for name in _LABEL_FOLDERS)], purpose
-        )
+        folders = [given, *(given / name for name in _LABEL_FOLDERS)]
+        found = _per_picture_under(given, layout.pictures) or _tables_in(folders, layout, purpose)
     elif given and given != config:
-        found = _in_file(layout, given)
+        found = _from_given_file(given, layout)
     else:
-        listed = {path: kind for path in layout.lists if (kind := format_of(path)) and not kind.per_picture}
-        found = LabelFiles(tables=listed) or _beside(layout.pictures) or _tables(layout, list(_near(layout)), purpose)
+        found = (
+            LabelFiles(tables=_with_table_formats(list(layout.lists)))
+            or _per_picture_nearby(layout.pictures)
+            or _tables_in(list(_table_folders(layout)), layout, purpose)
+        )
     if labels and not found:
         raise UserError(f"{labels} gives no labels for the images in {layout.root}. {FORMAT_HINT}")
     return replace(found, config=config)
 
 
-def _in_file(layout: Layout, path: Path) -> LabelFiles:
+def _from_given_file(path: Path, layout: Layout) -> LabelFiles:
+    """The labels that one file given as labels= stands for."""
     require_file(path)
-    kind = format_of(path)
-    if kind and not kind.per_picture:
-        return LabelFiles(tables={path: kind})
+    label_format = format_of(path)
+    if label_format and not label_format.per_picture:
+        return LabelFiles(tables={path: label_format})
     if path in layout.lists:  # it names the pictures, and their labels are beside them
-        return _beside(layout.pictures)
-    if path.suffix.lower() in LIST_SUFFIXES and is_names_file(path):
+        return _per_picture_nearby(layout.pictures)
+    if is_list(path) and is_names_file(path):
         raise UserError(f"{path} holds class names, which are found beside the labels. Give the labels' folder.")
-    if kind and len(layout.pictures) == 1:
+    if label_format and len(layout.pictures) == 1:
         return LabelFiles({layout.pictures[0]: path})
-    if kind:
-        raise UserError(f"{path} labels one picture at most, as {kind.name} files do. Give labels= their folder.")
-    # Its reader can best say what is wrong with it.
-    likeliest = next((each for each in FORMATS if each.suffix == path.suffix.lower() and not each.per_picture), None)
-    return LabelFiles(tables={path: likeliest} if likeliest else {})
+    if label_format:
+        raise UserError(
+            f"{path} labels one picture at most, as {label_format.name} files do. Give labels= their folder."
+        )
+    # No format knows the file. The likeliest one's reader can best say what is wrong with it.
+    likely = [each for each in FORMATS if each.suffix == path.suffix.lower() and not each.per_picture]
+    return LabelFiles(tables={path: likely[0]} if likely else {})
 
 
-def _stem(name: str) -> str:
-    return normalized(os.path.splitext(name)[0])
-
-
-def _names_in(folder: str) -> list[str]:
-    return sorted(name for name in os.listdir(folder or ".") if name[0] != ".") if os.path.isdir(folder or ".") else []
-
-
-def _by_preference(names: list[str]) -> list[str]:
-    """The preferred kind last, so that it wins in a dictionary."""
-    return [name for suffix in reversed(SUFFIXES[:3]) for name in names if name.lower().endswith(suffix)]
-
-
-def _label_folders(folder: str) -> list[str]:
-    """labels/val for images/val, and so on."""
-    parts = Path(os.path.abspath(folder)).parts
-    places = [index for index, part in enumerate(parts) if part in _PICTURE_FOLDERS][-1:]
-    siblings = [os.path.join(*parts[:index], name, *parts[index + 1 :]) for index in places for name in _LABEL_FOLDERS]
-    return [folder, *siblings, *(os.path.join(folder, name) for name in _LABEL_FOLDERS)]
-
-
-def _beside(pictures: list[str]) -> LabelFiles:
+def _per_picture_nearby(pictures: list[str]) -> LabelFiles:
+    """Find each picture's own label file, beside it or in a folder of labels that mirrors the picture's."""
     by_folder: dict[str, list[str]] = {}
     for picture in pictures:
         by_folder.setdefault(os.path.dirname(picture), []).append(picture)
-    paired, orphans = dict[str, Path](), list[Path]()
-    for folder, own in by_folder.items():
-        files = {
+    paired: dict[str, Path] = {}
+    orphans: list[Path] = []
+    for folder, its_pictures in by_folder.items():
+        by_stem = {
             _stem(name): Path(place, name)
-            for place in reversed(_label_folders(folder))
-            for name in _by_preference(_names_in(place))
+            for place in reversed(_label_folders(folder))  # so that the likeliest folder's file wins
+            for name in _preferred_last(_names_in(place))
         }
-        # Some tools add their suffix to the picture's, as in a.jpg.txt.
-        keys = {picture: (_stem(name := os.path.basename(picture)), normalized(name)) for picture in own}
-        paired |= {picture: files[key] for picture, both in keys.items() for key in reversed(both) if key in files}
+        for picture in its_pictures:
+            name = os.path.basename(picture)
+            # Some tools add their suffix to the picture's, as in a.jpg.txt.
+            if path := by_stem.get(_stem(name)) or by_stem.get(normalized(name)):
+                paired[picture] = path
         present = {key for name in _names_in(folder) if is_picture(name) for key in (_stem(name), normalized(name))}
-        orphans += [path for key, path in files.items() if key not in present]
-    return _per_picture(paired, orphans)
+        orphans += [path for stem, path in by_stem.items() if stem not in present]
+    return _without_other_files(paired, orphans)
 
 
-def _in_folder(pictures: list[str], folder: Path) -> LabelFiles:
-    files = {_stem(name): str(folder / name) for name in _by_preference(find_files(str(folder), SUFFIXES))}
-    originals = {Path(path): path for path in pictures}
-    pairs = pair_names(files.values(), originals, folder, by_stem=True)
-    foreign = [name for name, picture in pairs.items() if is_of_another_split(Path(name), picture)]
-    if foreign and len(foreign) == len(pairs):
+def _label_folders(folder: str) -> list[str]:
+    """Where the label files of a folder of pictures may be, the likeliest first: labels/val for images/val, say."""
+    parts = Path(os.path.abspath(folder)).parts
+    places = [index for index, part in enumerate(parts) if part in _PICTURE_FOLDERS]
+    mirrors = []
+    if places:
+        last = places[-1]
+        mirrors = [os.path.join(*parts[:last], name, *parts[last + 1 :]) for name in _LABEL_FOLDERS]
+    return [folder, *mirrors, *(os.path.join(folder, name) for name in _LABEL_FOLDERS)]
+
+
+def _per_picture_under(folder: Path, pictures: list[str]) -> LabelFiles:
+    """Find each picture's own label file at any depth under a folder. Another split's files are not taken."""
+    by_stem = {_stem(name): str(folder / name) for name in _preferred_last(find_files(str(folder), SUFFIXES))}
+    files = list(by_stem.values())
+    as_listed = {Path(path): path for path in pictures}
+    pairs = pair_names(files, as_listed, folder, by_stem=True)
+    own_pairs = {file: picture for file, picture in pairs.items() if not is_of_another_split(Path(file), picture)}
+    if pairs and not own_pairs:
+        file, picture = next(iter(pairs.items()))
         raise UserError(
-            f"{pairs[foreign[0]].parent} has no labels in {folder}: those in {Path(foreign[0]).parent} are another "
+            f"{picture.parent} has no labels in {folder}: those in {Path(file).parent} are another "
             "split's. Label these pictures, or give that split's."
         )
-    for name in foreign:
-        del pairs[name]
-    used = {os.path.dirname(name) for name in pairs}
-    present = {
-        _stem(name)
-        for parent in {os.path.dirname(path) for path in pictures}
-        for name in _names_in(parent)
-        if is_picture(name)
-    }
+    used_folders = {os.path.dirname(file) for file in own_pairs}
+    picture_folders = {os.path.dirname(path) for path in pictures}
+    present = {_stem(name) for each in picture_folders for name in _names_in(each) if is_picture(name)}
     orphans = [
-        Path(name)
-        for name in files.values()
-        if os.path.dirname(name) in used and _stem(os.path.basename(name)) not in present
+        Path(file)
+        for file in files
+        if os.path.dirname(file) in used_folders and _stem(os.path.basename(file)) not in present
     ]
-    return _per_picture({originals[picture]: Path(name) for name, picture in sorted(pairs.items())}, orphans)
+    paired = {as_listed[picture]: Path(file) for file, picture in sorted(own_pairs.items())}
+    return _without_other_files(paired, orphans)
 
 
-def _per_picture(paired: dict[str, Path], orphans: list[Path]) -> LabelFiles:
-    """Cameras and photo services leave JSON files beside pictures too."""
-    sidecar = next((path for path in paired.values() if path.suffix.lower() == ".json"), None)
-    if sidecar and not format_of(sidecar):
+def _without_other_files(paired: dict[str, Path], orphans: list[Path]) -> LabelFiles:
+    """Label files by picture, and orphans, less the files that only look like labels by their names.
+
+    Those are the JSON that cameras and photo services leave beside pictures, and lists of classes or of pictures.
+    """
+    first_json = next((path for path in paired.values() if path.suffix.lower() == ".json"), None)
+    if first_json and not format_of(first_json):
         paired = {picture: path for picture, path in paired.items() if path.suffix.lower() != ".json"}
-    kinds = {path.suffix.lower() for path in paired.values()}
-    return LabelFiles(
-        paired,
-        [
-            path
-            for path in orphans
-            if path.suffix.lower() in kinds and not is_names_file(path) and not split_named(path.stem)
-        ],
-    )
+    suffixes = {path.suffix.lower() for path in paired.values()}
+    orphans = [path for path in orphans if path.suffix.lower() in suffixes]
+    return LabelFiles(paired, [path for path in orphans if not is_names_file(path) and not split_named(path.stem)])
 
 
-def _near(layout: Layout) -> Iterator[Path]:
-    """The pictures' folders, the set's own, and those above as far as the names say that they belong to the set."""
-    for folder in [*sorted({Path(os.path.dirname(path)) for path in layout.pictures}), layout.root]:
+def _table_folders(layout: Layout) -> Iterator[Path]:
+    """Where a layout's tables may be: the pictures' folders and the set's own, and their folders of labels.
+
+    A folder that is named after a split, or `images`, is part of a larger set, so its parent counts too.
+    """
+    picture_folders = sorted({Path(os.path.dirname(path)) for path in layout.pictures})
+    for folder in [*picture_folders, layout.root]:
         while True:
-            yield from (folder, *(folder / name for name in _LABEL_FOLDERS))
+            yield folder
+            yield from (folder / name for name in _LABEL_FOLDERS)
             name = folder.absolute().name
-            if not (name in _PICTURE_FOLDERS or split_named(name)):
+            if name not in _PICTURE_FOLDERS and not split_named(name):
                 break
             folder = folder.absolute().parent
 
 
-def _tables(layout: Layout, folders: list[Path], purpose: Purpose) -> LabelFiles:
-    tables, by_labels = dict[Path, Format](), None
-    wanted = layout.split or next(filter(None, map(split_named, reversed(layout.root.absolute().parts[-2:]))), None)
+def _tables_in(folders: list[Path], layout: Layout, purpose: Purpose) -> LabelFiles:
+    """Find the table in each folder that is for the layout's split, or is named after no split.
+
+    If the layout has no split and a folder has tables for several, the tables divide the set, and `purpose` chooses.
+    """
+    pictures_split = layout.split or first_split_named(reversed(layout.root.absolute().parts[-2:]))
+    tables_split = None
+    tables: dict[Path, Format] = {}
     for folder in dict.fromkeys(folder.resolve() for folder in folders):
-        files = (folder / name for name in _names_in(str(folder)) if name.lower().endswith(SUFFIXES))
-        found = {
-            path: kind for path in files if _may_hold_boxes(path) and (kind := format_of(path)) and not kind.per_picture
-        }
-        splits = {path: split_named(path.stem.split(".")[0]) for path in found}
-        if not wanted and len(named := sorted(set(filter(None, splits.values())))) > 1:
-            by_labels = chosen_split(named, purpose)
-        found = {
-            path: kind
-            for path, kind in found.items()
-            if splits[path] is None or (wanted or by_labels or splits[path]) == splits[path]
-        }
+        files = [folder / name for name in _names_in(str(folder)) if name.lower().endswith(SUFFIXES)]
+        found = _with_table_formats([path for path in files if _may_hold_boxes(path)])
+        split_of = {path: split_named(path.stem.split(".")[0]) for path in found}
+        splits = set(filter(None, split_of.values()))
+        if not pictures_split and len(splits) > 1:
+            tables_split = preferred_split(splits, purpose)
+        if wanted := pictures_split or tables_split:
+            found = {path: each for path, each in found.items() if split_of[path] in (None, wanted)}
         if len(found) > 1:
             both = " and ".join(path.name for path in list(found)[:2])
             raise UserError(f"{folder} has several files of labels, such as {both}. Choose one with labels=.")
         tables |= found
-    return LabelFiles(tables=tables, split=by_labels)
+    return LabelFiles(tables=tables, split=tables_split)
+
+
+def _with_table_formats(paths: list[Path]) -> dict[Path, Format]:
+    """Those of some files that are tables, each with its format."""
+    formats = {path: table_format_of(path) for path in paths}
+    return {path: each for path, each in formats.items() if each}
 
 
 def _may_hold_boxes(path: Path) -> bool:
-    return path.is_file() and not re.match("captions_|person_keypoints_|image_info_|stuff_|panoptic_", path.name)
+    return path.is_file() and not _OTHER_COCO_TASKS.match(path.name)
+
+
+def _stem(name: str) -> str:
+    """A path without its suffix, in the spelling that paths are compared in."""
+    return normalized(os.path.splitext(name)[0])
+
+
+def _names_in(folder: str) -> list[str]:
+    """The sorted names in a folder that are not hidden. A folder that does not exist has none."""
+    folder = folder or "."
+    if not os.path.isdir(folder):
+        return []
+    return sorted(name for name in os.listdir(folder) if name[0] != ".")
+
+
+def _preferred_last(names: list[str]) -> list[str]:
+    """The names that may be one picture's label file, with the preferred format last, to win in a dictionary."""
+    return [name for suffix in PER_PICTURE_SUFFIXES for name in names if name.lower().endswith(suffix)]

@@ -6,73 +6,83 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.datasets.labels.layout import split_named
+from yolo2dpu.datasets.labels.splits import are_disjoint, first_split_named, split_named
 
 
 def normalized(name: str) -> str:
-    """macOS spells an accent as a second character, and Windows turns the slashes."""
+    """A path in one spelling: accents composed, which macOS splits off, and forward slashes for Windows' own."""
     return unicodedata.normalize("NFC", name).replace("\\", "/")
 
 
 def file_name(name: str) -> str:
+    """The last part of a path from any system, normalized."""
     return normalized(name).rpartition("/")[2]
 
 
 def pair_names(names: Iterable[str], images: Iterable[Path], source: Path, by_stem: bool = False) -> dict[str, Path]:
-    """Those that share the longest ending go together first, and nothing is paired twice."""
+    """Map each path that `source` names to the image that it means, where there is one.
 
-    def parts(path: str) -> tuple[str, ...]:
+    Paths that share the longest ending go together first, and nothing is paired twice. A tie is an error.
+    With `by_stem`, the suffixes may differ.
+    """
+
+    def parts_of(path: str) -> tuple[str, ...]:
+        """A path's folders and its name, as they are compared."""
         pure = PurePosixPath(normalized(path))
         return (*pure.parts[:-1], pure.stem if by_stem else pure.name)
 
-    free_names = {name: parts(name) for name in names}
-    free_images = {image: parts(str(image.absolute())) for image in images}
+    free_names = {name: parts_of(name) for name in names}
+    free_images = {image: parts_of(str(image.absolute())) for image in images}
     pairs: dict[str, Path] = {}
-    mirrored: set[Path] = set()  # folders of images that the names spell out
-    for depth in range(max(map(len, free_names.values()), default=0), 0, -1):
-        buckets: dict[tuple[str, ...], tuple[list[str], list[Path]]] = {}
-        for name, ending in free_names.items():
-            buckets.setdefault(ending[-depth:], ([], []))[0].append(name)
-        for image, ending in free_images.items():
+    named_folders: set[Path] = set()  # folders of images that the names spell out
+    longest = max(map(len, free_names.values()), default=0)
+    for depth in range(longest, 0, -1):
+        names_by_ending: dict[tuple[str, ...], list[str]] = {}
+        for name, parts in free_names.items():
+            names_by_ending.setdefault(parts[-depth:], []).append(name)
+        images_by_ending: dict[tuple[str, ...], list[Path]] = {}
+        for image, parts in free_images.items():
             # A folder that has its own counterpart takes nothing from another's, such as train/ for val/.
-            if ending[-depth:] in buckets and (depth > 1 or image.parent not in mirrored):
-                buckets[ending[-depth:]][1].append(image)
-        for alike, candidates in buckets.values():
-            if (len(alike) > 1 and candidates) or len(candidates) > 1:
-                both = " and ".join(map(str, (candidates if len(candidates) > 1 else alike)[:2]))
-                raise UserError(f"{source} cannot tell {both} apart. Give just one of their folders.")
-            if candidates:
-                pairs[alike[0]] = candidates[0]
-                del free_names[alike[0]], free_images[candidates[0]]
-                mirrored.update([candidates[0].parent] if depth > 1 else [])
+            if parts[-depth:] in names_by_ending and (depth > 1 or image.parent not in named_folders):
+                images_by_ending.setdefault(parts[-depth:], []).append(image)
+        for ending, its_names in names_by_ending.items():
+            if ending in images_by_ending:
+                name, image = _only_pair(its_names, images_by_ending[ending], source)
+                pairs[name] = image
+                del free_names[name], free_images[image]
+                if depth > 1:
+                    named_folders.add(image.parent)
     return pairs
+
+
+def _only_pair(names: list[str], images: list[Path], source: Path) -> tuple[str, Path]:
+    """The one name and the one image that share an ending. Two of either cannot be told apart, and are an error."""
+    if len(names) > 1 or len(images) > 1:
+        first, second, *_ = images if len(images) > 1 else names
+        raise UserError(f"{source} cannot tell {first} and {second} apart. Give just one of their folders.")
+    return names[0], images[0]
 
 
 def is_of_another_split(label_file: Path, picture: Path) -> bool:
     """Whether a label file lies under one split's name and the picture under another's."""
-    folders = [Path(os.path.abspath(path)).parent for path in (label_file, picture)]
-    shared = os.path.commonpath(folders)
-    return _differ(*(_split_in(folder.relative_to(shared).parts) for folder in folders))
+    label_folder = Path(os.path.abspath(label_file)).parent
+    picture_folder = Path(os.path.abspath(picture)).parent
+    shared = os.path.commonpath([label_folder, picture_folder])
+    label_split = first_split_named(reversed(label_folder.relative_to(shared).parts))
+    picture_split = first_split_named(reversed(picture_folder.relative_to(shared).parts))
+    return are_disjoint(label_split, picture_split)
 
 
-def means_a_namesake(table: Path, name: str, picture: Path) -> bool:
-    """Whether a table's entry is under another split's name, and that split has a picture of this name too.
+def means_another_picture(table: Path, name: str, picture: Path) -> bool:
+    """Whether a table's entry `name` is for another split than `picture`, which has a picture of that name too.
 
-    Without such a picture it was only moved, and the entry is its own.
+    If that split has no such picture, `picture` was only moved from there, and the entry is its own.
     """
-    split = _split_in((table.absolute().parent.name, table.stem, *PurePosixPath(normalized(name)).parts[:-1]))
+    places = table.absolute().parent.name, table.stem, *PurePosixPath(normalized(name)).parts[:-1]
+    entry_split = first_split_named(reversed(places))
     picture = picture.absolute()
-    folder = next((folder for folder in picture.parents[:2] if split_named(folder.name)), None)
-    if not folder or not _differ(split, split_named(folder.name)):
+    split_folder = next((folder for folder in picture.parents[:2] if split_named(folder.name)), None)
+    if not split_folder or not are_disjoint(entry_split, split_named(split_folder.name)):
         return False
-    others = (other for other in folder.parent.iterdir() if split_named(other.name) == split)
-    return any((other / picture.relative_to(folder)).is_file() for other in others)
-
-
-def _split_in(folders: tuple[str, ...]) -> str | None:
-    return next(filter(None, map(split_named, reversed(folders))), None)
-
-
-def _differ(first: str | None, second: str | None) -> bool:
-    overlap = {first, second} in ({"trainval", "train"}, {"trainval", "valid"})
-    return bool(first and second) and first != second and not overlap
+    others = (other for other in split_folder.parent.iterdir() if split_named(other.name) == entry_split)
+    return any((other / picture.relative_to(split_folder)).is_file() for other in others)

@@ -1,185 +1,249 @@
-"""Reading a set's label files, and telling what does not add up."""
+"""Reading a set's label files: pairing them with the pictures, naming the classes, and noting what is amiss."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.common.console import track_each
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.datasets.labels.base import Box, Labelled, Sheet, between, canonical
-from yolo2dpu.datasets.labels.formats import FORMAT_HINT, Format, format_of
+from yolo2dpu.datasets.boxes import NO_BOXES, as_manifest_rows, rename_classes, xywh_of
+from yolo2dpu.datasets.labels.base import BoxesBuilder, FileLabels, Format, PictureLabels, SetContext, UnknownFormat
+from yolo2dpu.datasets.labels.class_matching import canonical
+from yolo2dpu.datasets.labels.formats import FORMAT_HINT, format_of
 from yolo2dpu.datasets.labels.layout import Layout
 from yolo2dpu.datasets.labels.locating import LabelFiles
-from yolo2dpu.datasets.labels.names import ClassLists
-from yolo2dpu.datasets.labels.pairing import file_name, means_a_namesake, pair_names
-from yolo2dpu.datasets.labels.yolo import read_yolo
+from yolo2dpu.datasets.labels.names import ClassList, ClassLists
+from yolo2dpu.datasets.labels.pairing import file_name, means_another_picture, pair_names
 
 _MOST_SWAPPED = 0.2  # of the boxes. More than that, and the second corner is probably a size
+_MOST_UNNAMED_CLASSES = 10_000
+_BACKGROUND = PictureLabels("", NO_BOXES)
 
 
 @dataclass(frozen=True)
-class Truth:
-    pictures: dict[str, Labelled]  # by path. Others are not labelled, and are not scored
-    categories: dict[int | str, str]
+class SetLabels:
+    """The labels of a layout's pictures."""
+
+    pictures: dict[str, PictureLabels]  # by path. Others are not labelled, and are not scored
+    categories: dict[int | str, str]  # class names by id
     about: str  # the format, and where the names came from
-    notes: list[str]
+    notes: list[str]  # what was left out or repaired
 
 
-def read_labels(layout: Layout, files: LabelFiles, model_classes: Sequence[str], rename: Mapping[str, str]) -> Truth:
-    reader = _Reader(layout, files, model_classes)
-    pictures = reader.tables() if files.tables else reader.per_picture()
-    return reader.finished(pictures, rename)
+def read_labels(
+    layout: Layout, files: LabelFiles, model_classes: Sequence[str], rename: Mapping[str, str]
+) -> SetLabels:
+    """Read the label files of a layout's pictures.
+
+    `model_classes` name the class numbers of a set that has no list of its own. `rename` maps old names to new ones.
+    """
+    return _SetReader(layout, files, model_classes).read(rename)
 
 
-class _Reader:
+class _SetReader:
+    """Reads one set's label files, and gathers what can be checked only when all have been read."""
+
     def __init__(self, layout: Layout, files: LabelFiles, model_classes: Sequence[str]) -> None:
-        self._layout, self._files = layout, files
-        self._lists = ClassLists(layout.root, files.config, model_classes)
-        self._wanted = set(map(file_name, layout.pictures))
-        self._formats: dict[str, None] = {}
-        self._categories: dict[int | str, str] = {}
-        self._numbered: dict[Path, Sheet] = {}
-        self._left_out = Counter[str]()
-        self._swapped: list[str] = []
+        self._layout = layout
+        self._files = files
+        self._class_lists = ClassLists(layout.root, files.config, model_classes)
+        self._context = SetContext(set(map(file_name, layout.pictures)), self._class_lists.keypoint_values)
+        self._format_names: list[str] = []
+        self._categories: dict[int | str, str] = {}  # those that the files list
+        self._numbered: dict[Path, FileLabels] = {}  # the files whose labels are class numbers
+        self._left_out = Counter[str]()  # shapes that are not boxes, by kind
+        self._swapped: list[str] = []  # where each box is whose corners were the wrong way round
         self._notes: list[str] = []
 
-    def per_picture(self) -> dict[str, Labelled]:
-        """A picture of nothing needs no file."""
-        files, found = self._files, {}
-        for picture, path in track_each(list(files.per_picture.items()), "reading labels"):
-            if (kind := format_of(path)) is None:
-                raise UserError(f"{path} is named after a picture, but holds no labels. {FORMAT_HINT}")
-            found[picture] = (self._read(path, kind).pictures or [Labelled(path.name, [])])[0]
-        bare = [picture for picture in self._layout.pictures if picture not in found]
-        self._weigh(len(found), bare, list(map(str, files.orphans)), "label file(s)", "count as pictures of nothing")
-        return {picture: found.get(picture, Labelled("", [])) for picture in self._layout.pictures}
+    def read(self, rename: Mapping[str, str]) -> SetLabels:
+        """Read and check every file, and give each class its final name."""
+        pictures = self._read_tables() if self._files.tables else self._read_per_picture()
+        self._refuse_poses_as_polygons()
+        listed_names = self._name_class_numbers()
+        self._check_swapped_corners(sum(len(picture.boxes) for picture in pictures.values()))
+        for kind, count in self._left_out.items():
+            self._notes.append(f"{count} shape(s) of the kind `{kind}` are no boxes, and are left out.")
 
-    def tables(self) -> dict[str, Labelled]:
-        found, absent = dict[str, Labelled](), list[str]()
-        paths = {Path(picture): picture for picture in self._layout.pictures}
-        for path, kind in self._files.tables.items():
-            sheet = self._read(path, kind)
-            by_name = {picture.name: picture for picture in sheet.pictures}
-            if len(by_name) < len(sheet.pictures):
-                name = Counter(picture.name for picture in sheet.pictures).most_common(1)[0][0]
-                raise UserError(f"{path} lists the image {name} twice. Merge the two.")
-            below = (
-                [picture for picture in paths if picture.resolve().parent.is_relative_to(path.resolve().parent)]
-                if len(self._files.tables) > 1
-                else []
-            )
-            pairs = pair_names(by_name, below or paths, path)
-            pairs = {name: picture for name, picture in pairs.items() if not means_a_namesake(path, name, picture)}
-            found |= {paths[picture]: by_name[name] for name, picture in pairs.items()}
-            absent += [*sheet.unwanted, *(name for name in by_name if name not in pairs)]
+        used_names = {name for picture in pictures.values() for name in picture.boxes.classes}
+        categories = _with_ids(self._categories, [*listed_names, *sorted(used_names)])
+        new_names = _new_names(list(categories.values()), rename)
+        for picture in pictures.values():
+            rename_classes(picture.boxes, new_names)
+        categories = {key: new_names[name] for key, name in categories.items()}
+        return SetLabels(pictures, categories, self._about(), self._notes)
+
+    def _read_per_picture(self) -> dict[str, PictureLabels]:
+        """Every picture's labels, from its own file. A picture without a file shows only background."""
+        found = {}
+        for picture, path in track_each(list(self._files.per_picture.items()), "reading labels"):
+            label_format = format_of(path)
+            if label_format is None:
+                raise UserError(f"{path} is named after a picture, but holds no labels. {FORMAT_HINT}")
+            in_file = self._read_file(path, label_format).pictures
+            found[picture] = in_file[0] if in_file else _BACKGROUND
+        unlabelled = [picture for picture in self._layout.pictures if picture not in found]
+        orphans = list(map(str, self._files.orphans))
+        self._check_unpaired(len(found), unlabelled, "count as pictures of nothing", orphans, "label file(s)")
+        return {picture: found.get(picture, _BACKGROUND) for picture in self._layout.pictures}
+
+    def _read_tables(self) -> dict[str, PictureLabels]:
+        """The labels of those pictures that the tables list."""
+        found: dict[str, PictureLabels] = {}
+        orphans: list[str] = []
+        as_listed = {Path(picture): picture for picture in self._layout.pictures}
+        for path, label_format in self._files.tables.items():
+            table = self._read_file(path, label_format)
+            by_name = {picture.name: picture for picture in table.pictures}
+            if len(by_name) < len(table.pictures):
+                ((repeated, _),) = Counter(picture.name for picture in table.pictures).most_common(1)
+                raise UserError(f"{path} lists the image {repeated} twice. Merge the two.")
+            pairs = pair_names(by_name, self._pictures_for(path, list(as_listed)), path)
+            pairs = {name: image for name, image in pairs.items() if not means_another_picture(path, name, image)}
+            found |= {as_listed[image]: by_name[name] for name, image in pairs.items()}
+            orphans += [*table.unwanted, *(name for name in by_name if name not in pairs)]
         if not found:
             first = next(iter(self._files.tables))
             raise UserError(f"{first} labels none of the images in {self._layout.root}. Check val= and labels=.")
-        unlisted = [] if self._files.split else [picture for picture in self._layout.pictures if picture not in found]
-        self._weigh(len(found), unlisted, absent, "listed image(s)", "are left out")
+        # If it is the tables that divide the set, the other pictures are another split's.
+        unlabelled = [] if self._files.split else [picture for picture in self._layout.pictures if picture not in found]
+        self._check_unpaired(len(found), unlabelled, "are left out", orphans, "listed image(s)")
         return found
 
-    def _weigh(self, paired: int, bare: list[str], orphans: list[str], what: str, fate: str) -> None:
-        lacking = f"{len(bare)} picture(s) have no labels, such as {bare[0]}" if bare else ""
-        spare = f"{len(orphans)} {what} have no picture here, such as {orphans[0]}" if orphans else ""
-        if min(len(bare), len(orphans)) > paired:
-            raise UserError(f"the labels seem to be of other pictures: {lacking}, and {spare}. Check val= and labels=.")
-        self._notes += [f"{lacking}, and {fate}."] * bool(bare) + [f"{spare}."] * bool(orphans)
+    def _pictures_for(self, table: Path, pictures: list[Path]) -> list[Path]:
+        """The pictures that a table may label. One of several tables has those under its folder, if there are any."""
+        if len(self._files.tables) == 1:
+            return pictures
+        folder = table.resolve().parent
+        return [picture for picture in pictures if picture.resolve().parent.is_relative_to(folder)] or pictures
 
-    def _read(self, path: Path, kind: Format) -> Sheet:
-        if kind.module == "yolo":
-            sheet = read_yolo(path, keypoint_values=self._lists.keypoint_values(path))
-        else:
-            sheet = kind.read(path, self._wanted)
-        self._formats[kind.name] = None
-        self._categories |= {key: name for key, name in sheet.categories.items() if key not in self._categories}
-        self._left_out += sheet.left_out
-        if kind.numbered:
-            self._numbered[path] = sheet
-        for picture in sheet.pictures:
-            for index, box in enumerate(picture.boxes):
-                if min(box.width, box.height) < 0:
-                    xs, ys = (box.left, box.left + box.width), (box.top, box.top + box.height)
-                    side, (low, high) = ("x", xs) if box.width < 0 else ("y", ys)
-                    self._swapped.append(
-                        f"{path}, whose object {index + 1} has {side}min {low:g} above {side}max {high:g}"
-                    )
-                    picture.boxes[index] = between(box.label, xs, ys, box.ignored)
-        return sheet
+    def _read_file(self, path: Path, label_format: Format) -> FileLabels:
+        """Read one file, put swapped corners right, and record what is needed for the checks of the whole set."""
+        try:
+            content = label_format.read(path, self._context)
+        except UnknownFormat as error:
+            raise UserError(f"{error} {FORMAT_HINT}") from None
+        if label_format.name not in self._format_names:
+            self._format_names.append(label_format.name)
+        for key, name in content.categories.items():
+            self._categories.setdefault(key, name)
+        self._left_out.update(content.left_out)
+        if label_format.numbered:
+            self._numbered[path] = content
+        for index, picture in enumerate(content.pictures):
+            if picture.boxes and xywh_of(picture.boxes)[:, 2:].min() < 0:
+                content.pictures[index] = replace(picture, boxes=self._with_ordered_corners(picture.boxes, path))
+        return content
+
+    def _with_ordered_corners(self, boxes: Detections, path: Path) -> Detections:
+        """Swap the corners of the boxes of negative size, and record where in `path` each one is."""
+        ordered = BoxesBuilder()
+        for number, (label, left, top, width, height, ignored) in enumerate(as_manifest_rows(boxes), 1):
+            if min(width, height) >= 0:
+                ordered.add(label, left, top, width, height, ignored)
+                continue
+            xs = left, left + width
+            ys = top, top + height
+            ordered.add_around(label, xs, ys, ignored)
+            axis = "x" if width < 0 else "y"
+            low, high = xs if width < 0 else ys
+            self._swapped.append(f"{path}, whose object {number} has {axis}min {low:g} above {axis}max {high:g}")
+        return ordered.build()
+
+    def _check_unpaired(self, paired: int, unlabelled: list[str], fate: str, orphans: list[str], kind: str) -> None:
+        """Note the pictures without labels and the labels without pictures. Stop if both outnumber the `paired`.
+
+        For the notes, `fate` says what becomes of the unlabelled pictures, and `kind` what the orphans are.
+        """
+        lacking = f"{len(unlabelled)} picture(s) have no labels, such as {unlabelled[0]}" if unlabelled else ""
+        spare = f"{len(orphans)} {kind} have no picture here, such as {orphans[0]}" if orphans else ""
+        if min(len(unlabelled), len(orphans)) > paired:
+            raise UserError(f"the labels seem to be of other pictures: {lacking}, and {spare}. Check val= and labels=.")
+        if unlabelled:
+            self._notes.append(f"{lacking}, and {fate}.")
+        if orphans:
+            self._notes.append(f"{spare}.")
 
     def _refuse_poses_as_polygons(self) -> None:
-        verdicts = [(path, is_like) for path, sheet in self._numbered.items() for is_like in sheet.polygons_like_poses]
-        like_poses = [path for path, is_like in verdicts if is_like]
-        if len(like_poses) > max(2, len(verdicts) / 2):
+        """Stop if most of the set's polygons, and more than two, look like poses."""
+        polygons = sum(len(content.polygons_like_poses) for content in self._numbered.values())
+        poses = [path for path, content in self._numbered.items() for alike in content.polygons_like_poses if alike]
+        if len(poses) > max(2, polygons / 2):
             raise UserError(
-                f"{like_poses[0]} and others seem to be pose labels, each a box with keypoints, and not polygons. "
+                f"{poses[0]} and others seem to be pose labels, each a box with keypoints, and not polygons. "
                 "Put the set's kpt_shape, such as `kpt_shape: [17, 2]`, in its data.yaml."
             )
 
-    def _name_the_numbers(self) -> list[str]:
-        """Returns the names in the lists."""
-        numbers = {int(box.label) for sheet in self._numbered.values() for each in sheet.pictures for box in each.boxes}
-        every: dict[tuple[str, ...], None] = {}
-        for path, sheet in self._numbered.items():
-            origin, names = self._lists.of(path)
-            names = names or tuple(f"class_{number}" for number in range(min(max(numbers, default=0) + 1, 10_000)))
-            every[names] = None
-            for picture in sheet.pictures:
-                picture.boxes[:] = [
-                    box._replace(label=_name(box, names, path, origin, numbers)) for box in picture.boxes
-                ]
-        return [name for names in every for name in names]
+    def _check_swapped_corners(self, boxes: int) -> None:
+        """Note that some of the set's `boxes` had their corners swapped, or stop if it is too many for a slip."""
+        if not self._swapped:
+            return
+        count = len(self._swapped)
+        example = self._swapped[0]
+        if count > max(1, _MOST_SWAPPED * boxes):
+            raise UserError(f"{count} boxes are inside out, as in {example}. If that is a size, add the corner to it.")
+        self._notes.append(f"{count} box(es) had their corners swapped back, as in {example}.")
 
-    def finished(self, pictures: dict[str, Labelled], rename: Mapping[str, str]) -> Truth:
-        self._refuse_poses_as_polygons()
-        listed = self._name_the_numbers()
-        seen = Counter(box.label for picture in pictures.values() for box in picture.boxes)
-        if len(self._swapped) > max(1, _MOST_SWAPPED * seen.total()):
-            raise UserError(
-                f"{len(self._swapped)} boxes are inside out, as in {self._swapped[0]}. "
-                "If that is a size, add the corner to it."
-            )
-        if self._swapped:
-            self._notes.append(
-                f"{len(self._swapped)} box(es) had their corners swapped back, as in {self._swapped[0]}."
-            )
-        self._notes += [
-            f"{count} shape(s) of the kind `{kind}` are no boxes, and are left out."
-            for kind, count in self._left_out.items()
-        ]
-        categories = dict(self._categories)
-        for name in dict.fromkeys([*listed, *sorted(seen)]):
-            if name not in categories.values():
-                categories[len(categories) if len(categories) not in categories else name] = name
-        spelt = {canonical(name) for name in categories.values()}
-        for name in list(rename)[: spelt.isdisjoint(map(canonical, rename))]:  # one split may lack some of them
-            raise UserError(
-                f"rename=: the labels have no class {name!r}. They have {', '.join(list(categories.values())[:12])}."
-            )
-        new = {canonical(old): name for old, name in rename.items()}
-        named = {name: new.get(canonical(name), name) for name in categories.values()}
-        pictures = {
-            path: replace(each, boxes=[box._replace(label=named[box.label]) for box in each.boxes])
-            for path, each in pictures.items()
-        }
-        where = f" in {', '.join(map(str, list(self._files.tables)[:3]))}" if self._files.tables else ""
-        origins = f", with class names from {' and '.join(self._lists.origins[:3])}" if self._numbered else ""
-        return Truth(
-            pictures,
-            {key: named[name] for key, name in categories.items()},
-            f"{' and '.join(self._formats)}{where}{origins}",
-            self._notes,
+    def _name_class_numbers(self) -> list[str]:
+        """Replace the class numbers of the numbered files by names, in place. Returns all names of the lists used."""
+        pictures = (picture for content in self._numbered.values() for picture in content.pictures)
+        numbers = {int(label) for picture in pictures for label in picture.boxes.classes}
+        count = min(max(numbers, default=0) + 1, _MOST_UNNAMED_CLASSES)
+        unnamed = tuple(f"class_{number}" for number in range(count))
+        used_lists = []
+        for path, content in self._numbered.items():
+            class_list = self._class_lists.for_file(path)
+            if not class_list.names:
+                class_list = ClassList(class_list.origin, unnamed)
+            if class_list.names not in used_lists:
+                used_lists.append(class_list.names)
+            for picture in content.pictures:
+                names = {label: _class_name(int(label), class_list, path, numbers) for label in picture.boxes.classes}
+                rename_classes(picture.boxes, names)
+        return [name for names in used_lists for name in names]
+
+    def _about(self) -> str:
+        """The labels' formats, tables and lists of names, in words."""
+        about = " and ".join(self._format_names)
+        if self._files.tables:
+            about += f" in {', '.join(map(str, list(self._files.tables)[:3]))}"
+        if self._numbered:
+            about += f", with class names from {' and '.join(self._class_lists.origins[:3])}"
+        return about
+
+
+def _class_name(number: int, class_list: ClassList, path: Path, numbers_in_set: set[int]) -> str:
+    """The name of a class number of the label file `path`. A number past the list's end is an error."""
+    origin, names = class_list
+    if number < len(names):
+        return names[number]
+    if 0 not in numbers_in_set and max(numbers_in_set) == len(names):
+        fix = (
+            "No label has class 0, so they seem to count from 1. "
+            "Take 1 off each, or put a spare name first in the list."
         )
+    else:
+        fix = "Put all of the set's names in a classes.txt beside its labels."
+    raise UserError(f"{path}: class {number} is not among the {len(names)} names, from 0, of {origin}. {fix}")
 
 
-def _name(box: Box, names: Sequence[str], path: Path, origin: str, numbers: set[int]) -> str:
-    if int(box.label) < len(names):
-        return names[int(box.label)]
-    from_one = 0 not in numbers and max(numbers) == len(names)
-    fix = (
-        "No label has class 0, so they seem to count from 1. Take 1 off each, or put a spare name first in the list."
-        if from_one
-        else "Put all of the set's names in a classes.txt beside its labels."
-    )
-    raise UserError(f"{path}: class {box.label} is not among the {len(names)} names, from 0, of {origin}. {fix}")
+def _with_ids(categories: Mapping[int | str, str], names: list[str]) -> dict[int | str, str]:
+    """Extend class names by id with the `names` that are new. A new one's id is its place, or if taken its name."""
+    extended = dict(categories)
+    for name in dict.fromkeys(names):
+        if name not in extended.values():
+            place = len(extended)
+            extended[name if place in extended else place] = name
+    return extended
+
+
+def _new_names(names: list[str], rename: Mapping[str, str]) -> dict[str, str]:
+    """Map each class name to what rename= makes of it, or to itself.
+
+    One split may lack some of the classes to rename, so it is an error only if it has none of them.
+    """
+    renamed = {canonical(old): new for old, new in rename.items()}
+    if rename and not any(canonical(name) in renamed for name in names):
+        raise UserError(f"rename=: the labels have no class {next(iter(rename))!r}. They have {', '.join(names[:12])}.")
+    return {name: renamed.get(canonical(name), name) for name in names}

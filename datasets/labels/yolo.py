@@ -1,80 +1,108 @@
-"""YOLO's labels: a text file for each picture, with a class number and fractions of the picture on each line."""
+"""YOLO's labels: a text file for each picture, with a class number and fractions of the picture on each line.
+
+The fractions are a box's centre and size, perhaps with a confidence or a pose's keypoints after them, or else the
+points of a polygon.
+"""
 
 import re
 from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_lines
-from yolo2dpu.datasets.labels.base import Box, Labelled, Sheet, between, number
+from yolo2dpu.datasets.labels.base import BoxesBuilder, FileLabels, Format, PictureLabels, SetContext, number
 
+_BOX_VALUES = 4
 _OVERHANG = 0.1  # tools let a box stick out of the picture a little
 _REACH = 0.55  # how far from its box's centre a keypoint lies at most, in sides of the box
 
 
-def read_yolo(path: Path, *_: object, keypoint_values: int = 0) -> Sheet:
-    """Read a file of boxes, polygons or poses. `keypoint_values` is the product of a pose set's `kpt_shape`."""
-    boxes, polygons = [], []
+def read_yolo(path: Path, context: SetContext) -> FileLabels:
+    """Read a picture's boxes, as fractions and with class numbers as labels. A polygon gives the box around it."""
+    keypoint_values = context.keypoint_values(path)
+    boxes = BoxesBuilder()
+    polygons_like_poses = []
     for line, text in read_lines(path):
         place = f"{path}, line {line}"
-        label, values = _numbers(place, text.split("#")[0], keypoint_values)
-        is_polygon = len(values) > 5 and not keypoint_values and not _has_visibilities(values)
-        boxes.append(_polygon(place, label, values) if is_polygon else _box(place, label, values[:4]))
-        if is_polygon:
-            polygons.append(_is_like_a_pose(values))
-    return Sheet([Labelled(path.name, boxes, in_fractions=True)], polygons_like_poses=polygons)
+        label, values = _parse_line(place, text.split("#")[0], keypoint_values)
+        if _is_polygon(values, keypoint_values):
+            if not _are_fractions(values):
+                raise _not_in_fractions(place)
+            boxes.add_around(label, values[::2], values[1::2])
+            polygons_like_poses.append(_is_like_a_pose(values))
+        else:
+            x, y, width, height = values[:_BOX_VALUES]
+            if min(width, height) < 0 or not _are_fractions(values[:_BOX_VALUES]):
+                raise _not_in_fractions(place)
+            boxes.add(label, x - width / 2, y - height / 2, width, height)
+    picture = PictureLabels(path.name, boxes.build(), in_fractions=True)
+    return FileLabels([picture], polygons_like_poses=polygons_like_poses)
 
 
-def _numbers(place: str, text: str, keypoint_values: int) -> tuple[str, list[float]]:
-    """A line's class, and then a box with perhaps a confidence or keypoints after it, or the points of a polygon."""
+def _parse_line(place: str, text: str, keypoint_values: int) -> tuple[str, list[float]]:
+    """A line's class number, as text, and the numbers after it, of which there must be a possible count."""
     words = re.split(r",?[\s;]+", text.strip(" ,;\t"))
-    malformed = UserError(f"{place}: {text[:60]!r} is not `class x y width height`, or a polygon. Correct it.")
+    if len(words) == 1:  # so its commas are separators, and not decimal commas
+        words = words[0].split(",")
     try:
-        label, *values = map(number, words if len(words) > 1 else words[0].split(","))
+        label, *values = map(number, words)
     except ValueError:
-        raise malformed from None
-    if len(values) < 4 or not label.is_integer() or label < 0:
-        raise malformed
-    if keypoint_values and len(values) not in (4, 5, 4 + keypoint_values, 5 + keypoint_values):
+        raise _malformed(place, text) from None
+    if len(values) < _BOX_VALUES or not label.is_integer() or label < 0:
+        raise _malformed(place, text)
+    after_box = len(values) - _BOX_VALUES
+    if keypoint_values and after_box not in (0, 1, keypoint_values, keypoint_values + 1):  # 1 is a confidence
         raise UserError(
-            f"{place} has {len(values) - 4} numbers after its box, and the set's kpt_shape makes {keypoint_values}. "
+            f"{place} has {after_box} numbers after its box, and the set's kpt_shape makes {keypoint_values}. "
             "Correct one of them."
         )
-    if len(values) > 5 and len(values) % 2 and not keypoint_values and not _has_visibilities(values):
-        raise malformed
+    if len(values) % 2 == 1 and _is_polygon(values, keypoint_values):
+        raise _malformed(place, text)
     return str(int(label)), values
 
 
+def _is_polygon(values: list[float], keypoint_values: int) -> bool:
+    """Whether a line's numbers are a polygon: more than a box and a confidence, and not known to be a pose."""
+    return len(values) > _BOX_VALUES + 1 and not keypoint_values and not _has_visibilities(values)
+
+
 def _has_visibilities(values: list[float]) -> bool:
-    """Whether a box is followed by keypoints as `x y visibility`."""
-    visibilities = values[6::3]
-    if len(values) % 3 != 1 or not set(visibilities) <= {0, 1, 2}:
+    """Whether a line's numbers are a box followed by keypoints as `x y visibility`."""
+    keypoints = values[_BOX_VALUES:]
+    visibilities = keypoints[2::3]
+    if len(keypoints) % 3 or not set(visibilities) <= {0, 1, 2}:
         return False
     # A polygon may run along the picture's edge, at 0 or 1.
-    return 2 in visibilities or len(values) % 2 == 1 or _holds(values[:4], values[4::3], values[5::3])
+    cannot_be_polygon = 2 in visibilities or len(values) % 2 == 1
+    return cannot_be_polygon or _contains(values[:_BOX_VALUES], keypoints[0::3], keypoints[1::3])
 
 
 def _is_like_a_pose(values: list[float]) -> bool:
-    """Whether the first four numbers make a box that holds the other points, but not the second, which is its size."""
-    return _holds(values[:4], values[4::2], values[5::2]) and not _holds(values[:4], values[2:3], values[3:4])
+    """Whether a polygon may be a box followed by keypoints as `x y`.
+
+    It may if its first four numbers make a box that holds the later points, but not the second, which is then a size.
+    """
+    box = values[:_BOX_VALUES]
+    keypoints = values[_BOX_VALUES:]
+    return _contains(box, keypoints[0::2], keypoints[1::2]) and not _contains(box, [box[2]], [box[3]])
 
 
-def _holds(box: list[float], xs: list[float], ys: list[float]) -> bool:
+def _contains(box: list[float], xs: list[float], ys: list[float]) -> bool:
+    """Whether a box, given by centre and size, holds all these keypoints. Hidden ones, at 0, 0, do not count."""
     centre_x, centre_y, width, height = box
-    seen = [(x, y) for x, y in zip(xs, ys, strict=True) if x or y]  # a hidden keypoint is at 0, 0
-    return all(abs(x - centre_x) <= _REACH * width and abs(y - centre_y) <= _REACH * height for x, y in seen)
+    visible = [(x, y) for x, y in zip(xs, ys, strict=True) if x or y]
+    return all(abs(x - centre_x) <= _REACH * width and abs(y - centre_y) <= _REACH * height for x, y in visible)
 
 
-def _box(place: str, label: str, values: list[float]) -> Box:
-    x, y, width, height = values
-    _require_fractions(place, values, is_sound=min(width, height) >= 0)
-    return Box(label, x - width / 2, y - height / 2, width, height)
+def _are_fractions(values: list[float]) -> bool:
+    return min(values) >= -_OVERHANG and max(values) <= 1 + _OVERHANG
 
 
-def _polygon(place: str, label: str, values: list[float]) -> Box:
-    _require_fractions(place, values)
-    return between(label, values[::2], values[1::2])
+def _not_in_fractions(place: str) -> UserError:
+    return UserError(f"{place}: the box is not in fractions of 0..1. Divide it by the image's size.")
 
 
-def _require_fractions(place: str, values: list[float], is_sound: bool = True) -> None:
-    if not is_sound or not all(-_OVERHANG <= value <= 1 + _OVERHANG for value in values):
-        raise UserError(f"{place}: the box is not in fractions of 0..1. Divide it by the image's size.")
+def _malformed(place: str, text: str) -> UserError:
+    return UserError(f"{place}: {text[:60]!r} is not `class x y width height`, or a polygon. Correct it.")
+
+
+FORMAT = Format("YOLO", read_yolo, ".txt", per_picture=True, numbered=True)

@@ -143,7 +143,7 @@ def recipe(settings: Settings) -> "Recipe":
 def held_aside(settings: Settings) -> ImageSet:
     sample = calibration_set(settings.out)
     entries = [sample.entries[index] for index in split(len(sample.entries), settings.seed)[1]]
-    return replace(sample, source=HELD_ASIDE, entries=entries, skipped=[], about="", notes=[])
+    return replace(sample, source=HELD_ASIDE, entries=entries, skipped=[], about="", notes=[], warnings=[])
 
 
 def sample_picture(settings: Settings) -> np.ndarray:

@@ -11,20 +11,26 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_serializer, m
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, write_json
 
-Size = tuple[int, int]
+Size = tuple[int, int]  # width and height
 ModelJson = dict[str, Any]  # the content of model.json
+DetectionsJson = list[dict[str, Any]]  # one picture's boxes, as `Detections.as_json` gives them
 
 
 class Part(BaseModel):
+    """A JSON object with checked fields. Its validator is built on first use, which keeps imports quick."""
+
     model_config = ConfigDict(defer_build=True)
 
 
 class Stored(Part):
-    FILE: ClassVar[str]
-    NEWEST: ClassVar[int] = 1
+    """A whole JSON file of an output folder."""
+
+    FILE: ClassVar[str]  # its path in the output folder
+    NEWEST: ClassVar[int] = 1  # the highest version of the file that can be read
 
     @classmethod
     def read(cls, folder: Path, name: str | None = None) -> Self:
+        """Read and check the file in `folder`, under its usual name unless `name` gives another."""
         path = folder / (name or cls.FILE)
         try:
             return cls.model_validate(read_json(path, cls.NEWEST))
@@ -32,10 +38,13 @@ class Stored(Part):
             raise UserError(f"{path} is damaged or is not a yolo2dpu file. Build it again.") from None
 
     def write(self, folder: Path, name: str | None = None) -> None:
+        """Write the fields that were set into `folder`, under the usual name unless `name` gives another."""
         write_json(folder / (name or self.FILE), self.model_dump(exclude_unset=True))
 
 
 class SplitFigures(Part):
+    """The size of one part of data=: train, valid or test."""
+
     about: str
     pictures: int
     background: int  # pictures with no box
@@ -43,6 +52,8 @@ class SplitFigures(Part):
 
 
 class Data(Stored):
+    """How `data` divided the labelled set, and what about the set will hurt."""
+
     FILE = "data/data.json"
     classes: list[str]
     splits: dict[str, SplitFigures]
@@ -50,6 +61,8 @@ class Data(Stored):
 
 
 class Epoch(Part):
+    """One evaluation during training, on the hold-out pictures. `epoch` is 0 after the heads alone were trained."""
+
     epoch: float
     seconds: float
     loss: float
@@ -58,10 +71,12 @@ class Epoch(Part):
 
 
 class Training(Stored):
+    """What `train` did, and how well it went."""
+
     FILE = "trained/training.json"
-    start: str
+    start: str  # the model that it started from
     size: Size
-    unfrozen: int
+    unfrozen: int  # how many convolutions were trained
     history: list[Epoch]
     best: Epoch
     box_sides: list[float]  # the percentiles of the roots of the boxes' areas, in the input's pixels
@@ -70,6 +85,8 @@ class Training(Stored):
 
 
 class InspectedLayer(Part):
+    """One layer's output shape and costs."""
+
     name: str
     activation: str | None
     shape: tuple[int, int, int]
@@ -79,13 +96,15 @@ class InspectedLayer(Part):
 
 
 class Inspection(Stored):
+    """What `inspect` found in a model: its inputs and outputs, its costs, and what the DPU cannot run."""
+
     FILE = "inspect.json"
     inputs: list[dict[str, Any]]
     outputs: list[dict[str, str]]
     op_counts: dict[str, int]
     operations: int | None
     summary: list[str]
-    not_frozen: str | None  # why not. The fields below are then absent
+    not_frozen: str | None  # why the model cannot be frozen. The fields below are then absent
     parameters: int = 0
     memory_bytes: int = 0
     dpu: str = ""
@@ -96,6 +115,8 @@ class Inspection(Stored):
 
 
 class ElfTensor(Part):
+    """One tensor of a compiled kernel, and its place in the kernel's memory."""
+
     role: str
     shape: tuple[int, int, int]
     position: int
@@ -104,6 +125,8 @@ class ElfTensor(Part):
 
 
 class ElfNode(Part):
+    """One node of a compiled kernel. Its inputs and outputs are indices of tensors."""
+
     name: str
     does: list[str]
     inputs: list[int]
@@ -114,6 +137,8 @@ class ElfNode(Part):
 
 
 class ElfInspection(Stored):
+    """What `inspect` found in an ELF, when it was given one in place of a model."""
+
     FILE = "inspect.json"
     kernel: str
     compiler: str
@@ -127,11 +152,14 @@ class ElfInspection(Stored):
 
 
 class Quantization(Stored):
-    FILE, NEWEST = "quantize.json", 3
+    """The int8 model that `quantize` wrote: its description, its size, and how close it is to float."""
+
+    FILE = "quantize.json"
+    NEWEST = 3
     version: int = 1  # that of the model's description
     float_bytes: int
     int8_bytes: int
-    images: int
+    images: int  # on which the next three compare float with int8
     snr_db: float
     agreement: float | None
     float_boxes: int | None
@@ -140,16 +168,18 @@ class Quantization(Stored):
 
 
 class Verdict(Part):
+    """The step at which a model lost its accuracy, if any, with the figures and the likely fix in words."""
+
     culprit: Literal["nothing", "float model", "activations", "pruning", "quantization"]
     text: str
 
 
 class Result(Part):
-    """Of one form of a model. AP needs labels, and agreement and loss need the float model."""
+    """The figures of one form of a model, as fractions. AP needs labels, and agreement and loss the float model."""
 
-    boxes: int
+    boxes: int  # that have at least the default score
     top_score: float
-    agreement: float | None = None
+    agreement: float | None = None  # the AP with the float model's boxes for the truth
     ap: float | None = None
     ap50: float | None = None
     ap75: float | None = None
@@ -157,14 +187,19 @@ class Result(Part):
     precision: float | None = None
     recall: float | None = None
     per_class: dict[str, float] = {}
-    loss: float | None = None
-    loss_interval: list[float] = []
+    loss: float | None = None  # of AP, from the float model
+    loss_interval: list[float] = []  # its 95% confidence interval
+
+    @property
+    def has_significant_loss(self) -> bool:
+        """Whether the loss of AP is too large for chance: its whole confidence interval is above 0."""
+        return bool(self.loss_interval) and self.loss_interval[0] > 0
 
 
-# Each form of a model that can be scored, in the order of the steps that make them.
+# The stored key and the title of each form of a model that can be scored, in the order of the steps that make them.
 FORMS = {
     "float": "float",
-    "curves": "activations replaced, float",
+    "curves": "activations replaced, float",  # by piecewise-linear ones
     "pruned": "pruned, float",
     "plain": "int8, unrefined",
     "untuned": "int8, before fine-tuning",
@@ -174,7 +209,7 @@ FORMS = {
 
 
 class Evaluation(Stored):
-    """In the file, each result stands at the top level under its form's name."""
+    """What `evaluate` measured. In the file, each result stands at the top level, under its form's key."""
 
     FILE = "evaluation.json"
     results: dict[str, Result]
@@ -186,20 +221,26 @@ class Evaluation(Stored):
     @model_validator(mode="before")
     @classmethod
     def _gathered(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Move the results from a file's top level into `results`."""
         return {"results": {name: stored[name] for name in FORMS if name in stored}, **stored}
 
     @model_serializer(mode="wrap")
-    def _spread(self, usual: Any) -> dict[str, Any]:
-        stored = usual(self)
+    def _spread(self, serialize: Any) -> dict[str, Any]:
+        """Serialize as pydantic would, and move the results to the top level."""
+        stored = serialize(self)
         return {**stored.pop("results"), **stored}
 
 
 class Point(Part):
+    """A model's DPU time and its accuracy."""
+
     estimated_ms: float
     score: float
 
 
 class Candidate(Point):
+    """One int8 model that `fit` built and scored, with the settings that make it."""
+
     size: Size
     prune: float
     widen: float = 0
@@ -207,19 +248,23 @@ class Candidate(Point):
 
 
 class Fit(Stored):
+    """The candidates that `fit` tried for a frame rate, and the best of them."""
+
     FILE = "fit.json"
     subject: str  # a digest of all that its scores depend on
     fps: float
-    measure: str
+    measure: str  # what the scores are: "AP" or "agreement"
     images: int
-    original: Point
+    original: Point  # the float model at its own size
     candidates: list[Candidate]
-    best: Candidate | None
-    outcome: str
-    basis: str
+    best: Candidate | None  # of those that are fast enough
+    outcome: str  # a sentence on the choice
+    basis: str  # a sentence on how the rates were estimated
 
 
 class UnseenForm(Part):
+    """Values of one quantity that a compiled program uses, and that no known real program for a B1152 does."""
+
     quantity: str
     values: list[str]
     seen_on_larger_dpus: bool
@@ -227,11 +272,15 @@ class UnseenForm(Part):
 
 
 class NodeTime(Part):
+    """The DPU's estimated cycles for one node."""
+
     name: str
     cycles: int
 
 
 class Compilation(Stored):
+    """What `compile` made, by which compiler, and any doubt about it."""
+
     FILE = "compile/compile.json"
     dpu: str
     cycles: int
@@ -253,44 +302,48 @@ class Checks(Part):
 
     @property
     def accuracy(self) -> str:
+        """A sentence on the accuracy that was measured, or on why none was."""
         if self.ap50 is None:
             return "Its accuracy was never measured by `package`, which found no labels for it beside the pictures."
         return f"As a check, it scores an AP50 of {100 * self.ap50:.1f} before rounding, on {self.pictures} pictures."
 
 
-class StoredBox(Part):
-    label: str
-    class_index: int
-    score: float
-    box: list[float]
-
-
 class PictureBoxes(Part):
+    """One picture's size, and the boxes that were found on it."""
+
     image: str
     width: int
     height: int
-    detections: list[StoredBox] = []  # a rehearsal's. `detect` has the next two
-    float: list[StoredBox] = []
-    int8: list[StoredBox] = []
+    detections: DetectionsJson = []  # a rehearsal's. `detect` has the next two
+    float: DetectionsJson = []
+    int8: DetectionsJson = []
 
 
-class Detections(Stored):
+class Detected(Stored):
+    """The float and int8 boxes that `detect` found, with the thresholds that it used."""
+
     FILE = "detect/detections.json"
     score: float
     nms: float
     images: list[PictureBoxes]
 
 
-class Rehearsed(Detections):
+class Rehearsed(Detected):
+    """The boxes that the package found on the emulator, with the thresholds that it used."""
+
     FILE = "rehearsal/detections.json"
 
 
 class ExportedSize(Part):
+    """The files that `export` wrote for one input size."""
+
     files: list[str]
     model: ModelJson
 
 
 class Export(Stored):
+    """The files that `export` wrote, and the description of the model in them."""
+
     FILE = "export/export.json"
     files: list[str]
     model: ModelJson  # at the first size

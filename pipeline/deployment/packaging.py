@@ -16,7 +16,7 @@ from yolo2dpu.board.package import MANIFEST
 from yolo2dpu.common.console import track
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import sha256_of, write_json
-from yolo2dpu.datasets.labels.base import match_classes
+from yolo2dpu.datasets.labels.class_matching import match_classes
 from yolo2dpu.datasets.scenes import CALIBRATION, scene
 from yolo2dpu.dpu.checks import memory_bytes
 from yolo2dpu.dpu.debug import debug_twin

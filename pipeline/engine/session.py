@@ -16,7 +16,7 @@ from yolo2dpu.pipeline.engine.replacing import (
 )
 from yolo2dpu.pipeline.engine.task import Task
 from yolo2dpu.pipeline.engine.workspace import Workspace
-from yolo2dpu.pipeline.evaluation.quality_warnings import agreement_line, troubles
+from yolo2dpu.pipeline.evaluation.quality_warnings import agreement_line, quality_warnings
 from yolo2dpu.pipeline.settings import as_typed
 from yolo2dpu.pipeline.sources import is_elf
 from yolo2dpu.pipeline.tasks import TASKS
@@ -131,8 +131,8 @@ class Session:
             behind = [each.name for each in plan(self.settings, [task.name], self.tasks)]
             if task.name in ("package", "deploy") and "quantize" in behind:
                 say(agreement_line(self.settings))
-            for trouble in troubles(self.settings, self.workspace.stamps, behind):
-                warn(trouble)
+            for warning in quality_warnings(self.settings, self.workspace.stamps, behind):
+                warn(warning)
 
     def files_read(self, task: Task) -> list[Path]:
         """As far as they can be named without reading anything."""

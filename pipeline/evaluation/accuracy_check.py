@@ -9,7 +9,7 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets import coco
 from yolo2dpu.datasets.choosing import choose_validation, demo_scenes
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.datasets.labels.base import match_classes
+from yolo2dpu.datasets.labels.class_matching import match_classes
 from yolo2dpu.datasets.labels.layout import find_layout
 from yolo2dpu.datasets.labels.locating import locate_labels
 from yolo2dpu.datasets.sampling import shuffled
@@ -17,7 +17,7 @@ from yolo2dpu.datasets.scenes import VALIDATION
 from yolo2dpu.network.model import Model
 from yolo2dpu.pipeline.artifacts.loaders import calibration_set
 from yolo2dpu.pipeline.engine.task import Job
-from yolo2dpu.pipeline.evaluation.detecting import detect_all
+from yolo2dpu.pipeline.evaluation.detecting import detect_with
 from yolo2dpu.pipeline.evaluation.diagnosis import POOR_AP50, label_mismatch
 from yolo2dpu.pipeline.evaluation.preprocessing_checks import preprocessing_checks
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
@@ -28,29 +28,40 @@ _CANDIDATES = 128  # some show only background, or other classes
 
 
 class Measured(NamedTuple):
+    """A model's AP50 on a few labelled pictures."""
+
     ap50: float
     pictures: int
     source: str
-    cause: str | None  # if it is too poor to be packaged
+    cause: str | None  # the likely one, if the model is too poor to be packaged
 
 
 def measure(job: Job, model: Model, names: Sequence[str]) -> Measured | None:
-    """Score the model, if there are labels of its classes. `names` are for labels that number their classes."""
+    """Score a model on a few of the pictures that it is calibrated on. None if they have no labels of its classes.
+
+    `names` are the class names for labels that number their classes and have no list.
+    """
     try:
-        sample = _with_boxes_of(model.classes, _labelled_set(job, names))
-        labels = CocoEvaluator.from_labels(sample, model.classes)
+        labelled = _labelled_set(job, names)
+        if labelled is None:
+            return None
+        sample = _with_boxes_of(model.classes, labelled)
+        if not sample.entries:
+            return None
+        evaluator = CocoEvaluator.from_labels(sample, model.classes)
     except UserError:  # calibration needs no labels, so those that lie there may be of anything
         return None
-    found = detect_all({"float": model}, sample.photos, job.checkpoints)["float"]
-    ap50 = labels.score(found).ap50
+    found = detect_with(model, sample.photos, job.checkpoints)
+    ap50 = evaluator.score(found).ap50
     cause = None
     if ap50 < POOR_AP50:
-        findings = preprocessing_checks(model, found, sample, labels, job.checkpoints, None)
-        cause = " ".join(findings) or label_mismatch(ap50, found, labels)
+        findings = preprocessing_checks(model, found, sample, evaluator, job.checkpoints, None)
+        cause = " ".join(findings) or label_mismatch(ap50, found, evaluator)
     return Measured(ap50, len(sample.entries), sample.source, cause)
 
 
-def _labelled_set(job: Job, names: Sequence[str]) -> ImageSet:
+def _labelled_set(job: Job, names: Sequence[str]) -> ImageSet | None:
+    """Pictures from the source of the calibration images, with their labels. None if that source has no labels."""
     settings = job.settings
     if settings.data:
         return ImageSet.read(job.out / "data/train.json")
@@ -62,11 +73,12 @@ def _labelled_set(job: Job, names: Sequence[str]) -> ImageSet:
         return choose_validation(settings.calib, None, _CANDIDATES, names, job.scratch, settings.renaming, "train")
     if is_demo(settings) and not settings.calib:
         return demo_scenes(VALIDATION, 0, _PICTURES, job.scratch)
-    return ImageSet("", [], {}, [])
+    return None
 
 
 def _with_boxes_of(classes: Sequence[str], sample: ImageSet) -> ImageSet:
+    """A few of a set's pictures, each of which has a box of one of these classes."""
     labels = list(sample.categories.values())
     known = {label for label, index in zip(labels, match_classes(labels, classes), strict=True) if index is not None}
-    entries = [entry for entry in sample.entries if any(box.label in known for box in entry.boxes)]
+    entries = [entry for entry in sample.entries if known.intersection(entry.boxes.classes)]
     return replace(sample, entries=shuffled(entries, 0)[:_PICTURES])

@@ -1,4 +1,4 @@
-"""A board's detections, as COCO results or as the runtime's JSON lines, in the evaluation's own terms."""
+"""Reading a board's detections, from COCO results or from the runtime's JSON lines, so that they can be scored."""
 
 import math
 from collections import Counter
@@ -9,77 +9,129 @@ from typing import Any
 import numpy as np
 
 from yolo2dpu.board.model.decoder import EVALUATION_SCORE
+from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.board.sources.listing import image_id_of
 from yolo2dpu.common.console import warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import open_text
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.datasets.json_stream import stream_items
-from yolo2dpu.datasets.labels.base import match_classes
-from yolo2dpu.datasets.labels.coco import read_box
+from yolo2dpu.datasets.labels.class_matching import match_classes
+from yolo2dpu.datasets.labels.coco import read_bbox
 from yolo2dpu.datasets.labels.pairing import pair_names
-from yolo2dpu.pipeline.evaluation.found import Found
+from yolo2dpu.pipeline.evaluation.box_rows import from_rows
 
 
-def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> Found:
-    """Other images and classes are left out."""
-    by_id = {entry.image_id: index for index, entry in enumerate(sample.entries)}
-    by_path = {photo.path: index for index, photo in enumerate(sample.photos)}
-    class_of: dict[str, int | None] = {}
-    rows, strangers, unknown, lowest, seen = [], set(), Counter[int | str](), 1.0, set()
+def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> Detections:
+    """The boxes in a file of results that are on the images of `sample` and of a model's `classes`.
+
+    Whatever would lower their AP unfairly gets a warning.
+    """
+    results = _Results(path, sample, classes)
     result: Any = None
     try:
-        names = {result["file_name"] for result in _results(path) if result.get("file_name")}
-        by_name = {name: by_path[image] for name, image in pair_names(names, by_path, path).items()}
-        for result in _results(path):
-            if name := result.get("file_name"):
-                image = by_name.get(name)
-            else:
-                image = by_id.get(result["image_id"], by_id.get(image_id_of(str(result["image_id"]))))
-            label = result.get("category_name") or sample.categories.get(result["category_id"], "")
-            if label not in class_of:
-                class_of[label] = match_classes([label], classes)[0]
-            left, top, width, height = read_box(result)
-            if not math.isfinite(result["score"]):
-                raise ValueError
-            lowest = min(lowest, result["score"])
-            seen.add(image)
-            if image is None:
-                strangers.add(name or result["image_id"])
-            elif class_of[label] is None and label not in sample.categories.values():
-                unknown[label or result["category_id"]] += 1
-            elif class_of[label] is not None:
-                rows.append((image, left, top, left + width, top + height, result["score"], class_of[label]))
+        results.find_images({each["file_name"] for each in _coco_results(path) if each.get("file_name")})
+        for result in _coco_results(path):
+            results.add(result)
     except (KeyError, TypeError, ValueError, AttributeError):
         raise UserError(
             f"{path} is neither COCO results nor the board's JSON lines, near {str(result)[:120]}. Copy it again."
         ) from None
-    if 0 in unknown:
-        raise UserError(
-            f"{path}: {unknown[0]} boxes have category_id 0, which the labels lack, so its classes seem to count "
-            f"from 0. Write the labels' own ids ({', '.join(map(str, list(sample.categories)[:4]))}, ...)."
-        )
-    if unknown:
-        counts = ", ".join(f"{count} of {name!r}" for name, count in unknown.most_common(5))
-        warn(f"{path} has boxes of classes that neither the model nor the labels have, which are left out: {counts}.")
-    if not rows:
-        raise UserError(
-            f"{path} has no box of the model's classes on any image of {sample.source}. Check val= and model=."
-        )
-    if strangers:
-        warn(f"{path} also has boxes on {len(strangers)} image(s) that are not being scored.")
-    found = Found.from_rows(np.array(rows, float))
-    if lowest > 10 * EVALUATION_SCORE:
-        warn(
-            f"{path} has no score below {lowest:.2f}, which lowers its AP. "
-            f"The board's --coco keeps them down to {EVALUATION_SCORE}."
-        )
-    if (missing := len(by_path) - len(seen - {None})) > len(by_path) / 10:
-        warn(f"{path} has no box on {missing} of the {len(by_path)} images. If its run was cut short, resume it.")
-    return found
+    return results.checked_boxes()
 
 
-def _results(path: Path) -> Iterator[dict[str, Any]]:
+class _Results:
+    """Gathers the boxes of a file of results that can be scored, and what is odd about the file."""
+
+    def __init__(self, path: Path, sample: ImageSet, classes: Sequence[str]) -> None:
+        self._path = path
+        self._sample = sample
+        self._classes = classes
+        self._image_by_id = {entry.image_id: index for index, entry in enumerate(sample.entries)}
+        self._image_by_name: dict[str, int] = {}
+        self._class_of: dict[str, int | None] = {}
+        self._rows: list[tuple[float, ...]] = []  # as box_rows.py has them
+        self._lowest_score = 1.0
+        self._images_with_boxes: set[int] = set()
+        self._other_images: set[int | str] = set()
+        self._unknown_classes = Counter[int | str]()
+
+    def find_images(self, file_names: set[str]) -> None:
+        """Work out which image of the sample each of the results' file names means."""
+        index_of = {photo.path: index for index, photo in enumerate(self._sample.photos)}
+        pairs = pair_names(file_names, index_of, self._path)
+        self._image_by_name = {name: index_of[image] for name, image in pairs.items()}
+
+    def add(self, result: dict[str, Any]) -> None:
+        """Take in one COCO result. A malformed one raises one of Python's own errors."""
+        image = self._image_of(result)
+        label = result.get("category_name") or self._sample.categories.get(result["category_id"], "")
+        if label not in self._class_of:
+            (self._class_of[label],) = match_classes([label], self._classes)
+        class_index = self._class_of[label]
+        left, top, width, height = read_bbox(result)
+        if not math.isfinite(result["score"]):
+            raise ValueError("score")
+        self._lowest_score = min(self._lowest_score, result["score"])
+        if image is None:
+            self._other_images.add(result.get("file_name") or result["image_id"])
+            return
+        self._images_with_boxes.add(image)
+        if class_index is not None:
+            self._rows.append((image, left, top, left + width, top + height, result["score"], class_index))
+        elif label not in self._sample.categories.values():
+            self._unknown_classes[label or result["category_id"]] += 1
+
+    def checked_boxes(self) -> Detections:
+        """The boxes that were gathered, after a warning or an error for each thing that is odd."""
+        path = self._path
+        self._check_classes()
+        if not self._rows:
+            raise UserError(
+                f"{path} has no box of the model's classes on any image of {self._sample.source}. "
+                "Check val= and model=."
+            )
+        if self._other_images:
+            warn(f"{path} also has boxes on {len(self._other_images)} image(s) that are not being scored.")
+        if self._lowest_score > 10 * EVALUATION_SCORE:
+            warn(
+                f"{path} has no score below {self._lowest_score:.2f}, which lowers its AP. "
+                f"The board's --coco keeps them down to {EVALUATION_SCORE}."
+            )
+        images = len(self._sample.entries)
+        missing = images - len(self._images_with_boxes)
+        if missing > images / 10:
+            warn(f"{path} has no box on {missing} of the {images} images. If its run was cut short, resume it.")
+        return from_rows(np.array(self._rows, float), self._classes)
+
+    def _image_of(self, result: dict[str, Any]) -> int | None:
+        """The index in the sample of a result's image: by its file name if it has one, or else by its id."""
+        if name := result.get("file_name"):
+            return self._image_by_name.get(name)
+        image_id = result["image_id"]
+        if image_id in self._image_by_id:
+            return self._image_by_id[image_id]
+        return self._image_by_id.get(image_id_of(str(image_id)))  # some tools give the file's name as its id
+
+    def _check_classes(self) -> None:
+        """Warn of classes that neither the model nor the labels have, and stop if the ids seem to be indices."""
+        unknown = self._unknown_classes
+        if 0 in unknown:
+            ids = ", ".join(map(str, list(self._sample.categories)[:4]))
+            raise UserError(
+                f"{self._path}: {unknown[0]} boxes have category_id 0, which the labels lack, so its classes seem to "
+                f"count from 0. Write the labels' own ids ({ids}, ...)."
+            )
+        if unknown:
+            counts = ", ".join(f"{count} of {name!r}" for name, count in unknown.most_common(5))
+            warn(
+                f"{self._path} has boxes of classes that neither the model nor the labels have, "
+                f"which are left out: {counts}."
+            )
+
+
+def _coco_results(path: Path) -> Iterator[dict[str, Any]]:
+    """Each box of a file, in the form of a COCO result. Those from JSON lines have names in place of ids."""
     with open_text(path) as file:
         is_lines = file.read(512).lstrip().startswith("{")
     if not is_lines:
@@ -88,5 +140,5 @@ def _results(path: Path) -> Iterator[dict[str, Any]]:
     for record in stream_items(path, "", lines=True):
         for found in record.get("detections", []):
             left, top, right, bottom = found["box"]
-            box = [left, top, right - left, bottom - top]
-            yield {"file_name": record["image"], "category_name": found["label"], "bbox": box, "score": found["score"]}
+            bbox = [left, top, right - left, bottom - top]
+            yield {"file_name": record["image"], "category_name": found["label"], "bbox": bbox, "score": found["score"]}

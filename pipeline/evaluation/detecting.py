@@ -1,9 +1,9 @@
-"""Several models' boxes on a set of images, in pieces."""
+"""Running several models on a set of images, in shards, with the low threshold that AP needs."""
 
 import threading
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,54 +13,79 @@ from yolo2dpu.common.checkpoints import Arrays, Checkpoints
 from yolo2dpu.common.machine import parallel_map, slices
 from yolo2dpu.datasets.images import Photo
 from yolo2dpu.network.model import Model
-from yolo2dpu.pipeline.evaluation.found import Found
+from yolo2dpu.pipeline.evaluation.box_rows import as_rows, from_rows
 from yolo2dpu.pipeline.evaluation.shards import map_shards
-from yolo2dpu.pipeline.inference import Network, find_boxes
+from yolo2dpu.pipeline.inference import BatchDetector
 
-Encoded = tuple[Photo, bytes]  # with its file's content
-_PIECE, _BATCH = 16, 4
-_BUILDING = threading.Lock()
+Encoded = tuple[Photo, bytes]  # an image with its file's content, for a worker that cannot read the file
+_SHARD_IMAGES = 16
+_BATCH = 4
+_BUILDING = threading.Lock()  # a worker's threads share one ModelSet
+
+
+class ImageShard(NamedTuple):
+    """Consecutive images of a set."""
+
+    first: int  # the index in the set of the first of them
+    files: Sequence[Encoded]
 
 
 def encoded(photos: Sequence[Photo]) -> list[Encoded]:
+    """Read each image's file, without decoding it."""
     return [(photo, photo.encoded()) for photo in photos]
 
 
 def decoded(files: Sequence[Encoded]) -> list[np.ndarray]:
-    return parallel_map(lambda file: file[0].decoded(file[1]), files)
+    """Decode some files in parallel, to upright BGR pictures."""
+
+    def decode(file: Encoded) -> np.ndarray:
+        photo, content = file
+        return photo.decoded(content)
+
+    return parallel_map(decode, files)
 
 
 class ModelSet:
-    """Models by name. Each process that gets a copy builds their networks once."""
+    """Models by name, which can be sent to a worker. Each process that gets a copy builds their detectors once."""
 
     def __init__(self, models: Mapping[str, Model]) -> None:
         self._models = dict(models)
-        self._networks: dict[str, Network] = {}
+        self._detectors: dict[str, BatchDetector] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ModelSet, (self._models,)
 
-    def boxes(self, piece: tuple[int, Sequence[Encoded]]) -> Arrays:
-        """Each model's boxes, as they are stored, for the index of a first image and the files from there on."""
-        first, files = piece
+    def detect(self, shard: ImageShard) -> Arrays:
+        """Each model's boxes on a shard's images, by the model's name, as the rows of `as_rows`."""
         with _BUILDING:
-            self._networks = self._networks or {
-                name: Network(model, EVALUATION_SCORE) for name, model in self._models.items()
-            }
-        boxes: dict[str, list[Detections]] = {name: [] for name in self._networks}
-        for part in slices(len(files), _BATCH):
-            pictures = decoded(files[part])
-            for name, network in self._networks.items():
-                boxes[name] += find_boxes(network, pictures)
-        return {name: Found.of(found, first).as_rows() for name, found in boxes.items()}
+            if not self._detectors:
+                self._detectors = {name: BatchDetector(model, EVALUATION_SCORE) for name, model in self._models.items()}
+        each_image: dict[str, list[Detections]] = {name: [] for name in self._detectors}
+        for batch in slices(len(shard.files), _BATCH):
+            pictures = decoded(shard.files[batch])
+            for name, detector in self._detectors.items():
+                each_image[name] += detector.detect(pictures)
+        return {name: as_rows(Detections.of_images(found, shard.first)) for name, found in each_image.items()}
 
 
 def detect_all(
     models: Mapping[str, Model], photos: Sequence[Photo], checkpoints: Checkpoints, scheduler: str | None = None
-) -> dict[str, Found]:
-    def piece(part: slice) -> tuple[int, list[Encoded]]:
-        return part.start, encoded(photos[part])
+) -> dict[str, Detections]:
+    """Each model's boxes on all the images, by the model's name. `scheduler` is a Dask cluster's address."""
 
-    pieces = {str(part.start): partial(piece, part) for part in slices(len(photos), _PIECE)}
-    results = map_shards(ModelSet.boxes, ModelSet(models), pieces, "detecting", checkpoints, scheduler)
-    return {name: Found.from_rows(np.concatenate([found[name] for found in results])) for name in models}
+    def read_shard(images: slice) -> ImageShard:
+        return ImageShard(images.start, encoded(photos[images]))
+
+    shards = {str(images.start): partial(read_shard, images) for images in slices(len(photos), _SHARD_IMAGES)}
+    results = map_shards(ModelSet.detect, ModelSet(models), shards, "detecting", checkpoints, scheduler)
+    return {
+        name: from_rows(np.concatenate([result[name] for result in results]), model.classes)
+        for name, model in models.items()
+    }
+
+
+def detect_with(
+    model: Model, photos: Sequence[Photo], checkpoints: Checkpoints, scheduler: str | None = None
+) -> Detections:
+    """One model's boxes on all the images. `scheduler` is a Dask cluster's address."""
+    return detect_all({"model": model}, photos, checkpoints, scheduler)["model"]

@@ -1,82 +1,109 @@
-"""Why are there no boxes? Telling a float model that finds nothing from one that quantization broke."""
+"""Finding the step at which a model lost its accuracy, if it did: in float already, or in one of ours."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from yolo2dpu.board.model.detections import Detections
+from yolo2dpu.datasets.boxes import xywh_of
 from yolo2dpu.pipeline.artifacts.schemas import Result, Verdict
-from yolo2dpu.pipeline.evaluation.found import Found
 from yolo2dpu.pipeline.evaluation.quality_warnings import BROKEN_AGREEMENT
-from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, confident
 
-_LARGE_LOSS = 0.1  # of the float AP
 POOR_AP50 = 0.05
+_LARGE_LOSS = 0.1  # of the float AP
+_SMALLEST_LARGE_LOSS = 0.01  # in AP
+# For comparing found boxes with the true ones at the same places.
+_MOST_BOXES = 5000
+_SAME_PLACE = 0.25  # between two centres, in sides of the true box
+_FEWEST_PAIRS = 10
 _WRONG_SIZE = 1.4  # a factor, on either side
+_MANY_WRONG_SIZES = 0.4  # of the pairs
+_FEW_RIGHT_CLASSES = 0.4
 
 
 def diagnose(
-    results: dict[str, Result], float_boxes: Found, images: int, labels: CocoEvaluator | None, findings: Sequence[str]
+    results: dict[str, Result],
+    float_boxes: Detections,
+    images: int,
+    evaluator: CocoEvaluator | None,
+    findings: Sequence[str],
 ) -> Verdict:
-    """`findings` are those of the second looks."""
-    reference, int8 = results["float"], results["int8"]
-    if findings:
-        return Verdict(culprit="float model", text=" ".join(findings))
-    if not reference.boxes:
-        return Verdict(
-            culprit="float model",
-            text=f"The float model itself finds nothing: its best score on {images} images is "
-            f"{reference.top_score:.3f}. Quantization is not the cause. Check that the weights are trained and "
-            "belong to the cfg (class count and anchors), that size= is near the size it was trained at, and "
-            "that the images show its classes.",
-        )
-    if labels and (mismatch := label_mismatch(reference.ap50 or 0, float_boxes, labels)):
-        return Verdict(culprit="float model", text=f"{mismatch} This is so in float, so quantization is not the cause.")
-    if "curves" in results and (results["curves"].agreement or 0) < BROKEN_AGREEMENT:
+    """Name the first step whose model is broken, with the likely fix, or say that none is.
+
+    `results` are by form, with at least "float" and "int8". `evaluator` has the labels, if there are any, and
+    `findings` are those of `preprocessing_checks`.
+    """
+    if fault := " ".join(findings) or _float_fault(results["float"], float_boxes, images, evaluator):
+        return Verdict(culprit="float model", text=fault)
+    if _is_broken(results.get("curves")):
         text = "Replacing the activations broke the model, before any rounding. Train it with a leaky ReLU of 0.1."
         return Verdict(culprit="activations", text=text)
-    if "pruned" in results and (results["pruned"].agreement or 0) < BROKEN_AGREEMENT:
-        return Verdict(
-            culprit="pruning", text="Pruning broke the model, before any rounding. Lower prune=, or add finetune=."
+    if _is_broken(results.get("pruned")):
+        text = "Pruning broke the model, before any rounding. Lower prune=, or add finetune=."
+        return Verdict(culprit="pruning", text=text)
+    if fault := _quantization_fault(results):
+        return Verdict(culprit="quantization", text=fault)
+    reference = results["float"]
+    int8 = results["int8"]
+    text = f"Float finds {reference.boxes} boxes and int8 {int8.boxes}, and they agree {int8.agreement:.0%}."
+    if evaluator:
+        text += f" AP is {100 * (reference.ap or 0):.1f} in float and {100 * (int8.ap or 0):.1f} in int8."
+    return Verdict(culprit="nothing", text=text)
+
+
+def _is_broken(result: Result | None) -> bool:
+    """Whether a form of the model was scored, and hardly agrees with the float one."""
+    return result is not None and (result.agreement or 0) < BROKEN_AGREEMENT
+
+
+def _float_fault(result: Result, found: Detections, images: int, evaluator: CocoEvaluator | None) -> str:
+    """What is wrong with the float model, whose result and boxes these are. It is empty if nothing is."""
+    if not result.boxes:
+        return (
+            f"The float model itself finds nothing: its best score on {images} images is "
+            f"{result.top_score:.3f}. Quantization is not the cause. Check that the weights are trained and "
+            "belong to the cfg (class count and anchors), that size= is near the size it was trained at, and "
+            "that the images show its classes."
         )
+    mismatch = label_mismatch(result.ap50 or 0, found, evaluator) if evaluator else ""
+    return f"{mismatch} This is so in float, so quantization is not the cause." if mismatch else ""
+
+
+def _quantization_fault(results: dict[str, Result]) -> str:
+    """What rounding to int8 cost, against the last float form, if that is much. Otherwise it is empty."""
+    reference = results["float"]
     unrounded = results.get("pruned") or results.get("curves") or reference
+    int8 = results["int8"]
     if (int8.agreement or 0) < BROKEN_AGREEMENT * (unrounded.agreement or 1):
-        return Verdict(
-            culprit="quantization",
-            text=f"Quantization broke the model: float finds {reference.boxes} boxes and int8 {int8.boxes}, and they "
+        return (
+            f"Quantization broke the model: float finds {reference.boxes} boxes and int8 {int8.boxes}, and they "
             f"agree {int8.agreement:.0%}. Calibrate on more images, like those it will see, with refine=yes. "
-            "The report's layer table shows where the signal is lost.",
+            "The report's layer table shows where the signal is lost."
         )
+    float_ap = reference.ap or 0
     loss = (unrounded.ap or 0) - (int8.ap or 0)
-    if int8.loss_interval and int8.loss_interval[0] > 0 and loss > max(_LARGE_LOSS * (reference.ap or 0), 0.01):
-        return Verdict(
-            culprit="quantization",
-            text=f"Quantization costs {100 * loss:.1f} of {100 * (reference.ap or 0):.1f} AP. Calibrate on 100 or more "
-            "images, like those it will see, with refine=yes.",
+    if int8.has_significant_loss and loss > max(_LARGE_LOSS * float_ap, _SMALLEST_LARGE_LOSS):
+        return (
+            f"Quantization costs {100 * loss:.1f} of {100 * float_ap:.1f} AP. Calibrate on 100 or more "
+            "images, like those it will see, with refine=yes."
         )
-    cost = f" AP is {100 * (reference.ap or 0):.1f} in float and {100 * (int8.ap or 0):.1f} in int8." if labels else ""
-    return Verdict(
-        culprit="nothing",
-        text=f"Float finds {reference.boxes} boxes and int8 {int8.boxes}, and they agree {int8.agreement:.0%}.{cost}",
-    )
+    return ""
 
 
-def label_mismatch(ap50: float, found: Found, labels: CocoEvaluator) -> str:
-    """Pair each confident box with the true one that has the nearest centre, and see what differs."""
-    ratios, right_class, truth, sure = [], [], labels.truth, found.confident[:5000]
-    for image, corners, label in zip(sure.images, sure.corners, sure.classes, strict=True):
-        there, centre = truth.images == image, (corners[:2] + corners[2:]) / 2
-        sides = np.maximum(truth.sides[there], 1e-3)
-        distances = np.abs((truth.origins[there] + sides / 2 - centre) / sides).max(axis=1)
-        if there.any() and distances.min() < 0.25:
-            ratios.append(np.sqrt((corners[2:] - corners[:2]).prod() / sides[distances.argmin()].prod()) + 1e-6)
-            right_class.append(truth.categories[there][distances.argmin()] == labels.category_of[label])
-    if len(ratios) >= 10:
-        if np.mean(np.abs(np.log(ratios)) > np.log(_WRONG_SIZE)) > 0.4:
+def label_mismatch(ap50: float, found: Detections, evaluator: CocoEvaluator) -> str:
+    """Say how a model's boxes, which scored `ap50`, differ from the labels as a rule: in size, in class, or wholly.
+
+    It is empty if they do not.
+    """
+    size_ratios, is_right_class = _compare_at_same_places(confident(found)[:_MOST_BOXES], evaluator)
+    if len(size_ratios) >= _FEWEST_PAIRS:
+        if np.mean(np.abs(np.log(size_ratios)) > np.log(_WRONG_SIZE)) > _MANY_WRONG_SIZES:
             return (
                 "The boxes are in the right places but of the wrong size, "
-                f"typically {np.median(ratios):.2f} times the true one. Check the cfg's anchors= and mask=."
+                f"typically {np.median(size_ratios):.2f} times the true one. Check the cfg's anchors= and mask=."
             )
-        if np.mean(right_class) < 0.4:
+        if np.mean(is_right_class) < _FEW_RIGHT_CLASSES:
             return (
                 "The boxes are in the right places but of the wrong class. "
                 "Check the order of the names in names=, and that the labels count from 0."
@@ -84,3 +111,25 @@ def label_mismatch(ap50: float, found: Found, labels: CocoEvaluator) -> str:
     if ap50 < POOR_AP50:
         return "The model's boxes match almost no label. Check the cfg's anchors and class count, size= and labels=."
     return ""
+
+
+def _compare_at_same_places(found: Detections, evaluator: CocoEvaluator) -> tuple[list[float], list[bool]]:
+    """Pair each found box with the true one whose centre is nearest, if that is near.
+
+    Returns, for each pair, the ratio of the found size to the true one, and whether their classes are the same.
+    """
+    truth = evaluator.truth
+    true_xywh = xywh_of(truth)
+    true_sizes = np.maximum(true_xywh[:, 2:], 1e-3)
+    true_centres = true_xywh[:, :2] + true_sizes / 2
+    centres = (found.corners[:, :2] + found.corners[:, 2:]) / 2
+    size_ratios = []
+    is_right_class = []
+    for image, centre, size, class_index in zip(found.images, centres, found.sizes, found.class_indices, strict=True):
+        rows = np.flatnonzero(truth.images == image)
+        distances = np.abs((true_centres[rows] - centre) / true_sizes[rows]).max(axis=1)
+        if distances.min(initial=np.inf) < _SAME_PLACE:
+            nearest = rows[distances.argmin()]
+            size_ratios.append(np.sqrt(size.prod() / true_sizes[nearest].prod()) + 1e-6)  # so that it has a logarithm
+            is_right_class.append(truth.class_indices[nearest] == evaluator.category_of[class_index])
+    return size_ratios, is_right_class

@@ -5,47 +5,81 @@ from typing import NamedTuple
 
 import numpy as np
 
+from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.board.model.suppression import overlaps
-from yolo2dpu.pipeline.evaluation.found import Found
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 
-_OVERLAP = 0.5
+Outcome = tuple[int | None, int | None]  # a true category and the found one. None stands for no box
+_LEAST_OVERLAP = 0.5
+_UNMATCHED = -1
 
 
 class Mistakes(NamedTuple):
-    confusion: Counter[tuple[int | None, int | None]]  # by the true category and the found one; None for no box
-    by_image: np.ndarray  # [images, (missed, wrong)]
+    """A confusion matrix, and each image's count of errors. A box of the wrong class counts as both kinds."""
+
+    confusion: Counter[Outcome]
+    missed: np.ndarray  # false negatives
+    wrong: np.ndarray  # false positives
+
+    @classmethod
+    def none(cls, images: int) -> "Mistakes":
+        """The counts for that many images, all 0."""
+        return cls(Counter(), np.zeros(images, int), np.zeros(images, int))
 
 
-def mistakes(found: Found, labels: CocoEvaluator) -> Mistakes:
-    """Boxes take objects of their own class first, the best box first. What is left pairs across classes."""
-    truth, result = labels.truth, Mistakes(Counter(), np.zeros((labels.images, 2), int))
-    known = np.isin(truth.categories, np.array(labels.category_of, float))
-    corners = np.hstack([truth.origins, truth.origins + truth.sides])
-    found = found[np.array([labels.category_of[label] is not None for label in found.classes], bool)]
-    for image in range(labels.images):
-        there, boxes = np.flatnonzero((truth.images == image) & known), found.on(image)
-        said = np.array([labels.category_of[label] for label in boxes.class_indices], int)
-        true, ignored = truth.categories[there], truth.ignored[there]
-        shared, partners = overlaps(boxes.corners, corners[there]), np.full(len(said), -1)
-        for allowed in said[:, None] == true, said[:, None] != true:
-            for box in np.flatnonzero(partners < 0):
-                free = shared[box] * allowed[box] * ~ignored * ~np.isin(np.arange(len(true)), partners)
-                partners[box] = free.argmax() if free.max(initial=0) >= _OVERLAP else -1
-        excused = _inside(boxes.corners, corners[there][ignored]) & (said[:, None] == true[ignored])
-        pairs: list[tuple[int | None, int | None]] = [
-            (int(true[partner]) if partner >= 0 else None, int(label))
-            for partner, label, excuse in zip(partners, said, excused.any(axis=1), strict=True)
-            if partner >= 0 or not excuse
-        ]
-        pairs += [(int(true[index]), None) for index in np.flatnonzero(~ignored) if index not in partners]
-        result.confusion.update(pairs)
-        result.by_image[image] = [
-            sum(pair[side] is not None and pair[0] != pair[1] for pair in pairs) for side in range(2)
-        ]
-    return result
+def find_mistakes(found: Detections, evaluator: CocoEvaluator) -> Mistakes:
+    """Match a model's boxes, best first on each image, with the true ones. Only classes that both have count."""
+    truth = evaluator.truth[np.isin(evaluator.truth.class_indices, evaluator.matched_categories)]
+    found = evaluator.by_category(found)
+    mistakes = Mistakes.none(evaluator.images)
+    for image in range(evaluator.images):
+        outcomes = _outcomes(found.on_image(image), truth.on_image(image))
+        mistakes.confusion.update(outcomes)
+        mistakes.missed[image] = sum(true not in (None, said) for true, said in outcomes)
+        mistakes.wrong[image] = sum(said not in (None, true) for true, said in outcomes)
+    return mistakes
 
 
-def _inside(boxes: np.ndarray, crowds: np.ndarray) -> np.ndarray:
-    sides = np.minimum(boxes[:, None, 2:], crowds[:, 2:]) - np.maximum(boxes[:, None, :2], crowds[:, :2])
-    return np.asarray(sides.clip(0).prod(axis=2) >= _OVERLAP * (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)[:, None])
+def _outcomes(found: Detections, truth: Detections) -> list[Outcome]:
+    """The outcome of each box on one image, and of each object there that no box took.
+
+    An unmatched box inside an ignored object of its own class, such as a crowd, has none.
+    """
+    objects = truth[~truth.ignored]
+    crowds = truth[truth.ignored]
+    partners = _match(found, objects)
+    in_own_crowd = _is_inside(found, crowds) & (found.class_indices[:, None] == crowds.class_indices)
+    outcomes: list[Outcome] = []
+    for box, said in enumerate(found.class_indices.tolist()):
+        if partners[box] != _UNMATCHED:
+            outcomes.append((int(objects.class_indices[partners[box]]), said))
+        elif not in_own_crowd[box].any():
+            outcomes.append((None, said))
+    outcomes += [(true, None) for index, true in enumerate(objects.class_indices.tolist()) if index not in partners]
+    return outcomes
+
+
+def _match(found: Detections, objects: Detections) -> np.ndarray:
+    """For each box, the index of the object that it takes, or _UNMATCHED.
+
+    In turn, each box takes the free object of its class that it overlaps most. Then the rest pair across classes.
+    """
+    ious = overlaps(found.corners, objects.corners)
+    same_class = found.class_indices[:, None] == objects.class_indices
+    partners = np.full(len(found), _UNMATCHED)
+    is_free = np.ones(len(objects), bool)
+    for allowed in same_class, ~same_class:
+        for box in np.flatnonzero(partners == _UNMATCHED):
+            candidates = np.where(allowed[box] & is_free, ious[box], 0)
+            if candidates.max(initial=0) >= _LEAST_OVERLAP:
+                partners[box] = candidates.argmax()
+                is_free[partners[box]] = False
+    return partners
+
+
+def _is_inside(boxes: Detections, crowds: Detections) -> np.ndarray:
+    """Whether at least half of each box's area lies in each crowd, as [boxes, crowds]."""
+    starts = np.maximum(boxes.corners[:, None, :2], crowds.corners[:, :2])
+    ends = np.minimum(boxes.corners[:, None, 2:], crowds.corners[:, 2:])
+    shared_areas = (ends - starts).clip(0).prod(axis=2)
+    return np.asarray(shared_areas >= _LEAST_OVERLAP * boxes.sizes.prod(axis=1)[:, None])

@@ -1,72 +1,97 @@
-"""Would the float model score clearly better if its pictures, or its labels, were taken another way?"""
+"""Would the float model score clearly better if its pictures were preprocessed, or its labels read, another way?"""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.common.checkpoints import Checkpoints
+from yolo2dpu.datasets.boxes import with_xywh, xywh_of
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.datasets.images import read_header
-from yolo2dpu.datasets.orientation import turned
+from yolo2dpu.datasets.orientation import turned_corners
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.pixels import Pixels, taking_rgb
-from yolo2dpu.pipeline.evaluation.detecting import detect_all
-from yolo2dpu.pipeline.evaluation.found import Found
-from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, Score, TrueBoxes, loss_intervals
+from yolo2dpu.pipeline.evaluation.average_precision import Score, loss_intervals
+from yolo2dpu.pipeline.evaluation.detecting import detect_with
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 
-_FOR_COLOURS, _FOR_RESIZING = 100, 500  # pictures. The wrong colours cost far more than the wrong shape
-_LEAST_GAIN = 0.005
+# The wrong colours cost far more than the wrong shape, so fewer pictures show it.
+_PICTURES_FOR_COLOURS = 100
+_PICTURES_FOR_RESIZING = 500
+_LEAST_GAIN = 0.005  # in AP
+
+
+class _Change(NamedTuple):
+    """Another way to preprocess or to read labels, as the start and the end of a finding's sentence."""
+
+    title: str
+    fix: str
 
 
 def preprocessing_checks(
     model: Model,
-    found: Found,
+    found: Detections,
     sample: ImageSet,
-    labels: CocoEvaluator,
+    evaluator: CocoEvaluator,
     checkpoints: Checkpoints,
     scheduler: str | None,
 ) -> Iterator[str]:
-    """`found` has the model's boxes on the sample. Each finding is a sentence, with its fix."""
-    others = []
+    """Try the usual mistakes in preprocessing and labels, and yield a sentence, with its fix, for each that shows.
+
+    `found` has the model's boxes on the sample, and `evaluator` the sample's labels.
+    """
+    for index, (change, other_model, pictures) in enumerate(_other_preprocessing(model)):
+        count = min(pictures, len(sample.entries))
+        on_first = replace(evaluator, truth=evaluator.truth[evaluator.truth.images < count], images=count)
+        if on_first.is_scored.any():
+            boxes = detect_with(other_model, sample.photos[:count], checkpoints.within(f"check {index}"), scheduler)
+            yield from _finding_if_better(change, on_first.score(boxes), on_first.score(found[found.images < count]))
+    usual = evaluator.score(found)
+    for change, truth in _other_readings(sample, evaluator.truth):
+        yield from _finding_if_better(change, replace(evaluator, truth=truth).score(found), usual)
+
+
+def _other_preprocessing(model: Model) -> Iterator[tuple[_Change, Model, int]]:
+    """The model with the other channel order, and with the other resizing, each with how many pictures to try."""
     if model.preprocessor.channels == 3:
         order = "rgb" if model.trained_on.channel_order == "bgr" else "bgr"
         fix = f"it seems to be trained on {order.upper()}, so add channel_order={order}"
         swapped = model.with_graph(taking_rgb(model.graph, Pixels("bgr")))
-        others.append(("With red and blue swapped", swapped, _FOR_COLOURS, fix))
+        yield _Change("With red and blue swapped", fix), swapped, _PICTURES_FOR_COLOURS
     resize = "letterbox" if model.preprocessor.resize == "stretch" else "stretch"
-    others.append(
-        (f"With pictures fitted by {resize}", replace(model, resize=resize), _FOR_RESIZING, f"add resize={resize}")
+    change = _Change(f"With pictures preprocessed by {resize}", f"add resize={resize}")
+    yield change, replace(model, resize=resize), _PICTURES_FOR_RESIZING
+
+
+def _other_readings(sample: ImageSet, truth: Detections) -> Iterator[tuple[_Change, Detections]]:
+    """The true boxes if the labels' centres were really corners, and if the labels ignored EXIF rotation."""
+    moved = xywh_of(truth).copy()
+    moved[:, :2] += moved[:, 2:] / 2
+    fix = "their x and y seem to be corners, and must be centres"
+    yield _Change("With the labels moved by half their size", fix), with_xywh(truth, moved)
+
+    rotated = {index: photo for index, photo in enumerate(sample.photos) if photo.orientation != 1}
+    if not rotated:
+        return
+    corners = truth.corners.copy()
+    for index, photo in rotated.items():
+        size = np.tile(photo.header().upright, 2)
+        rows = truth.images == index
+        corners[rows] = turned_corners(corners[rows] / size, photo.orientation) * size
+    fix = "they were drawn without the EXIF rotation, so remove that from the pictures"
+    yield (
+        _Change(f"With the labels of {len(rotated)} rotated picture(s) turned too", fix),
+        truth.replace(corners=corners),
     )
-    for index, (title, other, most, fix) in enumerate(others):
-        count = min(most, len(sample.entries))
-        first = replace(labels, truth=_where(labels.truth, labels.truth.images < count), images=count)
-        if np.isin(first.truth.categories[~first.truth.ignored], np.array(labels.category_of, float)).any():
-            boxes = detect_all({"": other}, sample.photos[:count], checkpoints.within(f"look {index}"), scheduler)[""]
-            yield from _if_better(title, first.score(boxes), first.score(found[found.images < count]), fix)
-    usual = labels.score(found)
-    for title, truth, fix in _other_readings(sample, labels.truth):
-        yield from _if_better(title, replace(labels, truth=truth).score(found), usual, fix)
 
 
-def _where(truth: TrueBoxes, chosen: np.ndarray) -> TrueBoxes:
-    return TrueBoxes(*(values[chosen] for values in vars(truth).values()))
-
-
-def _other_readings(sample: ImageSet, truth: TrueBoxes) -> Iterator[tuple[str, TrueBoxes, str]]:
-    moved = replace(truth, origins=truth.origins + truth.sides / 2)
-    yield "With the labels moved by half their size", moved, "their x and y seem to be corners, and must be centres"
-    corners = np.hstack([truth.origins, truth.origins + truth.sides])
-    rotated = [(index, photo) for index, photo in enumerate(sample.photos) if photo.orientation != 1]
-    for index, photo in rotated:
-        size, there = read_header(photo.path, str(photo.path)).upright * 2, truth.images == index
-        corners[there] = turned(corners[there] / size, photo.orientation) * size
-    if rotated:
-        fix = "they were drawn without the EXIF rotation, so remove that from the pictures"
-        other = replace(truth, origins=corners[:, :2], sides=corners[:, 2:] - corners[:, :2])
-        yield f"With the labels of {len(rotated)} rotated picture(s) turned too", other, fix
-
-
-def _if_better(title: str, other: Score, usual: Score, fix: str) -> Iterator[str]:
-    if other.ap - usual.ap > _LEAST_GAIN and loss_intervals(other, {"": usual})[""][0] > 0:
-        yield f"{title}, the float model scores {100 * other.ap:.1f} AP in place of {100 * usual.ap:.1f}: {fix}."
+def _finding_if_better(change: _Change, changed: Score, usual: Score) -> Iterator[str]:
+    """Yield a finding if a change gains more than a trifle of AP, and more than chance would explain."""
+    if changed.ap - usual.ap <= _LEAST_GAIN:
+        return
+    lowest_gain, _ = loss_intervals(changed, {"usual": usual})["usual"]
+    if lowest_gain > 0:
+        scores = f"{100 * changed.ap:.1f} AP in place of {100 * usual.ap:.1f}"
+        yield f"{change.title}, the float model scores {scores}: {change.fix}."

@@ -1,4 +1,7 @@
-"""A result that is plainly bad says so at the end of every task that builds on it, with the likely cause."""
+"""Warnings that a result is plainly bad, with the likely cause, for the end of every task that builds on it.
+
+They are read from the output folder's JSON files, so nothing heavy is imported.
+"""
 
 from collections.abc import Collection, Iterator
 
@@ -12,49 +15,62 @@ _BROKEN_DECIBELS = 6
 _POORLY_TRAINED = 0.3  # AP50
 
 
-def troubles(settings: Settings, stamps: Stamps, tasks: Collection[str]) -> Iterator[str]:
-    """`tasks` are those behind the result. An evaluation counts too, if it was of this very model."""
+def quality_warnings(settings: Settings, stamps: Stamps, tasks: Collection[str]) -> Iterator[str]:
+    """The warnings about a result. `tasks` are the one that made it and all that this one builds on."""
     if "train" in tasks:
         training = Training.read(settings.out)
-        yield from training.warnings if len(tasks) > 2 else ()  # `train` itself has just said them
+        if set(tasks) != {"data", "train"}:  # `train` itself has just said them
+            yield from training.warnings
         if training.best.ap50 < _POORLY_TRAINED:
             yield (
                 f"training reached an AP50 of only {100 * training.best.ap50:.0f}. Give it more minutes= or pictures, "
                 f"and check the boxes in {settings.out / 'trained/augmented.jpg'}."
             )
-    if "quantize" not in tasks:
-        return
-    made, notes = Quantization.read(settings.out), read_json(settings.out / "dataset.json")["notes"]
-    yield from made.model["warnings"]
-    yield from (note for note in notes if "almost flat" in note)
-    if stamps.was_made_from("evaluate", "quantize") and (settings.out / Evaluation.FILE).exists():
-        evaluation = Evaluation.read(settings.out)
-        if evaluation.verdict and evaluation.verdict.culprit != "nothing":
-            yield f"on {evaluation.source}: {evaluation.verdict.text}"
-            return
-    if made.float_boxes == 0:
-        yield (
-            f"the float model finds nothing on {made.images} calibration images, so the calibration may be poor. "
-            "Check that they show its classes, and that the weights belong to the cfg. `report` tells more."
-        )
-    elif made.agreement is not None and made.agreement < BROKEN_AGREEMENT:
-        yield f"the int8 model agrees only {made.agreement:.0%} with the float one. {_remedy(settings)}"
-    elif made.agreement is None and made.snr_db < _BROKEN_DECIBELS:
-        yield f"the int8 outputs are only {made.snr_db:.1f} dB above their noise. {_remedy(settings)}"
-
-
-def _remedy(settings: Settings) -> str:
-    if not settings.refine:
-        return "Some channels are probably far larger than others, which refine=yes mends."
-    return (
-        "Lower prune=."
-        if settings.prune
-        else "Calibrate on more images, like those it will see. `report` shows the layer."
-    )
+    if "quantize" in tasks:
+        quantization = Quantization.read(settings.out)
+        yield from quantization.model["warnings"]
+        yield from read_json(settings.out / "dataset.json").get("warnings", [])
+        if fault := _evaluated_fault(settings, stamps) or _quick_check_fault(settings, quantization):
+            yield fault
 
 
 def agreement_line(settings: Settings) -> str:
-    made = Quantization.read(settings.out)
-    if made.agreement is None:
-        return f"Its int8 outputs are {made.snr_db:.1f} dB above their noise, on {made.images} calibration images."
-    return f"Its agreement with the float model is {made.agreement:.0%}, on {made.images} calibration images."
+    """A sentence on how close the int8 model is to the float one, by the quick check that `quantize` made."""
+    quantization = Quantization.read(settings.out)
+    images = f"on {quantization.images} calibration images"
+    if quantization.agreement is None:
+        return f"Its int8 outputs are {quantization.snr_db:.1f} dB above their noise, {images}."
+    return f"Its agreement with the float model is {quantization.agreement:.0%}, {images}."
+
+
+def _evaluated_fault(settings: Settings, stamps: Stamps) -> str | None:
+    """The fault that `evaluate` found, if it has run on this very quantized model and found one."""
+    if not stamps.was_made_from("evaluate", "quantize") or not (settings.out / Evaluation.FILE).exists():
+        return None
+    evaluation = Evaluation.read(settings.out)
+    if evaluation.verdict and evaluation.verdict.culprit != "nothing":
+        return f"on {evaluation.source}: {evaluation.verdict.text}"
+    return None
+
+
+def _quick_check_fault(settings: Settings, quantization: Quantization) -> str | None:
+    """The fault, if any, that `quantize` saw when it compared float and int8 on a few calibration images."""
+    if quantization.float_boxes == 0:
+        return (
+            f"the float model finds nothing on {quantization.images} calibration images, so the calibration may be "
+            "poor. Check that they show its classes, and that the weights belong to the cfg. `report` tells more."
+        )
+    if quantization.agreement is not None and quantization.agreement < BROKEN_AGREEMENT:
+        return f"the int8 model agrees only {quantization.agreement:.0%} with the float one. {_remedy(settings)}"
+    if quantization.agreement is None and quantization.snr_db < _BROKEN_DECIBELS:
+        return f"the int8 outputs are only {quantization.snr_db:.1f} dB above their noise. {_remedy(settings)}"
+    return None
+
+
+def _remedy(settings: Settings) -> str:
+    """What to try first for an int8 model that is far from the float one."""
+    if not settings.refine:
+        return "Some channels are probably far larger than others, which refine=yes mends."
+    if settings.prune:
+        return "Lower prune=."
+    return "Calibrate on more images, like those it will see. `report` shows the layer."

@@ -1,228 +1,163 @@
-"""COCO AP through pycocotools, a confidence interval on a difference of two, and agreement without labels."""
+"""Scoring found boxes through pycocotools: against labels, or against another model's boxes."""
 
 import contextlib
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from yolo2dpu.board.model.decoder import DEFAULT_SCORE
+from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.common.errors import UserError
+from yolo2dpu.datasets.boxes import labels_of, true_boxes, xywh_of
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.datasets.labels.base import match_classes
+from yolo2dpu.datasets.labels.class_matching import match_classes
 from yolo2dpu.network.model import unnamed_classes
-from yolo2dpu.pipeline.evaluation.found import Found
+from yolo2dpu.pipeline.evaluation.average_precision import Matches, Score
 
-_RESAMPLES = 200
-_RECALLS = np.linspace(0, 1, 101)
-
-
-@dataclass(frozen=True, eq=False)
-class TrueBoxes:
-    images: np.ndarray
-    origins: np.ndarray  # left and top
-    sides: np.ndarray
-    categories: np.ndarray
-    ignored: np.ndarray
+_MOST_BOXES = 100  # of one class on one image, as in COCO's own AP
 
 
 @dataclass(frozen=True, eq=False)
 class CocoEvaluator:
-    truth: TrueBoxes
-    images: int
-    categories: list[str]
-    category_of: list[int | None]  # for each class of the model
+    """The true boxes of a set of images, by which a model's boxes get COCO's AP.
+
+    As in COCO, a *category* is a class of the labels. A model's classes may be others, and in another order.
+    """
+
+    truth: Detections  # of all the images. Its classes are the categories
+    images: int  # how many
+    category_of: list[int | None]  # for each class of the model, the index of its category, if the labels have it
 
     @classmethod
     def from_labels(cls, sample: ImageSet, classes: Sequence[str]) -> "CocoEvaluator":
-        # Spellings that mean one class of the model are one category, under the first of them.
-        spellings, first = list(dict.fromkeys(sample.categories.values())), dict[int | str, str]()
-        meant = zip(spellings, match_classes(spellings, classes), strict=True)
-        merged = {name: first.setdefault(name if index is None else index, name) for name, index in meant}
-        categories = list(first.values())
+        """An evaluator by a set's labels, for a model with these classes. The set must have a box of one of them."""
+        category_names = _category_names(list(dict.fromkeys(sample.categories.values())), classes)
+        categories = list(dict.fromkeys(category_names.values()))
         category_of = match_classes(classes, categories)
-        if not any(index is not None for index in category_of):
-            hint = (
-                "Give the model's names=."
-                if tuple(classes) == unnamed_classes(len(classes))
-                else "Check names= and labels=, or map them with rename=."
-            )
-            raise UserError(
-                f"none of the model's classes ({', '.join(classes[:4])}, ...) is in the labels of {sample.source} "
-                f"({', '.join(categories[:4])}, ...). {hint}"
-            )
-        index_of = {name: categories.index(merged[name]) for name in spellings}
-        boxes = [box for entry in sample.entries for box in entry.boxes]
-        if not any(index_of[box.label] in category_of and not box.ignored for box in boxes):
-            raise UserError(f"the labels of {sample.source} have no box of any class of the model. Use other images.")
-        truth = TrueBoxes(
-            np.repeat(np.arange(len(sample.entries)), [len(entry.boxes) for entry in sample.entries]),
-            np.array([(box.left, box.top) for box in boxes], float),
-            np.array([(box.width, box.height) for box in boxes], float),
-            np.array([index_of[box.label] for box in boxes]),
-            np.array([box.ignored for box in boxes]),
+        if all(index is None for index in category_of):
+            raise _no_class_in_common(classes, categories, sample.source)
+        index_of = {label: categories.index(name) for label, name in category_names.items()}
+        each_image = [entry.boxes for entry in sample.entries]
+        truth = true_boxes(
+            np.concatenate([xywh_of(boxes) for boxes in each_image]),
+            np.array([index_of[label] for boxes in each_image for label in labels_of(boxes)], int),
+            categories,
+            ignored=np.concatenate([boxes.ignored for boxes in each_image]),
+            images=np.repeat(np.arange(len(each_image)), list(map(len, each_image))),
         )
-        return cls(truth, len(sample.entries), categories, category_of)
+        evaluator = cls(truth, len(each_image), category_of)
+        if not evaluator.is_scored.any():
+            raise UserError(f"the labels of {sample.source} have no box of any class of the model. Use other images.")
+        return evaluator
 
     @classmethod
-    def from_detections(cls, found: Found, images: int, classes: Sequence[str]) -> "CocoEvaluator | None":
-        """The float model's confident boxes as the truth. None if it has none."""
-        sure = found.confident
-        truth = TrueBoxes(sure.images, sure.corners[:, :2], sure.sides, sure.classes, np.zeros(len(sure), bool))
-        return cls(truth, images, list(classes), list(range(len(classes)))) if len(sure) else None
+    def from_detections(cls, found: Detections, images: int) -> "CocoEvaluator | None":
+        """An evaluator that takes a model's confident boxes on that many images for the truth. None if it has none."""
+        truth = confident(found)
+        return cls(truth, images, list(range(len(found.classes)))) if truth else None
 
-    def score(self, found: Found) -> "Score":
-        true = self.truth
-        columns = true.images, np.hstack([true.origins, true.sides]), true.categories, true.ignored
-        truth = [
-            {"image_id": image, "bbox": box, "category_id": category, "iscrowd": int(ignored)}
-            for image, box, category, ignored in zip(*(column.tolist() for column in columns), strict=True)
-        ]
-        columns = found.images, np.hstack([found.corners[:, :2], found.sides]), found.classes, found.scores
-        results = [
-            {"image_id": image, "bbox": box, "category_id": category, "score": score}
-            for image, box, label, score in zip(*(column.tolist() for column in columns), strict=True)
-            if (category := self.category_of[label]) is not None
-        ]
-        with contextlib.redirect_stdout(io.StringIO()):
-            evaluation = COCOeval(self._dataset(truth), self._dataset(results), "bbox")
-            evaluation.params.catIds = sorted({index for index in self.category_of if index is not None})
-            evaluation.params.areaRng, evaluation.params.maxDets = [[0, np.inf]], [100]
+    @property
+    def categories(self) -> Sequence[str]:
+        """The names of the labels' classes."""
+        return self.truth.classes
+
+    @property
+    def matched_categories(self) -> list[int]:
+        """The sorted indices of the categories that the model has a class for. No others are scored."""
+        return sorted({index for index in self.category_of if index is not None})
+
+    @property
+    def is_scored(self) -> np.ndarray:
+        """A mask of the true boxes that the model should find: those of its classes that are not ignored."""
+        return np.asarray(np.isin(self.truth.class_indices, self.matched_categories) & ~self.truth.ignored)
+
+    def scored_truth(self, classes: Sequence[str]) -> Detections:
+        """The true boxes that the model should find, with its own `classes` in place of the categories."""
+        boxes = self.truth[self.is_scored]
+        indices = np.array([self.category_of.index(category) for category in boxes.class_indices.tolist()], int)
+        return Detections(boxes.corners, boxes.scores, indices, classes, boxes.images)
+
+    def by_category(self, found: Detections) -> Detections:
+        """A model's boxes with categories in place of its classes. Those that have no category are dropped."""
+        known = found[np.array([self.category_of[index] is not None for index in found.class_indices.tolist()], bool)]
+        indices = np.array([self.category_of[index] for index in known.class_indices.tolist()], int)
+        return Detections(known.corners, known.scores, indices, self.categories, known.images)
+
+    def score(self, found: Detections) -> Score:
+        """Match a model's boxes on all the images with the true ones, and compute the AP of each category."""
+        with contextlib.redirect_stdout(io.StringIO()):  # pycocotools prints its progress
+            evaluation = COCOeval(self._as_coco(self.truth), self._as_coco(self.by_category(found)), "bbox")
+            evaluation.params.catIds = self.matched_categories
+            evaluation.params.areaRng = [[0, np.inf]]
+            evaluation.params.maxDets = [_MOST_BOXES]
             evaluation.evaluate()
             evaluation.accumulate()
-        precision = evaluation.eval["precision"][:, :, :, 0, 0].mean(axis=1)  # [overlaps, categories]
-        scored = precision[0] >= 0
-        rows = [list(filter(None, row)) for row in np.array(evaluation.evalImgs, object).reshape(len(scored), -1)]
-        names = [self.categories[index] for index in np.array(evaluation.params.catIds)[scored]]
-        return Score(precision[:, scored], names, [_Matches.of(row) for row in rows if row], self.images)
+        # The axes are IoU thresholds, recalls, categories, ranges of area, and limits on the boxes.
+        category_ap = evaluation.eval["precision"][:, :, :, 0, 0].mean(axis=1)
+        has_objects = category_ap[0] >= 0  # pycocotools gives -1 to a category without any
+        names = [self.categories[index] for index in np.array(self.matched_categories)[has_objects]]
+        by_category_and_image = np.array(evaluation.evalImgs, object).reshape(len(has_objects), -1)
+        records = [list(filter(None, row)) for row in by_category_and_image]
+        matches = [Matches.from_coco(row) for row in records if row]
+        return Score(category_ap[:, has_objects], names, matches, self.images)
 
-    def _dataset(self, boxes: list[dict[str, Any]]) -> Any:
+    def _as_coco(self, boxes: Detections) -> Any:
+        """Boxes, whose classes are the categories, as an indexed data set of pycocotools."""
+        columns = boxes.images, xywh_of(boxes), boxes.class_indices, boxes.scores, boxes.ignored
+        rows = zip(*(column.tolist() for column in columns), strict=True)
         dataset = COCO()
         dataset.dataset = {
             "images": [{"id": index} for index in range(self.images)],
             "categories": [{"id": index} for index in range(len(self.categories))],
             "annotations": [
-                box | {"id": number, "area": box["bbox"][2] * box["bbox"][3]} for number, box in enumerate(boxes, 1)
+                {
+                    "id": number,
+                    "image_id": image,
+                    "category_id": category,
+                    "bbox": xywh,
+                    "area": xywh[2] * xywh[3],
+                    "score": score,
+                    "iscrowd": int(ignored),
+                }
+                for number, (image, xywh, category, score, ignored) in enumerate(rows, 1)
             ],
         }
         dataset.createIndex()
         return dataset
 
 
-@dataclass(frozen=True, eq=False)
-class _Matches:
-    """One category's detections, best first, as pycocotools matched them."""
-
-    image: np.ndarray
-    hit: np.ndarray  # [overlaps, detections]
-    miss: np.ndarray
-    truth_image: np.ndarray
-    scores: np.ndarray
-
-    @classmethod
-    def of(cls, images: list[dict[str, Any]]) -> "_Matches":
-        scores = np.concatenate([image["dtScores"] for image in images])
-        order = np.argsort(-scores, kind="stable")
-        matched, ignored = (
-            np.concatenate([image[key] for image in images], axis=1)[:, order] > 0 for key in ("dtMatches", "dtIgnore")
-        )
-        ids = [image["image_id"] for image in images]
-        return cls(
-            np.repeat(ids, [len(image["dtScores"]) for image in images])[order],
-            matched & ~ignored,
-            ~matched & ~ignored,
-            np.repeat(ids, [np.sum(image["gtIgnore"] == 0) for image in images]),
-            scores[order],
-        )
-
-    def ap(self, counts: np.ndarray) -> float:
-        """With each image counted that many times."""
-        total = counts[self.truth_image].sum()
-        if not total:
-            return np.nan
-        hits, misses = (np.cumsum(kind * counts[self.image], axis=1) for kind in (self.hit, self.miss))
-        precision = np.maximum.accumulate((hits / np.maximum(hits + misses, 1))[:, ::-1], axis=1)[:, ::-1]
-        precision = np.pad(precision, [(0, 0), (0, 1)])
-        return float(
-            np.mean([row[np.searchsorted(found / total, _RECALLS)] for row, found in zip(precision, hits, strict=True)])
-        )
+def confident(found: Detections) -> Detections:
+    """The boxes that a user would be shown: those with at least the default score."""
+    return found[found.scores >= DEFAULT_SCORE]
 
 
-class Curve(NamedTuple):
-    """All classes together, at an overlap of 0.5: for each threshold, from the highest."""
-
-    scores: np.ndarray
-    precision: np.ndarray
-    recall: np.ndarray
-
-    @property
-    def f1(self) -> np.ndarray:
-        return np.asarray(2 * self.precision * self.recall / np.maximum(self.precision + self.recall, 1e-12))
-
-    @property
-    def best(self) -> int:
-        """Of a run of equal ones, the middle."""
-        ties = np.flatnonzero(self.f1 == self.f1.max())
-        return int(ties[len(ties) // 2])
+def agreement(reference: Detections, found: Detections, images: int) -> float | None:
+    """The AP of `found` on that many images, with the confident boxes of `reference` as the truth, if it has any."""
+    evaluator = CocoEvaluator.from_detections(reference, images)
+    return evaluator.score(found).ap if evaluator else None
 
 
-@dataclass(frozen=True, eq=False)
-class Score:
-    precision: np.ndarray  # [overlaps, categories]
-    categories: list[str]
-    matches: list[_Matches]
-    images: int
-
-    @property
-    def ap(self) -> float:
-        return float(self.precision.mean())
-
-    @property
-    def ap50(self) -> float:
-        return float(self.precision[0].mean())
-
-    @property
-    def ap75(self) -> float:
-        return float(self.precision[5].mean())
-
-    @property
-    def per_class(self) -> dict[str, float]:
-        return dict(zip(self.categories, self.precision.mean(axis=0).tolist(), strict=True))
-
-    @property
-    def curve(self) -> Curve:
-        """At every hundredth, so that a threshold can be typed as it is shown."""
-        thresholds = np.arange(99, 0, -1) / 100
-        hits, misses = (
-            sum(np.searchsorted(-each.scores[getattr(each, kind)[0]], -thresholds, "right") for each in self.matches)
-            for kind in ("hit", "miss")
-        )
-        objects = sum(len(each.truth_image) for each in self.matches)
-        return Curve(
-            thresholds, np.where(hits + misses, hits / np.maximum(hits + misses, 1), 1), np.divide(hits, objects)
-        )
-
-    def resampled_ap(self, counts: np.ndarray) -> float:
-        scored = [ap for matches in self.matches if not np.isnan(ap := matches.ap(counts))]
-        return float(np.mean(scored or [0]))
-
-
-def loss_intervals(reference: Score, others: dict[str, Score]) -> dict[str, list[float]]:
-    """95% intervals on `reference.ap - other.ap`, from a bootstrap that gives both the same images."""
-    draws = np.random.default_rng(0).multinomial(
-        reference.images, [1 / reference.images] * reference.images, _RESAMPLES
-    )
-    base = np.array([reference.resampled_ap(counts) for counts in draws])
+def _category_names(labels: list[str], classes: Sequence[str]) -> dict[str, str]:
+    """Map each label to its category's name. Labels that spell one class of the model share the first spelling."""
+    first_spelling: dict[int, str] = {}
     return {
-        name: np.percentile(base - [other.resampled_ap(counts) for counts in draws], [2.5, 97.5]).tolist()
-        for name, other in others.items()
+        label: label if index is None else first_spelling.setdefault(index, label)
+        for label, index in zip(labels, match_classes(labels, classes), strict=True)
     }
 
 
-def agreement(reference: Found, found: Found, images: int, classes: Sequence[str]) -> float | None:
-    """The AP of `found`, taking the reference's confident boxes for the truth."""
-    yardstick = CocoEvaluator.from_detections(reference, images, classes)
-    return yardstick.score(found).ap if yardstick else None
+def _no_class_in_common(classes: Sequence[str], categories: Sequence[str], source: str) -> UserError:
+    """The error for a model that has none of the labels' classes."""
+    if tuple(classes) == unnamed_classes(len(classes)):
+        hint = "Give the model's names=."
+    else:
+        hint = "Check names= and labels=, or map them with rename=."
+    return UserError(
+        f"none of the model's classes ({', '.join(classes[:4])}, ...) is in the labels of {source} "
+        f"({', '.join(categories[:4])}, ...). {hint}"
+    )

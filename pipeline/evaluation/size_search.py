@@ -1,64 +1,46 @@
-"""`fit`: candidates of size and pruning around a frame rate, each built and scored as an independent piece."""
+"""The task `fit`: build and score candidates around a frame rate, each as a shard, and choose the most accurate."""
 
 import hashlib
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from yolo2dpu.board.commands.bench import BENCH_VERSION
+from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.calibration.holdout import MOST_IMAGES
 from yolo2dpu.calibration.pruning.budget import Unreachable
 from yolo2dpu.calibration.recipe import Feed, Recipe
 from yolo2dpu.common.checkpoints import Arrays, Checkpoints
 from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.common.files import read_json, sha256_of
+from yolo2dpu.common.files import sha256_of
 from yolo2dpu.common.machine import slices
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.datasets.images import read_header
 from yolo2dpu.datasets.sampling import shuffled
 from yolo2dpu.dpu.cycles import estimated_ms
 from yolo2dpu.dpu.speed import compiled_ms
-from yolo2dpu.network.model import Model, total_stride
+from yolo2dpu.network.model import Model
+from yolo2dpu.network.model_archive import as_arrays, as_metadata
 from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
 from yolo2dpu.pipeline.artifacts.loaders import calibration_set, chosen_dpu, load_float, recipe
-from yolo2dpu.pipeline.artifacts.schemas import Candidate, Fit, Point
-from yolo2dpu.pipeline.evaluation.detecting import Encoded, ModelSet, decoded, detect_all, encoded
-from yolo2dpu.pipeline.evaluation.found import Found
+from yolo2dpu.pipeline.artifacts.schemas import Candidate, Fit, Point, Size
+from yolo2dpu.pipeline.engine.stamps import digest_of
+from yolo2dpu.pipeline.evaluation.box_rows import from_rows
+from yolo2dpu.pipeline.evaluation.detecting import Encoded, ImageShard, ModelSet, decoded, detect_with, encoded
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 from yolo2dpu.pipeline.evaluation.shards import map_shards
+from yolo2dpu.pipeline.evaluation.size_candidates import Choice, choose_candidates, frame_rate_from, input_sizes
 from yolo2dpu.pipeline.settings import Settings, as_text
 from yolo2dpu.pipeline.training_data import training_set_for
 from yolo2dpu.training.finetuning import finetune
 
-Size = tuple[int, int]
-
-
-class Choice(NamedTuple):
-    size: Size
-    prune: float
-    widen: float = 0
-
-    def __str__(self) -> str:
-        changes = [
-            f" {verb} by {share:g}" for verb, share in (("pruned", self.prune), ("widened", self.widen)) if share
-        ]
-        return as_text(self.size) + "".join(changes)
-
-
 _MOST_VALIDATION_IMAGES = 500
-_WIDENINGS = 0.2, 0.1, 0.05
-_SMALLEST_GRID = 3  # cells on the long side of the coarsest head
+_SCORING_SETTINGS = "method", "refine", "seed", "finetune", "batch", "clock"  # that a candidate's figures depend on
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """All that a worker needs to build and run a candidate."""
+    """All that a worker needs to build and run any candidate."""
 
     model: Model
     recipe: Recipe
@@ -67,187 +49,160 @@ class Trial:
     validation: list[Encoded]
 
     def run(self, choice: Choice) -> Arrays:
-        """By the tasks' own recipe, so that building with its settings gives this very model."""
-        size, share, widen = choice
-        model, parts = self.model.resized(*size), slices(len(self.calibration), self.settings.batch)
-        batches = (
-            np.stack(list(map(model.preprocessor.preprocess, decoded(self.calibration[part])))) for part in parts
-        )
-        feed = Feed(batches, len(parts))
-        images = feed.sample
+        """Build a candidate, and return its "boxes" on the validation images and its DPU time in "ms".
+
+        The result is empty if the model cannot be pruned that far.
+        """
         try:
-            quantized = replace(self.recipe, prune=share, widen=widen).run(model, feed)
+            quantized = self._build(choice)
         except Unreachable:
             return {}
-        if self.settings.finetune:
-            training_set = training_set_for(model, self.settings) if self.settings.data else None
-            tuning = finetune(
-                model, quantized.graph, images, self.settings.finetune, self.settings.seed, training_set=training_set
-            )
-            quantized = quantized.with_graph(tuning.graph)
-        boxes = ModelSet({"boxes": quantized}).boxes((0, self.validation))
+        boxes = ModelSet({"boxes": quantized}).detect(ImageShard(0, self.validation))
         return boxes | {"ms": np.array(compiled_ms(quantized.graph, self.recipe.dpu, self.settings.clock))}
 
+    def _build(self, choice: Choice) -> Model:
+        """Quantize a candidate by the tasks' own recipe, so that a build with its settings gives this very model."""
+        settings = self.settings
+        model = self.model.resized(*choice.size)
 
-def fit(settings: Settings, checkpoints: Checkpoints) -> Fit:
-    assert settings.fps is not None
+        def preprocess(batch: slice) -> np.ndarray:
+            return np.stack([model.preprocessor.preprocess(picture) for picture in decoded(self.calibration[batch])])
+
+        batches = slices(len(self.calibration), settings.batch)
+        feed = Feed(map(preprocess, batches), len(batches))
+        images = feed.sample
+        quantized = replace(self.recipe, prune=choice.prune, widen=choice.widen).run(model, feed)
+        if not settings.finetune:
+            return quantized
+        training_set = training_set_for(model, settings) if settings.data else None
+        tuning = finetune(model, quantized.graph, images, settings.finetune, settings.seed, training_set=training_set)
+        return quantized.with_graph(tuning.graph)
+
+
+def search_sizes(settings: Settings, checkpoints: Checkpoints) -> Fit:
+    """Find the size and pruning of the output folder's float model that score best at the frame rate fps=."""
+    fps = settings.fps
+    assert fps is not None
     if settings.scheduler and settings.data and settings.finetune:
         raise UserError(
             "a cluster's workers do not get data=, so they cannot fine-tune on it. Remove scheduler= or finetune=."
         )
-    model, dpu, rate = load_float(settings.out), chosen_dpu(settings), _frame_rate(settings.bench)
-    calibration, validation = calibration_set(settings.out), ImageSet.read(settings.out / _scored_on(settings))
-    validation = ImageSet(
-        validation.source, shuffled(validation.entries, 0)[:_MOST_VALIDATION_IMAGES], validation.categories, []
-    )
-    sizes = settings.sizes or list(_sizes(model, settings.camera or _commonest_shape(calibration)))
-    # Compiling every size would be slow, so the count of cycles is scaled to what the model's own size takes.
-    runnable = with_piecewise_activations(model)
-    original_ms = compiled_ms(runnable.graph, dpu, settings.clock)
-    scale = original_ms / estimated_ms(runnable.graph, dpu, 1)
-    times = {size: scale * estimated_ms(runnable.resized(*size).graph, dpu, 1) for size in sizes}
-    fps = settings.fps
-    candidates = _candidates(
-        times, settings.prunes, lambda size, ms: rate(size, ms) >= fps, every_size=bool(settings.sizes)
-    )
-    if settings.refine:  # the largest that meets the rate may have cycles to spare
-        spare = [
-            (size, widen) for size in sorted(times, key=times.__getitem__, reverse=True) for widen in (*_WIDENINGS, 0)
-        ]
-        size, widen = next(
-            ((size, widen) for size, widen in spare if rate(size, times[size] * (1 + widen)) >= fps), spare[-1]
-        )
-        candidates += [Choice(size, 0, widen)] * bool(widen and 0 in settings.prunes)
-    say(f"  Trying {', '.join(map(str, candidates))}.")
-    (reference,) = detect_all({"": model}, validation.photos, checkpoints.within("float"), settings.scheduler).values()
-    yardstick = (
-        CocoEvaluator.from_labels(validation, model.classes)
-        if validation.categories
-        else CocoEvaluator.from_detections(reference, len(validation.entries), model.classes)
-    )
-    if yardstick is None:
-        raise UserError(
-            f"the float model finds nothing in {validation.source}, so fit has nothing to go by. Run `report`."
-        )
+    model = load_float(settings.out)
+    rate = frame_rate_from(settings.bench)
+    calibration = calibration_set(settings.out)
+    validation = _validation_set(settings)
+
+    sizes = settings.sizes or list(input_sizes(model, settings.camera or _commonest_size(calibration)))
+    original_ms, ms_by_size = _dpu_times(model, sizes, settings)
+    choices = choose_candidates(settings, fps, ms_by_size, rate)
+    say(f"  Trying {', '.join(map(str, choices))}.")
+
+    float_boxes = detect_with(model, validation.photos, checkpoints.within("float"), settings.scheduler)
+    evaluator = _evaluator(validation, float_boxes)
     trial = Trial(model, recipe(settings), settings, encoded(calibration.photos), encoded(validation.photos))
-    pieces = {repr(candidate): partial(_as_it_is, candidate) for candidate in candidates}
-    results = map_shards(Trial.run, trial, pieces, "trying candidates", checkpoints, settings.scheduler)
-    rows = [
-        Candidate(
-            size=size,
-            prune=share,
-            widen=widen,
-            estimated_ms=(ms := float(result["ms"])),
-            fps=rate(size, ms),
-            score=yardstick.score(Found.from_rows(result["boxes"])).ap,
-        )
-        for (size, share, widen), result in zip(candidates, results, strict=True)
-        if result
-    ]
-    if not rows:
+    candidates = []
+    for (size, prune, widen), result in zip(choices, _run_trials(trial, choices, checkpoints), strict=True):
+        if result:
+            ms = float(result["ms"])
+            ap = evaluator.score(from_rows(result["boxes"], model.classes)).ap
+            candidates.append(
+                Candidate(size=size, prune=prune, widen=widen, estimated_ms=ms, fps=rate(size, ms), score=ap)
+            )
+    if not candidates:
         raise UserError(f"the model cannot be pruned by prunes={as_text(settings.prunes)}. Give lower ones.")
-    best = max((row for row in rows if row.fps >= fps), key=lambda row: row.score, default=None)
-    cpu = "and are the DPU's upper bound. Add bench= to count the CPU too."
+
+    best = max((each for each in candidates if each.fps >= fps), key=lambda each: each.score, default=None)
     return Fit(
         subject=subject_of(settings),
         fps=fps,
         measure="AP" if validation.categories else "agreement",
         images=len(validation.entries),
-        original=Point(estimated_ms=original_ms, score=yardstick.score(reference).ap),
-        candidates=sorted(rows, key=lambda row: row.estimated_ms),
+        original=Point(estimated_ms=original_ms, score=evaluator.score(float_boxes).ap),
+        candidates=sorted(candidates, key=lambda each: each.estimated_ms),
         best=best,
-        outcome=_outcome(best or max(rows, key=lambda row: row.fps), fps),
-        basis=f"Rates are estimates from the compiled programs at {settings.clock:g} MHz, "
-        + (f"with the CPU's share from {settings.bench}." if settings.bench else cpu),
+        outcome=_outcome(best or max(candidates, key=lambda each: each.fps), fps),
+        basis=_basis(settings),
     )
-
-
-def _scored_on(settings: Settings) -> str:
-    """Nothing is chosen on the part of data= that the report's figures come from."""
-    return "data/valid.json" if settings.data and not settings.val else "validation.json"
 
 
 def subject_of(settings: Settings) -> str:
-    """A digest of all that a fit's scores depend on. The size and pruning that it chooses do not change it."""
-    model, images = (
-        load_float(settings.out),
-        [sha256_of(settings.out / f"{name}.json") for name in ("dataset", "validation")],
+    """A digest of all that a search's figures depend on, by which a report knows whether fit.json is about its model.
+
+    It is of stored values alone. The size, pruning and widening that a search chooses do not change it.
+    """
+    model = load_float(settings.out)
+    arrays = as_arrays(model)
+    del arrays["header"]  # which has the input's size
+    files = [settings.out / "dataset.json", settings.out / "validation.json", settings.dcf]
+    return digest_of(
+        {
+            "arrays": [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays.values()],
+            "metadata": as_metadata(model),
+            "settings": {name: as_text(getattr(settings, name)) for name in _SCORING_SETTINGS},
+            "files": [sha256_of(path) for path in files if path],
+        }
     )
-    facts = (
-        replace(recipe(settings), prune=0, widen=0),
-        settings.finetune,
-        settings.batch,
-        settings.clock,
-        model.heads,
-        model.classes,
-        model.resize,
-        model.padding,
-        images,
-    )
-    digest = hashlib.sha256(repr(facts).encode())
-    for conv in model.graph.convs:
-        digest.update(conv.weights.tobytes() + conv.bias_or_zeros.tobytes())
-    return digest.hexdigest()
 
 
-def _as_it_is(candidate: Choice) -> Choice:
-    return candidate
+def _validation_set(settings: Settings) -> ImageSet:
+    """The images that candidates are scored on. They are never the part of data= that the report's figures are from."""
+    name = "data/valid.json" if settings.data and not settings.val else "validation.json"
+    images = ImageSet.read(settings.out / name)
+    return replace(images, entries=shuffled(images.entries, 0)[:_MOST_VALIDATION_IMAGES])
 
 
-def _outcome(row: Candidate, fps: float) -> str:
-    widen = f" widen={row.widen:g}" if row.widen else ""
-    choice = f"size={as_text(row.size)} prune={row.prune:g}{widen}, at an estimated {row.fps:.1f}"
-    if row.fps >= fps:
+def _commonest_size(sample: ImageSet) -> Size:
+    """The width and height that most of a set's first pictures have."""
+    sizes = [photo.header().upright for photo in sample.photos[:MOST_IMAGES]]
+    return max(sizes, key=sizes.count)
+
+
+def _dpu_times(model: Model, sizes: Sequence[Size], settings: Settings) -> tuple[float, dict[Size, float]]:
+    """A float model's DPU time in milliseconds: at its own size, and roughly at each of `sizes`.
+
+    Compiling every size would be slow, so a plain count of cycles is scaled to what the own size takes when compiled.
+    """
+    dpu = chosen_dpu(settings)
+    runnable = with_piecewise_activations(model)
+    own_ms = compiled_ms(runnable.graph, dpu, settings.clock)
+    scale = own_ms / estimated_ms(runnable.graph, dpu, 1)
+    return own_ms, {size: scale * estimated_ms(runnable.resized(*size).graph, dpu, 1) for size in sizes}
+
+
+def _evaluator(validation: ImageSet, float_boxes: Detections) -> CocoEvaluator:
+    """An evaluator by the set's labels, or if it has none by the float model's boxes on it."""
+    if validation.categories:
+        return CocoEvaluator.from_labels(validation, float_boxes.classes)
+    evaluator = CocoEvaluator.from_detections(float_boxes, len(validation.entries))
+    if evaluator is None:
+        raise UserError(
+            f"the float model finds nothing in {validation.source}, so fit has nothing to go by. Run `report`."
+        )
+    return evaluator
+
+
+def _run_trials(trial: Trial, choices: Sequence[Choice], checkpoints: Checkpoints) -> list[Arrays]:
+    """The result of `Trial.run` for each choice: from an earlier search, or made here or on the cluster."""
+
+    def shard_maker(choice: Choice) -> Callable[[], Choice]:
+        return lambda: choice
+
+    shards = {f"{choice.size} {choice.prune} {choice.widen}": shard_maker(choice) for choice in choices}
+    return map_shards(Trial.run, trial, shards, "trying candidates", checkpoints, trial.settings.scheduler)
+
+
+def _outcome(candidate: Candidate, fps: float) -> str:
+    """A sentence that gives the settings of the best candidate for `fps`, or of the closest if it is too slow."""
+    widen = f" widen={candidate.widen:g}" if candidate.widen else ""
+    choice = f"size={as_text(candidate.size)} prune={candidate.prune:g}{widen}, at an estimated {candidate.fps:.1f}"
+    if candidate.fps >= fps:
         return f"The best for {fps:g} frames a second is {choice}."
     return f"Nothing reaches {fps:g} frames a second. The closest is {choice}. Try a smaller model, or higher prunes=."
 
 
-def _frame_rate(bench: Path | None) -> Callable[[Size, float], float]:
-    """The CPU's work overlaps the DPU's, but copying does not. Both grow with the input's area."""
-    if bench is None:
-        return lambda _, ms: 1000 / ms
-    times = read_json(bench, BENCH_VERSION)
-    if times.get("emulated"):
-        raise UserError(f"{bench} was timed on the emulator. Make it on the board, with `run.py bench --json FILE`.")
-    try:
-        area = times["width"] * times["height"]
-        cpu, transfer = (times["preprocess_ms"] + times["postprocess_ms"]) / area, times["transfer_ms"] / area
-    except (KeyError, TypeError, ZeroDivisionError):
-        raise UserError(f"{bench} is not a board's timings. Make it with `run.py bench --json FILE`.") from None
-    return lambda size, ms: float(1000 / max(ms + transfer * math.prod(size), cpu * math.prod(size)))
-
-
-def _commonest_shape(sample: ImageSet) -> Size:
-    upright = [read_header(photo.path, str(photo.path)).upright for photo in sample.photos[:MOST_IMAGES]]
-    return max(upright, key=upright.count)
-
-
-def _sizes(model: Model, frame: Size) -> Iterator[Size]:
-    """From the model's own size downward, each with just enough rows or columns to lose none of a frame's."""
-    stride = total_stride(model.graph.layers)
-    longest = max(model.graph.input.shape[:2]) // stride
-    for cells in range(longest, min(_SMALLEST_GRID, longest) - 1, -1):
-        width, height = (stride * -(-cells * side // max(frame)) for side in frame)
-        yield width, height
-
-
-def _candidates(
-    times: dict[Size, float], shares: tuple[float, ...], meets: Callable[[Size, float], bool], every_size: bool
-) -> list[Choice]:
-    """At each level the largest size that meets the rate, and without pruning also its two neighbours.
-
-    A level is left out if a milder one already meets the rate at that size, or at the largest.
-    """
-    sizes = sorted(times, key=times.__getitem__, reverse=True)
-    if every_size:
-        return [Choice(size, share) for share in shares for size in sizes]
-    chosen: list[Choice] = []
-    reached = len(sizes)
-    for share in sorted(shares):
-        index = next((index for index, size in enumerate(sizes) if meets(size, times[size] * (1 - share))), len(sizes))
-        if not chosen:
-            chosen += [Choice(size, share) for size in sizes[max(index - 1, 0) : index + 2]]
-        elif index < reached or (index == len(sizes) and share == max(shares)):
-            chosen.append(Choice(sizes[min(index, len(sizes) - 1)], share))
-        reached = index
-    return chosen
+def _basis(settings: Settings) -> str:
+    """A sentence on what the frame rates were estimated from."""
+    start = f"Rates are estimates from the compiled programs at {settings.clock:g} MHz"
+    if settings.bench:
+        return f"{start}, with the CPU's share from {settings.bench}."
+    return f"{start}, and are the DPU's upper bound. Add bench= to count the CPU too."

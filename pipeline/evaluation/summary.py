@@ -1,4 +1,4 @@
-"""From several models' boxes to the content of evaluation.json."""
+"""Comparing the forms of a model: in full for evaluation.json, and quickly for quantize.json."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,63 +7,82 @@ from typing import NamedTuple
 import numpy as np
 
 from yolo2dpu.board.model.decoder import EVALUATION_SCORE, Decoder
+from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.datasets.images import Photo, preprocessed
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.runner import runner
 from yolo2dpu.pipeline.artifacts.schemas import Evaluation, Result
+from yolo2dpu.pipeline.evaluation.average_precision import Score, loss_intervals
 from yolo2dpu.pipeline.evaluation.diagnosis import diagnose
-from yolo2dpu.pipeline.evaluation.found import Found
-from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, agreement, loss_intervals
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, agreement, confident
 
 
 def summarize(
-    found: Mapping[str, Found],
-    sample: ImageSet,
-    classes: Sequence[str],
-    labels: CocoEvaluator | None,
-    findings: Sequence[str] = (),
+    found: Mapping[str, Detections], sample: ImageSet, evaluator: CocoEvaluator | None, findings: Sequence[str] = ()
 ) -> Evaluation:
-    """`found` has the boxes of "float" and of whatever is compared with it, or those of a board alone."""
-    images, results = len(sample.entries), {}
+    """Score each form's boxes on a sample, compare them with the float model's, and give a verdict.
+
+    `found` has the boxes of "float" and of whatever is compared with it, or those of a board alone. `evaluator` has the
+    sample's labels, if there are any, and `findings` are those of `preprocessing_checks`.
+    """
+    images = len(sample.entries)
+    results = {}
     for name, boxes in found.items():
-        results[name] = Result(boxes=len(boxes.confident), top_score=float(boxes.scores.max(initial=0)))
+        results[name] = Result(boxes=len(confident(boxes)), top_score=float(boxes.scores.max(initial=0)))
         if name != "float" and "float" in found:
-            results[name].agreement = agreement(found["float"], boxes, images, classes)
-    scores = {name: labels.score(boxes) for name, boxes in found.items()} if labels else {}
+            results[name].agreement = agreement(found["float"], boxes, images)
+    scores = {name: evaluator.score(boxes) for name, boxes in found.items()} if evaluator else {}
     for name, score in scores.items():
-        result = results[name]
-        result.ap, result.ap50, result.ap75, result.per_class = score.ap, score.ap50, score.ap75, score.per_class
-        result.best_score, result.precision, result.recall = (float(part[score.curve.best]) for part in score.curve)
+        _add_accuracy(results[name], score)
     if reference := scores.pop("float", None):
         for name, interval in loss_intervals(reference, scores).items():
-            results[name].loss, results[name].loss_interval = reference.ap - scores[name].ap, interval
-    verdict = diagnose(results, found["float"], images, labels, findings) if "float" in found else None
-    return Evaluation(results=results, verdict=verdict, images=images, source=sample.source, labelled=bool(labels))
+            results[name].loss = reference.ap - scores[name].ap
+            results[name].loss_interval = interval
+    verdict = diagnose(results, found["float"], images, evaluator, findings) if "float" in found else None
+    return Evaluation(results=results, verdict=verdict, images=images, source=sample.source, labelled=bool(evaluator))
+
+
+def _add_accuracy(result: Result, score: Score) -> None:
+    """Fill in a result's APs, and its precision and recall at the threshold with the highest F1."""
+    result.ap = score.ap
+    result.ap50 = score.ap50
+    result.ap75 = score.ap75
+    result.per_class = score.per_class
+    curve = score.precision_recall
+    result.best_score = float(curve.scores[curve.best])
+    result.precision = float(curve.precision[curve.best])
+    result.recall = float(curve.recall[curve.best])
 
 
 class QuickCheck(NamedTuple):
-    snr_db: float
+    """How close an int8 model is to the float one. The last two figures need a model whose boxes can be decoded."""
+
+    snr_db: float  # of the raw outputs
     agreement: float | None = None
-    float_boxes: int | None = None
+    float_boxes: int | None = None  # the confident ones
 
 
 def quick_check(original: Model, quantized: Graph, photos: Sequence[Photo]) -> QuickCheck:
-    """Float against int8 on a few images: by their boxes if the anchors are known, and by their raw outputs."""
-    images, size = (
-        preprocessed(photos, original.preprocessor),
-        (original.preprocessor.width, original.preprocessor.height),
-    )
-    exact, rounded = (runner(graph)(images) for graph in (original.graph, quantized))
-    signal = sum(np.square(head, dtype=float).sum() for head in exact)
-    noise = sum(np.square(head - other, dtype=float).sum() for head, other in zip(exact, rounded, strict=True))
+    """Compare float with int8 on a few images: by their raw outputs, and by their boxes if the anchors are known."""
+    images = preprocessed(photos, original.preprocessor)
+    float_outputs = runner(original.graph)(images)
+    int8_outputs = runner(quantized)(images)
+    pairs = zip(float_outputs, int8_outputs, strict=True)
+    signal = sum(np.square(output, dtype=float).sum() for output in float_outputs)
+    noise = sum(np.square(exact - rounded, dtype=float).sum() for exact, rounded in pairs)
     snr_db = round(10 * math.log10((signal + 1e-9) / (noise + 1e-9)), 2)
     if not original.heads:
         return QuickCheck(snr_db)
-    decoder = Decoder(original.description, EVALUATION_SCORE)
-    reference, found = (
-        Found.of([decoder.decode(heads, [1] * len(heads), size) for heads in zip(*outputs, strict=True)])
-        for outputs in (exact, rounded)
-    )
-    return QuickCheck(snr_db, agreement(reference, found, len(photos), original.classes), len(reference.confident))
+    reference = _decode_batch(original, float_outputs)
+    found = _decode_batch(original, int8_outputs)
+    return QuickCheck(snr_db, agreement(reference, found, len(photos)), len(confident(reference)))
+
+
+def _decode_batch(model: Model, outputs: Sequence[np.ndarray]) -> Detections:
+    """The boxes in a model's outputs for a batch of images, in the pixels of its input."""
+    decoder = Decoder(model.description, EVALUATION_SCORE)
+    size = model.preprocessor.width, model.preprocessor.height
+    scales = [1] * len(outputs)
+    return Detections.of_images([decoder.decode(each, scales, size) for each in zip(*outputs, strict=True)])

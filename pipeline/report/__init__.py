@@ -1,1 +1,1 @@
-"""Pages, plots and pictures."""
+"""The HTML reports, with their verdict, tables, plots and pictures."""

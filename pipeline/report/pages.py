@@ -1,51 +1,51 @@
 """report.html and fit.html: each one file, with its pictures inside it and no script."""
 
 import shlex
-from collections.abc import Iterator
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from yolo2dpu.board.model.decoder import DEFAULT_SCORE
-from yolo2dpu.board.model.detections import Detection
-from yolo2dpu.board.model.drawing import as_jpeg
 from yolo2dpu.calibration.diagnostics import layer_statistics
 from yolo2dpu.calibration.positions import round_to_nearest
 from yolo2dpu.common.files import sha256_of
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.dpu.speed import compiled_ms
-from yolo2dpu.network.model import Model
-from yolo2dpu.pipeline.artifacts import loaders as built
+from yolo2dpu.pipeline.artifacts import loaders
 from yolo2dpu.pipeline.artifacts.schemas import FORMS, Data, Evaluation, Fit, Quantization, Training
 from yolo2dpu.pipeline.artifacts.stages import IMAGES_FOR_STATISTICS, Calibration, Finetuning
-from yolo2dpu.pipeline.evaluation.found import Found
-from yolo2dpu.pipeline.evaluation.mistakes import mistakes
+from yolo2dpu.pipeline.evaluation.box_rows import from_rows
+from yolo2dpu.pipeline.evaluation.mistakes import Mistakes, find_mistakes
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 from yolo2dpu.pipeline.evaluation.size_search import subject_of
 from yolo2dpu.pipeline.privacy import without_folders
 from yolo2dpu.pipeline.rendering import render
 from yolo2dpu.pipeline.report import plots, tables
-from yolo2dpu.pipeline.report.pictures import panels
+from yolo2dpu.pipeline.report.gallery import gallery
 from yolo2dpu.pipeline.report.verdict import summarize
 from yolo2dpu.pipeline.settings import NOT_ABOUT_RESULTS, Settings, as_text
 from yolo2dpu.pipeline.sources import is_demo, model_source
 
-_PICTURES = 4
-_CONFUSED_CLASSES = 12
+_CONFUSED_CLASSES = 12  # on the page. The CSV file has them all
 
 
 def write_report(settings: Settings, target: Path) -> None:
-    report = _Report(settings)
-    (target / "report.html").write_text(report.page(), "utf-8", errors="replace")
+    """Write report.html about the output folder into `target`, and its tables as report/*.csv."""
+    sections = _Report(settings).sections()
+    values = {name: value for section in sections for name, value in section.values.items()}
+    all_tables = {name: table for section in sections for name, table in section.tables.items()}
+    page = render("report.html", tables=all_tables, **values)
+    (target / "report.html").write_text(page, "utf-8", errors="replace")
     (target / "report").mkdir()
-    for name, table in report.tables.items():
+    for name, table in all_tables.items():
         (target / f"report/{name}.csv").write_bytes(table.as_csv())
 
 
-def write_fit_report(settings: Settings, fit: Fit) -> str:
+def fit_page(settings: Settings, fit: Fit) -> str:
+    """The text of fit.html, which shows a size search's candidates."""
     return render("fit.html", title=_title(settings), fit=fit, fit_plot=plots.fit_plot(fit))
 
 
@@ -53,133 +53,141 @@ def _title(settings: Settings) -> str:
     return "The built-in demo" if is_demo(settings) else without_folders(settings.subject, settings)
 
 
+class _Section(NamedTuple):
+    """What one part of the report gives to the template."""
+
+    values: dict[str, Any]  # by their names in report.html.j2
+    tables: dict[str, tables.Table]  # by the names of their CSV files
+
+
 class _Report:
+    """Reads an evaluated output folder, and makes each section of its report."""
+
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._out, self._model = settings, settings.out, built.load_to_quantize(settings)
-        self._evaluation, self._sample = Evaluation.read(self._out), ImageSet.read(self._out / "validation.json")
-        with np.load(self._out / "evaluation_boxes.npz") as stored:
-            self._found = {name: Found.from_rows(stored[name]) for name in ("float", "int8")}
-        self._threshold = self._evaluation.results["int8"].best_score or DEFAULT_SCORE
-        self.tables: dict[str, tables.Table] = {}
+        self._settings = settings
+        self._out = settings.out
+        self._model = loaders.load_to_quantize(settings)
+        self._evaluation = Evaluation.read(self._out)
+        self._sample = ImageSet.read(self._out / "validation.json")
+        self._calibration = Calibration.read(self._out)
+        self._plain_method = f"plain {self._calibration.method}"
 
-    def page(self) -> str:
-        settings, out, dpu = self._settings, self._out, built.chosen_dpu(self._settings)
-        milliseconds = compiled_ms(built.load_quantized(out).graph, dpu, settings.clock)
-        fit = Fit.read(out) if (out / Fit.FILE).exists() else None
-        if fit and fit.subject != subject_of(settings):
-            fit = None  # of another model, DPU, recipe or set of images
-        return render(
-            "report.html",
-            title=_title(settings),
-            without_folders=partial(without_folders, settings=settings),
-            model=self._model,
-            summary=summarize(self._evaluation, milliseconds),
-            sizes=Quantization.read(out),
-            timing={"ms": milliseconds, "dpu": dpu.name, "clock": settings.clock},
-            evaluation=self._evaluation,
-            notes=self._sample.notes,
-            tuning=Finetuning.read(out) if settings.finetune else None,
-            layers_plot=self._accuracy_and_layers(),
-            threshold=self._threshold,
-            usual_threshold=DEFAULT_SCORE,
-            fit=fit,
-            fit_plot=fit and plots.fit_plot(fit),
-            trained=self._training() if settings.data else None,
-            origins=dict(self._origins()),
-            tables=self.tables,
-            **self._mistakes(),
-        )
+    def sections(self) -> list[_Section]:
+        """All the sections. One that does not apply gives None for its values."""
+        return [self._overview(), self._accuracy(), self._mistakes(), self._training(), self._layers(), self._search()]
 
-    def _accuracy_and_layers(self) -> str:
-        """Returns the plot."""
-        model, calibration, results = self._model, Calibration.read(self._out), self._evaluation.results
-        plain, method = round_to_nearest(model.graph, calibration.plain_positions), f"plain {calibration.method}"
-        images = built.calibration_images(self._out, model.preprocessor, IMAGES_FOR_STATISTICS)
-        series = {"refined": calibration.layers} if calibration.layers else {}
-        series[method] = layer_statistics(model.graph, plain, images)
-        last_step = "fine-tuned" if self._settings.finetune else "refined" if calibration.adjusted_weights else method
-        titles = FORMS | {"plain": f"int8, {method}", "untuned": "int8, refined", "int8": f"int8, {last_step}"}
-        titled = {titles[name]: result for name, result in results.items()}
-        self.tables["accuracy"] = tables.accuracy(titled, self._evaluation.labelled)
-        self.tables["layers"] = tables.layers(next(iter(series.values())))
-        if self._evaluation.labelled:
-            self.tables["classes"] = tables.classes(titled, results["float"], results["int8"])
-        return plots.layers_plot(series)
-
-    def _mistakes(self) -> dict[str, Any]:
-        """Without labels, the float model's boxes stand in for the true ones."""
-        sample, classes = self._sample, self._model.classes
-        sure = self._found["int8"][self._found["int8"].scores >= self._threshold]
-        if not sample.categories:
-            stand_in = CocoEvaluator.from_detections(self._found["float"], len(sample.entries), classes)
-            errors = mistakes(sure, stand_in).by_image if stand_in else np.zeros((len(sample.entries), 2), int)
-            return {"curves_plot": None, "confusion": None, "pictures": list(self._pictures(errors))}
-        labels = CocoEvaluator.from_labels(sample, classes)
-        curves, wrong = {name: labels.score(found).curve for name, found in self._found.items()}, mistakes(sure, labels)
-        self.tables |= {
-            "thresholds": tables.thresholds(curves),
-            "confusion": tables.confusion(wrong, labels.categories),
+    def _overview(self) -> _Section:
+        """The title, the verdict, the model's size and speed, and what it was made from."""
+        settings = self._settings
+        dpu = loaders.chosen_dpu(settings)
+        milliseconds = compiled_ms(loaders.load_quantized(self._out).graph, dpu, settings.clock)
+        values = {
+            "title": _title(settings),
+            "without_folders": partial(without_folders, settings=settings),
+            "model": self._model,
+            "summary": summarize(self._evaluation, milliseconds),
+            "sizes": Quantization.read(self._out),
+            "timing": {"ms": milliseconds, "dpu": dpu.name, "clock": settings.clock},
+            "origins": self._origins(),
         }
-        return {
-            "curves_plot": plots.curves_plot(curves),
-            "confusion": tables.confusion(wrong, labels.categories, _CONFUSED_CLASSES),
-            "pictures": list(self._pictures(wrong.by_image, labels)),
-        }
+        return _Section(values, {})
 
-    def _pictures(self, errors: np.ndarray, labels: CocoEvaluator | None = None) -> Iterator[dict[str, Any]]:
-        """The worst, and then one with boxes and as few mistakes as any."""
-        if not self._settings.photographs:
-            return
-        totals = errors.sum(axis=1)
-        sure = {name: found[found.scores >= self._threshold] for name, found in self._found.items()}
-        worst = np.argsort(-totals, kind="stable")[: min(_PICTURES, np.count_nonzero(totals))].tolist()
-        best = int(np.lexsort((-np.bincount(sure["int8"].images, minlength=len(totals)), totals))[0])
-        for index in dict.fromkeys([*worst, best]):
-            found = {name: list(boxes.on(index, self._model.classes)) for name, boxes in sure.items()}
-            found = {"true": _true_boxes(labels, index, self._model)} | found if labels else found
-            drawn = panels(self._sample.photos[index].pixels(), found, 420, unscored={"true"})
-            yield {
-                "name": self._sample.photos[index].path.name,
-                "missed": errors[index, 0],
-                "wrong": errors[index, 1],
-                "panels": {name: plots.data_url(as_jpeg(panel, 80), "jpeg") for name, panel in drawn.items()},
-            }
-
-    def _training(self) -> dict[str, Any]:
-        training, data = Training.read(self._out), Data.read(self._out)
-        self.tables |= {"data": tables.data_set(data), "training": tables.epochs(training)}
-        views = self._out / "trained/augmented.jpg"
-        sheet = plots.data_url(views.read_bytes(), "jpeg") if self._settings.photographs and views.exists() else None
-        return {"run": training, "notes": data.notes, "plot": plots.training_plot(training), "sheet": sheet}
-
-    def _origins(self) -> Iterator[tuple[str, str]]:
-        settings, calibration = self._settings, built.calibration_set(self._out)
+    def _origins(self) -> dict[str, str]:
+        """The files, images, settings and version that the model was made from, each under its title."""
+        settings = self._settings
         files = {} if is_demo(settings) else model_source(settings).files() | {"dcf": settings.dcf}
-        for title, path in files.items():
-            yield from [(title, f"{path} (SHA-256 {sha256_of(path)[:12]})")] if path else []
-        yield "calibration", f"{len(calibration.entries)} images from {calibration.source}"
-        yield (
-            "validation",
-            ", ".join(
-                filter(None, [f"{len(self._sample.entries)} images from {self._sample.source}", self._sample.about])
-            ),
-        )
+        origins = {title: f"{path} (SHA-256 {sha256_of(path)[:12]})" for title, path in files.items() if path}
+        calibration = loaders.calibration_set(self._out)
+        origins["calibration"] = f"{len(calibration.entries)} images from {calibration.source}"
+        origins["validation"] = f"{len(self._sample.entries)} images from {self._sample.source}"
+        if self._sample.about:
+            origins["validation"] += f", {self._sample.about}"
         given = settings.as_plain(without=NOT_ABOUT_RESULTS)
-        yield (
-            "settings",
-            shlex.join(f"{name}={as_text(value)}" for name, value in settings if name in given) or "the defaults",
-        )
-        yield "version", f"yolo2dpu {version('yolo2dpu')}"
+        typed = shlex.join(f"{name}={as_text(value)}" for name, value in settings if name in given)
+        origins["settings"] = typed or "the defaults"
+        origins["version"] = f"yolo2dpu {version('yolo2dpu')}"
+        return origins
 
+    def _accuracy(self) -> _Section:
+        """The figures of each form of the model, in all and by class, and what fine-tuning gained."""
+        if self._settings.finetune:
+            last_step = "fine-tuned"
+        elif self._calibration.adjusted_weights:
+            last_step = "refined"
+        else:
+            last_step = self._plain_method
+        int8_titles = {"plain": f"int8, {self._plain_method}", "untuned": "int8, refined", "int8": f"int8, {last_step}"}
+        titles = FORMS | int8_titles
+        results = self._evaluation.results
+        by_title = {titles[form]: result for form, result in results.items()}
+        its_tables = {"accuracy": tables.accuracy(by_title, self._evaluation.labelled)}
+        if self._evaluation.labelled:
+            its_tables["classes"] = tables.classes(by_title, results["float"], results["int8"])
+        values = {
+            "evaluation": self._evaluation,
+            "usual_threshold": DEFAULT_SCORE,
+            "notes": self._sample.notes,
+            "tuning": Finetuning.read(self._out) if self._settings.finetune else None,
+        }
+        return _Section(values, its_tables)
 
-def _true_boxes(labels: CocoEvaluator, image: int, model: Model) -> list[Detection]:
-    """Those that are scored, in the colours of the model's classes."""
-    truth, boxes = labels.truth, []
-    for index in np.flatnonzero((truth.images == image) & ~truth.ignored):
-        if (category := truth.categories[index]) in labels.category_of:
-            label, corners = (
-                labels.category_of.index(category),
-                (*truth.origins[index], *truth.origins[index] + truth.sides[index]),
-            )
-            boxes.append(Detection(model.classes[label], label, 1, corners))
-    return boxes
+    def _mistakes(self) -> _Section:
+        """Precision against recall, and the int8 model's confusion matrix and worst pictures at its best threshold.
+
+        Without labels there are only the pictures, and the float model's boxes stand in for the true ones.
+        """
+        sample = self._sample
+        threshold = self._evaluation.results["int8"].best_score or DEFAULT_SCORE
+        with np.load(self._out / "evaluation_boxes.npz") as stored:
+            found = {form: from_rows(stored[form], self._model.classes) for form in ("float", "int8")}
+        shown = {form: boxes[boxes.scores >= threshold] for form, boxes in found.items()}
+        values: dict[str, Any] = {"threshold": threshold, "threshold_plots": None, "confusion": None, "pictures": []}
+        its_tables = {}
+        if sample.categories:
+            evaluator = CocoEvaluator.from_labels(sample, self._model.classes)
+            mistakes = find_mistakes(shown["int8"], evaluator)
+            curves = {form: evaluator.score(boxes).precision_recall for form, boxes in found.items()}
+            its_tables["thresholds"] = tables.thresholds(curves)
+            its_tables["confusion"] = tables.confusion(mistakes, evaluator.categories)
+            values["threshold_plots"] = plots.threshold_plots(curves)
+            values["confusion"] = tables.confusion(mistakes, evaluator.categories, _CONFUSED_CLASSES)
+            truth = evaluator.scored_truth(self._model.classes)
+        else:
+            stand_in = CocoEvaluator.from_detections(found["float"], len(sample.entries))
+            mistakes = find_mistakes(shown["int8"], stand_in) if stand_in else Mistakes.none(len(sample.entries))
+            truth = None
+        if self._settings.photographs:
+            values["pictures"] = gallery(sample.photos, truth, shown, mistakes)
+        return _Section(values, its_tables)
+
+    def _training(self) -> _Section:
+        """The data set, the progress by epoch and some augmented pictures, for a model that was trained on data=."""
+        if not self._settings.data:
+            return _Section({"trained": None}, {})
+        training = Training.read(self._out)
+        data = Data.read(self._out)
+        augmented = self._out / "trained/augmented.jpg"
+        shows_sheet = self._settings.photographs and augmented.exists()
+        trained = {
+            "run": training,
+            "notes": data.notes,
+            "plots": plots.training_plots(training),
+            "sheet": plots.data_url(augmented.read_bytes(), "jpeg") if shows_sheet else None,
+        }
+        return _Section({"trained": trained}, {"data": tables.data_set(data), "training": tables.epochs(training)})
+
+    def _layers(self) -> _Section:
+        """Each layer's noise and clipping. The plot shows plain rounding too, and the table only the model as kept."""
+        graph = self._model.graph
+        images = loaders.calibration_images(self._out, self._model.preprocessor, IMAGES_FOR_STATISTICS)
+        plain = layer_statistics(graph, round_to_nearest(graph, self._calibration.plain_positions), images)
+        refined = self._calibration.layers
+        series = {"refined": refined, self._plain_method: plain} if refined else {self._plain_method: plain}
+        return _Section({"layers_plot": plots.layers_plot(series)}, {"layers": tables.layers(refined or plain)})
+
+    def _search(self) -> _Section:
+        """The result of `fit`, unless it is of another model, DPU, recipe or set of images."""
+        fit = Fit.read(self._out) if (self._out / Fit.FILE).exists() else None
+        if fit is None or fit.subject != subject_of(self._settings):
+            return _Section({"fit": None, "fit_plot": None}, {})
+        return _Section({"fit": fit, "fit_plot": plots.fit_plot(fit)}, {})

@@ -1,4 +1,4 @@
-"""The report's tables, once for the page and once for a spreadsheet."""
+"""The report's tables, each of which is shown on the page or saved for a spreadsheet, or both."""
 
 import csv
 import io
@@ -8,87 +8,102 @@ from dataclasses import dataclass
 
 from yolo2dpu.calibration.diagnostics import LayerStatistics
 from yolo2dpu.pipeline.artifacts.schemas import Data, Result, Training
+from yolo2dpu.pipeline.evaluation.average_precision import PrecisionRecall
 from yolo2dpu.pipeline.evaluation.mistakes import Mistakes
-from yolo2dpu.pipeline.evaluation.scoring import Curve
 
 Cell = str | int | float | None
 
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of cells under a row of titles. A cell that is None is blank."""
+
     header: list[str]
     rows: list[list[Cell]]
 
     def as_csv(self) -> bytes:
-        """With the mark that tells Excel it is UTF-8."""
-        writer = csv.writer(text := io.StringIO())
-        writer.writerow(map(_as_text, self.header))
-        writer.writerows(map(_as_text, row) for row in self.rows)
+        """The content of a CSV file, with the byte order mark that tells Excel it is UTF-8."""
+        text = io.StringIO()
+        writer = csv.writer(text)
+        writer.writerow(map(_escaped, self.header))
+        writer.writerows(map(_escaped, row) for row in self.rows)
         return text.getvalue().encode("utf-8-sig", "replace")
 
 
-def _as_text(cell: Cell) -> Cell:
-    """Without a quote first, a spreadsheet takes `=cat` for a formula, `007` for a number and `TRUE` for a value."""
-    risky = isinstance(cell, str) and cell and (not cell[0].isalpha() or cell.lower() in ("true", "false"))
-    return f"'{cell}" if risky else cell
+def _escaped(cell: Cell) -> Cell:
+    """Put a quote before text that a spreadsheet would take for a formula (`=cat`), a number (`007`) or `TRUE`."""
+    if isinstance(cell, str) and cell and (not cell[0].isalpha() or cell.lower() in ("true", "false")):
+        return f"'{cell}"
+    return cell
 
 
-def _points(fraction: float | None) -> float | None:
+def _percent(fraction: float | None) -> float | None:
     return None if fraction is None else round(100 * fraction, 2)
 
 
 def accuracy(results: Mapping[str, Result], labelled: bool) -> Table:
-    header = ["model", *(["AP", "AP50", "loss", "loss from", "loss to"] if labelled else []), "agreement", "boxes"]
+    """A row for each form of the model, by title. AP, and its loss from float, are there only if `labelled`."""
+    ap_titles = ["AP", "AP50", "loss", "loss from", "loss to"] if labelled else []
     rows: list[list[Cell]] = []
-    for name, result in results.items():
+    for title, result in results.items():
         low, high = result.loss_interval or (None, None)
-        scores = [result.ap, result.ap50, result.loss, low, high] if labelled else []
-        rows.append([name, *map(_points, [*scores, result.agreement]), result.boxes])
-    return Table(header, rows)
+        aps = [result.ap, result.ap50, result.loss, low, high] if labelled else []
+        rows.append([title, *map(_percent, aps), _percent(result.agreement), result.boxes])
+    return Table(["model", *ap_titles, "agreement", "boxes"], rows)
 
 
-def classes(results: Mapping[str, Result], exact: Result, rounded: Result) -> Table:
-    losses = {name: ap - rounded.per_class[name] for name, ap in exact.per_class.items()}
+def classes(results: Mapping[str, Result], in_float: Result, in_int8: Result) -> Table:
+    """Each class's AP in each form of the model, by title, and its loss from float to int8. The largest is first."""
+    losses = {name: ap - in_int8.per_class[name] for name, ap in in_float.per_class.items()}
     rows: list[list[Cell]] = [
-        [name, *(_points(result.per_class[name]) for result in results.values()), _points(losses[name])]
+        [name, *(_percent(result.per_class[name]) for result in results.values()), _percent(losses[name])]
         for name in sorted(losses, key=lambda name: -losses[name])
     ]
     return Table(["class", *results, "loss"], rows)
 
 
-def thresholds(curves: Mapping[str, Curve]) -> Table:
+def thresholds(curves: Mapping[str, PrecisionRecall]) -> Table:
+    """A row for each threshold on the score, with each form's precision, recall and F1 there."""
     header = ["score", *(f"{name} {figure}" for name in curves for figure in ("precision", "recall", "F1"))]
-    columns = [part.tolist() for curve in curves.values() for part in (curve.precision, curve.recall, curve.f1)]
-    scores = next(iter(curves.values())).scores.tolist()
-    return Table(header, [[score, *map(_points, row)] for score, *row in zip(scores, *columns, strict=True)])
+    columns = [column.tolist() for curve in curves.values() for column in (curve.precision, curve.recall, curve.f1)]
+    scores = next(iter(curves.values())).scores.tolist()  # which all curves share
+    return Table(header, [[score, *map(_percent, row)] for score, *row in zip(scores, *columns, strict=True)])
 
 
-def confusion(found: Mistakes, names: Sequence[str], most: int | None = None) -> Table:
-    """Past the `most` commonest classes, the rest count as one."""
+def confusion(mistakes: Mistakes, categories: Sequence[str], most: int | None = None) -> Table:
+    """The confusion matrix: a row for what was there, and a column for what the model called it.
+
+    The commonest classes come first, and those after the `most` commonest count as one. The last place is for no box.
+    """
     totals = Counter[int]()
-    for pair, count in found.confusion.items():
-        totals.update({index: count for index in pair if index is not None})
-    shown = {index: place for place, (index, _) in enumerate(totals.most_common(most))}
-    titles = [names[index] for index in shown] + ["others"] * (len(shown) < len(totals))
-    counts = Counter[tuple[int, ...]]()
-    for pair, count in found.confusion.items():
-        counts[tuple(len(titles) if index is None else shown.get(index, len(shown)) for index in pair)] += count
-    sides = range(len(titles) + 1)
-    rows: list[list[Cell]] = [
-        [title, *(counts[row, column] for column in sides)] for row, title in enumerate([*titles, "nothing"])
-    ]
+    for outcome, count in mistakes.confusion.items():
+        totals.update({category: count for category in outcome if category is not None})
+    shown = [category for category, _ in totals.most_common(most)]
+    titles = [categories[category] for category in shown]
+    if len(shown) < len(totals):
+        titles.append("others")
+    place_of: dict[int | None, int] = dict.fromkeys(totals, len(shown))
+    place_of |= {category: place for place, category in enumerate(shown)}
+    place_of[None] = len(titles)
+
+    matrix = [[0] * (len(titles) + 1) for _ in range(len(titles) + 1)]
+    for (true, said), count in mistakes.confusion.items():
+        matrix[place_of[true]][place_of[said]] += count
+    rows: list[list[Cell]] = [[title, *counts] for title, counts in zip([*titles, "nothing"], matrix, strict=True)]
     return Table(["is, and was called", *titles, "missed"], rows)
 
 
 def layers(statistics: Sequence[LayerStatistics]) -> Table:
+    """Each layer's noise, clipping and positions, the noisiest first."""
     rows: list[list[Cell]] = [
-        [each.layer, each.snr_db, _points(each.clipped), each.position, each.weights_position, each.bias_position]
+        [each.layer, each.snr_db, _percent(each.clipped), each.position, each.weights_position, each.bias_position]
         for each in sorted(statistics, key=lambda each: each.snr_db)
     ]
     return Table(["layer", "signal to noise, dB", "clipped, %", "output position", "weights", "bias"], rows)
 
 
 def data_set(data: Data) -> Table:
+    """How many pictures, and boxes of each class, each part of data= has."""
     splits = data.splits.values()
     rows: list[list[Cell]] = [
         ["pictures", *(split.pictures for split in splits)],
@@ -99,8 +114,9 @@ def data_set(data: Data) -> Table:
 
 
 def epochs(training: Training) -> Table:
+    """A training's time, loss and hold-out accuracy at each evaluation."""
     rows: list[list[Cell]] = [
-        [round(each.epoch, 1), round(each.seconds), round(each.loss, 3), _points(each.ap), _points(each.ap50)]
+        [round(each.epoch, 1), round(each.seconds), round(each.loss, 3), _percent(each.ap), _percent(each.ap50)]
         for each in training.history
     ]
     return Table(["epoch", "seconds", "loss", "AP", "AP50"], rows)

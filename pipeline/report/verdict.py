@@ -1,46 +1,59 @@
-"""What the figures come to, in plain words."""
+"""The verdict at the top of the report: what the figures come to, in plain words."""
 
 from typing import Literal, NamedTuple
 
-from yolo2dpu.pipeline.artifacts.schemas import Evaluation
+from yolo2dpu.pipeline.artifacts.schemas import Evaluation, Result
 
-_WEAK_RECALL, _STRONG_F1 = 0.25, 0.8
-_AGREES = 0.75
+_WEAK_RECALL = 0.25
+_STRONG_F1 = 0.8
+_CLOSE_AGREEMENT = 0.75
 _CLEAR_LOSS = 0.05  # of the float AP
 
 
 class Summary(NamedTuple):
-    tone: Literal["good", "mixed", "bad"]
+    """A verdict in words."""
+
+    tone: Literal["good", "mixed", "bad"]  # the CSS class that colours it
     headline: str
     sentences: list[str]
 
 
 def summarize(evaluation: Evaluation, milliseconds: float) -> Summary:
-    exact, rounded, verdict = evaluation.results["float"], evaluation.results["int8"], evaluation.verdict
-    speed = f"The DPU should take about {milliseconds:.3g} ms a frame, by our estimate."
+    """Say whether an evaluated model, which takes the DPU that long a frame, is ready for the board."""
+    verdict = evaluation.verdict
     if verdict and verdict.culprit != "nothing":
         return Summary("bad", f"Do not deploy this yet: the fault lies with the {verdict.culprit}.", [verdict.text])
-    if exact.ap is None or rounded.ap is None or rounded.precision is None or rounded.recall is None:
-        close = (rounded.agreement or 0) >= _AGREES
-        agreement = f"Its boxes agree {rounded.agreement or 0:.0%} with the float model's."
-        unknown = "Whether they are right is not known, since no labels were read. Add val= a labelled set."
-        headline = f"The int8 model {'is close to' if close else 'differs somewhat from'} the float one."
-        return Summary("good" if close else "mixed", headline, [agreement, unknown, speed])
+    speed = f"The DPU should take about {milliseconds:.3g} ms a frame, by our estimate."
+    float_ap = evaluation.results["float"].ap
+    int8 = evaluation.results["int8"]
+    if float_ap is None or int8.ap is None or int8.precision is None or int8.recall is None:
+        return _without_labels(int8, speed)
+
+    caveat = "" if int8.has_significant_loss else ", which on these pictures is no measurable loss"
     sentences = [
-        f"With score={rounded.best_score:g}, the best threshold here, it finds {rounded.recall:.0%} of the objects, "
-        f"and {rounded.precision:.0%} of its boxes are right."
+        f"With score={int8.best_score:g}, the best threshold here, it finds {int8.recall:.0%} of the objects, "
+        f"and {int8.precision:.0%} of its boxes are right.",
+        f"It scores {100 * int8.ap:.1f} AP, against {100 * float_ap:.1f} in float{caveat}.",
+        speed,
     ]
-    lost = rounded.loss_interval[0] > 0
-    scores = f"{100 * rounded.ap:.1f} AP, against {100 * exact.ap:.1f} in float"
-    sentences += [f"It scores {scores}{'' if lost else ', which on these pictures is no measurable loss'}.", speed]
-    if rounded.recall < _WEAK_RECALL:
+    if int8.recall < _WEAK_RECALL:
         return Summary("mixed", "It runs, but it misses most objects. Train it on pictures like these.", sentences)
-    if lost and exact.ap - rounded.ap > _CLEAR_LOSS * exact.ap:
+    if int8.has_significant_loss and float_ap - int8.ap > _CLEAR_LOSS * float_ap:
         return Summary("mixed", "It works, but it is clearly less accurate than the float model.", sentences)
-    strong = 2 * rounded.precision * rounded.recall >= _STRONG_F1 * (rounded.precision + rounded.recall)
-    headline = (
-        "It works well, and is ready for the board."
-        if strong
-        else "It works about as well as in float, and is ready for the board."
-    )
-    return Summary("good", headline, sentences)
+    has_strong_f1 = 2 * int8.precision * int8.recall >= _STRONG_F1 * (int8.precision + int8.recall)
+    if has_strong_f1:
+        return Summary("good", "It works well, and is ready for the board.", sentences)
+    return Summary("good", "It works about as well as in float, and is ready for the board.", sentences)
+
+
+def _without_labels(int8: Result, speed: str) -> Summary:
+    """The verdict on an int8 model by its agreement with the float one alone, ending with the sentence `speed`."""
+    agreement = int8.agreement or 0
+    sentences = [
+        f"Its boxes agree {agreement:.0%} with the float model's.",
+        "Whether they are right is not known, since no labels were read. Add val= a labelled set.",
+        speed,
+    ]
+    if agreement >= _CLOSE_AGREEMENT:
+        return Summary("good", "The int8 model is close to the float one.", sentences)
+    return Summary("mixed", "The int8 model differs somewhat from the float one.", sentences)

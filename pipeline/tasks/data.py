@@ -24,6 +24,7 @@ def _check(settings: Settings) -> None:
 
 
 def _run(job: Job) -> None:
+    from yolo2dpu.datasets.boxes import labels_of
     from yolo2dpu.datasets.splitting import RecordedSplit, split_for_training
 
     settings, figures = job.settings, {}
@@ -36,7 +37,7 @@ def _run(job: Job) -> None:
     splits = split_for_training(source, settings.labels, settings.renaming, settings.seed, job.scratch, recorded)
     for name, part in splits.parts.items():
         part.write(job.path(f"data/{name}.json"))
-        counts = Counter(box.label for entry in part.entries for box in entry.boxes)
+        counts = Counter(label for entry in part.entries for label in labels_of(entry.boxes))
         figures[name] = SplitFigures(
             about=part.about,
             pictures=len(part.entries),

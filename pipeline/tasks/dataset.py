@@ -1,6 +1,5 @@
 """The sample of calibration images."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from yolo2dpu.common.console import say
@@ -22,14 +21,14 @@ def _check(settings: Settings) -> None:
 
 def _run(job: Job) -> None:
     from yolo2dpu.datasets.choosing import choose_calibration, demo_scenes
-    from yolo2dpu.datasets.image_set import ImageSet
+    from yolo2dpu.datasets.image_set import Entry, ImageSet
     from yolo2dpu.datasets.sampling import shuffled
     from yolo2dpu.datasets.scenes import CALIBRATION
 
     count, seed, folder = job.settings.calib_count, job.settings.seed, job.target / "dataset"
     if job.settings.calib is None and job.settings.data:
         learnt = ImageSet.read(job.out / "data/train.json")
-        entries = [replace(entry, boxes=()) for entry in shuffled(learnt.entries, seed)[:count]]
+        entries = [Entry(entry.photo, entry.image_id) for entry in shuffled(learnt.entries, seed)[:count]]
         sample = ImageSet(learnt.source, entries, {}, [], "the training part")
     elif job.settings.calib is None:
         sample = demo_scenes(CALIBRATION, seed * count, count, folder)

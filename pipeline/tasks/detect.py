@@ -4,7 +4,7 @@ from pathlib import Path
 
 from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.pipeline.artifacts.schemas import Detections, PictureBoxes
+from yolo2dpu.pipeline.artifacts.schemas import Detected, PictureBoxes
 from yolo2dpu.pipeline.engine.task import Job, Task
 from yolo2dpu.pipeline.settings import Settings
 from yolo2dpu.pipeline.tasks.shared import (
@@ -62,11 +62,11 @@ def _run(job: Job) -> None:
         records.append(PictureBoxes.model_validate(about | {title: boxes.as_json() for title, boxes in found.items()}))
     for name, video in _videos(job.settings).items():
         annotate_video(networks["int8"], video, job.path(f"detect/{name}.boxes"))
-    Detections(**thresholds, images=records).write(job.target)
+    Detected(**thresholds, images=records).write(job.target)
 
 
 def _show(settings: Settings) -> None:
-    images = Detections.read(settings.out).images
+    images = Detected.read(settings.out).images
     for image in images[:20]:
         say(f"{image.image}: {len(image.float)} in float, {len(image.int8)} in int8{listed(image.int8)}")
     say(f"Pictures and detections.json for {len(images)} image(s) are in {settings.out / 'detect'}.")
@@ -79,7 +79,7 @@ TASK = Task(
     "detect",
     "draw the boxes on images= or on a video, and write them as JSON",
     _run,
-    makes=(Detections.FILE,),
+    makes=(Detected.FILE,),
     needs=lambda _: ["freeze", "dataset", "quantize"],
     settings=("score", "nms"),
     facts=image_inputs,

@@ -21,10 +21,10 @@ def _check(settings: Settings) -> None:
 def _run(job: Job) -> None:
     import numpy as np
 
-    from yolo2dpu.datasets.choosing import DEMO_SOURCE
     from yolo2dpu.datasets.image_set import ImageSet
     from yolo2dpu.pipeline.artifacts.stages import load_forms
     from yolo2dpu.pipeline.evaluation.board_results import read_board_results
+    from yolo2dpu.pipeline.evaluation.box_rows import as_rows
     from yolo2dpu.pipeline.evaluation.detecting import detect_all
     from yolo2dpu.pipeline.evaluation.preprocessing_checks import preprocessing_checks
     from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
@@ -44,7 +44,7 @@ def _run(job: Job) -> None:
         )
     if labels and models:
         strangers = Counter(
-            labels.categories[index] for index in labels.truth.categories if index not in labels.category_of
+            labels.categories[index] for index in labels.truth.class_indices if index not in labels.category_of
         )
         if strangers and not settings.classes:
             names = ", ".join(f"{name} ({count})" for name, count in strangers.most_common(5))
@@ -55,12 +55,12 @@ def _run(job: Job) -> None:
     board = {"board": read_board_results(settings.detections, sample, classes)} if settings.detections else {}
     found = (detect_all(models, sample.photos, job.checkpoints, settings.scheduler) if models else {}) | board
     findings = []
-    if labels and models and sample.source != DEMO_SOURCE:
+    if labels and models and not sample.is_generated:
         looks = models["float"], found["float"], sample, labels
         findings = list(preprocessing_checks(*looks, job.checkpoints, settings.scheduler))
-    summarize(found, sample, classes, labels, findings).write(job.target)
+    summarize(found, sample, labels, findings).write(job.target)
     np.savez(
-        job.path("evaluation_boxes.npz"), allow_pickle=False, **{name: boxes.as_rows() for name, boxes in found.items()}
+        job.path("evaluation_boxes.npz"), allow_pickle=False, **{name: as_rows(boxes) for name, boxes in found.items()}
     )
 
 

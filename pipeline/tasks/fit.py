@@ -62,12 +62,12 @@ def _check(settings: Settings) -> None:
 
 
 def _run(job: Job) -> None:
-    from yolo2dpu.pipeline.evaluation.size_search import fit
-    from yolo2dpu.pipeline.report.pages import write_fit_report
+    from yolo2dpu.pipeline.evaluation.size_search import search_sizes
+    from yolo2dpu.pipeline.report.pages import fit_page
 
-    result = fit(job.settings, job.kept)
+    result = search_sizes(job.settings, job.kept)
     result.write(job.target)
-    job.path("fit.html").write_text(write_fit_report(job.settings, result), "utf-8", errors="replace")
+    job.path("fit.html").write_text(fit_page(job.settings, result), "utf-8", errors="replace")
     if best := result.best:
         values = job.settings.model_dump(include={*_CARRIED, "compiler", "out"}, exclude_defaults=True)
         values |= {"size": job.settings.size} if job.settings.data and job.settings.size else {}

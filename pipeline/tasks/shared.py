@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from yolo2dpu.common.console import warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json
-from yolo2dpu.pipeline.artifacts.schemas import Compilation, Quantization, StoredBox
+from yolo2dpu.pipeline.artifacts.schemas import Compilation, DetectionsJson, Quantization
 from yolo2dpu.pipeline.deployment.remote_settings import remote_of
 from yolo2dpu.pipeline.deployment.ssh import connection_to
 from yolo2dpu.pipeline.engine.stamps import digest_of
@@ -116,8 +116,9 @@ def examples_digest(out: Path) -> str:
     return digest_of([parts[0]["categories"], examples])
 
 
-def listed(boxes: Sequence[StoredBox]) -> str:
-    return f" ({', '.join(f'{box.label} {box.score:.2f}' for box in boxes[:6])})" if boxes else ""
+def listed(boxes: DetectionsJson) -> str:
+    names = ", ".join(f"{box['label']} {box['score']:.2f}" for box in boxes[:6])
+    return f" ({names})" if boxes else ""
 
 
 def names_under_one_root(paths: Sequence[Path]) -> list[str]:
@@ -128,13 +129,13 @@ def names_under_one_root(paths: Sequence[Path]) -> list[str]:
 def chosen_photos(job: Job, most: int | None, default: int) -> "list[Photo]":
     from yolo2dpu.datasets.image_set import ImageSet
     from yolo2dpu.datasets.labels.layout import find_layout
-    from yolo2dpu.datasets.sampling import readable, with_videos_as_frames
+    from yolo2dpu.datasets.sampling import first_readable, with_videos_as_frames
 
     if job.settings.images is None:
         return ImageSet.read(job.out / "dataset.json").photos[:default]
     layout = find_layout(Path(job.settings.images), "all")
     paths, _ = with_videos_as_frames(layout.pictures, _VIDEO_FRAMES, job.scratch)
-    photos, _, notes = readable(paths, most or len(paths), job.settings.images)
-    for note in layout.notes + notes:
+    sample = first_readable(paths, most or len(paths), job.settings.images)
+    for note in layout.notes + sample.notes:
         warn(note)
-    return photos
+    return sample.photos

@@ -50,7 +50,7 @@ def _run(job: Job) -> None:
     import numpy as np
 
     from yolo2dpu.pipeline.artifacts.loaders import save_darknet, save_float
-    from yolo2dpu.pipeline.report.pictures import sheet
+    from yolo2dpu.pipeline.report.pictures import contact_sheet
     from yolo2dpu.pipeline.training_data import training_set_for
     from yolo2dpu.training.transfer import transfer_learn
 
@@ -89,7 +89,7 @@ def _run(job: Job) -> None:
             "boxes lie on their objects and are large enough at this size=, or give it more minutes= or epochs=."
         )
     views = training_set.views(start.preprocessor, 0, 12, settings.seed)
-    job.path("trained/augmented.jpg").write_bytes(sheet(views))
+    job.path("trained/augmented.jpg").write_bytes(contact_sheet(views))
     save_float(taught.model, job.target / "trained", stands_alone=True)
     save_darknet(taught.model, np.stack([view.pixels for view in views]), job.path("trained/model"))
     Training(
@@ -108,8 +108,9 @@ def _start(settings: Settings) -> "tuple[Model, list[str], np.ndarray]":
     """With what was chosen for it, in words, and the sides of the boxes in its input's pixels."""
     import numpy as np
 
+    from yolo2dpu.datasets.boxes import xywh_of
     from yolo2dpu.datasets.image_set import ImageSet
-    from yolo2dpu.datasets.labels.base import match_classes
+    from yolo2dpu.datasets.labels.class_matching import match_classes
     from yolo2dpu.dpu.description import Dpu
     from yolo2dpu.pipeline.reading import given_model, with_resize_settings
     from yolo2dpu.pipeline.training_data import picture_sizes
@@ -121,10 +122,9 @@ def _start(settings: Settings) -> "tuple[Model, list[str], np.ndarray]":
     )
     pictures, classes = picture_sizes(learnt.entries), list(learnt.categories.values())
     model = model.resized(*settings.size or start.suited_size(model, pictures, Dpu()))
-    boxes = np.array(
-        [(*box[3:5], *size) for entry, size in zip(learnt.entries, pictures, strict=True) for box in entry.boxes]
-    )
-    sides = start.as_fitted(boxes[:, :2], boxes[:, 2:], model.preprocessor)
+    box_sizes = np.concatenate([xywh_of(entry.boxes)[:, 2:] for entry in learnt.entries])
+    their_pictures = np.repeat(pictures, [len(entry.boxes) for entry in learnt.entries], axis=0).astype(float)
+    sides = start.as_fitted(box_sizes, their_pictures, model.preprocessor)
     model, anchors = (model, "") if settings.anchors else start.with_suited_anchors(model, sides)
     preprocessor = model.preprocessor
     shape = f"It is trained at {preprocessor.width}x{preprocessor.height} with resize={preprocessor.resize}."

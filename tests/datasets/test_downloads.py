@@ -1,3 +1,5 @@
+"""Downloads, from a server on loopback that stands in for every address."""
+
 import hashlib
 import io
 import json
@@ -15,26 +17,48 @@ from yolo2dpu.datasets import coco
 from yolo2dpu.datasets.downloads import fetch
 from yolo2dpu.network.formats.darknet.official import OFFICIAL
 
+CHECKSUM = hashlib.sha256(b"weights").hexdigest()
 
-def test_retries_other_addresses_checksums_and_the_cache(server):
+
+def fetch_weights():
+    return fetch("file", ["http://mirrored/a", "http://mirrored/b"], CHECKSUM)
+
+
+def test_every_address_is_retried_until_one_gives_the_right_file(server):
     server.answers = {"/a": [b"<html>"], "/b": [503, None, b"weights"]}
-    arguments = "file", ["http://mirrored/a", "http://mirrored/b"], hashlib.sha256(b"weights").hexdigest()
-    assert fetch(*arguments).read_bytes() == b"weights"
-    assert fetch(*arguments) and len(server.asked) == 6
-    fetch(*arguments).write_bytes(b"rot")
-    assert fetch(*arguments).read_bytes() == b"weights"
-    with pytest.raises(UserError, match=r"other could not be downloaded.*wrong checksum.*put a copy at"):
-        fetch("other", ["http://mirrored/a"], "0" * 64)
-    assert [path.name for path in Path("cache").iterdir()] == ["file"]
+    assert fetch_weights().read_bytes() == b"weights"
+    assert server.asked == ["/a", "/b"] * 3
 
 
-def test_the_tutorials_command_downloads_only_what_it_samples(server, monkeypatch):
+def test_a_cached_file_is_not_downloaded_again(server):
+    server.answers = {"/a": [b"weights"]}
+    assert fetch_weights() == fetch_weights()
+    assert server.asked == ["/a"]
+
+
+def test_a_damaged_cached_file_is_downloaded_again(server):
+    server.answers = {"/a": [b"weights"]}
+    fetch_weights().write_bytes(b"rot")
+    assert fetch_weights().read_bytes() == b"weights"
+
+
+def test_a_download_that_fails_says_why_and_leaves_no_file(server):
+    server.answers = {"/a": [b"<html>"]}
+    with pytest.raises(UserError, match=r"file could not be downloaded.*wrong checksum.*put a copy at"):
+        fetch("file", ["http://mirrored/a"], CHECKSUM)
+    assert list(Path("cache").iterdir()) == []
+
+
+@pytest.fixture
+def tutorial(server, monkeypatch):
+    """Settings like the tutorial's, with seeded weights and a COCO of 30 images on the server."""
     weights = seeded_weights(OFFICIAL["yolov3-tiny"].cfg)
     monkeypatch.setitem(
         OFFICIAL, "yolov3-tiny", replace(OFFICIAL["yolov3-tiny"], sha256=hashlib.sha256(weights).hexdigest())
     )
     server.answers["/media/files/yolov3-tiny.weights"] = [weights]
-    with zipfile.ZipFile(archive := io.BytesIO(), "w") as files:
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as files:
         for split in "train2017", "val2017":
             images = [{"id": number, "file_name": f"{number:012}.jpg"} for number in range(30)]
             boxes = [{"image_id": number, "category_id": 4, "bbox": [2, 2, 20, 20]} for number in range(30)]
@@ -47,7 +71,7 @@ def test_the_tutorials_command_downloads_only_what_it_samples(server, monkeypatc
                 ]
     server.answers["/annotations/annotations_trainval2017.zip"] = [archive.getvalue()]
     monkeypatch.setattr(coco, "_ARCHIVE_SHA256", hashlib.sha256(archive.getvalue()).hexdigest())
-    settings = {
+    return {
         "model": "yolov3-tiny",
         "size": 64,
         "calib": "coco",
@@ -56,16 +80,22 @@ def test_the_tutorials_command_downloads_only_what_it_samples(server, monkeypatc
         "val_count": 3,
         "refine": "no",
     }
-    out = yolo2dpu.build("evaluate", **settings)
+
+
+def test_the_tutorials_command_downloads_only_what_it_samples(server, tutorial):
+    out = yolo2dpu.build("evaluate", **tutorial)
     assert list(json.loads((out / "evaluation.json").read_text())["float"]["per_class"]) == ["motorcycle"]
     assert len({path.removeprefix("/images.cocodataset.org") for path in server.asked if path.endswith(".jpg")}) == 8
+
+
+def test_a_second_output_folder_downloads_nothing(server, tutorial):
+    yolo2dpu.build("freeze", "dataset", "validation", **tutorial)
     server.asked.clear()
-    yolo2dpu.build("freeze", "dataset", "validation", **settings, out="elsewhere")
+    yolo2dpu.build("freeze", "dataset", "validation", **tutorial, out="elsewhere")
     assert server.asked == []
 
 
 def test_the_real_tiny_weights_have_the_recorded_checksum(server, data):
     server.answers["/files/yolov3-tiny.weights"] = [(data / "models/yolov3-tiny/yolov3-tiny.weights").read_bytes()]
-    assert (
-        json.loads((yolo2dpu.build("freeze", model="yolov3-tiny") / "model.json").read_text())["classes"][16] == "dog"
-    )
+    out = yolo2dpu.build("freeze", model="yolov3-tiny")
+    assert json.loads((out / "model.json").read_text())["classes"][16] == "dog"

@@ -1,4 +1,4 @@
-"""Results that can be shown: drawings, videos, and the Python interface in notebooks."""
+"""Finding and drawing boxes on the workstation: from Python, in notebooks, and as the package does."""
 
 import json
 import os
@@ -14,65 +14,81 @@ import pytest
 from PIL import Image
 
 import yolo2dpu
-from support import ROOT, run
-from support.board import ON_THE_EMULATOR, PYTHON
+from support import ROOT, sets
+from support.board import ON_THE_EMULATOR
 from yolo2dpu import Detection, UserError
 from yolo2dpu.datasets.image_set import ImageSet
 
 
-def test_from_python(demo):
-    entry = ImageSet.read(demo["out"] / "validation.json").entries[0]
-    for quantized in True, False:
-        network = yolo2dpu.load(demo["out"], quantized=quantized)
-        found = network.detect(entry.photo.path)
-        assert any(box.label == found[0].label and abs(box.left - found[0].box[0]) < 8 for box in entry.boxes)
-        assert found._repr_jpeg_().startswith(b"\xff\xd8") and pickle.loads(pickle.dumps(found)) == found
-        assert network.detect(Image.open(entry.photo.path).convert("RGBA")) == found
-        assert found._repr_jpeg_() is None  # old results hold no picture
+@pytest.fixture(scope="module", params=[True, False], ids=["int8", "float"])
+def network(demo, request):
+    return yolo2dpu.load(demo["out"], quantized=request.param)
+
+
+@pytest.fixture
+def entry(demo):
+    """The demo's first validation image, with its true boxes."""
+    return ImageSet.read(demo["out"] / "validation.json").entries[0]
+
+
+def test_the_best_box_is_on_an_object_of_its_class(network, entry):
+    best = network.detect(entry.photo.path)[0]
+    lefts = [true.box[0] for true in entry.boxes if true.label == best.label]
+    assert any(abs(left - best.box[0]) < 8 for left in lefts)
+
+
+def test_a_pil_image_gives_the_boxes_of_its_file(network, entry):
+    assert network.detect(Image.open(entry.photo.path).convert("RGBA")) == network.detect(entry.photo.path)
+
+
+def test_a_result_can_be_pickled(network, entry):
+    found = network.detect(entry.photo.path)
+    assert pickle.loads(pickle.dumps(found)) == found
+
+
+def test_only_the_latest_result_holds_a_picture_for_a_notebook(network, entry):
+    found = network.detect(entry.photo.path)
+    assert found._repr_jpeg_().startswith(b"\xff\xd8")
+    network.detect(entry.photo.path)
+    assert found._repr_jpeg_() is None
+
+
+def test_a_folder_without_a_model_is_refused():
     with pytest.raises(UserError, match=r"quantize\.json does not exist"):
         yolo2dpu.load("nowhere")
 
 
+def test_a_stretched_model_is_stretched_by_its_package_too(demo):
+    def boxes(path, key):
+        return [image[key] for image in json.loads(Path(path).read_text())["images"]]
+
+    sets.save("few", sets.examples_of(ImageSet.read(demo["out"] / "validation.json").entries[:2]))
+    found = {}
+    for resize in "letterbox", "stretch":
+        yolo2dpu.build("rehearse", "detect", images="few", resize=resize, calib_count=8, refine="no", out=resize)
+        found[resize] = boxes(f"{resize}/detect/detections.json", "int8")
+        assert boxes(f"{resize}/rehearsal/detections.json", "detections") == found[resize]
+        assert all(found[resize])
+    assert found["letterbox"] != found["stretch"]
+
+
 def test_labels_on_a_small_crowded_picture_are_whole_and_cover_no_other(monkeypatch):
-    written, usual = [], cv2.putText
+    written = []
+    usual = cv2.putText
 
     def noted(canvas, text, origin, font, scale, *others):
         ink = usual(np.zeros((2 * len(canvas), 2 * canvas.shape[1]), np.uint8), text, origin, font, scale, 1)
         written.append(ink)
-        assert ink[: len(canvas), : canvas.shape[1]].sum() == ink.sum() and np.ptp(ink.nonzero()[0]) >= 8
+        assert ink[: len(canvas), : canvas.shape[1]].sum() == ink.sum()
+        assert np.ptp(ink.nonzero()[0]) >= 8
         return usual(canvas, text, origin, font, scale, *others)
 
     monkeypatch.setattr(cv2, "putText", noted)
     crowd = [Detection("person", 0, 0.9, (x, y, x + 9, y + 9)) for x in range(0, 60, 6) for y in (0, 3, 38)]
     drawn = yolo2dpu.draw(np.zeros((48, 64, 3), np.uint8), crowd)
-    assert drawn.shape == (240, 320, 3) and len(written) > 12 and np.sum(written, axis=0).max() == 1
-
-
-def frames_of(path):
-    capture = cv2.VideoCapture(str(path))
-    return capture.get(cv2.CAP_PROP_FPS), sum(1 for _ in iter(capture.grab, False))
-
-
-def test_a_video_gets_its_boxes_here_and_on_the_board(demo):
-    shutil.copytree(demo["out"], "out")
-    writer = cv2.VideoWriter("clip.avi", cv2.VideoWriter_fourcc(*"MJPG"), 7, (256, 192))
-    for photo in ImageSet.read(demo["out"] / "validation.json").photos[:5]:
-        writer.write(photo.pixels())
-    writer.release()
-    yolo2dpu.build("detect", images="clip.avi", **demo | {"out": "out"})
-    board = [PYTHON, "-B", "out/package/run.py", "detect", "clip.avi", "--video"]
-    for _ in range(2):  # a second run must not leave it empty
-        run([*board, "shown.avi"], env=ON_THE_EMULATOR)
-    assert frames_of("shown.avi") == frames_of("out/detect/clip.avi.boxes.mp4") == (7, 5)
-    ours, theirs = (
-        [(line["image"], len(line["detections"])) for line in map(json.loads, Path(name).read_text().splitlines())]
-        for name in ("out/detect/clip.avi.boxes.jsonl", "shown.jsonl")
-    )
-    assert ours == theirs and all(count for _, count in ours)
-    assert (
-        "being read" in run([*board, "clip.avi"], ok=False, env=ON_THE_EMULATOR).stderr
-        and frames_of("clip.avi")[1] == 5
-    )
+    assert drawn.shape == (240, 320, 3)
+    assert len(written) > 12
+    assert np.sum(written, axis=0).max() == 1
 
 
 @pytest.mark.parametrize(("name", "folder"), [("workstation", "."), ("board", "out/package")])

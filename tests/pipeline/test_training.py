@@ -57,7 +57,7 @@ def test_one_command_learns_new_classes_and_reports_on_pictures_that_chose_nothi
     assert stored("evaluation.json", out)["int8"]["ap50"] > 0.8
     board, ours = (stored(f"{name}/detections.json", out)["images"] for name in ("rehearsal", "detect"))
     assert {each["image"]: each["detections"] for each in board} == {each["image"]: each["int8"] for each in ours}
-    assert all(text in (out / "report.html").read_text() for text in ("boxes of cornered", "as the network was taught"))
+    assert all(text in (out / "report.html").read_text() for text in ("boxes of cornered", "network was trained on"))
 
 
 def test_opencv_finds_our_boxes_with_the_written_files(trained):

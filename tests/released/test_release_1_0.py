@@ -9,7 +9,7 @@ import pytest
 import yolo2dpu
 from support import ROOT, command, contents, run
 from support.board import PYTHON, stand_in_board
-from yolo2dpu.pipeline.artifacts.schemas import Compilation, Detections, Evaluation, Fit, Inspection, Quantization
+from yolo2dpu.pipeline.artifacts.schemas import Compilation, Detected, Evaluation, Fit, Inspection, Quantization
 from yolo2dpu.pipeline.settings import load_settings
 
 
@@ -26,14 +26,14 @@ def _their_folder(tmp_path):
 def test_the_output_folder_gives_the_boxes_that_it_gave_then(capsys):
     for stored in Compilation, Evaluation, Fit, Inspection, Quantization:
         stored.read(Path("out"))
-    then = Detections.read(Path("out")).images[0]
+    then = Detected.read(Path("out")).images[0]
     for quantized, expected in (True, then.int8), (False, then.float):
         network = yolo2dpu.load("out", quantized=quantized, score=0.3, nms=0.45)
         found = network.detect(f"photos/{then.image}").as_json()
         assert network.classes == ("cat", "dog") and len(found) == len(expected) > 3
         for new, old in zip(found, expected, strict=True):
-            assert new["label"] == old.label and [new["score"], *new["box"]] == pytest.approx(
-                [old.score, *old.box], abs=0.02
+            assert new["label"] == old["label"] and [new["score"], *new["box"]] == pytest.approx(
+                [old["score"], *old["box"]], abs=0.02
             )
     assert "warning" not in capsys.readouterr().err
 
@@ -67,8 +67,8 @@ sys.stdout.flush()
 from yolo2dpu.board.commands.cli import main
 sys.exit(main(["selftest", "--package", "package"]))
 """
-    then = Detections.read(Path("out")).images[0]
+    then = Detected.read(Path("out")).images[0]
     with stand_in_board(Path("out"), tmp_path) as board:
         printed = run([PYTHON, "-B", "-c", program, ROOT, f"photos/{then.image}"], env=board.env).stdout
-    assert f"{[box.score for box in then.int8]} ('label', 'class_index', 'score', 'box')" in printed
+    assert f"{[box['score'] for box in then.int8]} ('label', 'class_index', 'score', 'box')" in printed
     assert "Self-test passed" in printed

@@ -1,4 +1,7 @@
-"""One labelled set, written as each tool exports it. A picture is its name, its pixels, and (class, x, y, w, h)s."""
+"""A labelled set, written as each tool exports it.
+
+A `part` is a list of examples. An example is a name, BGR pixels, and a list of (label, left, top, width, height).
+"""
 
 import csv
 import json
@@ -10,24 +13,42 @@ ORDER = ["triangle", "disc", "box"]  # not the demo's own
 
 
 def put(path, text):
+    """Write text, or anything else as JSON, making the folder if need be."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_text(text if isinstance(text, str) else json.dumps(text), "utf-8")
 
 
+def boxes_in(entry):
+    """The boxes of an `ImageSet`'s entry, as an example has them."""
+    rows = zip(entry.boxes, entry.boxes.sizes.tolist(), strict=True)
+    return [(found.label, *found.box[:2], *size) for found, size in rows]
+
+
+def examples_of(entries, prefix=""):
+    """The entries of an `ImageSet` as a part, each named by `prefix` and its id."""
+    return [(f"{prefix}{entry.image_id}", entry.photo.pixels(), boxes_in(entry)) for entry in entries]
+
+
 def save(folder, part):
+    """Write a part's pictures as PNG files."""
     Path(folder).mkdir(parents=True, exist_ok=True)
     for name, pixels, _ in part:
         cv2.imwrite(f"{folder}/{name}.png", pixels)
 
 
 def yolo(folder, part, order=ORDER):
+    """Write a YOLO label file for each picture, with the classes numbered by `order`."""
     for name, pixels, boxes in part:
-        high, wide = pixels.shape[:2]
-        rows = [(order.index(c), (x + w / 2) / wide, (y + h / 2) / high, w / wide, h / high) for c, x, y, w, h in boxes]
+        height, width = pixels.shape[:2]
+        rows = [
+            (order.index(c), (x + w / 2) / width, (y + h / 2) / height, w / width, h / height)
+            for c, x, y, w, h in boxes
+        ]
         put(f"{folder}/{name}.txt", "".join(" ".join(map(str, row)) + "\n" for row in rows))
 
 
 def voc(folder, part):
+    """Write a Pascal VOC label file for each picture."""
     for name, pixels, boxes in part:
         size = "<size><height>{}</height><width>{}</width></size>".format(*pixels.shape)
         objects = "".join(
@@ -39,6 +60,7 @@ def voc(folder, part):
 
 
 def coco(path, part):
+    """Write one COCO file, with ids that are not indices and a NaN such as Python writes."""
     ids = {"disc": 7, "box": 90, "triangle": 2}
     images = [{"id": 3 * n, "file_name": f"{each[0]}.png"} for n, each in enumerate(part)]
     boxes = [
@@ -50,6 +72,8 @@ def coco(path, part):
 
 
 def roboflow(write):
+    """An export with a folder for each split, in which `write` puts the labels beside the pictures."""
+
     def export(train, valid):
         for split, part in ("train", train), ("valid", valid):
             save(f"set/{split}", part)
@@ -105,8 +129,10 @@ def _cvat(folder, part):
 
 def _label_studio(folder, part):
     def region(pixels, c, x, y, w, h):
-        high, wide = (side / 100 for side in pixels.shape[:2])
-        return {"value": {"x": x / wide, "y": y / high, "width": w / wide, "height": h / high, "rectanglelabels": [c]}}
+        x_unit = pixels.shape[1] / 100
+        y_unit = pixels.shape[0] / 100
+        percents = {"x": x / x_unit, "y": y / y_unit, "width": w / x_unit, "height": h / y_unit}
+        return {"value": percents | {"rectanglelabels": [c]}}
 
     tasks = [
         {
@@ -156,11 +182,13 @@ def coco_kit(train, valid):
 
 
 def split_by_labels(train, valid):
+    """All the pictures in one folder, and a COCO file for each split."""
     save("set/images", train + valid)
     coco("set/annotations/train.json", train)
     coco("set/annotations/val.json", valid)
 
 
+# Each writes a train and a valid part into the folder set/.
 EXPORTS = {
     "roboflow darknet": roboflow(_darknet),
     "roboflow coco": roboflow(lambda folder, part: coco(f"{folder}/_annotations.coco.json", part)),

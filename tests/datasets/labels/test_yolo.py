@@ -1,34 +1,34 @@
-"""Labels that look like others: poses like polygons, and one split's like another's."""
-
-import json
-from pathlib import Path
+"""YOLO's lines: boxes, polygons, and poses that look like polygons."""
 
 import pytest
 
 from support import sets
+from support.labels import PART, boxes_of, read
 from support.models import pictures
+from support.sets import put
 from yolo2dpu import UserError
-from yolo2dpu.datasets.choosing import choose_validation
 
 PICTURES = [(str(index), pixels, []) for index, pixels in enumerate(pictures(4, (100, 200, 3)))]
 BOX = "0 0.7 0.6 0.2 0.1"
 
 
-def boxes_of(source, labels=None):
-    found = choose_validation(source, labels and Path(labels), None, (), Path("frames"))
-    return [tuple(round(value) for value in box[1:5]) for entry in found.entries for box in entry.boxes]
-
-
-def write_labels(folder, line):
-    Path(folder).mkdir(parents=True)
-    for name, _, _ in PICTURES:
-        Path(folder, f"{name}.txt").write_text(line + "\n")
-
-
-def pose_set(line, shape):
+def write_set(line, keypoint_shape):
+    """A set of four pictures that each have this line. Its data.yaml gives the shape unless that is empty."""
     sets.save("set/images", PICTURES)
-    write_labels("set/labels", line)
-    Path("set/data.yaml").write_text("train: images\nval: images\nnames: [hand]\n" + (shape and f"kpt_shape: {shape}"))
+    for name, _, _ in PICTURES:
+        put(f"set/labels/{name}.txt", line + "\n")
+    shape_entry = f"kpt_shape: {keypoint_shape}" if keypoint_shape else ""
+    put("set/data.yaml", f"train: images\nval: images\nnames: [hand]\n{shape_entry}")
+
+
+@pytest.mark.parametrize(
+    "line", ["1 .5 .5 .2 .4 0.91", "1 0,5 0,5 0,2 0,4", "1.0\t5e-1\t.5\t.2\t.4", "1 .4 .3 .6 .3 .6 .7 .45 .6"]
+)
+def test_yolo_lines_as_people_have_them(line):
+    sets.save("set", PART[:1])
+    put("set/p0.txt", line)
+    put("set/classes.txt", "# names\nbolt\n#2 screw\nnut")
+    assert boxes_of(read()) == {"p0": [("#2 screw", 24, 12, 12, 16)]}
 
 
 @pytest.mark.parametrize(
@@ -42,17 +42,17 @@ def pose_set(line, shape):
     ],
 )
 def test_a_pose_gives_its_box(points, shape):
-    pose_set(f"{BOX} {points}", shape)
-    assert boxes_of("set") == [(120, 55, 40, 10)] * 4
+    write_set(f"{BOX} {points}", shape)
+    assert list(boxes_of(read()).values()) == [[("hand", 120, 55, 40, 10)]] * 4
 
 
 @pytest.mark.parametrize(
     ("shape", "message"), [("", "seem to be pose labels"), ("[4, 2]", "kpt_shape makes 8"), ("three", "must be a num")]
 )
 def test_poses_of_an_unknown_shape_are_refused(shape, message):
-    pose_set(f"{BOX} 0.65 0.6 0.75 0.6 0.7 0.62", shape)
+    write_set(f"{BOX} 0.65 0.6 0.75 0.6 0.7 0.62", shape)
     with pytest.raises(UserError, match=message):
-        boxes_of("set")
+        read()
 
 
 @pytest.mark.parametrize(
@@ -60,25 +60,5 @@ def test_poses_of_an_unknown_shape_are_refused(shape, message):
     [("0.4 0.4 0.5 0.4 0.5 0.5 0.4 0.5", (80, 40, 20, 10)), ("0 0 1 0 1 1 0 1 0 0", (0, 0, 200, 100))],
 )
 def test_a_polygon_is_no_pose(polygon, box):
-    pose_set(f"0 {polygon}", "")
-    assert boxes_of("set") == [box] * 4
-
-
-@pytest.mark.parametrize("labels", ["labels", "labels/train"])
-def test_one_splits_label_files_are_not_anothers(labels):
-    sets.save("images/val", PICTURES)
-    write_labels("labels/train", BOX)
-    with pytest.raises(UserError, match="images/val has no labels"):
-        boxes_of("images/val", labels)
-
-
-def test_one_splits_table_is_anothers_only_for_pictures_that_were_moved():
-    sets.save("images/val", PICTURES)
-    images = [{"id": index, "file_name": f"{index}.png"} for index in range(4)]
-    annotations = [{"id": 1, "image_id": 0, "category_id": 1, "bbox": [1, 2, 30, 40]}]
-    content = {"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "hand"}]}
-    Path("train.json").write_text(json.dumps(content))
-    assert boxes_of("images/val", "train.json") == [(1, 2, 30, 40)]
-    sets.save("images/train", PICTURES)
-    with pytest.raises(UserError, match="labels none of the images"):
-        boxes_of("images/val", "train.json")
+    write_set(f"0 {polygon}", "")
+    assert list(boxes_of(read()).values()) == [[("hand", *box)]] * 4

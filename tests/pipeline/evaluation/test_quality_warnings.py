@@ -1,7 +1,6 @@
 """Wrong pictures, labels and settings are noticed, and named at the end of the tasks that follow."""
 
 import json
-import shutil
 from pathlib import Path
 
 import cv2
@@ -10,18 +9,10 @@ import pytest
 
 import yolo2dpu
 from support import sets
-from yolo2dpu import UserError
-from yolo2dpu.datasets.image_set import ImageSet
-
-
-@pytest.fixture
-def scenes(demo):
-    shutil.copytree(demo["out"], "out")
-    entries = ImageSet.read(demo["out"] / "validation.json").entries[:24]
-    return [(entry.photo.path.stem, entry.photo.pixels(), [box[:5] for box in entry.boxes]) for entry in entries]
 
 
 def scored(demo, part, **settings):
+    """Evaluate on a part, labelled as Pascal VOC, and return the content of evaluation.json."""
     sets.save("val", part)
     sets.voc("val", part)
     yolo2dpu.build("evaluate", **demo | {"out": "out", "val": "val"} | settings)
@@ -36,7 +27,8 @@ def test_names_match_in_any_case_or_through_a_setting(demo, scenes):
         for index, (name, pixels, boxes) in enumerate(scenes)
     ]
     assert scored(demo, mixed, rename="crate:box")["float"]["ap"] == pytest.approx(plain["float"]["ap"])
-    assert plain["float"]["ap"] > 0.7 and plain["verdict"]["culprit"] == "nothing"
+    assert plain["float"]["ap"] > 0.7
+    assert plain["verdict"]["culprit"] == "nothing"
 
 
 def test_labels_that_give_corners_for_centres_are_named_again_by_package(demo, scenes, capsys):
@@ -45,7 +37,8 @@ def test_labels_that_give_corners_for_centres_are_named_again_by_package(demo, s
     capsys.readouterr()
     yolo2dpu.build("package", **demo | {"out": "out"})
     said = capsys.readouterr()
-    assert "seem to be corners" in said.err and "agreement with the float model" in said.out
+    assert "seem to be corners" in said.err
+    assert "agreement with the float model" in said.out
 
 
 def test_the_other_way_of_resizing_is_tried(demo, scenes):
@@ -58,7 +51,7 @@ def test_the_other_way_of_resizing_is_tried(demo, scenes):
 
 
 def red_finder():
-    """A detector of 16x16 squares that fire where the first channel is bright and the last is dark."""
+    """Write a detector of 16x16 squares whose first channel is bright and last is dark, and return its settings."""
     cfg = "[net]\nwidth=64\nheight=64\nchannels=3\n[convolutional]\nfilters=1\nsize=1\nactivation=relu\n"
     cfg += "[maxpool]\nsize=2\nstride=2\n" * 4 + "[convolutional]\nfilters=6\nsize=1\nactivation=linear\n"
     Path("red.cfg").write_text(cfg + "[yolo]\nmask=0\nanchors=16,16\nclasses=1\nnum=1\n")
@@ -68,27 +61,24 @@ def red_finder():
     return {"model": "red.cfg", "names": "red.names", "calib": "val", "val": "val", "refine": "no"}
 
 
-def test_a_model_trained_on_bgr_is_noticed_and_a_setting_mends_it():
+def blue_squares():
+    """A part of twelve black pictures, each with one blue square."""
     part = []
     for index in range(12):
-        pixels, x, y = np.zeros((64, 64, 3), np.uint8), 16 * (index % 4), 16 * (index // 4)
-        pixels[y : y + 16, x : x + 16, 0] = 255  # blue
+        x = 16 * (index % 4)
+        y = 16 * (index // 4)
+        pixels = np.zeros((64, 64, 3), np.uint8)
+        pixels[y : y + 16, x : x + 16, 0] = 255
         part.append((str(index), pixels, [("square", x, y, 16, 16)]))
-    assert "add channel_order=bgr" in scored({}, part, **red_finder())["verdict"]["text"]
-    assert scored({}, part, channel_order="bgr", **red_finder())["int8"]["ap50"] == pytest.approx(1)
+    return part
 
 
-def test_a_stretched_model_is_stretched_by_its_package_too(demo, scenes):
-    sets.save("few", scenes[:2])
-    found = {}
-    for resize in "letterbox", "stretch":
-        yolo2dpu.build("rehearse", "detect", images="few", resize=resize, calib_count=8, refine="no", out=resize)
-        board, found[resize] = (
-            [image[key] for image in json.loads(Path(resize, name, "detections.json").read_text())["images"]]
-            for name, key in (("rehearsal", "detections"), ("detect", "int8"))
-        )
-        assert board == found[resize] and all(board)
-    assert found["letterbox"] != found["stretch"]
+def test_a_model_trained_on_bgr_is_noticed():
+    assert "add channel_order=bgr" in scored({}, blue_squares(), **red_finder())["verdict"]["text"]
+
+
+def test_the_channel_order_mends_a_model_trained_on_bgr():
+    assert scored({}, blue_squares(), channel_order="bgr", **red_finder())["int8"]["ap50"] == pytest.approx(1)
 
 
 def test_blank_calibration_images_are_named_by_package(capsys):
@@ -99,21 +89,5 @@ def test_blank_calibration_images_are_named_by_package(capsys):
     capsys.readouterr()
     yolo2dpu.build("package", calib="black", refine="no")
     said = capsys.readouterr().err
-    assert "are blank" in said and "finds nothing" in said
-
-
-def test_a_boards_results_with_classes_that_the_labels_lack(scenes, capsys):
-    sets.save("val", scenes[:4])
-    sets.coco("labels.json", scenes[:4])
-    given = {"val": "val", "labels": "labels.json", "out": "scores"}
-    Path("d.jsonl").write_text('{"detections":' + "[" * 100_000 + "]" * 100_000 + "}")
-    with pytest.raises(UserError, match=r"d\.jsonl, depth of nesting"):
-        yolo2dpu.build("evaluate", detections="d.jsonl", **given)
-    box = {"label": "square", "score": 0.9, "box": [1, 1, 9, 9]}
-    lines = (
-        {"version": 1, "image": f"val/{name}.png", "detections": [box, box | {"label": "disc"}]}
-        for name, _, _ in scenes[:4]
-    )
-    Path("d.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
-    yolo2dpu.build("evaluate", detections="d.jsonl", **given)
-    assert "4 of 'square'" in capsys.readouterr().err
+    assert "are blank" in said
+    assert "finds nothing" in said

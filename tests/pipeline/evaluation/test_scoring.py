@@ -1,157 +1,119 @@
-import json
-import shutil
-import subprocess
-import time
-from dataclasses import replace
-from pathlib import Path
+"""AP, precision and recall, and the confusion matrix, against pycocotools' own matches."""
 
-import distributed
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 import yolo2dpu
-from support import command
-from yolo2dpu import UserError
-from yolo2dpu.common.checkpoints import Checkpoints
+from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.pipeline.evaluation.found import Found
+from yolo2dpu.datasets.scenes import CLASSES
+from yolo2dpu.pipeline.evaluation.board_results import read_board_results
+from yolo2dpu.pipeline.evaluation.mistakes import find_mistakes
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
-from yolo2dpu.pipeline.evaluation.shards import map_shards
-from yolo2dpu.pipeline.evaluation.summary import summarize
-
-CLASSES = ["disc", "box", "triangle"]
-
-
-def evaluation(out="out"):
-    return json.loads(Path(out, "evaluation.json").read_text())
-
-
-@pytest.fixture
-def scored(demo):
-    sample = ImageSet.read(demo["out"] / "validation.json")
-    found = {name: Found.from_rows(rows) for name, rows in np.load(demo["out"] / "evaluation_boxes.npz").items()}
-    return sample, CocoEvaluator.from_labels(sample, CLASSES), found
 
 
 def test_plain_min_diffs_on_the_real_tiny(data):
     coco = data / "coco"
-    settings = {
-        "calib": coco / "train2017",
-        "val": coco / "val2017",
-        "labels": coco / "annotations/instances_val2017.json",
-    }
     yolo2dpu.build(
         "evaluate",
         model=data / "models/yolov3-tiny/yolov3-tiny.cfg",
         refine="no",
+        calib=coco / "train2017",
         calib_count=16,
+        val=coco / "val2017",
         val_count=64,
-        **settings,
+        labels=coco / "annotations/instances_val2017.json",
     )
-    exact, rounded = evaluation()["float"]["ap"], evaluation()["int8"]["ap"]
-    assert 0.17 < exact < 0.3 and 0.7 * exact < rounded < 0.95 * exact  # on all 446 images, 0.189 and 0.157
+    float_ap = yolo2dpu.figures()["float"].ap
+    assert 0.17 < float_ap < 0.3  # on all 446 images, 0.189
+    assert 0.7 * float_ap < yolo2dpu.figures()["int8"].ap < 0.95 * float_ap  # and 0.157
 
 
-def test_the_bootstrap_counts_images_as_pycocotools_would_count_copies(scored):
-    sample, labels, found = scored
-    score = labels.score(found["plain"])
+def test_a_resample_of_each_image_once_has_the_plain_ap(demo_sample, demo_boxes):
+    score = CocoEvaluator.from_labels(demo_sample, CLASSES).score(demo_boxes["plain"])
     assert score.resampled_ap(np.ones(60, int)) == pytest.approx(score.ap)
-    copies = ImageSet("", sample.entries[:20] + sample.entries[:10], sample.categories, [])
-    boxes = found["float"]
-    twice = Found.of([boxes.on(image) for image in (*range(20), *range(10))])
-    expected = CocoEvaluator.from_labels(copies, CLASSES).score(twice).ap
-    assert labels.score(boxes).resampled_ap(np.repeat([2, 1, 0], [10, 10, 40])) == pytest.approx(expected)
 
 
-def _shrunk(boxes):
-    return replace(boxes, corners=boxes.corners + np.hstack([boxes.sides, -boxes.sides]) / 4)
+def test_the_bootstrap_counts_images_as_pycocotools_would_count_copies(demo_sample, demo_boxes):
+    drawn = [*range(20), *range(10)]
+    copies = replace(demo_sample, entries=[demo_sample.entries[image] for image in drawn])
+    on_copies = Detections.of_images([demo_boxes["float"].on_image(image) for image in drawn])
+    expected = CocoEvaluator.from_labels(copies, CLASSES).score(on_copies).ap
+    score = CocoEvaluator.from_labels(demo_sample, CLASSES).score(demo_boxes["float"])
+    assert score.resampled_ap(np.bincount(drawn, minlength=60)) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(
-    ("in_float", "in_int8", "culprit", "hint"),
-    [
-        (lambda boxes: boxes[:0], lambda boxes: boxes[:0], "float model", "finds nothing"),
-        (_shrunk, _shrunk, "float model", "anchors"),
-        (
-            lambda boxes: replace(boxes, classes=(boxes.classes + 1) % 3),
-            lambda boxes: boxes,
-            "float model",
-            "order of the names",
-        ),
-        (lambda boxes: boxes, lambda boxes: boxes[:0], "quantization", "Calibrate"),
-    ],
-)
-def test_why_there_are_no_boxes(scored, in_float, in_int8, culprit, hint):
-    sample, labels, found = scored
-    forms = {"float": in_float(found["float"]), "int8": in_int8(found["int8"])}
-    verdict = summarize(forms, sample, CLASSES, labels).verdict
-    assert verdict.culprit == culprit and hint in verdict.text
+class Peer:
+    """What pycocotools alone makes of COCO annotations and results."""
+
+    def __init__(self, labels, results):
+        truth = COCO(labels)
+        evaluation = COCOeval(truth, truth.loadRes(str(results)), "bbox")
+        evaluation.params.areaRng = evaluation.params.areaRng[:1]
+        evaluation.evaluate()
+        evaluation.accumulate()
+        records = list(filter(None, evaluation.evalImgs))
+        counted = np.concatenate([each["dtIgnore"][0] for each in records]) == 0
+        self._scores = np.concatenate([each["dtScores"] for each in records])[counted]
+        self._is_right = np.concatenate([each["dtMatches"][0] for each in records])[counted] > 0
+        self.objects = sum((each["gtIgnore"] == 0).sum() for each in records)
+        precision = evaluation.eval["precision"][:, :, :, 0, -1]
+        self.ap = precision[precision >= 0].mean()
+
+    def precision_and_recall(self, threshold):
+        kept = self._is_right[self._scores >= threshold]
+        return kept.mean(), kept.sum() / self.objects
+
+    def f1(self, threshold):
+        precision, recall = self.precision_and_recall(threshold)
+        return 2 * precision * recall / (precision + recall)
 
 
-def test_finished_pieces_are_not_done_again(tmp_path):
-    done = []
-
-    def work(fail_at, piece):
-        if piece == fail_at:
-            raise KeyboardInterrupt
-        done.append(piece)
-        return {"square": np.array(piece**2)}
-
-    pieces = {str(number): lambda number=number: number for number in range(5)}
-    with pytest.raises(KeyboardInterrupt):
-        map_shards(work, 3, pieces, "", Checkpoints(tmp_path))
-    assert [result["square"] for result in map_shards(work, None, pieces, "", Checkpoints(tmp_path))] == [
-        0,
-        1,
-        4,
-        9,
-        16,
-    ]
-    assert done == [0, 1, 2, 3, 4]
+@pytest.fixture(scope="module")
+def board(data, tmp_path_factory):
+    """A real board's boxes on COCO: as read, as `evaluate` scored them, and as pycocotools does."""
+    labels = data / "coco/annotations/instances_val2017.json"
+    results = data / "coco/annotations/pynq_z2_board_detections.json"
+    out = tmp_path_factory.mktemp("board") / "out"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(out.parent)
+        yolo2dpu.build("evaluate", val=data / "coco/val2017", labels=labels, detections=results)
+    sample = ImageSet.read(out / "validation.json")
+    classes = list(sample.categories.values())
+    return SimpleNamespace(
+        boxes=read_board_results(results, sample, classes),
+        evaluator=CocoEvaluator.from_labels(sample, classes),
+        figures=yolo2dpu.figures(out)["board"],
+        peer=Peer(labels, results),
+    )
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_result(demo):
-    shutil.copytree(demo["out"], "out")
-    settings = demo | {"out": "out", "val_count": 160}
-    yolo2dpu.build("evaluate", **settings)
-    expected = Path("out/evaluation.json").read_bytes()
-    Path("out/evaluation.json").unlink()
-    local = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    }
-    with distributed.LocalCluster(n_workers=0, scheduler_port=0, **local) as cluster:
-        address = cluster.scheduler_address
-        flags = ["--host=127.0.0.1", "--nthreads=1", "--no-nanny", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
-        workers = [
-            subprocess.Popen(command("dask", "worker", address, f"--name=worker{n}", *flags), stderr=subprocess.DEVNULL)
-            for n in range(2)
-        ]
-        try:
-            cluster.wait_for_workers(2, timeout=60)
-            task = subprocess.Popen(
-                command(
-                    "yolo2dpu",
-                    "evaluate",
-                    f"scheduler={address}",
-                    *(f"{key}={value}" for key, value in settings.items()),
-                )
-            )
+def test_a_boards_ap_is_that_of_pycocotools(board):
+    assert board.figures.ap == pytest.approx(board.peer.ap, abs=1e-3)  # ties fall by image order
+    assert round(100 * board.figures.ap, 1) == 26.1
 
-            def busy():
-                return [state.name for state in list(cluster.scheduler.workers.values()) if state.processing]
 
-            while not (len(list(Path("out/.yolo2dpu").glob("resume/evaluate/*/*.npz"))) >= 3 and (victims := busy())):
-                assert task.poll() is None
-                time.sleep(0.01)
-            workers[int(victims[0][-1])].kill()
-            assert task.wait(300) == 0
-        finally:
-            for worker in workers:
-                worker.kill()
-                worker.wait()
-    assert Path("out/evaluation.json").read_bytes() == expected
-    Path("out/evaluation.json").unlink()
-    with pytest.raises(UserError, match="no Dask scheduler answers"):
-        yolo2dpu.build("evaluate", scheduler="nonsense://127.0.0.1:1", **settings)
+def test_the_precision_recall_curve_is_that_of_pycocotools_matches(board):
+    curve = board.evaluator.score(board.boxes).precision_recall
+    expected = list(map(board.peer.precision_and_recall, curve.scores))
+    np.testing.assert_allclose(np.column_stack([curve.precision, curve.recall]), expected, atol=1e-3)
+
+
+def test_the_best_threshold_has_the_highest_f1(board):
+    figures = board.figures
+    expected = board.peer.precision_and_recall(figures.best_score)
+    assert (figures.precision, figures.recall) == pytest.approx(expected, abs=1e-3)
+    assert board.peer.f1(figures.best_score) >= max(board.peer.f1(n / 100) for n in range(1, 100)) - 2e-4
+
+
+def test_the_confusion_matrix_has_every_object_and_the_recalled_ones_on_its_diagonal(board):
+    shown = board.boxes[board.boxes.scores >= board.figures.best_score]
+    confusion = find_mistakes(shown, board.evaluator).confusion
+    right = sum(count for (true, said), count in confusion.items() if true == said)
+    assert right == pytest.approx(board.figures.recall * board.peer.objects, abs=1)
+    assert sum(count for (true, _), count in confusion.items() if true is not None) == board.peer.objects

@@ -1,4 +1,4 @@
-"""The report's figures against pycocotools, and the report and the live view in a real browser."""
+"""The report and the board's live view, in a real browser."""
 
 import csv
 import re
@@ -6,66 +6,24 @@ import shutil
 import subprocess
 from importlib.resources import files
 from pathlib import Path
+from types import SimpleNamespace
 
-import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
 import yolo2dpu
 from support import command, program, run, sets
 from support.board import ON_THE_EMULATOR, PYTHON
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.pipeline.evaluation.board_results import read_board_results
-from yolo2dpu.pipeline.evaluation.mistakes import mistakes
-from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
+from yolo2dpu.datasets.scenes import CLASSES
 
 DEMO = Path(files("yolo2dpu.demo") / "demo.cfg")
 NAMES = ["<script>document.title='x'</script>", '=SUM("b") & $c^$', "007"]
 
 
-def test_the_curves_and_the_best_threshold_are_those_of_pycocotools_matches(data):
-    labels, results = (
-        data / "coco/annotations" / name for name in ("instances_val2017.json", "pynq_z2_board_detections.json")
-    )
-    out = yolo2dpu.build("evaluate", val=data / "coco/val2017", labels=labels, detections=results)
-    truth = COCO(labels)
-    peer = COCOeval(truth, truth.loadRes(str(results)), "bbox")
-    peer.params.areaRng = peer.params.areaRng[:1]
-    peer.evaluate(), peer.accumulate()
-    images = list(filter(None, peer.evalImgs))
-    scores = np.concatenate([each["dtScores"] for each in images])
-    hit, ignored = (np.concatenate([each[key][0] for each in images]) > 0 for key in ("dtMatches", "dtIgnore"))
-    objects = sum((each["gtIgnore"] == 0).sum() for each in images)
-
-    def at(threshold):
-        kept = hit[(scores >= threshold) & ~ignored]
-        return kept.mean(), kept.sum() / objects
-
-    sample = ImageSet.read(out / "validation.json")
-    yardstick = CocoEvaluator.from_labels(sample, classes := list(sample.categories.values()))
-    curve = yardstick.score(found := read_board_results(results, sample, classes)).curve
-    np.testing.assert_allclose(np.column_stack(curve[1:]), list(map(at, curve.scores)), atol=1e-3)
-    board = yolo2dpu.figures(out)["board"]
-    assert (board.precision, board.recall) == pytest.approx(at(board.best_score), abs=1e-3)
-    assert (
-        1 / sum(np.reciprocal(at(board.best_score)))
-        >= max(1 / sum(np.reciprocal(at(n / 100))) for n in range(1, 100)) - 1e-4
-    )
-    confusion = mistakes(found[found.scores >= board.best_score], yardstick).confusion
-    assert sum(count for (true, said), count in confusion.items() if true == said) == pytest.approx(
-        board.recall * objects, abs=1
-    )
-    assert sum(count for (true, _), count in confusion.items() if true is not None) == objects
-    precision = peer.eval["precision"][:, :, :, 0, -1]
-    assert board.ap == pytest.approx(precision[precision >= 0].mean(), abs=1e-3)  # ties fall by image order
-    assert round(100 * board.ap, 1) == 26.1
-
-
 @pytest.fixture(scope="module")
 def visit():
-    """Opens a page wide and then narrow, and gives it narrow."""
+    """A function that opens a page, checks that it loads cleanly and fits a wide and a narrow window, and gives it."""
     flags = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
@@ -73,7 +31,8 @@ def visit():
         )
 
         def opened(address):
-            page, complaints = browser.new_page(), []
+            page = browser.new_page()
+            complaints = []
             page.on("console", lambda message: complaints.append(message.text))
             page.on("pageerror", complaints.append)
             page.goto(address, wait_until="domcontentloaded")
@@ -87,38 +46,76 @@ def visit():
         yield opened
 
 
-def test_the_report_follows_its_figures_and_keeps_users_text_as_text(demo, visit, tmp_path):
-    Path("odd.names").write_text("\n".join(NAMES))
-    shutil.copy(DEMO, "<i>.cfg")
-    entries = ImageSet.read(demo["out"] / "validation.json").entries[:12]
-    part = [(f'<b>"{each.image_id}', each.photo.pixels(), [box[:5] for box in each.boxes]) for each in entries]
-    sets.save("val", part)
+@pytest.fixture(scope="module")
+def odd_build(demo, tmp_path_factory):
+    """The demo's model, quantized on 12 unlabelled pictures, with markup and formulas in every name."""
+    folder = tmp_path_factory.mktemp("odd")
+    part = sets.examples_of(ImageSet.read(demo["out"] / "validation.json").entries[:12], prefix='<b>"')
     settings = {"model": "<i>.cfg", "weights": DEMO.with_suffix(".weights"), "names": "odd.names", "calib": "val"}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        Path("odd.names").write_text("\n".join(NAMES))
+        shutil.copy(DEMO, "<i>.cfg")
+        sets.save("val", part)
+        yolo2dpu.build("quantize", **settings)
+    return SimpleNamespace(folder=folder, part=part, settings=settings)
 
-    def verdict(order):
+
+@pytest.fixture
+def report(odd_build, visit, monkeypatch):
+    """A function that labels those pictures, with classes numbered by `order` or not at all, and opens their report."""
+    monkeypatch.chdir(odd_build.folder)  # a copy would be calibrated again, for its other paths
+
+    def opened(order):
+        for label_file in Path("val").glob("*.txt"):
+            label_file.unlink()
         if order:
-            sets.yolo("val", part, order)
-        yolo2dpu.build("report", **settings, val="val")
-        page = visit((tmp_path / "out/report.html").as_uri())
-        assert not re.search(r'(src|href)="(?!data:)', page.content()) and not page.query_selector("script, i")
-        return page, page.get_attribute(".verdict", "class"), page.inner_text(".verdict")
+            sets.yolo("val", odd_build.part, order)
+        out = yolo2dpu.build("report", **odd_build.settings, val="val")
+        page = visit((out / "report.html").absolute().as_uri())
+        assert not re.search(r'(src|href)="(?!data:)', page.content())
+        assert not page.query_selector("script, i")
+        return page
 
-    assert "no labels were read" in verdict(None)[2]
-    page, tone, text = verdict(["disc", "box", "triangle"])
-    assert "bad" not in tone and f"score={yolo2dpu.figures()['int8'].best_score:g}, the best" in text
-    assert all(
-        each in page.inner_text("body") for each in ("<i>.cfg", '<b>"', yolo2dpu.__version__, "calib=val", *NAMES)
-    )
-    assert page.pdf().count(b"/Type /Page\n") in range(2, 8)
+    return opened
+
+
+def test_without_labels_the_verdict_says_that_accuracy_is_unknown(report):
+    assert "no labels were read" in report(None).inner_text(".verdict")
+
+
+def test_a_good_models_verdict_gives_its_best_threshold(report):
+    page = report(CLASSES)
+    assert "bad" not in page.get_attribute(".verdict", "class")
+    assert f"score={yolo2dpu.figures()['int8'].best_score:g}, the best" in page.inner_text(".verdict")
+
+
+def test_the_users_text_stays_text_on_the_page(report):
+    text = report(CLASSES).inner_text("body")
+    for each in "<i>.cfg", '<b>"', yolo2dpu.__version__, "calib=val", *NAMES:
+        assert each in text
+
+
+def test_the_users_text_stays_text_in_a_spreadsheet(report):
+    report(CLASSES)
     with Path("out/report/classes.csv").open(encoding="utf-8-sig") as file:
         assert {row[0] for row in csv.reader(file)} == {"class", *(f"'{name}" for name in NAMES)}
-    page, tone, text = verdict(["box", "triangle", "disc"])
-    assert "bad" in tone and "order of the names" in text and page.query_selector(".matrix .wrong")
+
+
+def test_the_report_prints_on_a_few_pages(report):
+    assert report(CLASSES).pdf().count(b"/Type /Page\n") in range(2, 8)
+
+
+def test_classes_in_the_wrong_order_give_a_bad_verdict_and_show_in_the_matrix(report):
+    page = report(["box", "triangle", "disc"])
+    assert "bad" in page.get_attribute(".verdict", "class")
+    assert "order of the names" in page.inner_text(".verdict")
+    assert page.query_selector(".matrix .wrong")
 
 
 def test_the_live_view(demo, visit):
-    command = [PYTHON, "-B", demo["out"] / "package/run.py", "detect", demo["out"] / "validation", "--serve", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=ON_THE_EMULATOR) as board:
+    arguments = [PYTHON, "-B", demo["out"] / "package/run.py", "detect", demo["out"] / "validation", "--serve", "0"]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, env=ON_THE_EMULATOR) as board:
         try:
             page = visit(re.search(r"http://\S+", board.stderr.readline())[0])
             assert page.inner_text("p").endswith("validation")
@@ -126,20 +123,40 @@ def test_the_live_view(demo, visit):
             board.terminate()
 
 
-def test_the_report_has_no_absolute_path_and_can_leave_the_photographs_out(demo, tmp_path):
-    private = tmp_path.with_name(f"{tmp_path.name} of Someone") / "My Pictures"
-    entries = ImageSet.read(demo["out"] / "validation.json").entries[:6]
-    part = [(f"holiday{each.image_id}", each.photo.pixels(), [box[:5] for box in each.boxes]) for each in entries]
-    sets.save(private / "val", part)
-    sets.yolo(private / "val", part, ["disc", "box", "triangle"])
-    (private / "val/broken.png").write_bytes(b"no picture")
-    settings = {"model": DEMO, "calib": private / "val", "val": private / "val", "refine": "no"}
-    said = run(command("yolo2dpu", "report", *(f"{name}={value}" for name, value in settings.items()))).stdout
+@pytest.fixture(scope="module")
+def private_build(demo, tmp_path_factory):
+    """A report on pictures in a folder with a person's name: its folder, settings and page, and what was printed."""
+    folder = tmp_path_factory.mktemp("private")
+    pictures = folder.with_name(f"{folder.name} of Someone") / "My Pictures/val"
+    part = sets.examples_of(ImageSet.read(demo["out"] / "validation.json").entries[:6], prefix="holiday")
+    sets.save(pictures, part)
+    sets.yolo(pictures, part, CLASSES)
+    (pictures / "broken.png").write_bytes(b"no picture")
+    settings = {"model": DEMO, "calib": pictures, "val": pictures, "refine": "no"}
+    typed = [f"{name}={value}" for name, value in settings.items()]
+    printed = run(command("yolo2dpu", "report", *typed), cwd=folder).stdout
+    page = (folder / "out/report.html").read_text()
+    return SimpleNamespace(folder=folder, settings=settings, page=page, printed=printed)
+
+
+def test_the_report_has_no_absolute_path(private_build):
+    words = re.sub(r'"data:[^"]*"', "", private_build.page)
+    assert "Someone" not in words
+    assert "My Pictures" not in words
+    assert str(DEMO.parent) not in words
+    assert "calib=val" in words
+
+
+def test_the_report_has_photographs_and_the_task_says_how_to_leave_them_out(private_build):
+    assert "holiday" in private_build.page
+    assert "data:image/jpeg" in private_build.page
+    assert "photographs=no" in private_build.printed
+    assert "AP50" in private_build.printed
+
+
+def test_the_photographs_can_be_left_out(private_build, monkeypatch):
+    monkeypatch.chdir(private_build.folder)
+    yolo2dpu.build("report", **private_build.settings, photographs="no")
     page = Path("out/report.html").read_text()
-    words = re.sub(r'"data:[^"]*"', "", page)
-    assert "Someone" not in words and "My Pictures" not in words and str(DEMO.parent) not in words
-    assert "calib=val" in words and "holiday" in words and "data:image/jpeg" in page
-    assert "photographs=no" in said and "AP50" in said
-    yolo2dpu.build("report", **settings, photographs="no")
-    page = Path("out/report.html").read_text()
-    assert "data:image/jpeg" not in page and "holiday" not in page
+    assert "data:image/jpeg" not in page
+    assert "holiday" not in page

@@ -1,0 +1,141 @@
+"""What follows from pycocotools' matching of boxes: AP, precision against recall, and confidence intervals.
+
+AP is COCO's: interpolated precision, averaged over 101 recalls, the IoU thresholds 0.5 to 0.95, and the categories.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_RESAMPLES = 200
+_RECALLS = np.linspace(0, 1, 101)
+# Places among the ten IoU thresholds.
+_IOU_50 = 0
+_IOU_75 = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """One category's found boxes, best first, as pycocotools matched them. One on an ignored object is neither kind."""
+
+    images: np.ndarray  # the index of each box's image
+    scores: np.ndarray
+    true_positive: np.ndarray  # [IoU thresholds, boxes]
+    false_positive: np.ndarray
+    object_images: np.ndarray  # the index of each true box's image, without the ignored ones
+
+    @classmethod
+    def from_coco(cls, records: list[dict[str, Any]]) -> "Matches":
+        """Gather one category's records in `COCOeval.evalImgs`, of which there is one for each image."""
+        scores = np.concatenate([record["dtScores"] for record in records])
+        order = np.argsort(-scores, kind="stable")
+        matched = np.concatenate([record["dtMatches"] for record in records], axis=1)[:, order] > 0
+        ignored = np.concatenate([record["dtIgnore"] for record in records], axis=1)[:, order] > 0
+        ids = [record["image_id"] for record in records]
+        return cls(
+            images=np.repeat(ids, [len(record["dtScores"]) for record in records])[order],
+            scores=scores[order],
+            true_positive=matched & ~ignored,
+            false_positive=~matched & ~ignored,
+            object_images=np.repeat(ids, [np.sum(record["gtIgnore"] == 0) for record in records]),
+        )
+
+    def resampled_ap(self, counts: np.ndarray) -> float | None:
+        """The category's AP if image i were in the set `counts[i]` times. None if that leaves it no object."""
+        objects = counts[self.object_images].sum()
+        if not objects:
+            return None
+        true_positives = np.cumsum(self.true_positive * counts[self.images], axis=1)
+        false_positives = np.cumsum(self.false_positive * counts[self.images], axis=1)
+        precision = true_positives / np.maximum(true_positives + false_positives, 1)
+        interpolated = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]  # the best at any higher recall
+        interpolated = np.pad(interpolated, [(0, 0), (0, 1)])  # 0 for a recall that is never reached
+        recall = true_positives / objects
+        rows = zip(interpolated, recall, strict=True)
+        return float(np.mean([precisions[np.searchsorted(recalls, _RECALLS)] for precisions, recalls in rows]))
+
+
+class PrecisionRecall(NamedTuple):
+    """Precision and recall over all classes, at an IoU of 0.5, for each threshold on the score, from the highest."""
+
+    scores: np.ndarray  # the thresholds
+    precision: np.ndarray
+    recall: np.ndarray
+
+    @property
+    def f1(self) -> np.ndarray:
+        """The harmonic mean of precision and recall, at each threshold."""
+        return np.asarray(2 * self.precision * self.recall / np.maximum(self.precision + self.recall, 1e-12))
+
+    @property
+    def best(self) -> int:
+        """The index of the threshold with the highest F1. Of several, it is the middle one."""
+        ties = np.flatnonzero(self.f1 == self.f1.max())
+        return int(ties[len(ties) // 2])
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """How well one model's boxes match the true ones on a set of images. All figures are fractions."""
+
+    category_ap: np.ndarray  # [IoU thresholds, categories]
+    categories: list[str]  # those that have objects
+    matches: list[Matches]  # for each category that has objects or boxes
+    images: int
+
+    @property
+    def ap(self) -> float:
+        """The mean AP over the categories and the IoU thresholds."""
+        return float(self.category_ap.mean())
+
+    @property
+    def ap50(self) -> float:
+        """The mean AP over the categories, at an IoU of 0.5."""
+        return float(self.category_ap[_IOU_50].mean())
+
+    @property
+    def ap75(self) -> float:
+        """The mean AP over the categories, at an IoU of 0.75."""
+        return float(self.category_ap[_IOU_75].mean())
+
+    @property
+    def per_class(self) -> dict[str, float]:
+        """Each category's mean AP over the IoU thresholds, by name."""
+        return dict(zip(self.categories, self.category_ap.mean(axis=0).tolist(), strict=True))
+
+    @property
+    def precision_recall(self) -> PrecisionRecall:
+        """The precision-recall curve at every hundredth of the score, so that a threshold can be typed as shown."""
+        thresholds = np.arange(99, 0, -1) / 100
+        right = np.zeros(len(thresholds), int)
+        wrong = np.zeros(len(thresholds), int)
+        for each in self.matches:
+            right += _count_reaching(each.scores[each.true_positive[_IOU_50]], thresholds)
+            wrong += _count_reaching(each.scores[each.false_positive[_IOU_50]], thresholds)
+        objects = sum(len(each.object_images) for each in self.matches)
+        precision = np.where(right + wrong > 0, right / np.maximum(right + wrong, 1), 1)
+        return PrecisionRecall(thresholds, precision, right / objects)
+
+    def resampled_ap(self, counts: np.ndarray) -> float:
+        """The mean AP if image i were in the set `counts[i]` times."""
+        aps = [each.resampled_ap(counts) for each in self.matches]
+        with_objects = [ap for ap in aps if ap is not None]
+        return float(np.mean(with_objects)) if with_objects else 0.0
+
+
+def loss_intervals(reference: Score, others: dict[str, Score]) -> dict[str, list[float]]:
+    """For each of `others`, a 95% interval on `reference.ap - other.ap`, by a paired bootstrap over the images."""
+    images = reference.images
+    resamples = np.random.default_rng(0).multinomial(images, [1 / images] * images, _RESAMPLES)
+    reference_aps = np.array([reference.resampled_ap(counts) for counts in resamples])
+    intervals = {}
+    for name, other in others.items():
+        losses = reference_aps - [other.resampled_ap(counts) for counts in resamples]
+        intervals[name] = np.percentile(losses, [2.5, 97.5]).tolist()
+    return intervals
+
+
+def _count_reaching(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """How many of some scores, which are in falling order, are at least each threshold."""
+    return np.searchsorted(-scores, -thresholds, "right")
