@@ -97,7 +97,7 @@ class BoxesBuilder:
 
 def number(text: object) -> float:
     """Parse a finite number with a decimal point or a decimal comma, or raise ValueError."""
-    value = float(str(text).replace(",", "."))
+    value = text if isinstance(text, float) else float(str(text).replace(",", "."))  # JSON gives floats as they are
     if not math.isfinite(value):
         raise ValueError(text)
     return value
