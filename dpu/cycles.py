@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import assert_never
 
 from yolo2dpu.dpu.description import Dpu
-from yolo2dpu.dpu.lanes import CURVE_PASSES, augments
+from yolo2dpu.dpu.lanes import PIECEWISE_PASSES, augments
 from yolo2dpu.network.graph import (
     Activate,
     Add,
@@ -64,7 +64,7 @@ def elapsed_cycles(layer: Layer, graph: Graph, dpu: Dpu, shapes: Mapping[str, Sh
         return 0
     if any(isinstance(reader, PiecewiseLinear) for reader in graph.consumers[layer.name]):
         height, width, channels = shapes[layer.name]
-        bending = CURVE_PASSES * math.ceil(2 * height / dpu.pixel_parallel) * width * dpu.words(channels)
+        bending = PIECEWISE_PASSES * math.ceil(2 * height / dpu.pixel_parallel) * width * dpu.words(channels)
         computing = computing + bending if isinstance(layer, Conv) and layer.per_channel else max(computing, bending)
     weights = moving(Shape(1, 1, _parameters(layer, shapes))) if isinstance(layer, Conv) else 0
     return max(computing, moving(shapes[layer.inputs[0]]) + weights, moving(shapes[layer.name]) // 2)

@@ -1,5 +1,6 @@
 """A DPU as data: what its designer chose, and the limits that every build shares."""
 
+import math
 from dataclasses import dataclass
 
 from yolo2dpu.dpu.isa import TARGET
@@ -8,6 +9,8 @@ from yolo2dpu.network.arithmetic import MAX_POOL_SIDE
 
 @dataclass(frozen=True)
 class Limits:
+    """The largest layers that any DPU runs, and the memory that the board gives it."""
+
     conv_size: int = 16
     conv_stride: int = 4
     pool_size: int = MAX_POOL_SIDE
@@ -18,7 +21,7 @@ class Limits:
 
 
 LIMITS = Limits()
-BANK_WORDS = 2048
+BANK_WORDS = 2048  # a word holds `input_parallel` channels of one pixel, a byte each
 
 
 # What Vivado reports for the tutorial's design. dnnc is known to accept a .dcf that carries it.
@@ -52,7 +55,11 @@ _TUTORIAL_SUMMARY = {
 
 @dataclass(frozen=True)
 class Dpu:
-    """The defaults are the tutorial's B1152 for the PYNQ-Z2."""
+    """One build of the DPU, as a .dcf records it. The defaults are the tutorial's B1152 for the PYNQ-Z2.
+
+    A CONV computes `pixel_parallel` rows by `output_parallel` filters at once, over `input_parallel` channels a cycle.
+    Options are 0 or 1, as the files hold them.
+    """
 
     register_map: int = 1
     instruction_set: int = TARGET
@@ -87,33 +94,61 @@ class Dpu:
 
     @property
     def name(self) -> str:
+        """Xilinx's name for this size, such as B1152: the number is its operations a cycle."""
         return f"B{2 * self.pixel_parallel * self.input_parallel * self.output_parallel}"
 
     def words(self, channels: int) -> int:
-        """How many words of a bank a pixel takes."""
-        return -(-channels // self.input_parallel)
+        """How many words of a bank a pixel of that many channels takes."""
+        return math.ceil(channels / self.input_parallel)
+
+    def unused_channels(self, channels: int) -> int:
+        """How many bytes stay empty in the last word of a pixel of that many channels."""
+        return -channels % self.input_parallel
+
+    @property
+    def misc_rows(self) -> int:
+        """How many rows a DPTWISE or a POOL computes at once: half as many as a CONV."""
+        return self.pixel_parallel // 2
 
     # The banks, in order: groups of image banks, a bank for each filter of a CONV, the depthwise bank, the biases.
+
+    def image_group(self, index: int) -> range:
+        """The numbers of the banks in one group of image banks. A group has a bank for each row of a CONV."""
+        return range(index * self.pixel_parallel, (index + 1) * self.pixel_parallel)
+
     @property
     def image_banks(self) -> int:
+        """How many image banks there are, in all groups."""
         return self.image_bank_groups * self.pixel_parallel
 
     @property
+    def weight_banks(self) -> range:
+        """The numbers of the banks that hold a CONV's weights, one for each of its filters."""
+        return range(self.image_banks, self.image_banks + self.output_parallel)
+
+    @property
     def depthwise_bank(self) -> int:
+        """The number of the bank of depthwise weights, which exists only with a depthwise engine."""
         return self.image_banks + self.output_parallel
 
     @property
     def bias_bank(self) -> int:
-        return self.depthwise_bank + bool(self.depthwise_parallel)
+        """The number of the bank of biases, which is the last."""
+        return self.depthwise_bank + 1 if self.depthwise_parallel else self.depthwise_bank
+
+    @property
+    def cells(self) -> int:
+        """How many words all the banks hold together."""
+        return (self.bias_bank + 1) * BANK_WORDS
 
 
 def why_unknown(dpu: Dpu) -> str | None:
-    """Why this DPU's programs can be neither read nor written here, if that is so."""
+    """Say why a DPU's programs can be neither read nor written here, as the rest of a sentence, or return None."""
     if dpu.instruction_set != TARGET:
         target = ".".join(f"{dpu.instruction_set:03x}") if dpu.instruction_set else "1.3 or earlier"
         return f"is for target {target}, whose instructions are not those of 1.4.0"
-    depths, lanes = {dpu.image_depth, dpu.weights_depth, dpu.bias_depth}, {dpu.input_parallel, dpu.output_parallel}
-    usual = dpu.pixel_parallel in (4, 8) and len(lanes) == 1 and 8 <= dpu.input_parallel <= 16
-    if not (usual and depths == {BANK_WORDS} and dpu.image_bank_groups in (2, 3) and dpu.port_bits in (64, 128)):
+    usual_lanes = dpu.pixel_parallel in (4, 8) and 8 <= dpu.input_parallel == dpu.output_parallel <= 16
+    usual_depths = dpu.image_depth == dpu.weights_depth == dpu.bias_depth == BANK_WORDS
+    if not (usual_lanes and usual_depths and dpu.image_bank_groups in (2, 3) and dpu.port_bits in (64, 128)):
         return "has banks or lanes unlike those of any DPU of target 1.4.0"
     return None

@@ -13,9 +13,27 @@ from typing import Any, ClassVar, NamedTuple, get_args
 from yolo2dpu.common.errors import UserError
 
 TARGET = 0x140
-PARAMETERS, IO = 0, 1  # the base registers
-NO_ACTIVATION, RELU, LEAKY, RELU6 = 0, 1, 3, 4
-MAX_POOL, AVERAGE_POOL = 0, 1
+
+# The base registers of a LOAD or a SAVE.
+PARAMETERS = 0
+IO = 1
+# The field `act`.
+NO_ACTIVATION = 0
+RELU = 1
+LEAKY = 3
+RELU6 = 4
+# The field `type` of a POOLINIT.
+MAX_POOL = 0
+AVERAGE_POOL = 1
+RIGHT_SHIFT = 8  # a POOL's `shift` and an ELEW's `shift_write` go left, or with this added, right
+
+# What the fields hold.
+SAVE_PORTS = 2
+WINDOW_BASES = 4  # `in0` to `in3`: one for each lap around the banks
+MAX_DDR_STEP = 1 << 16
+MAX_IN_ROW = 1024
+MAX_EDGE = 15  # `bottom` and `right` of a CONV or a DPTWISE
+MAX_POOL_EDGE = 7  # and of a POOL
 
 
 class Engine(IntEnum):

@@ -1,4 +1,4 @@
-"""Two ways of laying a layer on the DPU's lanes, which the checks, the cycle count and the compiler must agree on."""
+"""How some layers are laid on the DPU's lanes. The checks, the cycle count and the compiler must agree on these."""
 
 import math
 from itertools import product
@@ -7,27 +7,40 @@ from yolo2dpu.dpu.description import BANK_WORDS, LIMITS, Dpu
 from yolo2dpu.dpu.envelope import OBSERVED_MAX
 from yolo2dpu.network.graph import Shape
 
-CURVE_PASSES = 8  # of the depthwise engine over a result: one for each of four pieces, and four to sum them
-_PICTURE_CHANNELS = 4
+PIECES = 4  # of a piecewise-linear activation
+PIECEWISE_PASSES = 2 * PIECES  # of the depthwise engine over a result: one to compute each piece, and one to sum it
+_PICTURE_CHANNELS = 4  # the most that channel augmentation is used for
 _MOST_ZEROS = 32  # bytes that a LOAD can blank at either end
 
 
 def augments(channels: int, kernel_width: int, dpu: Dpu) -> bool:
-    """Whether a picture is loaded with a whole row of the kernel in each pixel, which fills idle lanes."""
+    """Whether a convolution of the picture uses channel augmentation, as it does wherever that saves words.
+
+    A LOAD then puts a whole row of the window into each pixel, which fills lanes that three channels leave idle.
+    """
     words = dpu.words(kernel_width * channels)
-    fits = channels <= _PICTURE_CHANNELS and words * dpu.input_parallel <= _MOST_ZEROS
-    return bool(dpu.channel_augmentation) and fits and words < kernel_width
+    can_be_loaded = channels <= _PICTURE_CHANNELS and words * dpu.input_parallel <= _MOST_ZEROS
+    return bool(dpu.channel_augmentation) and can_be_loaded and words < kernel_width
 
 
 def dense_shape(source: Shape, dpu: Dpu) -> Shape | None:
-    """A shape for the input of a dense layer in which one filter fits its bank: its own, if that will do."""
-    values, sides = math.prod(source), range(1, LIMITS.conv_size + 1)
-    others = [Shape(h, w, values // (h * w)) for h, w in product(sides, sides) if values % (h * w) == 0]
-    candidates = [
+    """Choose a shape for a dense layer's input, so that a convolution can cover it whole. None if no shape will do.
+
+    One filter must fit its bank. The source's own shape is tried first, and one inside the envelope is preferred.
+    """
+    values = math.prod(source)
+    sides = range(1, LIMITS.conv_size + 1)
+    reshaped = [
+        Shape(height, width, values // (height * width))
+        for height, width in product(sides, sides)
+        if values % (height * width) == 0
+    ]
+    fitting = [
         shape
-        for shape in (source, *others)
-        if max(shape[:2]) in sides
+        for shape in (source, *reshaped)
+        if max(shape.height, shape.width) <= LIMITS.conv_size
         and dpu.words(shape.channels) <= LIMITS.channel_blocks
         and shape.height * shape.width * dpu.words(shape.channels) <= BANK_WORDS
     ]
-    return min(candidates, key=lambda shape: shape.channels > OBSERVED_MAX.load_channels, default=None)
+    in_envelope = [shape for shape in fitting if shape.channels <= OBSERVED_MAX.load_channels]
+    return next(iter(in_envelope or fitting), None)

@@ -1,212 +1,306 @@
-"""Pass: a job's instructions, with no flags, in an order that is right if they run one by one.
+"""Pass: a job's instructions, with no waits or posts yet, in an order that is right if they run one by one.
 
-The first group of image banks holds only what a CONV reads, so no other engine ever reads beside it.
-All else is in the second: a CONV's results, and both sides of every other operation.
+Every kind of job loops over chunks, tiles and strips, and for each strip loads, computes and saves.
+All bank addresses come from the job's `BankLayout`.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import product
-from typing import assert_never
+from typing import TypedDict, assert_never
 
 from yolo2dpu.dpu import isa
-from yolo2dpu.dpu.compiler.filters import Filters
+from yolo2dpu.dpu.compiler.filters import FilterEmitter
+from yolo2dpu.dpu.compiler.layout import BankLayout, ResultSlot
 from yolo2dpu.dpu.compiler.piecewise import PiecewiseEmitter
 from yolo2dpu.dpu.compiler.place import Memory
-from yolo2dpu.dpu.compiler.plan import ConvJob, DepthwiseJob, Job, PoolJob, Sum, SumJob
-from yolo2dpu.dpu.compiler.tile import CURVE_WORDS, Tiling, feeding, pieces
+from yolo2dpu.dpu.compiler.plan import ConvJob, DepthwiseJob, DpuJob, PoolJob, Sum, SumJob
+from yolo2dpu.dpu.compiler.tiling import Tiling
 from yolo2dpu.dpu.compiler.transfers import Code, Row
-from yolo2dpu.dpu.compiler.windows import FARTHEST, FARTHEST_IN_POOL, InputRows, MadeRows, slots
-from yolo2dpu.dpu.description import BANK_WORDS, Dpu
-
-_DEPTHWISE_BIASES = 512  # where they start in their bank, after those of any convolution that feeds it
+from yolo2dpu.dpu.compiler.windows import LoadedRows, ProducedRows, WindowFields
+from yolo2dpu.dpu.description import Dpu
 
 
-def emit(job: Job, tiling: Tiling, memory: Memory, dpu: Dpu) -> list[isa.Instruction]:
+def emit(job: DpuJob, tiling: Tiling, memory: Memory, dpu: Dpu) -> list[isa.Instruction]:
+    """Write down the instructions of one job, with a tiling that fits the banks."""
     code = Code(memory, dpu)
+    layout = BankLayout(job, tiling, dpu)
     match job:
         case ConvJob():
-            _Convolution(code, job, tiling, dpu).emit()
+            _ConvEmitter(code, job, layout).emit()
         case DepthwiseJob():
-            _emit_depthwise(code, job, tiling, dpu)
+            _DepthwiseEmitter(code, job, layout).emit()
         case PoolJob():
-            _emit_pool(code, job, tiling, dpu)
+            _emit_pool(code, job, layout)
         case SumJob():
-            _emit_sum(code, job, tiling, dpu)
+            _emit_sum(code, job, layout)
         case _:
             assert_never(job)
     return code.instructions
 
 
-def _shift_code(left: int) -> int:
-    return left if left >= 0 else 8 - left
+class _ConvEmitter:
+    """Emits a convolution, and after each of its strips the piecewise-linear activation, add or pool fused with it."""
 
-
-class _Convolution:
-    def __init__(self, code: Code, job: ConvJob, tiling: Tiling, dpu: Dpu) -> None:
-        self._code, self._job, self._tiling, self._dpu = code, job, tiling, dpu
-        self._filters = Filters(code, job, tiling, dpu)
-        self._area = area = tiling.width * tiling.groups  # the words of one row of results
-        # Before a pool, two rows share a bank, so a strip takes only half of the banks, and the halves alternate.
-        size = 2 * area + area // 2 if job.pooled else 3 * area if job.shortcut else area
-        self._bender = job.curve and PiecewiseEmitter(code, job.curve, tiling, dpu)
-        size, room = (size + area, self._bender.room) if self._bender else (size, BANK_WORDS)
-        self._results, self._strips_done = [slots(size, stop=room), slots(size, stop=room)], 0
+    def __init__(self, code: Code, job: ConvJob, layout: BankLayout) -> None:
+        self._code = code
+        self._job = job
+        self._layout = layout
+        self._fold = 2 if job.pooled else 1  # rows of results that share a bank
+        self._filters = FilterEmitter(code, layout, self._fold)
+        self._piecewise = PiecewiseEmitter(code, job.piecewise, layout) if job.piecewise else None
+        self._strips_done = 0
 
     def emit(self) -> None:
-        job, dpu, tiling = self._job, self._dpu, self._tiling
-        steps = list(product(pieces(job.columns.outputs, tiling.width), pieces(job.rows.outputs, tiling.strips.height)))
-        for channels in pieces(job.filters, tiling.groups * dpu.output_parallel):
-            self._filters.begin(channels)
-            if self._bender:
-                self._bender.load(channels)
-            for index, (tile, strip) in enumerate(steps):
-                self._strip(channels, tile, strip, index / max(len(steps) - 1, 1))
+        """Emit every strip of every tile of every chunk."""
+        tiling = self._layout.tiling
+        steps = tiling.steps(self._job.shape)
+        last_step = max(len(steps) - 1, 1)
+        for channels in tiling.chunks(self._job.shape, self._layout.dpu):
+            self._filters.begin_chunk(channels)
+            if self._piecewise:
+                self._piecewise.begin_chunk(channels)
+            for step, (tile, strip) in enumerate(steps):
+                rows = self._place_rows(strip)
+                self._filters.convolve(tile, step / last_step, strip, rows[0].bank, rows[0].addr)
+                self._finish_strip(rows, tile, channels)
 
-    def _strip(self, channels: range, tile: range, strip: range, share: float) -> None:
-        code, job, dpu = self._code, self._job, self._dpu
-        fold = 2 if job.pooled else 1
-        half, self._strips_done = self._strips_done % fold, self._strips_done + 1
-        bank, base = dpu.pixel_parallel + half * dpu.pixel_parallel // 2, next(self._results[half])
-        rows = [Row(row, bank + at // fold, base + at % fold * self._area) for at, row in enumerate(strip)]
-        self._filters.convolve(tile, fold, share, strip, bank, base)
+    def _place_rows(self, strip: range) -> list[Row]:
+        """Give each row of the next strip its place in the next slot of results.
+
+        Before a pool, two rows share a bank, so a strip takes only half of the banks, and the halves alternate.
+        """
+        results = self._layout.results
+        turn, half = divmod(self._strips_done, self._fold)
+        self._strips_done += 1
+        first_bank = results.banks[half * len(results.banks) // 2]
+        rows = []
+        for index, y in enumerate(strip):
+            bank, row_in_bank = divmod(index, self._fold)
+            rows.append(Row(y, first_bank + bank, results.address(turn) + row_in_bank * self._layout.conv_out_row))
+        return rows
+
+    def _finish_strip(self, rows: list[Row], tile: range, channels: range) -> None:
+        """Apply the fused layers to the rows that a strip's CONVs wrote, and save the results."""
+        job = self._job
+        slot = self._layout.result_slot
         if job.shortcut:
+            _, shortcut_offset = slot.operands
             for row in rows:
-                at = base + (2 if job.curve else 1) * self._area
-                code.load_row(job.shortcut[0], tile, channels, row.y, row.bank, at)
-        if self._bender:
-            rows = self._bender.bend(rows, len(tile))
+                self._code.load_row(job.shortcut.source, tile, channels, *row.shifted(shortcut_offset))
+        if self._piecewise:
+            self._piecewise.activate(rows, len(tile))
         if job.shortcut:
-            rows = [
-                _add_row(code, job.shortcut[1], row, self._area, len(tile), dpu.words(len(channels))) for row in rows
-            ]
-        code.save_rows(job.targets, rows, tile, channels)
+            groups = self._layout.dpu.words(len(channels))
+            results = _sum_rows(self._code, job.shortcut.sum, slot, rows, len(tile), groups)
+        else:
+            results = [row.shifted(slot.activated) for row in rows]
+        self._code.save_rows(job.targets, results, tile, channels)
         if job.pooled:
             self._pool(rows, tile, channels)
 
     def _pool(self, rows: list[Row], tile: range, channels: range) -> None:
-        job, groups, (_, bank, base) = self._job, self._dpu.words(len(channels)), rows[0]
-        pooled = [Row(row.y // 2, row.bank, base + 2 * self._area) for row in rows[::2]]
+        """Apply the fused 2x2 max pool to a strip whose rows lie in pairs, and save the pooled rows."""
+        job = self._job
+        groups = self._layout.dpu.words(len(channels))
+        first = rows[0]
+        pooled = [Row(row.y // 2, row.bank, row.addr + self._layout.result_slot.pooled) for row in rows[::2]]
         self._code.init(isa.PoolInit(kh=2, kw=2, sh=2, sw=2, rows=len(pooled), in_step=groups, out_step=groups))
         self._code.add(
             isa.Pooling(
-                in_bank=bank,
-                in0=base,
-                in_row=self._area,
-                out_bank=bank,
+                in_bank=first.bank,
+                in0=first.addr,
+                in_row=self._layout.conv_out_row,
+                out_bank=first.bank,
                 out=pooled[0].addr,
                 length=len(tile) // 2,
                 groups=groups,
-                bottom=min(job.rows.outputs - rows[-1].y, FARTHEST_IN_POOL),
-                right=min(job.columns.outputs - tile[-1], FARTHEST_IN_POOL),
+                bottom=min(job.rows.outputs - rows[-1].y, isa.MAX_POOL_EDGE),
+                right=min(job.columns.outputs - tile[-1], isa.MAX_POOL_EDGE),
             )
         )
         self._code.save_rows(job.pooled, pooled, range(tile.start // 2, tile.stop // 2), channels)
 
 
-def _add_row(code: Code, arithmetic: Sum, first: Row, area: int, length: int, groups: int) -> Row:
-    """The operands lie `area` apart in one bank, and the result goes after them."""
-    for index, shift in enumerate(arithmetic.read_shifts):
-        at = first.addr + index * area
-        code.add(isa.Operand(operand=index, in_bank=first.bank, in0=at, in_step=groups, shift_read=shift))
-    result = first._replace(addr=first.addr + len(arithmetic.read_shifts) * area)
-    code.add(
-        isa.Elementwise(
-            operands=len(arithmetic.read_shifts),
-            out_bank=result.bank,
-            out=result.addr,
-            out_step=groups,
-            length=length,
-            groups=groups,
-            shift_write=_shift_code(arithmetic.write_shift),
-            act=int(arithmetic.relu),
+class _DepthwiseEmitter:
+    """Emits a depthwise convolution, with any convolution fused before it and piecewise-linear activation after it."""
+
+    def __init__(self, code: Code, job: DepthwiseJob, layout: BankLayout) -> None:
+        self._code = code
+        self._job = job
+        self._layout = layout
+        self._producer = FilterEmitter(code, layout, fold=job.rows.stride) if job.producer else None
+        self._piecewise = PiecewiseEmitter(code, job.piecewise, layout) if job.piecewise else None
+        self._input = (ProducedRows if job.producer else LoadedRows)(job.rows, job.columns, layout.misc_input)
+        self._result_slots = layout.results.addresses()
+        self._weight_slots = layout.depthwise_weights.addresses()
+        # The addresses of the current chunk's parameters.
+        self._weights = 0
+        self._bias = 0
+
+    def emit(self) -> None:
+        """Emit every strip of every tile of every chunk."""
+        tiling = self._layout.tiling
+        steps = tiling.steps(self._job.shape)
+        for channels in tiling.chunks(self._job.shape, self._layout.dpu):
+            self._begin_chunk(channels)
+            for step, (tile, strip) in enumerate(steps):
+                window = self._fill_window(channels, tile, strip, step / len(steps))
+                self._filter_strip(window, channels, tile, strip)
+
+    def _begin_chunk(self, channels: range) -> None:
+        """Load the biases and weights of the chunk with those channels, and start the fused layers on it."""
+        job = self._job
+        dpu = self._layout.dpu
+        self._bias = self._layout.depthwise_biases.address(dpu.words(channels.start))
+        self._weights = next(self._weight_slots)
+        self._code.load_constant(job.bias, channels, dpu.bias_bank, self._bias)
+        self._code.load_constant(
+            job.weights, channels, dpu.depthwise_bank, self._weights, bursts=job.taps, step=job.shape.channels
         )
-    )
-    return result
+        if self._producer:
+            self._producer.begin_chunk(channels)
+        if self._piecewise:
+            self._piecewise.begin_chunk(channels)
+
+    def _fill_window(self, channels: range, tile: range, strip: range, progress: float) -> WindowFields:
+        """Load or produce the input rows that a strip still lacks, and return the fields that address its input.
+
+        `progress` runs from 0 to 1 through the chunk, and paces the loads of the producer's next weights.
+        """
+        columns = self._job.columns.real(tile)
+        groups = self._layout.dpu.words(len(channels))
+        if isinstance(self._input, LoadedRows):
+            load = partial(self._code.load_row, self._job.source, columns, channels)
+            return self._input.window(strip, tile, groups, load)
+        assert self._producer
+        return self._input.window(strip, tile, groups, partial(self._producer.convolve, columns, progress))
+
+    def _filter_strip(self, window: WindowFields, channels: range, tile: range, strip: range) -> None:
+        """Emit the DPTWISE of one strip whose input is in the banks, then any activation, and save the results."""
+        job = self._job
+        layout = self._layout
+        groups = layout.dpu.words(len(channels))
+        if isinstance(self._input, ProducedRows):  # its windows start in any bank, but results must not wrap around
+            first_bank = layout.results.banks[strip.start % len(layout.results.banks)]
+            phase = self._input.phase
+        else:
+            first_bank = window["in_bank"]
+            phase = 0
+        addr = next(self._result_slots)
+        self._code.init(
+            isa.DepthwiseInit(
+                **_sliding_fields(job, layout.tiling, strip, groups),
+                in_row=layout.misc_input.in_row,
+                in_phase=phase,
+                shift_bias=job.shift_bias,
+                shift_cut=job.shift_cut,
+            )
+        )
+        self._code.add(
+            isa.Depthwise(
+                **window,
+                out_bank=first_bank,
+                out=addr,
+                groups=groups,
+                unused_channels=layout.dpu.unused_channels(len(channels)),
+                weights=self._weights,
+                bias=self._bias,
+                act=job.act,
+            )
+        )
+        rows = _one_row_a_bank(strip, first_bank, addr)
+        if self._piecewise:
+            self._piecewise.activate(rows, len(tile))
+        results = [row.shifted(layout.result_slot.activated) for row in rows]
+        self._code.save_rows(job.targets, results, tile, channels)
 
 
-def _emit_sum(code: Code, job: SumJob, tiling: Tiling, dpu: Dpu) -> None:
-    shape, area = job.sources[0].shape, tiling.width * tiling.groups
-    bases = slots((len(job.sources) + 1) * area)
-    chunks = pieces(shape.channels, tiling.groups * dpu.input_parallel)
-    for channels, tile, strip in product(
-        chunks, pieces(shape.width, tiling.width), pieces(shape.height, tiling.strips.height)
-    ):
-        base = next(bases)
-        rows = [Row(row, dpu.pixel_parallel + at, base) for at, row in enumerate(strip)]
-        for row, (index, source) in product(rows, enumerate(job.sources)):
-            code.load_row(source, tile, channels, row.y, row.bank, base + index * area)
-        results = [_add_row(code, job.sum, row, area, len(tile), dpu.words(len(channels))) for row in rows]
+def _emit_pool(code: Code, job: PoolJob, layout: BankLayout) -> None:
+    """Emit a pool that stands alone. Each strip's results go to the banks in which its window starts."""
+    tiling = layout.tiling
+    kind = isa.AVERAGE_POOL if job.average else isa.MAX_POOL
+    source = LoadedRows(job.rows, job.columns, layout.misc_input, max_edge=isa.MAX_POOL_EDGE)
+    result_slots = layout.results.addresses()
+    for channels, (tile, strip) in product(tiling.chunks(job.shape, layout.dpu), tiling.steps(job.shape)):
+        groups = layout.dpu.words(len(channels))
+        load = partial(code.load_padded_row, job, job.columns.real(tile), channels)
+        window = source.window(strip, tile, groups, load)
+        first_bank = window["in_bank"]
+        addr = next(result_slots)
+        code.init(isa.PoolInit(**_sliding_fields(job, tiling, strip, groups), type=kind, shift=_shift_code(job.shift)))
+        code.add(isa.Pooling(**window, in_row=layout.misc_input.in_row, out_bank=first_bank, out=addr, groups=groups))
+        code.save_rows(job.targets, _one_row_a_bank(strip, first_bank, addr), tile, channels)
+
+
+def _emit_sum(code: Code, job: SumJob, layout: BankLayout) -> None:
+    """Emit an add or a copy. A row's operands and its result lie in one slot of one bank."""
+    tiling = layout.tiling
+    slot = layout.result_slot
+    result_slots = layout.results.addresses()
+    for channels, (tile, strip) in product(tiling.chunks(job.shape, layout.dpu), tiling.steps(job.shape)):
+        rows = _one_row_a_bank(strip, layout.results.banks[0], next(result_slots))
+        for row in rows:
+            for source, offset in zip(job.sources, slot.operands, strict=True):
+                code.load_row(source, tile, channels, *row.shifted(offset))
+        results = _sum_rows(code, job.sum, slot, rows, len(tile), layout.dpu.words(len(channels)))
         code.save_rows(job.targets, results, tile, channels)
 
 
-def _emit_depthwise(code: Code, job: DepthwiseJob, tiling: Tiling, dpu: Dpu) -> None:
-    area, taps, all_channels = tiling.width * tiling.groups, job.rows.size * job.columns.size, job.source.shape.channels
-    bender = job.curve and PiecewiseEmitter(code, job.curve, tiling, dpu)
-    size, top = (2 * area, bender.room) if bender else (area, BANK_WORDS)
-    row_words, room = job.columns.most_inputs(tiling.width) * tiling.groups, top - 2 * size
-    filters = job.producer and Filters(code, job.producer, feeding(job.producer, tiling, job.columns, dpu), dpu)
-    loaded = InputRows(job.rows, job.columns, tiling, dpu.pixel_parallel, row_words, room, dpu)
-    made = MadeRows(job.rows, job.columns, row_words, room, dpu)
-    results = slots(size, room, top)
-    weight_slots = slots(taps * tiling.groups, stop=BANK_WORDS - CURVE_WORDS if bender else BANK_WORDS)
-    steps = list(product(pieces(job.columns.outputs, tiling.width), pieces(job.rows.outputs, tiling.strips.height)))
-    for channels in pieces(all_channels, tiling.groups * dpu.input_parallel):
-        groups, weights, bias = (
-            dpu.words(len(channels)),
-            next(weight_slots),
-            _DEPTHWISE_BIASES + dpu.words(channels.start),
-        )
-        code.load_constant(job.bias, channels.start, 1, len(channels), 0, dpu.bias_bank, bias)
-        code.load_constant(job.weights, channels.start, taps, len(channels), all_channels, dpu.depthwise_bank, weights)
-        if filters:
-            filters.begin(channels)
-        if bender:
-            bender.load(channels)
-        for index, (tile, strip) in enumerate(steps):
-            columns, out = job.columns.real(tile), next(results)
-            if filters:
-                make = partial(filters.convolve, columns, job.rows.stride, index / len(steps))
-                window = made.window(strip, tile, groups, FARTHEST, make)
-            else:
-                load = partial(code.load_row, job.source, columns, channels)
-                window = loaded.window(strip, tile, groups, FARTHEST, load)
-            bank = dpu.pixel_parallel + strip.start % dpu.pixel_parallel if filters else window["in_bank"]
-            layout = {"in_row": loaded.in_row, "in_phase": made.phase if filters else 0}
-            shifts = {"shift_bias": job.shift_bias, "shift_cut": job.shift_cut}
-            code.init(isa.DepthwiseInit(**_sliding(job, tiling, strip, groups), **layout, **shifts))
+def _sum_rows(
+    code: Code, arithmetic: Sum, slot: ResultSlot, rows: Sequence[Row], length: int, groups: int
+) -> list[Row]:
+    """Emit an ELEW over the operands in each row's slot, and return the results. A pixel has `groups` words."""
+    for row in rows:
+        for operand, (offset, shift) in enumerate(zip(slot.operands, arithmetic.read_shifts, strict=True)):
             code.add(
-                isa.Depthwise(
-                    **window,
-                    out_bank=bank,
-                    out=out,
-                    groups=groups,
-                    unused_channels=-len(channels) % dpu.input_parallel,
-                    weights=weights,
-                    bias=bias,
-                    act=job.act,
-                )
+                isa.Operand(operand=operand, in_bank=row.bank, in0=row.addr + offset, in_step=groups, shift_read=shift)
             )
-            rows = [Row(row, bank + at, out) for at, row in enumerate(strip)]
-            code.save_rows(job.targets, bender.bend(rows, len(tile)) if bender else rows, tile, channels)
+        code.add(
+            isa.Elementwise(
+                operands=len(slot.operands),
+                out_bank=row.bank,
+                out=row.addr + slot.total,
+                out_step=groups,
+                length=length,
+                groups=groups,
+                shift_write=_shift_code(arithmetic.write_shift),
+                act=isa.RELU if arithmetic.relu else isa.NO_ACTIVATION,
+            )
+        )
+    return [row.shifted(slot.total) for row in rows]
 
 
-def _emit_pool(code: Code, job: PoolJob, tiling: Tiling, dpu: Dpu) -> None:
-    area, kind = tiling.width * tiling.groups, isa.AVERAGE_POOL if job.average else isa.MAX_POOL
-    row_words, room = job.columns.most_inputs(tiling.width) * tiling.groups, BANK_WORDS - 2 * area
-    source = InputRows(job.rows, job.columns, tiling, dpu.pixel_parallel, row_words, room, dpu)
-    results, chunks = slots(area, room), pieces(job.source.shape.channels, tiling.groups * dpu.input_parallel)
-    for channels, tile, strip in product(
-        chunks, pieces(job.columns.outputs, tiling.width), pieces(job.rows.outputs, tiling.strips.height)
-    ):
-        groups, out = dpu.words(len(channels)), next(results)
-        load = partial(code.load_padded_row, job, job.columns.real(tile), channels)
-        window = source.window(strip, tile, groups, FARTHEST_IN_POOL, load)
-        code.init(isa.PoolInit(**_sliding(job, tiling, strip, groups), type=kind, shift=_shift_code(job.shift)))
-        code.add(isa.Pooling(**window, in_row=source.in_row, out_bank=window["in_bank"], out=out, groups=groups))
-        rows = [Row(row, window["in_bank"] + at, out) for at, row in enumerate(strip)]
-        code.save_rows(job.targets, rows, tile, channels)
+def _one_row_a_bank(strip: range, first_bank: int, addr: int) -> list[Row]:
+    """Place a strip's rows at the same address of consecutive banks."""
+    return [Row(y, first_bank + index, addr) for index, y in enumerate(strip)]
 
 
-def _sliding(job: DepthwiseJob | PoolJob, tiling: Tiling, strip: range, groups: int) -> dict[str, int]:
-    window = {"kh": job.rows.size, "kw": job.columns.size, "sh": tiling.strips.stride, "sw": job.columns.stride}
-    return window | {"rows": len(strip), "in_step": groups, "out_step": groups}
+class _SlidingFields(TypedDict):
+    """The fields that a DWINIT and a POOLINIT have in common."""
+
+    kh: int
+    kw: int
+    sh: int
+    sw: int
+    rows: int
+    in_step: int
+    out_step: int
+
+
+def _sliding_fields(job: DepthwiseJob | PoolJob, tiling: Tiling, strip: range, groups: int) -> _SlidingFields:
+    """Describe how the window of a DPTWISE or a POOL slides over one strip whose pixels have `groups` words."""
+    return _SlidingFields(
+        kh=job.rows.size,
+        kw=job.columns.size,
+        sh=tiling.strips.stride,
+        sw=job.columns.stride,
+        rows=len(strip),
+        in_step=groups,
+        out_step=groups,
+    )
+
+
+def _shift_code(left: int) -> int:
+    """Encode a shift to the left, which is negative for one to the right, as a POOL and an ELEW hold it."""
+    return left if left >= 0 else isa.RIGHT_SHIFT - left

@@ -1,87 +1,122 @@
-"""A convolution's own instructions: its loads and its CONVs. Where the results go is its caller's choice."""
+"""An ordinary convolution's own instructions: the loads of its input, weights and biases, and its CONVs.
+
+A group here is the filters of one CONV: as many as there are weight banks, which fill one word of each result pixel.
+"""
 
 import math
 from functools import partial
 
 from yolo2dpu.dpu import isa
-from yolo2dpu.dpu.compiler.plan import ConvJob
-from yolo2dpu.dpu.compiler.tile import Tiling, pieces
+from yolo2dpu.dpu.compiler.layout import BankLayout
+from yolo2dpu.dpu.compiler.tiling import split_range
 from yolo2dpu.dpu.compiler.transfers import Code
-from yolo2dpu.dpu.compiler.windows import FARTHEST, InputRows
-from yolo2dpu.dpu.description import BANK_WORDS, Dpu
+from yolo2dpu.dpu.compiler.windows import LoadedRows, WindowFields
 from yolo2dpu.dpu.envelope import OBSERVED_MAX
 
 
-class Filters:
-    def __init__(self, code: Code, job: ConvJob, tiling: Tiling, dpu: Dpu) -> None:
-        self._code, self._job, self._tiling, self._dpu = code, job, tiling, dpu
-        self._columns, self._in_groups = job.bank_columns, dpu.words(job.bank_channels)
-        row_words = self._columns.most_inputs(tiling.width) * self._in_groups
-        self._input = InputRows(job.rows, self._columns, tiling, 0, row_words, BANK_WORDS, dpu)
-        self._taps = job.rows.size * self._columns.size
-        self._depth = self._taps * self._in_groups
-        self._weight_slots, self._groups_loaded = BANK_WORDS // self._depth, 0
-        chunk_size = tiling.groups * dpu.output_parallel
-        self._biases = {
-            part.start: part for part in pieces(job.filters, OBSERVED_MAX.load_channels // chunk_size * chunk_size)
-        }
-        self._chunk = range(0)
+class FilterEmitter:
+    """Emits a layout's convolution strip by strip. Its caller says where the results go, and what follows.
 
-    def begin(self, channels: range) -> None:
-        """A chunk of output channels."""
+    `fold` consecutive rows of results share a bank. It is the vertical stride of a fused reader, and otherwise 1.
+    """
+
+    def __init__(self, code: Code, layout: BankLayout, fold: int) -> None:
+        self._code = code
+        self._layout = layout
+        self._fold = fold
+        self._job = layout.conv
+        self._tiling = layout.conv_tiling
+        self._dpu = layout.dpu
+        self._input = LoadedRows(
+            self._job.rows, self._job.bank_columns, layout.conv_input, resident=layout.conv_input_is_resident
+        )
+        self._input_groups = self._dpu.words(self._job.bank_channels)
+        self._weights = layout.conv_weights
+        self._biases = layout.conv_biases
+        # One LOAD brings the biases of as many whole chunks as it can.
+        chunk_channels = self._tiling.groups * self._dpu.output_parallel
+        bias_channels = OBSERVED_MAX.load_channels // chunk_channels * chunk_channels
+        self._bias_loads = {part.start: part for part in split_range(self._job.filters, bias_channels)}
+        self._chunk = range(0)  # its groups
+        self._groups_loaded = 0
+
+    def begin_chunk(self, channels: range) -> None:
+        """Start on the chunk with those output channels, and load its biases unless they came with an earlier one."""
         self._chunk = range(channels.start // self._dpu.output_parallel, self._dpu.words(channels.stop))
-        if part := self._biases.get(channels.start):
-            at = self._dpu.bias_bank, self._chunk.start % BANK_WORDS
-            self._code.load_constant(self._job.bias, part.start, 1, len(part), 0, *at)
+        if part := self._bias_loads.get(channels.start):
+            addr = self._biases.address(self._chunk.start)
+            self._code.load_constant(self._job.bias, part, self._dpu.bias_bank, addr)
 
-    def convolve(self, tile: range, fold: int, share: float, strip: range, bank: int, base: int) -> None:
-        """`fold` rows share a bank. That `share` of the next chunk's weights comes in too, so that it need not wait."""
-        code, job, chunk, dpu = self._code, self._job, self._chunk, self._dpu
+    def convolve(self, tile: range, progress: float, strip: range, bank: int, addr: int) -> None:
+        """Emit one strip of one tile of the chunk, with its first row of results at that bank and address.
+
+        `progress` runs from 0 to 1 through the chunk. That share of the next chunk's weights is loaded by now, as far
+        as there are free slots, so that the next chunk need not wait for them.
+        """
+        window = self._load_window(tile, strip)
+        if progress:
+            groups_left = self._dpu.words(self._job.filters) - self._chunk.stop
+            ahead = min(self._weights.slots - len(self._chunk), self._tiling.groups, groups_left)
+            self._load_weights(self._chunk.stop + math.ceil(ahead * progress))
+        else:  # the first CONV starts as soon as its own weights are there
+            self._load_weights(self._chunk.start + 1)
+        self._code.init(self._init(strip))
+        unused_channels = self._dpu.unused_channels(self._job.bank_channels)
+        for index, group in enumerate(self._chunk):
+            self._load_weights(group + 1)
+            self._code.add(
+                isa.Convolve(
+                    **window,
+                    out_bank=bank,
+                    out=addr + index,
+                    groups=self._input_groups,
+                    unused_channels=unused_channels,
+                    weights=self._weights.address(group),
+                    bias=self._biases.address(group),
+                )
+            )
+
+    def _load_window(self, tile: range, strip: range) -> WindowFields:
+        """Load the input rows that a strip still lacks, and return the fields that address its input."""
+        job = self._job
         if job.augmented:
-            load = partial(code.load_augmented_row, job.source, job.columns, tile)
+            load = partial(self._code.load_augmented_row, job.source, job.columns, tile)
         else:
-            load = partial(code.load_row, job.source, job.columns.real(tile), range(job.bank_channels))
-        window = self._input.window(strip, tile, self._in_groups, FARTHEST, load)
-        spare = min(self._weight_slots - len(chunk), self._tiling.groups, dpu.words(job.filters) - chunk.stop)
-        self._load_weights(chunk.stop + math.ceil(spare * share) if share else chunk.start + 1)
-        init = isa.ConvInit(
+            load = partial(self._code.load_row, job.source, job.columns.real(tile), range(job.bank_channels))
+        return self._input.window(strip, tile, self._input_groups, load)
+
+    def _init(self, strip: range) -> isa.ConvInit:
+        """The CONVINIT for one strip of the chunk. Each of the chunk's CONVs writes one word of every pixel."""
+        job = self._job
+        columns = job.bank_columns
+        return isa.ConvInit(
             kh=job.rows.size,
-            kw=self._columns.size,
+            kw=columns.size,
             sh=self._tiling.strips.stride,
-            sw=self._columns.stride,
+            sw=columns.stride,
             rows=len(strip),
-            in_step=self._in_groups,
-            in_row=self._input.in_row,
-            out_step=len(chunk),
-            out_row=self._tiling.width * self._tiling.groups if fold > 1 else 1,
-            out_fold=fold,
+            in_step=self._input_groups,
+            in_row=self._layout.conv_input.in_row,
+            out_step=len(self._chunk),
+            out_row=self._layout.conv_out_row if self._fold > 1 else 1,
+            out_fold=self._fold,
             shift_bias=job.shift_bias,
             shift_cut=job.shift_cut,
             act=job.act,
         )
-        code.init(init)
-        for group in chunk:
-            self._load_weights(group + 1)
-            code.add(
-                isa.Convolve(
-                    **window,
-                    out_bank=bank,
-                    out=base + group - chunk.start,
-                    groups=self._in_groups,
-                    unused_channels=-job.bank_channels % dpu.input_parallel,
-                    weights=self._weights(group),
-                    bias=group % BANK_WORDS,
-                )
-            )
 
-    def _load_weights(self, stop: int) -> None:
-        job, lanes, channels = self._job, self._dpu.output_parallel, self._job.bank_channels
-        for index in range(self._groups_loaded * lanes, min(stop * lanes, job.filters)):
-            bank, addr = self._dpu.image_banks + index % lanes, self._weights(index // lanes)
-            self._code.load_constant(
-                job.weights, index * self._taps * channels, self._taps, channels, channels, bank, addr
-            )
-        self._groups_loaded = max(self._groups_loaded, stop)
-
-    def _weights(self, group: int) -> int:
-        return group % self._weight_slots * self._depth
+    def _load_weights(self, groups: int) -> None:
+        """Load whichever of the layer's first `groups` groups have not been loaded yet, each filter to its own bank."""
+        if groups <= self._groups_loaded:
+            return
+        job = self._job
+        banks = self._weights.banks
+        taps = job.taps
+        channels = job.bank_channels
+        for index in range(self._groups_loaded * len(banks), min(groups * len(banks), job.filters)):
+            group, lane = divmod(index, len(banks))
+            start = index * taps * channels
+            first_tap = range(start, start + channels)
+            addr = self._weights.address(group)
+            self._code.load_constant(job.weights, first_tap, banks[lane], addr, bursts=taps, step=channels)
+        self._groups_loaded = groups

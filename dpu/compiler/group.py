@@ -7,22 +7,24 @@ from typing import assert_never
 import numpy as np
 
 from yolo2dpu.dpu import isa
+from yolo2dpu.dpu.compiler.layout import InputRegion
 from yolo2dpu.dpu.compiler.plan import (
     Axis,
     Constant,
     ConvJob,
     DepthwiseJob,
-    Job,
-    Piecewise,
+    DpuJob,
+    PiecewiseConstants,
     Plan,
     PlannedNode,
     PoolJob,
+    Shortcut,
     Sum,
     SumJob,
     View,
 )
 from yolo2dpu.dpu.compiler.storage import Storage
-from yolo2dpu.dpu.compiler.tile import can_feed, has_room_to_pool
+from yolo2dpu.dpu.compiler.tiling import strip_choices
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.kernel import first_reader, is_alias, node_names
 from yolo2dpu.dpu.lanes import augments, dense_shape
@@ -117,7 +119,7 @@ class _Grouper:
 
     def _node(self, layer: Layer) -> PlannedNode | None:
         storage, results, sources = self._storage, [layer.name], list(layer.inputs)
-        jobs: list[Job]
+        jobs: list[DpuJob]
         match layer:
             case Conv() if reader := self._fed.get(layer.name):
                 producer, job = self._filter_job(layer), self._filter_job(reader)
@@ -199,11 +201,11 @@ class _Grouper:
             shift_bias=shift_bias,
             shift_cut=sums - graph.position(conv.name),
             act=_act(conv),
-            curve=self._piecewise(self._curves[conv.name]) if conv.name in self._curves else None,
+            piecewise=self._piecewise(self._curves[conv.name]) if conv.name in self._curves else None,
         )
         return self._with_extras(conv, job) if isinstance(job, ConvJob) else job
 
-    def _piecewise(self, layer: PiecewiseLinear) -> Piecewise:
+    def _piecewise(self, layer: PiecewiseLinear) -> PiecewiseConstants:
         """The constants with which the depthwise engine applies a piecewise-linear activation."""
         source = self._graph.position(layer.inputs[0])
         sums = sum_position(layer, source)
@@ -213,11 +215,11 @@ class _Grouper:
             name = f"{self._names[layer.name]}_{part}"  # the ELF lists it under this name
             return Constant(name, values.astype(np.int8), position, (values.size, 1, 1, 1))
 
-        return Piecewise(
-            ones=constant("ones", np.full(len(last_slopes), 2**PIECE_SHIFT), PIECE_SHIFT),
-            breakpoints=constant("knees", piece_biases(layer.breakpoints, source), source - 1),
-            slope_deltas=constant("weights", layer.slope_deltas, sums - source),
-            bias=constant("bias", last_slopes, sums - PIECE_SUM_BIAS_SHIFT),
+        return PiecewiseConstants(
+            piece_weights=constant("ones", np.full(len(last_slopes), 2**PIECE_SHIFT), PIECE_SHIFT),
+            piece_biases=constant("knees", piece_biases(layer.breakpoints, source), source - 1),
+            sum_weights=constant("weights", layer.slope_deltas, sums - source),
+            sum_bias=constant("bias", last_slopes, sums - PIECE_SUM_BIAS_SHIFT),
             shift_cut=sums - self._graph.position(layer.name),
         )
 
@@ -229,7 +231,7 @@ class _Grouper:
             return replace(job, pooled=self._storage.targets[fused.name])
         if isinstance(fused, Add):
             (other,) = set(fused.inputs) - {result := self._result(conv.name)}
-            shortcut = self._storage.view(other), self._sum(fused, result, other)
+            shortcut = Shortcut(self._storage.view(other), self._sum(fused, result, other))
             return replace(job, shortcut=shortcut, targets=self._storage.targets[fused.name])
         return job
 
@@ -254,6 +256,20 @@ class _Grouper:
             source_columns=lines[1],
             zeros=constant if None in lines[0] + lines[1] else None,
         )
+
+
+def has_room_to_pool(rows: Axis, columns: Axis, channels: int, dpu: Dpu) -> bool:
+    strips = next(strip_choices(rows, dpu.pixel_parallel, dpu))
+    row_words = columns.most_inputs(2) * dpu.words(channels)
+    return strips.sliding and InputRegion.for_rows(dpu.image_group(0), strips, row_words).fits
+
+
+def can_feed(axes: tuple[Axis, Axis], channels: int, reader: tuple[Axis, Axis], dpu: Dpu) -> bool:
+    """Whether a convolution should be fused with a depthwise one. Each chunk of that loads its input again."""
+    (rows, columns), (later_rows, later_columns) = axes, reader
+    small = max(rows.size, columns.size, later_rows.size, later_columns.size) <= 5
+    shallow = rows.size * columns.size * dpu.words(channels) <= 64
+    return small and shallow and max(rows.stride, columns.stride, later_rows.stride) <= 2 and dpu.depthwise_parallel > 0
 
 
 def _axis(length: int, size: int, stride: int, before: int, outputs: int) -> Axis:

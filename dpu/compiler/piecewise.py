@@ -1,64 +1,115 @@
-"""The instructions that bend a result into a curve while it is still in the banks.
+"""The instructions that apply a piecewise-linear activation to a result while it is still in the banks.
 
-Four 1x1 DPTWISEs write a pixel's four pieces as a 2x2 block, and one of 2x2 with stride 2 weighs and sums each block.
-The depthwise engine does that beside the next strip's CONVs, and nothing more goes through memory.
+The activation is a weighted sum of four shifted ReLUs, one for each piece. Four 1x1 DPTWISEs write a pixel's four
+ReLUs as a 2x2 block, and one DPTWISE of 2x2 with stride 2 weighs and sums each block. The depthwise engine does that
+beside the next strip's CONVs, and nothing more goes through memory.
 """
 
 from collections.abc import Sequence
-from itertools import product
 
 from yolo2dpu.dpu import isa
-from yolo2dpu.dpu.compiler.plan import Piecewise
-from yolo2dpu.dpu.compiler.tile import CURVE_WORDS, PIECES, Tiling, pieces
+from yolo2dpu.dpu.compiler.layout import BankLayout
+from yolo2dpu.dpu.compiler.plan import PiecewiseConstants
 from yolo2dpu.dpu.compiler.transfers import Code, Row
-from yolo2dpu.dpu.compiler.windows import FARTHEST, slots
-from yolo2dpu.dpu.description import BANK_WORDS, Dpu
+from yolo2dpu.dpu.lanes import PIECES
 from yolo2dpu.network.arithmetic import PIECE_SHIFT, PIECE_SUM_BIAS_SHIFT
 
-_NO_PADDING = {"top": 0, "left": 0, "bottom": FARTHEST, "right": FARTHEST}
+_BLOCK_SIDE = 2  # of the square that a pixel's pieces form
 
 
 class PiecewiseEmitter:
-    """Its parameters lie at the top of their banks, and the pieces at the top of the results' banks."""
+    """Emits one job's piecewise-linear activation, chunk by chunk and strip by strip."""
 
-    def __init__(self, code: Code, curve: Piecewise, tiling: Tiling, dpu: Dpu) -> None:
-        self._code, self._curve, self._dpu, self._area = code, curve, dpu, tiling.width * tiling.groups
-        self.room = BANK_WORDS - PIECES * self._area  # that it leaves
-        self._slots = slots((PIECES + 1) * tiling.groups, start=BANK_WORDS - CURVE_WORDS)
-        self._channels, self._parameters = range(0), 0
+    def __init__(self, code: Code, constants: PiecewiseConstants, layout: BankLayout) -> None:
+        self._code = code
+        self._constants = constants
+        self._layout = layout
+        self._dpu = layout.dpu
+        self._weight_slots = layout.piecewise_weights.addresses()
+        self._bias_slots = layout.piecewise_biases.addresses()
+        # Of the current chunk: its channels, and the addresses of its parameters.
+        self._channels = range(0)
+        self._piece_weights = 0
+        self._sum_weights = 0
+        self._sum_bias = 0
+        self._piece_biases: list[int] = []
 
-    def load(self, channels: range) -> None:
-        """In either bank: the sum's parameter or the pieces' one, and then the four of the other."""
-        code, curve, dpu, count = self._code, self._curve, self._dpu, len(channels)
-        self._channels, self._parameters = channels, (at := next(self._slots))
-        groups, every = dpu.words(count), curve.bias.values.size
-        code.load_constant(curve.ones, channels.start, 1, count, 0, dpu.depthwise_bank, at)
-        code.load_constant(curve.slope_deltas, channels.start, PIECES, count, every, dpu.depthwise_bank, at + groups)
-        code.load_constant(curve.bias, channels.start, 1, count, 0, dpu.bias_bank, at)
-        for piece in range(PIECES):
-            start = piece * every + channels.start
-            code.load_constant(curve.breakpoints, start, 1, count, 0, dpu.bias_bank, at + (piece + 1) * groups)
+    def begin_chunk(self, channels: range) -> None:
+        """Start on the chunk with those channels, and load their weights and biases into the next slots."""
+        groups = self._dpu.words(len(channels))
+        self._channels = channels
+        self._piece_weights = next(self._weight_slots)
+        self._sum_weights = self._piece_weights + groups
+        self._sum_bias = next(self._bias_slots)
+        self._piece_biases = [self._sum_bias + (1 + piece) * groups for piece in range(PIECES)]
 
-    def bend(self, rows: Sequence[Row], length: int) -> list[Row]:
-        """Each row's result goes one area after it."""
-        code, at, groups = self._code, self._parameters, self._dpu.words(len(self._channels))
-        line = 2 * length * groups
-        shared = {
-            "length": length,
-            "groups": groups,
-            "unused_channels": -len(self._channels) % self._dpu.input_parallel,
-        }
-        shared |= _NO_PADDING | {"act": isa.NO_ACTIVATION}
-        for part in pieces(len(rows), self._dpu.pixel_parallel // 2):
-            _, bank, base = rows[part.start]
-            steps = {"rows": len(part), "in_step": groups}
-            shifts = {"shift_bias": PIECE_SHIFT + 1, "shift_cut": PIECE_SHIFT}
-            code.init(isa.DepthwiseInit(**steps, **shifts, kh=1, kw=1, sh=1, sw=1, out_step=2 * groups))
-            for piece, (down, across) in enumerate(product(range(2), range(2)), 1):
-                places = {"in0": base, "out": self.room + down * line + across * groups, "bias": at + piece * groups}
-                code.add(isa.Depthwise(**shared, **places, in_bank=bank, out_bank=bank, weights=at))
-            shifts = {"shift_bias": PIECE_SUM_BIAS_SHIFT, "shift_cut": self._curve.shift_cut}
-            code.init(isa.DepthwiseInit(**steps, **shifts, kh=2, kw=2, sh=2, sw=2, in_row=line, out_step=groups))
-            places = {"in0": self.room, "out": base + self._area, "bias": at}
-            code.add(isa.Depthwise(**shared, **places, in_bank=bank, out_bank=bank, weights=at + groups))
-        return [row._replace(addr=row.addr + self._area) for row in rows]
+        load = self._code.load_constant
+        constants = self._constants
+        weight_bank = self._dpu.depthwise_bank
+        all_channels = self._layout.job.shape.channels
+        load(constants.piece_weights, channels, weight_bank, self._piece_weights)
+        load(constants.sum_weights, channels, weight_bank, self._sum_weights, bursts=PIECES, step=all_channels)
+        load(constants.sum_bias, channels, self._dpu.bias_bank, self._sum_bias)
+        for piece, addr in enumerate(self._piece_biases):
+            start = piece * all_channels + channels.start
+            load(constants.piece_biases, range(start, start + len(channels)), self._dpu.bias_bank, addr)
+
+    def activate(self, rows: Sequence[Row], length: int) -> None:
+        """Apply the activation to a strip's rows of `length` pixels. Results go to `activated` in each slot."""
+        at_once = self._dpu.misc_rows
+        for start in range(0, len(rows), at_once):
+            self._activate_together(rows[start : start + at_once], length)
+
+    def _activate_together(self, rows: Sequence[Row], length: int) -> None:
+        """Emit the five DPTWISEs for as many rows as the depthwise engine takes at once."""
+        first = rows[0]
+        groups = self._dpu.words(len(self._channels))
+        blocks = self._layout.pieces.start
+        block_row_words = _BLOCK_SIDE * length * groups
+
+        def add_depthwise(source: int, result: int, weights: int, bias: int) -> None:
+            """Emit a DPTWISE with no padding and no activation, between addresses in the rows' own banks."""
+            self._code.add(
+                isa.Depthwise(
+                    in_bank=first.bank,
+                    in0=source,
+                    out_bank=first.bank,
+                    out=result,
+                    length=length,
+                    groups=groups,
+                    bottom=isa.MAX_EDGE,
+                    right=isa.MAX_EDGE,
+                    unused_channels=self._dpu.unused_channels(len(self._channels)),
+                    weights=weights,
+                    bias=bias,
+                    act=isa.NO_ACTIVATION,
+                )
+            )
+
+        self._code.init(
+            isa.DepthwiseInit(
+                rows=len(rows),
+                in_step=groups,
+                out_step=_BLOCK_SIDE * groups,
+                shift_bias=PIECE_SHIFT + 1,  # the biases are one position coarser than the input
+                shift_cut=PIECE_SHIFT,
+            )
+        )
+        for piece, bias in enumerate(self._piece_biases):
+            down, across = divmod(piece, _BLOCK_SIDE)
+            add_depthwise(first.addr, blocks + down * block_row_words + across * groups, self._piece_weights, bias)
+        self._code.init(
+            isa.DepthwiseInit(
+                kh=_BLOCK_SIDE,
+                kw=_BLOCK_SIDE,
+                sh=_BLOCK_SIDE,
+                sw=_BLOCK_SIDE,
+                rows=len(rows),
+                in_step=groups,
+                in_row=block_row_words,
+                out_step=groups,
+                shift_bias=PIECE_SUM_BIAS_SHIFT,
+                shift_cut=self._constants.shift_cut,
+            )
+        )
+        add_depthwise(blocks, first.addr + self._layout.result_slot.activated, self._sum_weights, self._sum_bias)

@@ -1,9 +1,7 @@
-"""What the passes hand each other: nodes, their jobs, and views of the buffers that the jobs read and write.
-
-A job is one sweep over a tensor: from memory, through the banks, and back to memory.
-"""
+"""What the passes hand each other: nodes, their jobs, and views of the buffers that the jobs read and write."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,26 +14,35 @@ class View:
 
     buffer: str
     shape: Shape
-    stride: int  # the buffer's channels
-    channel: int = 0  # the first of them that is this tensor's
+    stride: int  # bytes from one pixel to the next, which is the buffer's number of channels
+    channel: int = 0  # the first of the buffer's channels that is this tensor's
     factor: Pair = (1, 1)  # each value lies there this many times over, which is an upsampling
 
     @classmethod
     def whole(cls, buffer: str, shape: Shape) -> "View":
+        """The view of a tensor that has a buffer to itself."""
         return cls(buffer, shape, shape.channels)
 
     def part(self, channel: int, shape: Shape) -> "View":
+        """The view of one input of the concat that lies here. It has that shape, and starts at that channel."""
         return replace(self, shape=shape, channel=self.channel + channel)
 
     @property
-    def spread_out(self) -> "View":
-        """The same bytes, as the upsampled tensor."""
+    def is_repeated(self) -> bool:
+        """Whether each value lies in the buffer more than once, because the buffer holds an upsampling."""
+        return self.factor != (1, 1)
+
+    @property
+    def upsampled(self) -> "View":
+        """The view of the same bytes that counts each repeated value as a pixel of its own."""
         height, width, channels = self.shape
         return replace(self, shape=Shape(height * self.factor[0], width * self.factor[1], channels), factor=(1, 1))
 
     @property
     def buffer_bytes(self) -> int:
-        return self.spread_out.shape.height * self.spread_out.shape.width * self.stride
+        """The size of the whole buffer, with the channels of any other tensors in it."""
+        height, width, _ = self.upsampled.shape
+        return height * width * self.stride
 
 
 @dataclass(frozen=True)
@@ -43,31 +50,33 @@ class Axis:
     """How a window slides along the rows or the columns."""
 
     length: int  # of the input, without padding
-    size: int
+    size: int  # of the window
     stride: int
     before: int  # padding
     outputs: int
 
     def span(self, outputs: range) -> range:
-        """The inputs under those outputs. Padding lies outside 0..length."""
+        """The inputs under the windows of some consecutive outputs. Padding lies outside 0..length."""
         return range(outputs.start * self.stride - self.before, outputs[-1] * self.stride - self.before + self.size)
 
     def real(self, outputs: range) -> range:
+        """The inputs under the windows of some consecutive outputs, without the padding."""
         span = self.span(outputs)
         return range(max(span.start, 0), min(span.stop, self.length))
 
     def most_inputs(self, outputs: int) -> int:
+        """The greatest number of real inputs that lie under the windows of so many consecutive outputs."""
         return min((outputs - 1) * self.stride + self.size, self.length)
 
 
 @dataclass(frozen=True, eq=False)
 class Constant:
-    """Parameters, in the order of their bytes."""
+    """An int8 array among the kernel's parameters, such as a layer's weights, in the order of its bytes."""
 
     name: str
     values: np.ndarray
     position: int
-    dimensions: tuple[int, ...]
+    dimensions: tuple[int, ...]  # what the ELF's record says, which is only for people to read
 
 
 @dataclass(frozen=True)
@@ -80,134 +89,220 @@ class Sum:
 
 
 @dataclass(frozen=True, eq=False)
-class Piecewise:
-    """What the depthwise engine needs to bend a result: the weights and biases of the pieces, and of their sum."""
+class PiecewiseConstants:
+    """What the depthwise engine needs to apply a piecewise-linear activation. piecewise.py says how it does."""
 
-    ones: Constant
-    breakpoints: Constant
-    slope_deltas: Constant
-    bias: Constant
-    shift_cut: int
+    piece_weights: Constant  # 1 for each channel, shared by all pieces
+    piece_biases: Constant  # [pieces, channels]: they hold the breakpoints
+    sum_weights: Constant  # [pieces, channels]: how much the slope changes at each breakpoint
+    sum_bias: Constant
+    shift_cut: int  # of the sum
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Job:
+    """What every kind of `DpuJob` has."""
+
     targets: tuple[View, ...]  # it saves its result to each
 
     @property
+    def saved_views(self) -> tuple[View, ...]:
+        """Every view that the job writes to."""
+        return self.targets
+
+    @property
     def operations(self) -> int:
+        """The job's multiplications and additions, as dnnc counts them: only those of convolutions."""
         return 0
 
     @property
     def constants(self) -> tuple[Constant, ...]:
+        """The arrays that the job loads, in the order in which the ELF holds them."""
         return ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _WindowJob(_Job):
+    """A job that slides a window over one tensor."""
+
     source: View
     rows: Axis
     columns: Axis
 
+    @property
+    def shape(self) -> Shape:
+        """The shape of the result, which is what a tiling cuts up."""
+        return Shape(self.rows.outputs, self.columns.outputs, self.source.shape.channels)
+
+    @property
+    def taps(self) -> int:
+        """How many pixels of the banks lie under one window."""
+        return self.rows.size * self.columns.size
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _FilterJob(_WindowJob):
+    """A job whose window has weights. The shifts and `act` are the instructions' fields of those names."""
+
     bias: Constant
     weights: Constant
     shift_bias: int
     shift_cut: int
     act: int
-    curve: Piecewise | None
+    piecewise: PiecewiseConstants | None  # of a fused piecewise-linear activation
 
     @property
     def operations(self) -> int:
+        """A multiplication and an addition for each weight, at each pixel of the result."""
         return 2 * self.weights.values.size * self.rows.outputs * self.columns.outputs
 
     @property
     def constants(self) -> tuple[Constant, ...]:
-        if curve := self.curve:
-            return self.bias, self.weights, curve.breakpoints, curve.ones, curve.bias, curve.slope_deltas
-        return self.bias, self.weights
+        """The bias and the weights, and then those of any piecewise-linear activation."""
+        own = (self.bias, self.weights)
+        fused = self.piecewise
+        if fused is None:
+            return own
+        return *own, fused.piece_biases, fused.piece_weights, fused.sum_bias, fused.sum_weights
+
+
+class Shortcut(NamedTuple):
+    """An add that is fused with a convolution: its other operand, and its arithmetic."""
+
+    source: View
+    sum: Sum
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ConvJob(_FilterJob):
-    augmented: bool = False  # a LOAD gathers each row of the kernel into one pixel
+    """An ordinary convolution, on the CONV engine, with any layers that are fused after it."""
+
+    augmented: bool = False  # channel augmentation: a LOAD gathers each row of the window into one pixel
     pooled: tuple[View, ...] = ()  # the targets of a fused 2x2 max pool
-    shortcut: tuple[View, Sum] | None = None  # of a fused add, whose result is then what `targets` get
+    shortcut: Shortcut | None = None  # with one, `targets` get the result of the add
 
     @property
     def filters(self) -> int:
+        """The number of output channels."""
         return len(self.bias.values)
 
     @property
+    def shape(self) -> Shape:
+        """The shape of the result before any fused pool, which is what a tiling cuts up."""
+        return Shape(self.rows.outputs, self.columns.outputs, self.filters)
+
+    @property
+    def saved_views(self) -> tuple[View, ...]:
+        """Every view that the job writes to, those of a fused pool included."""
+        return self.targets + self.pooled
+
+    @property
     def bank_channels(self) -> int:
+        """The channels of an input pixel as it lies in the banks, which channel augmentation multiplies."""
         return self.source.shape.channels * (self.columns.size if self.augmented else 1)
 
     @property
     def bank_columns(self) -> Axis:
-        return Axis(self.columns.outputs, 1, 1, 0, self.columns.outputs) if self.augmented else self.columns
+        """How the window slides along a row as it lies in the banks. After channel augmentation it is 1 wide."""
+        if not self.augmented:
+            return self.columns
+        return Axis(length=self.columns.outputs, size=1, stride=1, before=0, outputs=self.columns.outputs)
+
+    @property
+    def taps(self) -> int:
+        """How many pixels of the banks lie under one window. After channel augmentation, one for each row."""
+        return self.rows.size * self.bank_columns.size
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DepthwiseJob(_FilterJob):
-    producer: ConvJob | None = None  # of a fused convolution, which makes its input in the banks. It has no targets
+    """A depthwise convolution, on the MISC engine, with any convolution that is fused before it."""
+
+    producer: ConvJob | None = None  # it makes this job's input in the banks, and has no targets
 
     @property
     def operations(self) -> int:
+        """The multiplications and additions of both the depthwise convolution and its producer."""
         return super().operations + (self.producer.operations if self.producer else 0)
 
     @property
     def constants(self) -> tuple[Constant, ...]:
-        return (*(self.producer.constants if self.producer else ()), *super().constants)
+        """The producer's arrays, if there is one, and then the depthwise convolution's."""
+        if self.producer is None:
+            return super().constants
+        return self.producer.constants + super().constants
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PoolJob(_WindowJob):
-    """What a POOL reads as padding is not known, so the padding is loaded, and its axes have none."""
+    """A max or an average pool that stands alone.
+
+    What a POOL reads as padding is not known, so the padding is loaded as real pixels, and the job's axes have none.
+    """
 
     average: bool
     shift: int  # to the left
-    source_rows: tuple[int | None, ...]  # for each row of the padded image: a row of the source, or zeros
+    source_rows: tuple[int | None, ...]  # for each row of the padded image: a row of the source, or None for zeros
     source_columns: tuple[int | None, ...]
-    zeros: Constant | None
+    zeros: Constant | None  # a row of them, if the padding has any
 
     @property
     def constants(self) -> tuple[Constant, ...]:
+        """The row of zeros, if the job pads with it."""
         return (self.zeros,) if self.zeros else ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SumJob(_Job):
+    """An add of two tensors, or a copy of one, by ELEW instructions."""
+
     sources: tuple[View, ...]
     sum: Sum
 
+    @property
+    def shape(self) -> Shape:
+        """The shape of each operand and of the result, which is what a tiling cuts up."""
+        return self.sources[0].shape
 
-Job = ConvJob | DepthwiseJob | PoolJob | SumJob
-Record = tuple[View, int]  # a tensor that the ELF tells of, with its position
+
+# One sweep of the DPU over a tensor: from memory, through the banks, and back to memory. It is the unit that is tiled,
+# emitted and ordered, and has nothing to do with the pipeline's tasks.
+DpuJob = ConvJob | DepthwiseJob | PoolJob | SumJob
+
+
+class Record(NamedTuple):
+    """A tensor that has a record in the ELF."""
+
+    view: View
+    position: int
 
 
 @dataclass(frozen=True, eq=False)
 class PlannedNode:
+    """A node of the kernel before it has code. Most have one job. A concat has one for each input that it copies."""
+
     name: str
-    jobs: tuple[Job, ...]  # none in a virtual node
+    jobs: tuple[DpuJob, ...]  # none in a virtual node
     inputs: tuple[Record, ...]
     outputs: tuple[Record, ...]
 
     @property
     def views(self) -> list[View]:
-        saved = [
-            view for job in self.jobs for view in (*job.targets, *(job.pooled if isinstance(job, ConvJob) else ()))
-        ]
-        return [*(view for view, _ in self.inputs + self.outputs), *saved]
+        """Every view that the node reads or writes, whose buffers must therefore be alive while it runs."""
+        recorded = [record.view for record in self.inputs + self.outputs]
+        saved = [view for job in self.jobs for view in job.saved_views]
+        return recorded + saved
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """A whole network as nodes in running order, with the tensors that the host writes and reads."""
+
     nodes: tuple[PlannedNode, ...]
     input: Record
     outputs: tuple[Record, ...]
 
     @property
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[DpuJob]:
+        """The jobs of all the nodes, in running order."""
         return [job for node in self.nodes for job in node.jobs]

@@ -43,14 +43,14 @@ class Storage:
         layer = self._graph[name]
         if not is_alias(self._graph, layer):
             in_the_banks = View.whole("", self._graph.shapes[name])
-            return (self.targets[name] or [in_the_banks])[0].spread_out
+            return (self.targets[name] or [in_the_banks])[0].upsampled
         source = self.view(layer.inputs[0])
         return View.whole(source.buffer, self._graph.shapes[name]) if isinstance(layer, Reshape) else source
 
     def record(self, name: str) -> Record:
         while is_alias(self._graph, self._graph[name]):
             name = self._graph[name].inputs[0]
-        return self.view(name), self._graph.position(name)
+        return Record(self.view(name), self._graph.position(name))
 
     def _targets(self, layer: Layer, fused: Collection[tuple[str, str]]) -> tuple[View, ...]:
         """The first is the one that readers use."""

@@ -1,89 +1,121 @@
 """A job's instructions as they are written down, and the LOADs and SAVEs among them."""
 
-from collections.abc import Iterable
-from itertools import groupby, product
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from yolo2dpu.dpu.compiler.place import Memory
 from yolo2dpu.dpu.compiler.plan import Axis, Constant, PoolJob, View
-from yolo2dpu.dpu.compiler.tile import pieces
+from yolo2dpu.dpu.compiler.tiling import split_range
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.envelope import OBSERVED_MAX
-from yolo2dpu.dpu.isa import IO, PARAMETERS, ConvInit, DepthwiseInit, Instruction, Load, PoolInit, Save
-
-_LONGEST_STEP = 1 << 16
+from yolo2dpu.dpu.isa import (
+    IO,
+    MAX_DDR_STEP,
+    PARAMETERS,
+    SAVE_PORTS,
+    ConvInit,
+    DepthwiseInit,
+    Instruction,
+    Load,
+    PoolInit,
+    Save,
+)
 
 
 class Row(NamedTuple):
-    """A row of a result, where it lies in the banks."""
+    """Row `y` of a result, and where it lies in the banks."""
 
     y: int
     bank: int
     addr: int
 
+    def shifted(self, words: int) -> "Row":
+        """The same row of the image, so many words further along its bank."""
+        return Row(self.y, self.bank, self.addr + words)
+
 
 class Code:
+    """The growing list of one job's instructions, with methods that append the transfers for a row or a constant."""
+
     def __init__(self, memory: Memory, dpu: Dpu) -> None:
         self.instructions: list[Instruction] = []
-        self._memory, self._dpu = memory, dpu
+        self._memory = memory
+        self._dpu = dpu
         self._inits: dict[type, Instruction] = {}
 
     def add(self, instruction: Instruction) -> None:
+        """Append an instruction as it is."""
         self.instructions.append(instruction)
 
     def init(self, init: ConvInit | PoolInit | DepthwiseInit) -> None:
-        """Only if it changes something. No job uses two of these kinds on one engine."""
+        """Append an INIT, unless the last one of its kind had the same fields.
+
+        That one is still in force. No job has both POOLs and DPTWISEs, and where ELEWs come between DPTWISEs, those
+        are a piecewise-linear activation's, whose two INITs alternate.
+        """
         if self._inits.get(type(init)) != init:
             self._inits[type(init)] = init
             self.add(init)
 
     def load_constant(
-        self, constant: Constant, start: int, length: int, channels: int, step: int, bank: int, addr: int
+        self, constant: Constant, first: range, bank: int, addr: int, bursts: int = 1, step: int = 0
     ) -> None:
-        self._load(PARAMETERS, self._memory.constants[constant] + start, length, channels, step, bank, addr)
+        """Load the bytes `first` of a constant. Any further `bursts` are as long, and lie `step` bytes apart."""
+        ddr = self._memory.constants[constant] + first.start
+        self._load(PARAMETERS, ddr, bursts, len(first), step, bank, addr)
 
     def load_row(self, view: View, columns: range, channels: range, row: int, bank: int, addr: int) -> None:
+        """Load those columns and channels of one row of a tensor."""
         ddr = self._memory.address(view, row, columns.start, channels.start)
         self._load(IO, ddr, len(columns), len(channels), view.stride, bank, addr)
 
     def load_padded_row(self, job: PoolJob, columns: range, channels: range, row: int, bank: int, addr: int) -> None:
+        """Load part of one row of a pool's padded input: runs of the source's pixels, and runs of zeros."""
         source_row = job.source_rows[row]
         sources = [None if source_row is None else job.source_columns[column] for column in columns]
-        # A run is zeros, or neighbouring pixels of the source.
-        for lead, members in groupby(enumerate(sources), lambda pair: None if pair[1] is None else pair[1] - pair[0]):
-            run = [index for index, _ in members]
-            at = addr + run[0] * self._dpu.words(len(channels))
-            if lead is None or source_row is None:
+        for first_column, length in _runs(sources):
+            if first_column is None or source_row is None:
                 assert job.zeros
-                self.load_constant(job.zeros, 0, len(run), len(channels), len(channels), bank, at)
+                self.load_constant(job.zeros, range(len(channels)), bank, addr, bursts=length, step=len(channels))
             else:
-                self.load_row(job.source, range(run[0] + lead, run[-1] + lead + 1), channels, source_row, bank, at)
+                self.load_row(job.source, range(first_column, first_column + length), channels, source_row, bank, addr)
+            addr += length * self._dpu.words(len(channels))
 
-    def load_augmented_row(self, view: View, axis: Axis, tile: range, row: int, bank: int, addr: int) -> None:
-        """Each piece is a whole row of the kernel. Those at the ends overhang the image, and are part zeros."""
-        channels, starts = view.shape.channels, axis.span(tile)[:: axis.stride][: len(tile)]
-        words, overhanging = self._dpu.words(axis.size * channels), [x for x in starts if x + axis.size > axis.length]
-        real_bytes = (axis.length - overhanging[0]) * channels if overhanging else words * self._dpu.input_parallel
+    def load_augmented_row(self, view: View, columns: Axis, tile: range, row: int, bank: int, addr: int) -> None:
+        """Load one row of a picture with channel augmentation: one burst holds all the columns of one window.
+
+        The windows at the ends overhang the picture, and the LOAD replaces those bytes with zeros.
+        """
+        channels = view.shape.channels
+        words = self._dpu.words(columns.size * channels)
+        starts = [output * columns.stride - columns.before for output in tile]
+        overhanging = [start for start in starts if start + columns.size > columns.length]
+        tail_zeros = 0
+        if overhanging:  # the field counts from the end of the last word, in the first such burst
+            real_bytes = (columns.length - overhanging[0]) * channels
+            tail_zeros = words * self._dpu.input_parallel - real_bytes
         self.add(
             Load(
                 bank=bank,
                 addr=addr,
                 length=len(tile),
-                channels=axis.size * channels,
+                channels=columns.size * channels,
                 bank_step=words,
                 register=IO,
                 ddr=self._memory.address(view, row, starts[0]),
-                ddr_step=axis.stride * channels,
+                ddr_step=columns.stride * channels,
                 head_zeros=max(0, -starts[0]) * channels,
-                tail_zeros=words * self._dpu.input_parallel - real_bytes,
+                tail_zeros=tail_zeros,
                 tail_count=max(len(overhanging), 1),
             )
         )
 
-    def _load(self, register: int, ddr: int, length: int, channels: int, step: int, bank: int, addr: int) -> None:
+    def _load(self, register: int, ddr: int, bursts: int, channels: int, step: int, bank: int, addr: int) -> None:
+        """Load bursts of `channels` bytes that lie `step` apart in memory, in as few LOADs as the envelope allows."""
         words = self._dpu.words(channels)
-        most = min(OBSERVED_MAX.load_length, OBSERVED_MAX.load_bytes // channels, OBSERVED_MAX.load_words // words)
-        for part in pieces(length, most):
+        longest = min(OBSERVED_MAX.load_length, OBSERVED_MAX.load_bytes // channels, OBSERVED_MAX.load_words // words)
+        for part in split_range(bursts, longest):
             self.add(
                 Load(
                     bank=bank,
@@ -97,27 +129,50 @@ class Code:
                 )
             )
 
-    def save_rows(self, targets: Iterable[View], rows: list[Row], columns: range, channels: range) -> None:
+    def save_rows(self, targets: Iterable[View], rows: Iterable[Row], columns: range, channels: range) -> None:
+        """Save rows that hold those columns and channels to each of the targets, two SAVEs at a time where it can."""
         by_bank: dict[int, list[Save]] = {}
-        words = self._dpu.words(len(channels))
         for row, view in product(rows, targets):
-            (tall, wide), step = view.factor, view.factor[1] * view.stride
-            parts = pieces(len(columns), len(columns) if step <= _LONGEST_STEP else 1)
-            for down, across, part in product(range(tall), range(wide), parts):
-                pixel = row.y * tall + down, columns[part.start] * wide + across
-                save = Save(
-                    bank=row.bank,
-                    addr=row.addr + part.start * words,
-                    length=len(part),
-                    channels=len(channels),
-                    bank_step=words,
-                    register=IO,
-                    ddr=self._memory.address(view, *pixel, channels.start),
-                    ddr_step=step if len(part) > 1 else len(channels),
-                )
-                by_bank.setdefault(row.bank, []).append(save)
-        # Two SAVEs run at once, on the two ports, if they read different banks.
-        while waiting := sorted(filter(None, by_bank.values()), key=len, reverse=True)[:2]:
-            for port, saves in enumerate(waiting):
-                saves[0].port = port
-                self.add(saves.pop(0))
+            by_bank.setdefault(row.bank, []).extend(self._saves(view, row, columns, channels))
+        # Two SAVEs run at once if they read different banks. Taking the longest queues first leaves the fewest alone.
+        queues = list(by_bank.values())
+        while queues:
+            for port, queue in enumerate(sorted(queues, key=len, reverse=True)[:SAVE_PORTS]):
+                save = queue.pop(0)
+                save.port = port
+                self.add(save)
+            queues = [queue for queue in queues if queue]
+
+    def _saves(self, view: View, row: Row, columns: range, channels: range) -> Iterator[Save]:
+        """Yield the SAVEs that write one row to one view: a SAVE for each copy, if the view is an upsampling."""
+        words = self._dpu.words(len(channels))
+        tall, wide = view.factor
+        step = wide * view.stride
+        longest = len(columns) if step <= MAX_DDR_STEP else 1  # a step that its field cannot hold goes pixel by pixel
+        for down, across, part in product(range(tall), range(wide), split_range(len(columns), longest)):
+            yield Save(
+                bank=row.bank,
+                addr=row.addr + part.start * words,
+                length=len(part),
+                channels=len(channels),
+                bank_step=words,
+                register=IO,
+                ddr=self._memory.address(
+                    view, row.y * tall + down, columns[part.start] * wide + across, channels.start
+                ),
+                ddr_step=step if len(part) > 1 else len(channels),
+            )
+
+
+def _runs(columns: Sequence[int | None]) -> Iterator[tuple[int | None, int]]:
+    """Cut a list into runs of consecutive numbers and runs of None, and yield each run's first value and length."""
+    first = columns[0]
+    length = 0
+    for column in columns:
+        expected = None if first is None else first + length
+        if column != expected:
+            yield first, length
+            first = column
+            length = 0
+        length += 1
+    yield first, length

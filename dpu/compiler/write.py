@@ -14,8 +14,8 @@ def write(plan: Plan, memory: Memory, programs: list[list[Instruction]], dpu: Dp
     indices = {record: index for index, record in enumerate(records)}
     roles = {plan.input: Role.INPUT} | dict.fromkeys(plan.outputs, Role.OUTPUT)
     tensors = tuple(
-        Tensor(roles.get((view, position), Role.INNER), view.shape, position, memory.address(view), view.stride)
-        for view, position in records
+        Tensor(roles.get(each, Role.INNER), each.view.shape, each.position, memory.address(each.view), each.view.stride)
+        for each in records
     )
     code = dict(zip(plan.jobs, map(encode, programs), strict=True))
     nodes = tuple(
