@@ -37,12 +37,17 @@ MAX_POOL_EDGE = 7  # and of a POOL
 
 
 class Engine(IntEnum):
-    """They work at once, each on its own instructions in order. The value is the bit in `wait` and `post`."""
+    """One of the DPU's four units, which work at once, each on its own instructions in order."""
 
     LOAD = 0
     SAVE = 1
     CONV = 2
     MISC = 3
+
+    @property
+    def bit(self) -> int:
+        """The engine's bit in the masks `wait` and `post`."""
+        return 1 << self
 
 
 class Fault(UserError):

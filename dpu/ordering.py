@@ -1,110 +1,136 @@
 """Whether a program's tokens order everything that must be ordered.
 
-Each pair of engines has a counter of tokens, and nothing else orders anything. So each engine carries a clock:
-for every engine, the latest instruction that it knows to have finished. A token hands on its poster's clock.
+Each pair of engines has a counter of tokens, and nothing else orders anything. The check is a race detector with
+vector clocks (Fidge, 1988; Mattern, 1989). An engine's clock has, for every engine, the latest instruction that it
+knows to have finished, and a token hands on its poster's clock.
 """
 
 from collections import deque
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from yolo2dpu.dpu.addresses import bank_accesses, transfer_bytes, with_inits
-from yolo2dpu.dpu.description import BANK_WORDS
-from yolo2dpu.dpu.isa import IO, End, Engine, Fault, Load, Save, describe, engines
+from yolo2dpu.dpu.addresses import Inits, bank_accesses, transfer_bytes, with_inits
+from yolo2dpu.dpu.isa import IO, End, Engine, Fault, Instruction, Load, Save, describe, engines
 from yolo2dpu.dpu.kernel import Kernel
 
 Clock = tuple[int, ...]  # an instruction's index for each engine
-NEVER: Clock = (-1,) * len(Engine)
+NOTHING = -1  # the index of no instruction, which is before all others
+NEVER: Clock = (NOTHING,) * len(Engine)
 
 
 def later(first: Clock, second: Clock) -> Clock:
+    """Merge two clocks: for each engine, the later of their two instructions."""
     return tuple(map(max, first, second))
 
 
 def including(clock: Clock, engine: Engine, index: int) -> Clock:
+    """A copy of a clock in which one engine has finished the instruction at `index`."""
     return (*clock[:engine], index, *clock[engine + 1 :])
 
 
 class History:
-    """Each engine's latest reader and writer of every place in one memory."""
+    """Each engine's latest reader and writer of every place in one memory: a bank's word, or a byte of IO."""
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._latest: dict[tuple[Engine, bool], np.ndarray] = {}
+        self._readers: dict[Engine, np.ndarray] = {}
+        self._writers: dict[Engine, np.ndarray] = {}
 
-    def touch(self, index: int, engine: Engine, reads: Iterable[np.ndarray], writes: Iterable[np.ndarray]) -> Clock:
-        """Record an instruction, and give the latest ones that must have finished before it starts."""
+    def touch(self, index: int, engine: Engine, reads: list[np.ndarray], writes: list[np.ndarray]) -> Clock:
+        """Record the places that an instruction reads and writes, and return what must have finished before it starts.
+
+        That is each engine's latest instruction that wrote any of those places, or read one that is now written.
+        """
         conflicts = list(NEVER)
-        accesses = [(places, False) for places in reads] + [(places, True) for places in writes]
-        for places, writing in accesses:
-            for (other, wrote), latest in self._latest.items():
-                if writing or wrote:
-                    conflicts[other] = max(conflicts[other], int(latest.take(places).max(initial=-1)))
-        for places, writing in accesses:
-            if (engine, writing) not in self._latest:
-                self._latest[engine, writing] = np.full(self._size, -1, np.int32)
-            self._latest[engine, writing][places] = index
+        for earlier, accesses in (self._writers, reads + writes), (self._readers, writes):
+            for other, latest in earlier.items():
+                for places in accesses:
+                    conflicts[other] = max(conflicts[other], int(latest.take(places).max(initial=NOTHING)))
+        self._record(self._readers, engine, reads, index)
+        self._record(self._writers, engine, writes, index)
         return tuple(conflicts)
+
+    def _record(self, table: dict[Engine, np.ndarray], engine: Engine, accesses: list[np.ndarray], index: int) -> None:
+        """Note in the table of readers or writers that instruction `index` is its engine's latest at those places."""
+        for places in accesses:
+            if engine not in table:
+                table[engine] = np.full(self._size, NOTHING, np.int32)
+            table[engine][places] = index
 
 
 class Hazard(NamedTuple):
+    """An instruction that the tokens do not order safely: its node's name, and what is wrong."""
+
     node: str
     text: str
 
 
-class _Tokens:
-    def __init__(self) -> None:
-        self.clocks = [NEVER] * len(Engine)
-        self.counters = {(poster, waiter): deque[Clock]() for poster in Engine for waiter in Engine}
-        for engine in Engine.SAVE, Engine.CONV, Engine.MISC:
-            self.counters[engine, engine].append(NEVER)
-        self._start = self._counts()
-
-    def _counts(self) -> list[int]:
-        return list(map(len, self.counters.values()))
-
-    @property
-    def balanced(self) -> bool:
-        return self._counts() == self._start
-
-
 def first_hazard(kernel: Kernel) -> Hazard | None:
-    program = [(node, instruction) for node in kernel.nodes for instruction in node.instructions]
-    banks, memory = History((kernel.dpu.bias_bank + 1) * BANK_WORDS), History(kernel.io_bytes)
-    tokens, issued = _Tokens(), NEVER
+    """Find the first instruction that may run too early, waits in vain or leaves the tokens unbalanced, if any does."""
+    program = [instruction for node in kernel.nodes for instruction in node.instructions]
+    node_names = [node.name for node in kernel.nodes for _ in node.instructions]
+    checker = _Checker(kernel, program)
+    for index, (instruction, inits) in enumerate(with_inits(program)):
+        if fault := checker.step(index, inits):
+            return Hazard(node_names[index], f"instruction {index} ({instruction.mnemonic}) {fault}")
+    return None
 
-    def hazard(index: int, text: str) -> Hazard:
-        node, instruction = program[index]
-        return Hazard(node.name, f"instruction {index} ({instruction.mnemonic}) {text}")
 
-    for index, (instruction, inits) in enumerate(with_inits(instruction for _, instruction in program)):
+class _Checker:
+    """Follows a program in the order of the file, with each engine's clock and each counter's tokens."""
+
+    def __init__(self, kernel: Kernel, program: list[Instruction]) -> None:
+        self._dpu = kernel.dpu
+        self._program = program
+        self._banks = History(kernel.dpu.cells)
+        self._memory = History(kernel.io_bytes)
+        self._issued = NEVER  # each engine's latest instruction so far
+        self._clocks = [NEVER] * len(Engine)
+        self._counters = {(poster, waiter): deque[Clock]() for poster in Engine for waiter in Engine}
+        for engine in Engine.SAVE, Engine.CONV, Engine.MISC:  # each starts with a token to itself
+            self._counters[engine, engine].append(NEVER)
+        self._starting_counts = self._counts()
+
+    def step(self, index: int, inits: Inits) -> str | None:
+        """Follow the next instruction's waits, accesses and posts. Return what is wrong, as the rest of a sentence."""
+        instruction = self._program[index]
         engine = instruction.engine
         for poster in engines(instruction.wait):
-            if not tokens.counters[poster, engine]:
-                return hazard(index, f"waits for a token from {poster.name} that has not been posted")
-            tokens.clocks[engine] = later(tokens.clocks[engine], tokens.counters[poster, engine].popleft())
+            if not self._counters[poster, engine]:
+                return f"waits for a token from {poster.name} that has not been posted"
+            self._clocks[engine] = later(self._clocks[engine], self._counters[poster, engine].popleft())
         try:
-            needed = issued if isinstance(instruction, End) else NEVER
-            needed = later(needed, banks.touch(index, engine, *bank_accesses(instruction, inits, kernel.dpu)))
-            if isinstance(instruction, Load | Save) and instruction.register == IO:
-                offsets, real = transfer_bytes(instruction, kernel.dpu)
-                places = [offsets if real is None else offsets[real]]
-                reads, writes = (places, []) if isinstance(instruction, Load) else ([], places)
-                needed = later(needed, memory.touch(index, engine, reads, writes))
+            needed = self._conflicts(index, inits)
         except (Fault, IndexError):
-            return hazard(index, f"cannot be carried out: {describe(instruction)}")
-        for other, known in zip(needed, tokens.clocks[engine], strict=True):
+            return f"cannot be carried out: {describe(instruction)}"
+        for other, known in zip(needed, self._clocks[engine], strict=True):
             if other > known:
-                return hazard(
-                    index, f"may start before instruction {other} ({program[other][1].mnemonic}) has finished"
-                )
-        issued = including(issued, engine, index)
+                return f"may start before instruction {other} ({self._program[other].mnemonic}) has finished"
+        self._issued = including(self._issued, engine, index)
         for waiter in engines(instruction.post):
-            tokens.counters[engine, waiter].append(including(tokens.clocks[engine], engine, index))
+            self._counters[engine, waiter].append(including(self._clocks[engine], engine, index))
         if isinstance(instruction, End):
-            if not tokens.balanced:
-                return hazard(index, "leaves tokens over or missing, which would upset the next run")
-            tokens.clocks = [issued] * len(Engine)
-    return None
+            if self._counts() != self._starting_counts:
+                return "leaves tokens over or missing, which would upset the next run"
+            self._clocks = [self._issued] * len(Engine)  # a debug kernel's next node starts only after this END
+        return None
+
+    def _conflicts(self, index: int, inits: Inits) -> Clock:
+        """Record an instruction's accesses, and return what must have finished before it. For an END that is all."""
+        instruction = self._program[index]
+        if isinstance(instruction, End):
+            return self._issued
+        engine = instruction.engine
+        needed = self._banks.touch(index, engine, *bank_accesses(instruction, inits, self._dpu))
+        if not isinstance(instruction, Load | Save) or instruction.register != IO:
+            return needed
+        offsets, real = transfer_bytes(instruction, self._dpu)
+        places = [offsets if real is None else offsets[real]]
+        if isinstance(instruction, Load):
+            return later(needed, self._memory.touch(index, engine, reads=places, writes=[]))
+        return later(needed, self._memory.touch(index, engine, reads=[], writes=places))
+
+    def _counts(self) -> list[int]:
+        """How many tokens each counter holds."""
+        return [len(tokens) for tokens in self._counters.values()]

@@ -2,7 +2,7 @@
 
 The passes, in order, and the files that each draws on:
 
-    group   layers become nodes and jobs (plan.py)   fusion.py, storage.py, jobs.py
+    group   layers become nodes and jobs (plan.py)   fusion.py, storage.py, jobs.py, axes.py
     place   buffers get addresses in memory
     tile    each job is cut to fit the banks         tiling.py, layout.py, cost.py
     emit    each job becomes instructions            layout.py, transfers.py, windows.py, filters.py, piecewise.py

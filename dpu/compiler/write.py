@@ -3,35 +3,55 @@
 from importlib.metadata import version
 
 from yolo2dpu.dpu.compiler.place import Memory
-from yolo2dpu.dpu.compiler.plan import Plan
+from yolo2dpu.dpu.compiler.plan import DpuJob, Plan, PlannedNode, Record
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.isa import Instruction, encode
 from yolo2dpu.dpu.kernel import Kernel, Node, Parameter, Role, Tensor
 
+_NO_PARAMETERS = bytes(4)  # the board's library refuses a kernel whose parameters are empty
+
 
 def write(plan: Plan, memory: Memory, programs: list[list[Instruction]], dpu: Dpu, name: str) -> Kernel:
-    records = dict.fromkeys([plan.input, *(record for node in plan.nodes for record in node.inputs + node.outputs)])
+    """Assemble the kernel called `name`. `programs` has the finished instructions of each of the plan's jobs."""
+    used = [record for node in plan.nodes for record in node.inputs + node.outputs]
+    records = list(dict.fromkeys([plan.input, *used]))  # the input is tensor 0
     indices = {record: index for index, record in enumerate(records)}
-    roles = {plan.input: Role.INPUT} | dict.fromkeys(plan.outputs, Role.OUTPUT)
-    tensors = tuple(
-        Tensor(roles.get(each, Role.INNER), each.view.shape, each.position, memory.address(each.view), each.view.stride)
-        for each in records
-    )
     code = dict(zip(plan.jobs, map(encode, programs), strict=True))
-    nodes = tuple(
-        Node(
-            node.name,
-            sum(job.operations for job in node.jobs),
-            tuple(indices[record] for record in node.inputs),
-            tuple(indices[record] for record in node.outputs),
-            tuple(
-                Parameter(each.name, memory.constants[each], each.values.size, each.position, each.dimensions)
-                for job in node.jobs
-                for each in job.constants
-            ),
-            b"".join(code[job] for job in node.jobs),
-        )
-        for node in plan.nodes
+    parameters = b"".join(constant.values.tobytes() for constant in memory.constants)
+    return Kernel(
+        name=name,
+        compiler=f"yolo2dpu {version('yolo2dpu')}",
+        dpu=dpu,
+        debug=False,
+        io_bytes=memory.io_bytes,
+        tensors=tuple(_tensor(record, plan, memory) for record in records),
+        nodes=tuple(_node(node, indices, code, memory) for node in plan.nodes),
+        parameters=parameters or _NO_PARAMETERS,
     )
-    parameters = b"".join(each.values.tobytes() for each in memory.constants) or bytes(4)  # the board refuses none
-    return Kernel(name, f"yolo2dpu {version('yolo2dpu')}", dpu, False, memory.io_bytes, tensors, nodes, parameters)
+
+
+def _tensor(record: Record, plan: Plan, memory: Memory) -> Tensor:
+    """The kernel's tensor for one of a plan's records, with its role and its address."""
+    if record in plan.outputs:
+        role = Role.OUTPUT
+    elif record == plan.input:
+        role = Role.INPUT
+    else:
+        role = Role.INNER
+    return Tensor(role, record.view.shape, record.position, memory.address(record.view), record.view.stride)
+
+
+def _node(node: PlannedNode, indices: dict[Record, int], code: dict[DpuJob, bytes], memory: Memory) -> Node:
+    """The kernel's node for a planned one, given each tensor's index and each job's encoded instructions."""
+    constants = [constant for job in node.jobs for constant in job.constants]
+    return Node(
+        name=node.name,
+        operations=sum(job.operations for job in node.jobs),
+        inputs=tuple(indices[record] for record in node.inputs),
+        outputs=tuple(indices[record] for record in node.outputs),
+        parameters=tuple(
+            Parameter(each.name, memory.constants[each], each.values.size, each.position, each.dimensions)
+            for each in constants
+        ),
+        code=b"".join(code[job] for job in node.jobs),
+    )
