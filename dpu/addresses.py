@@ -4,12 +4,14 @@ A cell is one word of one bank, numbered `bank * BANK_WORDS + word`. Words wrap 
 """
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from yolo2dpu.dpu.description import BANK_WORDS, Dpu
 from yolo2dpu.dpu.isa import (
+    WINDOW_BASES,
     ConvInit,
     Convolve,
     Depthwise,
@@ -27,10 +29,14 @@ from yolo2dpu.dpu.isa import (
 
 Windowed = Convolve | Pooling | Depthwise
 WindowInit = ConvInit | PoolInit | DepthwiseInit
+_WORD_MASK = BANK_WORDS - 1  # wraps an address within its bank
 
 
 class Inits:
-    """The INITs in force. Nothing shows that one kind's outlive another kind's on their engine, so they do not."""
+    """The INITs in force at one point of a program.
+
+    Nothing shows that an INIT outlives one of another kind on the same engine, so here it does not.
+    """
 
     def __init__(self) -> None:
         self._conv: ConvInit | None = None
@@ -38,26 +44,32 @@ class Inits:
         self._operands: dict[int, Operand] = {}
 
     def set(self, init: Init) -> None:
+        """Put an INIT in force, and forget those of other kinds on its engine."""
         if isinstance(init, ConvInit):
             self._conv = init
         elif isinstance(init, Operand):
-            self._misc, self._operands[init.operand] = None, init
+            self._misc = None
+            self._operands[init.operand] = init
         else:
-            self._misc, self._operands = init, {}
+            self._misc = init
+            self._operands = {}
 
     def window(self, instruction: Windowed) -> WindowInit:
+        """The INIT in force for a CONV, a DPTWISE or a POOL. It is a `Fault` if there is none of its kind."""
         init = self._conv if isinstance(instruction, Convolve) else self._misc
         if init is None or isinstance(init, PoolInit) != isinstance(instruction, Pooling):
             raise Fault(f"a {instruction.mnemonic} comes without its INIT")
         return init
 
     def operands(self, instruction: Elementwise) -> list[Operand]:
+        """The INIT in force for each operand of an ELEW. It is a `Fault` if any is missing."""
         if any(index not in self._operands for index in range(instruction.operands)):
             raise Fault("an ELEW comes without its INITs")
         return [self._operands[index] for index in range(instruction.operands)]
 
 
 def with_inits(instructions: Iterable[Instruction]) -> Iterator[tuple[Instruction, Inits]]:
+    """Yield each instruction with the INITs in force for it. They are one object, which changes as the loop goes on."""
     inits = Inits()
     for instruction in instructions:
         if isinstance(instruction, Init):
@@ -65,106 +77,136 @@ def with_inits(instructions: Iterable[Instruction]) -> Iterator[tuple[Instructio
         yield instruction, inits
 
 
-def run_cells(bank: int, start: int, length: int, step: int, words: int, dpu: Dpu) -> np.ndarray:
-    """[length, words]"""
-    if bank > dpu.bias_bank or length * words > BANK_WORDS:
+@lru_cache(maxsize=256)
+def _pixel_words(pixels: int, step: int, words: int) -> np.ndarray:
+    """[pixels, words]: the offset of each word of each pixel, where the pixels lie `step` words apart.
+
+    A layer's instructions have few such shapes, so the arrays are shared, and are read-only.
+    """
+    offsets: np.ndarray = np.arange(pixels)[:, None] * step + np.arange(words)
+    offsets.flags.writeable = False
+    return offsets
+
+
+def _run_cells(bank: int, start: int, pixels: int, step: int, words: int, dpu: Dpu) -> np.ndarray:
+    """[pixels, words]: the cells of pixels that lie `step` words apart in one bank, from word `start` on."""
+    if bank > dpu.bias_bank or pixels * words > BANK_WORDS:
         raise Fault(f"an instruction goes beyond bank {bank}, or this DPU has no such bank")
-    offsets = np.arange(start, start + length * step, step)[:, None] + np.arange(words)
-    return bank * BANK_WORDS + (offsets & BANK_WORDS - 1)
+    cells: np.ndarray = bank * BANK_WORDS + ((start + _pixel_words(pixels, step, words)) & _WORD_MASK)
+    return cells
+
+
+def _row_cells(banks: np.ndarray, starts: np.ndarray, pixels: int, step: int, words: int) -> np.ndarray:
+    """[rows, pixels, words]: the cells of rows that each have a bank and a first word, with pixels `step` apart."""
+    addresses = (starts[:, None, None] + _pixel_words(pixels, step, words)) & _WORD_MASK
+    cells: np.ndarray = (banks * BANK_WORDS)[:, None, None] + addresses
+    return cells
 
 
 def transfer_cells(transfer: Load | Save, dpu: Dpu) -> np.ndarray:
+    """[length, words]: the cells that a LOAD writes or a SAVE reads."""
     words = dpu.words(transfer.channels)
-    return run_cells(transfer.bank, transfer.addr, transfer.length, transfer.bank_step, words, dpu)
+    return _run_cells(transfer.bank, transfer.addr, transfer.length, transfer.bank_step, words, dpu)
 
 
 def transfer_bytes(transfer: Load | Save, dpu: Dpu) -> tuple[np.ndarray, np.ndarray | None]:
-    """[length, channels] offsets from the base register, and which of them are real, if some are padding."""
-    pieces, channels = np.arange(transfer.length)[:, None], np.arange(transfer.channels)
-    offsets = transfer.ddr + pieces * transfer.ddr_step + channels
+    """The bytes of memory that a LOAD or a SAVE moves, as [length, channels] offsets from its base register.
+
+    With them comes a mask of the real ones, if it is a LOAD that replaces some with zeros, and otherwise None.
+    """
+    bursts = np.arange(transfer.length)[:, None]
+    channels = np.arange(transfer.channels)
+    offsets = transfer.ddr + bursts * transfer.ddr_step + channels
     if isinstance(transfer, Save) or (transfer.head_zeros, transfer.tail_zeros, transfer.tail_count) == (0, 0, 1):
         return offsets, None
-    from_tail = pieces - (transfer.length - transfer.tail_count)
-    end = dpu.words(transfer.channels) * dpu.input_parallel - transfer.tail_zeros - from_tail * transfer.ddr_step
-    return offsets, (channels >= transfer.head_zeros - pieces * transfer.ddr_step) & (
-        (from_tail < 0) | (channels < end)
-    )
+    # Each burst lies a step further into the image, so it has that many fewer zeros at its head, or more at its tail.
+    after_head = channels >= transfer.head_zeros - bursts * transfer.ddr_step
+    into_tail = bursts - (transfer.length - transfer.tail_count)
+    burst_bytes = dpu.words(transfer.channels) * dpu.input_parallel
+    before_tail = (into_tail < 0) | (channels < burst_bytes - transfer.tail_zeros - into_tail * transfer.ddr_step)
+    return offsets, after_head & before_tail
 
 
 class Window(NamedTuple):
+    """The input of one CONV, DPTWISE or POOL: all the pixels under its sliding window."""
+
     size: tuple[int, int]  # in pixels, with the padding
-    real: tuple[slice, slice]
+    real: tuple[slice, slice]  # the rows and columns that are not padding
     cells: np.ndarray  # [rows, columns, groups] of the real part
 
 
 def window(instruction: Windowed, init: WindowInit, dpu: Dpu) -> Window:
-    """`sh` rows in turn share a bank, and each lap around the group's banks has a base address of its own."""
-    height, width = (init.rows - 1) * init.sh + init.kh, (instruction.length - 1) * init.sw + init.kw
+    """Find the input of a CONV, a DPTWISE or a POOL in the banks.
+
+    `sh` rows in turn share a bank, and each lap around the group's banks has a base address of its own.
+    """
+    height = (init.rows - 1) * init.sh + init.kh
+    width = (instruction.length - 1) * init.sw + init.kw
     rows = np.arange(instruction.top, min(height, height - init.kh + instruction.bottom + 1))
-    columns = np.arange(instruction.left, min(width, width - init.kw + instruction.right + 1))
+    columns = range(instruction.left, min(width, width - init.kw + instruction.right + 1))
     first_bank = instruction.in_bank % dpu.pixel_parallel
-    turns, within = np.divmod(rows + init.in_phase, init.sh)
+    turns, rows_in_bank = np.divmod(rows + init.in_phase, init.sh)
     laps, banks = np.divmod(first_bank + turns, dpu.pixel_parallel)
-    if (
-        laps.max(initial=0) > 3
-        or len(columns) * instruction.groups > BANK_WORDS
-        or instruction.in_bank >= dpu.image_banks
-    ):
+    is_too_large = laps.max(initial=0) >= WINDOW_BASES or len(columns) * instruction.groups > BANK_WORDS
+    if is_too_large or instruction.in_bank >= dpu.image_banks:
         raise Fault(f"a {instruction.mnemonic} reads outside the image banks")
-    in_row = instruction.in_row if isinstance(instruction, Pooling) else _rows_of(init)[0]
-    starts = np.array([instruction.in0, instruction.in1, instruction.in2, instruction.in3])[laps] + within * in_row
-    words = starts[:, None, None] + (columns[:, None] * init.in_step + np.arange(instruction.groups))
-    cells = (words & BANK_WORDS - 1) + ((instruction.in_bank - first_bank + banks) * BANK_WORDS)[:, None, None]
-    real = slice(instruction.top, instruction.top + len(rows)), slice(instruction.left, instruction.left + len(columns))
-    return Window((height, width), real, cells)
+    bases = np.array([instruction.in0, instruction.in1, instruction.in2, instruction.in3])
+    starts = bases[laps] + rows_in_bank * _row_steps(instruction, init).in_row + columns.start * init.in_step
+    group_start = instruction.in_bank - first_bank
+    cells = _row_cells(group_start + banks, starts, len(columns), init.in_step, instruction.groups)
+    real_rows = slice(instruction.top, instruction.top + len(rows))
+    real_columns = slice(instruction.left, instruction.left + len(columns))
+    return Window((height, width), (real_rows, real_columns), cells)
 
 
 def result_cells(instruction: Windowed, init: WindowInit, dpu: Dpu) -> np.ndarray:
-    """[rows, length, words]"""
+    """[rows, length, words]: the cells that a CONV, a DPTWISE or a POOL writes. `out_fold` rows share a bank."""
     if instruction.out_bank >= dpu.image_banks:
         raise Fault(f"a {instruction.mnemonic} writes outside the image banks")
     first_bank = instruction.out_bank % dpu.pixel_parallel
-    out_row = instruction.out_row if isinstance(instruction, Pooling) else _rows_of(init)[1]
-    turns, within = np.divmod(np.arange(init.rows) + init.out_phase, init.out_fold)
+    turns, rows_in_bank = np.divmod(np.arange(init.rows) + init.out_phase, init.out_fold)
     laps, banks = np.divmod(first_bank + turns, dpu.pixel_parallel)
-    starts = instruction.out + (laps * init.out_fold + within) * out_row
-    groups = 1 if isinstance(instruction, Convolve) else instruction.groups
-    words = starts[:, None, None] + (np.arange(instruction.length)[:, None] * init.out_step + np.arange(groups))
-    cells: np.ndarray = (words & BANK_WORDS - 1) + ((instruction.out_bank - first_bank + banks) * BANK_WORDS)[
-        :, None, None
-    ]
-    return cells
+    starts = instruction.out + (laps * init.out_fold + rows_in_bank) * _row_steps(instruction, init).out_row
+    words = 1 if isinstance(instruction, Convolve) else instruction.groups
+    group_start = instruction.out_bank - first_bank
+    return _row_cells(group_start + banks, starts, instruction.length, init.out_step, words)
 
 
-def _rows_of(init: WindowInit) -> tuple[int, int]:
-    assert not isinstance(init, PoolInit), "a POOL carries its own"
-    return init.in_row, init.out_row
+def _row_steps(instruction: Windowed, init: WindowInit) -> Pooling | ConvInit | DepthwiseInit:
+    """Whichever of an instruction and its INIT has the fields `in_row` and `out_row`: only a POOL carries its own."""
+    if isinstance(instruction, Pooling):
+        return instruction
+    assert not isinstance(init, PoolInit)
+    return init
 
 
 def parameter_cells(instruction: Convolve | Depthwise, init: WindowInit, dpu: Dpu) -> tuple[np.ndarray, np.ndarray]:
-    """The weights, as [filters, taps * groups], and the bias."""
-    words = init.kh * init.kw * instruction.groups
+    """The cells of a CONV's or a DPTWISE's weights, as [banks, taps * groups], and of its bias, as [1, words]."""
+    filter_words = init.kh * init.kw * instruction.groups
     if isinstance(instruction, Convolve):
-        first = run_cells(dpu.image_banks, instruction.weights, 1, 1, words, dpu)
-        weights, bias_words = first + np.arange(dpu.output_parallel)[:, None] * BANK_WORDS, 1
+        first_filter = _run_cells(dpu.weight_banks[0], instruction.weights, 1, 1, filter_words, dpu)
+        weights = first_filter + np.arange(dpu.output_parallel)[:, None] * BANK_WORDS
+        bias_words = 1
     elif dpu.depthwise_parallel:
-        weights, bias_words = run_cells(dpu.depthwise_bank, instruction.weights, 1, 1, words, dpu), instruction.groups
+        weights = _run_cells(dpu.depthwise_bank, instruction.weights, 1, 1, filter_words, dpu)
+        bias_words = instruction.groups
     else:
         raise Fault("it has a DPTWISE, and its DPU has no depthwise engine")
-    return weights, run_cells(dpu.bias_bank, instruction.bias, 1, 1, bias_words, dpu)
+    return weights, _run_cells(dpu.bias_bank, instruction.bias, 1, 1, bias_words, dpu)
 
 
 def elementwise_cells(instruction: Elementwise, inits: Inits, dpu: Dpu) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each operand's, and the result's."""
-    length, groups = instruction.length, instruction.groups
+    """The cells of each operand of an ELEW, and those of its result, all as [length, groups]."""
+    length = instruction.length
+    groups = instruction.groups
     operands = [
-        run_cells(each.in_bank, each.in0, length, each.in_step, groups, dpu) for each in inits.operands(instruction)
+        _run_cells(each.in_bank, each.in0, length, each.in_step, groups, dpu) for each in inits.operands(instruction)
     ]
-    return operands, run_cells(instruction.out_bank, instruction.out, length, instruction.out_step, groups, dpu)
+    return operands, _run_cells(instruction.out_bank, instruction.out, length, instruction.out_step, groups, dpu)
 
 
 def bank_accesses(instruction: Instruction, inits: Inits, dpu: Dpu) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """The cells that it reads, and those that it writes."""
+    """The arrays of cells that any instruction reads, and those that it writes. An INIT or an END has none."""
     match instruction:
         case Load():
             return [], [transfer_cells(instruction, dpu)]

@@ -37,29 +37,34 @@ from yolo2dpu.network.graph import (
     window_padding,
 )
 
+_MEGABYTE = 1 << 20
 _REBUILD = "Rebuild the DPU with it (the tutorial's has it) and give its dcf="
 
 
 def find_problems(graph: Graph, dpu: Dpu) -> list[str]:
-    """One line for each kind of problem, with the first layer that has it."""
+    """List why a graph cannot run on a DPU: one line for each kind of problem, with the first layer that has it."""
     layers_with: dict[str, list[str]] = {}
     for layer in graph.layers[1:]:
         for problem in _problems(graph, layer, dpu):
             layers_with.setdefault(problem, []).append(layer.name)
-    problems = [
-        f"{first}{f' and {len(others)} more' if others else ''}: {problem}."
-        for problem, (first, *others) in layers_with.items()
-    ]
-    if (needed := memory_bytes(graph)) > LIMITS.memory_bytes:
+    problems = []
+    for problem, (first, *others) in layers_with.items():
+        layers = f"{first} and {len(others)} more" if others else first
+        problems.append(f"{layers}: {problem}.")
+    needed = memory_bytes(graph)
+    if needed > LIMITS.memory_bytes:
         problems.append(
-            f"the network needs about {needed >> 20} MB of contiguous memory, and the board has "
-            f"{LIMITS.memory_bytes >> 20}. Use a smaller size= or model."
+            f"the network needs about {needed // _MEGABYTE} MB of contiguous memory, and the board has "
+            f"{LIMITS.memory_bytes // _MEGABYTE}. Use a smaller size= or model."
         )
     return problems
 
 
 def caveats(graph: Graph) -> Iterator[str]:
-    """Where the DPU will not compute what another quantizer's float model did. Ours leaves no such place."""
+    """Yield a warning for each layer of a quantized graph that the DPU computes otherwise than its float model did.
+
+    Only another quantizer's graphs have any.
+    """
     for layer in graph.layers[1:]:
         if layer.activation and layer.activation.kind == "relu6" and graph.position(layer.name) < RELU6_POSITION:
             yield f"{layer.name} has a position at which the DPU caps its ReLU6 above 6. Quantize the float model here."
@@ -69,14 +74,18 @@ def caveats(graph: Graph) -> Iterator[str]:
 
 
 def memory_bytes(graph: Graph) -> int:
+    """About how much of the board's contiguous memory a graph needs: its parameters, and its tensors at their peak."""
     return parameter_count(graph) + peak_live_values(graph)
 
 
 def _problems(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
+    """Yield each problem of one layer, as a clause that says what is wrong and a sentence with the fix."""
     yield from _activation(layer, dpu)
     match layer:
-        case Conv() | Pool():
-            yield from _window(graph, layer, dpu)
+        case Conv():
+            yield from _conv(graph, layer, dpu)
+        case Pool():
+            yield from _pool(graph, layer, dpu)
         case PiecewiseLinear():
             yield from _piecewise(layer, dpu)
         case ChannelSlice():
@@ -92,53 +101,66 @@ def _problems(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
 
 
 def _activation(layer: Layer, dpu: Dpu) -> Iterator[str]:
+    """Yield the problem with a layer's leaky ReLU or ReLU6, if the DPU cannot apply it there."""
     activation = quantized_activation(layer.activation)
     if activation is None:
         return
-    ordinary = isinstance(layer, Conv) and not layer.per_channel
-    if activation.kind == "leaky" and not ordinary:
-        yield "only an ordinary convolution can apply a leaky ReLU. Let `freeze` rewrite the model"
-    elif activation.kind == "leaky" and not dpu.leaky_relu:
-        yield f"this DPU has no leaky ReLU. {_REBUILD}, or train with relu"
-    elif activation.kind == "leaky" and activation.slope != LEAKY_SLOPE:
-        yield f"the DPU's only leaky slope is 0.1, not {activation.slope:.3g}. Train with 0.1"
-    elif activation.kind == "relu6" and not isinstance(layer, Conv):
-        yield "a ReLU6 must directly follow a convolution. Train with relu there"
-    elif activation.kind == "relu6" and not (
-        dpu.conv_relu6 if ordinary or not dpu.depthwise_parallel else dpu.depthwise_relu6
-    ):
-        yield f"this DPU has no ReLU6. {_REBUILD}, or train with relu"
+    is_ordinary = isinstance(layer, Conv) and not layer.per_channel
+    if activation.kind == "leaky":
+        if not is_ordinary:
+            yield "only an ordinary convolution can apply a leaky ReLU. Let `freeze` rewrite the model"
+        elif not dpu.leaky_relu:
+            yield f"this DPU has no leaky ReLU. {_REBUILD}, or train with relu"
+        elif activation.slope != LEAKY_SLOPE:
+            yield f"the DPU's only leaky slope is 0.1, not {activation.slope:.3g}. Train with 0.1"
+    elif activation.kind == "relu6":
+        on_conv_engine = is_ordinary or not dpu.depthwise_parallel
+        has_relu6 = dpu.conv_relu6 if on_conv_engine else dpu.depthwise_relu6
+        if not isinstance(layer, Conv):
+            yield "a ReLU6 must directly follow a convolution. Train with relu there"
+        elif not has_relu6:
+            yield f"this DPU has no ReLU6. {_REBUILD}, or train with relu"
 
 
-def _window(graph: Graph, layer: Conv | Pool, dpu: Dpu) -> Iterator[str]:
-    size, stride = (
-        (LIMITS.conv_size, LIMITS.conv_stride) if isinstance(layer, Conv) else (LIMITS.pool_size, LIMITS.pool_stride)
-    )
-    source = graph[layer.inputs[0]]
-    rows, columns = window_padding(layer, graph.shapes[source.name])
-    if max(layer.size) > size:
-        yield f"its {layer.size[0]}x{layer.size[1]} kernel is over the DPU's {size}. Use a smaller one"
-    if max(layer.stride) > stride and graph.shapes[layer.name][:2] != (1, 1):
-        yield f"its stride of {max(layer.stride)} is over the DPU's {stride}. Use a smaller one"
-    if isinstance(layer, Pool):
-        if max(rows + columns) > LIMITS.pool_padding:
-            yield f"its padding is over the DPU's {LIMITS.pool_padding} a side. Use a smaller kernel"
-        if layer.kind == "average" and not dpu.average_pool:
-            yield f"this DPU has no average pooling. {_REBUILD}"
-        elif layer.kind == "average" and not set(layer.size) <= set(dpu.average_pool_sizes):
-            yield f"this DPU averages only over sides of {list(dpu.average_pool_sizes)}. Use one of those"
-        elif layer.kind == "average" and layer.size[0] != layer.size[1]:
-            yield "this DPU averages only over squares. Use a square size="
-        return
-    if layer.kind == "depthwise" and not dpu.depthwise_parallel:
+def _window(graph: Graph, layer: Conv | Pool, largest_size: int, largest_stride: int) -> Iterator[str]:
+    """Yield the problems with a layer's kernel size and stride. The stride of a window that never moves is free."""
+    if max(layer.size) > largest_size:
+        yield f"its {layer.size[0]}x{layer.size[1]} kernel is over the DPU's {largest_size}. Use a smaller one"
+    result = graph.shapes[layer.name]
+    if max(layer.stride) > largest_stride and (result.height, result.width) != (1, 1):
+        yield f"its stride of {max(layer.stride)} is over the DPU's {largest_stride}. Use a smaller one"
+
+
+def _conv(graph: Graph, conv: Conv, dpu: Dpu) -> Iterator[str]:
+    """Yield the problems with a convolution's window, its kind and its padding."""
+    yield from _window(graph, conv, LIMITS.conv_size, LIMITS.conv_stride)
+    if conv.kind == "depthwise" and not dpu.depthwise_parallel:
         yield f"this DPU has no depthwise convolution. {_REBUILD}"
-    if isinstance(source, Pad) and (
-        max(source.rows) + max(rows) >= layer.size[0] or max(source.columns) + max(columns) >= layer.size[1]
-    ):
-        yield "its padding must be smaller than its kernel. Use less padding"
+    source = graph[conv.inputs[0]]
+    if isinstance(source, Pad):
+        rows, columns = window_padding(conv, graph.shapes[source.name])
+        if max(source.rows) + max(rows) >= conv.size[0] or max(source.columns) + max(columns) >= conv.size[1]:
+            yield "its padding must be smaller than its kernel. Use less padding"
+
+
+def _pool(graph: Graph, pool: Pool, dpu: Dpu) -> Iterator[str]:
+    """Yield the problems with a pool's window and its padding, and with an average that this DPU cannot take."""
+    yield from _window(graph, pool, LIMITS.pool_size, LIMITS.pool_stride)
+    rows, columns = window_padding(pool, graph.shapes[pool.inputs[0]])
+    if max(rows + columns) > LIMITS.pool_padding:
+        yield f"its padding is over the DPU's {LIMITS.pool_padding} a side. Use a smaller kernel"
+    if pool.kind != "average":
+        return
+    if not dpu.average_pool:
+        yield f"this DPU has no average pooling. {_REBUILD}"
+    elif not set(pool.size) <= set(dpu.average_pool_sizes):
+        yield f"this DPU averages only over sides of {list(dpu.average_pool_sizes)}. Use one of those"
+    elif pool.size[0] != pool.size[1]:
+        yield "this DPU averages only over squares. Use a square size="
 
 
 def _piecewise(layer: PiecewiseLinear, dpu: Dpu) -> Iterator[str]:
+    """Yield the problem with a piecewise-linear activation: no depthwise engine, or slopes beyond int8."""
     if not dpu.depthwise_parallel:
         yield f"this activation needs the depthwise engine, which this DPU lacks. {_REBUILD}, or train with leaky ReLU"
     elif layer.position is not None and np.abs(layer.slope_deltas).max() > HIGHEST:
@@ -146,31 +168,35 @@ def _piecewise(layer: PiecewiseLinear, dpu: Dpu) -> Iterator[str]:
 
 
 def _channels(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
-    inputs, outputs = graph.shapes[layer.inputs[0]].channels, graph.shapes[layer.name].channels
+    """Yield the problems of a layer that has more channels than the DPU takes, or filters too large for a bank."""
+    source = graph.shapes[layer.inputs[0]]
+    if isinstance(layer, Reshape):
+        return
     if isinstance(layer, Conv) and layer.kind == "dense":
-        if dense_shape(graph.shapes[layer.inputs[0]], dpu) is None:
-            yield f"its {inputs} inputs do not fit the DPU's weight banks. Pool before it"
-    elif not isinstance(layer, Reshape):
-        most = LIMITS.channel_blocks * dpu.output_parallel
-        if (widest := max(inputs, outputs)) > most:
-            yield f"its {widest} channels are over this DPU's {most}. Use fewer filters, or classes="
-        if isinstance(layer, Conv) and not layer.per_channel:
-            depth = math.prod(layer.size) * math.ceil(inputs / dpu.input_parallel)
-            if depth > dpu.weights_depth:
-                yield (
-                    f"a filter fills {depth} of {dpu.weights_depth} weight bank rows. "
-                    f"Use a smaller kernel or fewer inputs"
-                )
+        if dense_shape(source, dpu) is None:
+            yield f"its {source.channels} inputs do not fit the DPU's weight banks. Pool before it"
+        return
+    widest = max(source.channels, graph.shapes[layer.name].channels)
+    most = LIMITS.channel_blocks * dpu.output_parallel
+    if widest > most:
+        yield f"its {widest} channels are over this DPU's {most}. Use fewer filters, or classes="
+    if isinstance(layer, Conv) and not layer.per_channel:
+        words = math.prod(layer.size) * dpu.words(source.channels)
+        depth = dpu.weights_depth
+        if words > depth:
+            yield f"a filter fills {words} of {depth} weight bank rows. Use a smaller kernel or fewer inputs"
 
 
 def _padding(graph: Graph, layer: Pad) -> Iterator[str]:
+    """Yield the problem with a Pad that anything but convolutions and pools reads, since no zeros are ever stored."""
     readers = graph.consumers[layer.name]
-    padded = readers and all(isinstance(reader, Conv | Pool) for reader in readers)
-    if not padded or layer.name in graph.outputs:
+    has_other_readers = not all(isinstance(reader, Conv | Pool) for reader in readers)
+    if not readers or has_other_readers or layer.name in graph.outputs:
         yield "the DPU pads only as part of a convolution or a pool. Move the padding there"
 
 
 def _shifts(graph: Graph, layer: Layer) -> Iterator[str]:
+    """Yield the problems of a quantized layer whose positions need larger shifts than the instructions hold."""
     if layer.position is None:
         return
     fix = "Calibrate on images that the model responds to"
@@ -182,8 +208,7 @@ def _shifts(graph: Graph, layer: Layer) -> Iterator[str]:
         if isinstance(layer, Conv) and layer.bias_position is not None and sums - layer.bias_position > MAX_SHIFT:
             yield f"its bias shift of {sums - layer.bias_position} is over {MAX_SHIFT}. {fix}"
         return
-    rescaled = [min(sources)] if isinstance(layer, Add) else sources
-    if max(sources) - min(sources) > MAX_ADD_SHIFT or any(
-        abs(each - layer.position) > MAX_RESCALE for each in rescaled
-    ):
+    rescaled = [min(sources)] if isinstance(layer, Add) else sources  # an add sums at its coarsest operand's position
+    farthest = max(abs(each - layer.position) for each in rescaled)
+    if max(sources) - min(sources) > MAX_ADD_SHIFT or farthest > MAX_RESCALE:
         yield f"its positions {sources} and {layer.position} are too far apart for the DPU's shifts. {fix}"

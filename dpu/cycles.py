@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import assert_never
 
 from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.dpu.isa import SAVE_PORTS
 from yolo2dpu.dpu.lanes import PIECEWISE_PASSES, augments
 from yolo2dpu.network.graph import (
     Activate,
@@ -25,7 +26,7 @@ from yolo2dpu.network.graph import (
 
 
 def cycles(layer: Layer, shapes: Mapping[str, Shape], dpu: Dpu) -> int:
-    """Those of its arithmetic, which are what pruning removes. The lanes are rows and channels."""
+    """The cycles of a layer's arithmetic at the widths in `shapes`, which are what pruning removes."""
     match layer:
         case PiecewiseLinear():  # it runs beside the convolution before it
             return 0
@@ -40,41 +41,59 @@ def cycles(layer: Layer, shapes: Mapping[str, Shape], dpu: Dpu) -> int:
 
 
 def _window_cycles(layer: Conv | Pool, shapes: Mapping[str, Shape], dpu: Dpu) -> int:
-    inputs, result, (rows, columns) = shapes[layer.inputs[0]].channels, shapes[layer.name], layer.size
+    """The cycles of a sliding window: one for each word under it, for each strip, column and word of the result."""
+    inputs = shapes[layer.inputs[0]].channels
+    result = shapes[layer.name]
+    rows, columns = layer.size
     if isinstance(layer, Conv) and not layer.per_channel:
         row_words = dpu.words(columns * inputs) if augments(inputs, columns, dpu) else columns * dpu.words(inputs)
-        lanes = dpu.pixel_parallel
+        rows_at_once = dpu.pixel_parallel
     else:
-        row_words, lanes = columns, math.ceil(dpu.pixel_parallel / 2)
-    return math.ceil(result.height / lanes) * result.width * dpu.words(result.channels) * rows * row_words
+        row_words = columns
+        rows_at_once = math.ceil(dpu.pixel_parallel / 2)
+    strips = math.ceil(result.height / rows_at_once)
+    return strips * result.width * dpu.words(result.channels) * rows * row_words
 
 
 def total_cycles(graph: Graph, dpu: Dpu) -> int:
+    """The cycles of a whole graph's arithmetic, without any loading or saving."""
     return sum(cycles(layer, graph.shapes, dpu) for layer in graph.layers)
 
 
 def elapsed_cycles(layer: Layer, graph: Graph, dpu: Dpu, shapes: Mapping[str, Shape] | None = None) -> int:
-    """Loading and saving go on beside the arithmetic, and in a narrow layer they take longer than it."""
+    """Estimate the cycles that a layer takes: the longest of its arithmetic, its loading and its saving.
 
-    def moving(shape: Shape) -> int:
-        return shape.height * shape.width * max(dpu.words(shape.channels), shape.channels * 8 // max(dpu.port_bits, 8))
-
+    A layer with no arithmetic of its own counts as fused, and takes none. `shapes` may give other widths to try.
+    """
     shapes = shapes or graph.shapes
-    if not (computing := cycles(layer, shapes, dpu)):
+    computing = cycles(layer, shapes, dpu)
+    if not computing:
         return 0
     if any(isinstance(reader, PiecewiseLinear) for reader in graph.consumers[layer.name]):
         height, width, channels = shapes[layer.name]
-        bending = PIECEWISE_PASSES * math.ceil(2 * height / dpu.pixel_parallel) * width * dpu.words(channels)
-        computing = computing + bending if isinstance(layer, Conv) and layer.per_channel else max(computing, bending)
-    weights = moving(Shape(1, 1, _parameters(layer, shapes))) if isinstance(layer, Conv) else 0
-    return max(computing, moving(shapes[layer.inputs[0]]) + weights, moving(shapes[layer.name]) // 2)
+        activating = PIECEWISE_PASSES * math.ceil(2 * height / dpu.pixel_parallel) * width * dpu.words(channels)
+        shares_engine = isinstance(layer, Conv) and layer.per_channel
+        computing = computing + activating if shares_engine else max(computing, activating)
+    loading = _moving_cycles(shapes[layer.inputs[0]], dpu)
+    if isinstance(layer, Conv):
+        loading += _moving_cycles(Shape(1, 1, _parameter_count(layer, shapes)), dpu)
+    saving = _moving_cycles(shapes[layer.name], dpu) // SAVE_PORTS
+    return max(computing, loading, saving)
 
 
-def _parameters(conv: Conv, shapes: Mapping[str, Shape]) -> int:
-    """At the widths in `shapes`, which need not be the layer's own."""
-    depth = 1 if conv.per_channel else shapes[conv.inputs[0]].channels
-    return (math.prod(conv.size) * depth + (conv.bias is not None)) * shapes[conv.name].channels
+def _moving_cycles(shape: Shape, dpu: Dpu) -> int:
+    """The cycles to load or save a tensor through one port: a word a cycle, or the port's width if that is slower."""
+    port_cycles = shape.channels * 8 // max(dpu.port_bits, 8)
+    return shape.height * shape.width * max(dpu.words(shape.channels), port_cycles)
+
+
+def _parameter_count(conv: Conv, shapes: Mapping[str, Shape]) -> int:
+    """How many weights and biases a convolution has at the widths in `shapes`, which need not be its own."""
+    inputs = 1 if conv.per_channel else shapes[conv.inputs[0]].channels
+    biases = 0 if conv.bias is None else 1
+    return (math.prod(conv.size) * inputs + biases) * shapes[conv.name].channels
 
 
 def estimated_ms(graph: Graph, dpu: Dpu, clock_mhz: float) -> float:
+    """Estimate a graph's time in milliseconds from its layers' `elapsed_cycles`, without compiling it."""
     return sum(elapsed_cycles(layer, graph, dpu) for layer in graph.layers) / clock_mhz / 1e3

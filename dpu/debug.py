@@ -6,25 +6,39 @@ from yolo2dpu.dpu.isa import End, Engine, Load, Save, decode, encode
 from yolo2dpu.dpu.kernel import Kernel, Node, Role, Tensor
 from yolo2dpu.network.graph import Shape
 
+_PLACEHOLDER = Tensor(Role.INNER, Shape(1, 1, 1), position=0, offset=0, stride=1)  # every node must list an input
+
 
 def debug_twin(kernel: Kernel) -> Kernel:
-    """The same instructions, with an END for the token between two nodes. Node `n` is the nth that has code.
+    """Make a debug kernel of the same instructions, with an END in place of the token between two nodes.
 
-    The library would also write out parameters and inputs, so the twin tells of as few of those as it can.
+    The nth node that has code is named `node<n>`. The library would also write out parameters and inputs, so the twin
+    lists as few of those as it can.
     """
-    speck = Tensor(Role.INNER, Shape(1, 1, 1), 0, 0, 1)
-    nodes = []
-    for index, node in enumerate(node for node in kernel.nodes if node.code):
-        inputs = tuple(each for each in node.inputs if kernel.tensors[each].role == Role.INPUT)
-        code = node.code if kernel.debug else _standing_alone(node)
-        nodes.append(Node(f"node{index}", 0, inputs or (len(kernel.tensors),), node.outputs, (), code))
-    return replace(kernel, debug=True, tensors=(*kernel.tensors, speck), nodes=tuple(nodes))
+    placeholder_index = len(kernel.tensors)
+    real_nodes = [node for node in kernel.nodes if node.code]
+    twins = []
+    for number, node in enumerate(real_nodes):
+        network_inputs = tuple(index for index in node.inputs if kernel.tensors[index].role == Role.INPUT)
+        twin = Node(
+            name=f"node{number}",
+            operations=0,
+            inputs=network_inputs or (placeholder_index,),
+            outputs=node.outputs,
+            parameters=(),
+            code=node.code if kernel.debug else _standalone_code(node),
+        )
+        twins.append(twin)
+    return replace(kernel, debug=True, tensors=(*kernel.tensors, _PLACEHOLDER), nodes=tuple(twins))
 
 
-def _standing_alone(node: Node) -> bytes:
+def _standalone_code(node: Node) -> bytes:
+    """A node's code without the tokens that tie it to its neighbours, and with an END of its own."""
     code = [each for each in decode(node.code) if not isinstance(each, End)]
-    for load in [each for each in code if isinstance(each, Load)][:1]:
-        load.wait &= ~(1 << Engine.SAVE)
-    for save in [each for each in code if isinstance(each, Save)][-1:]:
-        save.post &= ~(1 << Engine.LOAD)
-    return encode([*code, End(wait=1 << Engine.SAVE, post=1 << Engine.SAVE)])
+    loads = [each for each in code if isinstance(each, Load)]
+    saves = [each for each in code if isinstance(each, Save)]
+    if loads:
+        loads[0].wait &= ~Engine.SAVE.bit
+    if saves:
+        saves[-1].post &= ~Engine.LOAD.bit
+    return encode([*code, End(wait=Engine.SAVE.bit, post=Engine.SAVE.bit)])

@@ -3,10 +3,10 @@
 import io
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
@@ -21,13 +21,19 @@ from yolo2dpu.dpu.kernel import Kernel, Node, Parameter, Role, Tensor
 from yolo2dpu.network.graph import Shape
 
 _MOST_SECTIONS = 1000
+_MOST_TENSORS = 4 * limits.LAYERS
+_LONGEST_STRING = 4096
+_LARGEST_POSITION = 127
+_WORD = struct.Struct("<I")
+_CODE_RECORDS = {form.REAL_NODE: 1, form.VIRTUAL_NODE: 0}  # how many each kind of node has
+_OLD_TARGET_MASK = 0xFFFF  # the other bits of DNNDK 3.0's codes are for the architecture
 _OLD_TARGET_CODE = 8  # DNNDK 3.0's number for 1.4.0
 # Pixel and channel parallelism, by the operations a cycle that name a DPU.
 _SIZES = {2 * pixels * lanes**2: (pixels, lanes) for pixels in (4, 8) for lanes in (8, 10, 12, 14, 16)}
 
 
 def read_elf(path: Path, name: str | None = None) -> Kernel:
-    """The kernel of that name, or the file's first."""
+    """Read a kernel from an ELF file: the one of that name if there is one, and otherwise the file's first."""
     refuse_failed_download(path)
     limits.enforce(path.stat().st_size, limits.ELF_BYTES, f"{path}, size in bytes", "Is it the right file?")
     with blaming(path):
@@ -35,6 +41,7 @@ def read_elf(path: Path, name: str | None = None) -> Kernel:
 
 
 def parse_elf(data: bytes, name: str | None = None) -> Kernel:
+    """Read a kernel from an ELF file's bytes, as `read_elf` does. Any damage is a `UserError` that says what to do."""
     if not data.startswith(b"\x7fELF"):
         raise UserError("it is not an ELF file. Give a compiled model's dpu_NAME.elf.")
     try:
@@ -52,65 +59,96 @@ def parse_elf(data: bytes, name: str | None = None) -> Kernel:
 
 
 def _sections(data: bytes) -> dict[str, slice]:
+    """Find the bytes of each section that holds data, by the section's name."""
     file: Any = ELFFile(io.BytesIO(data))
     _require(file.num_sections() <= _MOST_SECTIONS, "it has too many sections")
     found = {}
     for section in file.iter_sections("SHT_PROGBITS"):
-        start, size = section["sh_offset"], section["sh_size"]
-        _require(start + size <= len(data), "a section runs past its end")
-        found[section.name] = slice(start, start + size)
+        start = section["sh_offset"]
+        stop = start + section["sh_size"]
+        _require(stop <= len(data), "a section runs past its end")
+        found[section.name] = slice(start, stop)
     return found
 
 
 def _require(holds: object, fault: str) -> None:
+    """Raise a `Fault` with that text unless `holds` is true."""
     if not holds:
         raise Fault(fault)
 
 
+class _Metadata(NamedTuple):
+    """The words of a kernel's metadata section. The first two are offsets of strings."""
+
+    architecture: int
+    banner: int
+    mode: int
+    node_count: int
+    tensor_record_bytes: int
+    io_bytes: int
+    abi: int
+    old_codes: int
+
+
 def _kernel(name: str, section: Callable[[str], bytes]) -> Kernel:
+    """Read and check one kernel, given a function that returns the section for each of its parts."""
     strings = section("strtab")
-
-    def string(offset: int) -> str:
-        text = strings[offset : strings.index(b"\0", offset, offset + 4096)].decode("latin-1")
-        return re.sub(r"[^\n -~]", "?", text)
-
-    architecture, banner, mode, count, record, io_bytes, abi, codes = struct.unpack_from(
-        "<6I12x2I", section("metadata")
-    )
-    dpu = _configured(section("configurable")) if abi >= form.ABI else _old_dpu(string(architecture), codes)
+    metadata = _Metadata(*form.METADATA.unpack_from(section("metadata")))
+    configured = metadata.abi >= form.ABI
+    if configured:
+        dpu = _configured_dpu(section("configurable"))
+    else:
+        dpu = _old_dpu(_string(strings, metadata.architecture), metadata.old_codes)
     if reason := why_unknown(dpu):
         raise UserError(f"it {reason}. Give a model that was compiled for the DPU of DNNDK 3.0 or 3.1.")
-    _require(record == form.TENSOR.size and mode in (0, 1), "its metadata is not valid")
-    _require(count <= limits.LAYERS and io_bytes <= limits.ELF_BYTES, "its metadata is not valid")
-    _require(len(section("tensor")) <= 4 * limits.LAYERS * record, "it has too many tensors")
-    tensors = tuple(_tensor(io_bytes, *words) for words in form.TENSOR.iter_unpack(section("tensor")))
-    code, parameters = section("code"), section("parameter")
+    _require(_is_plausible(metadata), "its metadata is not valid")
+    tensors = _tensors(section("tensor"), metadata.io_bytes)
+    code = section("code")
+    parameters = section("parameter")
     limits.enforce(len(code), limits.CODE_BYTES, "bytes of code", "Is it the right file?")
-    nodes = tuple(_nodes(section("node"), count, code, string))
+    nodes = tuple(_nodes(section("node"), metadata.node_count, code, strings))
+    debug = metadata.mode == form.DEBUG_MODE
     _require(any(node.code for node in nodes), "it has no code")
-    for node in nodes:
-        _require(node.inputs and node.outputs, f"node {node.name} has no tensors")
-        _require(max(node.inputs + node.outputs) < len(tensors), f"node {node.name} names a tensor that is missing")
-        ends = [parameter.offset + parameter.size for parameter in node.parameters]
-        _require(max(ends, default=0) <= len(parameters), f"node {node.name} names parameters that are missing")
-    _require_ends([node for node in nodes if node.code], bool(mode))
-    if abi < form.ABI:  # the file does not say whether there is a depthwise bank, but its biases lie after it
-        highest = max((each.bank for node in nodes for each in node.instructions if isinstance(each, Load)), default=0)
-        dpu = dpu if highest == dpu.bias_bank else replace(dpu, depthwise_parallel=0)
-    compiler = string(banner).split("\n")[0]
-    return Kernel(name, compiler, dpu, bool(mode), io_bytes, tensors, nodes, parameters, abi >= form.ABI)
+    _require_references(nodes, len(tensors), len(parameters))
+    _require_ends([node for node in nodes if node.code], debug)
+    if not configured and not _has_depthwise_bank(nodes, dpu):
+        dpu = replace(dpu, depthwise_parallel=0)
+    compiler = _string(strings, metadata.banner).split("\n")[0]
+    return Kernel(name, compiler, dpu, debug, metadata.io_bytes, tensors, nodes, parameters, configured)
 
 
-def _configured(section: bytes) -> Dpu:
+def _string(strings: bytes, offset: int) -> str:
+    """The NUL-terminated string at an offset, with a question mark for each character that cannot be printed."""
+    end = strings.index(b"\0", offset, offset + _LONGEST_STRING)
+    return re.sub(r"[^\n -~]", "?", strings[offset:end].decode("latin-1"))
+
+
+def _is_plausible(metadata: _Metadata) -> bool:
+    """Whether the metadata has a known mode and size of record, and sizes within our limits."""
+    is_known = metadata.tensor_record_bytes == form.TENSOR.size and metadata.mode in (form.NORMAL_MODE, form.DEBUG_MODE)
+    return is_known and metadata.node_count <= limits.LAYERS and metadata.io_bytes <= limits.ELF_BYTES
+
+
+def _has_depthwise_bank(nodes: Sequence[Node], dpu: Dpu) -> bool:
+    """Whether the code loads its biases to where they lie if `dpu` has a bank of depthwise weights before them.
+
+    DNNDK 3.0's files have no other sign of whether their DPU has a depthwise engine.
+    """
+    banks = [each.bank for node in nodes for each in node.instructions if isinstance(each, Load)]
+    return max(banks, default=0) == dpu.bias_bank
+
+
+def _configured_dpu(section: bytes) -> Dpu:
+    """The DPU that a configuration section describes. Fields that it lacks keep the tutorial's values."""
     words = struct.unpack_from(f"<{form.CONFIGURATION_WORDS}I", section)
     values: dict[str, Any] = {name: words[index] for name, index in form.CONFIGURATION.items()}
     return Dpu(**values)
 
 
 def _old_dpu(architecture: str, codes: int) -> Dpu:
-    """DNNDK 3.0 gives only a name, such as DPU_1152FA, and a code for the target."""
+    """The DPU of a file from DNNDK 3.0, which gives only a name, such as DPU_1152FA, and a code for the target."""
     pixels, lanes = _SIZES[int(re.sub(r"\D", "", architecture))]
-    target = TARGET if codes & 0xFFFF == _OLD_TARGET_CODE else 0
+    target = TARGET if codes & _OLD_TARGET_MASK == _OLD_TARGET_CODE else 0
     return Dpu(
         instruction_set=target,
         pixel_parallel=pixels,
@@ -120,45 +158,66 @@ def _old_dpu(architecture: str, codes: int) -> Dpu:
     )
 
 
-def _tensor(io_bytes: int, role: int, *words: int) -> Tensor:
-    height, width, channels, offset, size, _, position, stride = words
-    tensor = Tensor(Role(role), Shape(height, width, channels), position, offset, stride)
-    whole = 0 < size == height * width * channels and stride >= channels and abs(position) <= 127
-    _require(whole and tensor.end <= io_bytes, "a tensor's record is not valid")
-    return tensor
+def _tensors(records: bytes, io_bytes: int) -> tuple[Tensor, ...]:
+    """Read the tensors' records, each of which must lie inside an IO region of that size."""
+    _require(len(records) <= _MOST_TENSORS * form.TENSOR.size, "it has too many tensors")
+    tensors = []
+    for role, height, width, channels, offset, size, _, position, stride in form.TENSOR.iter_unpack(records):
+        tensor = Tensor(Role(role), Shape(height, width, channels), position, offset, stride)
+        is_consistent = 0 < size == height * width * channels and stride >= channels
+        is_in_range = abs(position) <= _LARGEST_POSITION and tensor.end <= io_bytes
+        _require(is_consistent and is_in_range, "a tensor's record is not valid")
+        tensors.append(tensor)
+    return tuple(tensors)
 
 
-def _nodes(records: bytes, count: int, code: bytes, string: Callable[[int], str]) -> Iterator[Node]:
-    stream, code_end = io.BytesIO(records), 0
-
-    def take(layout: struct.Struct | str) -> list[tuple[int, ...]]:
-        """A count, and as many records."""
-        layout = struct.Struct(layout) if isinstance(layout, str) else layout
-        (length,) = struct.unpack("<I", stream.read(4))
-        _require(length <= limits.LAYERS, "a node's record is not valid")
-        return [layout.unpack(stream.read(layout.size)) for _ in range(length)]
-
+def _nodes(records: bytes, count: int, code: bytes, strings: bytes) -> Iterator[Node]:
+    """Read so many nodes' records, and give each node its part of the code. The parts must lie end to end."""
+    stream = io.BytesIO(records)
+    code_start = 0
     for _ in range(count):
-        kind, name, operations = struct.unpack("<IIQ", stream.read(16))
-        take("<I")  # registers
-        inputs, outputs = (tuple(index for (index,) in take("<I")) for _ in range(2))
-        pieces, parameters = take("<4I"), take(form.PARAMETER)
-        take("<I"), take("<I")  # predecessors and successors
-        _require((kind, len(pieces)) in ((form.REAL_NODE, 1), (form.VIRTUAL_NODE, 0)), "a node's record is not valid")
-        offset, size, *_ = pieces[0] if pieces else (code_end, 0)
-        _require(offset == code_end and offset + size <= len(code), "its nodes' code does not lie end to end")
-        code_end += size
-        yield Node(
-            string(name),
-            operations,
-            inputs,
-            outputs,
-            tuple(Parameter(string(row[4]), row[0], row[1], row[3], row[6:]) for row in parameters),
-            code[offset:code_end],
-        )
+        kind, name, operations = form.NODE_HEAD.unpack(stream.read(form.NODE_HEAD.size))
+        _read_list(stream, _WORD)  # registers
+        inputs = tuple(index for (index,) in _read_list(stream, _WORD))
+        outputs = tuple(index for (index,) in _read_list(stream, _WORD))
+        code_records = _read_list(stream, form.CODE)
+        parameter_records = _read_list(stream, form.PARAMETER)
+        _read_list(stream, _WORD)  # predecessors
+        _read_list(stream, _WORD)  # successors
+        _require(len(code_records) == _CODE_RECORDS.get(kind), "a node's record is not valid")
+        node_code = b""
+        for offset, size, *_ in code_records:
+            _require(offset == code_start and offset + size <= len(code), "its nodes' code does not lie end to end")
+            node_code = code[offset : offset + size]
+        code_start += len(node_code)
+        parameters = tuple(_parameter(record, strings) for record in parameter_records)
+        yield Node(_string(strings, name), operations, inputs, outputs, parameters, node_code)
 
 
-def _require_ends(nodes: list[Node], debug: bool) -> None:
+def _read_list(stream: io.BytesIO, layout: struct.Struct) -> list[tuple[int, ...]]:
+    """Read a word that gives a number of records, and then that many records of one layout."""
+    (length,) = _WORD.unpack(stream.read(_WORD.size))
+    _require(length <= limits.LAYERS, "a node's record is not valid")
+    return [layout.unpack(stream.read(layout.size)) for _ in range(length)]
+
+
+def _parameter(record: tuple[int, ...], strings: bytes) -> Parameter:
+    """Make a parameter from the words of its record."""
+    offset, size, _, position, name, _, *dimensions = record
+    return Parameter(_string(strings, name), offset, size, position, tuple(dimensions))
+
+
+def _require_references(nodes: Sequence[Node], tensor_count: int, parameter_bytes: int) -> None:
+    """Require each node to have inputs and outputs, and to name only tensors and parameters that the file holds."""
+    for node in nodes:
+        _require(node.inputs and node.outputs, f"node {node.name} has no tensors")
+        _require(max(node.inputs + node.outputs) < tensor_count, f"node {node.name} names a tensor that is missing")
+        ends = [parameter.offset + parameter.size for parameter in node.parameters]
+        _require(max(ends, default=0) <= parameter_bytes, f"node {node.name} names parameters that are missing")
+
+
+def _require_ends(nodes: Sequence[Node], debug: bool) -> None:
+    """Require an END as the last instruction of the last node, or in a debug kernel of each node, and nowhere else."""
     for node in nodes:
         found = [index for index, each in enumerate(node.instructions) if isinstance(each, End)]
         wanted = [len(node.instructions) - 1] if debug or node is nodes[-1] else []

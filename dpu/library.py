@@ -4,6 +4,7 @@
 """
 
 import ctypes
+import math
 import os
 import runpy
 import sys
@@ -14,57 +15,82 @@ from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
-
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.dpu.elf_reader import read_elf
 from yolo2dpu.dpu.emulator import Emulator
-from yolo2dpu.dpu.kernel import Role
+from yolo2dpu.dpu.kernel import Node, Role
 
+_SUCCESS = 0
 _HANDLE = 1  # of the one kernel, and of its one task
 _DUMPING = 2  # a task's mode
 
 
 class _Library:
+    """Stands in for libn2cube, with one kernel and one task. Its methods take the C functions' arguments."""
+
     def functions(self) -> SimpleNamespace:
-        """Each is a `partial`, since ctypes' callers set attributes on it."""
-        calls: dict[str, Any] = dict.fromkeys(("Open", "Close", "DestroyTask", "DestroyKernel"), lambda *_: 0)
-        calls |= {"LoadKernel": self._load, "CreateTask": self._create, "RunTask": self._run}
+        """The library's functions by their C names. Each is a `partial`, since ctypes' callers set attributes on it."""
+        calls: dict[str, Any] = dict.fromkeys(("Open", "Close", "DestroyTask", "DestroyKernel"), lambda *_: _SUCCESS)
+        calls["LoadKernel"] = self._load_kernel
+        calls["CreateTask"] = self._create_task
+        calls["RunTask"] = self._run_task
         calls["GetTaskProfile"] = lambda _: self._microseconds
         for role in Role.INPUT, Role.OUTPUT:
             for what in "Height", "Width", "Channel", "Size", "Scale", "Address":
-                calls[f"Get{role.name.title()}Tensor{what}"] = partial(self._ask, role, what)
+                calls[f"Get{role.name.title()}Tensor{what}"] = partial(self._describe_tensor, role, what)
         return SimpleNamespace(**{f"pyc_dpu{name}": partial(call) for name, call in calls.items()})
 
-    def _load(self, name: bytes) -> int:
+    def _load_kernel(self, name: bytes) -> int:
+        """Read the kernel of that name from its shared library in the current folder, and return its handle."""
         self._kernel = read_elf(Path(f"libdpumodel{name.decode()}.so"), name.decode())
         return _HANDLE
 
-    def _create(self, _: int, mode: int) -> int:
-        self._emulator, self._dumping = Emulator(self._kernel), mode == _DUMPING and self._kernel.debug
+    def _create_task(self, _kernel: int, mode: int) -> int:
+        """Give the kernel its memory, and return the task's handle. Only a debug kernel can dump its tensors."""
+        self._emulator = Emulator(self._kernel)
+        self._dumping = mode == _DUMPING and self._kernel.debug
         return _HANDLE
 
-    def _ask(self, role: Role, what: str, _: int, name: bytes, index: int) -> float:
-        node = self._kernel.node(name.decode())
-        tensor = self._kernel.tensors[(node.inputs if role == Role.INPUT else node.outputs)[index]] if node else None
+    def _describe_tensor(self, role: Role, what: str, _task: int, node_name: bytes, index: int) -> float:
+        """Answer `dpuGet<role>Tensor<what>` for a node's nth input or output, which must be one of the network's."""
+        node = self._kernel.node(node_name.decode())
+        tensor = None
+        if node:
+            indices = node.inputs if role == Role.INPUT else node.outputs
+            tensor = self._kernel.tensors[indices[index]]
         if tensor is None or tensor.role != role:
-            raise UserError(f"Invalid Node name {name.decode()}")
-        answers = dict(zip(("Height", "Width", "Channel"), tensor.shape, strict=True))
-        answers |= {"Size": int(np.prod(tensor.shape)), "Address": self._emulator.io.ctypes.data + tensor.offset}
-        return answers.get(what, 2.0 ** (tensor.position if role == Role.INPUT else -tensor.position))
+            raise UserError(f"Invalid Node name {node_name.decode()}")
+        answers: dict[str, float] = {
+            "Height": tensor.shape.height,
+            "Width": tensor.shape.width,
+            "Channel": tensor.shape.channels,
+            "Size": math.prod(tensor.shape),
+            # The factor by which the host multiplies: real values into an input, and an output's integers back.
+            "Scale": 2.0 ** (tensor.position if role == Role.INPUT else -tensor.position),
+            "Address": self._emulator.io.ctypes.data + tensor.offset,
+        }
+        return answers[what]
 
-    def _run(self, _: int) -> int:
-        started, folder = time.perf_counter(), Path(f"dump_{os.getpid()}")
+    def _run_task(self, _task: int) -> int:
+        """Run the kernel on what its input holds, and note how long the emulator took."""
+        started = time.perf_counter()
         for node in self._kernel.nodes:
             self._emulator.run_node(node)
-            for number, index in enumerate(node.outputs if self._dumping else ()):
-                folder.mkdir(exist_ok=True)
-                self._emulator.tensor(index).tofile(folder / f"{self._kernel.name}_{node.name}_out{number}.bin")
+            if self._dumping:
+                self._dump(node)
         self._microseconds = round(1e6 * (time.perf_counter() - started))
-        return 0
+        return _SUCCESS
+
+    def _dump(self, node: Node) -> None:
+        """Write each of a node's outputs to the file that the real library would write it to."""
+        folder = Path(f"dump_{os.getpid()}")
+        folder.mkdir(exist_ok=True)
+        for number, index in enumerate(node.outputs):
+            self._emulator.tensor(index).tofile(folder / f"{self._kernel.name}_{node.name}_out{number}.bin")
 
 
 def main() -> None:
+    """Run the script that the command line names, with the stand-in as whatever library it loads."""
     sys.argv = sys.argv[1:]
     try:
         with patch.object(ctypes, "CDLL", lambda _: _Library().functions()):

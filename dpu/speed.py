@@ -11,7 +11,8 @@ from yolo2dpu.network.graph import Graph
 
 
 def compiled_ms(graph: Graph, dpu: Dpu, clock_mhz: float) -> float:
-    """By the time model. What our compiler would refuse gets the plain count of cycles."""
+    """Compile a graph and return the time model's milliseconds. What the compiler would refuse gets `estimated_ms`."""
+    # Positions of 0 make it a quantized graph whose shifts are all in range.
     graph = graph.replacing(replace(layer, position=0) for layer in graph.layers)
     graph = graph.replacing(replace(layer, weights_position=0) for layer in graph.weighted)
     graph = graph.replacing(replace(conv, bias_position=0) for conv in graph.convs)

@@ -1,4 +1,4 @@
-"""A kernel held against the graph that it should compute, node by node, with only its ELF's records to go by."""
+"""Whether a kernel computes a graph: the emulator against the simulator, node by node, by the ELF's records alone."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,15 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from yolo2dpu.common.console import track
-from yolo2dpu.dpu.emulator import Emulator
+from yolo2dpu.dpu.emulator import Emulator, random_bytes
 from yolo2dpu.dpu.isa import Fault
-from yolo2dpu.dpu.kernel import Kernel, Node, Role, Tensor, end_nodes, node_names
+from yolo2dpu.dpu.kernel import Kernel, Role, Tensor, end_nodes, node_names
 from yolo2dpu.dpu.ordering import first_hazard
 from yolo2dpu.network.graph import Conv, Graph, Layer, Pad, Weighted
 from yolo2dpu.network.simulator import every_tensor
 
+_MOST_FUSED_LAYERS = 4  # that may follow a node's first
+_NodeFault = tuple[str, str]  # a node's name, and what is wrong there
+
 
 class Finding(NamedTuple):
+    """The first layer at which a kernel does not compute its graph, and what is wrong there."""
+
     layer: str
     text: str
 
@@ -23,67 +28,96 @@ class Finding(NamedTuple):
 
 
 def noise(graph: Graph) -> np.ndarray:
-    """An input that reaches the ends of int8, which no picture does."""
-    return np.random.default_rng(0).integers(-128, 128, graph.input.shape, np.int8)
+    """A seeded random input for a graph. It reaches the ends of int8, which no picture does."""
+    return random_bytes(graph.input.shape, seed=0)
 
 
 def first_fault(kernel: Kernel, graph: Graph, inputs: dict[str, np.ndarray]) -> Finding | None:
-    """`inputs` are int8 tensors, by what to call them."""
-    layers = {node: name for name, node in node_names(graph).items()}
-    faults = (fault for title, values in inputs.items() for fault in _differences(kernel, graph, title, values))
-    if found := next(_boundary_faults(kernel, graph), None) or next(faults, None) or first_hazard(kernel):
-        return Finding(layers.get(found[0], found[0]), found[1])
+    """Find the first way in which a kernel differs from a quantized graph, or return None if it does not.
+
+    `inputs` has the int8 tensors to run both on, each under the words by which a message calls it.
+    """
+    layer_names = {node: layer for layer, node in node_names(graph).items()}
+    for node, text in _faults(kernel, graph, inputs):
+        return Finding(layer_names.get(node, node), text)
     return None
 
 
-def _boundary_faults(kernel: Kernel, graph: Graph) -> Iterator[tuple[str, str]]:
-    for index, (name, layer) in enumerate(zip(end_nodes(graph), (graph.input.name, *graph.outputs), strict=True)):
-        if (node := kernel.node(name)) is None:
+def _faults(kernel: Kernel, graph: Graph, inputs: dict[str, np.ndarray]) -> Iterator[_NodeFault]:
+    """Check a kernel's input and outputs, then its values, then its tokens. Each assumes that those before passed."""
+    yield from _boundary_faults(kernel, graph)
+    for title, values in inputs.items():
+        yield from _value_faults(kernel, graph, title, values)
+    if hazard := first_hazard(kernel):
+        yield hazard
+
+
+def _boundary_faults(kernel: Kernel, graph: Graph) -> Iterator[_NodeFault]:
+    """Yield each input or output of the graph that the kernel lacks, or has with another shape or position."""
+    ends = [(Role.INPUT, graph.input.name), *((Role.OUTPUT, name) for name in graph.outputs)]
+    for name, (role, layer) in zip(end_nodes(graph), ends, strict=True):
+        node = kernel.node(name)
+        if node is None:
             yield name, "the ELF has no node of that name"
             return
-        tensor, side = kernel.tensors[(node.outputs if index else node.inputs)[0]], "output" if index else "input"
-        if (tensor.shape, tensor.role) != (graph.shapes[layer], Role.OUTPUT if index else Role.INPUT):
-            yield name, f"the ELF has a tensor of {tensor.shape} there, and the model's {side} is {graph.shapes[layer]}"
-        elif tensor.position != graph.position(layer):
-            yield (
-                name,
-                f"its {side} has position {tensor.position} in the ELF, and {graph.position(layer)} in the model",
-            )
+        tensor = kernel.tensors[node.inputs[0] if role == Role.INPUT else node.outputs[0]]
+        side = role.name.lower()
+        shape = graph.shapes[layer]
+        position = graph.position(layer)
+        if tensor.shape != shape or tensor.role != role:
+            yield name, f"the ELF has a tensor of {tensor.shape} there, and the model's {side} is {shape}"
+        elif tensor.position != position:
+            yield name, f"its {side} has position {tensor.position} in the ELF, and {position} in the model"
 
 
-def _differences(kernel: Kernel, graph: Graph, title: str, values: np.ndarray) -> Iterator[tuple[str, str]]:
-    expected, emulator = every_tensor(graph, values), Emulator(kernel)
-    layers = {node: graph[name] for name, node in node_names(graph).items()}
-    first, *last = (kernel.node(name) for name in end_nodes(graph))
-    assert first
-    emulator.tensor(first.inputs[0])[:] = values
+def _value_faults(kernel: Kernel, graph: Graph, title: str, values: np.ndarray) -> Iterator[_NodeFault]:
+    """Run a kernel on one input, and yield each node that cannot run or whose results are not the simulator's."""
+    expected = every_tensor(graph, values)
+    first_layers = {node: graph[layer] for layer, node in node_names(graph).items()}
+    emulator = Emulator(kernel)
+    input_node, *output_nodes = (kernel.node(name) for name in end_nodes(graph))
+    assert input_node
+    emulator.tensor(input_node.inputs[0])[:] = values
 
-    def difference(node: Node, index: int, names: list[str]) -> Iterator[tuple[str, str]]:
-        counts = {name: np.count_nonzero(emulator.tensor(index) != expected[name]) for name in names}
-        if names and (wrong := min(counts.values())):
-            text = f"on {title}, {wrong:,} of its {expected[names[0]].size:,} values are not the simulator's"
-            fused = [
-                name for name in names if isinstance(graph[name], Weighted) and graph[name] is not layers.get(node.name)
-            ]
-            yield node.name, text + (f". Its node may also hold {fused[0]}" if fused else "")
+    def compare(node: str, index: int, candidates: list[str]) -> Iterator[_NodeFault]:
+        """Yield a fault of the node unless tensor `index` equals the simulator's result for one of those layers."""
+        found = emulator.tensor(index)
+        wrong = min((np.count_nonzero(found != expected[name]) for name in candidates), default=0)
+        if not wrong:
+            return
+        text = f"on {title}, {wrong:,} of its {found.size:,} values are not the simulator's"
+        weighted = [graph[name] for name in candidates if isinstance(graph[name], Weighted)]
+        fused = [layer for layer in weighted if layer is not first_layers.get(node)]
+        if fused:
+            text += f". Its node may also hold {fused[0].name}"
+        yield node, text
 
     for node in track(kernel.nodes, f"emulating {title}", [len(node.code) for node in kernel.nodes]):
         try:
             emulator.run_node(node)
         except Fault as fault:
             yield node.name, str(fault)
-        for index in node.outputs if node.name in layers else ():
-            yield from difference(node, index, _stands_for(graph, layers[node.name], kernel.tensors[index]))
-    for output, name in zip(last, graph.outputs, strict=True):  # once more, in case they were overwritten since
+        if first := first_layers.get(node.name):
+            for index in node.outputs:
+                yield from compare(node.name, index, _layers_it_may_be(graph, first, kernel.tensors[index]))
+    for output, name in zip(output_nodes, graph.outputs, strict=True):  # once more, in case they were overwritten since
         assert output
-        yield from difference(output, output.outputs[0], [name])
+        yield from compare(output.name, output.outputs[0], [name])
 
 
-def _stands_for(graph: Graph, first: Layer, tensor: Tensor) -> list[str]:
-    """The layers that a node's output may be. A node is named after its first layer, and may hold a few more."""
-    held = {} if isinstance(first, Pad) else {first.name: 0}  # a rescaled Pad is stored without its zeros
+def _layers_it_may_be(graph: Graph, first: Layer, tensor: Tensor) -> list[str]:
+    """The names of the layers that an output tensor of the node named after `first` may be the result of.
+
+    The ELF does not say what was fused, so they are all that have the tensor's shape among the node's first layer and
+    the few after it, up to the next ordinary convolution.
+    """
+    if isinstance(first, Pad):  # a rescaled Pad is stored without its zeros
+        return []
+    distances = {first.name: 0}
     for layer in graph.layers:
-        depths = [held[name] for name in layer.inputs if name in held]
-        if depths and min(depths) < 4 and (not isinstance(layer, Conv) or layer.per_channel):
-            held[layer.name] = min(depths) + 1
-    return [name for name in held if graph.shapes[name] == tensor.shape]
+        if isinstance(layer, Conv) and not layer.per_channel:
+            continue
+        nearest = min((distances[name] for name in layer.inputs if name in distances), default=_MOST_FUSED_LAYERS)
+        if nearest < _MOST_FUSED_LAYERS:
+            distances[layer.name] = nearest + 1
+    return [name for name in distances if graph.shapes[name] == tensor.shape]
