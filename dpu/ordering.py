@@ -46,7 +46,9 @@ class History:
         for earlier, accesses in (self._writers, reads + writes), (self._readers, writes):
             for other, latest in earlier.items():
                 for places in accesses:
-                    conflicts[other] = max(conflicts[other], int(latest.take(places).max(initial=NOTHING)))
+                    found = latest.take(places)
+                    if found.size:  # on small arrays, `argmax` takes far less time than `max`
+                        conflicts[other] = max(conflicts[other], found.item(found.argmax()))
         self._record(self._readers, engine, reads, index)
         self._record(self._writers, engine, writes, index)
         return tuple(conflicts)

@@ -1,6 +1,7 @@
 """What the passes hand each other: nodes, their jobs, and views of the buffers that the jobs read and write."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -129,12 +130,12 @@ class _WindowJob(_Job):
     rows: Axis
     columns: Axis
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         """The shape of the result, which is what a tiling cuts up."""
         return Shape(self.rows.outputs, self.columns.outputs, self.source.shape.channels)
 
-    @property
+    @cached_property
     def taps(self) -> int:
         """How many pixels of the banks lie under one window."""
         return self.rows.size * self.columns.size
@@ -181,12 +182,12 @@ class ConvJob(_FilterJob):
     pooled: tuple[View, ...] = ()  # the targets of a fused 2x2 max pool
     shortcut: Shortcut | None = None  # with one, `targets` get the result of the add
 
-    @property
+    @cached_property
     def filters(self) -> int:
         """The number of output channels."""
         return len(self.bias.values)
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         """The shape of the result before any fused pool, which is what a tiling cuts up."""
         return Shape(self.rows.outputs, self.columns.outputs, self.filters)
@@ -196,19 +197,19 @@ class ConvJob(_FilterJob):
         """Every view that the job writes to, those of a fused pool included."""
         return self.targets + self.pooled
 
-    @property
+    @cached_property
     def bank_channels(self) -> int:
         """The channels of an input pixel as it lies in the banks, which channel augmentation multiplies."""
         return self.source.shape.channels * (self.columns.size if self.augmented else 1)
 
-    @property
+    @cached_property
     def bank_columns(self) -> Axis:
         """How the window slides along a row as it lies in the banks. After channel augmentation it is 1 wide."""
         if not self.augmented:
             return self.columns
         return Axis(length=self.columns.outputs, size=1, stride=1, before=0, outputs=self.columns.outputs)
 
-    @property
+    @cached_property
     def taps(self) -> int:
         """How many pixels of the banks lie under one window. After channel augmentation, one for each row."""
         return self.rows.size * self.bank_columns.size
@@ -259,7 +260,7 @@ class SumJob(_Job):
     sources: tuple[View, ...]
     sum: Sum
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         """The shape of each operand and of the result, which is what a tiling cuts up."""
         return self.sources[0].shape
