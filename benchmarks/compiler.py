@@ -22,28 +22,36 @@ from yolo2dpu.pipeline.artifacts.loaders import load_quantized
 MODELS = "yolov3-tiny", "yolov3", "yolo-fastest-1.1-xl", "mobilenetv2-yolov3-nano-coco", "yolo-fastest-1.1-body"
 CYCLES_PER_MS = 150e3
 
+
+def measure(name, size):
+    """Compile one model at one size, or at its own for "", and print its row."""
+    settings = seeded_yolov3() if name == "yolov3" else model_settings(name)
+    settings |= {"out": WORK / "compiler", "refine": "no", "calib_count": 16, "compiler": "builtin", "size": size}
+    out = yolo2dpu.build("quantize", **settings)
+    (out / "compile/compile.json").unlink(missing_ok=True)
+    compile_seconds, peak_gb = timed(cli("compile", **settings))  # which fails on a mismatch or a hazard
+    kernel = read_elf(out / "compile/dpu_yolo.elf")
+    graph = load_quantized(out).graph
+    started = time.perf_counter()
+    Emulator(kernel).run()
+    frame_seconds = time.perf_counter() - started
+    height, width, _ = graph.input.shape
+    modelled_ms = time_kernel(kernel).cycles / CYCLES_PER_MS
+    arithmetic_ms = total_cycles(graph, kernel.dpu) / CYCLES_PER_MS
+    code_mb = kernel.code_bytes / 1e6
+    row(name, f"{width}x{height}", modelled_ms, arithmetic_ms, code_mb, compile_seconds, peak_gb, frame_seconds)
+
+
+def compare_with_dnnc(folder):
+    """Print the modelled cycles of dnnc's program for MNIST, and of ours for the same deploy model."""
+    theirs = read_elf(folder / "dpu_mnist.elf")
+    ours = compile_graph(read_deploy(folder / "deploy_model.pb"), theirs.dpu, "mnist")
+    row("MNIST, cycles", f"dnnc's {time_kernel(theirs).cycles:,.0f}", f"ours {time_kernel(ours).cycles:,.0f}")
+
+
 row("model", "size", "modelled ms", "arithmetic alone, ms", "code, MB", "compile, s", "peak GB", "emulated frame, s")
 for name in sys.argv[1:] or MODELS:
-    for size in None, "352x224":
-        settings = seeded_yolov3() if name == "yolov3" else model_settings(name)
-        settings |= {
-            "out": WORK / "compiler",
-            "refine": "no",
-            "calib_count": 16,
-            "compiler": "builtin",
-            "size": size or "",
-        }
-        out = yolo2dpu.build("quantize", **settings)
-        (out / "compile/compile.json").unlink(missing_ok=True)
-        seconds, memory = timed(cli("compile", **settings))  # which fails on a mismatch or a hazard
-        kernel, graph = read_elf(out / "compile/dpu_yolo.elf"), load_quantized(out).graph
-        started = time.perf_counter()
-        Emulator(kernel).run()
-        frame, (height, width, _) = time.perf_counter() - started, graph.input.shape
-        times = time_kernel(kernel).cycles / CYCLES_PER_MS, total_cycles(graph, kernel.dpu) / CYCLES_PER_MS
-        row(name, f"{width}x{height}", *times, kernel.code_bytes / 1e6, seconds, memory, frame)
-
-if folder := os.environ.get("YOLO2DPU_REAL_ELFS"):
-    theirs = read_elf(Path(folder, "dpu_mnist.elf"))
-    ours = compile_graph(read_deploy(Path(folder, "deploy_model.pb")), theirs.dpu, "mnist")
-    row("MNIST, cycles", f"dnnc's {time_kernel(theirs).cycles:,.0f}", f"ours {time_kernel(ours).cycles:,.0f}")
+    for size in "", "352x224":
+        measure(name, size)
+if real_elfs := os.environ.get("YOLO2DPU_REAL_ELFS"):
+    compare_with_dnnc(Path(real_elfs))
