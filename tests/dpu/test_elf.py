@@ -1,6 +1,7 @@
+"""ELF files, written and read."""
+
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from io import BytesIO
 from pathlib import Path
 
@@ -21,52 +22,75 @@ from yolo2dpu.network.formats.tensorflow.deploy import read_deploy
 from yolo2dpu.pipeline.deployment.elf_inspection import write_inspection
 
 
-@cache
-def example():
+@pytest.fixture(scope="module")
+def graph():
     build = Builder((6, 6, 3))
     first = build.conv("image", 2, (3, 3))
     second = build.pool(build.conv(first, 0, (3, 3), kind="depthwise"), (2, 2), (1, 1))
-    graph = build.graph(build.conv(build.concat(first, build.add(first, second)), 2))
-    return graph, write_elf(compiled(graph))
+    return build.graph(build.conv(build.concat(first, build.add(first, second)), 2))
 
 
-def test_the_sections_and_symbols_are_those_of_dnncs_mnist(data):
-    folder = data / "vendor/mnist_dnndk31_pynqz2"
-    theirs = (folder / "dpu_mnist.readelf.txt").read_text()
-    kernel = replace(compiled(read_deploy(folder / "deploy_model.pb")), name="mnist")
-    elf = ELFFile(BytesIO(write_elf(kernel)))
-    places = [theirs.index(section.name[:17]) for section in list(elf.iter_sections())[1:]]
-    assert places == sorted(places) and len(places) == 11
-    symbols = list(elf.get_section_by_name(".symtab").iter_symbols())[2:]
-    assert len(symbols) == 12 and all(symbol.name in theirs for symbol in symbols)
-    assert all(section["sh_offset"] % 4 == 0 for section in list(elf.iter_sections())[4:10])
+@pytest.fixture(scope="module")
+def elf(graph):
+    return write_elf(compiled(graph))
 
 
-def test_the_configuration_is_the_dpus():
+@pytest.fixture(scope="module")
+def our_mnist(data):
+    graph = read_deploy(data / "vendor/mnist_dnndk31_pynqz2/deploy_model.pb")
+    return ELFFile(BytesIO(write_elf(replace(compiled(graph), name="mnist"))))
+
+
+@pytest.fixture(scope="module")
+def readelf_of_dnncs_mnist(data):
+    return (data / "vendor/mnist_dnndk31_pynqz2/dpu_mnist.readelf.txt").read_text()
+
+
+def test_the_sections_are_dnncs_in_the_same_order(our_mnist, readelf_of_dnncs_mnist):
+    _, *sections = our_mnist.iter_sections()
+    places = [readelf_of_dnncs_mnist.index(section.name[:17]) for section in sections]  # readelf cuts long names
+    assert len(places) == 11
+    assert places == sorted(places)
+
+
+def test_the_symbols_are_dnncs(our_mnist, readelf_of_dnncs_mnist):
+    _null, _file, *symbols = our_mnist.get_section_by_name(".symtab").iter_symbols()
+    assert len(symbols) == 12
+    assert [symbol.name for symbol in symbols if symbol.name not in readelf_of_dnncs_mnist] == []
+
+
+def test_the_records_that_the_library_reads_in_place_are_aligned(our_mnist):
+    sections = list(our_mnist.iter_sections())[4:10]
+    assert [section["sh_offset"] % 4 for section in sections] == [0] * 6
+
+
+def test_the_configuration_is_the_dpus(graph):
     dpu = Dpu(pixel_parallel=8, input_parallel=10, output_parallel=10, depthwise_parallel=4, leaky_relu=0)
-    assert compiled(example()[0], dpu).dpu == dpu
+    assert compiled(graph, dpu).dpu == dpu
+
+
+def test_a_file_for_another_target_is_refused(elf):
+    kernel = replace(parse_elf(elf), dpu=replace(B1152, instruction_set=0x141))
     with pytest.raises(UserError, match=r"for target 1\.4\.1"):
-        parse_elf(write_elf(replace(parse_elf(example()[1]), dpu=replace(B1152, instruction_set=0x141))))
+        parse_elf(write_elf(kernel))
 
 
-def test_the_board_lends_parameters_to_a_file_without_any():
-    kernel = parse_elf(example()[1])
-    Path("whole.elf").write_bytes(example()[1])
-    Path("light.elf").write_bytes(write_elf(replace(kernel, parameters=bytes(4))))
+def test_the_board_lends_parameters_to_a_file_without_any(elf):
+    Path("whole.elf").write_bytes(elf)
+    Path("light.elf").write_bytes(write_elf(replace(parse_elf(elf), parameters=bytes(4))))
     lend_parameters("whole.elf", "light.elf", "net")
-    assert write_elf(parse_elf(Path("light.elf").read_bytes())) == example()[1]
+    assert write_elf(parse_elf(Path("light.elf").read_bytes())) == elf
 
 
-def test_a_file_cut_anywhere_is_refused():
-    whole = example()[1]
-    for length in range(0, len(whole), 37):
+def test_a_file_cut_anywhere_is_refused(elf):
+    for length in range(0, len(elf), 37):
         with pytest.raises(UserError, match=r"cut short|not an ELF|damaged"):
-            parse_elf(whole[:length])
+            parse_elf(elf[:length])
 
 
-@given(st.randoms(use_true_random=True))
-def test_a_damaged_file_is_refused_or_shown_and_checked(random):
-    graph, damaged = example()[0], bytearray(example()[1])
+@given(random=st.randoms(use_true_random=True))
+def test_a_damaged_file_is_refused_or_shown_and_checked(graph, elf, random):
+    damaged = bytearray(elf)
     for _ in range(random.choice([1, 1, 3])):
         damaged[random.randrange(len(damaged))] ^= 1 << random.randrange(8)
     Path("damaged.elf").write_bytes(damaged)

@@ -1,3 +1,5 @@
+"""Instructions, to machine code and back."""
+
 import struct
 from dataclasses import fields
 from typing import get_args
@@ -8,7 +10,10 @@ from hypothesis import strategies as st
 
 from yolo2dpu.dpu import isa
 
-L, S, C, M = (1 << engine for engine in isa.Engine)
+L = isa.Engine.LOAD.bit
+S = isa.Engine.SAVE.bit
+C = isa.Engine.CONV.bit
+M = isa.Engine.MISC.bit
 IN_MNIST = {
     "00015000 0000000f 0100000f 00000000": isa.Load(bank=21, channels=16, ddr_step=16, bank_step=2),
     "94411c00 10000c00 02006001 00000033": isa.ConvInit(
@@ -32,8 +37,9 @@ def as_bytes(words):
 
 
 @pytest.mark.parametrize("words", IN_MNIST)
-def test_instructions_that_dnnc_wrote(words):
-    assert isa.decode(as_bytes(words)) == [IN_MNIST[words]] and isa.encode([IN_MNIST[words]]) == as_bytes(words)
+def test_an_instruction_that_dnnc_wrote_decodes_and_encodes(words):
+    assert isa.decode(as_bytes(words)) == [IN_MNIST[words]]
+    assert isa.encode([IN_MNIST[words]]) == as_bytes(words)
 
 
 @given(st.sampled_from(get_args(isa.Instruction)), st.randoms())
@@ -43,10 +49,22 @@ def test_no_two_fields_overlap(kind, random):
     assert isa.decode(isa.encode([instruction])) == [instruction]
 
 
-def test_what_is_no_instruction_is_refused():
-    for code in as_bytes("72200001"), as_bytes("f0000000"), as_bytes("00015000 0000000f"), b"\0":
-        with pytest.raises(isa.Fault):
-            isa.decode(code)
-    for wrong in isa.Load(length=1025), isa.Load(length=0), isa.Load(ddr=-1):
-        with pytest.raises(isa.Fault, match="does not fit"):
-            isa.encode([wrong])
+@pytest.mark.parametrize(
+    "code",
+    [as_bytes("72200001"), as_bytes("f0000000"), as_bytes("00015000 0000000f"), b"\0"],
+    ids=["a stray bit", "an unknown opcode", "half a LOAD", "one byte"],
+)
+def test_code_that_is_no_instruction_is_refused(code):
+    with pytest.raises(isa.Fault):
+        isa.decode(code)
+
+
+@pytest.mark.parametrize("load", [isa.Load(length=1025), isa.Load(length=0), isa.Load(ddr=-1)])
+def test_a_value_that_its_field_cannot_hold_is_refused(load):
+    with pytest.raises(isa.Fault, match="does not fit"):
+        isa.encode([load])
+
+
+def test_a_listing_shows_the_tokens_and_the_fields_that_are_not_zero():
+    operand = isa.Operand(wait=L | M, post=M, in_bank=4, in0=26)
+    assert isa.describe(operand) == "ELEWINIT L--M ---M in_bank=4 in0=26 in_step=1"

@@ -40,56 +40,116 @@ ADAS_ON_A_BOARD = [
 ]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def folder():
     return ROOT / Path(need(os.environ.get("YOLO2DPU_REAL_ELFS"), "YOLO2DPU_REAL_ELFS names no folder", "elfs"))
 
 
-@pytest.mark.parametrize("name", ["mnist", "densebox", "yolo", "mobilenet_v2"])
-def test_it_encodes_to_the_same_bytes_is_ordered_and_lies_in_the_envelope(folder, name):
-    path = folder / f"dpu_{name}.elf"
-    kernel, elf = read_elf(path), ELFFile(BytesIO(path.read_bytes()))
+@pytest.fixture(scope="module", params=["mnist", "densebox", "yolo", "mobilenet_v2"])
+def path(folder, request):
+    return folder / f"dpu_{request.param}.elf"
+
+
+@pytest.fixture(scope="module")
+def kernel(path):
+    return read_elf(path)
+
+
+@pytest.fixture(scope="module")
+def mnist(folder):
+    return read_elf(folder / "dpu_mnist.elf")
+
+
+@pytest.fixture(scope="module")
+def mnist_graph(folder):
+    return read_deploy(folder / "deploy_model.pb")
+
+
+@pytest.fixture(scope="module")
+def our_mnist(mnist_graph):
+    return compiled(mnist_graph)
+
+
+@pytest.fixture(scope="module")
+def adas(folder):
+    return read_elf(folder / "dpu_yolo.elf")
+
+
+def section(elf_bytes, part, kernel):
+    return ELFFile(BytesIO(elf_bytes)).get_section_by_name(f".deephi.{part}.{kernel.name}").data()
+
+
+def test_it_encodes_to_the_same_bytes(path, kernel):
     code = b"".join(encode(node.instructions) for node in kernel.nodes)
-    assert code == elf.get_section_by_name(f".deephi.code.{name}").data()
-    assert first_hazard(kernel) is None and first_hazard(debug_twin(kernel)) is None
+    assert code == section(path.read_bytes(), "code", kernel)
+
+
+def test_it_has_no_hazard(kernel):
+    assert first_hazard(kernel) is None
+
+
+def test_its_debug_twin_has_no_hazard(kernel):
+    assert first_hazard(debug_twin(kernel)) is None
+
+
+def test_it_lies_inside_the_envelope(kernel):
     assert unseen_forms(kernel) == []
-    rewritten = ELFFile(BytesIO(write_elf(kernel)))
-    for part in ("configurable", "tensor") if kernel.configured else ():
-        title = f".deephi.{part}.{name}"
-        assert rewritten.get_section_by_name(title).data() == elf.get_section_by_name(title).data()
 
 
-def test_mnist_equals_its_deploy_model_needs_every_token_and_is_no_faster_than_ours(folder):
-    kernel, graph = read_elf(folder / "dpu_mnist.elf"), read_deploy(folder / "deploy_model.pb")
-    assert first_fault(kernel, graph, {"noise": noise(graph), "dim noise": np.abs(noise(graph) // 2)}) is None
-    assert all(first_hazard(without_flags(kernel, *token)) for token in tokens(kernel))
-    ours = compiled(graph)
-    assert ours.parameters == kernel.parameters and time_kernel(ours).cycles <= time_kernel(kernel).cycles
+def test_our_writer_gives_the_same_tensors_and_any_configuration(path, kernel):
+    parts = ["tensor", "configurable"] if kernel.configured else ["tensor"]
+    for part in parts:
+        assert section(write_elf(kernel), part, kernel) == section(path.read_bytes(), part, kernel)
 
 
-def test_adas_gives_a_real_boards_boxes_in_about_its_time(folder):
-    kernel = read_elf(folder / "dpu_yolo.elf")
-    heads, found = outputs(kernel, cv2.imread(str(folder / "resize.png"))[..., ::-1] // 2), []
+def test_mnist_equals_its_deploy_model(mnist, mnist_graph):
+    inputs = {"noise": noise(mnist_graph), "dim noise": np.abs(noise(mnist_graph) // 2)}
+    assert first_fault(mnist, mnist_graph, inputs) is None
+
+
+def test_mnist_needs_every_token(mnist):
+    assert [token for token in tokens(mnist) if first_hazard(without_flags(mnist, *token)) is None] == []
+
+
+def test_our_mnist_has_the_same_parameters(mnist, our_mnist):
+    assert our_mnist.parameters == mnist.parameters
+
+
+def test_our_mnist_takes_no_more_modelled_cycles(mnist, our_mnist):
+    assert time_kernel(our_mnist).cycles <= time_kernel(mnist).cycles
+
+
+def test_the_debug_twin_of_mnist_computes_the_same(mnist):
+    values = np.random.default_rng(0).integers(0, 64, mnist.tensors[0].shape)
+    (expected,) = outputs(mnist, values).values()
+    (found,) = outputs(debug_twin(mnist), values).values()
+    np.testing.assert_array_equal(found, expected)
+
+
+def adas_candidates(kernel, picture):
+    """Decode ADAS's heads as its own program does: a row of left, top, width, height and three scores for each box."""
+    heads = outputs(kernel, picture // 2)
+    rows = []
     for name, anchors in ADAS_ANCHORS.items():
         position = kernel.tensors[kernel.node(name).outputs[0]].position
-        logits = heads[name].reshape(*heads[name].shape[:2], 5, 8) * 2.0**-position
+        logits = heads[name].reshape(*heads[name].shape[:2], len(anchors), -1) * 2.0**-position
+        stride = len(picture) / len(logits)
         for row, column, anchor in np.argwhere(expit(logits[..., 4]) >= 0.5):
             cell = logits[row, column, anchor]
-            centre, size = (
-                (expit(cell[:2]) + np.array([column, row])) * 256 / len(logits),
-                np.exp(cell[2:4]) * anchors[anchor],
-            )
-            found.append([*(centre - size / 2), *size, *(expit(cell[4]) * expit(cell[5:]))])
-    table = np.array(found)
+            centre = (expit(cell[:2]) + np.array([column, row])) * stride
+            size = np.exp(cell[2:4]) * anchors[anchor]
+            scores = expit(cell[4]) * expit(cell[5:])
+            rows.append([*(centre - size / 2), *size, *scores])
+    return np.array(rows)
+
+
+def test_adas_gives_a_real_boards_boxes(folder, adas):
+    candidates = adas_candidates(adas, cv2.imread(str(folder / "resize.png"))[..., ::-1])
     for index, expected in enumerate(ADAS_ON_A_BOARD):
-        kept = table[list(cv2.dnn.NMSBoxes(table[:, :4], table[:, 4 + index], 0.5, 0.3))]
+        kept = candidates[list(cv2.dnn.NMSBoxes(candidates[:, :4], candidates[:, 4 + index], 0.5, 0.3))]
         corners = np.hstack([kept[:, :2], kept[:, :2] + kept[:, 2:4]]) + 1
         assert set(map(tuple, corners.astype(int).tolist())) == expected
-    assert time_kernel(kernel).cycles / 150e3 == pytest.approx(52.5, rel=0.07)
 
 
-def test_the_debug_twin_of_dnncs_program_computes_the_same(folder):
-    kernel = read_elf(folder / "dpu_mnist.elf")
-    values = np.random.default_rng(0).integers(0, 64, kernel.tensors[0].shape)
-    twin = debug_twin(kernel)
-    np.testing.assert_array_equal(*(next(iter(outputs(each, values).values())) for each in (kernel, twin)))
+def test_the_time_model_gives_about_a_real_boards_time_for_adas(adas):
+    assert time_kernel(adas).cycles / 150e3 == pytest.approx(52.5, rel=0.07)

@@ -16,15 +16,19 @@ ON_THAT_BOARD = [1, 2, 3, 3, 3, 4, 2, 5, 4, 2, 4, 4, 2]  # each convolution's po
 
 
 def as_the_tutorial_quantized(graph):
-    own, positions = iter(ON_THAT_BOARD), {graph.input.name: 7}
+    """Quantize YOLOv3-tiny with the positions that the board's model had."""
+    conv_positions = iter(ON_THAT_BOARD)
+    positions = {graph.input.name: 7}
     for layer in graph.layers[1:]:
-        inherited = 3 if isinstance(layer, Concat) else positions[layer.inputs[0]]
-        positions[layer.name] = next(own) if isinstance(layer, Conv) else inherited
-    parameters = (
-        {conv.name: position_of(getattr(conv, part), "min-diffs") for conv in graph.convs}
-        for part in ("weights", "bias")
-    )
-    graph = round_to_nearest(graph, Positions(positions, *parameters))
+        if isinstance(layer, Conv):
+            positions[layer.name] = next(conv_positions)
+        elif isinstance(layer, Concat):
+            positions[layer.name] = 3
+        else:
+            positions[layer.name] = positions[layer.inputs[0]]
+    weights = {conv.name: position_of(conv.weights, "min-diffs") for conv in graph.convs}
+    biases = {conv.name: position_of(conv.bias, "min-diffs") for conv in graph.convs}
+    graph = round_to_nearest(graph, Positions(positions, weights, biases))
     # The vendor's flow lets the concat read this branch's integers as if they had its own position.
     branch = graph.convs[10]
     doubled = replace(
@@ -33,10 +37,11 @@ def as_the_tutorial_quantized(graph):
     return graph.replacing([doubled, replace(graph.consumers[branch.name][0], position=3)])
 
 
-def test_all_twelve_records(data, monkeypatch):
+def test_both_heads_equal_the_boards_log_on_six_pictures(data, monkeypatch):
     monkeypatch.setattr(reader, "BATCH_NORM_EPSILON", 1e-3)  # as the tutorial's converter folds batch norms
     kernel = compiled(as_the_tutorial_quantized(read(data / "models/yolov3-tiny/yolov3-tiny.cfg").graph))
-    log, inputs = json.loads((data / "silicon/board_log.json").read_text()), np.load(data / "silicon/inputs.npz")
+    log = json.loads((data / "silicon/board_log.json").read_text())
+    inputs = np.load(data / "silicon/inputs.npz")
     found = {
         name: [
             {"min": head.min(), "max": head.max(), "sum": head.sum(dtype=int), "first": head.ravel()[:8].tolist()}
@@ -44,4 +49,5 @@ def test_all_twelve_records(data, monkeypatch):
         ]
         for name in log
     }
-    assert found == log and len(log) == 6
+    assert len(log) == 6
+    assert found == log

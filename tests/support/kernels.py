@@ -1,6 +1,7 @@
 """What several tests do to a compiled model."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from support.graphs import Builder
 from yolo2dpu.dpu.compiler import compile_graph
@@ -15,41 +16,57 @@ B1152 = Dpu()
 
 
 def compiled(graph, dpu=B1152):
-    """By way of the file's bytes."""
+    """Compile a graph into a kernel called "net", and read it back from its ELF file's bytes."""
     return parse_elf(write_elf(compile_graph(graph, dpu, "net")))
 
 
 def outputs(kernel, values):
-    """By the names of their nodes."""
+    """Run a kernel on the emulator, and return the network's outputs by the names of their nodes."""
     emulator = Emulator(kernel)
     emulator.tensor(0)[:] = values
     emulator.run()
-    ends = ((node.name, index) for node in kernel.nodes for index in node.outputs)
-    return {name: emulator.tensor(index) for name, index in ends if kernel.tensors[index].role == Role.OUTPUT}
+    return {
+        node.name: emulator.tensor(index)
+        for node in kernel.nodes
+        for index in node.outputs
+        if kernel.tensors[index].role == Role.OUTPUT
+    }
+
+
+class Flag(NamedTuple):
+    """One bit of one instruction's waits or posts."""
+
+    instruction: int  # its number in the whole kernel
+    field: str  # "wait" or "post"
+    engine: Engine  # that it waits for, or posts to
 
 
 def without_flags(kernel, *flags):
-    """Each flag is an instruction's number, "wait" or "post", and an engine."""
+    """A copy of a kernel with those flags cleared."""
     code = [decode(node.code) for node in kernel.nodes]
     program = [instruction for instructions in code for instruction in instructions]
-    for index, side, engine in flags:
-        setattr(program[index], side, getattr(program[index], side) & ~(1 << engine))
-    return replace(
-        kernel, nodes=tuple(replace(node, code=encode(new)) for node, new in zip(kernel.nodes, code, strict=True))
-    )
+    for flag in flags:
+        instruction = program[flag.instruction]
+        setattr(instruction, flag.field, getattr(instruction, flag.field) & ~flag.engine.bit)
+    nodes = [replace(node, code=encode(instructions)) for node, instructions in zip(kernel.nodes, code, strict=True)]
+    return replace(kernel, nodes=tuple(nodes))
 
 
 def tokens(kernel):
-    """The post and the wait of each token between two engines."""
+    """Yield the flag that posts each token between two engines, with the flag that waits for it."""
     posts = {(poster, waiter): [] for poster in Engine for waiter in Engine}
-    for index, instruction in enumerate(each for node in kernel.nodes for each in node.instructions):
-        for other in engines(instruction.wait & ~(1 << instruction.engine)):
-            yield (posts[other, instruction.engine].pop(0), "post", instruction.engine), (index, "wait", other)
-        for other in engines(instruction.post):
-            posts[instruction.engine, other].append(index)
+    program = [instruction for node in kernel.nodes for instruction in node.instructions]
+    for index, instruction in enumerate(program):
+        engine = instruction.engine
+        for poster in engines(instruction.wait & ~engine.bit):
+            yield Flag(posts[poster, engine].pop(0), "post", engine), Flag(index, "wait", poster)
+        for waiter in engines(instruction.post):
+            posts[engine, waiter].append(index)
 
 
 def make_elf(kernel, node="first"):
+    """The bytes of a small ELF file whose kernel and whose only node have those names."""
     build = Builder((4, 4, 3))
-    graph = build.graph(build.put(replace(build.layers[build.relu("image")], name=node)))
+    relu = build.layers[build.relu("image")]
+    graph = build.graph(build.put(replace(relu, name=node)))
     return write_elf(compile_graph(graph, B1152, kernel))
