@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import yolo2dpu
-from yolo2dpu.calibration.recipe import Feed
+from yolo2dpu.calibration.feed import Feed
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS
 from yolo2dpu.common.machine import reuse_freed_memory
 from yolo2dpu.datasets.image_set import ImageSet
@@ -68,7 +68,7 @@ def prepared(name: str, seed: int = 0) -> tuple[Model, np.ndarray]:
 
 def feed(images: np.ndarray) -> Feed:
     """Preprocessed images as calibration takes them, in equal batches."""
-    return Feed(np.split(images, _BATCHES), _BATCHES)
+    return Feed(np.split(images, _BATCHES).__getitem__, _BATCHES)
 
 
 def validation(name: str, model: Model) -> tuple[ImageSet, CocoEvaluator]:

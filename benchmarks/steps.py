@@ -58,7 +58,7 @@ def compare_variants(name: str) -> None:
     out = yolo2dpu.build("freeze", "dataset", calib_count=count, **model_settings(name))
     original = load_float(out)
     images, holdout = np.split(calibration_images(out, original.preprocessor, count), [TRAINING_IMAGES])
-    model = Recipe().curved(original, feed(images))
+    model = Recipe().with_piecewise(original, feed(images))
     holdout_error = HoldoutError(model, holdout)
     batches = np.split(images, TRAINING_IMAGES // BATCH_SIZE)
     plain, scores = calibrate_and_score(model.graph, batches, partial(total_scores, model), "min-diffs", NO_CHECKPOINTS)

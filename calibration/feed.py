@@ -1,6 +1,6 @@
 """The calibration images, as batches for min-diffs and as one sample in memory for the other steps."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -13,14 +13,13 @@ LoadBatch = Callable[[int], Batch]  # from a batch's index
 
 
 class Feed:
-    """`count` batches of preprocessed images, which `source` loads by their index.
+    """`count` batches of preprocessed images, which `load` gives by their index.
 
     `sample` and `batches` can be used in any order and any number of times. No image is held unless `sample` is used.
-    An iterable may stand in for the function, but then no batch can be read a second time.
     """
 
-    def __init__(self, source: LoadBatch | Iterable[Batch], count: int) -> None:
-        self._load = source if callable(source) else _Stream(source)
+    def __init__(self, load: LoadBatch, count: int) -> None:
+        self._load = load
         self._count = count
         self._read_ahead: dict[int, Batch] = {}  # what `sample` has loaded, so that `batches` need not
 
@@ -41,17 +40,3 @@ class Feed:
         """Yield every batch in order, showing progress."""
         for index in track_each(range(self._count), "min-diffs"):
             yield self._read_ahead.pop(index) if index in self._read_ahead else self._load(index)
-
-
-class _Stream:
-    """Loads batches by index from an iterable, which can only go forward."""
-
-    def __init__(self, batches: Iterable[Batch]) -> None:
-        self._batches = iter(batches)
-        self._next_index = 0
-
-    def __call__(self, index: int) -> Batch:
-        if index != self._next_index:
-            raise RuntimeError(f"batch {index} of an iterable cannot be read again; give Feed a function")
-        self._next_index += 1
-        return next(self._batches)

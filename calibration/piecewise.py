@@ -14,7 +14,7 @@ from yolo2dpu.calibration.sensitivity.tensors import pixel_weights
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.network.differentiable import activate
 from yolo2dpu.network.graph import Activation, PiecewiseLinear
-from yolo2dpu.network.loops import kernel
+from yolo2dpu.network.loops import compiled
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
 
@@ -70,7 +70,7 @@ def _input_histograms(model: Model, layers: list[PiecewiseLinear], images: np.nd
     return observe(model, images, seed, Observer(list(histograms), hook, len(images), histograms))
 
 
-@kernel()
+@compiled()
 def _add_to_histogram(values: np.ndarray, weights: np.ndarray, histogram: np.ndarray) -> None:
     """Add each pixel's weight to the bin of its value in each channel. `values` is [pixels, channels]."""
     for pixel in range(values.shape[0]):

@@ -21,8 +21,6 @@ from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.rewrites.piecewise import smooth_activations
 
-__all__ = ["Calibrated", "Feed", "Recipe"]
-
 _COARSEST_POSITION = -30  # at which float32 still holds the squares of values and of their gradients
 
 
@@ -48,12 +46,12 @@ class Recipe:
 
     def run(self, original: Model, feed: Feed) -> Model:
         """Quantize a float model: replace the activations that the DPU lacks, prune if asked to, and calibrate."""
-        model = self.curved(original, feed)
+        model = self.with_piecewise(original, feed)
         if self.prune:
             model = self.pruned(model, feed)
         return model.with_graph(self.calibrated(model, feed).graph)
 
-    def curved(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Model:
+    def with_piecewise(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Model:
         """The model with a fitted piecewise-linear activation for each smooth one, or `model` itself if it has none."""
         if not smooth_activations(model.graph):
             return model

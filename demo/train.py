@@ -15,9 +15,10 @@ from yolo2dpu.common.machine import reuse_freed_memory
 from yolo2dpu.datasets import scenes
 from yolo2dpu.network.arithmetic import as_float
 from yolo2dpu.network.differentiable import Tensor, activate, convolve, run_layer
+from yolo2dpu.network.formats.darknet.architecture import Architecture
 from yolo2dpu.network.formats.darknet.cfg import parse_cfg, section_text
 from yolo2dpu.network.formats.darknet.official import head_sections, leaky_conv, rejoin_sections, residual_stage
-from yolo2dpu.network.formats.darknet.reader import BATCH_NORM_EPSILON, Architecture
+from yolo2dpu.network.formats.darknet.reader import BATCH_NORM_EPSILON
 from yolo2dpu.network.formats.darknet.writer import write_darknet
 from yolo2dpu.network.formats.folding import batch_norm_terms, fold_affine
 from yolo2dpu.network.graph import Conv, Layer

@@ -125,7 +125,7 @@ def guarded_position(positions: Sequence[int]) -> int:
     return min(max(positions), min(positions) + GUARD_BITS)
 
 
-def dropped_to(graph: Graph, add: Add, index: int) -> int | None:
+def add_operand_position(graph: Graph, add: Add, index: int) -> int | None:
     """The position that an add rounds its operand `index` down to, or None if that operand loses no bits."""
     if not graph.quantized:
         return None
@@ -143,7 +143,7 @@ def real_parameters(layer: Conv) -> tuple[np.ndarray, np.ndarray | None]:
     return weights, np.ldexp(layer.bias, -layer.bias_position)
 
 
-def sums_fit_float32(layer: Conv) -> bool:
+def sums_are_exact_in_float32(layer: Conv) -> bool:
     """Whether float32 holds every partial sum of a quantized convolution exactly, whatever its inputs."""
     largest_gain = np.abs(layer.weights).sum(axis=(0, 1, 2), dtype=np.float64).max()
     return bool(largest_gain * -LOWEST <= FLOAT32_EXACT)

@@ -15,7 +15,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _CANDIDATES = 5  # positions that min-diffs tries
 
 
-def kernel(reorder_sums: bool = False) -> Callable[[F], F]:
+def compiled(reorder_sums: bool = False) -> Callable[[F], F]:
     """A decorator that compiles a function with numba, releases the GIL, and caches the machine code where it may.
 
     `reorder_sums` lets the compiler add floats in any order, which it needs to vectorise a sum.
@@ -31,7 +31,7 @@ def kernel(reorder_sums: bool = False) -> Callable[[F], F]:
     return compile_it
 
 
-@kernel()
+@compiled()
 def requantize(rows: np.ndarray, offsets: np.ndarray, step: float, slope: float, cap: float, out: np.ndarray) -> None:
     """Write the values of the sums in `rows` to `out` as int8, with ties rounded up. In float64 they are exact."""
     for row in range(rows.shape[0]):
@@ -44,7 +44,7 @@ def requantize(rows: np.ndarray, offsets: np.ndarray, step: float, slope: float,
             out[row, index] = np.int32(127.0 if value > 127 else value)
 
 
-@kernel()
+@compiled()
 def depthwise_sums(images: np.ndarray, weights: np.ndarray, stride: int, channels: int, sums: np.ndarray) -> None:
     """Add a depthwise convolution's products into `sums`, for every column and every `stride`-th row.
 
@@ -61,7 +61,7 @@ def depthwise_sums(images: np.ndarray, weights: np.ndarray, stride: int, channel
                         out[index] += np.int32(values[index]) * np.int32(factors[index])
 
 
-@kernel()
+@compiled()
 def _piecewise_values(rows: np.ndarray, breakpoints: np.ndarray, deltas: np.ndarray, out: np.ndarray) -> None:
     """Write to `out` each value's sum over the pieces of delta * relu(value - breakpoint)."""
     for row in range(rows.shape[0]):
@@ -72,7 +72,7 @@ def _piecewise_values(rows: np.ndarray, breakpoints: np.ndarray, deltas: np.ndar
                 out[row, index] += deltas[piece, index] * (past if past > 0 else np.float32(0))
 
 
-@kernel()
+@compiled()
 def _piecewise_slopes(
     rows: np.ndarray, breakpoints: np.ndarray, deltas: np.ndarray, gradients: np.ndarray, out: np.ndarray
 ) -> None:
@@ -109,7 +109,7 @@ def _along_rows(
     return out
 
 
-@kernel()
+@compiled()
 def column_extremes(rows: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> None:
     """Lower `lowest` and raise `highest`, in place, to the extremes of each column of `rows`."""
     for row in range(rows.shape[0]):
@@ -119,7 +119,7 @@ def column_extremes(rows: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -
             highest[index] = value if value > highest[index] else highest[index]
 
 
-@kernel(reorder_sums=True)
+@compiled(reorder_sums=True)
 def _squared_error(value: np.float32) -> np.float32:
     """The squared distance from `value` to the nearest int8. Which way a tie goes does not change it."""
     nearest = np.rint(value)
@@ -128,7 +128,7 @@ def _squared_error(value: np.float32) -> np.float32:
     return np.float32((nearest - value) * (nearest - value))
 
 
-@kernel(reorder_sums=True)
+@compiled(reorder_sums=True)
 def candidate_errors(
     rows: np.ndarray, offsets: np.ndarray, step: np.float32, slope: np.float32, cap: np.float32
 ) -> np.ndarray:

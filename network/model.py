@@ -104,7 +104,7 @@ class Model:
             ],
         }
 
-    def named_as(self, description: dict[str, Any]) -> "Model":
+    def with_metadata(self, description: dict[str, Any]) -> "Model":
         """The model with the class names, notes, warnings and `trained_on` of a model.json, which archives lack."""
         pixels = description.get("trained_on", {})
         as_tuples = {key: tuple(pixels[key]) for key in ("mean", "std") if key in pixels}

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from yolo2dpu.board.detector import Picture, as_bgr, is_file
 from yolo2dpu.board.model.decoder import DEFAULT_NMS, DEFAULT_SCORE, Decoder
 from yolo2dpu.board.model.description import DESCRIPTION_VERSION
 from yolo2dpu.board.model.detections import Detection, Detections
 from yolo2dpu.board.model.drawing import annotated
 from yolo2dpu.board.model.preprocessing import size_of
+from yolo2dpu.board.sources.pictures import Picture, as_bgr, is_file
 from yolo2dpu.common.console import warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, sha256_of

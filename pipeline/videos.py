@@ -4,11 +4,11 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from yolo2dpu.board.errors import BadImage
+from yolo2dpu.board.flow import Unreadable
 from yolo2dpu.board.model.drawing import annotated
-from yolo2dpu.board.sinks.journal import as_line
+from yolo2dpu.board.sinks.records import as_line
 from yolo2dpu.board.sinks.video import VideoFile
-from yolo2dpu.board.sources.frames import named_frames
+from yolo2dpu.board.sources.video import video_frames
 from yolo2dpu.board.sources.video_reader import VideoReader
 from yolo2dpu.common.console import Meter, warn
 from yolo2dpu.common.errors import UserError
@@ -30,13 +30,13 @@ def _annotate(network: Network, source: Path, drawn: Path, boxes: Path) -> None:
         boxes.open("w") as lines,
         Meter(f"annotating {source.name}", reader.declared) as meter,
     ):
-        for name, frame in named_frames(reader, str(source), ()):
-            if isinstance(frame, BadImage):
-                warn(f"{frame}. It is passed over.")
+        for frame in video_frames(reader, str(source)):
+            if isinstance(frame, Unreadable):
+                warn(f"{frame.reason}. It is passed over.")
                 continue
-            found = network.detect(frame)
-            video.write(annotated(frame, found))
-            about = {"image": name, "width": frame.shape[1], "height": frame.shape[0]}
+            found = network.detect(frame.image)
+            video.write(annotated(frame.image, found))
+            about = {"image": frame.name, "width": frame.image.shape[1], "height": frame.image.shape[0]}
             lines.write(as_line("simulator", about | {"detections": found.as_json()}))
             meter.update(1)
     if not reader.read:

@@ -143,11 +143,6 @@ class _Run:
         self._skipped_batches = 0  # so that a rollback does not meet the same ones again
         self.history: list[EvalPoint] = []
 
-    @property
-    def marks(self) -> list[EvalPoint]:
-        """The evaluations so far, under the name that a checkpoint has for them."""
-        return self.history
-
     def step(self, step: int, rate_factor: float, is_first: bool) -> float:
         """Learn from the batch for `step`, update any moving averages, and return the batch's loss."""
         batch = self._batch(step + self._skipped_batches)

@@ -56,7 +56,7 @@ def _thinned(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[:: len(rows) // most + 1]
 
 
-def as_fitted(sides: np.ndarray, pictures: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
+def preprocessed_sides(sides: np.ndarray, pictures: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
     """Boxes' widths and heights after preprocessing. `pictures` has the size of the picture that each is in."""
     scales = (preprocessor.width, preprocessor.height) / pictures
     if preprocessor.resize != STRETCH:

@@ -35,7 +35,7 @@ class TrainingSet:
     mirror: bool = True
     recolour: bool = True
 
-    def views(self, preprocessor: Preprocessor, start: int, count: int, seed: int) -> list[Example]:
+    def augmented(self, preprocessor: Preprocessor, start: int, count: int, seed: int) -> list[Example]:
         """`count` augmented examples, from place `start` of the endless sequence that `seed` gives.
 
         Each epoch of the sequence goes through all the pictures in a new order.
@@ -54,6 +54,6 @@ class TrainingSet:
 
     def batch(self, model: Model, step: int, seed: int) -> list[np.ndarray]:
         """The batch for a step of training `model`: its float inputs, followed by each head's targets."""
-        examples = self.views(model.preprocessor, step * BATCH_SIZE, BATCH_SIZE, seed)
+        examples = self.augmented(model.preprocessor, step * BATCH_SIZE, BATCH_SIZE, seed)
         inputs = as_float(np.stack([example.pixels for example in examples]))
         return [inputs, *assign_targets(model, [example.truth for example in examples])]

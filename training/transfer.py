@@ -40,7 +40,7 @@ _PASSES_PER_EVALUATION = 1500  # an evaluation itself costs the forward passes o
 class Progress:
     """One evaluation of a model during transfer learning."""
 
-    views: int  # the examples that the second stage has learnt from, so 0 after the heads alone
+    examples: int  # the examples that the second stage has learnt from, so 0 after the heads alone
     seconds: float  # of both stages
     loss: float
     ap: float

@@ -10,13 +10,14 @@ from typing import Callable, Dict, Optional
 import cv2
 import numpy as np
 
-from ..detector import Detector, board_bgr
+from ..detector import Detector
 from ..device.supervisor import open_dpu
 from ..device.system import emulator
 from ..model.decoder import Decoder
 from ..model.preprocessing import input_table, size_of
 from ..own_files import OwnFile
 from ..package import Package
+from ..sources.pictures import board_bgr
 
 BENCH_VERSION = 1
 _DEFAULT_SIZE = 640, 480

@@ -8,8 +8,7 @@ from typing import BinaryIO, Callable, Iterator
 from ..errors import BoardError
 from ..flow import Frame, Sink, Source, Unreadable
 from ..model.detections import Detections
-from .records import Record, frame_record, read_records, unreadable_record
-from .records import as_line as as_line
+from .records import Record, as_line, frame_record, read_records, unreadable_record
 
 _SYNC_SECONDS = 2  # a power cut costs this much work, and the SD card is spared a write per frame
 

@@ -7,7 +7,7 @@ import numpy as np
 from yolo2dpu.calibration.sensitivity.hooks import Observer, observe
 from yolo2dpu.common.checkpoints import Arrays, Checkpoints
 from yolo2dpu.network.graph import Graph, only_moves_values
-from yolo2dpu.network.loops import kernel
+from yolo2dpu.network.loops import compiled
 from yolo2dpu.network.model import Model
 
 # Magnitudes are binned by their float32 exponent and top two mantissa bits, from 2**-16 to 2**16.
@@ -134,7 +134,7 @@ def _totals_of(name: str, totals: Arrays) -> tuple[np.ndarray, np.ndarray, np.nd
     return totals[f"{name}:histogram"], totals[f"{name}:sums"], totals[f"{name}:pixels"]
 
 
-@kernel()
+@compiled()
 def _accumulate(
     values: np.ndarray,
     bits: np.ndarray,

@@ -51,7 +51,7 @@ def _from_archive(file: ModelFile) -> Model:
         return model
     stored = read_json(beside[0], DESCRIPTION_VERSION)
     is_of_this_model = stored["outputs"] == model.describe()["outputs"] and len(stored["classes"]) == len(model.classes)
-    return model.named_as(stored | {"notes": [], "warnings": []}) if is_of_this_model else model
+    return model.with_metadata(stored | {"notes": [], "warnings": []}) if is_of_this_model else model
 
 
 def _from_onnx(file: ModelFile) -> Model:

@@ -30,23 +30,24 @@ from yolo2dpu.pipeline.settings import Settings
 from yolo2dpu.pipeline.sources import deploy_model_path, model_source
 
 if TYPE_CHECKING:
-    from yolo2dpu.calibration.recipe import Feed, Recipe
+    from yolo2dpu.calibration.feed import Feed
+    from yolo2dpu.calibration.recipe import Recipe
 
-FLOAT_MODEL, CURVED_MODEL, INT8_MODEL = "model.npz", "curves.npz", "quantized.npz"
-HELD_ASIDE = "the calibration images held aside"
+FLOAT_MODEL, PIECEWISE_MODEL, INT8_MODEL = "model.npz", "curves.npz", "quantized.npz"
+HOLDOUT_SOURCE = "the calibration images held aside"
 DEPLOY_MODEL = "quantize_results/deploy_model.pb"
 EVAL_MODEL = "quantize_results/quantize_eval_model.pb"
 
 
 def save_float(model: Model, folder: Path, stands_alone: bool = False) -> None:
     """An archive that stands alone has the class names too, and no frozen.pb beside it."""
-    from yolo2dpu.network.formats.tensorflow.stock_writer import write_stock
+    from yolo2dpu.network.formats.tensorflow.graph_def_writer import write_graph_def
 
     folder.mkdir(exist_ok=True)
     write_archive(folder / FLOAT_MODEL, model, with_names=stands_alone)
     write_json(folder / "model.json", {"version": DESCRIPTION_VERSION} | model.describe())
     if not stands_alone:
-        (folder / "frozen.pb").write_bytes(write_stock(model.graph, as_metadata(model) if model.heads else ""))
+        (folder / "frozen.pb").write_bytes(write_graph_def(model.graph, as_metadata(model) if model.heads else ""))
 
 
 def save_darknet(model: Model, images: np.ndarray, stem: Path) -> None:
@@ -68,13 +69,13 @@ def save_darknet(model: Model, images: np.ndarray, stem: Path) -> None:
 def load_float(folder: Path) -> Model:
     description, path = read_json(folder / "model.json", DESCRIPTION_VERSION), folder / FLOAT_MODEL
     model = read_archive(path) if path.exists() else earlier.float_model(folder / "frozen.pb", description)
-    return model.named_as(description)
+    return model.with_metadata(description)
 
 
 def load_quantized(out: Path) -> Model:
     description, path = Quantization.read(out).model, out / INT8_MODEL  # model.json may be of a later freeze
     model = read_archive(path) if path.exists() else earlier.int8_model(out / DEPLOY_MODEL, description)
-    return model.named_as(description)
+    return model.with_metadata(description)
 
 
 def load_unrounded(settings: Settings) -> Model:
@@ -82,9 +83,9 @@ def load_unrounded(settings: Settings) -> Model:
     return load_float(settings.out / "pruned" if settings.prune else settings.out)
 
 
-def load_curved(settings: Settings) -> Model | None:
+def load_piecewise(settings: Settings) -> Model | None:
     """The user's model with its activations replaced, if they had to be. `prune` or else `calibrate` stores it."""
-    path = settings.out / ("pruned" if settings.prune else "") / CURVED_MODEL
+    path = settings.out / ("pruned" if settings.prune else "") / PIECEWISE_MODEL
     return (
         with_piecewise_activations(load_float(settings.out)).with_graph(read_archive(path).graph)
         if path.exists()
@@ -93,13 +94,13 @@ def load_curved(settings: Settings) -> Model | None:
 
 
 def load_to_quantize(settings: Settings) -> Model:
-    return (None if settings.prune else load_curved(settings)) or load_unrounded(settings)
+    return (None if settings.prune else load_piecewise(settings)) or load_unrounded(settings)
 
 
-def curved_and_saved(job: Job, model: Model, feed: "Feed", folder: str = "") -> Model:
-    curved = recipe(job.settings).curved(model, feed, job.checkpoints)
+def piecewise_and_saved(job: Job, model: Model, feed: "Feed", folder: str = "") -> Model:
+    curved = recipe(job.settings).with_piecewise(model, feed, job.checkpoints)
     if curved is not model:
-        write_archive(job.path(str(Path(folder, CURVED_MODEL))), curved)
+        write_archive(job.path(str(Path(folder, PIECEWISE_MODEL))), curved)
     return curved
 
 
@@ -120,11 +121,11 @@ def calibration_images(out: Path, preprocessor: Preprocessor, most: int) -> np.n
 
 
 def calibration_feed(settings: Settings, preprocessor: Preprocessor) -> "Feed":
-    from yolo2dpu.calibration.recipe import Feed
+    from yolo2dpu.calibration.feed import Feed
 
     photos = calibration_set(settings.out).photos
     parts = slices(len(photos), settings.batch)
-    return Feed((preprocessed(photos[part], preprocessor) for part in parts), len(parts))
+    return Feed(lambda index: preprocessed(photos[parts[index]], preprocessor), len(parts))
 
 
 def recipe(settings: Settings) -> "Recipe":
@@ -140,10 +141,10 @@ def recipe(settings: Settings) -> "Recipe":
     )
 
 
-def held_aside(settings: Settings) -> ImageSet:
+def holdout_set(settings: Settings) -> ImageSet:
     sample = calibration_set(settings.out)
     entries = [sample.entries[index] for index in split(len(sample.entries), settings.seed)[1]]
-    return replace(sample, source=HELD_ASIDE, entries=entries, skipped=[], about="", notes=[], warnings=[])
+    return replace(sample, source=HOLDOUT_SOURCE, entries=entries, skipped=[], about="", notes=[], warnings=[])
 
 
 def sample_picture(settings: Settings) -> np.ndarray:

@@ -7,7 +7,7 @@ from yolo2dpu.calibration.positions import Positions, round_to_nearest
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.model_archive import is_archive, read_archive, write_archive
 from yolo2dpu.pipeline.artifacts import release_1_1
-from yolo2dpu.pipeline.artifacts.loaders import load_curved, load_float, load_quantized, load_to_quantize
+from yolo2dpu.pipeline.artifacts.loaders import load_float, load_piecewise, load_quantized, load_to_quantize
 from yolo2dpu.pipeline.artifacts.schemas import Part, Stored
 from yolo2dpu.pipeline.settings import Settings
 
@@ -75,7 +75,7 @@ def load_forms(settings: Settings) -> dict[str, Model]:
     calibration = Calibration.read(settings.out)
     source = load_float(settings.out)
     models = {"float": source}
-    if piecewise := load_curved(settings):
+    if piecewise := load_piecewise(settings):
         source = models["curves"] = piecewise
     if settings.prune:
         source = models["pruned"] = load_to_quantize(settings)

@@ -5,7 +5,6 @@ import hashlib
 import os
 import re
 import sys
-from collections.abc import Iterator
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -182,10 +181,11 @@ def _checked_model(flags: argparse.Namespace) -> "Model":
 def _quantize(flags: argparse.Namespace) -> None:
     import numpy as np
 
+    from yolo2dpu.calibration.feed import Feed
     from yolo2dpu.calibration.min_diffs import Batch
-    from yolo2dpu.calibration.recipe import Feed, Recipe
+    from yolo2dpu.calibration.recipe import Recipe
     from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
-    from yolo2dpu.network.formats.tensorflow.stock_writer import write_stock
+    from yolo2dpu.network.formats.tensorflow.graph_def_writer import write_graph_def
     from yolo2dpu.pipeline.decent_q.built_in import built_in_feeder
     from yolo2dpu.pipeline.decent_q.input_fn import InputFunction
 
@@ -202,18 +202,17 @@ def _quantize(flags: argparse.Namespace) -> None:
     say(f"INFO: Float Graph Check Done.\nINFO: Calibrating for {flags.calib_iter} iterations...")
     first_seen: dict[bytes, int] = {}
 
-    def batches() -> Iterator[Batch]:
-        for iteration in range(flags.calib_iter):
-            batch = np.array(source(iteration), order="C")  # a copy, in case it reuses its own
-            first = first_seen.setdefault(hashlib.sha256(batch.data).digest(), iteration)
-            yield batch if first == iteration else first
+    def load_batch(iteration: int) -> Batch:
+        batch = np.array(source(iteration), order="C")  # a copy, in case it reuses its own
+        first = first_seen.setdefault(hashlib.sha256(batch.data).digest(), iteration)
+        return batch if first == iteration else first
 
     recipe = Recipe("min-diffs" if flags.method else "non-overflow", refine=flags.refine in ("1", "yes"))
-    graph = recipe.run(model, Feed(batches(), flags.calib_iter)).graph
+    graph = recipe.run(model, Feed(load_batch, flags.calib_iter)).graph
     if repeats := flags.calib_iter - len(first_seen):
         say(f"INFO: {repeats} of the {flags.calib_iter} batches repeated an earlier one, whose result was reused.")
     say("INFO: Calibration Done.\nINFO: Generating Deploy Model...")
-    contents = {"quantize_eval_model": write_stock(graph), "deploy_model": write_deploy(graph)}
+    contents = {"quantize_eval_model": write_graph_def(graph), "deploy_model": write_deploy(graph)}
     paths = {name: os.path.join(flags.output_dir, f"{name}.pb") for name in contents}
     with publishing(Path(flags.output_dir)) as folder:
         for name, content in contents.items():

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from yolo2dpu.board.model.detections import Detections
+from yolo2dpu.calibration.feed import Feed
 from yolo2dpu.calibration.holdout import MOST_IMAGES
 from yolo2dpu.calibration.pruning.budget import Unreachable
-from yolo2dpu.calibration.recipe import Feed, Recipe
+from yolo2dpu.calibration.recipe import Recipe
 from yolo2dpu.common.checkpoints import Arrays, Checkpoints
 from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
@@ -69,13 +70,14 @@ class Trial:
             return np.stack([model.preprocessor.preprocess(picture) for picture in decoded(self.calibration[batch])])
 
         batches = slices(len(self.calibration), settings.batch)
-        feed = Feed(map(preprocess, batches), len(batches))
-        images = feed.sample
+        feed = Feed(lambda index: preprocess(batches[index]), len(batches))
         quantized = replace(self.recipe, prune=choice.prune, widen=choice.widen).run(model, feed)
         if not settings.finetune:
             return quantized
         training_set = training_set_for(model, settings) if settings.data else None
-        tuning = finetune(model, quantized.graph, images, settings.finetune, settings.seed, training_set=training_set)
+        tuning = finetune(
+            model, quantized.graph, feed.sample, settings.finetune, settings.seed, training_set=training_set
+        )
         return quantized.with_graph(tuning.graph)
 
 

@@ -19,8 +19,8 @@ def _run(job: Job) -> None:
     from yolo2dpu.pipeline.artifacts.loaders import (
         calibration_feed,
         calibration_set,
-        curved_and_saved,
         load_unrounded,
+        piecewise_and_saved,
         recipe,
     )
     from yolo2dpu.pipeline.artifacts.stages import IMAGES_FOR_STATISTICS, Calibration, RefinementErrors
@@ -29,7 +29,7 @@ def _run(job: Job) -> None:
     if (count := len(calibration_set(job.out).entries)) < FEW_IMAGES:
         warn(f"{count} calibration images are few. It will work, but 100 or more give better accuracy.")
     feed = calibration_feed(settings, model.preprocessor)
-    result = recipe(settings).calibrated(curved_and_saved(job, model, feed), feed, job.checkpoints)
+    result = recipe(settings).calibrated(piecewise_and_saved(job, model, feed), feed, job.checkpoints)
     stored = Calibration(
         positions=Positions.of(result.graph),
         adjusted_weights=None,

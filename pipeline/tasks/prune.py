@@ -19,8 +19,8 @@ def _run(job: Job) -> None:
     from yolo2dpu.pipeline.artifacts.loaders import (
         calibration_feed,
         calibration_images,
-        curved_and_saved,
         load_float,
+        piecewise_and_saved,
         recipe,
         save_darknet,
         save_float,
@@ -31,7 +31,7 @@ def _run(job: Job) -> None:
         return as_arrays(result) | {"note": np.array(result.notes[-1])}
 
     model = load_float(job.out)
-    model = curved_and_saved(job, model, feed := calibration_feed(job.settings, model.preprocessor), "pruned")
+    model = piecewise_and_saved(job, model, feed := calibration_feed(job.settings, model.preprocessor), "pruned")
     arrays = job.kept.remember("pruned", work)
     pruned = model.with_graph(from_arrays(arrays).graph, str(arrays["note"]))
     say(f"  {pruned.notes[-1]}")

@@ -13,7 +13,7 @@ _CHECK_OPERATIONS = 1e11  # that the closing check may spend on each of float an
 def _run(job: Job) -> None:
     from yolo2dpu.network.cost import parameter_count, total_operations
     from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
-    from yolo2dpu.network.formats.tensorflow.stock_writer import write_stock
+    from yolo2dpu.network.formats.tensorflow.graph_def_writer import write_graph_def
     from yolo2dpu.network.model_archive import write_archive
     from yolo2dpu.pipeline.artifacts import loaders as built
     from yolo2dpu.pipeline.artifacts.stages import load_last_stage
@@ -23,8 +23,8 @@ def _run(job: Job) -> None:
     graph = load_last_stage(settings).graph
     write_archive(job.path(built.INT8_MODEL), original.with_graph(graph))
     job.path(built.DEPLOY_MODEL).write_bytes(write_deploy(graph))
-    job.path(built.EVAL_MODEL).write_bytes(write_stock(graph))
-    photos = built.held_aside(settings).photos[: max(2, int(_CHECK_OPERATIONS / max(total_operations(graph), 1)))]
+    job.path(built.EVAL_MODEL).write_bytes(write_graph_def(graph))
+    photos = built.holdout_set(settings).photos[: max(2, int(_CHECK_OPERATIONS / max(total_operations(graph), 1)))]
     Quantization(
         version=Quantization.NEWEST,
         float_bytes=4 * parameter_count(original.graph),

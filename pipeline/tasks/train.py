@@ -69,7 +69,7 @@ def _run(job: Job) -> None:
     def as_epoch(progress: "Progress") -> Epoch:
         figures = {name: getattr(progress, name) for name in ("seconds", "loss", "ap", "ap50")}
         # The last batch is filled up, and so runs a few pictures past the last epoch.
-        return Epoch(epoch=min(progress.views / training_set.count, settings.epochs or math.inf), **figures)
+        return Epoch(epoch=min(progress.examples / training_set.count, settings.epochs or math.inf), **figures)
 
     def tell(progress: "Progress") -> None:
         epoch = as_epoch(progress)
@@ -88,7 +88,7 @@ def _run(job: Job) -> None:
             f"the model learned nothing from {settings.data}: its best AP50 is {100 * best.ap50:.1f}. Check that the "
             "boxes lie on their objects and are large enough at this size=, or give it more minutes= or epochs=."
         )
-    views = training_set.views(start.preprocessor, 0, 12, settings.seed)
+    views = training_set.augmented(start.preprocessor, 0, 12, settings.seed)
     job.path("trained/augmented.jpg").write_bytes(contact_sheet(views))
     save_float(taught.model, job.target / "trained", stands_alone=True)
     save_darknet(taught.model, np.stack([view.pixels for view in views]), job.path("trained/model"))
@@ -124,7 +124,7 @@ def _start(settings: Settings) -> "tuple[Model, list[str], np.ndarray]":
     model = model.resized(*settings.size or start.suited_size(model, pictures, Dpu()))
     box_sizes = np.concatenate([xywh_of(entry.boxes)[:, 2:] for entry in learnt.entries])
     their_pictures = np.repeat(pictures, [len(entry.boxes) for entry in learnt.entries], axis=0).astype(float)
-    sides = start.as_fitted(box_sizes, their_pictures, model.preprocessor)
+    sides = start.preprocessed_sides(box_sizes, their_pictures, model.preprocessor)
     model, anchors = (model, "") if settings.anchors else start.with_suited_anchors(model, sides)
     preprocessor = model.preprocessor
     shape = f"It is trained at {preprocessor.width}x{preprocessor.height} with resize={preprocessor.resize}."

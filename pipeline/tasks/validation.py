@@ -82,9 +82,9 @@ def _run(job: Job) -> None:
     elif is_demo(settings):
         sample = demo_scenes(VALIDATION, 0, settings.val_count or _DEMO_IMAGES, folder)
     else:
-        from yolo2dpu.pipeline.artifacts.loaders import held_aside
+        from yolo2dpu.pipeline.artifacts.loaders import holdout_set
 
-        sample = held_aside(settings)
+        sample = holdout_set(settings)
     sample.write(job.path("validation.json"))
 
 

@@ -1,7 +1,6 @@
 import weakref
 
 import numpy as np
-import pytest
 
 from yolo2dpu.calibration.feed import Feed
 from yolo2dpu.calibration.holdout import MOST_IMAGES
@@ -39,13 +38,6 @@ def test_batches_that_were_loaded_for_the_sample_are_not_loaded_again():
 def test_the_sample_leaves_out_a_repeated_batch():
     batches = [BATCHES[0], 0, BATCHES[1]]
     np.testing.assert_array_equal(Feed(batches.__getitem__, 3).sample.ravel(), range(200))
-
-
-def test_an_iterable_refuses_to_go_back():
-    feed = Feed(iter(BATCHES), len(BATCHES))
-    list(feed.batches())
-    with pytest.raises(RuntimeError, match="cannot be read again"):
-        _ = feed.sample
 
 
 def test_without_refinement_no_batch_is_held(model, images):

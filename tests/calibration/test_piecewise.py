@@ -10,7 +10,7 @@ from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
 from yolo2dpu.dpu.verification import noise
 from yolo2dpu.network.formats.onnx.writer import write_onnx
 from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
-from yolo2dpu.network.formats.tensorflow.stock_writer import write_stock
+from yolo2dpu.network.formats.tensorflow.graph_def_writer import write_graph_def
 from yolo2dpu.network.graph import Activate, Activation, Graph, Input, Shape
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.rewrites.piecewise import APPROXIMATIONS, with_piecewise_activations
@@ -40,7 +40,7 @@ def results_of_exports(graph, inputs):
     (name,) = graph.outputs
     feed = {graph.input.name: inputs}
     (from_onnx,) = onnxruntime.InferenceSession(write_onnx(graph)).run(None, feed)
-    (from_tensorflow,) = run_tensorflow(write_stock(graph), feed, [spelled_out(graph)[name].output_node])
+    (from_tensorflow,) = run_tensorflow(write_graph_def(graph), feed, [spelled_out(graph)[name].output_node])
     return from_onnx, from_tensorflow
 
 

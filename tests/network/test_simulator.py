@@ -13,7 +13,7 @@ from yolo2dpu.calibration.positions import round_to_nearest
 from yolo2dpu.dpu.verification import noise
 from yolo2dpu.network import convolvers
 from yolo2dpu.network.formats.tensorflow.deploy import Encoding, read_deploy, write_deploy
-from yolo2dpu.network.formats.tensorflow.stock_writer import write_stock
+from yolo2dpu.network.formats.tensorflow.graph_def_writer import write_graph_def
 from yolo2dpu.network.graph import Graph, Input, Shape, new_conv
 from yolo2dpu.network.simulator import Simulator, every_tensor
 
@@ -23,7 +23,7 @@ def assert_bit_exact(graph, image, deploy=None):
     expected = run_deploy(deploy or write_deploy(graph), image)
     every = Graph(graph.layers, tuple(layer.name for layer in graph.layers))
     nodes = [f"{layer.output_node}/aquant" for layer in graph.layers]
-    stock = run_tensorflow(write_stock(graph), {graph.input.name: image[None]}, nodes)
+    stock = run_tensorflow(write_graph_def(graph), {graph.input.name: image[None]}, nodes)
     for layer, simulated, evaluated in zip(graph.layers, Simulator(every)(image[None]), stock, strict=True):
         wanted = expected[layer.activation.node if layer.activation else layer.name].ravel()
         np.testing.assert_array_equal(simulated.integers.ravel(), wanted, layer.name)

@@ -77,7 +77,7 @@ def test_opencv_finds_our_boxes_with_the_written_files(trained):
 
 def test_a_killed_run_resumes_to_the_same_model(trained, monkeypatch):
     def dying(run, step, *others):
-        if step == 20 and len(run.marks) > 1:
+        if step == 20 and len(run.history) > 1:
             raise KeyboardInterrupt
         return usual(run, step, *others)
 

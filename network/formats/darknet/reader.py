@@ -12,8 +12,7 @@ import numpy as np
 from yolo2dpu.board.model.description import BOX_FIELDS
 from yolo2dpu.common.errors import UserError, blaming
 from yolo2dpu.common.files import first_bytes, refuse_failed_download
-from yolo2dpu.network.formats.darknet.architecture import Architecture as Architecture
-from yolo2dpu.network.formats.darknet.architecture import StoredConv
+from yolo2dpu.network.formats.darknet.architecture import Architecture, StoredConv
 from yolo2dpu.network.formats.folding import batch_norm_terms, fold_affine, ungrouped, usable_variance
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.rewrites.channel_slices import selecting_conv
@@ -42,7 +41,7 @@ def read_darknet(architecture: Architecture, weights: Path) -> Model:
     with weights.open("rb") as file:
         file.seek(header)
         parameters = (_unpacked(stored, np.fromfile(file, "<f4", stored.count)) for stored in architecture.stored)
-        return filled(architecture, parameters, BATCH_NORM_EPSILON, weights)
+        return with_parameters(architecture, parameters, BATCH_NORM_EPSILON, weights)
 
 
 def _parameter_bytes(architecture: Architecture) -> int:
@@ -101,7 +100,7 @@ def _unpacked(stored: StoredConv, values: np.ndarray) -> Parameters:
     return Parameters(weights, None, [gamma, beta, mean, variance])
 
 
-def filled(architecture: Architecture, parameters: Iterable[Parameters], epsilon: float, path: Path) -> Model:
+def with_parameters(architecture: Architecture, parameters: Iterable[Parameters], epsilon: float, path: Path) -> Model:
     """The cfg's model, with the parameters that were read from `path` for each of `architecture.stored`.
 
     Batch norms are folded in with `epsilon`, and grouped convolutions become ordinary ones.

@@ -5,7 +5,7 @@ from typing import Any, assert_never
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from yolo2dpu.network.arithmetic import average_fraction, dropped_to
+from yolo2dpu.network.arithmetic import add_operand_position, average_fraction
 from yolo2dpu.network.formats.model_files import METADATA_KEY
 from yolo2dpu.network.graph import (
     Activate,
@@ -158,7 +158,7 @@ class _Writer:
 
     def _operand(self, layer: Add, index: int, source: str) -> str:
         """Add the nodes that round one operand of a quantized add down to the guard bits, if it is finer."""
-        position = dropped_to(self.graph, layer, index)
+        position = add_operand_position(self.graph, layer, index)
         if position is None:
             return source
         step = self._constant(2.0**-position)

@@ -8,6 +8,6 @@ Reading a float model, in the order in which reader.py does it:
 
 A file of weights with no graph is read by bare_weights.py instead.
 
-Writing: stock_writer.py (frozen.pb and quantize_eval_model.pb), deploy.py (deploy_model.pb) and tflite.py.
+Writing: graph_def_writer.py (frozen.pb and quantize_eval_model.pb), deploy.py (deploy_model.pb) and tflite.py.
 summary.py and dump.py look into a file as it stands, for the tasks `inspect` and `dump`.
 """

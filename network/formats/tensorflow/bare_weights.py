@@ -10,7 +10,8 @@ from itertools import pairwise
 import numpy as np
 
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.network.formats.darknet.reader import Architecture, Parameters, filled
+from yolo2dpu.network.formats.darknet.architecture import Architecture
+from yolo2dpu.network.formats.darknet.reader import Parameters, with_parameters
 from yolo2dpu.network.formats.model_files import ModelFile
 from yolo2dpu.network.formats.tensorflow.guards import well_formed
 from yolo2dpu.network.formats.tensorflow.weight_files import (
@@ -57,7 +58,7 @@ def read_bare_weights(file: ModelFile, architecture: Architecture | None) -> Mod
         )
     with well_formed(file.path):
         saved = read_checkpoint_weights(file.path) if is_checkpoint else read_keras_weights(file.path)
-        model = filled(architecture, _parameters(saved, architecture), _KERAS_EPSILON, file.path)
+        model = with_parameters(architecture, _parameters(saved, architecture), _KERAS_EPSILON, file.path)
     note = (
         f"{file.path} holds weights alone, so activations, joins and padding (top and left before a stride) are "
         f"those of {architecture.source}, and batch norms use Keras's epsilon of {_KERAS_EPSILON}."

@@ -17,16 +17,7 @@ from yolo2dpu.network.formats.tensorflow.layer_ops import RELU_OPS, in_tensorflo
 from yolo2dpu.network.formats.tensorflow.nodes import Dimensions, Node, Nodes, constant, from_proto, read_graph_def
 from yolo2dpu.network.formats.tensorflow.serializing import FLOAT32, serialize
 from yolo2dpu.network.formats.tensorflow.translation import translate
-from yolo2dpu.network.graph import (
-    Activate,
-    Activation,
-    Conv,
-    Graph,
-    Input,
-    Layer,
-    Shape,
-    Upsample,
-)
+from yolo2dpu.network.graph import Activate, Activation, Conv, Graph, Input, Layer, Shape, Upsample
 from yolo2dpu.network.rewrites.spelling_out import spelled_out
 
 _BITS = 8

@@ -11,9 +11,9 @@ import numpy as np
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.machine import slices
 from yolo2dpu.network.arithmetic import HIGHEST, LOWEST
+from yolo2dpu.network.formats.tensorflow.graph_def_writer import POSITION_SUFFIX
 from yolo2dpu.network.formats.tensorflow.nodes import Message, Node, constant, from_proto, read_graph_def
 from yolo2dpu.network.formats.tensorflow.serializing import FLOAT32, FLOAT64, serialize
-from yolo2dpu.network.formats.tensorflow.stock_writer import POSITION_SUFFIX
 from yolo2dpu.network.lazy_tensorflow import tf
 
 _BITS = 8

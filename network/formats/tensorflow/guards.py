@@ -14,9 +14,9 @@ from yolo2dpu.common.errors import UserError, blaming
 MOST_NODES = 200_000  # YOLOv3's training graph has some tens of thousands
 MOST_EXPANDED_BYTES = 512 << 20  # of values that a file implies but does not store. YOLOv3's weights have 248 MB
 _MOST_NESTING = 100
-_TEXT_FIELDS = 500_000  # the most that a text file may have
-_BINARY_FIELDS = 3_000_000  # and a binary one
-_SMALL_PROTOBUF_BYTES = 2 * _BINARY_FIELDS  # too few to hold more, since a field takes two bytes at least
+_MOST_TEXT_FIELDS = 500_000  # the most that a text file may have
+_MOST_BINARY_FIELDS = 3_000_000  # and a binary one
+_SMALL_PROTOBUF_BYTES = 2 * _MOST_BINARY_FIELDS  # too few to hold more, since a field takes two bytes at least
 _LONGEST_REASON = 200  # characters of an exception that a message quotes
 
 # What code that trusts a file's structure raises when the file lacks it.
@@ -54,11 +54,13 @@ def check_file_size(path: Path, limit: int) -> None:
 
 def check_text(text: str, path: Path) -> None:
     """Refuse JSON, or protobuf's text format, that has too many fields or nests too deeply."""
-    structure, string_count = _STRING_OR_COMMENT.subn("", text, count=2 * _TEXT_FIELDS + 1)
+    structure, string_count = _STRING_OR_COMMENT.subn("", text, count=2 * _MOST_TEXT_FIELDS + 1)
     field_starts = sum(map(structure.count, ":," + _OPENING_BRACKETS))
     field_ends = sum(map(structure.count, _CLOSING_BRACKETS))
     fields = max(string_count // 2, field_starts, field_ends)  # a field may have two strings, its key and its value
-    limits.enforce(fields, _TEXT_FIELDS, f"{path}, fields", "Export the inference model alone, in a binary format.")
+    limits.enforce(
+        fields, _MOST_TEXT_FIELDS, f"{path}, fields", "Export the inference model alone, in a binary format."
+    )
     limits.enforce(_nesting_depth(structure), _MOST_NESTING, f"{path}, levels of nesting", "Export the model again.")
 
 
@@ -88,7 +90,7 @@ def check_protobuf(data: bytes, descriptor: Any, path: Path) -> None:
     count = 0
     while pending:
         message, place, end = pending.pop()
-        while place < end and count <= _BINARY_FIELDS:
+        while place < end and count <= _MOST_BINARY_FIELDS:
             count += 1
             # Most varints are one byte, and reading those here saves millions of calls.
             tag = data[place]
@@ -108,7 +110,7 @@ def check_protobuf(data: bytes, descriptor: Any, path: Path) -> None:
                 if field and field.message_type:
                     pending.append((field.message_type, place, place + value))
                 place += value
-        limits.enforce(count, _BINARY_FIELDS, f"{path}, fields", "Export the inference model alone.")
+        limits.enforce(count, _MOST_BINARY_FIELDS, f"{path}, fields", "Export the inference model alone.")
 
 
 def _read_varint(data: bytes, place: int) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
+from yolo2dpu.board.model.preprocessing import Size
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats.model_files import ModelFile
@@ -25,8 +26,6 @@ from yolo2dpu.network.formats.tensorflow.traversal import downstream
 from yolo2dpu.network.graph import Shape, Upsample
 from yolo2dpu.network.model import Model, check_size
 from yolo2dpu.network.pixels import Pixels
-
-Size = tuple[int, int]  # width, height
 
 _DIVISIBLE_SIZE = (512, 512)  # every usual stride divides it
 _DEFAULT_CHANNELS = 3

@@ -16,11 +16,11 @@ from yolo2dpu.common.files import first_bytes, refuse_failed_download
 from yolo2dpu.network.cost import total_operations
 from yolo2dpu.network.formats.tensorflow.constant_folding import MOST_AXES
 from yolo2dpu.network.formats.tensorflow.deploy import translate_deploy
+from yolo2dpu.network.formats.tensorflow.graph_def_writer import graph_def_nodes
 from yolo2dpu.network.formats.tensorflow.guards import MALFORMED, MOST_NODES, check_file_size, well_formed
 from yolo2dpu.network.formats.tensorflow.nodes import Message, Node, from_proto, node_of, read_graph_def
 from yolo2dpu.network.formats.tensorflow.op_families import CONVOLUTIONS
 from yolo2dpu.network.formats.tensorflow.serializing import TYPE_NUMBERS
-from yolo2dpu.network.formats.tensorflow.stock_writer import graph_def_nodes
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.lazy_tensorflow import tf
 

@@ -14,9 +14,9 @@ from PIL import Image
 from support import ROOT, run
 from support.board import PYTHON
 from yolo2dpu.board import BoardError, limits
-from yolo2dpu.board.detector import as_bgr
 from yolo2dpu.board.sources.image_files import read_image
 from yolo2dpu.board.sources.image_headers import declared_size
+from yolo2dpu.board.sources.pictures import as_bgr
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (200, 300, 3), np.uint8)
 

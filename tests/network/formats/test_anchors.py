@@ -11,7 +11,7 @@ from yolo2dpu.board.model.description import MERGED
 from yolo2dpu.network.formats.anchors import GivenAnchors
 from yolo2dpu.network.formats.model_files import identify
 from yolo2dpu.network.formats.reading import read_model
-from yolo2dpu.network.formats.tensorflow.stock_writer import write_stock
+from yolo2dpu.network.formats.tensorflow.graph_def_writer import write_graph_def
 
 SMALL = (6, 8), (12, 10)
 LARGE = (20, 24), (36, 30)
@@ -20,7 +20,7 @@ LARGE = (20, 24), (36, 30)
 @pytest.fixture
 def cfg(tmp_path):
     cfg = write_model(tmp_path, everything())
-    Path("model.pb").write_bytes(write_stock(read(cfg).graph))
+    Path("model.pb").write_bytes(write_graph_def(read(cfg).graph))
     return cfg
 
 

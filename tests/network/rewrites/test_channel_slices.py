@@ -8,7 +8,7 @@ from yolo2dpu import UserError
 from yolo2dpu.dpu.checks import find_problems
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.differentiable import run_layer
-from yolo2dpu.network.formats.tensorflow.stock_writer import write_stock
+from yolo2dpu.network.formats.tensorflow.graph_def_writer import write_graph_def
 from yolo2dpu.network.graph import Activate, Activation, ChannelSlice, Graph, Input, Shape, new_conv
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.rewrites import legalize
@@ -31,7 +31,7 @@ def sliced(channels):
 WAYS_TO_RUN = {
     "runner": lambda graph: runner(graph)(IMAGES),
     "differentiable": lambda graph: graph.walk(run_layer, IMAGES),
-    "frozen.pb": lambda graph: run_tensorflow(write_stock(graph), {"image": IMAGES}, list(graph.outputs)),
+    "frozen.pb": lambda graph: run_tensorflow(write_graph_def(graph), {"image": IMAGES}, list(graph.outputs)),
     "legalized": lambda graph: runner(legalize(Model(graph)).graph)(IMAGES),
 }
 

@@ -90,7 +90,7 @@ def test_a_loop_of_constants_is_refused():
 
 
 def test_a_flood_of_empty_nodes_is_refused(monkeypatch):
-    monkeypatch.setattr(guards, "_BINARY_FIELDS", 1000)
+    monkeypatch.setattr(guards, "_MOST_BINARY_FIELDS", 1000)
     Path("m.pb").write_bytes(b"\n\0" * 4_000_000)
     with pytest.raises(UserError, match=r"m\.pb, fields"):
         read("m.pb")

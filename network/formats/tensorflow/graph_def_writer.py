@@ -10,7 +10,14 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from yolo2dpu.network.arithmetic import HIGHEST, LOWEST, average_fraction, dropped_to, real_parameters, sums_fit_float32
+from yolo2dpu.network.arithmetic import (
+    HIGHEST,
+    LOWEST,
+    add_operand_position,
+    average_fraction,
+    real_parameters,
+    sums_are_exact_in_float32,
+)
 from yolo2dpu.network.formats.model_files import METADATA_KEY
 from yolo2dpu.network.formats.tensorflow.layer_ops import RELU_OPS, in_tensorflow_layout, integer_argument, main_op
 from yolo2dpu.network.formats.tensorflow.nodes import Dimensions, Node, constant
@@ -34,7 +41,7 @@ POSITION_SUFFIX = "/quantize_pos"  # a constant beside each rounded tensor, for 
 _ANY_BATCH = -1
 
 
-def write_stock(graph: Graph, metadata: str = "") -> bytes:
+def write_graph_def(graph: Graph, metadata: str = "") -> bytes:
     """Serialize a graph as a GraphDef. `metadata` goes into an attribute of the input, which TensorFlow ignores."""
     image, *others = graph_def_nodes(graph)
     if metadata:
@@ -108,7 +115,7 @@ class _Writer:
         """Prepare the operand number `index` of an addition, dropping the low bits that the DPU drops of it."""
         scope = f"{layer.name}/{index}"
         source = self._widened(source, scope)
-        position = dropped_to(self._graph, layer, index)
+        position = add_operand_position(self._graph, layer, index)
         if position is None:
             return source
         steps = self._scalar_op("Mul", f"{scope}/in_steps", source, 2.0**position)
@@ -119,7 +126,7 @@ class _Writer:
         """Add a convolution and its bias. A quantized one runs in float64 if float32 might round its sums."""
         weights, bias = real_parameters(layer) if self._graph.quantized else (layer.weights, layer.bias)
         weights_node = self._parameter(layer.weights_node, in_tensorflow_layout(layer, weights), layer.weights_position)
-        if self._graph.quantized and not sums_fit_float32(layer):
+        if self._graph.quantized and not sums_are_exact_in_float32(layer):
             source = self._widened(source, f"{layer.name}/input")
             weights_node = self._widened(weights_node, weights_node)
         op, attributes = main_op(layer)

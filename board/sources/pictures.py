@@ -1,0 +1,58 @@
+"""Pictures as users' programs hand them over: arrays, PIL images or paths."""
+
+import os
+from typing import TYPE_CHECKING, Any, Union
+
+import cv2
+import numpy as np
+
+from ..errors import BadImage
+from .image_decoding import decode_image, read_bytes
+from .image_files import read_image
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Picture = Union[np.ndarray, str, "os.PathLike[str]", "Image"]
+
+
+def is_file(image: Picture) -> bool:
+    """Whether a picture is given as a path, and not as an array or a PIL image."""
+    return not isinstance(image, np.ndarray) and not hasattr(image, "getbands")
+
+
+def _from_pillow(image: Any) -> np.ndarray:
+    """A PIL image as BGR bytes, turned upright as its file would be read."""
+    from PIL import ImageOps
+
+    if hasattr(ImageOps, "exif_transpose"):  # from Pillow 6 on
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I;16"):  # Pillow's own conversion would clip 16 bits, and not scale them
+        grey = (np.asarray(image) >> 8).astype(np.uint8)
+        return np.dstack([grey] * 3)
+    rgb = np.asarray(image.convert("RGB"))
+    return np.ascontiguousarray(rgb[..., ::-1])
+
+
+def as_bgr(image: Picture) -> np.ndarray:
+    """Any kind of picture as BGR bytes, [height, width, 3]. One that cannot be read is a BadImage."""
+    if isinstance(image, np.ndarray):
+        return _from_array(image)
+    if is_file(image):
+        return decode_image(read_bytes(str(image)), str(image))
+    return _from_pillow(image)
+
+
+def _from_array(image: np.ndarray) -> np.ndarray:
+    """A uint8 array in grey, BGR or BGRA as BGR. One in BGR is not copied. Any other is a BadImage."""
+    channels = image.shape[2:]
+    if image.dtype != np.uint8 or not image.size or image.ndim < 2 or channels not in ((), (1,), (3,), (4,)):
+        raise BadImage("A picture must be uint8 and height x width x 3, not {} {}.".format(image.dtype, image.shape))
+    if channels == (3,):
+        return image
+    return cv2.cvtColor(image, cv2.COLOR_BGRA2BGR if channels == (4,) else cv2.COLOR_GRAY2BGR)
+
+
+def board_bgr(image: Picture) -> np.ndarray:
+    """Any kind of picture as BGR bytes, with a file held to the board's limits, which `as_bgr` does not apply."""
+    return read_image(str(image), str(image)) if is_file(image) else as_bgr(image)
