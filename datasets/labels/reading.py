@@ -52,7 +52,8 @@ class _SetReader:
         self._context = SetContext(set(map(file_name, layout.pictures)), self._class_lists.keypoint_values)
         self._format_names: list[str] = []
         self._categories: dict[int | str, str] = {}  # those that the files list
-        self._numbered: dict[Path, FileLabels] = {}  # the files whose labels are class numbers
+        # The files whose labels are class numbers. One that serves a.jpg and a.png is read, and listed, twice.
+        self._numbered: list[tuple[Path, FileLabels]] = []
         self._left_out = Counter[str]()  # shapes that are not boxes, by kind
         self._swapped: list[str] = []  # where each box is whose corners were the wrong way round
         self._notes: list[str] = []
@@ -130,7 +131,7 @@ class _SetReader:
             self._categories.setdefault(key, name)
         self._left_out.update(content.left_out)
         if label_format.numbered:
-            self._numbered[path] = content
+            self._numbered.append((path, content))
         for index, picture in enumerate(content.pictures):
             if picture.boxes and xywh_of(picture.boxes)[:, 2:].min() < 0:
                 content.pictures[index] = replace(picture, boxes=self._with_ordered_corners(picture.boxes, path))
@@ -167,8 +168,8 @@ class _SetReader:
 
     def _refuse_poses_as_polygons(self) -> None:
         """Stop if most of the set's polygons, and more than two, look like poses."""
-        polygons = sum(len(content.polygons_like_poses) for content in self._numbered.values())
-        poses = [path for path, content in self._numbered.items() for alike in content.polygons_like_poses if alike]
+        polygons = sum(len(content.polygons_like_poses) for _, content in self._numbered)
+        poses = [path for path, content in self._numbered for alike in content.polygons_like_poses if alike]
         if len(poses) > max(2, polygons / 2):
             raise UserError(
                 f"{poses[0]} and others seem to be pose labels, each a box with keypoints, and not polygons. "
@@ -187,12 +188,12 @@ class _SetReader:
 
     def _name_class_numbers(self) -> list[str]:
         """Replace the class numbers of the numbered files by names, in place. Returns all names of the lists used."""
-        pictures = (picture for content in self._numbered.values() for picture in content.pictures)
+        pictures = (picture for _, content in self._numbered for picture in content.pictures)
         numbers = {int(label) for picture in pictures for label in picture.boxes.classes}
         count = min(max(numbers, default=0) + 1, _MOST_UNNAMED_CLASSES)
         unnamed = tuple(f"class_{number}" for number in range(count))
         used_lists = []
-        for path, content in self._numbered.items():
+        for path, content in self._numbered:
             class_list = self._class_lists.for_file(path)
             if not class_list.names:
                 class_list = ClassList(class_list.origin, unnamed)

@@ -1,6 +1,7 @@
 """YOLO's lines: boxes, polygons, and poses that look like polygons."""
 
 import pytest
+from PIL import Image
 
 from support import sets
 from support.labels import PART, boxes_of, read
@@ -62,3 +63,11 @@ def test_poses_of_an_unknown_shape_are_refused(shape, message):
 def test_a_polygon_is_no_pose(polygon, box):
     write_set(f"0 {polygon}", "")
     assert list(boxes_of(read()).values()) == [[("hand", *box)]] * 4
+
+
+def test_two_pictures_that_share_a_file_both_get_its_class_names():
+    sets.save("set", PART[:1])
+    Image.open("set/p0.png").save("set/p0.jpg")
+    put("set/p0.txt", BOX)
+    put("set/classes.txt", "bolt")
+    assert [entry.boxes[0].label for entry in read().entries] == ["bolt", "bolt"]
