@@ -7,6 +7,7 @@ distance between the roots of the scores, plus how far each box's edges move, we
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import logit
 
 from yolo2dpu.board.model.decoder import EVALUATION_SCORE
 from yolo2dpu.board.model.description import BOX, CLASSES, OBJECTNESS
@@ -68,9 +69,21 @@ class HoldoutError:
     def __init__(self, model: Model, images: np.ndarray) -> None:
         self._model = model
         self._images = images
-        self._references = runner(model.graph)(images)
+        self._references = self._outputs(model.graph)
 
     def __call__(self, graph: Graph) -> float:
         """The mean error for an image of a float or a quantized graph. Lower is better."""
+        return float(total_error(self._model, self._outputs(graph), self._references)) / len(self._images)
+
+    def _outputs(self, graph: Graph) -> list[np.ndarray]:
+        """A graph's outputs on the images, with the scores of a head that has no objectness floored.
+
+        Such a head's class output is best clipped far below any score that is reported. With no objectness to multiply
+        them away, the thousands of clipped scores would count for more than all the boxes.
+        """
         outputs = runner(graph)(self._images)
-        return float(total_error(self._model, outputs, self._references)) / len(self._images)
+        for index, head in enumerate(self._model.heads):
+            if not head.coding.has_objectness:
+                scores = self._model.description.logits(index, outputs)[CLASSES]  # a view
+                np.maximum(scores, np.float32(logit(EVALUATION_SCORE)), out=scores)
+        return outputs
