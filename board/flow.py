@@ -85,14 +85,25 @@ class Sink:
         return True
 
     def can_skip(self, name: str, was_readable: bool) -> bool:
-        """Whether a resumed run may skip the named frame, since this sink lacks nothing that it gave an earlier run."""
-        return True
+        """Whether a resumed run may skip the named frame, since this sink lacks nothing that it gave an earlier run.
+
+        By default it may not, so a sink that writes its file anew is given every frame again.
+        """
+        return False
 
     def finish(self) -> None:
         """Do what is due only after a run that ended without an error or an interrupt."""
 
     def close(self) -> None:
         """Release what the sink holds, however the run ended."""
+
+
+class ResumableSink(Sink):
+    """A sink that never needs a frame a second time: it only shows results, or it keeps those of earlier runs."""
+
+    def can_skip(self, name: str, was_readable: bool) -> bool:
+        """Allow a resumed run to skip any frame that an earlier run has done."""
+        return True
 
 
 class Branch(Sink):

@@ -29,6 +29,7 @@ from ..steps import ScoreThreshold
 
 _STDOUT = "-"
 _RUN_DIGITS = 12
+_FILE_OPTIONS = "json", "coco", "video"  # each names a file that a sink writes
 
 
 def detect(package: Package, options: Namespace) -> None:
@@ -65,7 +66,7 @@ def _add_sinks(main: Branch, package: Package, options: Namespace, source: Sourc
     drawn = Branch(steps=[ScoreThreshold(package.score)] if has_weak_boxes else [])
     main.add(drawn)
 
-    has_other_output = options.json or options.coco or options.serve or options.video
+    has_other_output = options.serve or _result_files(options)
     choices = [  # whether the sink is wanted, its branch, and how to open it
         (options.coco, main, lambda: CocoSink(options.coco, str(_journal_path(options)), package.coco_ids)),
         (options.json == _STDOUT, main, lambda: JsonStdoutSink(run, source)),
@@ -105,11 +106,17 @@ def _journal_path(options: Namespace) -> Optional[str]:
     return None
 
 
+def _result_files(options: Namespace) -> List[str]:
+    """The files that the options name for results."""
+    return [getattr(options, name) for name in _FILE_OPTIONS if getattr(options, name)]
+
+
 def _check_paths(options: Namespace) -> None:
     """Raise BoardError if two results would go to one file, or the drawings into the folder that is being read."""
-    files = [os.path.realpath(path) for path in (options.coco, options.video, options.json) if path]
+    files = [os.path.realpath(path) for path in _result_files(options)]
     if len(set(files)) < len(files):
-        raise BoardError("Two of --json, --coco and --video name one file. Give each its own.")
+        flags = ["--" + name for name in _FILE_OPTIONS]
+        raise BoardError("Two of {} and {} name one file. Give each its own.".format(", ".join(flags[:-1]), flags[-1]))
     reads_a_folder = os.path.isdir(options.source)
     if options.out and reads_a_folder and os.path.realpath(options.out) == os.path.realpath(options.source):
         raise BoardError("--out {} is the folder of images itself. Choose another.".format(options.out))

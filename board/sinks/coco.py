@@ -4,14 +4,14 @@ import json
 from typing import Any, Dict, Iterable, Iterator, Sequence
 
 from ..errors import BoardError
-from ..flow import Frame, Sink
+from ..flow import Frame, ResumableSink
 from ..model.detections import Detections
 from ..own_files import OwnFile
 from ..sources.listing import image_id_of
 from .records import Record, read_records
 
 
-class CocoSink(Sink):
+class CocoSink(ResumableSink):
     """Writes COCO results at the end of a run, from its journal, which also has the frames that earlier runs did.
 
     `coco_ids` has the category id of each of the model's classes.

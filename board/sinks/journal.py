@@ -6,14 +6,14 @@ import time
 from typing import BinaryIO, Callable, Iterator
 
 from ..errors import BoardError
-from ..flow import Frame, Sink, Source, Unreadable
+from ..flow import Frame, ResumableSink, Source, Unreadable
 from ..model.detections import Detections
 from .records import Record, as_line, frame_record, read_records, unreadable_record
 
 _SYNC_SECONDS = 2  # a power cut costs this much work, and the SD card is spared a write per frame
 
 
-class Journal(Sink):
+class Journal(ResumableSink):
     """Appends a record for each frame to a locked file. `done` names the frames that earlier runs have finished.
 
     `run` identifies the model, the thresholds and the source, so that one file never mixes two runs. An earlier record

@@ -1,11 +1,11 @@
 """The results as JSON lines on stdout."""
 
-from ..flow import Frame, Sink, Source, Unreadable
+from ..flow import Frame, ResumableSink, Source, Unreadable
 from ..model.detections import Detections
 from .records import as_line, frame_record, unreadable_record
 
 
-class JsonStdoutSink(Sink):
+class JsonStdoutSink(ResumableSink):
     """Prints the same line for each frame as a journal of that `run` stores."""
 
     def __init__(self, run: str, source: Source) -> None:

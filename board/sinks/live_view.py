@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ..flow import Frame, Sink
+from ..flow import Frame, ResumableSink
 from ..model.detections import Detections
 from ..model.drawing import annotated
 from .live_access import Address
@@ -10,7 +10,7 @@ from .live_server import LiveServer
 from .progress import note
 
 
-class LiveViewSink(Sink):
+class LiveViewSink(ResumableSink):
     """Serves a page with the newest frame and its boxes at `address`, and prints the link to that page."""
 
     def __init__(self, address: Address, title: str) -> None:

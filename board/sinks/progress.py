@@ -4,7 +4,7 @@ import sys
 import time
 from typing import Optional
 
-from ..flow import Frame, Sink, Unreadable
+from ..flow import Frame, ResumableSink, Unreadable
 from ..model.detections import Detections
 
 _PROGRESS_SECONDS = 5
@@ -15,7 +15,7 @@ def note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-class ProgressSink(Sink):
+class ProgressSink(ResumableSink):
     """Counts the frames from now on, and warns of unreadable ones. `total` is how many will come, if that is known."""
 
     def __init__(self, total: Optional[int]) -> None:

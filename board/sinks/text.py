@@ -1,12 +1,12 @@
 """The results as plain text on stdout."""
 
-from ..flow import Frame, Sink
+from ..flow import Frame, ResumableSink
 from ..model.detections import Detections
 
 _BOX = "{} {:.2f} at {:.0f},{:.0f} to {:.0f},{:.0f}"
 
 
-class TextSink(Sink):
+class TextSink(ResumableSink):
     """Prints a line for each frame, for a person to read."""
 
     def write(self, frame: Frame, detections: Detections) -> None:

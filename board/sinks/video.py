@@ -32,10 +32,6 @@ class VideoSink(Sink):
         """Append the annotated frame."""
         self._video.write(annotated(frame.image, detections))
 
-    def can_skip(self, name: str, was_readable: bool) -> bool:
-        """Never, since a video file cannot be continued."""
-        return False
-
     def close(self) -> None:
         """End the video, which keeps the frames so far even after an interrupt."""
         self._video.close()

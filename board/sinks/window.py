@@ -5,14 +5,14 @@ import os
 import cv2
 
 from ..errors import BoardError
-from ..flow import Frame, Sink
+from ..flow import Frame, ResumableSink
 from ..model.detections import Detections
 from ..model.drawing import annotated
 
 _CLOSING_KEYS = b"q\x1b"  # q and Escape
 
 
-class WindowSink(Sink):
+class WindowSink(ResumableSink):
     """Shows each frame with its boxes, until the user presses q or Escape."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ import pytest
 
 from support.board import blank_frame, cats
 from yolo2dpu.board import BoardError
-from yolo2dpu.board.flow import Branch, Sink, Unreadable, run_frames
+from yolo2dpu.board.flow import Branch, ResumableSink, Sink, Unreadable, run_frames
 from yolo2dpu.board.steps import ScoreThreshold
 
 
@@ -21,7 +21,7 @@ class OverlappingDetector:
         yield from results
 
 
-class Recorder(Sink):
+class Recorder(ResumableSink):
     """Lists all that it is told in `events`, and wants no more after `limit` of them."""
 
     def __init__(self, limit=np.inf):
@@ -133,3 +133,7 @@ def test_every_sink_is_closed_though_one_fails_to_close():
     with pytest.raises(BoardError, match="full"):
         branch([], first, Full(), last).close()
     assert first.events == last.events == ["closed"]
+
+
+def test_a_sink_gets_every_frame_again_unless_it_says_otherwise():
+    assert not Sink().can_skip("a", was_readable=True)
