@@ -12,7 +12,7 @@ from yolo2dpu.calibration.min_diffs import calibrate_and_score
 from yolo2dpu.calibration.positions import with_rounded_parameters
 from yolo2dpu.calibration.recipe import Recipe
 from yolo2dpu.calibration.reconstruction.least_squares import Solution, with_unknowns
-from yolo2dpu.calibration.refinement import STEPS, Step
+from yolo2dpu.calibration.refinement import STEPS, RefinementStep
 from yolo2dpu.calibration.refinement.image_selection import top_scoring, total_scores
 from yolo2dpu.calibration.refinement.reconstruction import reconstruct
 from yolo2dpu.calibration.refinement.state import RefinementContext, RefinementState, measure
@@ -37,7 +37,7 @@ def allow_widening(state: RefinementState) -> RefinementState:
     return replace(state, context=replace(state.context, widen=0.2))
 
 
-def without(step: Step) -> tuple[Step, ...]:
+def without(step: RefinementStep) -> tuple[RefinementStep, ...]:
     """All the steps of refinement but one."""
     return tuple(each for each in STEPS if each is not step)
 
@@ -66,7 +66,7 @@ def compare_variants(name: str) -> None:
     start = RefinementState(model, plain, RefinementContext(images[chosen]))
 
     @cache
-    def after(steps: tuple[Step, ...]) -> RefinementState:
+    def after(steps: tuple[RefinementStep, ...]) -> RefinementState:
         """The state after `steps`. Variants that begin alike share that work."""
         return steps[-1](after(steps[:-1])) if steps else start
 

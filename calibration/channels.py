@@ -11,12 +11,12 @@ from scipy.sparse.csgraph import connected_components
 from yolo2dpu.network.graph import (
     Activate,
     Add,
-    ChannelSlice,
     Concat,
     Conv,
     Graph,
     Input,
     Layer,
+    Lowered,
     Pad,
     PiecewiseLinear,
     Pool,
@@ -60,8 +60,6 @@ def trace_channels(graph: Graph, passes: Callable[[Weighted], bool]) -> Channels
             count += len(ids[layer.name])
         elif isinstance(layer, Concat):
             ids[layer.name] = np.concatenate(sources)
-        elif isinstance(layer, ChannelSlice):
-            ids[layer.name] = sources[0][list(layer.channels)]
         else:
             ids[layer.name] = sources[0]
             links += [np.stack([sources[0], other]) for other in sources[1:]]
@@ -94,8 +92,10 @@ def _makes_channels(layer: Layer, passes: Callable[[Weighted], bool]) -> bool:
             return True
         case Conv() | PiecewiseLinear():
             return not passes(layer)
-        case ChannelSlice() | Add() | Activate() | Concat() | Upsample() | Pool() | Pad():
+        case Add() | Activate() | Concat() | Upsample() | Pool() | Pad():  # each keeps its inputs' channels in order
             return False
+        case Lowered():
+            raise AssertionError("the graph must be legalized first")
         case _:
             assert_never(layer)
 

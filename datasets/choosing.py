@@ -87,7 +87,7 @@ def choose_validation(
     layout = replace(layout, split=layout.split or files.split)
     truth = read_labels(layout, files, classes, rename or {}) if files else None
 
-    paths = sorted(truth.pictures) if truth and files.tables else layout.pictures
+    paths = sorted(truth.pictures) if truth and files.set_files else layout.pictures
     sample = first_readable(shuffled(paths, _VALIDATION_SEED), count or len(paths), source)
     photos = sorted(sample.photos, key=lambda photo: photo.path)
     if truth is None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo2dpu.board.model.description import BOX_FIELDS
+from yolo2dpu.board.model.description import FIELDS_BEFORE_CLASSES
 from yolo2dpu.common.machine import reuse_freed_memory
 from yolo2dpu.datasets import scenes
 from yolo2dpu.network.arithmetic import as_float
@@ -38,7 +38,7 @@ BOX_WEIGHT = 3
 BATCH_NORM_UPDATE = 0.05  # the share of a batch in the running mean and variance
 
 # Each anchor's channels: x, y, width, height, objectness, and the classes.
-FIELDS = BOX_FIELDS + len(scenes.CLASSES)
+FIELDS = FIELDS_BEFORE_CLASSES + len(scenes.CLASSES)
 OBJECTNESS = 4
 BACKGROUND_LOGIT = -5.0  # that objectness starts at
 
@@ -129,10 +129,12 @@ class DemoNetwork:
         total = 0.0
         for output, target in zip(self.outputs(images, training), targets, strict=True):
             logits = tf.reshape(output, target.shape)
-            has_object = target[..., OBJECTNESS:BOX_FIELDS]
+            has_object = target[..., OBJECTNESS:FIELDS_BEFORE_CLASSES]
             entropy = tf.nn.sigmoid_cross_entropy_with_logits(target, logits)
             boxes = tf.concat([tf.sigmoid(logits[..., :2]), logits[..., 2:OBJECTNESS]], axis=-1)
-            total += tf.reduce_sum(entropy[..., OBJECTNESS]) + tf.reduce_sum(has_object * entropy[..., BOX_FIELDS:])
+            total += tf.reduce_sum(entropy[..., OBJECTNESS]) + tf.reduce_sum(
+                has_object * entropy[..., FIELDS_BEFORE_CLASSES:]
+            )
             total += BOX_WEIGHT * tf.reduce_sum(has_object * tf.abs(boxes - target[..., :OBJECTNESS]))
         return total / images.shape[0]
 

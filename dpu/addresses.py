@@ -130,7 +130,7 @@ def transfer_bytes(transfer: Load | Save, dpu: Dpu) -> tuple[np.ndarray, np.ndar
 class Window(NamedTuple):
     """The input of one CONV, DPTWISE or POOL: all the pixels under its sliding window."""
 
-    size: tuple[int, int]  # in pixels, with the padding
+    size: tuple[int, int]  # height and width in pixels, with the padding
     real: tuple[slice, slice]  # the rows and columns that are not padding
     cells: np.ndarray  # [rows, columns, groups] of the real part
 

@@ -22,12 +22,12 @@ from yolo2dpu.network.cost import parameter_count, peak_live_values
 from yolo2dpu.network.graph import (
     Activate,
     Add,
-    ChannelSlice,
     Concat,
     Conv,
     Graph,
     Input,
     Layer,
+    Lowered,
     Pad,
     PiecewiseLinear,
     Pool,
@@ -88,8 +88,8 @@ def _problems(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
             yield from _pool(graph, layer, dpu)
         case PiecewiseLinear():
             yield from _piecewise(layer, dpu)
-        case ChannelSlice():
-            yield "the DPU cannot slice channels. Let `freeze` rewrite the model"
+        case Lowered():
+            yield "the DPU has no such layer. Let `freeze` rewrite the model"
         case Pad():
             yield from _padding(graph, layer)
         case Input() | Add() | Activate() | Concat() | Upsample() | Reshape():

@@ -10,12 +10,12 @@ from yolo2dpu.dpu.lanes import PIECEWISE_PASSES, augments
 from yolo2dpu.network.graph import (
     Activate,
     Add,
-    ChannelSlice,
     Concat,
     Conv,
     Graph,
     Input,
     Layer,
+    Lowered,
     Pad,
     PiecewiseLinear,
     Pool,
@@ -34,7 +34,7 @@ def cycles(layer: Layer, shapes: Mapping[str, Shape], dpu: Dpu) -> int:
             return _window_cycles(layer, shapes, dpu)
         case Pool():  # a 2x2 one runs beside the convolution before it, as an add does
             return 0 if layer.size == layer.stride == (2, 2) else _window_cycles(layer, shapes, dpu)
-        case Input() | ChannelSlice() | Add() | Activate() | Concat() | Upsample() | Pad() | Reshape():
+        case Input() | Lowered() | Add() | Activate() | Concat() | Upsample() | Pad() | Reshape():
             return 0
         case _:
             assert_never(layer)

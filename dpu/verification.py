@@ -54,8 +54,8 @@ def _faults(kernel: Kernel, graph: Graph, inputs: dict[str, np.ndarray]) -> Iter
 
 def _boundary_faults(kernel: Kernel, graph: Graph) -> Iterator[_NodeFault]:
     """Yield each input or output of the graph that the kernel lacks, or has with another shape or position."""
-    ends = [(Role.INPUT, graph.input.name), *((Role.OUTPUT, name) for name in graph.outputs)]
-    for name, (role, layer) in zip(end_nodes(graph), ends, strict=True):
+    boundaries = [(Role.INPUT, graph.input.name), *((Role.OUTPUT, name) for name in graph.outputs)]
+    for name, (role, layer) in zip(end_nodes(graph), boundaries, strict=True):
         node = kernel.node(name)
         if node is None:
             yield name, "the ELF has no node of that name"

@@ -91,7 +91,7 @@ class Conv(_Layer):
 
     @property
     def size(self) -> Pair:
-        """The kernel size."""
+        """The kernel's height and width."""
         return self.weights.shape[0], self.weights.shape[1]
 
     @property
@@ -173,14 +173,22 @@ class PiecewiseLinear(_Layer):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ChannelSlice(_Layer):
-    """Some of a tensor's channels. The DPU has no such layer, so `legalize` leaves none."""
+class Lowered(_Layer):
+    """The base of the kinds of layer that only a reader makes. `legalize` lowers each into kinds that the DPU has.
+
+    So the quantizer, the simulator and the compiler never meet one, and have a single case for them all.
+    """
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ChannelSlice(Lowered):
+    """Some of a tensor's channels, in any order."""
 
     channels: tuple[int, ...]  # of the input, in the order of the output
 
     @property
     def span(self) -> range | None:
-        """The channels as a range, if there are any and they are consecutive and ascending."""
+        """The input's channels that are taken, as a range, if there are any and they are consecutive and ascending."""
         if not self.channels:
             return None
         span = range(self.channels[0], self.channels[0] + len(self.channels))

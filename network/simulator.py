@@ -14,12 +14,12 @@ from yolo2dpu.network.convolvers import convolver
 from yolo2dpu.network.graph import (
     Activate,
     Add,
-    ChannelSlice,
     Concat,
     Conv,
     Graph,
     Input,
     Layer,
+    Lowered,
     Pad,
     PiecewiseLinear,
     Pool,
@@ -110,7 +110,7 @@ def _piecewise_sums(layer: PiecewiseLinear, source: Fixed) -> Sums:
 
 
 def _accumulate(
-    layer: Input | ChannelSlice | Add | Activate | Concat | Upsample | Pool | Pad | Reshape, sources: Sequence[Fixed]
+    layer: Input | Lowered | Add | Activate | Concat | Upsample | Pool | Pad | Reshape, sources: Sequence[Fixed]
 ) -> Sums:
     """The unrounded result of a layer that has no weights."""
     values, position = sources[0]
@@ -121,8 +121,8 @@ def _accumulate(
             return _add(layer, *sources)
         case Concat():
             return _concat(sources)
-        case ChannelSlice():
-            values = values[..., list(layer.channels)]
+        case Lowered():
+            raise AssertionError("the graph must be legalized first")
         case Upsample():
             values = values.repeat(layer.factor[0], axis=1).repeat(layer.factor[1], axis=2)
         case Pad():

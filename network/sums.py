@@ -45,8 +45,8 @@ class Sums:
         highest = rows[0].copy()
         loops.column_extremes(rows, lowest, highest)
         step, slope, cap = self._scaling(0)
-        ends = np.array([(lowest + offsets).min(), (highest + offsets).max()]) * step
-        low, high = np.minimum(np.where(ends < 0, ends * slope, ends), cap)  # activations keep the order
+        extremes = np.array([(lowest + offsets).min(), (highest + offsets).max()]) * step
+        low, high = np.minimum(np.where(extremes < 0, extremes * slope, extremes), cap)  # activations keep the order
         return float(low), float(high)
 
     def rounding_errors(self, position: int) -> np.ndarray:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from yolo2dpu.board.model.detections import Detections
-from yolo2dpu.board.model.preprocessing import Preprocessor, size_of
+from yolo2dpu.board.model.preprocessing import Preprocessor, Size, size_of
 from yolo2dpu.calibration.augment import recolour_image
 
 _LOG_ZOOM = 0.35  # either way
@@ -40,9 +40,7 @@ class Augmenter:
         pixels = cv2.warpAffine(pixels, matrix, size, borderValue=(preprocessor.padding,) * 3)
         return pixels.reshape(preprocessor.shape), _moved_boxes(truth, scale, shift, size)
 
-    def _draw_placement(
-        self, picture_size: tuple[int, int], random: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _draw_placement(self, picture_size: Size, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """A random scale and shift in x and y, from a picture's pixels to the input's. A negative scale mirrors."""
         input_size = np.array([self.preprocessor.width, self.preprocessor.height])
         usual_size = self.preprocessor.placement(picture_size)[2:]
@@ -56,7 +54,7 @@ class Augmenter:
         return scale, centring + slack * random.uniform(-1, 1, 2)
 
 
-def _moved_boxes(truth: Detections, scale: np.ndarray, shift: np.ndarray, size: tuple[int, int]) -> Detections:
+def _moved_boxes(truth: Detections, scale: np.ndarray, shift: np.ndarray, size: Size) -> Detections:
     """The boxes scaled, shifted and cut to an input of `size`. One that is mostly outside is ignored or dropped."""
     whole = np.sort(truth.corners.reshape(-1, 2, 2) * scale + shift, axis=1)  # mirroring swaps left and right
     visible = whole.clip(0, size)

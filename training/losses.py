@@ -55,7 +55,9 @@ def _head_loss(model: Model, index: int, outputs: Sequence[Tensor], grid: Tensor
         loss += tf.reduce_sum(entropy(classes * quality, found[CLASSES]))
 
     is_background = tf.cast(grid[..., CLASS:] == BACKGROUND, tf.float32)
-    return loss + tf.reduce_sum(tf.nn.softplus(logits[head.gate]) * is_background)  # the cross-entropy against 0
+    return loss + tf.reduce_sum(
+        tf.nn.softplus(logits[head.confidence_role]) * is_background
+    )  # the cross-entropy against 0
 
 
 def _giou_terms(boxes: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:

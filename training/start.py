@@ -7,7 +7,7 @@ from itertools import islice, product
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
-from yolo2dpu.board.model.preprocessing import STRETCH, Preprocessor
+from yolo2dpu.board.model.preprocessing import STRETCH, Preprocessor, Size
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.dpu.cycles import total_cycles
 from yolo2dpu.dpu.description import Dpu
@@ -41,7 +41,7 @@ def suited_size(model: Model, pictures: np.ndarray, dpu: Dpu) -> tuple[int, int]
     pictures = _thinned(pictures, _MOST_PICTURES)
     scales_in_square = np.minimum(square / pictures.max(axis=1), 1)  # there is nothing to gain by enlarging
 
-    def keeps_detail(size: tuple[int, int]) -> bool:
+    def keeps_detail(size: Size) -> bool:
         """Whether an input of `size` shows the pictures, on average, almost as large as the square does."""
         scales = (size / pictures).min(axis=1)
         return bool(np.minimum(scales / scales_in_square, 1).mean() >= _LEAST_DETAIL)

@@ -13,7 +13,7 @@ Array = Any  # numpy's, or a TensorFlow tensor
 
 _MOST_BINS = 255
 _MOST_LOG_GROWTH = 10  # keeps exp() finite where a logit is wild
-_LARGEST_CELL_TO_BOX = 4.0  # a box smaller than this share of a cell is treated as that large, in `edges`
+_LARGEST_CELL_TO_BOX = 4.0  # a box smaller than this share of a cell is treated as that large, in `edge_features`
 
 
 class ArrayOps:
@@ -79,10 +79,12 @@ class BoxCoding:
         raise NotImplementedError
 
     @classmethod
-    def edges(cls, ops: ArrayOps, logits: Array, reference: Array, anchors: np.ndarray, reach: float) -> Array:
+    def edge_features(
+        cls, ops: ArrayOps, logits: Array, reference: Array, anchors: np.ndarray, centre_range: float
+    ) -> Array:
         """Map [cells, anchors, channels] to four values whose squared change is how far the box's edges move.
 
-        The moves are relative to the size of the box in `reference`. `reach` is scale_x_y times the stride.
+        The moves are relative to the size of the box in `reference`. `centre_range` is scale_x_y times the stride.
         """
         raise NotImplementedError
 
@@ -113,11 +115,13 @@ class _CentreAndSize(BoxCoding):
         return ops.concat([centres - halves, centres + halves])
 
     @classmethod
-    def edges(cls, ops: ArrayOps, logits: Array, reference: Array, anchors: np.ndarray, reach: float) -> Array:
+    def edge_features(
+        cls, ops: ArrayOps, logits: Array, reference: Array, anchors: np.ndarray, centre_range: float
+    ) -> Array:
         """Give the centre in units of the box, and the logarithm of the size, each scaled by what it does to edges."""
-        usual = cls.log_growth(ops, reference[..., 2:4])
-        sizes = anchors * ops.exp(ops.maximum(ops.minimum(usual, _MOST_LOG_GROWTH), -_MOST_LOG_GROWTH))
-        centres = cls.shift(ops, logits[..., 0:2]) * ops.minimum(reach / sizes, _LARGEST_CELL_TO_BOX)
+        of_reference = cls.log_growth(ops, reference[..., 2:4])
+        sizes = anchors * ops.exp(ops.maximum(ops.minimum(of_reference, _MOST_LOG_GROWTH), -_MOST_LOG_GROWTH))
+        centres = cls.shift(ops, logits[..., 0:2]) * ops.minimum(centre_range / sizes, _LARGEST_CELL_TO_BOX)
         # A shift moves both edges, and a change of size moves each by half.
         return ops.concat([centres * 2**0.5, cls.log_growth(ops, logits[..., 2:4]) / 2**0.5])
 
@@ -186,10 +190,12 @@ class DistanceCoding(BoxCoding):
         return ops.concat([origins - cell * distances[:, :2], origins + cell * distances[:, 2:]])
 
     @classmethod
-    def edges(cls, ops: ArrayOps, logits: Array, reference: Array, anchors: np.ndarray, reach: float) -> Array:
+    def edge_features(
+        cls, ops: ArrayOps, logits: Array, reference: Array, anchors: np.ndarray, centre_range: float
+    ) -> Array:
         """Give each distance over the width or the height of the box."""
-        usual = cls._distances(ops, reference)
-        sizes = ops.maximum(usual[..., :2] + usual[..., 2:], 1 / _LARGEST_CELL_TO_BOX)
+        of_reference = cls._distances(ops, reference)
+        sizes = ops.maximum(of_reference[..., :2] + of_reference[..., 2:], 1 / _LARGEST_CELL_TO_BOX)
         return cls._distances(ops, logits) / ops.concat([sizes, sizes])
 
     @classmethod

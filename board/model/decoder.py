@@ -68,20 +68,20 @@ class Decoder:
                 role: outputs[output].reshape(len(head_priors), -1)[:, start:stop]
                 for role, (output, start, stop) in fields.items()
             }
-            chosen = self._passing(rows[head.gate], scales[fields[head.gate].output])
+            chosen = self._passing(rows[head.confidence_role], scales[fields[head.confidence_role].output])
             priors.append(head_priors[chosen])
             for role, field in fields.items():
                 parts[role].append(rows[role][chosen].astype(np.float64) * scales[field.output])
         logits = {role: np.concatenate(each).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT) for role, each in parts.items()}
         return logits, np.concatenate(priors)
 
-    def _passing(self, gates: np.ndarray, scale: float) -> np.ndarray:
-        """The rows of `gates` that have a logit high enough for the score. int8 ones are compared as they are.
+    def _passing(self, confidences: np.ndarray, scale: float) -> np.ndarray:
+        """The rows of `confidences` that have a logit high enough for the score. int8 ones are compared as they are.
 
         No score is above the sigmoid of its objectness, or of its class's logit, so the other rows need no float work.
         """
         lowest = self._lowest_logit / scale
-        if gates.dtype == np.int8:
+        if confidences.dtype == np.int8:
             lowest = min(max(math.floor(lowest), -128), 127)
-        hits = np.flatnonzero(gates >= lowest)
-        return hits if gates.shape[1] == 1 else np.unique(hits // gates.shape[1])
+        hits = np.flatnonzero(confidences >= lowest)
+        return hits if confidences.shape[1] == 1 else np.unique(hits // confidences.shape[1])

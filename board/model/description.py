@@ -11,7 +11,7 @@ from .codings import CODINGS, NUMPY, Array, ArrayOps, BoxCoding, ExpCoding
 from .preprocessing import GREY, LETTERBOX, RESIZES, Preprocessor
 
 DESCRIPTION_VERSION = 3  # 2 added `resize`, `padding` and a head's `kind`, and 3 a head's `outputs`
-BOX_FIELDS = 5  # in a head with anchors, x, y, w, h and objectness come before the classes of each
+FIELDS_BEFORE_CLASSES = 5  # in a head with anchors, x, y, w, h and objectness come before the classes of each
 _LARGEST_SIDE = 8192
 
 # The roles of outputs. A merged one has, anchor by anchor, the box, any objectness and the classes, as in Darknet.
@@ -34,7 +34,7 @@ class Head(_Head):
     """The part of a network that gives the boxes of one grid: its anchors, its box coding and its outputs' roles."""
 
     @property
-    def gate(self) -> str:
+    def confidence_role(self) -> str:
         """The role whose logits tell whether a cell has a box at all."""
         return OBJECTNESS if self.coding.has_objectness else CLASSES
 

@@ -24,7 +24,7 @@ class Detections(Sequence[Detection]):
 
     An integer index gives one `Detection`. A slice, a mask or an array of indices gives those rows as `Detections`.
 
-    corners: [boxes, 4], with left, top, right and bottom in pixels.
+    corners: [boxes, 4], with left, top, right and bottom in pixels. Only a label reader may give fractions.
     scores: from 0 to 1. A true box has 1.
     class_indices: places in `classes`, which has the name of every class.
     images: for the boxes of a whole set of pictures, the index of each one's picture. By default 0.

@@ -116,7 +116,7 @@ def _with_lifted_objectness(model: Model) -> Model:
     """
     lifted = []
     for index, head in enumerate(model.heads):
-        output, channels = model.description.channels(index, head.gate)
+        output, channels = model.description.channels(index, head.confidence_role)
         conv = model.graph[model.graph.outputs[output]]
         if isinstance(conv, Conv):
             bias = conv.bias_or_zeros.copy()

@@ -64,8 +64,8 @@ class NormalEquations:
         problems, unknowns, _ = self._start.shape
         self._gram = np.zeros((problems, unknowns, unknowns), np.float32)
         self._correlation = np.zeros(self._start.shape, np.float32)  # of the inputs with the residuals of the start
-        edges = np.linspace(0, unknowns, math.ceil(unknowns / _PANEL) + 1).astype(int)
-        self._panels = [slice(first, stop) for first, stop in pairwise(edges)]
+        bounds = np.linspace(0, unknowns, math.ceil(unknowns / _PANEL) + 1).astype(int)
+        self._panels = [slice(first, stop) for first, stop in pairwise(bounds)]
         self._total_weight = 0.0
         self._total_squared_weight = 0.0
 

@@ -25,9 +25,9 @@ from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 
-Step = Callable[[RefinementState], RefinementState]
+RefinementStep = Callable[[RefinementState], RefinementState]
 
-STEPS: tuple[Step, ...] = (
+STEPS: tuple[RefinementStep, ...] = (
     decorrelate,
     measure,
     centre_piecewise_inputs,
@@ -61,7 +61,7 @@ def refine(
     images: np.ndarray,
     seed: int = 0,
     checkpoints: Checkpoints = NO_CHECKPOINTS,
-    steps: Sequence[Step] = STEPS,
+    steps: Sequence[RefinementStep] = STEPS,
     dpu: Dpu | None = None,
     widen: float = 0,
     scores: np.ndarray | None = None,

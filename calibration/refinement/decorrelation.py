@@ -17,12 +17,12 @@ from yolo2dpu.common.checkpoints import Arrays
 from yolo2dpu.network.graph import (
     Activate,
     Add,
-    ChannelSlice,
     Concat,
     Conv,
     Graph,
     Input,
     Layer,
+    Lowered,
     Pad,
     PiecewiseLinear,
     Pool,
@@ -66,7 +66,7 @@ def _keeps_linear(layer: Layer) -> bool:
     match layer:
         case Conv():
             return layer.activation is None and not passes_channels(layer)
-        case PiecewiseLinear() | ChannelSlice():
+        case PiecewiseLinear() | Lowered():
             return False
         case Pool():
             return layer.kind == "average"

@@ -38,14 +38,16 @@ def features(model: Model, head: int, outputs: Sequence[Tensor], references: Seq
     description = model.description
     anchors, scale_x_y, coding, _ = model.heads[head]
     logits = description.logits(head, outputs, TENSORFLOW)
-    usual = description.logits(head, references, TENSORFLOW)
-    reach = scale_x_y * description.stride(head)
-    edges = coding.edges(TENSORFLOW, logits[BOX], usual[BOX], np.array(anchors, np.float32), reach)
+    float_logits = description.logits(head, references, TENSORFLOW)
+    centre_range = scale_x_y * description.stride(head)
+    edges = coding.edge_features(
+        TENSORFLOW, logits[BOX], float_logits[BOX], np.array(anchors, np.float32), centre_range
+    )
     scores = tf.sigmoid(logits[CLASSES])
-    best = tf.sigmoid(tf.reduce_max(usual[CLASSES], -1, keepdims=True))
+    best = tf.sigmoid(tf.reduce_max(float_logits[CLASSES], -1, keepdims=True))
     if coding.has_objectness:
         scores = tf.sigmoid(logits[OBJECTNESS]) * scores
-        best = tf.sigmoid(usual[OBJECTNESS]) * best
+        best = tf.sigmoid(float_logits[OBJECTNESS]) * best
     return tf.concat([edges * (_BOX_WEIGHT * tf.sqrt(best)), tf.sqrt(scores + EVALUATION_SCORE)], -1)
 
 

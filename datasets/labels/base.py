@@ -58,7 +58,7 @@ class Format:
     read: Callable[[Path, SetContext], FileLabels]
     suffix: str
     signature: str = ""  # a regular expression that is found in a file's first 64 kB
-    per_picture: bool = False  # a file labels the one picture that it is named after. If not, it is called a table
+    per_picture: bool = False  # a file labels the one picture that it is named after. If not, it is a set file
     numbered: bool = False  # the reader gives class numbers as labels, and their names are in another file
 
 

@@ -37,7 +37,7 @@ def format_of(path: Path) -> Format | None:
     return None
 
 
-def table_format_of(path: Path) -> Format | None:
-    """The format of a table, which is a file that labels many pictures. It is None for any other file."""
+def set_file_format_of(path: Path) -> Format | None:
+    """The format of a set file, which is a file that labels many pictures. It is None for any other file."""
     found = format_of(path)
     return found if found and not found.per_picture else None

@@ -1,4 +1,4 @@
-"""Finding the label files of some pictures: one for each picture, or tables for many. None is read in full."""
+"""Finding the label files of some pictures: one for each picture, or set files for many. None is read in full."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from yolo2dpu.datasets.labels.formats import (
     PER_PICTURE_SUFFIXES,
     SUFFIXES,
     format_of,
-    table_format_of,
+    set_file_format_of,
 )
 from yolo2dpu.datasets.labels.layout import Layout
 from yolo2dpu.datasets.labels.names import is_names_file, names_file_near
@@ -37,16 +37,16 @@ class LabelFiles:
 
     per_picture: dict[str, Path] = field(default_factory=dict)  # by the picture's path
     orphans: list[Path] = field(default_factory=list)  # in the same folders, and named after no picture
-    tables: dict[Path, Format] = field(default_factory=dict)  # files that each label many pictures
-    split: str | None = None  # the chosen one, if it is the tables that divide the set
+    set_files: dict[Path, Format] = field(default_factory=dict)  # files that each label many pictures
+    split: str | None = None  # the chosen one, if it is the set files that divide the set
     config: Path | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.per_picture or self.tables)
+        return bool(self.per_picture or self.set_files)
 
     def paths(self, root: Path) -> list[Path]:
         """Every file that the labels of the set in `root` depend on, with its config file and lists of class names."""
-        files = [*self.per_picture.values(), *self.tables]
+        files = [*self.per_picture.values(), *self.set_files]
         configured_names = configured_names_file(self.config) if self.config else None
         nearby_names = [names_file_near(folder, root) for folder in sorted({path.parent for path in files})]
         return [*files, *filter(None, [self.config, configured_names, *nearby_names])]
@@ -61,14 +61,14 @@ def locate_labels(layout: Layout, labels: Path | None, purpose: Purpose) -> Labe
     given = unpacked(labels) if labels else None
     if given and given.is_dir():
         folders = [given, *(given / name for name in _LABEL_FOLDERS)]
-        found = _per_picture_under(given, layout.pictures) or _tables_in(folders, layout, purpose)
+        found = _per_picture_under(given, layout.pictures) or _set_files_in(folders, layout, purpose)
     elif given and given != config:
         found = _from_given_file(given, layout)
     else:
         found = (
-            LabelFiles(tables=_with_table_formats(list(layout.lists)))
+            LabelFiles(set_files=_with_set_file_formats(list(layout.lists)))
             or _per_picture_nearby(layout.pictures)
-            or _tables_in(list(_table_folders(layout)), layout, purpose)
+            or _set_files_in(list(_set_file_folders(layout)), layout, purpose)
         )
     if labels and not found:
         raise UserError(f"{labels} gives no labels for the images in {layout.root}. {FORMAT_HINT}")
@@ -80,7 +80,7 @@ def _from_given_file(path: Path, layout: Layout) -> LabelFiles:
     require_file(path)
     label_format = format_of(path)
     if label_format and not label_format.per_picture:
-        return LabelFiles(tables={path: label_format})
+        return LabelFiles(set_files={path: label_format})
     if path in layout.lists:  # it names the pictures, and their labels are beside them
         return _per_picture_nearby(layout.pictures)
     if is_list(path) and is_names_file(path):
@@ -93,7 +93,7 @@ def _from_given_file(path: Path, layout: Layout) -> LabelFiles:
         )
     # No format knows the file. The likeliest one's reader can best say what is wrong with it.
     likely = [each for each in FORMATS if each.suffix == path.suffix.lower() and not each.per_picture]
-    return LabelFiles(tables={path: likely[0]} if likely else {})
+    return LabelFiles(set_files={path: likely[0]} if likely else {})
 
 
 def _per_picture_nearby(pictures: list[str]) -> LabelFiles:
@@ -168,8 +168,8 @@ def _without_other_files(paired: dict[str, Path], orphans: list[Path]) -> LabelF
     return LabelFiles(paired, [path for path in orphans if not is_names_file(path) and not split_named(path.stem)])
 
 
-def _table_folders(layout: Layout) -> Iterator[Path]:
-    """Where a layout's tables may be: the pictures' folders and the set's own, and their folders of labels.
+def _set_file_folders(layout: Layout) -> Iterator[Path]:
+    """Where a layout's set files may be: the pictures' folders and the set's own, and their folders of labels.
 
     A folder that is named after a split, or `images`, is part of a larger set, so its parent counts too.
     """
@@ -184,33 +184,33 @@ def _table_folders(layout: Layout) -> Iterator[Path]:
             folder = folder.absolute().parent
 
 
-def _tables_in(folders: list[Path], layout: Layout, purpose: Purpose) -> LabelFiles:
-    """Find the table in each folder that is for the layout's split, or is named after no split.
+def _set_files_in(folders: list[Path], layout: Layout, purpose: Purpose) -> LabelFiles:
+    """Find the set file in each folder that is for the layout's split, or is named after no split.
 
-    If the layout has no split and a folder has tables for several, the tables divide the set, and `purpose` chooses.
+    If the layout has no split and a folder has set files for several, those divide the set, and `purpose` chooses.
     """
     pictures_split = layout.split or first_split_named(reversed(layout.root.absolute().parts[-2:]))
-    tables_split = None
-    tables: dict[Path, Format] = {}
+    files_split = None
+    set_files: dict[Path, Format] = {}
     for folder in dict.fromkeys(folder.resolve() for folder in folders):
         files = [folder / name for name in _names_in(str(folder)) if name.lower().endswith(SUFFIXES)]
-        found = _with_table_formats([path for path in files if _may_hold_boxes(path)])
+        found = _with_set_file_formats([path for path in files if _may_hold_boxes(path)])
         split_of = {path: split_named(path.stem.split(".")[0]) for path in found}
         splits = set(filter(None, split_of.values()))
         if not pictures_split and len(splits) > 1:
-            tables_split = preferred_split(splits, purpose)
-        if wanted := pictures_split or tables_split:
+            files_split = preferred_split(splits, purpose)
+        if wanted := pictures_split or files_split:
             found = {path: each for path, each in found.items() if split_of[path] in (None, wanted)}
         if len(found) > 1:
             both = " and ".join(path.name for path in list(found)[:2])
             raise UserError(f"{folder} has several files of labels, such as {both}. Choose one with labels=.")
-        tables |= found
-    return LabelFiles(tables=tables, split=tables_split)
+        set_files |= found
+    return LabelFiles(set_files=set_files, split=files_split)
 
 
-def _with_table_formats(paths: list[Path]) -> dict[Path, Format]:
-    """Those of some files that are tables, each with its format."""
-    formats = {path: table_format_of(path) for path in paths}
+def _with_set_file_formats(paths: list[Path]) -> dict[Path, Format]:
+    """Those of some files that are set files, each with its format."""
+    formats = {path: set_file_format_of(path) for path in paths}
     return {path: each for path, each in formats.items() if each}
 
 

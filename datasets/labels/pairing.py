@@ -73,12 +73,12 @@ def is_of_another_split(label_file: Path, picture: Path) -> bool:
     return are_disjoint(label_split, picture_split)
 
 
-def means_another_picture(table: Path, name: str, picture: Path) -> bool:
-    """Whether a table's entry `name` is for another split than `picture`, which has a picture of that name too.
+def means_another_picture(set_file: Path, name: str, picture: Path) -> bool:
+    """Whether a set file's entry `name` is for another split than `picture`, which has a picture of that name too.
 
     If that split has no such picture, `picture` was only moved from there, and the entry is its own.
     """
-    places = table.absolute().parent.name, table.stem, *PurePosixPath(normalized(name)).parts[:-1]
+    places = set_file.absolute().parent.name, set_file.stem, *PurePosixPath(normalized(name)).parts[:-1]
     entry_split = first_split_named(reversed(places))
     picture = picture.absolute()
     split_folder = next((folder for folder in picture.parents[:2] if split_named(folder.name)), None)

@@ -60,7 +60,7 @@ class _SetReader:
 
     def read(self, rename: Mapping[str, str]) -> SetLabels:
         """Read and check every file, and give each class its final name."""
-        pictures = self._read_tables() if self._files.tables else self._read_per_picture()
+        pictures = self._read_set_files() if self._files.set_files else self._read_per_picture()
         self._refuse_poses_as_polygons()
         listed_names = self._name_class_numbers()
         self._check_swapped_corners(sum(len(picture.boxes) for picture in pictures.values()))
@@ -89,34 +89,34 @@ class _SetReader:
         self._check_unpaired(len(found), unlabelled, "count as pictures of nothing", orphans, "label file(s)")
         return {picture: found.get(picture, _BACKGROUND) for picture in self._layout.pictures}
 
-    def _read_tables(self) -> dict[str, PictureLabels]:
-        """The labels of those pictures that the tables list."""
+    def _read_set_files(self) -> dict[str, PictureLabels]:
+        """The labels of those pictures that the set files list."""
         found: dict[str, PictureLabels] = {}
         orphans: list[str] = []
         as_listed = {Path(picture): picture for picture in self._layout.pictures}
-        for path, label_format in self._files.tables.items():
-            table = self._read_file(path, label_format)
-            by_name = {picture.name: picture for picture in table.pictures}
-            if len(by_name) < len(table.pictures):
-                ((repeated, _),) = Counter(picture.name for picture in table.pictures).most_common(1)
+        for path, label_format in self._files.set_files.items():
+            set_file = self._read_file(path, label_format)
+            by_name = {picture.name: picture for picture in set_file.pictures}
+            if len(by_name) < len(set_file.pictures):
+                ((repeated, _),) = Counter(picture.name for picture in set_file.pictures).most_common(1)
                 raise UserError(f"{path} lists the image {repeated} twice. Merge the two.")
             pairs = pair_names(by_name, self._pictures_for(path, list(as_listed)), path)
             pairs = {name: image for name, image in pairs.items() if not means_another_picture(path, name, image)}
             found |= {as_listed[image]: by_name[name] for name, image in pairs.items()}
-            orphans += [*table.unwanted, *(name for name in by_name if name not in pairs)]
+            orphans += [*set_file.unwanted, *(name for name in by_name if name not in pairs)]
         if not found:
-            first = next(iter(self._files.tables))
+            first = next(iter(self._files.set_files))
             raise UserError(f"{first} labels none of the images in {self._layout.root}. Check val= and labels=.")
-        # If it is the tables that divide the set, the other pictures are another split's.
+        # If it is the set files that divide the set, the other pictures are another split's.
         unlabelled = [] if self._files.split else [picture for picture in self._layout.pictures if picture not in found]
         self._check_unpaired(len(found), unlabelled, "are left out", orphans, "listed image(s)")
         return found
 
-    def _pictures_for(self, table: Path, pictures: list[Path]) -> list[Path]:
-        """The pictures that a table may label. One of several tables has those under its folder, if there are any."""
-        if len(self._files.tables) == 1:
+    def _pictures_for(self, set_file: Path, pictures: list[Path]) -> list[Path]:
+        """The pictures that a set file may label. One of several has those under its folder, if there are any."""
+        if len(self._files.set_files) == 1:
             return pictures
-        folder = table.resolve().parent
+        folder = set_file.resolve().parent
         return [picture for picture in pictures if picture.resolve().parent.is_relative_to(folder)] or pictures
 
     def _read_file(self, path: Path, label_format: Format) -> FileLabels:
@@ -205,10 +205,10 @@ class _SetReader:
         return [name for names in used_lists for name in names]
 
     def _about(self) -> str:
-        """The labels' formats, tables and lists of names, in words."""
+        """The labels' formats, set files and lists of names, in words."""
         about = " and ".join(self._format_names)
-        if self._files.tables:
-            about += f" in {', '.join(map(str, list(self._files.tables)[:3]))}"
+        if self._files.set_files:
+            about += f" in {', '.join(map(str, list(self._files.set_files)[:3]))}"
         if self._numbered:
             about += f", with class names from {' and '.join(self._class_lists.origins[:3])}"
         return about

@@ -125,8 +125,8 @@ def _misc_cost(job: DepthwiseJob | PoolJob, layout: BankLayout) -> float:
     loading = sweeps * _loaded_rows(job.rows, tiling.strips) * one_input_row
     computing = sweeps * counts.strips * one_strip
     busiest = max(loading, computing) if layout.misc_input.has_spare_slot else loading + computing
-    ends = job.rows.most_inputs(tiling.strips.height) * one_input_row + one_strip
-    return busiest + ends + _TRAFFIC_PRICE * loading
+    start_and_finish = job.rows.most_inputs(tiling.strips.height) * one_input_row + one_strip
+    return busiest + start_and_finish + _TRAFFIC_PRICE * loading
 
 
 def _fused_depthwise_cost(job: DepthwiseJob, producer: ConvJob, layout: BankLayout) -> float:
@@ -151,8 +151,8 @@ def _fused_depthwise_cost(job: DepthwiseJob, producer: ConvJob, layout: BankLayo
         producing += round(loading)
     filtering = sweeps * counts.strips * one_strip
     computing = max(producing, filtering) if layout.misc_input.has_spare_slot else producing + filtering
-    ends = dpu.pixel_parallel * one_input_row + weights * groups / all_groups + one_conv_strip + one_strip
-    return max(loading, computing) + ends + _TRAFFIC_PRICE * loading
+    start_and_finish = dpu.pixel_parallel * one_input_row + weights * groups / all_groups + one_conv_strip + one_strip
+    return max(loading, computing) + start_and_finish + _TRAFFIC_PRICE * loading
 
 
 def _count_loops(layout: BankLayout) -> _Counts:

@@ -42,13 +42,13 @@ class Fusions:
         """The name of the tensor that a convolution hands on: its piecewise-linear activation's, if it has one."""
         return self.piecewise.get(conv.name, conv).name
 
-    def edges(self) -> set[tuple[str, str]]:
+    def fused_pairs(self) -> set[tuple[str, str]]:
         """Each pair of a layer and a reader that gets the layer's values in the banks, by their names."""
-        edges = {(name, self._graph.consumers[name][0].name) for name in (*self.piecewise, *self.depthwise)}
+        pairs = {(name, self._graph.consumers[name][0].name) for name in (*self.piecewise, *self.depthwise)}
         for conv in self._graph.convs:
             if reader := self.pool_or_add.get(conv.name):
-                edges.add((self.result(conv), reader.name))
-        return edges
+                pairs.add((self.result(conv), reader.name))
+        return pairs
 
     def _only_reader(self, name: str) -> Layer | None:
         """The layer that reads a tensor, if exactly one does."""

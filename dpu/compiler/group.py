@@ -12,12 +12,12 @@ from yolo2dpu.dpu.kernel import is_alias, node_names
 from yolo2dpu.network.graph import (
     Activate,
     Add,
-    ChannelSlice,
     Concat,
     Conv,
     Graph,
     Input,
     Layer,
+    Lowered,
     Pad,
     PiecewiseLinear,
     Pool,
@@ -31,7 +31,7 @@ def group(graph: Graph, dpu: Dpu) -> Plan:
     names = node_names(graph)
     graph = graph.without_dead_layers()
     fusions = Fusions(graph, dpu)
-    storage = Storage(graph, fusions.edges())
+    storage = Storage(graph, fusions.fused_pairs())
     builder = JobBuilder(graph, dpu, names, fusions, storage)
     nodes = []
     for layer in _first_layers(graph, fusions):
@@ -72,7 +72,7 @@ def _jobs(layer: Layer, builder: JobBuilder) -> Sequence[DpuJob]:
             return builder.copy_jobs(layer)
         case Add() | Activate() | Pad() | Reshape():
             return [builder.sum_job(layer)]
-        case Input() | PiecewiseLinear() | ChannelSlice():
+        case Input() | PiecewiseLinear() | Lowered():
             raise AssertionError("the input has no node, an activation shares one, and `legalize` removes slices")
         case _:
             assert_never(layer)

@@ -176,7 +176,11 @@ class JobBuilder:
     def _piecewise_constants(self, layer: PiecewiseLinear) -> PiecewiseConstants:
         """The constants with which the depthwise engine applies a piecewise-linear activation.
 
-        Their names are part of the ELF's bytes, where "knees" stands for the breakpoints.
+        Each piece is `x - breakpoint - 128`, which saturates at -128 and so is a ReLU with all 8 bits. The pieces are
+        summed with the slope deltas as weights. Those add up to the last slope, so 128 times that is the bias that
+        gives the 128s back. `shift_cut` is how far right the sum is shifted to become int8.
+
+        The constants' names are part of the ELF's bytes, where "knees" stands for the breakpoints.
         """
         name = self._names[layer.name]
         source = self._graph.position(layer.inputs[0])

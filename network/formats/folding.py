@@ -44,7 +44,7 @@ def fold_affine(layer: Conv, scale: np.ndarray | None, offset: np.ndarray | None
     """The convolution that gives `layer(x) * scale + offset`, where each has a value for every output channel."""
     weights = layer.weights
     bias = layer.bias
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):  # readers report NaN themselves, with the file's name
         if scale is not None:
             weights = weights * scale
             bias = None if bias is None else bias * scale

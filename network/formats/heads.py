@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from yolo2dpu.board.model.description import BOX_FIELDS, MERGED, Head
+from yolo2dpu.board.model.description import FIELDS_BEFORE_CLASSES, MERGED, Head
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats.anchors import Anchor, GivenAnchors, Mask
 from yolo2dpu.network.formats.darknet.architecture import Architecture
@@ -36,7 +36,7 @@ def class_count(model: Model) -> int:
     if not head.coding.has_anchors:
         return len(model.classes)
     channels = model.graph.shapes[model.graph.outputs[0]].channels
-    return channels // len(head.anchors) - BOX_FIELDS
+    return channels // len(head.anchors) - FIELDS_BEFORE_CLASSES
 
 
 def with_heads_of(model: Model, architecture: Architecture, path: Path) -> Model:
@@ -51,8 +51,8 @@ def with_heads_of(model: Model, architecture: Architecture, path: Path) -> Model
     if sorted(_signature(graph, name) for name in graph.outputs) != sorted(order):
         raise UserError(
             f"{path} has outputs of {_listed(graph)}, but {architecture.source} describes {_listed(described)} "
-            f"(anchors x ({BOX_FIELDS} + classes)). Give the cfg that the model was made from, or anchors= in "
-            "place of cfg=."
+            f"(anchors x ({FIELDS_BEFORE_CLASSES} + classes)). Give the cfg that the model was made from, or "
+            "anchors= in place of cfg=."
         )
     outputs = sorted(graph.outputs, key=lambda name: order.index(_signature(graph, name)))
     graph = Graph(graph.layers, tuple(outputs))
@@ -84,7 +84,7 @@ def with_given_anchors(
     if classes is None or (architecture and classes != architecture.class_count):
         raise UserError(
             f"{path} has outputs of {_listed(graph)}, which {len(anchors)} anchors shared as {spelt} do not fit: each "
-            f"needs anchors x ({BOX_FIELDS} + classes) channels. Check anchors= and masks=."
+            f"needs anchors x ({FIELDS_BEFORE_CLASSES} + classes) channels. Check anchors= and masks=."
         )
 
     chosen = {name: tuple(anchors[index] for index in mask) for name, mask in zip(coarsest_first, masks, strict=True)}
@@ -101,7 +101,7 @@ def _implied_classes(channels: list[int], masks: list[Mask]) -> int | None:
     """How many classes there are if outputs of so many channels have those masks, or None if no one count suits all."""
     if len(masks) != len(channels):
         return None
-    counts = {count / len(mask) - BOX_FIELDS for count, mask in zip(channels, masks, strict=True)}
+    counts = {count / len(mask) - FIELDS_BEFORE_CLASSES for count, mask in zip(channels, masks, strict=True)}
     classes = counts.pop()
     if counts or classes < 1 or not classes.is_integer():
         return None

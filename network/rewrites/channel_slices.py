@@ -21,8 +21,8 @@ def cut_at_slices(layer: Layer, graph: Graph) -> list[Layer]:
     cuts = {end for each in slices if each.span for end in (each.span.start, each.span.stop)}
     if not cuts:
         return []
-    edges = sorted({0, *cuts, layer.weights.shape[3]})
-    parts = [_part(layer, start, stop) for start, stop in pairwise(edges)]
+    bounds = sorted({0, *cuts, layer.weights.shape[3]})
+    parts = [_part(layer, start, stop) for start, stop in pairwise(bounds)]
     return [*parts, Concat(name=f"{layer.name}_parts", inputs=tuple(part.name for part in parts))]
 
 

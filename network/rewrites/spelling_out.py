@@ -38,14 +38,18 @@ def _piecewise_as_convs(layer: Layer, graph: Graph) -> list[Layer]:
 
 
 def _piece(layer: PiecewiseLinear, index: int, input_position: int | None) -> Conv:
-    """The depthwise convolution that gives how far each value lies past one breakpoint of `layer`."""
+    """The depthwise convolution that gives how far each value lies past one breakpoint of `layer`.
+
+    In int8 it gives that less 128. Values before the breakpoint then saturate at -128, which does a ReLU's work and
+    leaves all 8 bits for the rest. The bias of the pieces' sum gives the 128s back.
+    """
     scope = f"{layer.name}/piece{index}"
     breakpoints = layer.breakpoints[index]
     ones = np.ones((1, 1, 1, len(breakpoints)), np.float32)
     piece = replace(new_conv(scope, layer.inputs[0], ones, -breakpoints), kind="depthwise")
     if input_position is None:
         return replace(piece, activation=Activation("relu", f"{scope}/Relu"))
-    return replace(  # in int8 it needs no ReLU: it saturates
+    return replace(
         piece,
         weights=ones * 2**PIECE_SHIFT,
         bias=piece_biases(breakpoints, input_position),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from yolo2dpu.board.model.codings import ExpCoding, SquareCoding
-from yolo2dpu.board.model.description import BOX_FIELDS, MERGED, Head
+from yolo2dpu.board.model.description import FIELDS_BEFORE_CLASSES, MERGED, Head
 from yolo2dpu.board.model.preprocessing import Size
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
@@ -295,7 +295,7 @@ class _GraphBuilder:
             raise section.error("classes", f"has classes={classes}, the first {self.class_count}. Make them equal.")
         if source in self._outputs or source == _IMAGE:
             raise section.error("", "does not follow a convolution of its own. Add one.")
-        filters = len(mask) * (BOX_FIELDS + classes)
+        filters = len(mask) * (FIELDS_BEFORE_CLASSES + classes)
         if self._channels[source] != filters:
             raise section.error(
                 "classes",

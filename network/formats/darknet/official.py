@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from yolo2dpu.board.model.description import BOX_FIELDS
+from yolo2dpu.board.model.description import FIELDS_BEFORE_CLASSES
 from yolo2dpu.network.formats.darknet.cfg import section_text
 
 # In the order of the official weights, and in Darknet's spelling.
@@ -46,7 +46,7 @@ def residual_stage(filters: int, blocks: int) -> str:
 
 def head_sections(mask: str, anchors: str, classes: int = 80) -> str:
     """The cfg text of a head: the convolution that gives its logits, and its [yolo] section."""
-    filters = len(mask.split(",")) * (BOX_FIELDS + classes)
+    filters = len(mask.split(",")) * (FIELDS_BEFORE_CLASSES + classes)
     logits = section_text("convolutional", filters=filters, size=1, stride=1, pad=1, activation="linear")
     anchor_count = len(anchors.split(",")) // 2
     return logits + section_text("yolo", mask=mask, anchors=anchors, classes=classes, num=anchor_count)

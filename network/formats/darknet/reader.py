@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolo2dpu.board.model.description import BOX_FIELDS
+from yolo2dpu.board.model.description import FIELDS_BEFORE_CLASSES
 from yolo2dpu.common.errors import UserError, blaming
 from yolo2dpu.common.files import first_bytes, refuse_failed_download
 from yolo2dpu.network.formats.darknet.architecture import Architecture, StoredConv
@@ -65,7 +65,7 @@ def _check_length(architecture: Architecture, weights: Path, found: int) -> None
     if found == needed:
         return
     if classes := _class_count_for(architecture, found - needed):
-        filters = len(architecture.heads[0].anchors) * (BOX_FIELDS + classes)
+        filters = len(architecture.heads[0].anchors) * (FIELDS_BEFORE_CLASSES + classes)
         raise UserError(
             f"{weights} would fit {classes} classes, but {architecture.source} has {architecture.class_count}. "
             f"Set classes={classes} in each [yolo] section and filters={filters} in the convolution before it."

@@ -14,12 +14,12 @@ from yolo2dpu.network.formats.darknet.reader import BATCH_NORM_EPSILON
 from yolo2dpu.network.graph import (
     Activate,
     Add,
-    ChannelSlice,
     Concat,
     Conv,
     Graph,
     Input,
     Layer,
+    Lowered,
     Pad,
     PiecewiseLinear,
     Pool,
@@ -149,9 +149,7 @@ def _weightless(graph: Graph, layer: Layer, sources: list[int]) -> str:
             return section_text("upsample", stride=rows)
         case Pool() if _is_darknet_pool(graph, layer):
             return section_text("maxpool", size=layer.size[0], stride=layer.stride[0])
-        case (
-            Input() | Conv() | PiecewiseLinear() | ChannelSlice() | Activate() | Upsample() | Pool() | Pad() | Reshape()
-        ):
+        case Input() | Conv() | PiecewiseLinear() | Lowered() | Activate() | Upsample() | Pool() | Pad() | Reshape():
             pass
         case _:
             assert_never(layer)

@@ -15,10 +15,10 @@ _TO_NCHW = [0, 3, 1, 2]
 
 
 class Cut(NamedTuple):
-    """A graph's nodes in two parts: the network's body, and the tail that decodes the body's `ends`."""
+    """A graph's nodes in two parts: the network's body, and the tail that decodes the body's `outputs`."""
 
     body: list[NodeProto]
-    ends: list[str]  # the tensors that are the body's outputs
+    outputs: list[str]  # the tensors that are the body's outputs
     tail: list[NodeProto]
 
 
@@ -72,20 +72,20 @@ def cut(nodes: Sequence[NodeProto], image: str, named: Sequence[str]) -> Cut:
     producers = {name: node for node in nodes for name in node.output}
     if named:
         by_node = {node.name: node.output[0] for node in nodes}
-        ends = [name if name in producers else by_node.get(name, "") for name in named]
-        if not all(ends):
-            raise UserError(f"it has no node or tensor {named[ends.index('')]}. Check output_nodes=.")
-        return Cut(leading_to(nodes, ends), ends, [])
+        outputs = [name if name in producers else by_node.get(name, "") for name in named]
+        if not all(outputs):
+            raise UserError(f"it has no node or tensor {named[outputs.index('')]}. Check output_nodes=.")
+        return Cut(leading_to(nodes, outputs), outputs, [])
     live = depending_on(nodes, [image])
     convs = [node for node in nodes if node.op_type == "Conv" and node.output[0] in live]
     convs = [conv for conv in convs if not _weighs_bins(conv, producers)]
     before_a_conv = {name for node in leading_to(nodes, [conv.input[0] for conv in convs]) for name in node.output}
-    ends = [_with_bias(conv.output[0], nodes, live) for conv in convs if conv.output[0] not in before_a_conv]
-    if not ends:
+    outputs = [_with_bias(conv.output[0], nodes, live) for conv in convs if conv.output[0] not in before_a_conv]
+    if not outputs:
         raise UserError("it has no convolution in float. Give a YOLO model that is not quantized yet.")
-    body = leading_to(nodes, ends)
+    body = leading_to(nodes, outputs)
     in_body = {name for node in body for name in node.output}
-    return Cut(body, ends, [node for node in nodes if in_body.isdisjoint(node.output)])
+    return Cut(body, outputs, [node for node in nodes if in_body.isdisjoint(node.output)])
 
 
 def _weighs_bins(conv: NodeProto, producers: dict[str, NodeProto]) -> bool:

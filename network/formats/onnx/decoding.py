@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from yolo2dpu.board.model.codings import NUMPY, ExpCoding, SquareCoding
 from yolo2dpu.board.model.decoder import Decoder
-from yolo2dpu.board.model.description import BOX, BOX_FIELDS, CLASSES, MERGED, OBJECTNESS, Head
+from yolo2dpu.board.model.description import BOX, CLASSES, FIELDS_BEFORE_CLASSES, MERGED, OBJECTNESS, Head
 from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.network.model import Model
 
@@ -201,7 +201,7 @@ def _boxes_and_scores(tables: list[np.ndarray], classes: int) -> Iterator[tuple[
     """Yield each way to find [places, 4] boxes and [places, classes] scores in the tables or their transposes."""
     for table in tables:
         for rows in table, table.T:
-            if rows.shape[1] == BOX_FIELDS + classes:  # with an objectness
+            if rows.shape[1] == FIELDS_BEFORE_CLASSES + classes:  # with an objectness
                 yield rows[:, :4], rows[:, 5:] * rows[:, 4:5]
             if rows.shape[1] == 4 + classes:
                 yield rows[:, :4], rows[:, 4:]

@@ -33,12 +33,12 @@ class _Picture(NamedTuple):
 class Export:
     """Translates a file's body, and keeps its tail to be run. `size` stands in for sides that the file leaves open.
 
-    The body ends at the last convolutions, or at the nodes or tensors in `named_ends`.
+    The body ends at the last convolutions, or at the nodes or tensors in `named_outputs`.
     """
 
-    def __init__(self, file: ModelProto, size: Size | None, named_ends: Sequence[str]) -> None:
+    def __init__(self, file: ModelProto, size: Size | None, named_outputs: Sequence[str]) -> None:
         self.file = file
-        self.has_named_ends = bool(named_ends)
+        self.has_named_outputs = bool(named_outputs)
         self._evaluator = Evaluator(file)
         self.class_names = stored_names(file)
 
@@ -51,16 +51,19 @@ class Export:
             self._evaluator.constants[each.name] = _without_resizing(each, self._picture.shape)
 
         image = self._picture.tensor
-        body, ends, tail = cut([node for node in file.graph.node if image not in node.output], image, named_ends)
+        body, body_outputs, tail = cut(
+            [node for node in file.graph.node if image not in node.output], image, named_outputs
+        )
         translation = Translation(self._evaluator, image, self._picture.shape, self._picture.batch)
-        self.preprocessing, self.graph = translation.graph(body, ends)
+        self.preprocessing, self.graph = translation.graph(body, body_outputs)
         self.notes = tuple(translation.notes)
-        self.tensors = dict(zip(self.graph.outputs, ends, strict=True))  # the file's name for each output of the graph
+        # The file's name for each output of the graph.
+        self.tensors = dict(zip(self.graph.outputs, body_outputs, strict=True))
         _refuse_non_finite(self.graph)
 
-        from_logits = depending_on(tail, ends)
+        from_logits = depending_on(tail, body_outputs)
         self.decodes = any(node.op_type in _DECODING_OPS and node.output[0] in from_logits for node in tail)
-        varying = depending_on(tail, ends, shapes_too=True)
+        varying = depending_on(tail, body_outputs, shapes_too=True)
         self._decoding_nodes = [node for node in tail if node.output[0] in varying]
         if self.decodes:
             for node in tail:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 
 from yolo2dpu.board.model.codings import BoxCoding, DistanceCoding, ExpCoding, OffsetCoding
-from yolo2dpu.board.model.description import BOX_FIELDS, MERGED, Head, separate_roles
+from yolo2dpu.board.model.description import FIELDS_BEFORE_CLASSES, MERGED, Head, separate_roles
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats.onnx.cutting import feeding
 from yolo2dpu.network.formats.onnx.decoding import decodes_alike, with_anchors_of
@@ -72,10 +72,10 @@ def _with_anchors(export: Export, outputs: list[str]) -> Iterator[Model]:
     tail = export.tail(outputs)
     for count in _ANCHOR_COUNTS:
         fields, rest = divmod(graph.shapes[outputs[0]].channels, count)
-        if rest or fields <= BOX_FIELDS:
+        if rest or fields <= FIELDS_BEFORE_CLASSES:
             continue
         placeholder = Head(((1, 1),) * count, 1, ExpCoding, (MERGED,))
-        guess = Model(graph, (placeholder,) * len(outputs), unnamed_classes(fields - BOX_FIELDS))
+        guess = Model(graph, (placeholder,) * len(outputs), unnamed_classes(fields - FIELDS_BEFORE_CLASSES))
         yield from (model for model in with_anchors_of(tail, guess) if decodes_alike(tail, model))
 
 
@@ -126,7 +126,7 @@ def _orders_of_two(export: Export, groups: _Groups) -> list[_Groups]:
         agreeing = [order for order in orders if all(sign(*names) for names in order)]
         if len(agreeing) == 1:
             return agreeing
-    if export.has_named_ends:
+    if export.has_named_outputs:
         return [groups]
     either = " or ".join(f"{export.tensors[name]} ({channels[name]} channels)" for name in groups[0])
     raise UserError(

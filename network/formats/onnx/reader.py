@@ -24,14 +24,16 @@ from yolo2dpu.network.pixels import Pixels, taking_rgb
 _LARGEST_NORM_FOR_BYTES = 0.25
 
 
-def read_onnx(path: Path, size: Size | None, family: str | None, ends: Sequence[str]) -> tuple[Model, str | None]:
-    """Read another tool's ONNX export as far as its last convolutions, or the nodes named in `ends`.
+def read_onnx(
+    path: Path, size: Size | None, family: str | None, output_nodes: Sequence[str]
+) -> tuple[Model, str | None]:
+    """Read another tool's ONNX export as far as its last convolutions, or the nodes named in `output_nodes`.
 
     Returns the model and its family: the one given, or else the one that the file shows, if any.
     A file that does not hold its anchors gives a model with no heads.
     """
     with _well_formed(path):
-        export = Export(load_onnx(path), size, ends)
+        export = Export(load_onnx(path), size, output_nodes)
         model = with_heads(export)
         if family and model.heads and not export.decodes and FAMILIES[family].coding != model.heads[0].coding:
             raise UserError(f"its heads are not those of family={family}. Remove family=.")

@@ -103,8 +103,8 @@ class Translation:
         self._layer_of: dict[str, str] = {}  # for the tensors that have been needed whole
         self._bind(image, self._add(Input(name=_IMAGE, shape=shape)))
 
-    def graph(self, body: Sequence[NodeProto], ends: Sequence[str]) -> tuple[Preprocessing, Graph]:
-        """Translate `body` into its preprocessing and the graph after that, whose outputs are the tensors `ends`."""
+    def graph(self, body: Sequence[NodeProto], tensors: Sequence[str]) -> tuple[Preprocessing, Graph]:
+        """Translate `body` into its preprocessing and the graph after that, whose outputs are the named `tensors`."""
         live = depending_on(body, [self._image])
         _refuse_foreign_ops([node for node in body if node.output[0] in live])
         for node in body:
@@ -117,7 +117,7 @@ class Translation:
             except _UnsupportedNode as problem:
                 raise UserError(f"{node.op_type} {node.name or node.output[0]} {problem}. {_ADVICE}") from None
         try:
-            outputs = tuple(map(self._layer, ends))
+            outputs = tuple(map(self._layer, tensors))
         except _UnsupportedNode as problem:
             raise UserError(f"an output {problem}. Name the last convolutions in output_nodes=.") from None
         whole = Graph(tuple(self._layers.values()), outputs).without_dead_layers()
@@ -335,8 +335,8 @@ class Translation:
         channels = self._shapes[source].channels
         equal_sizes = [math.ceil(channels / len(node.output))] * len(node.output)
         sizes = self._argument(node, 1, "split") or equal_sizes
-        edges = np.cumsum([0, *sizes]).clip(0, channels).tolist()
-        return [self._selected(source, range(start, stop)) for start, stop in pairwise(edges)]
+        bounds = np.cumsum([0, *sizes]).clip(0, channels).tolist()
+        return [self._selected(source, range(start, stop)) for start, stop in pairwise(bounds)]
 
     def _slice(self, node: NodeProto) -> str | _Subsampled:
         """Translate a Slice: a range of channels as a layer, and every second row or column as a `_Subsampled`."""

@@ -48,8 +48,8 @@ def find_outputs(nodes: Nodes, end: str | None = None) -> tuple[list[str], list[
         if end:
             return [end], []
         used = {name for node in tail for name in node.sources}
-        ends = {*last, *(node.name for node in tail)} - used
-        return [name for name in nodes if name in ends], []
+        unread = {*last, *(node.name for node in tail)} - used
+        return [name for name in nodes if name in unread], []
     consumers = consumers_among(tail)
     heads = [_after_bias(nodes, consumers, name) for name in last]
     cut = [node for node in downstream(nodes, heads) if node.name in within]

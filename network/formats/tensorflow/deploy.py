@@ -142,8 +142,8 @@ def translate_deploy(all_nodes: Iterable[Node], outputs: tuple[str, ...] = ()) -
     results = {name: f"{name}/BiasAdd" if "bias" in node.attributes else name for name, node in nodes.items()}
     standard = Nodes(part for node in nodes.values() for part in _standard_nodes(node, results))
     image = next(iter(nodes.values()))
-    ends = [results[name] for name in nodes if name not in used]
-    graph = translate(standard, image.name, Shape(*image.attributes["shape"][1:]), ends).graph
+    unread = [results[name] for name in nodes if name not in used]
+    graph = translate(standard, image.name, Shape(*image.attributes["shape"][1:]), unread).graph
     layers: dict[str, Layer] = {}
     for layer in graph.layers:
         if layer.name in nodes:

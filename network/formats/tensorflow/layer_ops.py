@@ -8,11 +8,11 @@ from yolo2dpu.network.formats.tensorflow.serializing import INT32
 from yolo2dpu.network.graph import (
     Activate,
     Add,
-    ChannelSlice,
     Concat,
     Conv,
     Input,
     Layer,
+    Lowered,
     Pad,
     PiecewiseLinear,
     Pool,
@@ -52,7 +52,7 @@ def main_op(layer: Layer) -> tuple[str, dict[str, Any]]:
             return "Placeholder", {}
         case Activate():
             return "Identity", {}
-        case PiecewiseLinear() | ChannelSlice():
+        case PiecewiseLinear() | Lowered():
             raise AssertionError("the graph must be spelled out first")
         case _:
             assert_never(layer)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from yolo2dpu.board.model.preprocessing import Size
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import first_bytes, refuse_failed_download
@@ -88,7 +89,7 @@ def _convolution_operations(output_shape: list[int], weights_shape: list[int]) -
     return 2 * pixels * math.prod(weights_shape)
 
 
-def summarize_graph_def(path: Path, size: tuple[int, int] = (416, 416)) -> Summary:
+def summarize_graph_def(path: Path, size: Size = (416, 416)) -> Summary:
     """Summarize a float or quantized GraphDef file. The width and height `size` stand in for sides left open."""
     with well_formed(path):
         graph_def = read_graph_def(path)
@@ -113,12 +114,12 @@ def _summarize_nodes(nodes: list[Node], operations: int | None) -> Summary:
         for node in nodes
         if node.op == "Placeholder"
     ]
-    ends = [node for node in nodes if node.name not in used]
-    outputs = [{"name": node.name, "op": node.op} for node in ends if node.op not in _NOT_OUTPUTS]
+    unread = [node for node in nodes if node.name not in used]
+    outputs = [{"name": node.name, "op": node.op} for node in unread if node.op not in _NOT_OUTPUTS]
     return Summary(inputs, outputs, _op_counts(node.op for node in nodes), operations)
 
 
-def _count_operations(graph_def: Message, size: tuple[int, int]) -> int | None:
+def _count_operations(graph_def: Message, size: Size) -> int | None:
     """The multiplications and additions of a GraphDef for one image, or None if its shapes cannot be inferred."""
     try:
         if any("opos" in node.attr for node in graph_def.node):  # a deploy model, which TensorFlow cannot load
@@ -133,7 +134,7 @@ def _count_operations(graph_def: Message, size: tuple[int, int]) -> int | None:
         return None
 
 
-def _with_inferred_shapes(original: Message, size: tuple[int, int]) -> Any:
+def _with_inferred_shapes(original: Message, size: Size) -> Any:
     """Import a GraphDef as a `tf.Graph`, which infers its shapes and runs nothing. Open sides are taken from `size`."""
     width, height = size
     graph_def = tf.compat.v1.GraphDef()

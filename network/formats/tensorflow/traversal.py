@@ -33,19 +33,19 @@ def downstream(nodes: Nodes, starts: Iterable[str]) -> list[Node]:
     return found
 
 
-def upstream(nodes: Nodes, ends: Iterable[str], stop: str = "") -> set[str]:
-    """The names of `ends` and of the nodes whose values they need, back to `stop`. `nodes` is in running order."""
-    needed = set(ends)
+def upstream(nodes: Nodes, targets: Iterable[str], stop: str = "") -> set[str]:
+    """The names of `targets` and of the nodes whose values they need, back to `stop`. `nodes` is in running order."""
+    needed = set(targets)
     for node in reversed(nodes.values()):
         if node.name in needed and node.name != stop and node.op != "Shape":
             needed.update(node.sources)
     return needed
 
 
-def subgraph(nodes: Nodes, ends: Iterable[str]) -> Nodes:
-    """The nodes that must run to compute `ends`, in the order that they have in `nodes`, which may be any."""
+def subgraph(nodes: Nodes, targets: Iterable[str]) -> Nodes:
+    """The nodes that must run to compute `targets`, in the order that they have in `nodes`, which may be any."""
     needed = set()
-    pending = list(ends)
+    pending = list(targets)
     while pending:
         name = pending.pop()
         if name not in needed:

@@ -72,7 +72,7 @@ def test_edges_change_by_as_much_as_the_corners_move_in_units_of_the_box(name, o
 
     def edges(logits):
         anchors = np.array(head.anchors, "f")
-        return np.asarray(head.coding.edges(ops, logits[None], before[None], anchors, head.scale_x_y * STRIDE))
+        return np.asarray(head.coding.edge_features(ops, logits[None], before[None], anchors, head.scale_x_y * STRIDE))
 
     assert np.square(edges(after) - edges(before)).sum() == pytest.approx(expected, rel=0.02)
 

@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 from yolo2dpu.datasets.labels.layout import find_layout
 from yolo2dpu.datasets.labels.locating import locate_labels
-assert locate_labels(find_layout(Path("set"), "valid"), None, "valid").tables
+assert locate_labels(find_layout(Path("set"), "valid"), None, "valid").set_files
 print(*sys.modules)
 """
     imported = run([sys.executable, "-c", program]).stdout.split()

@@ -110,5 +110,5 @@ def test_other_channels_are_copied_by_a_convolution():
 def test_the_dpu_takes_a_slice_only_once_it_is_legalized():
     graph = sliced((2, 3))
     (problem,) = find_problems(graph, Dpu())
-    assert problem.startswith("part: the DPU cannot slice channels")
+    assert problem.startswith("part: the DPU has no such layer")
     assert find_problems(legalize(Model(graph)).graph, Dpu()) == []
