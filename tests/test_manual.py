@@ -1,4 +1,7 @@
-"""Every command of the README and the journeys, as written, with small stand-ins for downloads and for the board."""
+"""The manual: its pages' form and links, and every command of the README and the journeys, run as written.
+
+Small stand-ins take the place of the downloads, of the user's own files and of the board.
+"""
 
 import hashlib
 import io
@@ -23,14 +26,19 @@ from yolo2dpu.network.formats.darknet.official import OFFICIAL
 from yolo2dpu.pipeline.cli import main
 
 DEMO = Path(files("yolo2dpu.demo") / "demo.cfg")
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+README = ROOT / "README.md"
+DOCS = sorted((ROOT / "docs").glob("*.md"))
 JOURNEYS = (ROOT / "docs/journeys.md").read_text().split("\n## ")[1:]
+MANUALS_HOST = "host=root@192.168.2.99"
+QUICK = "calib_count=8", "refine=no", "force=yes"  # forced, because seeded weights find nothing
 
 
 @pytest.fixture
-def downloads(server, monkeypatch):
+def official_models(server, monkeypatch):
+    """Serves small models in place of YOLOv3 and YOLOv3-tiny."""
+    every_layer = everything(classes=80)
     stand_ins = {
-        "yolov3": (cfg := everything(classes=80), seeded_weights(cfg)),
+        "yolov3": (every_layer, seeded_weights(every_layer)),
         "yolov3-tiny": (DEMO.read_text(), DEMO.with_suffix(".weights").read_bytes()),
     }
     for name, (cfg, weights) in stand_ins.items():
@@ -38,10 +46,16 @@ def downloads(server, monkeypatch):
             OFFICIAL, name, replace(OFFICIAL[name], cfg=cfg, sha256=hashlib.sha256(weights).hexdigest())
         )
         server.answers[f"/files/{name}.weights"] = [weights]
+
+
+@pytest.fixture
+def small_coco(server, monkeypatch):
+    """Serves eight labelled pictures in place of each of COCO's splits."""
     images = [{"id": number, "file_name": f"{number:012}.jpg"} for number in range(8)]
     boxes = [{"image_id": number, "category_id": 1, "bbox": [2, 2, 20, 20]} for number in range(8)]
     content = {"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "person"}]}
-    with zipfile.ZipFile(archive := io.BytesIO(), "w") as members:
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as members:
         for split in "train2017", "val2017":
             members.writestr(f"annotations/instances_{split}.json", json.dumps(content))
             for image, picture in zip(images, pictures(8, (32, 48, 3)), strict=True):
@@ -52,12 +66,18 @@ def downloads(server, monkeypatch):
 
 @pytest.fixture
 def own_files():
+    """Writes what the journeys have the reader bring: a labelled set, photographs, an ONNX model and a video."""
     part = []
     for index in range(40):
         pixels, objects = scenes.scene(scenes.VALIDATION, index)
-        boxes = [(scenes.CLASSES[int(kind)], x, y, r - x, b - y) for x, y, r, b, kind in objects.tolist()]
+        boxes = [
+            (scenes.CLASSES[int(kind)], left, top, right - left, bottom - top)
+            for left, top, right, bottom, kind in objects.tolist()
+        ]
         part.append((f"p{index}", pixels, boxes))
-    sets.save("my-photos", part), sets.voc("my-photos", part), sets.save("photos", part[:8])
+    sets.save("my-photos", part)
+    sets.voc("my-photos", part)
+    sets.save("photos", part[:8])
     exports.yolov8("yolov8n.onnx")
     clip = cv2.VideoWriter("clip.mp4", cv2.VideoWriter_fourcc(*"mp4v"), 5, (scenes.WIDTH, scenes.HEIGHT))
     for _, pixels, _ in part[:3]:
@@ -65,39 +85,65 @@ def own_files():
     clip.release()
 
 
-@pytest.mark.usefixtures("downloads", "own_files")
-@pytest.mark.parametrize("text", [PAGES[0].read_text(), *JOURNEYS], ids=lambda text: text.split("\n")[0])
-def test_every_command_runs(text, tmp_path, monkeypatch, capfd):
-    def doit(*words):
-        monkeypatch.setattr(
-            sys, "argv", ["yolo2dpu", *words, "calib_count=8", "refine=no", "force=yes"]
-        )  # seeded weights find nothing
+@pytest.fixture
+def doit(monkeypatch, capfd):
+    """A function that runs `./doit` with some arguments, as quickly as it can go, and requires it to succeed."""
+
+    def run(*arguments):
+        trains = any(argument.startswith("data=") for argument in arguments)
+        short_training = ["epochs=2"] if trains else []
+        monkeypatch.setattr(sys, "argv", ["yolo2dpu", *arguments, *short_training, *QUICK])
         assert main() == 0, capfd.readouterr().err
 
-    lines = [line for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL) for line in block.splitlines()]
-    assert lines
-    for line in lines:
-        program, *words = shlex.split(line, comments=True)
+    return run
+
+
+def commands_in(text):
+    """The words of each line in the `sh` blocks of some Markdown."""
+    blocks = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
+    return [shlex.split(line, comments=True) for block in blocks for line in block.splitlines()]
+
+
+def deploy_to_stand_in(doit, settings, folder):
+    """Run `deploy` against a stand-in board on loopback, in place of the address that the manual gives."""
+    settings = [setting for setting in settings if setting != MANUALS_HOST]
+    assert not any(setting.startswith("host=") for setting in settings)
+    doit("package", *settings)
+    with stand_in_board(Path("out").absolute(), folder) as board, dropbear(folder, board.env) as connection:
+        doit("deploy", *settings, *(f"{name}={value}" for name, value in connection.items()))
+
+
+def anchors_in(page):
+    """The names by which links reach a page's headings, as GitHub makes them."""
+    titles = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+@pytest.mark.usefixtures("official_models", "small_coco", "own_files")
+@pytest.mark.parametrize("text", [README.read_text(), *JOURNEYS], ids=lambda text: text.split("\n")[0])
+def test_every_command_runs(text, doit, tmp_path, capfd):
+    commands = commands_in(text)
+    assert commands
+    for program, task, *settings in commands:
         assert program == "./doit"
-        words += ["epochs=2"] * any(word.startswith("data=") for word in words)
-        if words == ["test"]:  # it is what runs this very test
-            assert "\n./doit test\n" in (ROOT / ".ci/run").read_text()
-        elif "deploy" in words:
-            words.remove("host=root@192.168.2.99")
-            assert not any(word.startswith("host=") for word in words)
-            doit("package", *words[1:])
-            with stand_in_board(Path("out").absolute(), tmp_path) as board, dropbear(tmp_path, board.env) as reach:
-                doit(*words, *(f"{name}={value}" for name, value in reach.items()))
+        if task == "deploy":
+            deploy_to_stand_in(doit, settings, tmp_path)
             assert "Self-test passed" in capfd.readouterr().out
-        else:
-            doit(*words)
+        elif task != "test":  # which would run this very test again
+            doit(task, *settings)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [README, ROOT / "CHANGELOG.md", *DOCS], ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
-    for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
         assert path.exists()
-        if heading:
-            titles = re.findall(r"(?m)^#+ (.*)", path.read_text())
-            assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+        if anchor:
+            assert anchor in anchors_in(path)
+
+
+@pytest.mark.parametrize("page", DOCS, ids=lambda page: page.name)
+def test_every_page_has_prose_before_its_first_table_list_or_code_block(page):
+    lines = [line for line in page.read_text().splitlines() if line.strip()]
+    first = next(line for line in lines if not line.startswith("#"))
+    assert not re.match(r"\s*(\||```|[-*+] |\d+\. |!\[)", first)
