@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from yolo2dpu.board import Detection, Detections
     from yolo2dpu.common.errors import UserError
-    from yolo2dpu.pipeline.engine.runner import build
+    from yolo2dpu.pipeline.building import build
     from yolo2dpu.pipeline.figures import Figures, figures
     from yolo2dpu.pipeline.inference import Network, draw, load
 
@@ -25,7 +25,7 @@ _HOMES = {
     "Figures": "pipeline.figures",
     "Network": "pipeline.inference",
     "UserError": "common.errors",
-    "build": "pipeline.engine.runner",
+    "build": "pipeline.building",
     "draw": "pipeline.inference",
     "figures": "pipeline.figures",
     "load": "pipeline.inference",
@@ -33,6 +33,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    """Import one of the exported names, or look up the installed version, on first use."""
     if name == "__version__":
         return _import_module("importlib.metadata").version(__name__)
     if name not in _HOMES:

@@ -1,1 +1,1 @@
-"""Settings, tasks, evaluation, the report, the compiler hand-off and packaging. Private."""
+"""The command line, the settings, and the tasks that take a model through the other packages to the board."""

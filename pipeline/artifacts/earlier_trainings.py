@@ -16,6 +16,7 @@ _RUNS_BEFORE = {"train": "data", "finetune": "calibrate"}
 
 
 def adopt(task: Task, out: Path, stamps: Stamps) -> None:
+    """Give a folder in `trainings/` to the model and the checkpoints of a task that have none."""
     _adopt_finished(task, out, stamps)
     for scratch in sorted((stamps.folder / "resume" / task.name).glob("*")):
         if any(scratch.glob("*.npz")):
@@ -23,6 +24,7 @@ def adopt(task: Task, out: Path, stamps: Stamps) -> None:
 
 
 def _adopt_finished(task: Task, out: Path, stamps: Stamps) -> None:
+    """Copy a task's published model into `trainings/`, unless it is there already."""
     stamp, trainings = stamps.load(task.name), Trainings(out, stamps)
     intact = [name for name, checksums in stamp.ours.items() if stamps.checksum(out / name) in checksums]
     models = {stamps.checksum(out / name) for name in intact if name.endswith(".npz")}
@@ -39,6 +41,10 @@ def _adopt_finished(task: Task, out: Path, stamps: Stamps) -> None:
 
 
 def _adopt_interrupted(task: Task, out: Path, stamps: Stamps, scratch: Path) -> None:
+    """Move the checkpoints that release 1.1 left in `scratch` into `trainings/`.
+
+    That release recorded no settings for them, so those of the task that ran just before stand in.
+    """
     before = stamps.load(_RUNS_BEFORE[task.name])
     record = Record(task=task.name, origin=None, contents={}, given=before.given, files={})
     if before.sources:
@@ -51,18 +57,21 @@ def _adopt_interrupted(task: Task, out: Path, stamps: Stamps, scratch: Path) -> 
 
 
 def _add_contents(record: Record, task: Task, settings: Settings) -> None:
-    assert task.learns_from
+    """Record what a training learnt from, and how its pictures were divided, if the folder still tells."""
+    assert task.work.learns_from
     with suppress(UserError, OSError):  # the model is kept all the same
-        record.contents = task.learns_from(settings)
+        record.contents = task.work.learns_from(settings)
         if task.name == "train":
             record.split = _split(settings)
 
 
 def _split(settings: Settings) -> Split:
+    """The division of the labelled set that the output folder holds."""
     data = Data.read(settings.out)
     parts = {
         name: [image["sha256"] for image in read_json(settings.out / f"data/{name}.json")["images"]]
         for name in data.splits
     }
+    # Release 1.1 stored the number of pictures that it left out only in the text of a note.
     counts = (re.match(r"(\d+) picture\(s\) have a copy", note) for note in data.notes)
     return Split(seed=settings.seed, parts=parts, left_out=sum(int(count[1]) for count in counts if count))

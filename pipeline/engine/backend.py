@@ -7,38 +7,43 @@ if TYPE_CHECKING:
 
 
 class StampBackend:
+    """A database backend for doit that stores nothing itself. Its methods are those that doit calls."""
+
     desc = "the stamps in yolo2dpu's output folder"
 
     def __init__(self, session: "Session", **_: object) -> None:
-        self._session, self._workspace = session, session.workspace
-        self.name = str(session.workspace.stamps.folder)
+        self._session = session
+        self._stamps = session.workspace.stamps
+        self.name = str(self._stamps.folder)
 
     def get(self, task: str, key: str) -> list[str | None] | None:
-        """For any file, the checksums of all that the task read. doit's own keys end in a colon, and have no value."""
-        stamps = self._workspace.stamps
-        if key.endswith(":") or (sources := stamps.load(task).sources) is None:
-            return None
-        needed = (stamps.load(need.partition(":")[0]).files.values() for need in sources.needs)
-        return [*sources.reads.values(), *(checksum for checksums in needed for checksum in checksums)]
+        """The checksums of all that a task read, whichever file `key` names. None if it has no current stamp.
+
+        doit's own keys end in a colon, and have no value here.
+        """
+        return None if key.endswith(":") else self._stamps.checksums_read(task)
 
     def set(self, task: str, key: str, value: Any) -> None:
+        """Drop what doit would store, since the stamps have it. `doit ignore` is refused."""
         if key == "ignore:":
             from doit.exceptions import InvalidCommand
 
             raise InvalidCommand("a task cannot be ignored, since its stale files would pass as current.")
 
     def in_(self, task: str) -> bool:
-        return self._workspace.stamps.load(task).sources is not None
+        """Whether a task has run to its end, and has not been forgotten since."""
+        return self._stamps.load(task).sources is not None
 
     def remove(self, task: str) -> None:
-        if not self._session.goals:  # doit also forgets a task that has failed, whose earlier files are still whole
-            self._workspace.forget(task)
+        """Forget a task, for `doit forget`. A run calls this too, for a failed task, whose files stay whole."""
+        if not self._session.goals:
+            self._session.workspace.forget(task)
 
     def remove_all(self) -> None:
-        from yolo2dpu.pipeline.tasks import TASKS
-
-        for task in TASKS:
+        """Forget every task, so that each runs again."""
+        for task in self._session.tasks:
             self.remove(task)
 
     def dump(self) -> None:
+        """End the session. doit calls this as it closes its database."""
         self._session.end()

@@ -13,7 +13,7 @@ _OUT_OF_MEMORY = re.compile(r"std::bad_alloc|Failed to allocate|^ResourceExhaust
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """What the system refuses, and what the board's own checks refuse, is also the user's to put right."""
+    """Raise a `UserError` for what the user can put right: a full disk or memory, a bad path, a `BoardError`."""
     try:
         yield
     except UserError:

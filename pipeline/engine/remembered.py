@@ -2,6 +2,7 @@
 
 import os
 import platform
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from yolo2dpu.common.errors import UserError
+from yolo2dpu.common.files import read_json
 from yolo2dpu.network.formats.model_files import OFFICIAL_NAMES
 from yolo2dpu.pipeline.artifacts.schemas import Stored
 from yolo2dpu.pipeline.engine.stamps import STATE, Stamps, digest_of
@@ -17,7 +19,7 @@ from yolo2dpu.pipeline.settings import PATH_SETTINGS, Settings, given_values, re
 
 _NEVER_REMEMBERED = "out", "force", "boot", "scheduler"
 _BOARD = "host", "ssh", "remote"  # they outlast a change of model
-_OWNERS_ALONE = *_BOARD, "dnnc"  # a folder from someone else must not name what is run here, or where it connects
+_ONLY_FOR_OWNER = *_BOARD, "dnnc"  # a folder from someone else must not name what is run here, or where it connects
 # Giving the first drops the remembered values of the others.
 _DISPLACES = {
     "epochs": ("minutes",),
@@ -27,6 +29,7 @@ _DISPLACES = {
     "dnnc": ("elf", "compiler"),
     "val": ("detections",),
 }
+# The tasks of release 1.1 that recorded their settings, the last in the flow first.
 _FURTHEST_FIRST = (
     "package",
     "compile",
@@ -43,6 +46,8 @@ _VALIDATION = "val", "val_count", "labels", "rename"
 
 
 class Memory(Stored):
+    """The settings that an output folder was last built with."""
+
     FILE = f"{STATE}/settings.json"
     settings: dict[str, Any]  # an empty model means that the demo was asked for by name
     working_folder: str  # which the paths among them are relative to
@@ -52,6 +57,8 @@ class Memory(Stored):
 
 @dataclass(frozen=True)
 class Request:
+    """The settings of one command, and where they came from."""
+
     settings: Settings
     given: Mapping[str, Any]  # by the command and the settings file, empty values included
     inherited: Mapping[str, Any]  # from the folder
@@ -59,10 +66,14 @@ class Request:
 
     @property
     def asks_for_demo(self) -> bool:
+        """Whether an empty model= asks for the demo, in this command or in one that the folder remembers."""
         return self.settings.model is None and "model" in {**self.inherited, **self.given}
 
     def remember(self) -> None:
-        values = self.settings.as_plain(without=_NEVER_REMEMBERED) | ({"model": ""} if self.asks_for_demo else {})
+        """Store these settings in the output folder, for later commands to go on with."""
+        values = self.settings.as_plain(without=_NEVER_REMEMBERED)
+        if self.asks_for_demo:
+            values["model"] = ""
         out = self.settings.out
         Memory(
             settings=values,
@@ -72,6 +83,7 @@ class Request:
         ).write(out)
 
     def put_memory_back(self) -> None:
+        """Undo `remember`: the folder gets back the settings that it had before this command."""
         if self.memory:
             self.memory.write(self.settings.out)
         else:
@@ -79,7 +91,10 @@ class Request:
 
 
 def request_for(overrides: Mapping[str, Any]) -> Request:
-    """A run that has neither model= nor data= goes on with the folder's settings, changed by what it is given."""
+    """Gather a command's settings from its name=value pairs, the settings file and the output folder.
+
+    A run that has neither model= nor data= goes on with the folder's settings, changed by what it is given.
+    """
     given = given_values(overrides)
     out = validated(given, overrides).out
     memory = _recall(out)
@@ -88,35 +103,45 @@ def request_for(overrides: Mapping[str, Any]) -> Request:
 
 
 def _recall(out: Path) -> Memory | None:
+    """Read the settings that a folder remembers, if it has any. A damaged record is refused."""
     path = out / Memory.FILE
     if not path.is_file():
         return _from_stamps(out)
+    damaged = UserError(f"{path} is damaged. Delete it, and give this folder's settings again.")
     try:
-        memory = Memory.read(out)
+        read_json(path, newest=sys.maxsize)
+    except UserError:
+        raise damaged from None
+    content = read_json(path, Memory.NEWEST)  # which can now fail only for a newer release's file, and says so
+    try:
+        memory = Memory.model_validate(content)
         restored(memory.settings, out)
-    except (UserError, ValidationError) as error:
-        if "newer yolo2dpu" in str(error):
-            raise
-        raise UserError(f"{path} is damaged. Delete it, and give this folder's settings again.") from None
+    except ValidationError:
+        raise damaged from None
     return memory
 
 
 def _from_stamps(out: Path) -> Memory | None:
-    """Release 1.1 kept the settings of each task's last run. The furthest that is still current has them all."""
+    """Recover the settings of a folder of release 1.1, which kept those of each task's last run.
+
+    The furthest task that is still current has them all, but for those of validation.
+    """
     stamps = Stamps(out)
-    given = next((stamps.load(name).given for name in _FURTHEST_FIRST if stamps.follows_from_the_others(name)), None)
+    given = next((stamps.load(name).given for name in _FURTHEST_FIRST if stamps.follows_from_earlier_tasks(name)), None)
     if given is None:
         return None
-    judged = stamps.load("validation").given or {}
-    if all(judged.get(name) == given.get(name) for name in ("model", "data")):
-        given = {name: judged[name] for name in _VALIDATION if name in judged} | given
+    validated_with = stamps.load("validation").given or {}
+    if all(validated_with.get(name) == given.get(name) for name in ("model", "data")):
+        given = {name: validated_with[name] for name in _VALIDATION if name in validated_with} | given
     return Memory(settings=given, working_folder=str(Path.cwd()), working_folder_from_out="..", owner="")
 
 
 def _inherited(memory: Memory, given: Mapping[str, Any], out: Path) -> dict[str, Any]:
-    names = set(_BOARD) if "model" in given or "data" in given else set(Settings.model_fields) - set(_NEVER_REMEMBERED)
+    """Those of a folder's remembered settings that a command with the `given` ones goes on with."""
+    starts_afresh = "model" in given or "data" in given
+    names = set(_BOARD) if starts_afresh else set(Settings.model_fields) - set(_NEVER_REMEMBERED)
     if memory.owner != _owner():
-        names -= set(_OWNERS_ALONE)
+        names -= set(_ONLY_FOR_OWNER)
     changed = [name for name, value in given.items() if value and str(value) != str(memory.settings.get(name))]
     for name in changed:
         names -= set(_DISPLACES.get(name, ()))
@@ -130,11 +155,12 @@ def _inherited(memory: Memory, given: Mapping[str, Any], out: Path) -> dict[str,
 
 
 def _found_from_here(place: str, memory: Memory, out: Path) -> str:
-    """A remembered path as it is spelt from this working folder, even if the project has moved since."""
+    """Spell a remembered path from this working folder, even if the project has moved since."""
     if place in ("", "coco", *OFFICIAL_NAMES) or (os.path.isabs(place) and _exists(place)):
         return place
     relative = os.path.relpath(os.path.join(memory.working_folder, place), memory.working_folder)
-    for folder in os.path.normpath(out.resolve() / memory.working_folder_from_out), memory.working_folder:
+    moved_with_out = os.path.normpath(out.resolve() / memory.working_folder_from_out)
+    for folder in moved_with_out, memory.working_folder:
         if _exists(os.path.join(folder, relative)):
             is_here = folder == os.getcwd() and not os.path.isabs(place)
             return place if is_here else os.path.relpath(os.path.join(folder, relative))
@@ -142,9 +168,10 @@ def _found_from_here(place: str, memory: Memory, out: Path) -> str:
 
 
 def _exists(place: str) -> bool:
-    """A TensorFlow checkpoint is named without its endings."""
+    """Whether a path names a file, a folder or a TensorFlow checkpoint, which is named without its endings."""
     return any(os.path.exists(place + ending) for ending in ("", ".meta", ".index"))
 
 
 def _owner() -> str:
+    """A digest of the user and the machine, by which a folder from someone else is told."""
     return digest_of([os.getuid(), platform.node()])

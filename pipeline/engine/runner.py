@@ -1,11 +1,8 @@
 """Our tasks as doit's. doit orders them, runs them and has its usual commands; the stamps are its memory."""
 
 import os
-import signal
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from difflib import get_close_matches
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,170 +10,137 @@ import doit.task
 from doit.cmd_base import ModuleTaskLoader
 from doit.dependency import FileChangedChecker
 from doit.doit_cmd import DoitMain
-from doit.exceptions import InvalidCommand, TaskFailed
+from doit.exceptions import TaskFailed
 from doit.reporter import ZeroReporter
 
 from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.common.machine import collect_garbage_rarely, reuse_freed_memory
-from yolo2dpu.pipeline.engine.failures import plain_errors
-from yolo2dpu.pipeline.engine.remembered import Request, request_for
+from yolo2dpu.pipeline.engine.remembered import Request
 from yolo2dpu.pipeline.engine.session import Session
-from yolo2dpu.pipeline.engine.task import Task
-from yolo2dpu.pipeline.tasks import TASKS
+from yolo2dpu.pipeline.engine.task import Task, Tasks
 
 
 class DoitTask(doit.task.Task):  # type: ignore[misc]
-    """A doit task whose files the workspace cleans."""
+    """One of our tasks in doit's form. The session runs it, cleans it, and says whether it is current."""
 
-    def __init__(self, session: Session, **attributes: Any) -> None:
-        super().__init__(**attributes)
+    def __init__(self, session: Session, task: Task) -> None:
         self._session = session
-
-    def clean(self, outstream: object, dryrun: bool) -> None:
-        self._session.workspace.clean(self.name, dryrun)
-
-
-def split_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    pairs = [word for word in arguments if "=" in word and not word.startswith("-")]
-    return [word for word in arguments if word not in pairs], dict(word.split("=", 1) for word in pairs)
-
-
-class Pipeline:
-    """`config` is a DOIT_CONFIG, and `task` makes what a `task_` function returns."""
-
-    def __init__(self, request: Request, words: Sequence[str], quiet: bool = False) -> None:
-        self.session = session = Session(request, words)
-        everything = not set(words) & set(TASKS)
-        self.config = {
-            "default_tasks": ["quantize"],
-            "backend": "yolo2dpu",  # backend.py, which doit finds through an entry point
-            "dep_file": session,
-            "check_file_uptodate": type("Checksums", (_Checksums,), {"session": session}),
-            "reporter": _Reporter(session, quiet),
-            "par_type": "thread",  # the work is in numpy and TensorFlow, which neither hold the GIL nor survive a fork
-            "sort": "definition",
-            "cleanall": everything,
-            "forget_all": everything,
-        }
-
-    @classmethod
-    def for_command_line(cls, arguments: Sequence[str]) -> "Pipeline":
-        words, overrides = split_arguments(arguments)
-        if any(word.removeprefix("-P").removeprefix("--parallel-type=") == "process" for word in words):
-            raise InvalidCommand("these tasks run side by side as threads. Remove -P process.")
-        reuse_freed_memory()
-        collect_garbage_rarely()
-        for number in signal.SIGINT, signal.SIGTERM:
-            signal.signal(number, _stop)
-        if {"list", "info"} & set(words):  # doit prints these itself, and there is no work to lose
-            signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        try:
-            with plain_errors():
-                return cls(request_for(overrides), words)
-        except UserError as error:
-            raise InvalidCommand(str(error)) from None
-
-    def task(self, name: str) -> DoitTask:
-        task, session = self.session.tasks[name], self.session
-
-        return DoitTask(
-            session,
-            name=name,
+        self._task = task
+        super().__init__(
+            name=task.name,
             doc=task.summary,
-            task_dep=[*task.after, *task.needed_tasks(session.settings)],
+            task_dep=task.earlier_tasks(session.settings),
             file_dep=session.files_read(task),
-            targets=[session.settings.out / each for each in task.makes],
+            targets=[session.settings.out / name for name in task.work.makes],
             uptodate=[_IsCurrent(session, task)],
-            actions=[partial(_act, session, task)],
+            actions=[self._act],
             io={"capture": False},
         )
 
-    def main(self, words: Sequence[str]) -> int:
-        """Run a doit command. No doit.cfg or pyproject.toml of the folder that we happen to be in has a say."""
-        creators: dict[str, Callable[[], DoitTask]] = {f"task_{name}": self._creator(name) for name in TASKS}
+    def _act(self) -> TaskFailed | None:
+        """Run the task, and give doit a user's mistake as a failure that has no traceback."""
         try:
-            return int(DoitMain(ModuleTaskLoader({"DOIT_CONFIG": self.config, **creators}), ()).run(list(words)) or 0)
+            self._session.run(self._task)
+        except UserError as error:
+            return TaskFailed(str(error))
+        return None
+
+    def clean(self, outstream: object, dryrun: bool) -> None:
+        """Remove the task's files, for `doit clean`."""
+        self._session.workspace.clean(self._task, dryrun)
+
+
+class Pipeline:
+    """One command, ready for doit: its session, doit's configuration, and the tasks in doit's form."""
+
+    def __init__(self, tasks: Tasks, request: Request, words: Sequence[str], quiet: bool = False) -> None:
+        """`words` are the command's tasks and doit's options. With `quiet`, the caller reports the session's error."""
+        self.session = Session(tasks, request, words)
+        names_no_task = not any(word in tasks for word in words)
+        self.config = {
+            "default_tasks": ["quantize"],
+            "backend": "yolo2dpu",  # backend.py, which doit finds through an entry point
+            "dep_file": self.session,  # which doit passes to the backend
+            # doit takes a class here, and gives it no arguments.
+            "check_file_uptodate": type("Checksums", (_Checksums,), {"session": self.session}),
+            "reporter": _Reporter(self.session, quiet),
+            "par_type": "thread",  # the work is in numpy and TensorFlow, which neither hold the GIL nor survive a fork
+            "sort": "definition",
+            "cleanall": names_no_task,
+            "forget_all": names_no_task,
+        }
+
+    def doit_tasks(self) -> Iterator[DoitTask]:
+        """Yield every task in doit's form, in the order of the list."""
+        for task in self.session.tasks.values():
+            yield DoitTask(self.session, task)
+
+    def main(self, words: Sequence[str]) -> int:
+        """Run a doit command, and return its exit status. No doit.cfg or pyproject.toml that lies here has a say."""
+        loader = ModuleTaskLoader({"DOIT_CONFIG": self.config, "task_all": self.doit_tasks})
+        try:
+            status = DoitMain(loader, config_filenames=()).run(list(words))
         finally:
             self.session.end()
-
-    def _creator(self, name: str) -> Callable[[], DoitTask]:
-        return lambda: self.task(name)
-
-
-def build(*tasks: str, **settings: Any) -> Path:
-    """Run tasks from Python as the command line would, and return the output folder.
-
-    build("quantize", model="my.cfg", calib="photos")
-    """
-    for name in tasks:
-        if name not in TASKS:
-            hint = "".join(f" Did you mean {nearest}?" for nearest in get_close_matches(name, TASKS, n=1))
-            raise UserError(f"there is no task {name}.{hint} There are {', '.join(TASKS)}.")
-    with plain_errors():
-        pipeline = Pipeline(request_for(settings), tasks, quiet=True)
-    if pipeline.main(["run", *tasks]):
-        raise pipeline.session.error or UserError("doit could not run the tasks. Its own message is above.")
-    return pipeline.session.settings.out
-
-
-def _act(session: Session, task: Task) -> TaskFailed | None:
-    try:
-        session.run(task)
-    except UserError as error:
-        return TaskFailed(str(error))
-    return None
+        return int(status or 0)
 
 
 class _IsCurrent:
+    """doit's `uptodate` test for one task, answered from its stamp."""
+
     def __init__(self, session: Session, task: Task) -> None:
-        self._ask, self._reason = partial(session.why_stale, task), ""
+        self._session = session
+        self._task = task
+        self._reason = ""
 
     def __call__(self) -> bool:
-        self._reason = self._ask() or ""
+        self._reason = self._session.why_stale(self._task) or ""
         return not self._reason
 
     def __str__(self) -> str:
-        """`doit info` prints it."""
+        """Why the task was last found stale, which `doit info` prints."""
         return self._reason
 
 
 class _Checksums(FileChangedChecker):  # type: ignore[misc]
-    """A file is unchanged if its content is among those that the task was made from, whatever its name or date."""
+    """doit's test for a changed file, which goes by content and not by name or date."""
 
     session: Session
 
     def check_modified(self, file_path: str, _: os.stat_result, known: Sequence[str]) -> bool:
+        """Whether the file's checksum is none of those that the task was made from."""
         return self.session.workspace.stamps.checksum(Path(file_path)) not in known
 
     def get_state(self, *_: object) -> None:
-        return None  # the stamp has it already
+        """Give doit nothing to store about a file, since the stamp has its checksum already."""
 
 
 class _Reporter(ZeroReporter):  # type: ignore[misc]
+    """Passes the events of doit's run on to the session, and prints them in our words."""
+
     def __init__(self, session: Session, quiet: bool) -> None:
-        self._session, self._quiet, self._said = session, quiet, set[str]()
+        self._session = session
+        self._quiet = quiet
+        self._printed_errors: set[str] = set()
 
     def initialize(self, _: Mapping[str, Any], selected_tasks: Sequence[str]) -> None:
+        """Begin the session, before doit looks at any task."""
         self._session.begin(selected_tasks)
 
-    def skip_uptodate(self, task: Any) -> None:
+    def skip_uptodate(self, task: DoitTask) -> None:
+        """Say that a task is current, and show its result if it was asked for."""
         if not self._quiet:
             say(f"-- {task.name} (up to date)")
-        self._session.show(TASKS[task.name])
+        self._session.show(self._session.tasks[task.name])
 
-    def add_failure(self, _: Any, failure: Any) -> None:
+    def add_failure(self, _: DoitTask, failure: Any) -> None:
+        """Print a failure's message, once however many tasks it stops."""
         message = failure.get_msg().strip()
-        if not (self._quiet and self._session.error) and message not in self._said:
-            self._said.add(message)
+        caller_reports_it = self._quiet and self._session.error is not None
+        if not caller_reports_it and message not in self._printed_errors:
+            self._printed_errors.add(message)
             print(f"error: {message}", file=sys.stderr)
 
     def complete_run(self) -> None:
+        """End the session, after the last task."""
         self._session.end()
-
-
-def _stop(number: int, _: object) -> None:
-    """Every file is whole or absent at all times, so there is nothing to unwind, and no thread to wait for."""
-    show_cursor = b"\x1b[?25h" if os.isatty(2) else b""
-    os.write(2, show_cursor + b"\nStopped. The same command carries on from here.\n")
-    os._exit(128 + number)

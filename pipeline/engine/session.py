@@ -1,4 +1,4 @@
-"""One command: its settings, the tasks that it asks for, and the output folder, held from first use."""
+"""One command, from the check of its settings to the release of its output folder."""
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -8,143 +8,173 @@ from yolo2dpu.common.console import say, warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.machine import release_all_unused_memory
 from yolo2dpu.pipeline.engine.failures import plain_errors
-from yolo2dpu.pipeline.engine.plan import plan, tasks_for
+from yolo2dpu.pipeline.engine.plan import deploys_as_it_is, plan, with_deploy_alone
 from yolo2dpu.pipeline.engine.remembered import Request
 from yolo2dpu.pipeline.engine.replacing import (
+    MODEL_READERS,
     refuse_an_untrained_model_over_a_trained_one,
     refuse_the_demo_over_a_real_model,
 )
-from yolo2dpu.pipeline.engine.task import Task
+from yolo2dpu.pipeline.engine.task import Need, Task, Tasks
 from yolo2dpu.pipeline.engine.workspace import Workspace
 from yolo2dpu.pipeline.evaluation.quality_warnings import agreement_line, quality_warnings
+from yolo2dpu.pipeline.model_inputs import scores_board_alone
 from yolo2dpu.pipeline.settings import as_typed
 from yolo2dpu.pipeline.sources import is_elf
-from yolo2dpu.pipeline.tasks import TASKS
-from yolo2dpu.pipeline.tasks.shared import board_alone
+
+_IMAGE_TASKS = "data", "dataset", "validation"  # that these succeed says nothing for the model's settings
 
 
 class Session:
-    def __init__(self, request: Request, words: Sequence[str]) -> None:
+    """One command: its settings, the tasks that it asks for, and the output folder, which it locks on first use."""
+
+    def __init__(self, tasks: Tasks, request: Request, words: Sequence[str]) -> None:
         """`words` are the command's tasks and doit's options."""
         self.settings = request.settings
-        self.workspace = Workspace(self.settings)
-        self.tasks = tasks_for(request, set(words) & set(TASKS), self.workspace.stamps)
-        self.goals: Sequence[str] = ()  # none unless tasks are being run
+        self.workspace = Workspace(tasks, self.settings)
+        named = [word for word in words if word in tasks]
+        self._deploys_as_it_is = deploys_as_it_is(tasks, request, named, self.workspace.stamps)
+        self.tasks = with_deploy_alone(tasks) if self._deploys_as_it_is else tasks
+        self.goals: Sequence[str] = ()  # the tasks that were asked for, once a run has begun
         self.error: BaseException | None = None  # the first
         self._request = request
-        self._always = bool({"-a", "--always-execute"} & set(words))
-        self._tolerated: str | None = None
+        self._reruns_all = "-a" in words or "--always-execute" in words
+        self._tolerated_error: str | None = None  # of a task whose goals can do without it
         self._found_current: set[str] = set()
         self._has_remembered = False
         self._has_results = False
 
     def begin(self, goals: Sequence[str]) -> None:
-        """Bad settings are refused before any work, and before the folder exists."""
+        """Check the settings for all that `goals` need, and only then make and lock the output folder.
+
+        A mistake is kept in `error`, and the first task that doit runs raises it.
+        """
         self.goals = goals
-        planned = [task for task in plan(self.settings, goals, self.tasks) if task.run]
+        planned = [task for task in plan(self.tasks, self.settings, goals) if task.work.run]
         if not planned:
             return
         if inherited := as_typed(self.settings, self._request.inherited):
             say(f"Going on with the settings of {self.settings.out}: {inherited}")
             say("  (name= with no value drops one, and model= returns to the demo.)")
-        if self.tasks is not TASKS:
+        if self._deploys_as_it_is:
             say(f"{self.settings.out / 'package.tar.gz'} is sent as it is: what it was built from is not all here.")
         try:
             with plain_errors():
                 for task in planned:
-                    task.check(self.settings)
+                    task.work.check(self.settings)
                 self.workspace.open()
                 self._refuse_to_lose_results(planned)
-                only_looks = is_elf(self.settings) or board_alone(self.settings)
-                if any(task.makes for task in planned) and not only_looks:
+                builds_no_model = is_elf(self.settings) or scores_board_alone(self.settings)
+                if any(task.work.makes for task in planned) and not builds_no_model:
                     self._request.remember()
                     self._has_remembered = True
         except UserError as error:
             self.error = error
 
     def end(self) -> None:
-        """Settings that led to nothing but an error are not remembered."""
-        has_failed = isinstance(self.error, UserError) or self._tolerated
+        """Release the output folder, and have it forget settings that led to nothing but an error."""
+        has_failed = isinstance(self.error, UserError) or bool(self._tolerated_error)
         with closing(self.workspace), suppress(OSError):  # the first error is the one to report
             if self._has_remembered and has_failed and not self._has_results:
                 self._request.put_memory_back()
         self._has_remembered = False
 
     def _refuse_to_lose_results(self, planned: Sequence[Task]) -> None:
+        """Refuse a plan that would train again unasked, or replace the folder's results with a lesser model's."""
         for task in planned:
-            if task.learns_from and not self._may_begin(task):
+            if task.work.learns_from and not self._may_train_another(task):
                 self.workspace.trainings.refuse_other_settings(task, self.settings)
-        if any(task.is_demos(self.settings) for task in planned):
+        if any(task.work.makes_demo(self.settings) for task in planned):
             refuse_the_demo_over_a_real_model(self._request, self.workspace)
-        if any(task.name in ("freeze", "compile") for task in planned):
+        if any(task.name in MODEL_READERS for task in planned):
             refuse_an_untrained_model_over_a_trained_one(self._request, self.workspace)
 
-    def _may_begin(self, task: Task) -> bool:
-        """A second training must be asked for by name. Fine-tuning is short, and follows every calibration."""
+    def _may_train_another(self, task: Task) -> bool:
+        """Whether a task may begin a training beside those that the folder has.
+
+        `train` must be asked for by name. Fine-tuning is short, and follows every calibration.
+        """
         return task.name != "train" or task.name in self.goals
 
     def why_stale(self, task: Task) -> str | None:
-        if self.error or not task.run:
+        """The first reason for a task to run, in words, or None if it is current."""
+        if self.error or not task.work.run:
             return "it always runs"
         try:
             with plain_errors():
                 reason = self.workspace.stamps.why_stale(task, self.settings)
         except UserError as error:  # running it will meet the same error, and report it
             return str(error)
-        self._found_current |= set() if reason else {task.name}
+        if not reason:
+            self._found_current.add(task.name)
         return reason
 
     def run(self, task: Task) -> None:
+        """Build a task's files and show its result. After any error, this and every later call raise."""
         if self.error:
             raise self.error
         try:
             with plain_errors():
                 self._build(task)
-                self.show(task, has_run=not self._tolerated)
+                self.show(task, has_run=not self._tolerated_error)
         except BaseException as error:
             self.error = self.error or error
             raise
 
     def _build(self, task: Task) -> None:
-        if not task.run:
+        """Have the workspace run a task. Its failure is only noted if every goal is tolerant of one."""
+        if not task.work.run:
             return
         release_all_unused_memory()
         try:
             with plain_errors():
-                if task.learns_from:
-                    again = self._always and task.name in self.goals
-                    self.workspace.train(task, self._may_begin(task), again)
+                if task.work.learns_from:
+                    again = self._reruns_all and task.name in self.goals
+                    self.workspace.train(task, self._may_train_another(task), again)
                 else:
-                    self.workspace.build(task, self._tolerated, afresh=task.name in self._found_current)
-            self._has_results |= task.name not in ("data", "dataset", "validation") and not self._tolerated
+                    self.workspace.build(task, self._tolerated_error, afresh=task.name in self._found_current)
         except UserError as error:
-            if task.name in self.goals or not all(TASKS[goal].tolerant(self.settings) for goal in self.goals):
+            if task.name in self.goals or not all(self.tasks[goal].work.tolerant(self.settings) for goal in self.goals):
                 raise
-            self._tolerated = str(error)
+            self._tolerated_error = str(error)
+        if task.name not in _IMAGE_TASKS and not self._tolerated_error:
+            self._has_results = True
 
     def show(self, task: Task, has_run: bool = False) -> None:
-        if task.name in self.goals:
-            task.show(self.settings)
-        for note in task.notes(self.settings) if has_run or task.name in self.goals else ():
-            warn(note)
-        if task.name in self.goals:
-            behind = [each.name for each in plan(self.settings, [task.name], self.tasks)]
-            if task.name in ("package", "deploy") and "quantize" in behind:
-                say(agreement_line(self.settings))
-            for warning in quality_warnings(self.settings, self.workspace.stamps, behind):
-                warn(warning)
+        """Print a task's result and warnings if it was asked for. One that has only run prints just its notes."""
+        is_goal = task.name in self.goals
+        if is_goal:
+            task.work.show(self.settings)
+        if is_goal or has_run:
+            for note in task.work.notes(self.settings):
+                warn(note)
+        if is_goal:
+            self._show_quality(task)
+
+    def _show_quality(self, task: Task) -> None:
+        """Print what is known of the accuracy of the model that a task builds on."""
+        builds_on = [each.name for each in plan(self.tasks, self.settings, [task.name])]
+        if task.name in ("package", "deploy") and "quantize" in builds_on:
+            say(agreement_line(self.settings))
+        for warning in quality_warnings(self.settings, self.workspace.stamps, builds_on):
+            warn(warning)
 
     def files_read(self, task: Task) -> list[Path]:
-        """As far as they can be named without reading anything."""
-        out, files = self.settings.out, []
+        """The files that a task reads, for doit's `file_dep`, as far as they can be named without reading any."""
+        out = self.settings.out
+        files = []
         with suppress(UserError):  # its `check` will say what is wrong
-            # doit would take a file inside `out` for a reason to run the task that once wrote it.
-            files += [
-                path
-                for path in task.reads(self.settings).values()
-                if path and out.resolve() not in path.resolve().parents
-            ]
-            for name, _, file in (need.partition(":") for need in task.needs(self.settings)):
-                made = [file] if file else [each for each in TASKS[name].makes if not each.endswith("/")]
-                files += [] if task.tolerant(self.settings) else [out / each for each in made]
+            for path in task.work.reads(self.settings).values():
+                # doit would take a file inside `out` for a reason to run the task that once wrote it.
+                if path and out.resolve() not in path.resolve().parents:
+                    files.append(path)
+            needs = [Need.parse(need) for need in task.needs(self.settings)]
+            if needs and not task.work.tolerant(self.settings):
+                files += [out / name for need in needs for name in self._names_in(need)]
         return files
+
+    def _names_in(self, need: Need) -> list[str]:
+        """The files of the output folder that a need stands for: its one file, or all that its task always makes."""
+        if need.file:
+            return [need.file]
+        return [name for name in self.tasks[need.task].work.makes if not name.endswith("/")]

@@ -1,55 +1,5 @@
-"""One module per task: what it needs, what it reads, and the library calls that do its work.
+"""The work of each task that dodo.py lists, as `WORK` in the file of the task's name.
 
-The libraries are imported inside each `_run`, so that listing tasks, or finding them current, is instant.
+Every command imports all these files, even to find that nothing needs to run. So whatever brings numpy, OpenCV or
+TensorFlow is imported inside the function that uses it.
 """
-
-from yolo2dpu.pipeline.tasks import (
-    calibrate,
-    compile,
-    data,
-    dataset,
-    deploy,
-    detect,
-    dump,
-    evaluate,
-    export,
-    finetune,
-    fit,
-    freeze,
-    inspect,
-    package,
-    prune,
-    quantize,
-    rehearse,
-    report,
-    rollback,
-    status,
-    train,
-    validation,
-)
-
-_MODULES = (
-    data,
-    train,
-    freeze,
-    inspect,
-    dataset,
-    prune,
-    calibrate,
-    finetune,
-    quantize,
-    validation,
-    evaluate,
-    report,
-    detect,
-    dump,
-    export,
-    fit,
-    compile,
-    package,
-    rehearse,
-    deploy,
-    rollback,
-    status,
-)
-TASKS = {module.TASK.name: module.TASK for module in _MODULES}

@@ -1,4 +1,4 @@
-"""The model's ELF, from our compiler or from Xilinx's, checked. A folder for Xilinx's is written either way."""
+"""Make the model's ELF with our compiler or Xilinx's, and check it. A folder for Xilinx's is written either way."""
 
 import os
 import shlex
@@ -8,22 +8,28 @@ from pathlib import Path
 from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import require_file
+from yolo2dpu.pipeline.artifacts.board_files import elf_name, warn_of_faulty_elf
 from yolo2dpu.pipeline.artifacts.schemas import Compilation
-from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.engine.task import Job, Work
+from yolo2dpu.pipeline.model_inputs import deploy_model_files
 from yolo2dpu.pipeline.settings import PIXEL_SETTINGS, Settings
 from yolo2dpu.pipeline.sources import deploy_model_path, model_source
-from yolo2dpu.pipeline.tasks.shared import deploy_model_files, elf_name, quantized_tasks, warn_of_faulty_elf
 
 _BEFORE_QUANTIZING = "size", "classes", *PIXEL_SETTINGS, "prune", "widen", "finetune", "input_nodes", "output_nodes"
+_ZYNQ_7000_PORT_BITS = 64
 _ORIGINS = {"builtin": "by yolo2dpu", "dnnc": "by dnnc", "elf": "elsewhere", "compile.sh": "by compile.sh"}
 
 
-def _dnnc(settings: Settings) -> list[str]:
-    """The command, with absolute paths because it runs in the hand-off folder. Empty if there is none."""
+def _dnnc_command(settings: Settings) -> list[str]:
+    """The words that run Xilinx's compiler, or none if it is not to be used.
+
+    Its paths are absolute, because it runs in the hand-off folder.
+    """
     if settings.elf or settings.compiler == "builtin":
         return []
     if settings.dnnc is None:
-        return [os.path.abspath(found)] if (found := shutil.which("dnnc")) else []
+        found = shutil.which("dnnc")
+        return [os.path.abspath(found)] if found else []
     try:
         program, *arguments = [settings.dnnc] if os.path.isfile(settings.dnnc) else shlex.split(settings.dnnc)
     except ValueError:
@@ -37,39 +43,52 @@ def _dnnc(settings: Settings) -> list[str]:
 
 
 def _check(settings: Settings) -> None:
-    _dnnc(settings)
+    """Refuse a dnnc=, elf= or dcf= that cannot be used, and settings that cannot change a deploy model."""
+    _dnnc_command(settings)
     if settings.elf:
         require_file(settings.elf)
     if deploy_model_path(settings):
         model_source(settings)
-        for name in filter(lambda name: getattr(settings, name), _BEFORE_QUANTIZING):
+        name = next((name for name in _BEFORE_QUANTIZING if getattr(settings, name)), None)
+        if name:
             raise UserError(f"{settings.model} is quantized already, so {name}= cannot change it. Remove {name}=.")
     if settings.dcf:
         _check_dpu(settings, settings.dcf)
 
 
 def _check_dpu(settings: Settings, dcf: Path) -> None:
+    """Refuse the DPU of a 64-bit board, and one that our compiler does not know if that is to compile."""
     from yolo2dpu.dpu.dcf import read_dpu
     from yolo2dpu.dpu.description import why_unknown
 
     dpu = read_dpu(dcf)
-    reason = None if settings.elf or settings.compiler == "dnnc" or _dnnc(settings) else why_unknown(dpu)
-    if dpu.port_bits > 64:
+    is_compiled_by_dnnc = settings.elf or settings.compiler == "dnnc" or _dnnc_command(settings)
+    reason = None if is_compiled_by_dnnc else why_unknown(dpu)
+    if dpu.port_bits > _ZYNQ_7000_PORT_BITS:
+        also = f", and {reason}" if reason else ""
         raise UserError(
-            f"{dcf} is the {dpu.name} of a 64-bit Zynq UltraScale+ board{f', and {reason}' if reason else ''}. "
+            f"{dcf} is the {dpu.name} of a 64-bit Zynq UltraScale+ board{also}. "
             "Packages are for 32-bit Zynq-7000 boards, such as the PYNQ-Z2. Give the dcf= of one of those."
         )
     if reason:
         raise UserError(f"{dcf} {reason}. Use the DPU of DNNDK 3.1, or Xilinx's compiler with compiler=dnnc.")
 
 
+def _dnnc_facts(settings: Settings) -> list[Path | str]:
+    """What a stamp records of Xilinx's compiler: the words of its command, and the content of those that are files."""
+    command = _dnnc_command(settings)
+    return [*command, *(Path(word) for word in command if os.path.isfile(word))]
+
+
 def _run(job: Job) -> None:
+    """Write compile/: the ELF, compile.json, and the hand-off files for dnnc."""
     from yolo2dpu.pipeline.deployment.compiling import compile_model
 
-    compile_model(job.settings, _dnnc(job.settings), job.target, elf_name(job.settings))
+    compile_model(job.settings, _dnnc_command(job.settings), job.target, elf_name(job.settings))
 
 
 def _show(settings: Settings) -> None:
+    """Print the DPU's time, where the ELF came from or how to get one, and what the checks found."""
     folder = settings.out / "compile"
     found = Compilation.read(settings.out)
     basis = "the compiled program's instructions" if found.nodes else "the layers"
@@ -90,16 +109,16 @@ def _show(settings: Settings) -> None:
     say("Next: `rehearse` tries it here, and `package` builds for the board.")
 
 
-TASK = Task(
-    "compile",
-    "compile the model for the DPU, and check the program on an emulator",
-    _run,
+WORK = Work(
+    run=_run,
     makes=(Compilation.FILE,),
-    needs=quantized_tasks,
     settings=("name", "compiler", "resize", "padding", "force"),
     reads=lambda settings: {**deploy_model_files(settings), "dcf": settings.dcf, "elf": settings.elf},
-    facts=lambda settings: [*_dnnc(settings), *(Path(word) for word in _dnnc(settings) if os.path.isfile(word))],
-    chosen=lambda settings: {settings.out / "compile" / elf_name(settings): None},  # compile.sh may leave one there
+    facts=_dnnc_facts,
+    # compile.sh may leave an ELF there.
+    chosen=lambda settings: {settings.out / "compile" / elf_name(settings): None},
+    example="model=my.cfg calib=photos dcf=design.hwh",
+    also_takes=("dcf", "dnnc", "elf"),
     check=_check,
     show=_show,
 )

@@ -1,22 +1,24 @@
-"""The labelled set to train on, in three parts, and what about it will hurt."""
+"""Divide the labelled set into three parts, and say what about it will hurt training."""
 
 from collections import Counter
 from pathlib import Path
+from typing import Final
 
 from yolo2dpu.common.console import print_table, say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import require_file
 from yolo2dpu.pipeline.artifacts.schemas import Data, SplitFigures
 from yolo2dpu.pipeline.artifacts.trainings import kept_trainings
-from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.settings import Settings
 from yolo2dpu.pipeline.sources import labelled_inputs, manifest_files
 
-_PARTS = "train", "valid", "test"
+_PARTS: Final = "train", "valid", "test"
 _USES = "to learn from", "to choose the best epoch by", "to report on"
 
 
 def _check(settings: Settings) -> None:
+    """Refuse a data= that is missing or does not exist."""
     if not settings.data:
         raise UserError("there is nothing to train on. Add data= with a labelled data set, folder or zip.")
     if not Path(settings.data).is_dir():
@@ -24,10 +26,11 @@ def _check(settings: Settings) -> None:
 
 
 def _run(job: Job) -> None:
+    """Write each part's pictures and boxes, and data.json. A division that a kept training recorded is used again."""
     from yolo2dpu.datasets.boxes import labels_of
     from yolo2dpu.datasets.splitting import RecordedSplit, split_for_training
 
-    settings, figures = job.settings, {}
+    settings = job.settings
     recorded = [
         RecordedSplit(training.folder, earlier.parts, earlier.left_out)
         for training in kept_trainings(job.out)
@@ -35,6 +38,7 @@ def _run(job: Job) -> None:
     ]
     source = str(settings.data)
     splits = split_for_training(source, settings.labels, settings.renaming, settings.seed, job.scratch, recorded)
+    figures = {}
     for name, part in splits.parts.items():
         part.write(job.path(f"data/{name}.json"))
         counts = Counter(label for entry in part.entries for label in labels_of(entry.boxes))
@@ -51,27 +55,26 @@ def _run(job: Job) -> None:
 
 
 def _show(settings: Settings) -> None:
+    """Print a table of each part's boxes by class."""
     found = Data.read(settings.out)
     rows = [[name, *(split.boxes[name] for split in found.splits.values())] for name in found.classes]
-    print_table(["boxes", *found.splits], [*rows, ["pictures", *(split.pictures for split in found.splits.values())]])
+    rows.append(["pictures", *(split.pictures for split in found.splits.values())])
+    print_table(["boxes", *found.splits], rows)
 
 
-TASK = Task(
-    "data",
-    "read the labelled set, divide it, and say what about it will hurt (with data=)",
-    _run,
+WORK = Work(
+    run=_run,
     makes=(Data.FILE, *(f"data/{name}.json" for name in _PARTS)),
     settings=("data", "labels", "rename", "seed"),
     facts=lambda settings: [
-        fact
-        for part in ("train", "valid", "test")
-        for fact in labelled_inputs(str(settings.data), settings.labels, part)
+        fact for part in _PARTS for fact in labelled_inputs(str(settings.data), settings.labels, part)
     ],
     chosen=lambda settings: {
         path: checksum
         for name in _PARTS
         for path, checksum in manifest_files(settings.out / f"data/{name}.json").items()
     },
+    example="data=my-photos",
     check=_check,
     show=_show,
     notes=lambda settings: Data.read(settings.out).notes,

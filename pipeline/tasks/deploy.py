@@ -1,27 +1,39 @@
-"""The package, sent to the board, tested there, and then switched to."""
+"""Send the package to the board, test it there, and then switch to it."""
 
 import tempfile
 from pathlib import Path
 
 from yolo2dpu.common.console import say
+from yolo2dpu.common.errors import UserError
+from yolo2dpu.pipeline.artifacts.board_files import require_elf
 from yolo2dpu.pipeline.artifacts.schemas import Checks
-from yolo2dpu.pipeline.deployment.archives import read_manifest, with_todays_installer
 from yolo2dpu.pipeline.deployment.remote_settings import boot_arguments, remote_of
-from yolo2dpu.pipeline.deployment.ssh import deploy
-from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.deployment.ssh import connection_to, deploy
+from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.forcing import stop_unless_forced
 from yolo2dpu.pipeline.settings import Settings
-from yolo2dpu.pipeline.tasks.shared import check_board_settings, require_elf
+
+
+def check_board_settings(settings: Settings, task: str) -> None:
+    """Refuse a host= that is missing, and a host=, ssh= or remote= that is malformed. `task` is named in the error."""
+    if settings.host is None:
+        raise UserError(f"{task} needs the board's address. Add host=root@192.168.2.99, for example.")
+    connection_to(settings.ssh, settings.host)
+    remote_of(settings.remote, settings.name)
 
 
 def _check(settings: Settings) -> None:
+    """Refuse settings that would not reach a board, and a boot= that would not run."""
     check_board_settings(settings, "deploy")
     boot_arguments(settings.boot)
 
 
 def _run(job: Job) -> None:
     """Send package.tar.gz, and read nothing else: it may be all that this machine has."""
-    settings, archive = job.settings, job.out / "package.tar.gz"
+    from yolo2dpu.pipeline.deployment.archives import read_manifest, with_todays_installer
+
+    settings = job.settings
+    archive = job.out / "package.tar.gz"
     manifest = read_manifest(archive)
     require_elf(manifest, job.out)
     checks = Checks.model_validate(manifest.get("checks", {}))
@@ -36,11 +48,9 @@ def _run(job: Job) -> None:
     say(f"On the board, go to {remote} and run `python3 run.py detect IMAGE`.")
 
 
-TASK = Task(
-    "deploy",
-    "send the package to host= over ssh, run its self-test, and switch to it if it passes",
-    _run,
-    needs=lambda _: ["package"],
+WORK = Work(
+    run=_run,
+    example="model=my.cfg calib=photos host=root@192.168.2.99",
+    also_takes=("host", "ssh", "remote", "boot", "force"),
     check=_check,
-    always=True,
 )

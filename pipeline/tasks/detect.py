@@ -1,29 +1,28 @@
-"""Float and int8 boxes on some images, drawn side by side and written as JSON."""
+"""Find the float and int8 boxes on some images, draw them side by side, and write them as JSON."""
 
 from pathlib import Path
 
 from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.pipeline.artifacts.schemas import Detected, PictureBoxes
-from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.artifacts.schemas import Detected, DetectionsJson, PictureBoxes
+from yolo2dpu.pipeline.engine.task import Job, Work
+from yolo2dpu.pipeline.image_inputs import chosen_photos, image_facts, image_paths, names_under_one_root
+from yolo2dpu.pipeline.model_inputs import require_anchors
 from yolo2dpu.pipeline.settings import Settings
-from yolo2dpu.pipeline.tasks.shared import (
-    DEFAULT_IMAGES,
-    chosen_photos,
-    image_inputs,
-    listed,
-    names_under_one_root,
-    require_anchors,
-)
+
+IMAGES_SHOWN = 20
+_BOXES_SHOWN = 6
 
 
 def _check(settings: Settings) -> None:
+    """Refuse a model whose boxes cannot be decoded, and a video that is too large to annotate."""
     require_anchors(settings)
     for video in _videos(settings).values():
         _require_small_frames(video)
 
 
 def _require_small_frames(video: Path) -> None:
+    """Refuse a video whose frames have more pixels than a picture may."""
     from yolo2dpu.board.limits import IMAGE_PIXELS
     from yolo2dpu.board.sources.video_reader import VideoReader
 
@@ -36,13 +35,15 @@ def _require_small_frames(video: Path) -> None:
 
 
 def _videos(settings: Settings) -> dict[str, Path]:
+    """The videos among images=, by the names that their results get."""
     from yolo2dpu.datasets.listing import is_video
 
-    paths = [path for path in image_inputs(settings) if isinstance(path, Path) and is_video(path)]
+    paths = [Path(path) for path in image_paths(settings) if is_video(path)]
     return dict(zip(names_under_one_root(paths), paths, strict=True)) if paths else {}
 
 
 def _run(job: Job) -> None:
+    """Write a drawing for each picture, an annotated copy of each video, and detections.json."""
     from yolo2dpu.board.model.drawing import as_jpeg
     from yolo2dpu.board.sources.listing import natural_key
     from yolo2dpu.common.console import track_each
@@ -52,8 +53,10 @@ def _run(job: Job) -> None:
 
     thresholds = {"score": job.settings.score, "nms": job.settings.nms}
     networks = {name: load(job.out, quantized=name == "int8", **thresholds) for name in ("float", "int8")}
-    photos = sorted(chosen_photos(job, None, DEFAULT_IMAGES), key=lambda photo: natural_key(str(photo.path)))
-    names, records = names_under_one_root([photo.path for photo in photos]), []
+    photos = chosen_photos(job, warn_of_videos=False)  # `annotate_video` warns of a damaged one
+    photos = sorted(photos, key=lambda photo: natural_key(str(photo.path)))
+    names = names_under_one_root([photo.path for photo in photos])
+    records = []
     for photo, name in zip(track_each(photos, "detecting"), names, strict=True):
         picture = photo.pixels()
         found = {title: network.detect(picture) for title, network in networks.items()}
@@ -65,24 +68,30 @@ def _run(job: Job) -> None:
     Detected(**thresholds, images=records).write(job.target)
 
 
+def first_boxes(boxes: DetectionsJson) -> str:
+    """The labels and scores of a picture's first few boxes, in brackets, to end a line with. Empty if it has none."""
+    names = ", ".join(f"{box['label']} {box['score']:.2f}" for box in boxes[:_BOXES_SHOWN])
+    return f" ({names})" if boxes else ""
+
+
 def _show(settings: Settings) -> None:
+    """Print what was found on the first pictures, and where the results are."""
     images = Detected.read(settings.out).images
-    for image in images[:20]:
-        say(f"{image.image}: {len(image.float)} in float, {len(image.int8)} in int8{listed(image.int8)}")
+    for image in images[:IMAGES_SHOWN]:
+        say(f"{image.image}: {len(image.float)} in float, {len(image.int8)} in int8{first_boxes(image.int8)}")
     say(f"Pictures and detections.json for {len(images)} image(s) are in {settings.out / 'detect'}.")
     for name in _videos(settings):
         frames = (settings.out / f"detect/{name}.boxes.jsonl").read_bytes().count(b"\n")
         say(f"{name}.boxes.mp4 there has {frames} frames in int8, and {name}.boxes.jsonl their boxes.")
 
 
-TASK = Task(
-    "detect",
-    "draw the boxes on images= or on a video, and write them as JSON",
-    _run,
+WORK = Work(
+    run=_run,
     makes=(Detected.FILE,),
-    needs=lambda _: ["freeze", "dataset", "quantize"],
     settings=("score", "nms"),
-    facts=image_inputs,
+    facts=image_facts,
+    example="model=my.cfg calib=photos images=clip.mp4 score=0.4",
+    also_takes=("images",),
     check=_check,
     show=_show,
 )

@@ -1,27 +1,29 @@
-"""The float and int8 models as ONNX or TensorFlow Lite."""
+"""Write the float and int8 models as ONNX or TensorFlow Lite."""
 
 from yolo2dpu.common.console import say
 from yolo2dpu.pipeline.artifacts.schemas import Export, ExportedSize
-from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.settings import Settings
-from yolo2dpu.pipeline.tasks.shared import float_task, integers_task
 
-_TFLITE_IMAGES = 64
+_TFLITE_IMAGES = 64  # on which its converter calibrates
 
 
 def _run(job: Job) -> None:
+    """Write both models in each format= and at each of sizes=, and export.json, which lists the files."""
     from yolo2dpu.network.formats.tensorflow.tflite import write_tflite
     from yolo2dpu.network.model_archive import as_metadata
-    from yolo2dpu.pipeline.artifacts import loaders as built
+    from yolo2dpu.pipeline.artifacts import loaders
     from yolo2dpu.pipeline.artifacts.stages import load_last_stage
 
-    settings, model = job.settings, built.load_unrounded(job.settings)
+    settings = job.settings
+    model = loaders.load_unrounded(settings)
     quantized = load_last_stage(settings).graph
     shape = model.graph.input.shape
     sizes = []
     for width, height in settings.sizes or [(shape.width, shape.height)]:
         resized = model.resized(width, height)
-        graph, stem = resized.graph, f"{settings.name}_{width}x{height}"
+        graph = resized.graph
+        stem = f"{settings.name}_{width}x{height}"
         contents: dict[str, bytes] = {}
         if "onnx" in settings.format:
             from yolo2dpu.network.formats.onnx.writer import write_onnx
@@ -29,7 +31,7 @@ def _run(job: Job) -> None:
             contents["float.onnx"] = write_onnx(graph, as_metadata(resized))
             contents["int8.onnx"] = write_onnx(quantized.resized(width, height))
         if "tflite" in settings.format:
-            images = built.calibration_images(job.out, resized.preprocessor, _TFLITE_IMAGES)
+            images = loaders.calibration_images(job.out, resized.preprocessor, _TFLITE_IMAGES)
             contents |= {"float.tflite": write_tflite(graph), "int8.tflite": write_tflite(graph, images)}
         for ending, content in contents.items():
             job.path(f"export/{stem}_{ending}").write_bytes(content)
@@ -38,16 +40,15 @@ def _run(job: Job) -> None:
 
 
 def _show(settings: Settings) -> None:
+    """Print the path of each file that was written."""
     for name in Export.read(settings.out).files:
         say(f"Wrote {settings.out / 'export' / name}.")
 
 
-TASK = Task(
-    "export",
-    "write the float and int8 models as ONNX or TensorFlow Lite",
-    _run,
+WORK = Work(
+    run=_run,
     makes=(Export.FILE,),
-    needs=lambda settings: [float_task(settings), "dataset", integers_task(settings), "quantize"],
     settings=("format", "sizes", "name"),
+    example="model=my.cfg calib=photos format=onnx,tflite",
     show=_show,
 )

@@ -1,4 +1,4 @@
-"""The quantized network, trained further: on the labels of data=, or else to match the float original."""
+"""Train the quantized network further: on the labels of data=, or else to match the float original."""
 
 import hashlib
 from pathlib import Path
@@ -7,37 +7,38 @@ from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json
 from yolo2dpu.pipeline.artifacts.schemas import Quantization
+from yolo2dpu.pipeline.artifacts.trainings import examples_digest
 from yolo2dpu.pipeline.engine.stamps import digest_of
-from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.settings import Settings
-from yolo2dpu.pipeline.tasks.shared import examples_digest, float_numbers
 
 
 def _check(settings: Settings) -> None:
+    """Refuse to fine-tune for no steps."""
     if not settings.finetune:
         raise UserError("finetune needs a number of steps. Add finetune=500, for example.")
 
 
 def _run(job: Job) -> None:
+    """Fine-tune the calibrated model (quantization-aware training), and write finetune.json and its weights."""
     from yolo2dpu.calibration.positions import Positions
     from yolo2dpu.pipeline.artifacts.loaders import calibration_feed, load_float, load_to_quantize
     from yolo2dpu.pipeline.artifacts.stages import Calibration, Finetuning
     from yolo2dpu.pipeline.training_data import training_set_for
     from yolo2dpu.training.finetuning import finetune
 
-    settings, original = job.settings, load_float(job.out)
+    settings = job.settings
+    original = load_float(job.out)
     quantized = Calibration.read(job.out).load_model(job.out, load_to_quantize(settings)).graph
     feed = calibration_feed(settings, original.preprocessor)
     training_set = training_set_for(original, settings, job.checkpoints.within("pictures")) if settings.data else None
     graph, before, after = finetune(
         original, quantized, feed.sample, settings.finetune, settings.seed, job.checkpoints, training_set
     )
-    outcome = (
-        f"leaves {after / before:.1%} of the error"
-        if after < before
-        else "did no better, so the weights stay as they were"
-    )
-    say(f"  On images held aside, fine-tuning {outcome}.")
+    if after < before:
+        say(f"  On the hold-out images, fine-tuning leaves {after / before:.1%} of the error.")
+    else:
+        say("  On the hold-out images, fine-tuning did no better, so the weights stay as they were.")
     Finetuning(
         positions=Positions.of(graph),
         adjusted_weights=Finetuning.save_model(job.target, original.with_graph(graph)),
@@ -48,9 +49,12 @@ def _run(job: Job) -> None:
 
 
 def _learns_from(settings: Settings) -> dict[str, str]:
-    out, description = settings.out, read_json(settings.out / "model.json", Quantization.NEWEST)
+    """Digests of the models, the preprocessing and the pictures of a fine-tuning, under the keys that are stored."""
+    out = settings.out
+    description = read_json(settings.out / "model.json", Quantization.NEWEST)
     calibration = read_json(out / "calibration.json")
-    archives = ["model.npz", float_numbers(settings).partition(":")[2], calibration["adjusted_weights"]]
+    calibrated_from = "pruned/model.npz" if settings.prune else "model.npz"
+    archives = ["model.npz", calibrated_from, calibration["adjusted_weights"]]
     contents = {
         "arrays": [_arrays_in(out / name) for name in archives if name],
         "fitting": [description[key] for key in ("width", "height", "resize", "padding")],
@@ -70,20 +74,13 @@ def _arrays_in(path: Path) -> list[str]:
         return sorted(hashlib.sha256(array.tobytes()).hexdigest() for array in arrays)
 
 
-TASK = Task(
-    "finetune",
-    "train the quantized network on the labels of data=, or else to match the float one (with finetune=)",
-    _run,
+WORK = Work(
+    run=_run,
     makes=("finetune.json", "finetune.npz"),
-    needs=lambda settings: [
-        "freeze:model.npz",
-        float_numbers(settings),
-        "dataset",
-        "calibrate",
-        *["data"] * bool(settings.data),
-    ],
     settings=("finetune", "seed", "mirror", "recolour"),
     learns_from=_learns_from,
+    example="data=my-photos prune=0.5 finetune=300",
+    also_takes=("data",),
     check=_check,
     show=lambda settings: say(f"Wrote {settings.out / 'finetune.json'}."),
 )

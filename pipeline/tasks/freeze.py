@@ -1,64 +1,65 @@
-"""Any model to our own graph, and to frozen.pb for other tools."""
+"""Turn any model into our own graph, and into frozen.pb for other tools."""
 
 from typing import TYPE_CHECKING
 
 from yolo2dpu.common.console import say, warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats.model_files import PADDLE_CONFIG
-from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.engine.task import Job, Work
+from yolo2dpu.pipeline.model_inputs import READING_SETTINGS
 from yolo2dpu.pipeline.settings import Settings
 from yolo2dpu.pipeline.sources import is_demo, is_elf, is_onnx, model_source
-from yolo2dpu.pipeline.tasks.shared import READING_SETTINGS
 
 if TYPE_CHECKING:
     from yolo2dpu.network.model import Model
 
+_TRAINING_SETTINGS = {"minutes", "epochs", "mirror", "recolour", "run_size"}
+_CLASSES_SHOWN = 6
+
 
 def _check(settings: Settings) -> None:
+    """Refuse a model that cannot be found or is compiled already, and training's settings without data=."""
     model_source(settings)
-    if not settings.data and (
-        idle := {"minutes", "epochs", "mirror", "recolour", "run_size"} & settings.model_fields_set
-    ):
-        raise UserError(f"{min(idle)}= is for training. Add data=, or remove it.")
+    unused = _TRAINING_SETTINGS & settings.model_fields_set
+    if unused and not settings.data:
+        raise UserError(f"{min(unused)}= is for training. Add data=, or remove it.")
     if is_elf(settings):
         raise UserError(f"{settings.model} is compiled already. `inspect` reads it; to package it, give it as elf=.")
 
 
 def _run(job: Job) -> None:
+    """Read the user's model or the trained one, keep only classes=, and write model.npz, model.json and frozen.pb."""
     from yolo2dpu.network.model import keep_classes
     from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
+    from yolo2dpu.pipeline.artifacts.loaders import load_float, save_float
 
     settings = job.settings
     if settings.data:
-        from yolo2dpu.pipeline.artifacts.loaders import load_float
-
         model = load_float(job.out / "trained")
         model = model.resized(*settings.run_size) if settings.run_size else model
     else:
-        model = _read_aloud(settings)
+        model = _read_and_describe(settings)
     if settings.classes:
         model = keep_classes(model, settings.classes)
     for note in with_piecewise_activations(model).notes:
         say(f"  {note}")
     for warning in model.warnings:
         warn(warning)
-
-    from yolo2dpu.pipeline.artifacts.loaders import save_float
-
     save_float(model, job.target)
 
 
-def _read_aloud(settings: Settings) -> "Model":
+def _read_and_describe(settings: Settings) -> "Model":
+    """Read the model that the settings name, and print what was found or assumed about it."""
     from yolo2dpu.network.pixels import Pixels
     from yolo2dpu.pipeline.reading import given_model, with_resize_settings
 
     if is_demo(settings):
         say("  No model= was given, so this is the built-in demo: a small YOLOv3 that finds shapes.")
     model = given_model(settings)
-    reason = _why_fitted_so(model, settings)
+    reason = _why_this_resize(model, settings)
     model = with_resize_settings(model, settings)
     padding = "" if model.resize == "stretch" else f" and padding={model.padding}"
-    say(f"  Pictures are fitted with resize={model.preprocessor.resize}{padding}, {reason}.")
+    say(f"  Pictures are preprocessed with resize={model.preprocessor.resize}{padding}, {reason}.")
     if is_onnx(settings) or model.trained_on != Pixels():
         say(f"  It was trained on {model.trained_on}.")
     if model_source(settings).may_hold_heads and model.heads:
@@ -66,7 +67,8 @@ def _read_aloud(settings: Settings) -> "Model":
     return model
 
 
-def _why_fitted_so(model: "Model", settings: Settings) -> str:
+def _why_this_resize(model: "Model", settings: Settings) -> str:
+    """The words that say where a model's way of resizing came from: a setting, its file, its family or the default."""
     source = model_source(settings)
     if settings.resize:
         return "as resize= says"
@@ -80,7 +82,10 @@ def _why_fitted_so(model: "Model", settings: Settings) -> str:
 
 
 def _say_heads(model: "Model") -> None:
-    names = ", ".join(model.classes[:6]) + (", ..." if model.classes[6:] else "")
+    """Print a model's input size, its first classes, and each head's stride and anchors."""
+    names = ", ".join(model.classes[:_CLASSES_SHOWN])
+    if len(model.classes) > _CLASSES_SHOWN:
+        names += ", ..."
     say(
         f"  It takes {model.preprocessor.width}x{model.preprocessor.height}, "
         f"and has {len(model.classes)} class(es): {names}"
@@ -92,19 +97,19 @@ def _say_heads(model: "Model") -> None:
 
 
 def _show(settings: Settings) -> None:
+    """Print where the files for other tools are."""
     say(f"Wrote {settings.out / 'frozen.pb'} and {settings.out / 'model.json'}.")
 
 
-TASK = Task(
-    "freeze",
-    "read the model, fold its batch norms and rewrite it to fit the DPU",
-    _run,
+WORK = Work(
+    run=_run,
     makes=("model.npz", "model.json", "frozen.pb"),
-    needs=lambda settings: ["train:trained/model.npz", "train:trained/model.json"] if settings.data else [],
     settings=(*READING_SETTINGS, "classes", "run_size", "force"),
     reads=lambda settings: model_source(settings).files(),
     facts=lambda settings: [model_source(settings).official_name],
-    is_demos=is_demo,
+    makes_demo=is_demo,
+    example="model=best.onnx size=416x320",
+    also_takes=("model", "weights", "cfg", "names"),
     check=_check,
     show=_show,
 )

@@ -1,4 +1,4 @@
-"""What the model is, what it costs, and whether the DPU can run it."""
+"""Say what the model is, what it costs, and whether the DPU can run it."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from yolo2dpu.common.console import print_table, say, warn
 from yolo2dpu.common.files import require_file
 from yolo2dpu.pipeline.artifacts.schemas import ElfInspection, InspectedLayer, Inspection
-from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.settings import Settings
 from yolo2dpu.pipeline.sources import is_elf, model_source
 from yolo2dpu.pipeline.tasks import freeze
@@ -15,20 +15,24 @@ from yolo2dpu.pipeline.tasks import freeze
 if TYPE_CHECKING:
     from yolo2dpu.network.graph import Graph
 
+_USUAL_SIZE = 416, 416  # for a graph that takes any
+
 
 def _summarizable(settings: Settings) -> bool:
-    """These files have something to show even when they cannot be frozen."""
+    """Whether model= is a frozen graph or TensorFlow Lite, whose ops can be listed even if `freeze` fails."""
     file = model_source(settings).file
     return file is not None and not settings.data and file.kind in ("frozen", "tflite")
 
 
 def _check(settings: Settings) -> None:
+    """Refuse a model or a dcf= that cannot be found."""
     model_source(settings)
     if settings.dcf:
         require_file(settings.dcf)
 
 
 def _run(job: Job) -> None:
+    """Write inspect.json: an ELF's nodes, or a model's ops and, if it was frozen, its layers."""
     if is_elf(job.settings):
         from yolo2dpu.pipeline.deployment.elf_inspection import write_inspection
 
@@ -44,7 +48,7 @@ def _run(job: Job) -> None:
     if file and file.kind == "tflite":
         summary = summarize_tflite(file.path)
     elif file and file.kind == "frozen":
-        summary = summarize_graph_def(file.path, job.settings.size or (416, 416))
+        summary = summarize_graph_def(file.path, job.settings.size or _USUAL_SIZE)
     else:
         assert model
         summary = summarize_as_frozen(model.graph)
@@ -55,15 +59,20 @@ def _run(job: Job) -> None:
 
 
 def _add_layers(inspection: Inspection, graph: "Graph", settings: Settings) -> None:
+    """Fill in an inspection's costs, for each layer and in all, and warn of what the DPU cannot run."""
     from yolo2dpu.dpu.checks import find_problems, memory_bytes
     from yolo2dpu.dpu.cycles import elapsed_cycles, estimated_ms
     from yolo2dpu.network import cost
     from yolo2dpu.pipeline.artifacts.loaders import chosen_dpu
 
     dpu = chosen_dpu(settings)
-    inspection.operations, inspection.parameters = cost.total_operations(graph), cost.parameter_count(graph)
-    inspection.memory_bytes, inspection.dpu, inspection.clock_mhz = memory_bytes(graph), dpu.name, settings.clock
-    inspection.estimated_ms, inspection.problems = estimated_ms(graph, dpu, settings.clock), find_problems(graph, dpu)
+    inspection.operations = cost.total_operations(graph)
+    inspection.parameters = cost.parameter_count(graph)
+    inspection.memory_bytes = memory_bytes(graph)
+    inspection.dpu = dpu.name
+    inspection.clock_mhz = settings.clock
+    inspection.estimated_ms = estimated_ms(graph, dpu, settings.clock)
+    inspection.problems = find_problems(graph, dpu)
     inspection.layers = [
         InspectedLayer(
             name=layer.name,
@@ -80,6 +89,7 @@ def _add_layers(inspection: Inspection, graph: "Graph", settings: Settings) -> N
 
 
 def _show(settings: Settings) -> None:
+    """Print the table of layers and the totals, or why the model cannot be frozen."""
     if is_elf(settings):
         _show_elf(ElfInspection.read(settings.out), settings)
         return
@@ -110,7 +120,10 @@ def _show(settings: Settings) -> None:
 
 
 def _show_elf(found: ElfInspection, settings: Settings) -> None:
+    """Print the table of an ELF's nodes, and its summary."""
+
     def shapes(indices: list[int]) -> str:
+        """The shapes of the tensors with these indices, as one cell."""
         return ", ".join("x".join(map(str, found.tensors[index].shape)) for index in indices)
 
     rows = (
@@ -130,14 +143,13 @@ def _show_elf(found: ElfInspection, settings: Settings) -> None:
     say(f"Every tensor is in {settings.out / 'inspect.json'}, and every instruction in {settings.out / 'listing.txt'}.")
 
 
-TASK = Task(
-    "inspect",
-    "list the model's inputs, outputs, ops and layers, and check them against the DPU",
-    _run,
+WORK = Work(
+    run=_run,
     makes=(Inspection.FILE,),
-    needs=lambda settings: [] if is_elf(settings) else ["freeze"],
-    settings=(*freeze.TASK.settings, "clock"),
+    settings=(*freeze.WORK.settings, "clock"),
     reads=lambda settings: {**model_source(settings).files(), "dcf": settings.dcf},
+    example="model=my.cfg",
+    also_takes=("model", "dcf"),
     check=_check,
     show=_show,
     tolerant=_summarizable,

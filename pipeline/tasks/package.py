@@ -1,4 +1,4 @@
-"""The folder and archive that run on the board."""
+"""Build the folder and the archive that run on the board."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -6,37 +6,40 @@ from typing import TYPE_CHECKING
 from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import require_file
+from yolo2dpu.pipeline.artifacts.board_files import elf_name, package_manifest, warn_of_faulty_elf
 from yolo2dpu.pipeline.artifacts.schemas import Checks, Compilation
-from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.forcing import stop_unless_forced
+from yolo2dpu.pipeline.model_inputs import (
+    deploy_model_files,
+    model_classes,
+    require_anchors,
+)
 from yolo2dpu.pipeline.settings import Settings
 from yolo2dpu.pipeline.sources import deploy_model_path, labelled_inputs
-from yolo2dpu.pipeline.tasks.shared import (
-    deploy_model_files,
-    elf_name,
-    package_manifest,
-    quantized_tasks,
-    require_anchors,
-    warn_of_faulty_elf,
-)
-from yolo2dpu.pipeline.tasks.validation import model_classes
 
 if TYPE_CHECKING:
     from yolo2dpu.network.model import Model
 
-_UNIT_RANGE_POSITIONS = 6, 7
+_UNIT_RANGE_POSITIONS = 6, 7  # those that calibration gives an input in 0..1
 
 
 def _design_files(settings: Settings) -> dict[str, Path]:
-    """By their names in the package. pynq reads the .hwh of the same name. The board may have a driver of its own."""
+    """The files of bitstream= that go into the package, by their names there.
+
+    pynq reads the .hwh of the same name. The driver is optional, since the board may have its own.
+    """
     if not settings.bitstream:
         return {}
     driver = settings.bitstream.parent / "dpu.ko"
     files = {"dpu.bit": settings.bitstream, "dpu.hwh": settings.bitstream.with_suffix(".hwh")}
-    return files | ({"dpu.ko": driver} if driver.is_file() else {})
+    if driver.is_file():
+        files["dpu.ko"] = driver
+    return files
 
 
 def _check(settings: Settings) -> None:
+    """Refuse a model whose boxes cannot be decoded, and a bitstream= that is missing or has no .hwh."""
     require_anchors(settings)
     if settings.bitstream:
         require_file(settings.bitstream)  # first, since a folder such as . has no name to put .hwh to
@@ -44,23 +47,26 @@ def _check(settings: Settings) -> None:
 
 
 def _run(job: Job) -> None:
+    """Check the model, and write package/ and package.tar.gz."""
     from yolo2dpu.pipeline.artifacts.loaders import load_to_compile
     from yolo2dpu.pipeline.deployment.archives import write_tarball
     from yolo2dpu.pipeline.deployment.packaging import write_package
 
-    settings, model = job.settings, load_to_compile(job.settings)
+    settings = job.settings
+    model = load_to_compile(settings)
     if model.graph.input.shape.channels not in (1, 3):
         raise UserError(
             f"{settings.model} takes {model.graph.input.shape.channels} channels. Use an RGB or grey model."
         )
     compilation = Compilation.read(job.out)
     elf = job.out / "compile" / elf_name(settings) if compilation.wrote_elf else None
-    checks = _checked(job, model, compilation)
+    checks = _check_model(job, model, compilation)
     write_package(job.target / "package", model, settings, elf, _design_files(settings), checks)
     write_tarball(job.target / "package", job.path("package.tar.gz"))
 
 
-def _checked(job: Job, quantized: "Model", compilation: Compilation) -> Checks:
+def _check_model(job: Job, quantized: "Model", compilation: Compilation) -> Checks:
+    """Measure the model's accuracy, and stop at a fault unless it is forced. The result lists every forced fault."""
     from yolo2dpu.pipeline.artifacts.loaders import load_float
     from yolo2dpu.pipeline.evaluation.accuracy_check import measure
 
@@ -74,10 +80,13 @@ def _checked(job: Job, quantized: "Model", compilation: Compilation) -> Checks:
             "Give model= the float model, with the input_range=, mean= and std= that it was trained on.",
         )
         checks.forced.append("it was calibrated on another range than the board's 0..1")
+    if _has_forced_anchors(settings):
+        checks.forced.append("its anchors seem to be in grid cells, not pixels")
     measured = measure(job, model, model_classes(settings))
     if measured is None:
         return checks
-    checks.ap50, checks.pictures = round(measured.ap50, 4), measured.pictures
+    checks.ap50 = round(measured.ap50, 4)
+    checks.pictures = measured.pictures
     if measured.cause is not None:
         score = f"an AP50 of {100 * measured.ap50:.1f}"
         stop_unless_forced(
@@ -89,8 +98,27 @@ def _checked(job: Job, quantized: "Model", compilation: Compilation) -> Checks:
     return checks
 
 
-def _labels(settings: Settings) -> list[Path | str]:
-    """The labels beside the calibration pictures, which may be unreadable without stopping anything."""
+def _has_forced_anchors(settings: Settings) -> bool:
+    """Whether force=yes let anchors= pass that seem to be in grid cells.
+
+    That is all that force= changes in the reading of a model, so it is read once more without. A model that was
+    trained here has learnt to use its anchors, whatever they are.
+    """
+    from yolo2dpu.pipeline.artifacts.loaders import load_to_compile
+    from yolo2dpu.pipeline.reading import given_model
+
+    if not (settings.force and settings.anchors) or settings.data:
+        return False
+    read = load_to_compile if deploy_model_path(settings) else given_model
+    try:
+        read(settings.model_copy(update={"force": False}))
+    except UserError:
+        return True
+    return False
+
+
+def _label_facts(settings: Settings) -> list[Path | str]:
+    """What a stamp records of the labels beside the calibration pictures. Unreadable ones stop nothing."""
     if settings.data or settings.calib in (None, "coco"):
         return []
     try:
@@ -100,6 +128,7 @@ def _labels(settings: Settings) -> list[Path | str]:
 
 
 def _show(settings: Settings) -> None:
+    """Print where the package is, what its check found, and what to do next."""
     say(f"The package is {settings.out / 'package'}, and {settings.out / 'package.tar.gz'} is the same as one file.")
     manifest = package_manifest(settings.out)
     say(Checks.model_validate(manifest["checks"]).accuracy)
@@ -115,18 +144,17 @@ def _show(settings: Settings) -> None:
         )
 
 
-TASK = Task(
-    "package",
-    "build the folder and the archive that run on the board",
-    _run,
+WORK = Work(
+    run=_run,
     makes=("package/manifest.json", "package.tar.gz"),
-    needs=lambda settings: [*(["data"] if settings.data else []), *quantized_tasks(settings), "compile"],
     settings=("name", "anchors", "masks", "resize", "padding", "score", "nms", "rename", "force"),
     reads=lambda settings: {
         **deploy_model_files(settings),
         **dict(zip(("bitstream", "hwh", "driver"), _design_files(settings).values(), strict=False)),
     },
-    facts=lambda settings: [*_labels(settings), (settings.cfg or "") if deploy_model_path(settings) else ""],
+    facts=lambda settings: [*_label_facts(settings), (settings.cfg or "") if deploy_model_path(settings) else ""],
+    example="model=my.cfg calib=photos",
+    also_takes=("bitstream",),
     check=_check,
     show=_show,
 )

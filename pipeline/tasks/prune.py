@@ -1,17 +1,21 @@
-"""A narrower float model, also saved for Darknet."""
+"""Make a narrower float model, and also save it for Darknet."""
 
 from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.settings import Settings
+
+_IMAGES_FOR_BATCH_NORMS = 16
 
 
 def _check(settings: Settings) -> None:
+    """Refuse to prune by nothing."""
     if not settings.prune:
         raise UserError("prune needs the share of the DPU's cycles to remove. Add prune=0.25, for example.")
 
 
 def _run(job: Job) -> None:
+    """Prune the float model, or take the kept result if only its class names have changed, and write pruned/."""
     import numpy as np
 
     from yolo2dpu.common.checkpoints import Arrays
@@ -26,29 +30,31 @@ def _run(job: Job) -> None:
         save_float,
     )
 
-    def work() -> Arrays:
+    original = load_float(job.out)
+    feed = calibration_feed(job.settings, original.preprocessor)
+    model = piecewise_and_saved(job, original, feed, "pruned")
+
+    def prune() -> Arrays:
+        """The pruned model and the note on it, in the form in which they are kept between runs."""
         result = recipe(job.settings).pruned(model, feed, job.checkpoints)
         return as_arrays(result) | {"note": np.array(result.notes[-1])}
 
-    model = load_float(job.out)
-    model = piecewise_and_saved(job, model, feed := calibration_feed(job.settings, model.preprocessor), "pruned")
-    arrays = job.kept.remember("pruned", work)
+    arrays = job.kept.remember("pruned", prune)
     pruned = model.with_graph(from_arrays(arrays).graph, str(arrays["note"]))
     say(f"  {pruned.notes[-1]}")
     save_float(pruned, job.target / "pruned")
-    save_darknet(pruned, calibration_images(job.out, model.preprocessor, 16), job.path("pruned/pruned"))
+    images = calibration_images(job.out, model.preprocessor, _IMAGES_FOR_BATCH_NORMS)
+    save_darknet(pruned, images, job.path("pruned/pruned"))
 
 
-TASK = Task(
-    "prune",
-    "remove the channels that matter least per DPU cycle, and refit the rest (with prune=)",
-    _run,
+WORK = Work(
+    run=_run,
     makes=("pruned/model.npz", "pruned/model.json", "pruned/frozen.pb"),
-    needs=lambda _: ["freeze:model.npz", "freeze:model.json", "dataset"],
-    after=["inspect"],
     settings=("prune", "seed"),
     reads=lambda settings: {"dcf": settings.dcf},
     keeps_across=("freeze:model.json",),
+    example="model=my.cfg calib=photos prune=0.25",
+    also_takes=("dcf",),
     check=_check,
     show=lambda settings: say(f"The pruned model is in {settings.out / 'pruned'}."),
 )

@@ -1,42 +1,47 @@
-"""The int8 model: in our own file, and in the two that Xilinx's quantizer would have written."""
+"""Write the int8 model: in our own file, and in the two that Xilinx's quantizer would have written."""
 
 from yolo2dpu.common.console import say
 from yolo2dpu.common.files import sha256_of
 from yolo2dpu.pipeline.artifacts.schemas import Quantization
-from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.settings import Settings
-from yolo2dpu.pipeline.tasks.shared import float_task, integers_task
 
 _CHECK_OPERATIONS = 1e11  # that the closing check may spend on each of float and int8
+_FEWEST_CHECK_IMAGES = 2
+_FLOAT_BYTES = 4
 
 
 def _run(job: Job) -> None:
+    """Write the three model files, and quantize.json with a quick comparison to float on hold-out images."""
     from yolo2dpu.network.cost import parameter_count, total_operations
     from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
     from yolo2dpu.network.formats.tensorflow.graph_def_writer import write_graph_def
     from yolo2dpu.network.model_archive import write_archive
-    from yolo2dpu.pipeline.artifacts import loaders as built
+    from yolo2dpu.pipeline.artifacts import loaders
     from yolo2dpu.pipeline.artifacts.stages import load_last_stage
     from yolo2dpu.pipeline.evaluation.summary import quick_check
 
-    settings, original = job.settings, built.load_float(job.out)
+    settings = job.settings
+    original = loaders.load_float(job.out)
     graph = load_last_stage(settings).graph
-    write_archive(job.path(built.INT8_MODEL), original.with_graph(graph))
-    job.path(built.DEPLOY_MODEL).write_bytes(write_deploy(graph))
-    job.path(built.EVAL_MODEL).write_bytes(write_graph_def(graph))
-    photos = built.holdout_set(settings).photos[: max(2, int(_CHECK_OPERATIONS / max(total_operations(graph), 1)))]
+    write_archive(job.path(loaders.INT8_MODEL), original.with_graph(graph))
+    job.path(loaders.DEPLOY_MODEL).write_bytes(write_deploy(graph))
+    job.path(loaders.EVAL_MODEL).write_bytes(write_graph_def(graph))
+    affordable = int(_CHECK_OPERATIONS / max(total_operations(graph), 1))
+    photos = loaders.holdout_set(settings).photos[: max(_FEWEST_CHECK_IMAGES, affordable)]
     Quantization(
         version=Quantization.NEWEST,
-        float_bytes=4 * parameter_count(original.graph),
+        float_bytes=_FLOAT_BYTES * parameter_count(original.graph),
         int8_bytes=parameter_count(graph),
         images=len(photos),
         **quick_check(original, graph, photos)._asdict(),
         model=original.describe(),
-        float_sha256=sha256_of(job.out / built.FLOAT_MODEL),
+        float_sha256=sha256_of(job.out / loaders.FLOAT_MODEL),
     ).write(job.target)
 
 
 def _show(settings: Settings) -> None:
+    """Print the int8 model's size, its agreement with the float one, and where its files are."""
     found = Quantization.read(settings.out)
     say(f"\nQuantized {settings.subject}.")
     say(f"  size       {found.float_bytes / 1e6:.2f} MB of float parameters, {found.int8_bytes / 1e6:.2f} MB in int8")
@@ -56,17 +61,16 @@ def _show(settings: Settings) -> None:
     say("  next       `report` shows the accuracy, and `package` builds for the board")
 
 
-TASK = Task(
-    "quantize",
-    "write deploy_model.pb and quantize_eval_model.pb",
-    _run,
+WORK = Work(
+    run=_run,
     makes=(
         "quantized.npz",
         Quantization.FILE,
         "quantize_results/deploy_model.pb",
         "quantize_results/quantize_eval_model.pb",
     ),
-    needs=lambda settings: ["freeze", "dataset", float_task(settings), integers_task(settings)],
     settings=("seed",),
+    example="model=my.cfg calib=photos",
+    also_takes=("model", "size", "calib", "calib_count", "refine", "prune", "widen", "finetune"),
     show=_show,
 )

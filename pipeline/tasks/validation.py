@@ -1,45 +1,43 @@
-"""The validation images, with their labels in one form."""
+"""Gather the validation images, with their labels in one form."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from yolo2dpu.common.console import print_table, say
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.common.files import read_json, read_names, require_file
-from yolo2dpu.pipeline.artifacts.schemas import Data
-from yolo2dpu.pipeline.engine.task import Job, Task
+from yolo2dpu.common.files import read_json, require_file
+from yolo2dpu.pipeline.engine.task import Job, Work
+from yolo2dpu.pipeline.image_inputs import validation_source
+from yolo2dpu.pipeline.model_inputs import model_classes
 from yolo2dpu.pipeline.settings import Settings
 from yolo2dpu.pipeline.sources import is_demo, labelled_inputs, manifest_files, model_source
 
 _DEMO_IMAGES = 200
 
 
-def _source(settings: Settings) -> str | None:
-    """A set's own file or a list, given as the labels, names its own images."""
-    lists = settings.labels is not None and settings.labels.suffix.lower() in (".data", ".txt", ".yaml", ".yml")
-    return settings.val or (str(settings.labels) if lists and not settings.data else None)
-
-
 def _labels(settings: Settings) -> Path | None:
-    """With data=, labels= is that set's."""
+    """The labels of the validation images, if labels= gives them. With data=, that setting is the training set's."""
     return None if settings.data else settings.labels
 
 
 def _check(settings: Settings) -> None:
-    source = _source(settings)
-    if source is None and not settings.data and (settings.labels or (settings.detections and not is_demo(settings))):
+    """Refuse labels or a board's results that have no images, and a val= or labels= that does not exist."""
+    source = validation_source(settings)
+    needs_images = settings.labels or (settings.detections and not is_demo(settings))
+    if needs_images and source is None and not settings.data:
         raise UserError("labels= and detections= need the images that they belong to. Add val=.")
-    for path in Path(source) if source and source != "coco" else None, settings.labels:
+    images = Path(source) if source and source != "coco" else None
+    for path in images, settings.labels:
         if path and not path.is_dir():
             require_file(path)
 
 
 def _facts(settings: Settings) -> list[Path | str]:
-    source = _source(settings)
+    """What a stamp records of the images: their listing, their labels, and the files that name the classes."""
+    source = validation_source(settings)
     if source is None:
-        return ["" if is_demo(settings) else f"held aside by seed {settings.seed}"]
+        return ["" if is_demo(settings) else f"held aside by seed {settings.seed}"]  # stamps store its digest
     model = model_source(settings)  # its classes stand in for a list of names that the set lacks
     named_by = [
         model.cfg or "",
@@ -49,36 +47,24 @@ def _facts(settings: Settings) -> list[Path | str]:
     return [*labelled_inputs(source, _labels(settings), "valid"), *named_by]
 
 
-def model_classes(settings: Settings) -> Sequence[str]:
-    """The model's, before any classes=."""
-    from yolo2dpu.network.formats.reading import class_names, read_architecture
-    from yolo2dpu.pipeline.reading import given_model
-
-    if settings.data:
-        return Data.read(settings.out).classes
-    if (model := model_source(settings)).cfg:
-        return class_names(read_architecture(model.cfg), model.names)
-    if model.names:
-        return read_names(model.names)
-    return given_model(settings).classes if model.may_hold_heads else ()
-
-
 def _run(job: Job) -> None:
+    """Write validation.json, from val=, or else data='s test part, the demo's scenes or the calibration's hold-out."""
     from yolo2dpu.datasets.choosing import choose_validation, demo_scenes
     from yolo2dpu.datasets.image_set import ImageSet
     from yolo2dpu.datasets.sampling import shuffled
     from yolo2dpu.datasets.scenes import VALIDATION
 
-    settings, source, folder = job.settings, _source(job.settings), job.target / "validation"
+    settings = job.settings
+    source = validation_source(settings)
+    folder = job.target / "validation"
     if source:
         sample = choose_validation(
             source, _labels(settings), settings.val_count, model_classes(settings), folder, settings.renaming
         )
     elif settings.data:
         sample = ImageSet.read(job.out / "data/test.json")
-        sample = replace(
-            sample, entries=shuffled(sample.entries, 0)[: settings.val_count] if settings.val_count else sample.entries
-        )
+        if settings.val_count:
+            sample = replace(sample, entries=shuffled(sample.entries, 0)[: settings.val_count])
     elif is_demo(settings):
         sample = demo_scenes(VALIDATION, 0, settings.val_count or _DEMO_IMAGES, folder)
     else:
@@ -89,6 +75,7 @@ def _run(job: Job) -> None:
 
 
 def _show(settings: Settings) -> None:
+    """Print how many images and boxes there are, and the boxes by class."""
     found = read_json(settings.out / "validation.json")
     counts = Counter(box[0] for image in found["images"] for box in image.get("boxes", ()))
     labels = f"{counts.total()} boxes" if found["categories"] else "no labels"
@@ -102,17 +89,15 @@ def _show(settings: Settings) -> None:
         say("Nothing was left out.")
 
 
-TASK = Task(
-    "validation",
-    "gather the validation images and their labels",
-    _run,
+WORK = Work(
+    run=_run,
     makes=("validation.json",),
-    needs=lambda settings: ["data"] if settings.data else [] if _source(settings) or is_demo(settings) else ["dataset"],
     settings=("val", "labels", "val_count", "rename"),
     facts=_facts,
     chosen=lambda settings: manifest_files(settings.out / "validation.json"),
-    is_demos=lambda settings: is_demo(settings) and not _source(settings),
+    makes_demo=lambda settings: is_demo(settings) and not validation_source(settings),
+    example="val=my-set",
     check=_check,
     show=_show,
-    notes=lambda settings: read_json(settings.out / "validation.json")["notes"] if _source(settings) else (),
+    notes=lambda settings: read_json(settings.out / "validation.json")["notes"] if validation_source(settings) else (),
 )

@@ -12,7 +12,7 @@ import pytest
 
 import yolo2dpu
 from support import ROOT, command, contents, run
-from yolo2dpu.pipeline.tasks import TASKS
+from yolo2dpu.dodo import TASKS
 
 SETTINGS = "calib=photos", "val=photos"
 

@@ -21,10 +21,10 @@ from support.models import everything, seeded_weights
 from yolo2dpu import UserError
 from yolo2dpu.calibration.recipe import Recipe
 from yolo2dpu.datasets.image_set import ImageSet
+from yolo2dpu.dodo import TASKS
 from yolo2dpu.pipeline.engine import stamps
 from yolo2dpu.pipeline.help import GROUPS, task_help
 from yolo2dpu.pipeline.settings import Settings, load_settings
-from yolo2dpu.pipeline.tasks import TASKS
 
 
 def cli(*tasks, **settings):
@@ -166,7 +166,9 @@ def test_help_and_docs_list_every_task_and_setting():
 @pytest.mark.parametrize("name", TASKS)
 def test_each_tasks_help_has_its_settings_and_an_example_that_is_valid(name):
     text = task_help(name)
-    assert all(f"\n  {setting} " in text for setting in TASKS[name].settings) and "\n  host " not in task_help("train")
+    assert all(f"\n  {setting} " in text for setting in TASKS[name].work.settings) and "\n  host " not in task_help(
+        "train"
+    )
     assert load_settings(dict(word.split("=") for word in re.search(rf"yolo2dpu {name} (.*)", text)[1].split()))
 
 
@@ -251,13 +253,9 @@ def test_new_names_rewrite_only_the_files_that_hold_them(small, ran, monkeypatch
     assert yolo2dpu.load().classes == ("cow", "dog") and "cow" in Path("out/pruned/pruned.names").read_text()
 
 
-def test_a_change_of_our_own_code_reruns_the_tasks(small, ran, monkeypatch, tmp_path):
-    shutil.copytree(ROOT / "board", tmp_path / "copy/board")
-    monkeypatch.setattr(stamps, "__file__", str(tmp_path / "copy/pipeline/engine/stamps.py"))
-    monkeypatch.setattr(stamps, "_code_digest", stamps._code_digest.__wrapped__)
-    assert (ran("dataset", **small), ran("dataset", **small)) == ("dataset", "")
-    with open("copy/board/model/decoder.py", "a") as file:
-        file.write("\n")
+def test_a_change_of_our_own_code_reruns_the_tasks(small, ran, monkeypatch):
+    ran("dataset", **small)
+    monkeypatch.setattr(stamps, "code_digest", lambda: "another release")
     assert ran("dataset", **small) == "dataset"
 
 

@@ -17,6 +17,7 @@ import yolo2dpu
 from support.models import conv, head, net, pictures, pool, write_model
 from yolo2dpu import UserError
 from yolo2dpu.board.sources.listing import find_files
+from yolo2dpu.dodo import TASKS
 from yolo2dpu.pipeline.engine import stamps
 from yolo2dpu.pipeline.engine.remembered import request_for
 from yolo2dpu.pipeline.engine.runner import Pipeline
@@ -58,7 +59,7 @@ def teacher(monkeypatch):
 
 
 def doit(*words, **settings):
-    pipeline = Pipeline(request_for(settings), words, quiet=True)
+    pipeline = Pipeline(TASKS, request_for(settings), words, quiet=True)
     pipeline.main(list(words))
     if pipeline.session.error:
         raise pipeline.session.error
@@ -110,7 +111,7 @@ def test_train_keeps_the_old_model_beside_the_new_and_returns_to_it(teacher):
 def test_an_upgrade_a_move_and_housekeeping_repeat_nothing(teacher, monkeypatch):
     yolo2dpu.build("train", **START, epochs=1)
     first = trained()
-    monkeypatch.setattr(stamps, "_code_digest", lambda: "another release")
+    monkeypatch.setattr(stamps, "code_digest", lambda: "another release")
     os.rename(Path.cwd(), Path.cwd().with_name("moved"))
     Path("set").rename("pictures")
     doit("forget")
@@ -186,7 +187,7 @@ def test_no_sequence_of_commands_moves_and_kills_loses_a_model_or_a_users_file(t
 
     def upgrade():
         release = str(chance.random())
-        monkeypatch.setattr(stamps, "_code_digest", lambda: release)
+        monkeypatch.setattr(stamps, "code_digest", lambda: release)
 
     def save_a_file_of_the_users():
         path = Path("out", chance.choice(["model.json", "trained/model.cfg", "trained/notes.txt", "trainings/9/a.txt"]))

@@ -9,7 +9,7 @@ import pytest
 import yolo2dpu
 from support import contents
 from yolo2dpu import UserError
-from yolo2dpu.pipeline.tasks import TASKS
+from yolo2dpu.pipeline.tasks import calibrate
 from yolo2dpu.training import loop, transfer
 
 pytestmark = pytest.mark.usefixtures("release_1_1")
@@ -51,11 +51,11 @@ def test_a_fine_tuning_is_not_repeated_for_the_same_calibration(monkeypatch):
     """Calibration runs again, and another processor may round it differently. So it is given the stored result."""
     stored = {path.name: path.read_bytes() for path in Path("finished").glob("calibration.*")}
 
-    def calibrate(job):
+    def copy_stored(job):
         for name, content in stored.items():
             job.path(name).write_bytes(content)
 
-    monkeypatch.setitem(TASKS, "calibrate", replace(TASKS["calibrate"], run=calibrate))
+    monkeypatch.setattr(calibrate, "WORK", replace(calibrate.WORK, run=copy_stored))
     monkeypatch.setattr("yolo2dpu.training.finetuning.finetune", lambda *_: pytest.fail("it was fine-tuned again"))
     tuned = Path("finished/finetune.npz").read_bytes()
     yolo2dpu.build("package", out="finished")
