@@ -14,6 +14,7 @@ import numpy as np
 
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
+from yolo2dpu.common.spelling import setting
 
 T = TypeVar("T")
 Pair = tuple[int, int]  # vertical, horizontal
@@ -305,8 +306,9 @@ def output_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:
     """The shape of a layer's result for inputs of those shapes. An empty or a huge one is refused."""
     shape = _unchecked_shape(layer, sources)
     if min(shape) < 1:
-        raise UserError(f"layer {layer.name} has an empty output ({shape}). Use a larger size=.")
-    limits.enforce(math.prod(shape), limits.TENSOR_VALUES, f"values in {layer.name}", "Use a smaller size=.")
+        raise UserError(f"layer {layer.name} has an empty output ({shape}). Use a larger {setting('size')}.")
+    advice = f"Use a smaller {setting('size')}."
+    limits.enforce(math.prod(shape), limits.TENSOR_VALUES, f"values in {layer.name}", advice)
     return shape
 
 
@@ -318,7 +320,7 @@ def _unchecked_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:
         if not compatible:
             raise UserError(
                 f"layer {layer.name} cannot take inputs of {' and '.join(map(str, sources))}. "
-                "Check the model, and that its strides divide size=."
+                f"Check the model, and that its strides divide {setting('size')}."
             )
 
     if isinstance(layer, Input):

@@ -11,6 +11,7 @@ from yolo2dpu.board.model.description import CLASSES, Description, Head
 from yolo2dpu.board.model.preprocessing import GREY, LETTERBOX, Preprocessor
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
+from yolo2dpu.common.spelling import setting
 from yolo2dpu.network.graph import (
     Activate,
     Add,
@@ -142,12 +143,13 @@ def total_stride(layers: Sequence[Layer]) -> int:
 
 def check_size(layers: Sequence[Layer], width: int, height: int) -> None:
     """Refuse an input size that is too large, or that the layers' total stride does not divide."""
-    limits.enforce(max(width, height), limits.INPUT_SIDE, "the input's side", "Use a smaller size=.")
+    limits.enforce(max(width, height), limits.INPUT_SIDE, "the input's side", f"Use a smaller {setting('size')}.")
     stride = total_stride(layers)
     if width % stride or height % stride:
-        nearest = "x".join(str(max(1, round(side / stride)) * stride) for side in (width, height))
+        nearest = max(1, round(width / stride)) * stride, max(1, round(height / stride)) * stride
         raise UserError(
-            f"the network's stride of {stride} does not divide the size {width}x{height}. Use size={nearest}."
+            f"the network's stride of {stride} does not divide the size {width}x{height}. "
+            f"Use {setting('size', nearest)}."
         )
 
 

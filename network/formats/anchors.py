@@ -8,6 +8,7 @@ from pathlib import Path
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_lines, require_file
+from yolo2dpu.common.spelling import setting
 
 Anchor = tuple[float, float]  # width, height
 Mask = Sequence[int]  # the indices of one head's anchors
@@ -57,7 +58,7 @@ class GivenAnchors:
         indices = {str(index): index for index in range(anchor_count)}
         if not all(group and indices.keys() >= set(group) for group in groups):
             raise UserError(
-                f"masks={self.masks} must choose among the {anchor_count} anchors, from 0. "
+                f"{setting('masks', self.masks)} must choose among the {anchor_count} anchors, from 0. "
                 "Write it as 3,4,5/0,1,2, coarsest head first."
             )
         return [[indices[word] for word in group] for group in groups]

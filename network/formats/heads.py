@@ -5,6 +5,7 @@ from pathlib import Path
 
 from yolo2dpu.board.model.description import FIELDS_BEFORE_CLASSES, MERGED, Head
 from yolo2dpu.common.errors import UserError
+from yolo2dpu.common.spelling import setting
 from yolo2dpu.network.formats.anchors import Anchor, GivenAnchors, Mask
 from yolo2dpu.network.formats.darknet.architecture import Architecture
 from yolo2dpu.network.formats.families import Family
@@ -51,8 +52,8 @@ def with_heads_of(model: Model, architecture: Architecture, path: Path) -> Model
     if sorted(_signature(graph, name) for name in graph.outputs) != sorted(order):
         raise UserError(
             f"{path} has outputs of {_listed(graph)}, but {architecture.source} describes {_listed(described)} "
-            f"(anchors x ({FIELDS_BEFORE_CLASSES} + classes)). Give the cfg that the model was made from, or "
-            "anchors= in place of cfg=."
+            f"(anchors x ({FIELDS_BEFORE_CLASSES} + classes)). Give the cfg that the model was made from, "
+            f"or {setting('anchors')} in place of {setting('cfg')}."
         )
     outputs = sorted(graph.outputs, key=lambda name: order.index(_signature(graph, name)))
     graph = Graph(graph.layers, tuple(outputs))
@@ -84,7 +85,8 @@ def with_given_anchors(
     if classes is None or (architecture and classes != architecture.class_count):
         raise UserError(
             f"{path} has outputs of {_listed(graph)}, which {len(anchors)} anchors shared as {spelt} do not fit: each "
-            f"needs anchors x ({FIELDS_BEFORE_CLASSES} + classes) channels. Check anchors= and masks=."
+            f"needs anchors x ({FIELDS_BEFORE_CLASSES} + classes) channels. "
+            f"Check {setting('anchors')} and {setting('masks')}."
         )
 
     chosen = {name: tuple(anchors[index] for index in mask) for name, mask in zip(coarsest_first, masks, strict=True)}
@@ -93,7 +95,7 @@ def with_given_anchors(
     else:
         graph = Graph(graph.layers, tuple(coarsest_first))
         heads = [Head(chosen[name], family.scale_x_y, coding, (MERGED,)) for name in coarsest_first]
-    note = f"Shared {len(anchors)} anchors as masks={spelt}, coarsest head first, for {classes} class(es)."
+    note = f"Shared {len(anchors)} anchors as {setting('masks', spelt)}, coarsest head first, for {classes} class(es)."
     return replace(model.with_graph(graph, note), heads=tuple(heads), warnings=(*model.warnings, *warnings))
 
 
@@ -115,7 +117,9 @@ def _equal_shares(anchors: list[Anchor], heads: int, source: str) -> list[Mask]:
     """
     share, rest = divmod(len(anchors), heads)
     if rest:
-        raise UserError(f"{source} has {len(anchors)} anchors, which {heads} heads cannot share equally. Add masks=.")
+        raise UserError(
+            f"{source} has {len(anchors)} anchors, which {heads} heads cannot share equally. Add {setting('masks')}."
+        )
     shares: list[Mask] = [range(start, start + share) for start in range(0, len(anchors), share)]
     return sorted(shares, key=lambda mask: sum(anchors[index][0] * anchors[index][1] for index in mask))[::-1]
 

@@ -12,6 +12,8 @@ from yolo2dpu.common.errors import UserError
 
 
 class InputFunction:
+    """The user's function, imported by its name `module.function`. Its failures become `UserError`s."""
+
     def __init__(self, name: str) -> None:
         self._name = name
         module, _, function = name.rpartition(".")
@@ -24,6 +26,7 @@ class InputFunction:
             raise self._failure("cannot be loaded", error) from None
 
     def feed(self, iteration: int) -> dict[str, np.ndarray]:
+        """Call the function for one iteration, and return its finite float32 arrays by their nodes' names."""
         try:
             result: Any = self._function(iter=iteration)
         except Exception as error:
@@ -40,24 +43,23 @@ class InputFunction:
             )
         return feed
 
-    def batch(self, iteration: int, nodes: set[str], shape: tuple[int | None, ...]) -> np.ndarray:
-        """The images for the one input, which goes by any of `nodes`."""
+    def batch(self, iteration: int, input_names: set[str], shape: tuple[int, int, int]) -> np.ndarray:
+        """The images of one iteration. The function must feed one of `input_names` alone, with images of `shape`."""
         feed = self.feed(iteration)
-        if len(feed) != 1 or not feed.keys() <= nodes:
+        if len(feed) != 1 or not feed.keys() <= input_names:
             raise UserError(
-                f"--input_fn {self._name} feeds {', '.join(map(str, feed))}. It must feed just {min(nodes)}."
+                f"--input_fn {self._name} feeds {', '.join(map(str, feed))}. It must feed just {min(input_names)}."
             )
         (images,) = feed.values()
-        if images.ndim != len(shape) or any(
-            side not in (None, found) for side, found in zip(shape, images.shape, strict=True)
-        ):
-            wanted = ",".join("?" if side is None else str(side) for side in shape)
+        if images.shape[1:] != shape:
+            wanted = ",".join(map(str, shape))
             raise UserError(
-                f"--input_fn {self._name} gave the shape {images.shape} at iter={iteration}. It must give {wanted}."
+                f"--input_fn {self._name} gave the shape {images.shape} at iter={iteration}. It must give ?,{wanted}."
             )
         return images
 
     def _failure(self, what: str, error: Exception) -> UserError:
+        """The error for an exception from the user's code, with the first line of theirs that it passed through."""
         frames = [
             frame
             for frame in traceback.extract_tb(error.__traceback__)

@@ -8,18 +8,23 @@ from pathlib import Path
 
 from yolo2dpu.common.files import read_json, set_aside, sha256_of, write_json
 
-_RECORD = ".decent_q.json"
+_RECORD = ".decent_q.json"  # the SHA-256 of each file that we wrote
 
 
 @contextmanager
 def publishing(folder: Path) -> Iterator[Path]:
-    """Yield an empty folder, whose files then move into `folder`. Any there that we did not write are kept."""
+    """Yield an empty folder, whose files move into `folder` if the block succeeds.
+
+    A file in their way that we did not write is kept, with .orig after its name.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    written = read_json(folder / _RECORD).get("files", {}) if (folder / _RECORD).exists() else {}
+    record = folder / _RECORD
+    written = read_json(record).get("files", {}) if record.exists() else {}
     with tempfile.TemporaryDirectory(prefix=".decent_q.", dir=folder) as staging:
         yield Path(staging)
         for path in sorted(filter(Path.is_file, Path(staging).rglob("*"))):
-            name, checksum = str(path.relative_to(staging)), sha256_of(path)
+            name = str(path.relative_to(staging))
+            checksum = sha256_of(path)
             target = folder / name
             is_ours = target.is_file() and sha256_of(target) in (written.get(name), checksum)
             if os.path.lexists(target) and not is_ours:
@@ -27,4 +32,4 @@ def publishing(folder: Path) -> Iterator[Path]:
             target.parent.mkdir(exist_ok=True)
             path.replace(target)
             written[name] = checksum
-    write_json(folder / _RECORD, {"files": written})
+    write_json(record, {"files": written})

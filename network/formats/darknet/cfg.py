@@ -10,6 +10,7 @@ from pathlib import Path
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import first_bytes
+from yolo2dpu.common.spelling import setting
 from yolo2dpu.network.formats.obstacles import Obstacle, refuse_obstacles
 
 _MOST_BYTES = 1 << 20  # YOLOv3's has 8 kB
@@ -142,7 +143,7 @@ def parse_cfg(lines: Iterable[tuple[int, str]], source: str) -> list[Section]:
         else:
             raise UserError(
                 f"{source}, line {number}: {text[:40]!r} is neither a [section] nor a key=value inside one. "
-                "Is this a Darknet cfg? A file of anchors goes to anchors=."
+                f"Is this a Darknet cfg? A file of anchors goes to {setting('anchors')}."
             )
     if not sections or sections[0].kind != "net":
         raise UserError(f"{source} does not start with a [net] section. Is this a Darknet cfg?")

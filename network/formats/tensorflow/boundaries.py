@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from yolo2dpu.common.errors import UserError
+from yolo2dpu.common.spelling import setting
 from yolo2dpu.network.formats.tensorflow.constant_folding import constant_value
 from yolo2dpu.network.formats.tensorflow.nodes import IMAGE_RANK, Node, Nodes
 from yolo2dpu.network.formats.tensorflow.op_families import (
@@ -120,7 +121,7 @@ def find_input(nodes: Nodes, outputs: list[str], named: str = "") -> tuple[str, 
     if only_layers_lead and len(placeholders) == 1 and _takes_float_images(placeholders[0]):
         return placeholders[0].name, []
     if first_convolution is None:
-        raise UserError("no convolution comes before its outputs. Check output_nodes=.")
+        raise UserError(f"no convolution comes before its outputs. Check {setting('output_nodes')}.")
     start = _before_padding(nodes, nodes[first_convolution.sources[0]])
     preprocessing = upstream(nodes, [start.name])
     cut = [node for node in origins + leading if node.name in preprocessing]

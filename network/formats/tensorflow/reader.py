@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from yolo2dpu.board.model.preprocessing import Size
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
+from yolo2dpu.common.spelling import setting
 from yolo2dpu.network.formats.model_files import ModelFile
 from yolo2dpu.network.formats.preprocessing import split_preprocessing
 from yolo2dpu.network.formats.tensorflow.boundaries import declared_size, find_input, find_outputs, move_past_biases
@@ -190,7 +191,7 @@ def _input_channels(nodes: Nodes, start: str) -> int:
 
 def _resized(model: Model, width: int, height: int) -> Model:
     """The model on an input of that size, which is refused if its layers cannot take it."""
-    limits.enforce(max(width, height), limits.INPUT_SIDE, "the input's side", "Use a smaller size=.")
+    limits.enforce(max(width, height), limits.INPUT_SIDE, "the input's side", f"Use a smaller {setting('size')}.")
     if any(isinstance(layer, Upsample) for layer in model.graph.layers):
         check_size(model.graph.layers, width, height)
     graph = model.graph.resized(width, height)

@@ -13,6 +13,7 @@ import numpy as np
 
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
+from yolo2dpu.common.spelling import setting
 from yolo2dpu.network.formats.folding import batch_norm_terms, fold_affine, ungrouped, usable_variance
 from yolo2dpu.network.formats.obstacles import Obstacle, refuse_obstacles
 from yolo2dpu.network.formats.tensorflow.constant_folding import MOST_AXES, constant_value
@@ -70,13 +71,14 @@ def translate(nodes: Nodes, start: str, shape: Shape, outputs: list[str]) -> Mod
     """
     needed = upstream(nodes, outputs, stop=start)
     body = [node for node in downstream(nodes, [start]) if node.name in needed]
+    ends = f"{setting('input_nodes')} and {setting('output_nodes')}"
     if unreached := set(outputs) - {node.name for node in body}:
-        raise UserError(f"{min(unreached)} does not depend on {start}. Check input_nodes= and output_nodes=.")
+        raise UserError(f"{min(unreached)} does not depend on {start}. Check {ends}.")
     _check_limits(nodes, body)
     uses = Counter([*outputs, *(name for node in body for name in node.inputs)])
     translator = _Translator(nodes, uses, Input(name=start, shape=shape))
     obstacles = translator.add_all(body)
-    advice = "Replace such nodes in the model, or leave them outside with input_nodes= and output_nodes=."
+    advice = f"Replace such nodes in the model, or leave them outside with {ends}."
     refuse_obstacles(obstacles, advice=advice)
     graph = translator.graph(outputs)
     _check_finite(graph)
@@ -419,7 +421,8 @@ class _Translator:
             raise _Unsupported(node, ", after a Tile or ExpandDims that is not an upsampling")
         argument = self._axes(node, 1).tolist()
         copies = math.prod(argument) if node.op == "Tile" else 1
-        limits.enforce(indices.size * copies, limits.TENSOR_VALUES, f"values in {node.name}", "Use a smaller size=.")
+        advice = f"Use a smaller {setting('size')}."
+        limits.enforce(indices.size * copies, limits.TENSOR_VALUES, f"values in {node.name}", advice)
         indices = _TILING_OPS[node.op](indices, argument)
         if factor := _upsampling_factor(indices, self._shapes[source]):
             return Upsample(name=node.name, inputs=(source,), factor=factor)

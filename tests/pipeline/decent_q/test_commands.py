@@ -1,3 +1,5 @@
+"""`decent_q` gives the vendor's files and the tasks' own, and its messages name its flags."""
+
 import json
 import sys
 from pathlib import Path
@@ -8,7 +10,9 @@ import pytest
 
 import yolo2dpu
 from support import command, contents, run
+from support.models import everything, write_model
 from support.reference import parse
+from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
 from yolo2dpu.pipeline.decent_q import main
 
 TUTORIAL = (
@@ -19,10 +23,12 @@ TUTORIAL = (
 
 
 def decent_q(line, ok=True):
+    """Run the installed command with these arguments."""
     return run(command("decent_q", *line.split()), ok)
 
 
 def input_fn(expression, module="feed"):
+    """Write a module whose `calib_input` returns that expression."""
     Path(f"{module}.py").write_text(f"import numpy as np\ndef calib_input(iter):\n    return {expression}\n")
 
 
@@ -48,8 +54,10 @@ def test_the_vendors_dump_from_the_vendors_eval_graph(data):
         f"dump --input_frozen_graph {folder}/quantize_eval_model.pb --input_fn feed.calib_input --output_dir "
         f"dump --dump_float 1"
     )
-    theirs, ours = contents(folder / "dump"), contents(Path("dump"))
-    assert len(theirs) == 14 and {name: ours[name] for name in theirs} == theirs
+    theirs = contents(folder / "dump")
+    ours = contents(Path("dump"))
+    assert len(theirs) == 14
+    assert {name: ours[name] for name in theirs} == theirs
     assert len(ours["dump_results_0/dense_1_BiasAdd_float.bin"]) == 400
 
 
@@ -57,69 +65,126 @@ def test_the_tutorials_call_unchanged(data):
     Path("yolo.pb").symlink_to(data / "tutorial/yolov3-narrow.pb")
     input_fn("{'input_1': [np.full((416, 416, 3), 0.5), np.full((416, 416, 3), 255 / 256)]}", "graph_input_fn")
     printed = decent_q(TUTORIAL).stdout
-    assert (
-        "99 of the 100 batches repeated" in printed and "  deploy_model: ./quantize_results/deploy_model.pb" in printed
-    )
+    assert "99 of the 100 batches repeated" in printed
+    assert "  deploy_model: ./quantize_results/deploy_model.pb" in printed
     assert "conv2d_75/convolution" in [
         node.name for node in parse(Path("quantize_results/deploy_model.pb").read_bytes()).node
     ]
 
 
-def test_it_gives_the_tasks_own_files(small):
-    from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
+SMALL = (
+    "quantize --input_frozen_graph out/frozen.pb --input_nodes input_1 --input_shapes ?,32,32,3 "
+    "--output_nodes conv2d_8/BiasAdd,conv2d_10/BiasAdd --calib_iter 1"
+)
 
-    out = yolo2dpu.build("dump", **small)
-    np.save("images.npy", calibration_images(out, load_float(out).preprocessor, 256) / np.float32(255))
+
+def feed_the_calibration_images(out, count=256):
+    """Write feed.py, which gives the first images that the tasks calibrated on."""
+    np.save("images.npy", calibration_images(out, load_float(out).preprocessor, count) / np.float32(255))
     input_fn("{'input_1': np.load('images.npy')}")
-    line = (
-        "quantize --input_frozen_graph out/frozen.pb --input_nodes input_1 --input_shapes ?,32,32,3 "
-        "--output_nodes conv2d_8/BiasAdd,conv2d_10/BiasAdd --input_fn feed.calib_input --calib_iter 1"
-    )
-    decent_q(line)
-    assert contents(Path("quantize_results")) == contents(out / "quantize_results")
-    input_fn("{'input_1': np.load('images.npy')[:1]}", "one")
-    decent_q(
-        "dump --input_frozen_graph quantize_results/quantize_eval_model.pb --input_fn one.calib_input --output_dir dump"
-    )
-    assert (
-        contents(Path("dump")) == contents(out / "dump")
-        and Path("dump/dump_results_0/conv2d_8_BiasAdd_aquant.txt").exists()
-    )
-    decent_q(f"{line} --refine --cfg model.cfg")
-    assert contents(Path("quantize_results")) == contents(
-        yolo2dpu.build("quantize", **small | {"refine": "yes"}) / "quantize_results"
-    )
-    assert decent_q("inspect --input_frozen_graph out/frozen.pb").stdout.startswith("Op types used: ")
-    input_fn("{'input_1': np.zeros((2, 8, 8, 3))}")
-    assert "must give ?,32,32,3" in decent_q(line, ok=False).stderr
-    input_fn("1 / 0")
-    assert "feed.py, line 3): ZeroDivisionError" in decent_q(line, ok=False).stderr
 
 
-def test_the_built_in_feeders_and_messages_in_flags(small, monkeypatch, capsys):
-    yolo2dpu.build("freeze", **small)
+@pytest.fixture
+def in_process(monkeypatch, capsys):
+    """A function that runs a command line in this process, and returns its status and all that it printed."""
 
-    def quantize(flags, shape="32,32"):
-        line = (
-            f"decent_q quantize --input_frozen_graph out/frozen.pb --input_nodes input_1 --input_shapes ?,{shape},3 "
-            f"--output_nodes conv2d_8/convolution,conv2d_10/BiasAdd --calib_iter 1 --input_fn {flags}"
-        )
-        monkeypatch.setattr("sys.argv", line.split())
+    def run_main(line):
+        monkeypatch.setattr("sys.argv", ["decent_q", *line.split()])
         monkeypatch.setattr("sys.path", list(sys.path))
-        return main(), "".join(capsys.readouterr())
+        capsys.readouterr()
+        status = main()
+        sys.modules.pop("feed", None)  # each test has its own
+        return status, "".join(capsys.readouterr())
 
+    return run_main
+
+
+@pytest.fixture(scope="module")
+def frozen_out(tmp_path_factory):
+    """An output folder with the frozen.pb of the model that `small` has."""
+    folder = tmp_path_factory.mktemp("frozen")
+    return yolo2dpu.build("freeze", model=write_model(folder, everything()), out=folder / "out")
+
+
+@pytest.fixture
+def frozen(frozen_out):
+    Path("out").symlink_to(frozen_out)
+
+
+@pytest.mark.parametrize(("refine", "flags"), [("no", ""), ("yes", "--refine --cfg model.cfg")])
+def test_quantize_gives_the_files_of_the_task(small, in_process, refine, flags):
+    out = yolo2dpu.build("quantize", **small | {"refine": refine})
+    feed_the_calibration_images(out)
+    status, printed = in_process(f"{SMALL} --input_fn feed.calib_input {flags}")
+    assert status == 0, printed
+    assert contents(Path("quantize_results")) == contents(out / "quantize_results")
+
+
+def test_dump_gives_the_files_of_the_task(small):
+    out = yolo2dpu.build("dump", **small)
+    feed_the_calibration_images(out, count=1)
+    graph = "out/quantize_results/quantize_eval_model.pb"
+    decent_q(f"dump --input_frozen_graph {graph} --input_fn feed.calib_input --output_dir dump")
+    assert contents(Path("dump")) == contents(out / "dump")
+    assert Path("dump/dump_results_0/conv2d_8_BiasAdd_aquant.txt").exists()
+
+
+def test_inspect_lists_the_op_types(frozen):
+    assert decent_q("inspect --input_frozen_graph out/frozen.pb").stdout.startswith("Op types used: ")
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [("{'input_1': np.zeros((2, 8, 8, 3))}", "must give ?,32,32,3"), ("1 / 0", "feed.py, line 3): ZeroDivisionError")],
+)
+def test_a_faulty_input_function_is_explained(frozen, in_process, expression, message):
+    input_fn(expression)
+    status, printed = in_process(f"{SMALL} --input_fn feed.calib_input")
+    assert status == 1
+    assert message in printed
+
+
+def test_the_default_feeder_stretches_and_normalizes_the_listed_images(frozen, small, in_process):
     Path("list.txt").write_text("0.png 7\n1.png\n")
     images = [cv2.resize(cv2.imread(f"photos/{index}.png"), (32, 32))[..., ::-1] for index in (0, 1, 0)]
     np.save("images.npy", (np.float32(images) - np.float32([9, 8, 7])) / 256)
-    input_fn("{'input_1': np.load('images.npy')}", "as_built_in")
-    assert "Took conv2d_8/BiasAdd" in quantize("as_built_in.calib_input --output_dir own")[1]
-    listed = "default --batch_size 3 --image_list list.txt --means 9,8,7 --scales 0.00390625"
-    assert quantize(f"{listed} --image_dir photos")[0] == 0
+    input_fn("{'input_1': np.load('images.npy')}")
+    in_process(f"{SMALL} --input_fn feed.calib_input --output_dir own")
+    listed = "--batch_size 3 --image_list list.txt --image_dir photos --means 9,8,7 --scales 0.00390625"
+    status, printed = in_process(f"{SMALL} --input_fn default {listed}")
+    assert status == 0, printed
     assert contents(Path("quantize_results")) == contents(Path("own"))
-    assert "Check --image_dir" in quantize(listed)[1]
-    status, printed = quantize("random")
-    assert status == 0 and "noise" in printed
-    assert "a height of 32 and a width of 48 in --input_shapes" in quantize("random", "33,47")[1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected_status", "message"),
+    [
+        ("", 0, "calibrates on noise"),
+        ("--output_nodes conv2d_8/convolution,conv2d_10/BiasAdd", 0, "Took conv2d_8/BiasAdd"),
+        ("--input_fn default --image_list list.txt", 1, "Check --image_dir"),
+        ("--input_shapes ?,33,47,3", 1, "Use a height of 32 and a width of 48 in --input_shapes."),
+        ("--input_shapes ?,9000,32,3", 1, "Use a smaller size in --input_shapes."),
+        ("--input_nodes conv2d_8/BiasAdd", 1, "Check --input_nodes and --output_nodes."),
+        ("--cfg list.txt", 1, "A file of anchors goes to --anchors."),
+        ("--anchors anchors.txt", 1, "Add --masks."),
+        ("--anchors anchors.txt --masks 0/7", 1, "--masks 0/7 must choose"),
+        ("--anchors anchors.txt --masks 0/1/2", 1, "Check --anchors and --masks."),
+        ("--input_frozen_graph size=3.pb", 1, "size=3.pb"),
+        ("--input_nodes cfg=1", 1, "it has no node cfg=1."),
+    ],
+)
+def test_messages_name_flags_and_quote_the_user_unchanged(frozen, in_process, flags, expected_status, message):
+    Path("list.txt").write_text("absent.png\n")
+    Path("anchors.txt").write_text("40,40, 50,50, 60,60\n")
+    status, printed = in_process(f"{SMALL} --input_fn random {flags}")
+    assert message in printed
+    assert status == expected_status
+
+
+def test_the_tasks_name_their_settings_again_after_a_run(frozen, in_process):
+    in_process(f"{SMALL} --input_fn random --input_shapes ?,33,47,3")
+    with pytest.raises(yolo2dpu.UserError, match="Use size=48x32"):
+        yolo2dpu.build("freeze", model="out/frozen.pb", size="47x33", out="other")
 
 
 @pytest.mark.parametrize(
