@@ -3,6 +3,7 @@
 import gzip
 import json
 import shutil
+import stat
 import tarfile
 import zlib
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from yolo2dpu.pipeline.rendering import render
 _MANIFEST = "package/manifest.json"
 _ARCHIVE_TIME = 1_577_836_800  # a fixed date keeps the archive reproducible
 _RUNTIME = Path(__file__).parents[2] / "board"
+_FAST_COMPRESSION = 1  # gzip's level
+_OLD_INSTALLER_VERSIONS = 1, 2  # of manifests whose runtime may have no `rollback`, and install before its self-test
 
 
 def runtime_files() -> dict[str, Path]:
@@ -25,26 +28,28 @@ def runtime_files() -> dict[str, Path]:
 
 
 def write_tarball(folder: Path, archive: Path) -> None:
-    """Plain ustar, which BusyBox reads."""
+    """Write a folder as a reproducible .tar.gz, in the plain ustar format that BusyBox reads."""
 
     def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        mode = 0o755 if member.mode & 0o100 else 0o644
+        """The member without its owner and its date, and with one of two modes."""
+        member.mode = 0o755 if member.mode & stat.S_IXUSR else 0o644
         member.uid = member.gid = 0
         member.uname = member.gname = ""
-        member.mtime, member.mode = _ARCHIVE_TIME, mode
+        member.mtime = _ARCHIVE_TIME
         return member
 
     with (
-        gzip.GzipFile(archive, "wb", 1, mtime=0) as stream,
+        gzip.GzipFile(archive, "wb", _FAST_COMPRESSION, mtime=0) as stream,
         tarfile.open(None, "w", stream, format=tarfile.USTAR_FORMAT) as tar,
     ):
         tar.add(folder, folder.name, filter=anonymous)
 
 
 def read_manifest(archive: Path) -> dict[str, Any]:
+    """Read the manifest out of a package's archive. A damaged archive, or one with no package, is a `UserError`."""
     with _opened(archive) as tar:
         member = next((member for member in tar if member.name == _MANIFEST), None)
-        content = member and tar.extractfile(member)
+        content = tar.extractfile(member) if member else None
         manifest = json.load(content) if content else None
     if not isinstance(manifest, dict) or not {"kernel", "files"} <= manifest.keys():
         raise UserError(f"{archive} is not a package of yolo2dpu. Build it again with `package`.")
@@ -52,25 +57,30 @@ def read_manifest(archive: Path) -> dict[str, Any]:
 
 
 def with_todays_installer(archive: Path, manifest: dict[str, Any], scratch: Path) -> Path:
-    """The archive, or a copy with today's runtime if its own would replace the board's package before any test."""
-    if {"yolo2dpu/board/_rollback.py", "yolo2dpu/board/commands/rollback.py"} & manifest["files"].keys():
+    """The archive to deploy: `archive` itself, or for an earlier release's a copy in `scratch` with today's runtime.
+
+    Today's runtime tests the package before it takes the place of the board's, and can roll back.
+    """
+    if manifest.get("version") not in _OLD_INSTALLER_VERSIONS:
         return archive
     with _opened(archive) as tar:
         tar.extractall(scratch, filter="data")
-    files = dict(manifest["files"])
+    package = scratch / "package"
+    digests = dict(manifest["files"])
     for name, path in runtime_files().items():
-        (scratch / "package" / name).parent.mkdir(exist_ok=True)
-        shutil.copyfile(path, scratch / "package" / name)
-        files[name] = sha256_of(path)
-    (scratch / "package/run.py").write_text(render("run.py"))
-    files["run.py"] = sha256_of(scratch / "package/run.py")
-    write_json(scratch / _MANIFEST, manifest | {"files": files})
-    write_tarball(scratch / "package", scratch / archive.name)
+        (package / name).parent.mkdir(exist_ok=True)
+        shutil.copyfile(path, package / name)
+        digests[name] = sha256_of(path)
+    (package / "run.py").write_text(render("run.py"))
+    digests["run.py"] = sha256_of(package / "run.py")
+    write_json(scratch / _MANIFEST, manifest | {"files": digests})
+    write_tarball(package, scratch / archive.name)
     return scratch / archive.name
 
 
 @contextmanager
 def _opened(archive: Path) -> Iterator[tarfile.TarFile]:
+    """Open an archive, and turn any failure to decode it within the block into a `UserError`."""
     try:
         with tarfile.open(archive) as tar:
             yield tar

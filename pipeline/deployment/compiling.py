@@ -1,4 +1,8 @@
-"""Getting a model's ELF, from one of four places, and holding it against the simulator."""
+"""Getting a model's ELF, and checking it on the emulator against the simulator.
+
+The ELF is the first of these that there is: the file that elf= names, the result of running dnnc, one that the user
+made with compile.sh in the hand-off folder, or our own compiler's.
+"""
 
 import shutil
 from collections.abc import Sequence
@@ -30,42 +34,58 @@ from yolo2dpu.pipeline.forcing import stop_unless_forced
 from yolo2dpu.pipeline.settings import Settings
 
 _Origin = Literal["builtin", "dnnc", "elf", "compile.sh"]
+_MOST_CAVEATS = 3
 
 
 class _Outcome(NamedTuple):
+    """An ELF, where it came from, and what checking it found. Every field is empty if there is no ELF."""
+
     compiler: _Origin | None = None
     elf: Path | None = None
     kernel: Kernel | None = None  # if it can be read and run
-    fault: str | None = None
-    is_wrong: bool = False  # for certain
+    fault: str | None = None  # what is wrong or doubtful, for the user
+    is_wrong: bool = False  # whether the fault is certain
 
 
 def compile_model(settings: Settings, dnnc: Sequence[str], target: Path, elf_name: str) -> None:
-    work = _Work(settings)
-    write_hand_off(target / "compile", work.graph, work.dpu, settings.name)
-    outcome = work.elf(dnnc, target / "compile" / elf_name, settings.out / "compile" / elf_name)
+    """Write compile/ into `target`: the hand-off folder for dnnc, the checked ELF, and compile.json.
+
+    `dnnc` is the command that runs Xilinx's compiler, or empty. An ELF that is known to be wrong needs force=yes.
+    """
+    build = _Build(settings)
+    write_hand_off(target / "compile", build.graph, build.dpu, settings.name)
+    outcome = build.obtain_elf(dnnc, target / "compile" / elf_name, settings.out / "compile" / elf_name)
     if outcome.is_wrong:
         stop_unless_forced(settings, str(outcome.fault))
-    work.facts(outcome).write(target)
+    build.record(outcome).write(target)
 
 
-class _Work:
+class _Build:
+    """A quantized model that its DPU can run, with the inputs on which any ELF of it is checked."""
+
     def __init__(self, settings: Settings) -> None:
         model = load_to_compile(settings)
-        self._settings, self.dpu, self.graph = settings, chosen_dpu(settings), model.graph
+        self._settings = settings
+        self.dpu = chosen_dpu(settings)
+        self.graph = model.graph
         if problems := find_problems(self.graph, self.dpu):
             title = f"the model will not run on the {self.dpu.name} of {settings.dcf or 'the tutorial'}:"
             raise UserError("\n  ".join([title, *problems]))
-        for caveat in islice(caveats(self.graph), 3):
+        for caveat in islice(caveats(self.graph), _MOST_CAVEATS):
             warn(caveat)
         takes_pictures = self.graph.input.shape.channels in (1, 3)
         self._inputs = {"a picture": as_input(sample_picture(settings), model)} if takes_pictures else {}
         self._inputs["noise"] = noise(self.graph)
 
-    def elf(self, dnnc: Sequence[str], new: Path, old: Path) -> _Outcome:
-        """An ELF that the user made in the hand-off folder stays where it is, and stays theirs."""
-        given, is_users = self._settings.elf, _was_left_by_script(old)
-        if given and is_users and given.samefile(old):
+    def obtain_elf(self, dnnc: Sequence[str], new: Path, old: Path) -> _Outcome:
+        """Get the ELF from the first source that has one, and check it. With compiler=dnnc there may be none.
+
+        `new` is the ELF's path in the hand-off folder that is being made, and `old` in the one that it will replace.
+        An ELF that the user made at `old` stays where it is, and stays theirs. Any other is put at `new`.
+        """
+        given = self._settings.elf
+        old_is_users = _was_left_by_script(old)
+        if given and old_is_users and given.samefile(old):
             return self._checked("compile.sh", old, old)
         if given:
             shutil.copyfile(given, new)
@@ -73,33 +93,48 @@ class _Work:
         if dnnc:
             run_dnnc(new.parent, dnnc, self._settings.name, old.parent)
             return self._checked("dnnc", new, old)
-        if is_users and self._settings.compiler != "builtin":
-            with suppress(BoardError, UserError):
-                if not (left := self._checked("compile.sh", old, old)).fault:
-                    return left
-            warn(
-                f"{old} is for another model or DPU, or of another DNNDK release, so it is left out. "
-                "Run compile.sh again with DNNDK 3.1, or name it with elf=."
-            )
+        if old_is_users and self._settings.compiler != "builtin" and (outcome := self._reused(old)):
+            return outcome
         if self._settings.compiler == "dnnc":
             return _Outcome()
-        new.write_bytes(write_elf(compile_graph(self.graph, self.dpu, self._settings.name)))
-        kernel = read_elf(new)
+        return self._compiled(new)
+
+    def _reused(self, path: Path) -> _Outcome | None:
+        """Accept the ELF that compile.sh left at `path` if it has no fault. Otherwise warn, and return None."""
+        with suppress(BoardError, UserError):
+            outcome = self._checked("compile.sh", path, path)
+            if not outcome.fault:
+                return outcome
+        warn(
+            f"{path} is for another model or DPU, or of another DNNDK release, so it is left out. "
+            "Run compile.sh again with DNNDK 3.1, or name it with elf=."
+        )
+        return None
+
+    def _compiled(self, path: Path) -> _Outcome:
+        """Write the ELF with our own compiler, and check it as it is read back. Any fault is an error."""
+        path.write_bytes(write_elf(compile_graph(self.graph, self.dpu, self._settings.name)))
+        kernel = read_elf(path)
         if finding := first_fault(kernel, self.graph, self._inputs):
             raise UserError(f"our compiler went wrong: {finding}. Please report that. compiler=dnnc avoids it.")
-        return _Outcome("builtin", new, kernel)
+        return _Outcome("builtin", path, kernel)
 
     def _checked(self, compiler: _Origin, path: Path, shown: Path) -> _Outcome:
-        """What would crash the board's library is an error, which force= does not override."""
+        """Check an ELF that we did not compile. `shown` is what messages call the file at `path`.
+
+        What would crash the board's library is an error, which force= does not override.
+        """
         release = _other_release(path, shown)
         try:
             check_elf(str(path), self._settings.name, end_nodes(self.graph))
         except BoardError as error:
             raise BoardError(f"{error} {release}".strip()) from None
         outcome = self._emulated(compiler, path, shown)
-        return outcome._replace(fault=" ".join(filter(None, [release, outcome.fault])) or None)
+        faults = [fault for fault in (release, outcome.fault) if fault]
+        return outcome._replace(fault=" ".join(faults) or None)
 
     def _emulated(self, compiler: _Origin, path: Path, shown: Path) -> _Outcome:
+        """Compare an ELF's results on the emulator with the simulator's, and its DPU's configuration with ours."""
         try:
             kernel = read_elf(path, self._settings.name)
         except UserError as error:
@@ -109,53 +144,76 @@ class _Work:
         if finding := first_fault(kernel, self.graph, self._inputs):
             fault = f"{shown} is faulty, or is not this model's; {finding}. Compile this deploy_model.pb again."
             return _Outcome(compiler, path, None, fault, is_wrong=True)
-        for name in CONFIGURATION if kernel.configured else ():
-            if (theirs := getattr(kernel.dpu, name)) != (ours := getattr(self.dpu, name)):
+        if not kernel.configured:
+            return _Outcome(compiler, path, kernel)
+        for name in CONFIGURATION:
+            theirs = getattr(kernel.dpu, name)
+            ours = getattr(self.dpu, name)
+            if theirs != ours:
                 fault = f"{shown} is for a DPU whose {name} is {theirs}, not {ours}. Check dcf=, and compile it again."
                 return _Outcome(compiler, path, kernel, fault, is_wrong=True)
         return _Outcome(compiler, path, kernel)
 
     def _require_same_size(self, kernel: Kernel, shown: Path) -> None:
+        """Refuse a kernel whose input has another shape than the model's."""
         first = kernel.node(end_nodes(self.graph)[0])
-        if first and first.inputs and (shape := kernel.tensors[first.inputs[0]].shape) != self.graph.input.shape:
-            theirs, ours = (f"{width}x{height}x{depth}" for height, width, depth in (shape, self.graph.input.shape))
+        if not first or not first.inputs:
+            return
+        theirs = _width_first(kernel.tensors[first.inputs[0]].shape)
+        ours = _width_first(self.graph.input.shape)
+        if theirs != ours:
             raise UserError(f"{shown} is for an input of {theirs}, and the model for {ours}. Check size= and elf=.")
 
-    def facts(self, outcome: _Outcome) -> Compilation:
+    def record(self, outcome: _Outcome) -> Compilation:
+        """The content of compile.json. Without a kernel to time, the cycles are estimated from the graph."""
         compiler, elf, kernel, fault, is_wrong = outcome
-        cycles = time_kernel(kernel).nodes if kernel else []
-        nodes = zip(kernel.nodes if kernel else (), cycles, strict=True)
+        node_cycles = time_kernel(kernel).nodes if kernel else []
+        nodes = kernel.nodes if kernel else ()
+        cycles = node_cycles or [elapsed_cycles(layer, self.graph, self.dpu) for layer in self.graph.layers]
         return Compilation(
             dpu=self.dpu.name,
-            cycles=round(sum(cycles or (elapsed_cycles(layer, self.graph, self.dpu) for layer in self.graph.layers))),
+            cycles=round(sum(cycles)),
             wrote_elf=elf is not None,
             compiler=compiler,
             sha256=sha256_of(elf) if elf else None,
             fault=fault,
             is_wrong=is_wrong,
             unseen_forms=[UnseenForm(**asdict(form)) for form in unseen_forms(kernel)] if kernel else [],
-            nodes=[NodeTime(name=node.name, cycles=round(each)) for node, each in nodes],
+            nodes=[NodeTime(name=node.name, cycles=round(each)) for node, each in zip(nodes, node_cycles, strict=True)],
         )
 
 
+def _width_first(shape: tuple[int, int, int]) -> str:
+    """Write an HWC shape as WIDTHxHEIGHTxCHANNELS, the order of size=."""
+    height, width, channels = shape
+    return f"{width}x{height}x{channels}"
+
+
 def _other_release(elf: Path, shown: Path) -> str:
-    """Empty for DNNDK 3.1's. Another is no error, since a board may have been set up for it."""
+    """A warning if an ELF was not compiled by DNNDK 3.1, and otherwise "".
+
+    It is no error, since a board may have been set up for that other release.
+    """
     abi = abi_of(str(elf))
     if abi is None or abi == ABI:
         return ""
+    release = "DNNDK 3.0 or earlier" if abi < ABI else "Vitis AI"
+    major, minor = divmod(abi, 1 << 16)
     return (
-        f"{shown} was compiled by {'DNNDK 3.0 or earlier' if abi < ABI else 'Vitis AI'} "
-        f"(ABI {abi >> 16}.{abi & 0xFFFF}), and a board with DNNDK 3.1 and its DPU, such as the tutorial's, "
+        f"{shown} was compiled by {release} "
+        f"(ABI {major}.{minor}), and a board with DNNDK 3.1 and its DPU, such as the tutorial's, "
         "loads only ABI 2.0. Use compiler=builtin without elf=, or dnnc v3.00 of DNNDK 3.1."
     )
 
 
 def _was_left_by_script(elf: Path) -> bool:
+    """Whether the ELF in the hand-off folder is one that the user made there, and not the last `compile`."""
     if not elf.is_file():
         return False
     try:
         last = Compilation.read(elf.parent.parent)
     except UserError:  # dnnc failed here, and the user has run the script since
         return True
-    is_ours = last.wrote_elf and last.compiler != "compile.sh"
-    return not is_ours or last.sha256 not in (None, sha256_of(elf))
+    if not last.wrote_elf or last.compiler == "compile.sh":
+        return True
+    return last.sha256 not in (None, sha256_of(elf))  # ours, unless it has been replaced

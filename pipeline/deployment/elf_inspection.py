@@ -23,6 +23,7 @@ _OPTIONS = {
 
 
 def write_inspection(path: Path, clock_mhz: float, folder: Path) -> None:
+    """Read and time the ELF at `path`, and write inspect.json and listing.txt into `folder`."""
     kernel = read_elf(path)
     try:
         timing = time_kernel(kernel)
@@ -36,7 +37,7 @@ def write_inspection(path: Path, clock_mhz: float, folder: Path) -> None:
         dpu=kernel.dpu.name,
         configuration={name: getattr(kernel.dpu, name) for name in CONFIGURATION} if kernel.configured else None,
         clock_mhz=clock_mhz,
-        estimated_ms=timing.cycles / clock_mhz / 1e3,
+        estimated_ms=_milliseconds(timing, clock_mhz),
         summary=list(_summary(kernel, timing, clock_mhz)),
         tensors=[
             ElfTensor.model_validate(vars(tensor) | {"role": tensor.role.name.lower()}) for tensor in kernel.tensors
@@ -45,10 +46,17 @@ def write_inspection(path: Path, clock_mhz: float, folder: Path) -> None:
     ).write(folder)
 
 
+def _milliseconds(timing: Timing, clock_mhz: float) -> float:
+    """The time of one run at that clock."""
+    return timing.cycles / clock_mhz / 1e3
+
+
 def _node(node: Node, cycles: float) -> ElfNode:
+    """A node's row in inspect.json, with the kinds of work that its instructions do."""
+    instruction_types = dict.fromkeys(map(type, node.instructions))
     return ElfNode(
         name=node.name,
-        does=[_WORK[kind] for kind in dict.fromkeys(map(type, node.instructions)) if kind in _WORK],
+        does=[_WORK[kind] for kind in instruction_types if kind in _WORK],
         inputs=list(node.inputs),
         outputs=list(node.outputs),
         operations=node.operations,
@@ -58,23 +66,36 @@ def _node(node: Node, cycles: float) -> ElfNode:
 
 
 def _summary(kernel: Kernel, timing: Timing, clock_mhz: float) -> Iterator[str]:
+    """Yield the lines that `inspect` prints of a kernel: its DPU, ends, memory, instruction ordering and time."""
     options = ", ".join(title for name, title in _OPTIONS.items() if getattr(kernel.dpu, name)) or "no options"
-    yield f"Kernel {kernel.name}{', in debug mode' if kernel.debug else ''}, by {kernel.compiler}."
-    yield f"DPU: a {kernel.dpu.name} of target 1.4.0" + (f", with {options}." if kernel.configured else ".")
-    for role in Role.INPUT, Role.OUTPUT:
-        for node in kernel.nodes:
-            for tensor in (kernel.tensors[index] for index in (node.inputs if role == Role.INPUT else node.outputs)):
-                if tensor.role == role:
-                    yield f"{role.name.title()}: {node.name}, {tensor.shape}, position {tensor.position}"
-    sizes = len(kernel.parameters), kernel.code_bytes, kernel.io_bytes
-    yield "Memory: {:.2f} MB of parameters, {:.2f} of code and {:.2f} for tensors.".format(*(n / 1e6 for n in sizes))
+    mode = ", in debug mode" if kernel.debug else ""
+    yield f"Kernel {kernel.name}{mode}, by {kernel.compiler}."
+    configuration = f", with {options}" if kernel.configured else ""
+    yield f"DPU: a {kernel.dpu.name} of target 1.4.0{configuration}."
+    yield from _inputs_and_outputs(kernel)
+    yield (
+        f"Memory: {len(kernel.parameters) / 1e6:.2f} MB of parameters, {kernel.code_bytes / 1e6:.2f} of code "
+        f"and {kernel.io_bytes / 1e6:.2f} for tensors."
+    )
     hazard = first_hazard(kernel)
     yield f"Ordering: UNSAFE. In {hazard.node}, {hazard.text}." if hazard else "Ordering: safe."
     busy = ", ".join(f"{engine.name} {cycles / max(timing.cycles, 1):.0%}" for engine, cycles in timing.busy.items())
-    yield f"DPU time at {clock_mhz:g} MHz: {timing.cycles / clock_mhz / 1e3:.1f} ms, an estimate. Busy: {busy}."
+    yield f"DPU time at {clock_mhz:g} MHz: {_milliseconds(timing, clock_mhz):.1f} ms, an estimate. Busy: {busy}."
+
+
+def _inputs_and_outputs(kernel: Kernel) -> Iterator[str]:
+    """Yield a line with the node, the shape and the position of each input of a kernel, and then of each output."""
+    for role in Role.INPUT, Role.OUTPUT:
+        for node in kernel.nodes:
+            indices = node.inputs if role == Role.INPUT else node.outputs
+            for index in indices:
+                tensor = kernel.tensors[index]
+                if tensor.role == role:
+                    yield f"{role.name.title()}: {node.name}, {tensor.shape}, position {tensor.position}"
 
 
 def _listing(kernel: Kernel) -> Iterator[str]:
+    """Yield the lines of listing.txt: every instruction of a kernel, numbered, under its node's name."""
     yield "# number, instruction, the engines that it waits for and posts to (Load, Save, Conv, Misc), its fields"
     number = 0
     for node in kernel.nodes:

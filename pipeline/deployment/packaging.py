@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,82 +36,111 @@ from yolo2dpu.pipeline.privacy import without_folders
 from yolo2dpu.pipeline.rendering import render
 from yolo2dpu.pipeline.settings import Settings
 
+# The category ids of COCO's 80 classes, which have gaps.
 _COCO_IDS = [number for number in range(1, 91) if number not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
 
 
 def write_package(
     folder: Path, model: Model, settings: Settings, elf: Path | None, design: Mapping[str, Path], checks: Checks
 ) -> None:
-    """`design` has the files of a bitstream, if there is one, by their names in the package."""
-    graph, kernel = model.graph, settings.name
+    """Write into `folder` all that a board needs to run a quantized model, and the manifest that lists it.
+
+    Without `elf`, the package cannot run until one is added.
+    `design` has the files of a bitstream, if there is one, by their names in the package.
+    """
+    graph = model.graph
     picture, _ = scene(CALIBRATION, 0)  # a generated one, as the user's may be private
-    sample = Fixed(as_input(picture, model)[None], graph.position(graph.input.name))
-    tensors = [sample, *Simulator(graph)(sample.real())]
-    samples = ["selftest/input.bin", *(f"selftest/output{number}.bin" for number in range(1, len(tensors)))]
-    contents = {name: tensor.integers.tobytes() for name, tensor in zip(samples, tensors, strict=True)}
-    readme = render("package_readme.txt", name=kernel, has_elf=elf is not None, settings=settings, checks=checks)
+    image = Fixed(as_input(picture, model)[None], graph.position(graph.input.name))
+    samples = {"selftest/input.bin": image}
+    for number, output in enumerate(Simulator(graph)(image.real()), 1):
+        samples[f"selftest/output{number}.bin"] = output
+
+    readme = render("package_readme.txt", name=settings.name, has_elf=elf is not None, settings=settings, checks=checks)
+    contents = {name: tensor.integers.tobytes() for name, tensor in samples.items()}
     contents |= {
         "selftest/picture.jpg": as_jpeg(picture),
         "run.py": render("run.py").encode(),
         "README.txt": readme.encode(),
         "yolo2dpu/__init__.py": b"",
     }
-    compiled = None
-    with suppress(UserError):  # `compile` has warned of an ELF that cannot be read or run
-        compiled = read_elf(elf, kernel) if elf else None
-        contents |= _debug_files(compiled, graph, sample.integers[0]) if compiled else {}
-    copies = runtime_files()
-    copies |= {f"dpu_{kernel}.elf": elf} if elf else {}
-    copies |= design
-    for name in contents | copies:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if name in contents:
-            (folder / name).write_bytes(contents[name])
-        else:
-            shutil.copyfile(copies[name], folder / name)
+    copies = runtime_files() | dict(design)
+    kernel = None
+    if elf:
+        copies[f"dpu_{settings.name}.elf"] = elf
+        with suppress(UserError):  # `compile` has warned of an ELF that cannot be read or run
+            kernel = read_elf(elf, settings.name)
+            contents |= _debug_files(kernel, graph, image.integers[0])
+    digests = _write_files(folder, contents, copies)
     (folder / "run.py").chmod(0o755)
-    remarks = {
-        "notes": [without_folders(note, settings) for note in model.notes],
-        "warnings": [without_folders(warning, settings) for warning in model.warnings],
-    }
+
     manifest = {
         "version": DESCRIPTION_VERSION,
-        "kernel": kernel,
-        "model": model.describe() | remarks,
+        "kernel": settings.name,
+        "model": _description_without_folders(model, settings),
         "tensors": [
             {"node": node, "shape": tensor.integers.shape[1:], "position": tensor.position, "sample": name}
-            for node, tensor, name in zip(end_nodes(graph), tensors, samples, strict=True)
+            for node, (name, tensor) in zip(end_nodes(graph), samples.items(), strict=True)
         ],
         "score": settings.score,
         "nms": settings.nms,
         "checks": checks.model_dump(),
         "coco_ids": _category_ids(model.classes),
-        "memory_bytes": compiled.memory_bytes if compiled else memory_bytes(graph),
+        "memory_bytes": kernel.memory_bytes if kernel else memory_bytes(graph),
         "bitstream": "dpu.bit" if design else None,
-        "files": {name: sha256_of(folder / name) for name in sorted(contents | copies)},
+        "files": digests,
     }
     write_json(folder / MANIFEST, manifest)
 
 
+def _write_files(folder: Path, contents: Mapping[str, bytes], copies: Mapping[str, Path]) -> dict[str, str]:
+    """Write `contents` and copy `copies` into a folder, under their keys. Return each file's SHA-256, by name."""
+    names = sorted([*contents, *copies])
+    for name in names:
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if name in contents:
+            path.write_bytes(contents[name])
+        else:
+            shutil.copyfile(copies[name], path)
+    return {name: sha256_of(folder / name) for name in names}
+
+
+def _description_without_folders(model: Model, settings: Settings) -> dict[str, Any]:
+    """The model as model.json describes it, with the user's folders cut out of its notes and warnings."""
+    return model.describe() | {
+        "notes": [without_folders(note, settings) for note in model.notes],
+        "warnings": [without_folders(warning, settings) for warning in model.warnings],
+    }
+
+
 def _debug_files(kernel: Kernel, graph: Graph, sample: np.ndarray) -> dict[str, bytes]:
-    """What a failed self-test needs to find the first wrong layer. The board lends the twin the real parameters."""
-    twin, originals = debug_twin(kernel), [node.name for node in kernel.nodes if node.code]
-    names = {original: node.name for original, node in zip(originals, twin.nodes, strict=True)}
-    if not names.keys() >= set(end_nodes(graph)):
+    """The two files with which a failed self-test finds the first wrong layer, by their names in the package.
+
+    One is the kernel in debug mode, without the parameters, which the board takes from the real one. The other has a
+    fingerprint of each node's outputs for the input `sample`. There are none if the kernel lacks the graph's ends.
+    """
+    twin = debug_twin(kernel)
+    layer_names = [node.name for node in kernel.nodes if node.code]
+    twin_nodes = dict(zip(layer_names, twin.nodes, strict=True))
+    ends = end_nodes(graph)
+    if not twin_nodes.keys() >= set(ends):
         return {}
-    emulator, layers = Emulator(twin), []
-    emulator.tensor(twin.nodes[originals.index(end_nodes(graph)[0])].inputs[0])[:] = sample
+    emulator = Emulator(twin)
+    input_node = twin_nodes[ends[0]]
+    emulator.tensor(input_node.inputs[0])[:] = sample
+    layers = []
     nodes = track(twin.nodes, "recording each layer", [len(node.code) for node in twin.nodes])
-    for original, node in zip(originals, nodes, strict=True):
+    for layer_name, node in zip(layer_names, nodes, strict=True):
         emulator.run_node(node)
         outputs = [fingerprint(emulator.tensor(index)) for index in node.outputs]
-        layers.append({"layer": original, "node": node.name, "outputs": outputs})
-    ends = [names[name] for name in end_nodes(graph)]
-    record = {"version": LAYERS_VERSION, "compiler": kernel.compiler, "ends": ends, "layers": layers}
-    return {LAYERS: json.dumps(record).encode(), DEBUG_ELF: write_elf(replace(twin, parameters=bytes(4)))}
+        layers.append({"layer": layer_name, "node": node.name, "outputs": outputs})
+    twin_ends = [twin_nodes[name].name for name in ends]
+    record = {"version": LAYERS_VERSION, "compiler": kernel.compiler, "ends": twin_ends, "layers": layers}
+    without_parameters = replace(twin, parameters=bytes(4))  # one word stands in for them
+    return {LAYERS: json.dumps(record).encode(), DEBUG_ELF: write_elf(without_parameters)}
 
 
 def _category_ids(classes: Sequence[str]) -> list[int]:
-    """COCO's own if every class is one of COCO's, and otherwise a count from 1."""
+    """Each class's id in COCO results: COCO's own if every class is one of COCO's, and otherwise a count from 1."""
     ids = [_COCO_IDS[index] for index in match_classes(classes, COCO_NAMES) if index is not None]
     return ids if len(ids) == len(classes) else list(range(1, len(classes) + 1))

@@ -19,8 +19,11 @@ from yolo2dpu.pipeline.rendering import render
 
 
 class Rehearsal:
+    """A package's archive, unpacked into a folder, with a run.sh there that gives it the emulator for a DPU."""
+
     def __init__(self, archive: Path, folder: Path) -> None:
-        self._folder, self._script = folder, folder / "run.sh"
+        self._folder = folder
+        self._script = folder / "run.sh"
         with tarfile.open(archive) as unpacking:
             unpacking.extractall(folder, filter="data")
         launcher = shlex.join([sys.executable, "-P", "-m", library.__name__])
@@ -29,15 +32,20 @@ class Rehearsal:
         self._script.chmod(0o755)
 
     def selftest(self, report: Path) -> None:
+        """Run the package's self-test. If it fails, it writes `report`, and a `UserError` quotes its output."""
         done = subprocess.run(["sh", self._script, "selftest", f"--report={report}"], capture_output=True, check=False)
         if done.returncode:
-            said = os.fsdecode(done.stdout + done.stderr).strip().splitlines()
-            raise UserError("\n  ".join(["the package failed its self-test on the emulator. It says:", *said]))
+            lines = os.fsdecode(done.stdout + done.stderr).strip().splitlines()
+            raise UserError("\n  ".join(["the package failed its self-test on the emulator. It says:", *lines]))
 
     def detect(self, pictures: Mapping[str, Path]) -> list[PictureBoxes]:
-        """The board's record of each picture. Their drawings go into the folder."""
+        """Run the package's `detect` on pictures, given by name, and return its record of each that it could read.
+
+        The pictures with their boxes drawn go into boxes/ in the folder.
+        """
         with tempfile.TemporaryDirectory() as scratch:
-            source, drawn = Path(scratch, "pictures"), Path(scratch, "drawn")
+            source = Path(scratch, "pictures")
+            drawn = Path(scratch, "drawn")
             for name, path in pictures.items():
                 (source / name).parent.mkdir(parents=True, exist_ok=True)
                 (source / name).symlink_to(path.absolute())

@@ -12,6 +12,7 @@ _DEFAULT_BOOT = "detect camera --serve 8080"
 
 
 def words_of(setting: str, text: str) -> list[str]:
+    """Split the value `text` of a setting into words, as a shell would. `setting` is its name, for the error."""
     if "\0" in text:
         raise UserError(f"{setting}= has a NUL character in it. Type it again.")
     try:
@@ -21,8 +22,14 @@ def words_of(setting: str, text: str) -> list[str]:
 
 
 def remote_folder(remote: str) -> str:
-    """Absolute, or relative to the home folder. It becomes a link, so it needs a name of its own."""
-    folder = (remote[2:].lstrip("/") if remote.startswith("~/") else remote).rstrip("/")
+    """Check remote=, and return it as a path that is absolute or relative to the board's home folder.
+
+    It becomes a link, so its last part must be a name of its own.
+    """
+    folder = remote
+    if folder.startswith("~/"):
+        folder = folder.removeprefix("~/").lstrip("/")
+    folder = folder.rstrip("/")
     if folder.startswith("~") or posixpath.basename(folder) in ("", ".", "..") or "\0" in folder:
         raise UserError(
             f"remote={remote} is not a folder that the package can have to itself. "
@@ -32,18 +39,24 @@ def remote_folder(remote: str) -> str:
 
 
 def remote_of(remote: str | None, kernel: str) -> str:
+    """The package's folder on the board: remote=, or by default one that is named for the kernel."""
     return remote_folder(remote or f"yolo2dpu-{kernel}")
 
 
 def boot_arguments(boot: str | None) -> str | None:
-    """None leaves the start at boot as it is, and an empty text removes it."""
-    if boot in (None, "yes", "no"):
-        return {None: None, "yes": _DEFAULT_BOOT, "no": ""}[boot]
+    """Turn boot= into the arguments that run.py starts with at boot, once the board's own parser has accepted them.
+
+    None leaves the start at boot as it is, and "" removes it.
+    """
+    if boot is None:
+        return None
+    if boot in ("yes", "no"):
+        return _DEFAULT_BOOT if boot == "yes" else ""
     from yolo2dpu.board.commands.cli import parser
 
     try:
         with redirect_stderr(StringIO()) as complaint, redirect_stdout(StringIO()):
-            cause = _obstacle_at_boot(parser().parse_args(words_of("boot", str(boot))))
+            cause = _obstacle_at_boot(parser().parse_args(words_of("boot", boot)))
     except SystemExit:
         cause = complaint.getvalue().strip().rpartition("error: ")[2] or "it only prints the help"
     if cause:
@@ -52,6 +65,7 @@ def boot_arguments(boot: str | None) -> str | None:
 
 
 def _obstacle_at_boot(options: Namespace) -> str | None:
+    """Why run.py could not run at boot with these parsed arguments, or None if it could."""
     if options.command in ("install", "rollback"):
         return f"{options.command} would change the package at every boot"
     if options.command != "detect":

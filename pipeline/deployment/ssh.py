@@ -18,10 +18,19 @@ from yolo2dpu.common.console import Meter, say, warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.pipeline.deployment.remote_settings import words_of
 
-_NOT_UNPACKED, _NOT_INSTALLED, _NOT_ROLLED_BACK = 71, 72, 73
+# The exit statuses of the two scripts below.
+_NOT_UNPACKED = 71
+_NOT_INSTALLED = 72
+_NOT_ROLLED_BACK = 73
+
+_BLOCK_BYTES = 1 << 16
+_LINES_QUOTED = 6  # from the end of ssh's stderr
+_NEEDS_SSH_RSA_OPTION_FROM = 8, 2  # versions of OpenSSH
+_WARNS_OF_WEAK_CRYPTO_FROM = 10, 1
+_HOST = re.compile(r"(?P<user>(?:\w[\w.-]*@)?)(?:(?P<name>\w[\w.-]*)|\[(?P<ipv6>[\w:.%]+)\])(?::(?P<port>\d{1,5}))?")
 
 # Unpack beside the running package. The new one tests itself, and only then takes the link.
-# What an earlier, cut deploy left is renamed before it is removed, so that it cannot be installed half removed.
+# What an earlier, interrupted deploy left is renamed before it is removed, so that it cannot be installed half removed.
 _DEPLOY = """store={store}; incoming={incoming}
 for left in "${{incoming%.*}}".*; do [ -d "$left" ] && mv "$left" "$store/removed.${{left##*.}}"; done
 rm -rf "$store"/removed.*
@@ -31,14 +40,17 @@ gzip -dc | tar -xf - -C "$incoming" || exit {not_unpacked}
 {install} </dev/null || {{ [ $? = {needs_root} ] && exit {needs_root}; exit {not_installed}; }}
 """
 # A package of release 1.1 or earlier has no `rollback`, but the one that it was switched back from has.
+# So each run.py is asked: Python exits with 2 if there is no such file, and argparse if there is no such command.
 _ROLLBACK = """link={link}
 for folder in "$link" "$link/.previous"; do
-    [ -f "$folder/yolo2dpu/board/commands/rollback.py" ] || [ -f "$folder/yolo2dpu/board/_rollback.py" ] || continue
+    python3 "$folder/run.py" rollback --help </dev/null >/dev/null 2>&1
+    [ $? = 2 ] && continue
     python3 "$folder/run.py" rollback "$link" </dev/null && exit 0 || exit {not_rolled_back}
 done
 echo "$link has no earlier package to go back to. Check remote=, or deploy the one that you want." >&2
 exit {not_rolled_back}
 """
+# What to do about each of these texts in ssh's own errors.
 _ADVICE = [
     (
         "no matching host key type",
@@ -62,45 +74,63 @@ _ADVICE = [
 
 
 class Connection(NamedTuple):
+    """How to reach a board: the parts of an ssh command line. Nothing is opened until one is run."""
+
     client: list[str]  # the user's own options come first, since ssh takes the first value of each
-    port: list[str]
-    target: str
+    port: list[str]  # the option, or nothing
+    target: str  # user@address
 
     def command(self, script: str, *options: str) -> list[str]:
-        patience = "-oConnectTimeout=15", "-oServerAliveInterval=15"
-        settings = [*self.port, *patience, *_old_server_options(self.client), *options]
-        return [*self.client, *settings, "--", self.target, f"sh -c {shlex.quote(script)}"]
+        """The command line that runs a shell script on the board, with any further ssh `options`."""
+        timeouts = "-oConnectTimeout=15", "-oServerAliveInterval=15"
+        all_options = [*self.port, *timeouts, *_old_server_options(self.client), *options]
+        return [*self.client, *all_options, "--", self.target, f"sh -c {shlex.quote(script)}"]
 
 
 def connection_to(ssh: str, host: str) -> Connection:
-    match = re.fullmatch(r"((?:\w[\w.-]*@)?)(?:(\w[\w.-]*)|\[([\w:.%]+)\])(?::(\d{1,5}))?", host)
+    """Parse the settings ssh= and host=. A malformed address, or a client that is not installed, is refused."""
+    match = _HOST.fullmatch(host)
     if not match:
         raise UserError(f"host={host} is not an address. Write it as user@address, or user@address:port.")
     command = words_of("ssh", ssh)
     if not command or shutil.which(command[0]) is None:
         raise UserError(f"ssh={ssh} is not a program. Install OpenSSH's client, or correct ssh=.")
-    user, name, numeric, port = match.groups()
-    return Connection(command, ["-p", port] if port else [], user + (name or numeric))
+    port = ["-p", match["port"]] if match["port"] else []
+    address = match["name"] or match["ipv6"]
+    return Connection(command, port, match["user"] + address)
 
 
 def _old_server_options(client: list[str]) -> list[str]:
-    """The board's Dropbear knows only ssh-rsa. It goes last in the lists, so a better key is still preferred.
+    """The options that this ssh client needs for the board's old Dropbear, whose only kind of key is ssh-rsa.
 
+    That goes last in the lists, so a better key is still preferred.
     Clients before 8.2 accept it unasked, and given the option would fail or stop preferring the key on record.
     From 10.1 on they warn, at every connection, that the board has no post-quantum key exchange.
     """
-    version = 8, 2
-    with suppress(subprocess.TimeoutExpired):
-        said = subprocess.run([*client, "-V"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=False)
-        if found := re.search(rb"OpenSSH\D*(\d+)\.(\d+)", said.stderr):
-            version = int(found[1]), int(found[2])
-    if version < (8, 2):
+    version = _openssh_version(client) or _NEEDS_SSH_RSA_OPTION_FROM
+    if version < _NEEDS_SSH_RSA_OPTION_FROM:
         return []
-    old_key = ["-oHostKeyAlgorithms=+ssh-rsa", "-oPubkeyAcceptedKeyTypes=+ssh-rsa"]  # every client knows this name
-    return [*old_key, "-oWarnWeakCrypto=no"] if version >= (10, 1) else old_key
+    options = ["-oHostKeyAlgorithms=+ssh-rsa", "-oPubkeyAcceptedKeyTypes=+ssh-rsa"]  # every client knows this name
+    if version >= _WARNS_OF_WEAK_CRYPTO_FROM:
+        options.append("-oWarnWeakCrypto=no")
+    return options
+
+
+def _openssh_version(client: list[str]) -> tuple[int, int] | None:
+    """The major and minor version that an ssh client reports, or None if it does not answer as OpenSSH does."""
+    try:
+        done = subprocess.run([*client, "-V"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=False)
+    except subprocess.TimeoutExpired:
+        return None
+    found = re.search(rb"OpenSSH\D*(\d+)\.(\d+)", done.stderr)
+    return (int(found[1]), int(found[2])) if found else None
 
 
 def deploy(archive: Path, ssh: str, host: str, remote: str, boot: str | None) -> None:
+    """Send a package to the board, have it test itself there, and only then make `remote` a link to it.
+
+    `boot` has the arguments to start with at boot. "" removes that start, and None leaves it as it is.
+    """
     link = posixpath.join(".", remote)  # so that a leading dash is no option
     store = posixpath.join(posixpath.dirname(link), ".yolo2dpu-packages")
     link_digest = hashlib.sha256(os.fsencode(posixpath.basename(link))).hexdigest()[:8]
@@ -116,27 +146,29 @@ def deploy(archive: Path, ssh: str, host: str, remote: str, boot: str | None) ->
         not_installed=_NOT_INSTALLED,
     )
     connection = connection_to(ssh, host)
-    with tempfile.TemporaryFile("w+", errors="replace") as log:  # prompts go to the terminal, not here
-        with subprocess.Popen(connection.command(script), bufsize=0, stdin=subprocess.PIPE, stderr=log) as process:
-            assert process.stdin
-            with (
-                suppress(BrokenPipeError),
-                archive.open("rb") as file,
-                Meter("sending", archive.stat().st_size) as meter,
-            ):
-                while block := file.read(1 << 16):
-                    process.stdin.write(block)
-                    meter.update(len(block))
-        log.seek(0)
-        said = log.read().strip()
-    if process.returncode == NeedsRoot.STATUS:
+    status, stderr = _run_with_input(connection.command(script), archive)
+    if status == NeedsRoot.STATUS:
         # Without boot=, only the loading of a bitstream needs root, and the self-test asks for that itself.
         _finish_on_a_terminal(connection, f"sudo {install}" if boot_option else install, incoming)
     else:
-        _report(process.returncode, host, said)
+        _report(status, host, stderr)
+
+
+def _run_with_input(command: list[str], path: Path) -> tuple[int, str]:
+    """Run a command with a file as its stdin, showing how much is sent. Return its exit status and its stderr."""
+    with tempfile.TemporaryFile("w+", errors="replace") as log:  # ssh's prompts go to the terminal, not here
+        with subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stderr=log) as process:
+            assert process.stdin
+            with suppress(BrokenPipeError), path.open("rb") as file, Meter("sending", path.stat().st_size) as meter:
+                while block := file.read(_BLOCK_BYTES):
+                    process.stdin.write(block)
+                    meter.update(len(block))
+        log.seek(0)
+        return process.returncode, log.read().strip()
 
 
 def rollback(ssh: str, host: str, remote: str) -> None:
+    """Point the link `remote` on the board back at the package that was deployed before its current one."""
     script = _ROLLBACK.format(link=shlex.quote(posixpath.join(".", remote)), not_rolled_back=_NOT_ROLLED_BACK)
     command = connection_to(ssh, host).command(script)
     done = subprocess.run(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, check=False)
@@ -144,7 +176,10 @@ def rollback(ssh: str, host: str, remote: str) -> None:
 
 
 def _finish_on_a_terminal(connection: Connection, install: str, incoming: str) -> None:
-    """PYNQ images let only `xilinx` log in. sudo asks on a terminal, which the archive's connection cannot have."""
+    """Run the command `install`, which needs root, over a second connection with a terminal, and remove `incoming`.
+
+    PYNQ images let only `xilinx` log in, and sudo asks on a terminal, which the archive's connection cannot have.
+    """
     state = f"the package is unpacked on {connection.target}, beside any that was there"
     if not os.isatty(0):
         raise UserError(
@@ -157,22 +192,23 @@ def _finish_on_a_terminal(connection: Connection, install: str, incoming: str) -
         raise UserError(f"{state}, but the steps that need root, or its self-test, failed. Their message is above.")
 
 
-def _report(status: int, host: str, said: str) -> None:
+def _report(status: int, host: str, stderr: str) -> None:
+    """Raise a `UserError` if a script on the board failed. Otherwise pass on what it wrote to stderr as warnings."""
     if status:
-        raise UserError("\n  ".join([_explain(status, host, said), *said.splitlines()[-6:]]))
-    for line in said.splitlines():
+        raise UserError("\n  ".join([_explain(status, host, stderr), *stderr.splitlines()[-_LINES_QUOTED:]]))
+    for line in stderr.splitlines():
         warn(line.removeprefix("warning: "))
 
 
-def _explain(status: int, host: str, said: str) -> str:
+def _explain(status: int, host: str, stderr: str) -> str:
+    """One line on why a script failed, from its exit status or, if ssh itself failed, from ssh's errors."""
     if status == _NOT_UNPACKED:
         return f"the package could not be unpacked on {host}, and the one there is untouched. Check its free space."
     if status == _NOT_INSTALLED:
         return f"testing and installing the package on {host} did not finish. Any that was there is kept. It says:"
     if status == _NOT_ROLLED_BACK:
         return f"{host} did not go back. It says:"
-    advice = next(
-        (advice for sign, advice in _ADVICE if sign in said),
-        "Check the cable, the address and that the board has booted.",
-    )
-    return f"ssh to {host} failed. {advice}"
+    for sign, advice in _ADVICE:
+        if sign in stderr:
+            return f"ssh to {host} failed. {advice}"
+    return f"ssh to {host} failed. Check the cable, the address and that the board has booted."
