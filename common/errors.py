@@ -16,7 +16,7 @@ class KeepsFiles(UserError):
 def blaming(source: object) -> Iterator[None]:
     """Put `source` before the message of any `UserError` from the block, unless the message names it already.
 
-    It names the file in the errors of code that sees only the file's content.
+    Code that sees only a file's content cannot name the file, so its caller does that with this.
     """
     try:
         yield

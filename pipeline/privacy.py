@@ -6,17 +6,25 @@ from pathlib import Path
 
 from yolo2dpu.pipeline.settings import PATH_SETTINGS, Settings
 
-_PATH_START = r"(?<![\w./<])"
-_ANY_FOLDERS = r"(?:/[^\s/]+)+/(?=[^\s/])"
+_PATH_START = r"(?<![\w./<])"  # not within a word, a relative path or a closing HTML tag
+_ANY_FOLDERS = r"(?:/[^\s/]+)+/(?=[^\s/])"  # up to the last slash before a file's name
 
 
 def without_folders(text: str, settings: Settings) -> str:
     """Cut the folders off each absolute path in `text`.
 
-    Those that the settings name are matched whole, since only then can they have spaces.
+    The folders of paths in the settings are matched by their whole text, so those may have spaces in them.
     """
-    places = [settings.out, *filter(None, (getattr(settings, name) for name in PATH_SETTINGS))]
-    parents = {os.path.dirname(find(place)) for place in places for find in (os.path.abspath, os.path.realpath)}
-    named = sorted({str(Path.cwd()), *parents} - {"/"}, key=len, reverse=True)
-    folders = "|".join([*(re.escape(f"{folder}/") for folder in named), _ANY_FOLDERS])
+    known = [re.escape(f"{folder}/") for folder in _known_folders(settings)]
+    folders = "|".join([*known, _ANY_FOLDERS])
     return re.sub(f"{_PATH_START}(?:{folders})", "", text)
+
+
+def _known_folders(settings: Settings) -> list[str]:
+    """The working folder and the parent of each path in the settings, with and without links, longest first."""
+    folders = {str(Path.cwd())}
+    for name in "out", *PATH_SETTINGS:
+        if path := getattr(settings, name):
+            folders.add(os.path.dirname(os.path.abspath(path)))
+            folders.add(os.path.dirname(os.path.realpath(path)))
+    return sorted(folders - {"/"}, key=len, reverse=True)

@@ -12,18 +12,20 @@ from yolo2dpu.pipeline.sources import model_source
 
 
 def given_model(settings: Settings) -> Model:
+    """Read and legalize the float model that the settings name. Official weights are downloaded if need be."""
     source = model_source(settings)
-    if (file := source.file) is None:
+    file = source.file
+    if file is None:
         official = OFFICIAL[source.official_name]
         file = ModelFile("darknet", fetch(f"{source.official_name}.weights", official.urls, official.sha256))
-    pixels = {name: value for name in PIXEL_SETTINGS if (value := getattr(settings, name))}
-    nodes = settings.input_nodes, settings.output_nodes
+    pixels = {name: getattr(settings, name) for name in PIXEL_SETTINGS if getattr(settings, name)}
     return read_model(
         file,
         source.cfg,
         source.names,
         settings.size,
-        *nodes,
+        settings.input_nodes,
+        settings.output_nodes,
         anchors=source.anchors,
         family=settings.family,
         pixels=pixels,
@@ -31,5 +33,6 @@ def given_model(settings: Settings) -> Model:
 
 
 def with_resize_settings(model: Model, settings: Settings) -> Model:
+    """The model with resize= and padding= in place of its own, where they are set."""
     padding = model.padding if settings.padding is None else settings.padding
     return replace(model, resize=settings.resize or model.resize, padding=padding)

@@ -5,16 +5,28 @@ from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
+
+def _read_template(name: str) -> str:
+    """The text of NAME.j2, from whichever folder of pipeline/ has it."""
+    return next(Path(__file__).parent.glob(f"*/{name}.j2")).read_text("utf-8")
+
+
+def _points(fraction: float | None) -> str:
+    """Write a fraction such as an AP in percentage points, and None as nothing."""
+    return "" if fraction is None else f"{100 * fraction:.2f}"
+
+
 _ENVIRONMENT = Environment(
-    loader=FunctionLoader(lambda name: next(Path(__file__).parent.glob(f"*/{name}.j2")).read_text("utf-8")),
+    loader=FunctionLoader(_read_template),
     autoescape=lambda name: name is not None and name.endswith(".html"),
     undefined=StrictUndefined,
     keep_trailing_newline=True,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_ENVIRONMENT.filters["points"] = lambda fraction: "" if fraction is None else f"{100 * fraction:.2f}"
+_ENVIRONMENT.filters["points"] = _points
 
 
 def render(template: str, /, **values: Any) -> str:
+    """Fill in a template, named without its .j2. Values are escaped only for HTML, and a missing one is an error."""
     return _ENVIRONMENT.get_template(template).render(**values)

@@ -25,17 +25,22 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import FORMAT_VERSION, read_text
 
 SETTINGS_FILE = Path("yolo2dpu.toml")
+# How to reach the board, and what it runs.
 BOARD_SETTINGS = "host", "ssh", "remote", "boot"
+# Those that say where and how a run works, and not what it builds.
 NOT_ABOUT_RESULTS = "out", *BOARD_SETTINGS, "scheduler", "force"
+# Those that may name one of the user's files or folders.
 PATH_SETTINGS = (
     *("model", "weights", "cfg", "names", "anchors", "data", "calib", "val", "labels"),
     *("detections", "images", "bench", "dcf", "elf", "bitstream", "dnnc"),
 )
-USUAL_START = "yolov3-tiny"
+USUAL_START = "yolov3-tiny"  # what data= trains from, without model=
+# What the model was fed in training.
 PIXEL_SETTINGS = "channel_order", "input_range", "mean", "std"
 
 
-def _size(value: Any) -> Any:
+def _parse_size(value: Any) -> Any:
+    """Parse 416 or 416x320 into a width and a height. A list or a tuple is left for pydantic to check."""
     if isinstance(value, tuple | list):
         return value
     match = re.fullmatch(r"([1-9]\d{0,8})(?:\s*[xX×]\s*([1-9]\d{0,8}))?", str(value).strip())  # noqa: RUF001
@@ -44,65 +49,79 @@ def _size(value: Any) -> Any:
     return int(match[1]), int(match[2] or match[1])
 
 
-def _list(value: Any) -> Any:
+def _split_commas(value: Any) -> Any:
+    """Split a single value at its commas into a list. Anything else is left for pydantic to check."""
     if isinstance(value, str | int | float):
         return [part.strip() for part in str(value).split(",") if part.strip()]
     return value
 
 
-def _joined(value: Any) -> Any:
-    """A settings file may have lists where the command line has commas, and lists of lists where it has slashes."""
+def _join_lists(value: Any) -> Any:
+    """Write a settings file's list as the command line does: with commas, and with slashes between inner lists."""
     if not isinstance(value, list | tuple):
         return value
-    nested = any(isinstance(item, list | tuple) for item in value)
-    return ("/" if nested else ",").join(str(_joined(item)) for item in value)
+    is_nested = any(isinstance(item, list | tuple) for item in value)
+    separator = "/" if is_nested else ","
+    return separator.join(str(_join_lists(item)) for item in value)
 
 
 def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The values without repeats, in their order."""
     return tuple(dict.fromkeys(values))
 
 
 def _yes_or_no(value: Any) -> Any:
-    return ("yes" if value else "no") if isinstance(value, bool) else value
+    """Spell a truth value as yes or no. Any other value is returned as it is."""
+    if not isinstance(value, bool):
+        return value
+    return "yes" if value else "no"
 
 
-def _location(value: Any) -> Any:
-    """No shell expands the ~ in a settings file, and some do not after an equals sign."""
+def _expand_home(value: Any) -> Any:
+    """Expand a leading ~/ in text. No shell does so in a settings file, and some do not after an equals sign."""
     return str(Path(value).expanduser()) if isinstance(value, str) and value.startswith("~/") else value
 
 
-Size = Annotated[tuple[PositiveInt, PositiveInt], BeforeValidator(_size)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_list), AfterValidator(_distinct)]
-Place = Annotated[str, BeforeValidator(lambda value: _location(str(value) if isinstance(value, Path) else value))]
-File = Annotated[Path, BeforeValidator(_location)]
+def _path_as_text(value: Any) -> Any:
+    """Turn a `Path` into text, and expand a leading ~/."""
+    return _expand_home(str(value) if isinstance(value, Path) else value)
+
+
+Size = Annotated[tuple[PositiveInt, PositiveInt], BeforeValidator(_parse_size)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas), AfterValidator(_distinct)]
+PathOrWord = Annotated[str, BeforeValidator(_path_as_text)]  # a word is such as coco or yolov3
+File = Annotated[Path, BeforeValidator(_expand_home)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 def _setting(default: Any, description: str, **bounds: Any) -> Any:
+    """Declare a field of `Settings`, with the description that `help` and errors show, and pydantic's bounds."""
     return Field(default, description=description, **bounds)
 
 
 class Settings(BaseModel):
+    """Every setting of a run, validated and frozen. A size is a width and then a height."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    model: Place | None = _setting(
+    model: PathOrWord | None = _setting(
         None,
         "yolov3, yolov3-tiny, or a .cfg, .onnx, .pb, .h5, .keras, .meta, SavedModel or trained .npz; "
         "without it, the demo, or with data= yolov3-tiny",
     )
     weights: File | None = _setting(None, "Darknet weights; by default the .weights beside the cfg")
-    cfg: Place | None = _setting(
+    cfg: PathOrWord | None = _setting(
         None, "for a TensorFlow or Keras model, the cfg that has its anchors (or yolov3, yolov3-tiny)"
     )
     names: File | None = _setting(None, "class names, one a line; 80 classes are taken for COCO's")
-    anchors: Annotated[Place, BeforeValidator(_joined)] | None = _setting(
+    anchors: Annotated[PathOrWord, BeforeValidator(_join_lists)] | None = _setting(
         None, "for a model with no cfg, its anchors in pixels, as 10,13,16,30,... or a file of them"
     )
-    masks: Annotated[str, BeforeValidator(_joined)] | None = _setting(
+    masks: Annotated[str, BeforeValidator(_join_lists)] | None = _setting(
         None, "each head's anchors, coarsest head first, as 3,4,5/0,1,2; by default an equal share, largest first"
     )
     family: Literal["yolov3", "yolov5", "yolov8", "yolox", "paddle"] | None = _setting(
-        None, "for an ONNX file, if it is not the one found: yolov3, yolov5 (also v7), yolov8, yolox or paddle"
+        None, "an ONNX model's family, if not the one detected: yolov3, yolov5 (also v7), yolov8, yolox or paddle"
     )
     resize: Literal["letterbox", "stretch", "corner"] | None = _setting(
         None, "letterbox, stretch or corner, as the model was trained; by default what its file tells, or its family's"
@@ -112,48 +131,64 @@ class Settings(BaseModel):
     )
     channel_order: Literal["rgb", "bgr"] | None = _setting(None, "bgr, for a model trained on blue, green, red")
     input_range: float | None = _setting(None, "255, for a model trained on pixels in 0..255", gt=0, le=65535)
-    mean: Annotated[tuple[float, ...], BeforeValidator(_list)] = _setting((), "taken off each channel in training")
-    std: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_list)] = _setting((), "and what it was then divided by")
+    mean: Annotated[tuple[float, ...], BeforeValidator(_split_commas)] = _setting(
+        (), "what was subtracted from each channel in training"
+    )
+    std: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_split_commas)] = _setting(
+        (), "what each channel was then divided by in training"
+    )
     size: Size | None = _setting(None, "input size, as 416 or 416x320, width first; by default the model's")
-    input_nodes: str | None = _setting(None, "where a TensorFlow graph's network starts; found by itself otherwise")
-    output_nodes: Names = _setting((), "where it ends, separated by commas")
+    input_nodes: str | None = _setting(
+        None, "the node where a TensorFlow graph's network starts; by default it is found"
+    )
+    output_nodes: Names = _setting(
+        (), "the nodes where the network ends, separated by commas; by default they are found"
+    )
     classes: Names = _setting((), "keep only these classes, separated by commas")
-    data: Place | None = _setting(None, "a labelled data set, folder or zip to train on, starting from model=")
-    minutes: float = _setting(15, "how long to train", gt=0, le=1e6)
-    epochs: int | None = _setting(None, "or how many times to go through the pictures, which is repeatable", ge=1)
+    data: PathOrWord | None = _setting(None, "a labelled data set, folder or zip to train on, starting from model=")
+    minutes: float = _setting(15, "how many minutes to train", gt=0, le=1e6)
+    epochs: int | None = _setting(
+        None, "passes over the training pictures, in place of minutes=, for a repeatable result", ge=1
+    )
     mirror: bool = _setting(True, "no, if a class differs from another by being its mirror image")
     recolour: bool = _setting(True, "no, if a class differs from another only in colour or brightness")
     run_size: Size | None = _setting(None, "with data=, the size to run at, if not the size= that it is trained at")
-    calib: Place | None = _setting(None, "calibration images: coco, or a data set, folder, zip, list or video")
-    calib_count: int = _setting(128, "how many of them to sample", ge=1)
+    calib: PathOrWord | None = _setting(None, "calibration images: coco, or a data set, folder, zip, list or video")
+    calib_count: int = _setting(128, "how many calibration images to sample", ge=1)
     batch: int = _setting(16, "images per min-diffs vote", ge=1, le=1024)
-    seed: int = _setting(0, "of the sample and of refinement", ge=0, lt=2**32)
-    method: Literal["min-diffs", "non-overflow"] = _setting("min-diffs", "min-diffs or non-overflow")
-    refine: bool = _setting(True, "no gives exactly the vendor's algorithm")
+    seed: int = _setting(0, "the random seed of the calibration sample and of refinement", ge=0, lt=2**32)
+    method: Literal["min-diffs", "non-overflow"] = _setting(
+        "min-diffs", "how positions are chosen: min-diffs or non-overflow"
+    )
+    refine: bool = _setting(True, "no skips refinement, and gives exactly the vendor's algorithm")
     prune: Share = _setting(0, "share of the DPU's cycles to remove, such as 0.25")
     widen: Share = _setting(0, "share of the DPU's cycles to add, for less rounding error where it counts")
-    finetune: int = _setting(0, "steps of training against the float model", ge=0)
-    val: Place | None = _setting(None, "validation images: coco, or a data set, folder, zip, list or video")
-    labels: File | None = _setting(None, "their labels, as a file or a folder; looked for beside them otherwise")
-    rename: Annotated[tuple[Annotated[str, Field(pattern="^[^:]+:")], ...], BeforeValidator(_list)] = _setting(
+    finetune: int = _setting(0, "steps of quantization-aware fine-tuning against the float model", ge=0)
+    val: PathOrWord | None = _setting(None, "validation images: coco, or a data set, folder, zip, list or video")
+    labels: File | None = _setting(
+        None, "the images' labels, as a file or a folder; by default looked for beside the images"
+    )
+    rename: Annotated[tuple[Annotated[str, Field(pattern="^[^:]+:")], ...], BeforeValidator(_split_commas)] = _setting(
         (), "the labels' class names that the model calls otherwise, as lorry:truck,van:car"
     )
-    val_count: int | None = _setting(None, "how many of them to use; by default all, or 500 of coco", ge=1)
+    val_count: int | None = _setting(None, "how many validation images to use; by default all, or 500 of coco", ge=1)
     detections: File | None = _setting(None, "a board's results, for evaluate to score")
     photographs: bool = _setting(True, "no leaves every photograph out of the report")
     scheduler: str | None = _setting(None, "address of a Dask scheduler, for evaluate and fit")
-    images: Place | None = _setting(None, "what detect, dump and rehearse run on; by default a few calibration images")
+    images: PathOrWord | None = _setting(
+        None, "what detect, dump and rehearse run on; by default a few calibration images"
+    )
     score: float = _setting(0.3, "lowest score that detect and the board report", gt=0, lt=1)
-    nms: float = _setting(0.45, "overlap at which they suppress a box", ge=0, le=1)
-    format: Annotated[tuple[Literal["onnx", "tflite"], ...], BeforeValidator(_list)] = _setting(
+    nms: float = _setting(0.45, "overlap (IoU) at which detect and the board suppress a box", ge=0, le=1)
+    format: Annotated[tuple[Literal["onnx", "tflite"], ...], BeforeValidator(_split_commas)] = _setting(
         ("onnx",), "what export writes: onnx, tflite, or both with a comma", min_length=1
     )
-    sizes: Annotated[tuple[Size, ...], BeforeValidator(_list), AfterValidator(_distinct)] = _setting(
+    sizes: Annotated[tuple[Size, ...], BeforeValidator(_split_commas), AfterValidator(_distinct)] = _setting(
         (), "input sizes for export to write or fit to try, as 320,416x320"
     )
     fps: float | None = _setting(None, "the frame rate for fit to reach", gt=0)
     camera: Size | None = _setting(None, "frame size, whose shape fit follows; by default the calibration images'")
-    prunes: Annotated[tuple[Share, ...], BeforeValidator(_list), AfterValidator(_distinct)] = _setting(
+    prunes: Annotated[tuple[Share, ...], BeforeValidator(_split_commas), AfterValidator(_distinct)] = _setting(
         (0, 0.15, 0.3), "pruning levels for fit to try", min_length=1
     )
     bench: File | None = _setting(None, "the board's `bench --json` file, so that fit counts the CPU too")
@@ -165,7 +200,9 @@ class Settings(BaseModel):
     compiler: Literal["builtin", "dnnc"] | None = _setting(
         None, "builtin or dnnc; by default dnnc if it is named or on PATH, and otherwise builtin"
     )
-    dnnc: Place | None = _setting(None, "the command that runs Xilinx's compiler; by default dnnc, if it is on PATH")
+    dnnc: PathOrWord | None = _setting(
+        None, "the command that runs Xilinx's compiler; by default dnnc, if it is on PATH"
+    )
     elf: File | None = _setting(None, "a dpu_<name>.elf that was compiled elsewhere")
     bitstream: File | None = _setting(None, "for a PYNQ image, the .bit to pack and load")
     host: str | None = _setting(None, "the board, as user@address or user@address:port")
@@ -179,27 +216,33 @@ class Settings(BaseModel):
 
     @property
     def renaming(self) -> dict[str, str]:
-        return {old.strip(): new.strip() for old, _, new in (pair.rpartition(":") for pair in self.rename)}
+        """The model's name for each of the labels' classes that rename= lists."""
+        pairs = [pair.rpartition(":") for pair in self.rename]
+        return {old.strip(): new.strip() for old, _, new in pairs}
 
     @property
     def subject(self) -> str:
-        """The model, in words."""
-        start = self.model or (USUAL_START if self.data else "the built-in demo")
-        return f"{start}, trained on {self.data}" if self.data else start
+        """The model, and any data that it is trained on, in words for a title or a message."""
+        if self.data:
+            return f"{self.model or USUAL_START}, trained on {self.data}"
+        return self.model or "the built-in demo"
 
     def as_plain(self, without: Collection[str] = ()) -> dict[str, Any]:
-        """Those that are not at their defaults, as JSON holds them."""
+        """The settings that are not at their defaults, as values that JSON can hold. `without` names any to omit."""
         values = self.model_dump(exclude=set(without), exclude_defaults=True)
         return {name: str(value) if isinstance(value, Path) else value for name, value in values.items()}
 
 
 def load_settings(overrides: Mapping[str, Any]) -> Settings:
-    """The settings file and the command's own, without what any output folder remembers."""
+    """Read the settings file and apply the command line's `overrides`. What an output folder remembers is not used."""
     return validated(given_values(overrides), overrides)
 
 
 def given_values(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings file's values, changed by `overrides`. `settings=` names another file."""
+    """The settings file's values with the command line's `overrides` on top, not yet validated.
+
+    `settings=` names another file, and then only the board's settings are taken from yolo2dpu.toml.
+    """
     file = _settings_file(overrides)
     stored = _read_file(SETTINGS_FILE) if SETTINGS_FILE.exists() else {}
     if overrides.get("settings"):  # the board is the same, whichever model the other file describes
@@ -208,12 +251,15 @@ def given_values(overrides: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _settings_file(overrides: Mapping[str, Any]) -> Path:
-    return Path(_location(overrides.get("settings") or SETTINGS_FILE))
+    """The file that `settings=` names, or else yolo2dpu.toml."""
+    return Path(_expand_home(overrides.get("settings") or SETTINGS_FILE))
 
 
 def validated(given: Mapping[str, Any], overrides: Mapping[str, Any]) -> Settings:
-    """An empty value puts a setting back to its default. A bad value that is not in `overrides` is the file's."""
-    file = _settings_file(overrides)
+    """Check the `given` values and make settings of them. An empty value puts a setting back to its default.
+
+    `overrides` has those that were on the command line. The error for any other names the settings file.
+    """
     values = {
         name: value for name, value in given.items() if value not in ("", None) or name not in Settings.model_fields
     }
@@ -222,18 +268,22 @@ def validated(given: Mapping[str, Any], overrides: Mapping[str, Any]) -> Setting
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
-        place = "" if name in overrides else f"{file}: "
-        if name not in Settings.model_fields:
-            nearest = get_close_matches(name, Settings.model_fields, n=1, cutoff=0.5)
-            hint = f"Did you mean {nearest[0]}?" if nearest else "`help` lists them."
-            raise UserError(f"{place}there is no setting {name}. {hint}") from None
-        cause = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
-        raise UserError(
-            f"{place}{name}={values[name]}: {cause}. ({name}: {Settings.model_fields[name].description}.)"
-        ) from None
+        place = "" if name in overrides else f"{_settings_file(overrides)}: "
+        raise UserError(place + _explain(name, values, problem["msg"])) from None
+
+
+def _explain(name: str, values: Mapping[str, Any], complaint: str) -> str:
+    """Word pydantic's `complaint` about a setting for the user, with its description or the nearest known name."""
+    if name not in Settings.model_fields:
+        nearest = get_close_matches(name, Settings.model_fields, n=1, cutoff=0.5)
+        hint = f"Did you mean {nearest[0]}?" if nearest else "`help` lists them."
+        return f"there is no setting {name}. {hint}"
+    cause = complaint.removeprefix("Value error, ").removeprefix("Input ")
+    return f"{name}={values[name]}: {cause}. ({name}: {Settings.model_fields[name].description}.)"
 
 
 def _read_file(path: Path) -> dict[str, Any]:
+    """Read the values in a settings file, without its version. A file for a newer release is refused."""
     try:
         stored = tomllib.loads(read_text(path, most=limits.SETTINGS_BYTES))
     except RecursionError:
@@ -248,31 +298,34 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 
 def as_text(value: Any) -> str:
-    """A value as it would be typed after name=."""
+    """Write a setting's value as it would be typed after name=, or as "unset" if it has none."""
     if value is None or value == ():
         return "unset"
     if isinstance(value, tuple):
         is_size = len(value) == 2 and all(type(side) is int and side > 0 for side in value)
-        return ("x" if is_size else ",").join(map(as_text, value))
+        separator = "x" if is_size else ","
+        return separator.join(map(as_text, value))
     return f"{value:.10g}" if isinstance(value, float) else str(_yes_or_no(value))
 
 
 def as_toml(values: Mapping[str, Any]) -> str:
+    """The text of a settings file that has these values, and the format's version."""
+
     def literal(name: str, value: Any) -> str:
+        """One value in TOML, with a size or a path as text."""
         plain = as_text(value) if name in ("size", "run_size") or isinstance(value, Path) else value
         return json.dumps(plain, ensure_ascii=False)  # JSON's strings, numbers and lists are TOML's too
 
-    return "".join(
-        f"{name} = {literal(name, value)}\n" for name, value in {"version": FORMAT_VERSION, **values}.items()
-    )
+    entries = {"version": FORMAT_VERSION, **values}
+    return "".join(f"{name} = {literal(name, value)}\n" for name, value in entries.items())
 
 
 def restored(given: Mapping[str, Any] | None, out: Path) -> Settings:
-    """The settings that `Settings.as_plain` stored."""
+    """Rebuild the settings that `Settings.as_plain` stored, for the folder `out`. Unknown names are dropped."""
     known = {name: value for name, value in (given or {}).items() if name in Settings.model_fields and value != ""}
     return Settings(**known, out=out)
 
 
 def as_typed(settings: Settings, names: Collection[str]) -> str:
-    """These of the settings, as a command line."""
+    """Write the settings of those `names` that have a value as the words of a shell command."""
     return shlex.join(f"{name}={as_text(value)}" for name, value in settings if name in names and value is not None)

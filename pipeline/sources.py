@@ -1,4 +1,4 @@
-"""What the settings say about where the model and the images come from. Nothing heavy is imported."""
+"""Where the model and the images that the settings name come from. Every command imports this, so it stays light."""
 
 import hashlib
 import re
@@ -15,125 +15,173 @@ from yolo2dpu.pipeline.settings import USUAL_START, Settings
 
 DEMO = Path(str(files("yolo2dpu.demo") / "demo.cfg"))
 
+_Purpose = Literal["train", "valid", "test"]
+_ANCHOR_NUMBERS = re.compile(r"[\d\s,.;/x()\[\]]+")
+# A setting may hold text that is too long to ask the system about, such as a list of anchors.
+_LONGEST_FILE_NAME = 255
+_LONGEST_PATH = 4095
+
 
 @dataclass(frozen=True)
 class ModelSource:
+    """The files, and any anchors from the settings, that together make up a model."""
+
     file: ModelFile | None  # None for official weights that are to be downloaded
-    cfg: str | Path | None  # text only for an official model
+    cfg: str | Path | None  # a file, or the name of an official model
     names: Path | None
     anchors: GivenAnchors | None = None
 
     def files(self) -> dict[str, Path | None]:
+        """Each of the user's files that the model is read from, under the name that messages and stamps give it."""
         parts = self.file.parts() if self.file else []
-        numbered = {f"model's part {number}": path for number, path in enumerate(parts[1:], 2)}
-        cfg = self.cfg if isinstance(self.cfg, Path) else None
-        listed = self.anchors and self.anchors.anchors
+        further_parts = {f"model's part {number}": path for number, path in enumerate(parts[1:], 2)}
+        anchors = self.anchors.anchors if self.anchors else None
         return {
             "model": parts[0] if parts else None,
-            **numbered,
-            "cfg": cfg,
+            **further_parts,
+            "cfg": self.cfg if isinstance(self.cfg, Path) else None,
             "names": self.names,
-            "anchors": listed if isinstance(listed, Path) else None,
+            "anchors": anchors if isinstance(anchors, Path) else None,
         }
 
     @property
     def may_hold_heads(self) -> bool:
-        """Whether the model's own file may hold its heads and names."""
+        """Whether the model's own file may hold its heads and class names, as ONNX files and our own do."""
         return self.file is not None and (self.file.kind == "onnx" or self.file.is_ours)
 
     @property
     def official_name(self) -> str:
+        """The name of the official model whose cfg is used, such as yolov3-tiny, or "" if there is none."""
         return self.cfg if isinstance(self.cfg, str) else ""
 
 
 def is_demo(settings: Settings) -> bool:
+    """Whether the built-in demo model is used, as it is with neither model= nor data=."""
     return settings.model is None and settings.data is None
 
 
+def is_onnx(settings: Settings) -> bool:
+    """Whether model= names an ONNX file."""
+    return _model_suffix(settings) == ".onnx"
+
+
+def is_elf(settings: Settings) -> bool:
+    """Whether model= names a compiled kernel."""
+    return _model_suffix(settings) == ".elf"
+
+
+def deploy_model_path(settings: Settings) -> Path | None:
+    """The path in model= if that is a deploy model, and otherwise None. Such a model goes straight to `compile`."""
+    path = Path(settings.model or "")
+    is_deploy_model = _model_suffix(settings) == ".pb" and path.is_file() and identify(path).is_deploy_model
+    return path if is_deploy_model else None
+
+
+def _model_suffix(settings: Settings) -> str:
+    """The extension of model= in lower case, with its dot, or "" if there is none."""
+    return Path(settings.model or "").suffix.lower()
+
+
 def model_source(settings: Settings) -> ModelSource:
-    start = settings.model or (USUAL_START if settings.data else None)
-    source = _locate(settings.model_copy(update={"model": start}))
-    if settings.masks and not settings.anchors:
-        if not source.cfg:
-            raise UserError("masks= shares out the anchors of anchors= or cfg=. Add one, or remove masks=.")
-        source = replace(source, anchors=GivenAnchors(None, settings.masks))
-    if settings.anchors:
-        typed = re.fullmatch(r"[\d\s,.;/x()\[\]]+", settings.anchors) and not Path(settings.anchors[:255]).is_file()
-        anchors = settings.anchors if typed else Path(settings.anchors)
-        source = replace(source, anchors=GivenAnchors(anchors, settings.masks, settings.force))
-    for path in filter(None, source.files().values()):
-        require_file(path)
-    if (settings.input_nodes or settings.output_nodes) and (
-        source.file is None or source.file.kind in ("darknet", "archive")
-    ):
+    """Find the files of the model that the settings describe. With data=, that is the model to start training from.
+
+    Missing files are refused, and so are settings that contradict each other or the model's format.
+    """
+    source = _locate(settings)
+    source = replace(source, anchors=_given_anchors(settings, has_cfg=bool(source.cfg)))
+    for path in source.files().values():
+        if path:
+            require_file(path)
+    _refuse_settings_of_other_formats(settings, source.file)
+    return source
+
+
+def _locate(settings: Settings) -> ModelSource:
+    """Find the weights, the cfg and the class names of the demo, of an official model or of the user's own."""
+    model = settings.model
+    if not model and settings.data:
+        model = USUAL_START
+    cfg = settings.cfg if settings.cfg is None or settings.cfg in OFFICIAL_NAMES else Path(settings.cfg)
+    weights = ModelFile("darknet", settings.weights) if settings.weights else None
+    if not model:
+        if weights or cfg:
+            raise UserError("weights= and cfg= need a model. For Darknet, give model=my.cfg weights=my.weights.")
+        weights = ModelFile("darknet", DEMO.with_suffix(".weights"))
+        return ModelSource(weights, DEMO, settings.names or DEMO.with_suffix(".names"))
+    if model in OFFICIAL_NAMES:
+        if cfg and not weights:
+            raise _already_has(model, "cfg")
+        return ModelSource(weights, cfg or model, settings.names)
+
+    file = _identify_model(model)
+    if file.path.suffix.lower() == ".cfg":
+        if cfg not in (None, file.path):
+            raise _already_has(model, "cfg")
+        weights = weights or ModelFile("darknet", _file_beside(file.path, "weights"))
+        return ModelSource(weights, file.path, settings.names)
+    if weights:
+        raise _already_has(model, "weights")
+    if file.kind == "darknet" and not cfg:
+        cfg = _file_beside(file.path, "cfg")
+    source = ModelSource(file, cfg, settings.names)
+    _check_names_have_heads(settings, source, file.path)
+    return source
+
+
+def _identify_model(model: str) -> ModelFile:
+    """Find the format of the file that model= names. A name with no extension may be a checkpoint's prefix."""
+    candidates = (Path(model + ending) for ending in ("", ".meta", ".index"))
+    if not Path(model).suffix and not any(path.exists() for path in candidates):
+        raise UserError(f"model={model} is no file, and not one of {', '.join(OFFICIAL_NAMES)}. Check it.")
+    return identify(Path(model))
+
+
+def _file_beside(path: Path, kind: Literal["cfg", "weights"]) -> Path:
+    """The other half of a Darknet model: the file of the same name with the extension `kind`. It must exist."""
+    other = path.with_suffix(f".{kind}")
+    if not other.exists():
+        raise UserError(f"{path} has no .{kind} file of the same name beside it. Add {kind}=.")
+    return other
+
+
+def _already_has(model: str, setting: str) -> UserError:
+    """The error for a setting that gives a file which the model brings itself."""
+    return UserError(f"model={model} already has its own {setting}. Remove {setting}=.")
+
+
+def _check_names_have_heads(settings: Settings, source: ModelSource, path: Path) -> None:
+    """Refuse names= if nothing can tell how many classes the model in `path` has."""
+    if settings.names and not (source.cfg or settings.anchors or source.may_hold_heads):
+        raise UserError(f"names= needs the anchors and class count, which {path} lacks. Add cfg= or anchors=.")
+
+
+def _given_anchors(settings: Settings, has_cfg: bool) -> GivenAnchors | None:
+    """What anchors= and masks= give, or None without both. anchors= is a file unless it reads as a list of numbers."""
+    text = settings.anchors
+    if text:
+        is_numbers = _ANCHOR_NUMBERS.fullmatch(text) and not Path(text[:_LONGEST_FILE_NAME]).is_file()
+        return GivenAnchors(text if is_numbers else Path(text), settings.masks, settings.force)
+    if not settings.masks:
+        return None
+    if not has_cfg:
+        raise UserError("masks= shares out the anchors of anchors= or cfg=. Add one, or remove masks=.")
+    return GivenAnchors(None, settings.masks)
+
+
+def _refuse_settings_of_other_formats(settings: Settings, file: ModelFile | None) -> None:
+    """Refuse input_nodes=, output_nodes= and family= where the model's format has no use for them."""
+    has_nodes = file is not None and file.kind not in ("darknet", "archive")
+    if (settings.input_nodes or settings.output_nodes) and not has_nodes:
         raise UserError("input_nodes= and output_nodes= are for TensorFlow and Keras models. Remove them.")
     if settings.input_nodes and is_onnx(settings):
         raise UserError("input_nodes= is for TensorFlow and Keras models. Remove it.")
     if settings.family and not is_onnx(settings):
         raise UserError("family= is for ONNX models. Remove it.")
-    return source
-
-
-def deploy_model_path(settings: Settings) -> Path | None:
-    """model=, if it is quantized already. Then nothing comes before `compile`."""
-    path = Path(settings.model or "")
-    return path if path.suffix.lower() == ".pb" and path.is_file() and identify(path).is_deploy_model else None
-
-
-def is_onnx(settings: Settings) -> bool:
-    return Path(settings.model or "").suffix.lower() == ".onnx"
-
-
-def is_elf(settings: Settings) -> bool:
-    return Path(settings.model or "").suffix.lower() == ".elf"
-
-
-def _locate(settings: Settings) -> ModelSource:
-    cfg = settings.cfg if settings.cfg is None or settings.cfg in OFFICIAL_NAMES else Path(settings.cfg)
-    weights = ModelFile("darknet", settings.weights) if settings.weights else None
-    if settings.model is None:
-        if weights or cfg:
-            raise UserError("weights= and cfg= need a model. For Darknet, give model=my.cfg weights=my.weights.")
-        return ModelSource(
-            ModelFile("darknet", DEMO.with_suffix(".weights")), DEMO, settings.names or DEMO.with_suffix(".names")
-        )
-    if settings.model in OFFICIAL_NAMES:
-        return (
-            ModelSource(weights, cfg or settings.model, settings.names)
-            if weights or not cfg
-            else _conflict(settings, "cfg")
-        )
-    places = (Path(settings.model + ending) for ending in ("", ".meta", ".index"))
-    if not Path(settings.model).suffix and not any(place.exists() for place in places):
-        raise UserError(f"model={settings.model} is no file, and not one of {', '.join(OFFICIAL_NAMES)}. Check it.")
-    file = identify(Path(settings.model))
-    if file.path.suffix.lower() == ".cfg":
-        if cfg not in (None, file.path):
-            return _conflict(settings, "cfg")
-        if not weights and not file.path.with_suffix(".weights").exists():
-            raise UserError(f"{file.path} has no .weights file of the same name beside it. Add weights=.")
-        return ModelSource(
-            weights or ModelFile("darknet", file.path.with_suffix(".weights")), file.path, settings.names
-        )
-    if weights:
-        return _conflict(settings, "weights")
-    if file.kind == "darknet" and not cfg:
-        cfg = file.path.with_suffix(".cfg")
-        if not cfg.exists():
-            raise UserError(f"{file.path} has no .cfg file of the same name beside it. Add cfg=.")
-    source = ModelSource(file, cfg, settings.names)
-    if settings.names and not (cfg or settings.anchors or source.may_hold_heads):
-        raise UserError(f"names= needs the anchors and class count, which {file.path} lacks. Add cfg= or anchors=.")
-    return source
-
-
-def _conflict(settings: Settings, name: str) -> ModelSource:
-    raise UserError(f"model={settings.model} already has its own {name}. Remove {name}=.")
 
 
 def given_paths(settings: Settings) -> set[Path]:
-    """Every file or folder that the user named as an input."""
-    places = (
+    """Every file or folder that the user may have named as an input, resolved. Some may not exist."""
+    paths_or_words = [
         settings.model,
         settings.cfg,
         settings.data,
@@ -141,40 +189,48 @@ def given_paths(settings: Settings) -> set[Path]:
         settings.val,
         settings.images,
         settings.anchors,
-    )
-    files = (value for name, value in settings if isinstance(value, Path) and name != "out")
-    return {Path(path).resolve() for path in (*places, *files) if path and len(str(path)) < 4096}
+    ]
+    paths = [value for name, value in settings if isinstance(value, Path) and name != "out"]
+    return {Path(path).resolve() for path in (*paths_or_words, *paths) if path and len(str(path)) <= _LONGEST_PATH}
 
 
-def listed_inputs(source: str | None, purpose: Literal["train", "valid", "test"]) -> list[Path | str]:
-    """One digest of the names, so that a folder of any size costs one listing, and any videos themselves."""
-    if source in (None, "coco"):
+def listed_inputs(source: str | None, purpose: _Purpose) -> list[Path | str]:
+    """The inputs for the stamp of a task that reads the images of `source`: files to hash, and text to compare.
+
+    A zip or a video is hashed whole. Pictures count as one digest of their names, so that any folder costs one listing.
+    """
+    if source is None or source == "coco":
         return []
     from yolo2dpu.datasets.archives import is_zip
     from yolo2dpu.datasets.labels.layout import find_layout
     from yolo2dpu.datasets.listing import is_video
 
-    if is_zip(Path(str(source))):
-        return [Path(str(source))]
-    paths = find_layout(Path(str(source)), purpose).pictures
+    if is_zip(Path(source)):
+        return [Path(source)]
+    paths = find_layout(Path(source), purpose).pictures
     names = "\0".join([str(Path.cwd()), *paths]).encode(errors="surrogateescape")
-    return [hashlib.sha256(names).hexdigest(), *map(Path, filter(is_video, paths))]
+    videos = [Path(path) for path in paths if is_video(path)]
+    return [hashlib.sha256(names).hexdigest(), *videos]
 
 
-def labelled_inputs(source: str, labels: Path | None, purpose: Literal["train", "valid", "test"]) -> list[Path | str]:
+def labelled_inputs(source: str, labels: Path | None, purpose: _Purpose) -> list[Path | str]:
+    """The inputs for the stamp of a task that reads labelled images: those of `listed_inputs`, and the label files."""
     from yolo2dpu.datasets.archives import is_zip
     from yolo2dpu.datasets.labels.layout import find_layout
     from yolo2dpu.datasets.labels.locating import locate_labels
 
-    facts = listed_inputs(source, purpose)
-    if source == "coco" or (is_zip(Path(source)) and not labels):
-        return [*facts, labels or ""]
+    images = listed_inputs(source, purpose)
+    brings_its_labels = source == "coco" or (is_zip(Path(source)) and not labels)
+    if brings_its_labels:
+        return [*images, labels or ""]
     layout = find_layout(Path(source), purpose)
-    files = locate_labels(layout, labels, purpose)
-    return [*facts, *files.per_picture, *map(str, files.orphans), *files.paths(layout.root)]
+    label_files = locate_labels(layout, labels, purpose)
+    return [*images, *label_files.per_picture, *map(str, label_files.orphans), *label_files.paths(layout.root)]
 
 
 def manifest_files(path: Path) -> dict[Path, str | None]:
+    """The SHA-256 that an image set's JSON file records for each of its images, and None for each that was skipped."""
     content = read_json(path)
+    used = {path.parent / image["path"]: image["sha256"] for image in content["images"]}
     skipped = dict.fromkeys(path.parent / name for name in content["skipped"])
-    return {path.parent / image["path"]: image["sha256"] for image in content["images"]} | skipped
+    return used | skipped

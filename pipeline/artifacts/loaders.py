@@ -1,4 +1,9 @@
-"""Reading back what earlier tasks wrote into an output folder."""
+"""What the tasks share through an output folder, in three parts.
+
+- Models: saving and loading the float, piecewise-linear, pruned and quantized forms.
+- Images: the calibration set that `dataset` chose, as arrays, as batches and as the hold-out set.
+- The recipe and the DPU that the settings choose.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +27,7 @@ from yolo2dpu.network.formats.reading import read_quantized
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.model_archive import as_metadata, read_archive, write_archive
 from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
-from yolo2dpu.pipeline.artifacts import release_1_0 as earlier
+from yolo2dpu.pipeline.artifacts import release_1_0
 from yolo2dpu.pipeline.artifacts.schemas import Quantization
 from yolo2dpu.pipeline.engine.task import Job
 from yolo2dpu.pipeline.reading import with_resize_settings
@@ -33,14 +38,22 @@ if TYPE_CHECKING:
     from yolo2dpu.calibration.feed import Feed
     from yolo2dpu.calibration.recipe import Recipe
 
-FLOAT_MODEL, PIECEWISE_MODEL, INT8_MODEL = "model.npz", "curves.npz", "quantized.npz"
-HOLDOUT_SOURCE = "the calibration images held aside"
+FLOAT_MODEL = "model.npz"
+PIECEWISE_MODEL = "curves.npz"
+INT8_MODEL = "quantized.npz"
 DEPLOY_MODEL = "quantize_results/deploy_model.pb"
 EVAL_MODEL = "quantize_results/quantize_eval_model.pb"
+HOLDOUT_SOURCE = "the hold-out calibration images"
+
+
+# Models
 
 
 def save_float(model: Model, folder: Path, stands_alone: bool = False) -> None:
-    """An archive that stands alone has the class names too, and no frozen.pb beside it."""
+    """Write a float model into `folder` as model.npz, model.json and frozen.pb.
+
+    With `stands_alone`, the archive holds the class names too, and no frozen.pb is written.
+    """
     from yolo2dpu.network.formats.tensorflow.graph_def_writer import write_graph_def
 
     folder.mkdir(exist_ok=True)
@@ -51,7 +64,10 @@ def save_float(model: Model, folder: Path, stands_alone: bool = False) -> None:
 
 
 def save_darknet(model: Model, images: np.ndarray, stem: Path) -> None:
-    """Or says why it cannot be. The images give its batch norms their statistics."""
+    """Write a model as STEM.cfg, STEM.weights and STEM.names, or print why Darknet cannot express it.
+
+    `images` give the batch norms their statistics.
+    """
     from yolo2dpu.calibration.diagnostics import sum_moments
     from yolo2dpu.network.formats.darknet.writer import write_darknet
 
@@ -67,44 +83,63 @@ def save_darknet(model: Model, images: np.ndarray, stem: Path) -> None:
 
 
 def load_float(folder: Path) -> Model:
-    description, path = read_json(folder / "model.json", DESCRIPTION_VERSION), folder / FLOAT_MODEL
-    model = read_archive(path) if path.exists() else earlier.float_model(folder / "frozen.pb", description)
+    """Read the float model that `save_float`, or release 1.0, wrote into `folder`."""
+    description = read_json(folder / "model.json", DESCRIPTION_VERSION)
+    path = folder / FLOAT_MODEL
+    model = read_archive(path) if path.exists() else release_1_0.float_model(folder / "frozen.pb", description)
     return model.with_metadata(description)
 
 
 def load_quantized(out: Path) -> Model:
-    description, path = Quantization.read(out).model, out / INT8_MODEL  # model.json may be of a later freeze
-    model = read_archive(path) if path.exists() else earlier.int8_model(out / DEPLOY_MODEL, description)
+    """Read the int8 model that `quantize`, of this release or an earlier one, wrote into an output folder."""
+    description = Quantization.read(out).model  # model.json may be of a later freeze
+    path = out / INT8_MODEL
+    model = read_archive(path) if path.exists() else release_1_0.int8_model(out / DEPLOY_MODEL, description)
     return model.with_metadata(description)
 
 
 def load_unrounded(settings: Settings) -> Model:
-    """The last float form that is stored whole: the user's, or the pruned one."""
-    return load_float(settings.out / "pruned" if settings.prune else settings.out)
+    """Read the pruned float model with prune=, and otherwise the one that `freeze` wrote."""
+    return load_float(_last_float_folder(settings))
+
+
+def _last_float_folder(settings: Settings) -> Path:
+    """The folder of the last float model: pruned/ with prune=, and otherwise the output folder itself."""
+    return settings.out / "pruned" if settings.prune else settings.out
 
 
 def load_piecewise(settings: Settings) -> Model | None:
-    """The user's model with its activations replaced, if they had to be. `prune` or else `calibrate` stores it."""
-    path = settings.out / ("pruned" if settings.prune else "") / PIECEWISE_MODEL
-    return (
-        with_piecewise_activations(load_float(settings.out)).with_graph(read_archive(path).graph)
-        if path.exists()
-        else None
-    )
+    """Read the unpruned float model with piecewise-linear activations, or return None if it needed none.
+
+    `prune` stores it, or else `calibrate`.
+    """
+    path = _last_float_folder(settings) / PIECEWISE_MODEL
+    if not path.exists():
+        return None
+    model = with_piecewise_activations(load_float(settings.out))
+    return model.with_graph(read_archive(path).graph)
 
 
 def load_to_quantize(settings: Settings) -> Model:
-    return (None if settings.prune else load_piecewise(settings)) or load_unrounded(settings)
+    """Read the float model that is quantized: the pruned one, or else the piecewise-linear one, or else the user's."""
+    if settings.prune:
+        return load_unrounded(settings)
+    return load_piecewise(settings) or load_unrounded(settings)
 
 
 def piecewise_and_saved(job: Job, model: Model, feed: "Feed", folder: str = "") -> Model:
-    curved = recipe(job.settings).with_piecewise(model, feed, job.checkpoints)
-    if curved is not model:
-        write_archive(job.path(str(Path(folder, PIECEWISE_MODEL))), curved)
-    return curved
+    """Replace the activations that the DPU lacks by piecewise-linear ones, and return the model.
+
+    If there were any, it is also saved in `folder` among the job's files, for `load_piecewise`.
+    """
+    piecewise = recipe(job.settings).with_piecewise(model, feed, job.checkpoints)
+    if piecewise is not model:
+        write_archive(job.path(str(Path(folder, PIECEWISE_MODEL))), piecewise)
+    return piecewise
 
 
 def load_to_compile(settings: Settings) -> Model:
+    """Read the int8 model to compile: the deploy model that model= names, or else the result of `quantize`."""
     if path := deploy_model_path(settings):
         source = model_source(settings)
         model = read_quantized(path, source.cfg, source.names, source.anchors)
@@ -112,23 +147,55 @@ def load_to_compile(settings: Settings) -> Model:
     return load_quantized(settings.out)
 
 
+# Images
+
+
 def calibration_set(out: Path) -> ImageSet:
+    """Read the calibration images' list, which `dataset` wrote into an output folder."""
     return ImageSet.read(out / "dataset.json")
 
 
 def calibration_images(out: Path, preprocessor: Preprocessor, most: int) -> np.ndarray:
+    """The first `most` calibration images, preprocessed, as one NHWC array of bytes."""
     return preprocessed(calibration_set(out).photos[:most], preprocessor)
 
 
 def calibration_feed(settings: Settings, preprocessor: Preprocessor) -> "Feed":
+    """All the calibration images in batches of batch=, each read and preprocessed when it is asked for."""
     from yolo2dpu.calibration.feed import Feed
 
     photos = calibration_set(settings.out).photos
-    parts = slices(len(photos), settings.batch)
-    return Feed(lambda index: preprocessed(photos[parts[index]], preprocessor), len(parts))
+    batches = slices(len(photos), settings.batch)
+    return Feed(lambda index: preprocessed(photos[batches[index]], preprocessor), len(batches))
+
+
+def holdout_set(settings: Settings) -> ImageSet:
+    """The calibration images that seed= puts in the hold-out set, to validate on where there is no val=."""
+    sample = calibration_set(settings.out)
+    _, holdout = split(len(sample.entries), settings.seed)
+    entries = [sample.entries[index] for index in holdout]
+    return replace(sample, source=HOLDOUT_SOURCE, entries=entries, skipped=[], about="", notes=[], warnings=[])
+
+
+def sample_picture(settings: Settings) -> np.ndarray:
+    """One picture to check a kernel on: the first calibration image, or a generated one if there are none."""
+    if deploy_model_path(settings) and not settings.calib:
+        return scene(CALIBRATION, 0)[0]
+    return calibration_set(settings.out).photos[0].pixels()
+
+
+def as_input(picture: np.ndarray, model: Model) -> np.ndarray:
+    """Preprocess and quantize a picture into the int8 HWC tensor that the board would give the DPU."""
+    scale = 2.0 ** model.graph.position(model.graph.input.name)
+    pixels = model.preprocessor.preprocess(picture)
+    return np.asarray(input_table(scale)[pixels])
+
+
+# The recipe and the DPU
 
 
 def recipe(settings: Settings) -> "Recipe":
+    """The quantization recipe that the settings choose."""
     from yolo2dpu.calibration.recipe import Recipe
 
     return Recipe(
@@ -141,24 +208,6 @@ def recipe(settings: Settings) -> "Recipe":
     )
 
 
-def holdout_set(settings: Settings) -> ImageSet:
-    sample = calibration_set(settings.out)
-    entries = [sample.entries[index] for index in split(len(sample.entries), settings.seed)[1]]
-    return replace(sample, source=HOLDOUT_SOURCE, entries=entries, skipped=[], about="", notes=[], warnings=[])
-
-
-def sample_picture(settings: Settings) -> np.ndarray:
-    if deploy_model_path(settings) and not settings.calib:
-        return scene(CALIBRATION, 0)[0]
-    return calibration_set(settings.out).photos[0].pixels()
-
-
-def as_input(picture: np.ndarray, model: Model) -> np.ndarray:
-    """The int8 tensor that the board would give the DPU."""
-    return np.asarray(
-        input_table(2.0 ** model.graph.position(model.graph.input.name))[model.preprocessor.preprocess(picture)]
-    )
-
-
 def chosen_dpu(settings: Settings) -> Dpu:
+    """The DPU that dcf= describes, or else the tutorial's B1152."""
     return read_dpu(settings.dcf) if settings.dcf else Dpu()

@@ -11,19 +11,24 @@ from yolo2dpu.pipeline.artifacts.schemas import ModelJson
 
 
 def float_model(frozen: Path, description: ModelJson) -> Model:
+    """Read a frozen.pb between the nodes that its model.json names, and give it the heads described there."""
     from yolo2dpu.network.formats.tensorflow.reader import read_tensorflow
 
-    nodes = {"input_node": description["input"], "output_nodes": description["outputs"]}
-    return _with_heads(read_tensorflow(ModelFile("frozen", frozen), **nodes).graph, description, frozen)
+    file = ModelFile("frozen", frozen)
+    graph = read_tensorflow(file, input_node=description["input"], output_nodes=description["outputs"]).graph
+    return _with_heads(graph, description, frozen)
 
 
 def int8_model(deploy: Path, description: ModelJson) -> Model:
+    """Read a deploy_model.pb, and give it the heads of the description in quantize's record."""
     from yolo2dpu.network.formats.tensorflow.deploy import read_deploy
 
-    return _with_heads(read_deploy(deploy, tuple(head["layer"] for head in description["heads"])), description, deploy)
+    head_layers = tuple(head["layer"] for head in description["heads"])
+    return _with_heads(read_deploy(deploy, head_layers), description, deploy)
 
 
 def _with_heads(graph: Graph, description: ModelJson, path: Path) -> Model:
+    """A model of the graph that was read from `path`, with the heads of a stored description, if that has any."""
     try:
         return Model(graph, read_description(description).heads if description["heads"] else ())
     except (KeyError, TypeError, ValueError):

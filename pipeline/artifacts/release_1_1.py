@@ -15,6 +15,7 @@ def with_integers(graph: Graph, positions: Positions, path: Path) -> Graph:
         arrays = {name: values.astype(np.float32) for name, values in stored.items()}
 
     def filled(layer: Weighted) -> Weighted:
+        """The layer with its stored integers. A piecewise-linear activation was stored as a 1x1 convolution."""
         weights = arrays[f"{layer.name}:weights"]
         if isinstance(layer, Conv):
             return replace(layer, weights=weights, bias=arrays.get(f"{layer.name}:bias"))

@@ -11,7 +11,7 @@ from yolo2dpu.pipeline.artifacts.loaders import load_float, load_piecewise, load
 from yolo2dpu.pipeline.artifacts.schemas import Part, Stored
 from yolo2dpu.pipeline.settings import Settings
 
-IMAGES_FOR_STATISTICS = 4
+IMAGES_FOR_STATISTICS = 4  # for each layer's error in the report
 
 
 class _QuantizedStage(Stored):
@@ -71,14 +71,20 @@ def load_last_stage(settings: Settings) -> Model:
 
 
 def load_forms(settings: Settings) -> dict[str, Model]:
-    """Every form of the model that there is to compare, under its name in evaluation.json."""
+    """Every form of the model that there is to compare, under its name in evaluation.json.
+
+    "float" is the user's model, "curves" has piecewise-linear activations, and "pruned" is still float.
+    "plain" is rounded without refinement, "untuned" is refined but not fine-tuned, and "int8" is the final model.
+    """
     calibration = Calibration.read(settings.out)
     source = load_float(settings.out)
     models = {"float": source}
     if piecewise := load_piecewise(settings):
-        source = models["curves"] = piecewise
+        source = piecewise
+        models["curves"] = source
     if settings.prune:
-        source = models["pruned"] = load_to_quantize(settings)
+        source = load_to_quantize(settings)
+        models["pruned"] = source
     if calibration.adjusted_weights or settings.finetune:
         models["plain"] = source.with_graph(round_to_nearest(source.graph, calibration.plain_positions))
     if calibration.adjusted_weights and settings.finetune:
