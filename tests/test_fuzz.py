@@ -63,15 +63,16 @@ EDITS = st.lists(
     min_size=1,
     max_size=3,
 )
+NUMBER = re.compile(rb"[\d.]+")
+TOKEN = re.compile(rb'"[^"]*"|[\w.]+|\[[^\[\]]*\]')  # a string, a word or a flat list
 TINY = read_architecture("yolov3-tiny").graph
 
 
 def damaged(data, edits):
+    """Apply edits to a file's bytes. Each cuts the file short, or replaces a byte, a number or a token."""
     for place, kind, token, byte in edits:
-        spans = [
-            match.span()
-            for match in re.finditer(rb"[\d.]+" if kind == "number" else rb'"[^"]*"|[\w.]+|\[[^\[\]]*\]', data)
-        ]
+        pattern = NUMBER if kind == "number" else TOKEN
+        spans = [match.span() for match in pattern.finditer(data)]
         start = place % (len(data) + 1)
         if kind == "cut":
             data = data[:start]
@@ -83,13 +84,15 @@ def damaged(data, edits):
     return data
 
 
-def darknet(_):
+def use_darknet(_):
+    """Read m.cfg and m.weights, and check that the model has only finite numbers."""
     model = read(Path("m.cfg"))
     assert all(np.isfinite(conv.weights).all() for conv in model.graph.convs)
     json.dumps(model.describe(), allow_nan=False)
 
 
-def labels(name):
+def use_labels(name):
+    """Read the labels of a.png, and check that its boxes are finite and not inside out."""
     found = choose_validation(
         "a.png", Path(name) if name.endswith("json") else None, None, ["cat", "dog"], Path("frames")
     )
@@ -98,7 +101,8 @@ def labels(name):
         assert (xywh_of(entry.boxes)[:, 2:] >= 0).all()
 
 
-def dpu(name):
+def use_dpu(name):
+    """Read a DPU's description, time and check a network on it, and write and read it again."""
     found = read_dpu(Path(name))
     assert total_cycles(TINY, found) > 0
     find_problems(TINY, found)
@@ -106,7 +110,8 @@ def dpu(name):
     assert read_dpu(Path("again.dcf")) == found
 
 
-def manifest(_):
+def use_manifest(_):
+    """Open the package in the working folder, decode blank outputs and verify its files."""
     package = Package(".")
     decoder = Decoder(package.model)
     list(decoder.decode([np.zeros(tensor.shape, np.int8) for tensor in package.tensors[1:]], [1], (9, 9)))
@@ -137,18 +142,19 @@ MANIFEST = {
     "bitstream": None,
     "files": {},
 }
+# For each file: its sound content, and a function that reads it by name and uses the result.
 CASES = {
-    "m.cfg": (everything().encode(), darknet),
-    "m.weights": (seeded_weights(everything()), darknet),
-    "a.txt": (b"0 0.5 0.5 0.2 0.2\n1 0.3 0.3 0.1 0.1\n", labels),
+    "m.cfg": (everything().encode(), use_darknet),
+    "m.weights": (seeded_weights(everything()), use_darknet),
+    "a.txt": (b"0 0.5 0.5 0.2 0.2\n1 0.3 0.3 0.1 0.1\n", use_labels),
     "a.xml": (
         b"<annotation><size><width>8</width><height>8</height></size><object><name>cat</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>4</xmax><ymax>4</ymax></bndbox></object></annotation>",
-        labels,
+        use_labels,
     ),
-    "a.json": (json.dumps(COCO).encode(), labels),
-    "d.dcf": (write_dcf(Dpu(summary=b"x")), dpu),
-    "d.hwh": (f"<S><MODULE>{HWH}</MODULE></S>".encode(), dpu),
-    "manifest.json": (json.dumps(MANIFEST).encode(), manifest),
+    "a.json": (json.dumps(COCO).encode(), use_labels),
+    "d.dcf": (write_dcf(Dpu(summary=b"x")), use_dpu),
+    "d.hwh": (f"<S><MODULE>{HWH}</MODULE></S>".encode(), use_dpu),
+    "manifest.json": (json.dumps(MANIFEST).encode(), use_manifest),
     "m.elf": (make_elf("yolo", "n"), lambda name: check_elf(name, "yolo", ["n"])),
     "yolo2dpu.toml": (
         b"version = 1\nsize = 320\nclasses = ['a']\nsizes = [32, '64x32']\nprune = 0.5\nout = 'x'\n",

@@ -1,4 +1,4 @@
-"""What release 1.0 left on a user's disk, and programs written against it. make_1_0.sh made the archive."""
+"""What release 1.0 left on a user's disk still opens. make_1_0.sh made the archive."""
 
 import json
 import tarfile
@@ -23,26 +23,39 @@ def _their_folder(tmp_path):
             files.extractall(folder, filter="data")
 
 
+@pytest.mark.parametrize("schema", [Compilation, Evaluation, Fit, Inspection, Quantization])
+def test_its_json_files_are_read(schema):
+    assert isinstance(schema.read(Path("out")), schema)
+
+
 def test_the_output_folder_gives_the_boxes_that_it_gave_then(capsys):
-    for stored in Compilation, Evaluation, Fit, Inspection, Quantization:
-        stored.read(Path("out"))
     then = Detected.read(Path("out")).images[0]
     for quantized, expected in (True, then.int8), (False, then.float):
         network = yolo2dpu.load("out", quantized=quantized, score=0.3, nms=0.45)
         found = network.detect(f"photos/{then.image}").as_json()
-        assert network.classes == ("cat", "dog") and len(found) == len(expected) > 3
+        assert network.classes == ("cat", "dog")
+        assert len(found) == len(expected) > 3
         for new, old in zip(found, expected, strict=True):
-            assert new["label"] == old["label"] and [new["score"], *new["box"]] == pytest.approx(
-                [old["score"], *old["box"]], abs=0.02
-            )
+            assert new["label"] == old["label"]
+            assert [new["score"], *new["box"]] == pytest.approx([old["score"], *old["box"]], abs=0.02)
     assert "warning" not in capsys.readouterr().err
 
 
-def test_its_settings_and_command_lines_rebuild_it_in_place():
-    assert load_settings({}).size == (32, 24) and load_settings({"settings": "out/fit.toml"}).size == (32, 32)
+def test_its_settings_files_are_read():
+    assert load_settings({}).size == (32, 24)
+    assert load_settings({"settings": "out/fit.toml"}).size == (32, 32)
+
+
+def test_status_says_that_an_earlier_release_made_it():
     assert "an earlier release made it" in run(command("yolo2dpu", "status")).stdout
+
+
+def test_the_demo_does_not_replace_it():
     Path("empty.toml").touch()
     assert "would replace" in run(command("yolo2dpu", "settings=empty.toml"), ok=False).stderr
+
+
+def test_its_command_line_rebuilds_it_in_place():
     then = contents(Path("out"))
     run(command("yolo2dpu", "-a", "package", "detect", "evaluate", "calib_count=128"))
     now = contents(Path("out"))

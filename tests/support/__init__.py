@@ -14,21 +14,24 @@ DNNC = f"{sys.executable} {HERE / 'dnnc.py'}"
 
 
 def need(present, reason, kind="tools"):
-    """Skip without it, unless YOLO2DPU_NO_SKIPS names its kind, as it does in CI."""
+    """Return `present` if it is true, and otherwise skip the test, or fail it if YOLO2DPU_NO_SKIPS names `kind`."""
     if not present:
         (pytest.fail if kind in os.environ.get("YOLO2DPU_NO_SKIPS", "") else pytest.skip)(reason)
     return present
 
 
 def program(name):
+    """The path of an installed program. Without it, the test is skipped."""
     return need(shutil.which(name) or shutil.which(name, path="/usr/sbin"), f"{name} is not installed")
 
 
 def command(name, *arguments):
+    """The command line of one of this environment's scripts, such as yolo2dpu."""
     return [str(Path(sys.executable).with_name(name)), *map(str, arguments)]
 
 
 def run(arguments, ok=True, **options):
+    """Run a command, and return its result. It must print no traceback, and succeed or fail as `ok` says."""
     result = subprocess.run(arguments, capture_output=True, text=True, errors="replace", timeout=600, **options)
     assert "Traceback" not in result.stderr + result.stdout, result.stderr + result.stdout
     assert (result.returncode == 0) == ok, result.stderr + result.stdout
@@ -36,7 +39,7 @@ def run(arguments, ok=True, **options):
 
 
 def contents(folder):
-    """Every file of an output folder, without its bookkeeping."""
+    """The bytes of every file in an output folder but its bookkeeping, by relative path."""
     paths = (
         path
         for path in sorted(folder.rglob("*"))

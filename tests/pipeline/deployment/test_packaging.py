@@ -23,6 +23,7 @@ QUICK = {"model": DEMO, "calib_count": 4, "refine": "no"}
 
 
 def scenes(folder, order=None, first=0):
+    """Save eight of the demo's scenes into a folder, with YOLO labels whose classes are in `order`, if it is given."""
     part = []
     for index in range(first, first + 8):
         pixels, rows = scene(VALIDATION, index)
@@ -50,25 +51,34 @@ def test_it_has_no_picture_or_folder_of_the_users(tmp_path):
     assert np.corrcoef(inputs)[0, 1] > 0.999
 
 
-def test_a_model_that_misses_the_labels_beside_its_pictures_is_not_packaged():
-    settings = QUICK | {"names": DEMO.with_suffix(".names"), "calib": scenes("wrong", NAMES[1:] + NAMES[:1])}
+@pytest.fixture
+def mislabelled():
+    """Settings whose calibration images have labels with the classes in the wrong order."""
+    return QUICK | {"names": DEMO.with_suffix(".names"), "calib": scenes("wrong", NAMES[1:] + NAMES[:1])}
+
+
+def test_a_model_that_misses_the_labels_beside_its_pictures_is_reported_but_not_packaged(mislabelled):
     with pytest.raises(UserError, match=r"not fit to package.*AP50 of [0-4]\.\d.*force=yes"):
-        yolo2dpu.build("package", **settings)
+        yolo2dpu.build("package", **mislabelled)
     assert not Path("out/package").exists()
-    yolo2dpu.build("report", **settings, val="wrong")
-    yolo2dpu.build("package", force="yes")
+    assert (yolo2dpu.build("report", **mislabelled, val="wrong") / "report.html").exists()
+
+
+def test_a_forced_package_is_marked_and_refused_again_until_the_labels_are_right(mislabelled):
+    yolo2dpu.build("package", **mislabelled, val="wrong", force="yes")
     assert "KNOWN TO BE WRONG" in readme()
     with pytest.raises(UserError, match="not fit to package"):
         yolo2dpu.build("package")
     yolo2dpu.build("package", calib=scenes("right", NAMES))
-    assert "WRONG" not in readme() and "AP50" in readme()
+    assert "WRONG" not in readme()
+    assert "AP50" in readme()
 
 
-@pytest.mark.parametrize("change", [{}, {"size": 192}])
-def test_the_elf_of_another_model_is_refused(demo, change):
+@pytest.mark.parametrize(("change", "message"), [({}, "force=yes"), ({"size": 192}, "160")])
+def test_the_elf_of_another_model_is_refused(demo, change, message):
     elf = shutil.copy(demo["out"] / "compile/dpu_yolo.elf", ".")
     settings = QUICK | {"calib": scenes("photos"), "elf": elf} | change
-    with pytest.raises(UserError, match=r"dpu_yolo\.elf.*160" if change else r"dpu_yolo\.elf.*force=yes"):
+    with pytest.raises(UserError, match=rf"dpu_yolo\.elf.*{message}"):
         yolo2dpu.build("package", **settings)
     assert not Path("out/package").exists()
 

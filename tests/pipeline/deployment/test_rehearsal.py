@@ -34,45 +34,53 @@ def rehearsed(demo, tmp_path_factory):
 
 
 def test_the_unchanged_package_gives_the_boxes_of_detect(rehearsed):
-    ours, theirs = (
-        json.loads((rehearsed / name / "detections.json").read_text())["images"] for name in ("rehearsal", "detect")
-    )
+    ours = json.loads((rehearsed / "rehearsal/detections.json").read_text())["images"]
+    theirs = json.loads((rehearsed / "detect/detections.json").read_text())["images"]
     assert {image["image"]: image["detections"] for image in ours} == {
         image["image"]: image["int8"] for image in theirs
     }
-    assert len(list(rehearsed.glob("rehearsal/boxes/*.jpg"))) == 8 and all(image["detections"] for image in ours)
+    assert len(list(rehearsed.glob("rehearsal/boxes/*.jpg"))) == 8
+    assert all(image["detections"] for image in ours)
     assert contents(rehearsed / "rehearsal/package") == contents(rehearsed / "package")
 
 
-def test_other_commands_run_and_say_that_it_is_the_emulator(rehearsed, demo):
-    script = rehearsed / "rehearsal/run.sh"
-    for command in ["doctor"], ["selftest"], ["bench", "--frames=1", "--json=bench.json"]:
-        assert "emulator" in run([script, *command]).stdout
+@pytest.mark.parametrize("command", ["doctor", "selftest"])
+def test_other_commands_run_and_say_that_it_is_the_emulator(rehearsed, command):
+    assert "emulator" in run([rehearsed / "rehearsal/run.sh", command]).stdout
+
+
+def test_fit_refuses_times_from_the_emulator(rehearsed, demo):
+    assert "emulator" in run([rehearsed / "rehearsal/run.sh", "bench", "--frames=1", "--json=bench.json"]).stdout
     with pytest.raises(UserError, match="timed on the emulator"):
         yolo2dpu.build("fit", fps=10, bench="bench.json", **demo | {"out": rehearsed})
 
 
 def selftest(rehearsed, fault):
+    """Run the self-test on a DPU that runs the statement `fault` after one node. Return its stderr and its report."""
     Path("dpu.py").write_text(FAULTY_DPU.format(fault=fault))
     env = {"YOLO2DPU_EMULATOR": f"{sys.executable} -P {Path('dpu.py').absolute()}"}
-    said = run([PYTHON, "-B", rehearsed / "package/run.py", "selftest"], ok=False, env=env).stderr
-    assert "selftest-report.json to a bug report" in said and Path("selftest-report.json").stat().st_size < 20_000
-    return said, json.loads(Path("selftest-report.json").read_text())
+    stderr = run([PYTHON, "-B", rehearsed / "package/run.py", "selftest"], ok=False, env=env).stderr
+    assert "selftest-report.json to a bug report" in stderr
+    assert Path("selftest-report.json").stat().st_size < 20_000
+    return stderr, json.loads(Path("selftest-report.json").read_text())
 
 
 def test_a_wrong_layer_is_found_with_its_rows_and_channels(rehearsed):
-    said, report = selftest(rehearsed, "self.tensor(node.outputs[0])[3:5, :, 12:24] = 99")
-    assert "first wrong layer is conv2d_23_convolution, and is wrong in the same way twice" in said
+    stderr, report = selftest(rehearsed, "self.tensor(node.outputs[0])[3:5, :, 12:24] = 99")
+    assert "first wrong layer is conv2d_23_convolution, and is wrong in the same way twice" in stderr
     wrong = report["debug_run"]["first_wrong"]
     assert (wrong["rows"]["first"], wrong["channels"]["first"]) == ([3, 4], list(range(12, 24)))
-    assert wrong["patch"]["values"][0][0][:12] == [99] * 12 and len(report["debug_run"]["right"]) == 22
+    assert wrong["patch"]["values"][0][0][:12] == [99] * 12
+    assert len(report["debug_run"]["right"]) == 22
 
 
 def test_a_layer_that_hangs_is_found(rehearsed):
-    said, report = selftest(rehearsed, "sys.exit('DPU timeout while execute DPU Task')")
-    assert "keeps timing out" in said and report["debug_run"]["first_wrong"]["layer"] == "conv2d_23_convolution"
+    stderr, report = selftest(rehearsed, "sys.exit('DPU timeout while execute DPU Task')")
+    assert "keeps timing out" in stderr
+    assert report["debug_run"]["first_wrong"]["layer"] == "conv2d_23_convolution"
 
 
 def test_a_fault_that_moves_is_blamed_on_heat(rehearsed):
-    said, report = selftest(rehearsed, "self.tensor(node.outputs[0])[:9] = numpy.random.randint(-128, 128, 48)")
-    assert "check cooling" in said and not report["repeatable"]
+    stderr, report = selftest(rehearsed, "self.tensor(node.outputs[0])[:9] = numpy.random.randint(-128, 128, 48)")
+    assert "check cooling" in stderr
+    assert not report["repeatable"]

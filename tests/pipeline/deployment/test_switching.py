@@ -21,6 +21,7 @@ from yolo2dpu.pipeline.deployment.ssh import deploy
 
 @pytest.fixture
 def board(demo, tmp_path):
+    """A stand-in board behind ssh. `send` deploys an archive to it, and `run` runs its current run.py."""
     with stand_in_board(demo["out"], tmp_path) as stand_in, dropbear(tmp_path, stand_in.env) as server:
         link = tmp_path / "home/yolo2dpu-yolo"
         yield SimpleNamespace(
@@ -32,7 +33,7 @@ def board(demo, tmp_path):
 
 
 def variant(demo, score, wrong_answer=False):
-    """The demo's archive, to be known by its score."""
+    """A copy of the demo's archive that can be told by its score. With `wrong_answer`, its self-test fails."""
     folder = Path(f"variant{score}/package")
     shutil.copytree(demo["out"] / "package", folder)
     manifest = json.loads((folder / "manifest.json").read_text()) | {"score": score}
@@ -46,13 +47,16 @@ def variant(demo, score, wrong_answer=False):
 
 
 def test_a_deploy_that_is_cut_at_any_step_leaves_a_whole_package_and_the_users_files(demo, board, tmp_path):
-    old, new = variant(demo, 0.4), variant(demo, 0.5)
+    old = variant(demo, 0.4)
+    new = variant(demo, 0.5)
     for _ in range(2):
         board.send(old, "detect camera")
     (board.link / "mine.txt").write_text("mine")
     store = board.link.resolve().parent
     shutil.copytree(store, "store", symlinks=True)
-    target, counter, scores = board.link.readlink(), count_down_to_a_cut(tmp_path), []
+    target = board.link.readlink()
+    counter = count_down_to_a_cut(tmp_path)
+    scores = []
     for step in itertools.count():
         counter.write_text(f"{step}\n")
         try:
@@ -74,7 +78,9 @@ def test_a_deploy_that_is_cut_at_any_step_leaves_a_whole_package_and_the_users_f
         shutil.copytree("store", store, symlinks=True)
         board.link.unlink()
         board.link.symlink_to(target)
-    assert len(scores) > 10 and scores == sorted(scores) and set(scores) == {0.4, 0.5}
+    assert len(scores) > 10
+    assert scores == sorted(scores)
+    assert set(scores) == {0.4, 0.5}
     assert "Self-test passed" in board.run("selftest").stdout
 
 
@@ -82,21 +88,30 @@ def test_a_package_that_fails_its_self_test_is_not_switched_to(demo, board):
     board.send(variant(demo, 0.4))
     with pytest.raises(UserError, match="Any that was there is kept"):
         board.send(variant(demo, 0.5, wrong_answer=True), "detect camera")
-    assert Package(str(board.link)).score == 0.4 and not Path("etc/init.d").exists()
+    assert Package(str(board.link)).score == 0.4
+    assert not Path("etc/init.d").exists()
     assert list(board.link.resolve().parent.iterdir()) == [board.link.resolve()]
     assert Path("home/selftest-report.json").exists()
 
 
-def test_rollback_goes_back_with_the_users_files_and_undoes_itself(demo, board):
-    board.send(variant(demo, 0.4))
+@pytest.mark.parametrize("has_a_package", [False, True])
+def test_rollback_needs_an_earlier_package(demo, board, has_a_package):
+    if has_a_package:
+        board.send(variant(demo, 0.4))
     with pytest.raises(UserError, match="no earlier package"):
         yolo2dpu.build("rollback", **board.server)
+
+
+def test_rollback_goes_back_with_the_users_files_and_undoes_itself(demo, board):
+    board.send(variant(demo, 0.4))
     board.send(variant(demo, 0.5))
     (board.link / "mine.txt").write_text("mine")
     yolo2dpu.build("rollback", **board.server)
-    assert Package(str(board.link)).score == 0.4 and (board.link / "mine.txt").exists()
+    assert Package(str(board.link)).score == 0.4
+    assert (board.link / "mine.txt").exists()
     board.run("rollback")
-    assert Package(str(board.link)).score == 0.5 and (board.link / "mine.txt").exists()
+    assert Package(str(board.link)).score == 0.5
+    assert (board.link / "mine.txt").exists()
 
 
 @pytest.mark.parametrize("kept", ["the folder", "the archive"])
