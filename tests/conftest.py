@@ -1,3 +1,5 @@
+"""Fixtures that tests in several folders share."""
+
 import os
 
 # Tests run side by side, and the idle threads of numpy's BLAS would spin on each other's cores.
@@ -30,6 +32,7 @@ settings.load_profile(os.environ.get("YOLO2DPU_FUZZ", "seeded"))
 
 @pytest.fixture(scope="session")
 def data():
+    """The folder of reference data: real models, programs and photographs."""
     folder = (ROOT / os.environ.get("YOLO2DPU_DATA", "../shared/data")).resolve()
     need(folder.is_dir(), f"the reference data is not at {folder}; set YOLO2DPU_DATA", "data")
     return folder
@@ -47,8 +50,8 @@ def _isolated(tmp_path, monkeypatch):
 def demo(tmp_path_factory):
     """The demo's settings, built as far as the package. Parallel workers share the one folder."""
     base = tmp_path_factory.getbasetemp()
-    out = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "demo"
-    chosen = {"calib_count": 32, "val_count": 60, "out": out}
+    shared = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
+    chosen = {"calib_count": 32, "val_count": 60, "out": shared / "demo"}
     yolo2dpu.build("package", "evaluate", **chosen)
     return chosen
 
@@ -64,7 +67,10 @@ def small(tmp_path):
 
 @pytest.fixture
 def server(monkeypatch):
-    """`answers` has, for each path, what to send in turn: bytes, a status, or None to break off."""
+    """A download server on loopback. `answers` has, for each path, what to send in turn: bytes, a status, or None.
+
+    None breaks off in the middle of a file.
+    """
     state = SimpleNamespace(answers={}, asked=[])
 
     class Handler(BaseHTTPRequestHandler):

@@ -1,8 +1,10 @@
 """Every kind of head and activation, through all the tasks."""
 
 import json
+from contextlib import chdir
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnxruntime
 import pytest
@@ -10,35 +12,68 @@ import pytest
 import yolo2dpu
 from support import exports, run
 from support.board import ON_THE_EMULATOR, PYTHON
+from support.models import pictures
 from yolo2dpu.board.model.decoder import Decoder
 from yolo2dpu.network.arithmetic import as_float
 from yolo2dpu.network.runner import runner
 from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_quantized
 
-
-def stored(name):
-    return json.loads(Path("out", name).read_text())
+FAMILIES = {"yolov5": {"finetune": 2}, "yolox": {"refine": "no"}, "yolov8": {"prune": 0.1}}
 
 
-@pytest.mark.parametrize(
-    ("family", "extra"),
-    [(exports.yolov5, {"finetune": 2}), (exports.yolox, {"refine": "no"}), (exports.yolov8, {"prune": 0.1})],
-)
-def test_from_an_export_to_the_boards_boxes(small, family, extra):
-    settings = {"model": family("model.onnx"), "calib": "photos", "images": "photos/0.png"} | extra
-    yolo2dpu.build("rehearse", "detect", "evaluate", "export", **settings)
-    (board,), (ours,) = (stored(f"{name}/detections.json")["images"] for name in ("rehearsal", "detect"))
-    assert board["detections"] == ours["int8"] != []
-    assert 0.3 < stored("evaluation.json")["curves"]["agreement"] < 1 and stored("model.json")["version"] == 3
-    assert stored("evaluation.json")["int8"]["agreement"] > 0.2
-    model = load_quantized(Path("out"))
-    image = calibration_images(Path("out"), model.preprocessor, 1)
-    heads = onnxruntime.InferenceSession("out/export/yolo_64x32_int8.onnx").run(None, {"input_1": as_float(image)})
-    exported = Decoder(model.description, 0.1).decode([head[0] for head in heads], [1] * len(heads), (64, 32))
-    simulated = Decoder(model.description, 0.1).decode(
-        [head[0] for head in runner(model.graph)(image)], [1] * len(heads), (64, 32)
-    )
-    assert len(exported.scores) and np.array_equal(exported.corners, simulated.corners)
-    # The board's own Python and numpy, with the emulator as its DPU.
-    run([PYTHON, "-B", "out/package/run.py", "detect", "photos/0.png", "--json=old.jsonl"], env=ON_THE_EMULATOR)
-    assert json.loads(Path("old.jsonl").read_text())["detections"] == board["detections"]
+@pytest.fixture(scope="module", params=FAMILIES)
+def out(request, tmp_path_factory):
+    """The output folder of one family's export, with the folder of its pictures beside it."""
+    folder = tmp_path_factory.mktemp(request.param)
+    with chdir(folder):
+        Path("photos").mkdir()
+        for index, picture in enumerate(pictures(10, (36, 48, 3))):
+            cv2.imwrite(f"photos/{index}.png", picture)
+        model = getattr(exports, request.param)("model.onnx")
+        settings = {"model": model, "calib": "photos", "images": "photos/0.png"} | FAMILIES[request.param]
+        yolo2dpu.build("rehearse", "detect", "evaluate", "export", **settings)
+    return folder / "out"
+
+
+def stored(path):
+    return json.loads(path.read_text())
+
+
+def rehearsed_boxes(out):
+    (image,) = stored(out / "rehearsal/detections.json")["images"]
+    return image["detections"]
+
+
+def test_the_package_finds_the_simulators_boxes(out):
+    (ours,) = stored(out / "detect/detections.json")["images"]
+    assert rehearsed_boxes(out) == ours["int8"] != []
+
+
+def test_the_boards_own_python_finds_the_same_boxes(out):
+    arguments = "detect", out.parent / "photos/0.png", "--json=found.jsonl"
+    run([PYTHON, "-B", out / "package/run.py", *arguments], env=ON_THE_EMULATOR)
+    assert stored(Path("found.jsonl"))["detections"] == rehearsed_boxes(out)
+
+
+def test_each_form_agrees_with_the_float_model(out):
+    evaluation = stored(out / "evaluation.json")
+    assert 0.3 < evaluation["curves"]["agreement"] < 1
+    assert evaluation["int8"]["agreement"] > 0.2
+
+
+def test_the_description_has_the_newest_version(out):
+    assert stored(out / "model.json")["version"] == 3
+
+
+def test_the_exported_int8_model_finds_the_simulators_boxes(out):
+    model = load_quantized(out)
+    image = calibration_images(out, model.preprocessor, 1)
+
+    def corners(outputs):
+        decoder = Decoder(model.description, 0.1)
+        return decoder.decode([output[0] for output in outputs], [1] * len(outputs), (64, 32)).corners
+
+    session = onnxruntime.InferenceSession(out / "export/yolo_64x32_int8.onnx")
+    exported = corners(session.run(None, {"input_1": as_float(image)}))
+    assert len(exported) > 0
+    assert np.array_equal(exported, corners(runner(model.graph)(image)))

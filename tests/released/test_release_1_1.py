@@ -40,7 +40,8 @@ def test_a_finished_training_is_kept_with_its_split(given):
         paths = sorted(Path("finished/data").glob("[tv]*.json"))
         return [{image["sha256"] for image in json.loads(path.read_text())["images"]} for path in paths]
 
-    models, split = contents(Path("finished/trained")), parts()
+    models = contents(Path("finished/trained"))
+    split = parts()
     yolo2dpu.build("freeze", out="finished", **given)
     assert contents(Path("finished/trained")) == models
     assert parts() == split
@@ -72,7 +73,8 @@ def test_other_settings_stop(out, message):
 
 
 def test_an_interrupted_training_resumes(monkeypatch):
-    steps, usual = [], loop._Run.step
+    steps = []
+    usual = loop._Run.step
     monkeypatch.setattr(loop._Run, "step", lambda run, step, *others: steps.append(step) or usual(run, step, *others))
     yolo2dpu.build("train", out="interrupted")
     assert steps[0] > 0

@@ -43,36 +43,52 @@ def trained(tmp_path_factory):
     return settings | {"out": folder / "out"}
 
 
-def test_one_command_learns_new_classes_and_reports_on_pictures_that_chose_nothing(trained):
-    out = trained["out"]
-    used = {
-        name: {each["path"] for each in stored(f"{name}.json", out)["images"]}
-        for name in ("data/train", "data/valid", "validation", "dataset")
-    }
-    assert (
-        used["dataset"] < used["data/train"]
-        and sum(map(len, used.values())) - 16 == len(set().union(*used.values())) == 60
-    )
-    assert sorted(stored("model.json", out)["classes"]) == ["cornered", "round"]
-    assert stored("evaluation.json", out)["int8"]["ap50"] > 0.8
-    board, ours = (stored(f"{name}/detections.json", out)["images"] for name in ("rehearsal", "detect"))
+def pictures_of(name, out):
+    return {each["path"] for each in stored(f"{name}.json", out)["images"]}
+
+
+def test_the_report_is_on_pictures_that_chose_nothing(trained):
+    parts = [pictures_of(name, trained["out"]) for name in ("data/train", "data/valid", "validation")]
+    assert sum(map(len, parts)) == len(set().union(*parts)) == 60
+
+
+def test_calibration_uses_the_training_part(trained):
+    sample = pictures_of("dataset", trained["out"])
+    assert len(sample) == 16
+    assert sample < pictures_of("data/train", trained["out"])
+
+
+def test_the_new_classes_are_learnt(trained):
+    assert sorted(stored("model.json", trained["out"])["classes"]) == ["cornered", "round"]
+    assert stored("evaluation.json", trained["out"])["int8"]["ap50"] > 0.8
+
+
+def test_the_board_finds_the_simulators_boxes(trained):
+    board = stored("rehearsal/detections.json", trained["out"])["images"]
+    ours = stored("detect/detections.json", trained["out"])["images"]
     assert {each["image"]: each["detections"] for each in board} == {each["image"]: each["int8"] for each in ours}
-    assert all(text in (out / "report.html").read_text() for text in ("boxes of cornered", "network was trained on"))
+
+
+def test_the_report_tells_of_the_set_and_the_training(trained):
+    report = (trained["out"] / "report.html").read_text()
+    assert "boxes of cornered" in report
+    assert "network was trained on" in report
 
 
 def test_opencv_finds_our_boxes_with_the_written_files(trained):
-    stem, network = trained["out"] / "trained/model", yolo2dpu.load(trained["out"], quantized=False)
+    stem = trained["out"] / "trained/model"
+    network = yolo2dpu.load(trained["out"], quantized=False)
     image = load_float(trained["out"]).preprocessor.preprocess(scenes.scene(scenes.VALIDATION, 99)[0])
     peer = cv2.dnn.readNetFromDarknet(f"{stem}.cfg", f"{stem}.weights")
     peer.setInput(image.transpose(2, 0, 1)[None] / np.float32(255))
     rows = np.vstack(peer.forward(peer.getUnconnectedOutLayersNames()))
-    best, ours = rows[rows[:, 5:].max(axis=1).argmax()], network.detect(image[..., ::-1])[0]
-    centre, half = best[:2] * image.shape[1::-1], best[2:4] * image.shape[1::-1] / 2
+    best = rows[rows[:, 5:].max(axis=1).argmax()]
+    ours = network.detect(image[..., ::-1])[0]
+    centre = best[:2] * image.shape[1::-1]
+    half = best[2:4] * image.shape[1::-1] / 2
     assert ours.box == pytest.approx([*centre - half, *centre + half], abs=0.2)
-    assert (ours.label, ours.score) == (
-        Path(f"{stem}.names").read_text().split()[best[5:].argmax()],
-        pytest.approx(best[5:].max(), abs=0.005),
-    )
+    assert ours.label == Path(f"{stem}.names").read_text().split()[best[5:].argmax()]
+    assert ours.score == pytest.approx(best[5:].max(), abs=0.005)
 
 
 def test_a_killed_run_resumes_to_the_same_model(trained, monkeypatch):
@@ -95,7 +111,7 @@ def test_fine_tuning_uses_the_labels(trained):
     assert 0 < stored("finetune.json")["error_after"] < stored("finetune.json")["error_before"] < 1
 
 
-def test_labels_that_teach_nothing_are_no_success():
+def test_labels_from_which_nothing_is_learnt_are_no_success():
     part = write_set("photos", 30)
     sets.voc(
         "photos",
@@ -104,5 +120,8 @@ def test_labels_that_teach_nothing_are_no_success():
     with pytest.raises(UserError, match="learned nothing"):
         yolo2dpu.build("train", data="photos", model=exports.yolov8("start.onnx"), minutes=0.05)
     assert not Path("out/trained").exists()
+
+
+def test_a_setting_of_training_is_refused_without_data():
     with pytest.raises(UserError, match="epochs= is for training"):
-        yolo2dpu.build("freeze", epochs=3, out="other")
+        yolo2dpu.build("freeze", epochs=3)

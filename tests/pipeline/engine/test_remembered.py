@@ -34,10 +34,14 @@ def test_a_named_model_starts_from_the_defaults(small):
     assert settings(model="model.cfg").as_plain() == {"model": "model.cfg"}
 
 
-def test_only_an_empty_model_returns_to_the_demo(small):
+def test_the_demo_does_not_replace_a_real_models_results(small):
     yolo2dpu.build("freeze", **small)
     with pytest.raises(UserError, match=r"holds the results of model=model\.cfg"):
         yolo2dpu.build("freeze", data="")
+
+
+def test_an_empty_model_returns_to_the_demo_for_good(small):
+    yolo2dpu.build("freeze", **small)
     yolo2dpu.build("dataset", model="", calib_count=2)
     yolo2dpu.build("freeze")
     assert "disc" in json.loads(Path("out/model.json").read_text())["classes"]
@@ -70,9 +74,13 @@ def test_paths_are_found_after_a_move_and_from_another_folder(small, spelling, m
     assert (found.model, found.calib) == ("moved/model.cfg", "moved/photos")
 
 
+def test_the_board_outlasts_a_change_of_model(small):
+    yolo2dpu.build("freeze", **small, host="root@board")
+    assert settings(model="model.cfg").host == "root@board"
+
+
 def test_another_users_folder_names_no_command_and_no_board(small):
     yolo2dpu.build("freeze", **small, host="root@board", ssh="my-ssh", dnnc="my-dnnc")
-    assert settings(model="model.cfg").host == "root@board"
     path = Path("out/.yolo2dpu/settings.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"owner": "another"}))
     assert settings().as_plain().keys() == small.keys()
@@ -95,3 +103,10 @@ def test_a_damaged_record_is_named(small):
     Path("out/.yolo2dpu/settings.json").write_text("{")
     with pytest.raises(UserError, match=r"settings\.json is damaged\. Delete it"):
         yolo2dpu.build("freeze")
+
+
+def test_a_newer_releases_record_is_not_called_damaged():
+    Path("out/.yolo2dpu").mkdir(parents=True)
+    Path("out/.yolo2dpu/settings.json").write_text('{"version": 99}')
+    with pytest.raises(UserError, match="newer yolo2dpu"):
+        settings()

@@ -1,6 +1,7 @@
-"""No command repeats or loses a training. A stand-in does the learning, so that each takes a moment."""
+"""No command repeats or loses a training. A stand-in does the training, so that each takes a moment."""
 
 import hashlib
+import json
 import os
 import random
 from contextlib import suppress
@@ -14,14 +15,14 @@ import pytest
 from filelock import FileLock
 
 import yolo2dpu
-from support.models import conv, head, net, pictures, pool, write_model
+from support.models import conv, everything, head, net, pictures, pool, seeded_weights, write_model
 from yolo2dpu import UserError
 from yolo2dpu.board.sources.listing import find_files
 from yolo2dpu.dodo import TASKS
 from yolo2dpu.pipeline.engine import stamps
 from yolo2dpu.pipeline.engine.remembered import request_for
 from yolo2dpu.pipeline.engine.runner import Pipeline
-from yolo2dpu.training import transfer
+from yolo2dpu.training import finetuning, transfer
 
 START = {"data": "set", "model": "model.cfg", "size": 32, "calib_count": 4, "refine": "no"}
 
@@ -31,7 +32,7 @@ class Killed(BaseException):
 
 
 @pytest.fixture
-def teacher(monkeypatch):
+def trainer(monkeypatch):
     """Every training that it begins gives another model. With `dies`, it is killed after its first checkpoint."""
     Path("project/set").mkdir(parents=True)
     monkeypatch.chdir("project")
@@ -81,16 +82,16 @@ def trained():
         ({"size": 64}, "size= was 32x32, and is now 64x64"),
     ],
 )
-def test_a_later_task_stops_and_names_the_setting(teacher, change, message):
+def test_a_later_task_stops_and_names_the_setting(trainer, change, message):
     yolo2dpu.build("train", **START, epochs=1)
     before = checksums()
     with pytest.raises(UserError, match=message):
         yolo2dpu.build("quantize", **START | {"epochs": 1} | change)
     assert checksums() >= before
-    assert len(teacher.begun) == 1
+    assert len(trainer.begun) == 1
 
 
-def test_a_later_task_stops_for_changed_labels(teacher):
+def test_a_later_task_stops_for_changed_labels(trainer):
     yolo2dpu.build("train", **START, epochs=1)
     for path in Path("set").glob("[0-9].txt"):
         path.write_text("0 0.5 0.5 0.3 0.3\n")
@@ -98,17 +99,46 @@ def test_a_later_task_stops_for_changed_labels(teacher):
         yolo2dpu.build("freeze")
 
 
-def test_train_keeps_the_old_model_beside_the_new_and_returns_to_it(teacher):
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ("weights", "the weights of the float or the calibrated model have changed since"),
+        ("photo", "the calibration images have changed since"),
+    ],
+)
+def test_a_repeated_fine_tuning_says_what_differs(small, monkeypatch, capsys, change, reason):
+    monkeypatch.setattr(finetuning, "finetune", lambda original, quantized, *_: (quantized, 1.0, 1.0))
+    yolo2dpu.build("finetune", **small, finetune=1)
+    if change == "weights":
+        Path("model.weights").write_bytes(seeded_weights(everything(), seed=1))
+    else:
+        Path("photos/0.png").unlink()
+    yolo2dpu.build("quantize")
+    (line,) = (line for line in capsys.readouterr().out.splitlines() if "out/trainings/1 cannot be used" in line)
+    assert reason in line
+    assert "labels" not in line
+
+
+def test_a_training_whose_pictures_were_not_recorded_does_not_blame_them(trainer):
+    yolo2dpu.build("train", **START, epochs=1)
+    record = Path("out/trainings/1/origin.json")
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"contents": {}}))
+    doit("forget")
+    with pytest.raises(UserError, match=r"did not record what it learnt from\. .* ask for `train`"):
+        yolo2dpu.build("freeze")
+
+
+def test_train_keeps_the_old_model_beside_the_new_and_returns_to_it(trainer):
     yolo2dpu.build("train", **START, epochs=1)
     first = trained()
     yolo2dpu.build("train", epochs=2)
     assert trained() != first == Path("out/trainings/1/model.npz").read_bytes()
     yolo2dpu.build("freeze", epochs=1)
     assert trained() == first
-    assert len(teacher.begun) == 2
+    assert len(trainer.begun) == 2
 
 
-def test_an_upgrade_a_move_and_housekeeping_repeat_nothing(teacher, monkeypatch):
+def test_an_upgrade_a_move_and_housekeeping_repeat_nothing(trainer, monkeypatch):
     yolo2dpu.build("train", **START, epochs=1)
     first = trained()
     monkeypatch.setattr(stamps, "code_digest", lambda: "another release")
@@ -118,44 +148,45 @@ def test_an_upgrade_a_move_and_housekeeping_repeat_nothing(teacher, monkeypatch)
     doit("clean")
     doit("run", "-a", "freeze", **START | {"data": "pictures", "epochs": 1})
     assert trained() == first
-    assert len(teacher.begun) == 1
+    assert len(trainer.begun) == 1
 
 
-def test_a_mistaken_start_leaves_the_interrupted_training_to_resume(teacher):
-    teacher.dies = True
+def test_a_mistaken_start_leaves_the_interrupted_training_to_resume(trainer):
+    trainer.dies = True
     for length in {"epochs": 3}, {}:
         with pytest.raises(Killed):
             yolo2dpu.build("train", **START | length)
-    teacher.dies = False
+    trainer.dies = False
     yolo2dpu.build("train", **START, epochs=3)
-    assert teacher.begun == [(3, 0), (900, 0)]
+    assert trainer.begun == [(3, 0), (900, 0)]
 
 
-def test_training_on_from_the_result_is_sent_to_its_lasting_copy(teacher):
+def test_training_on_from_the_result_is_sent_to_its_lasting_copy(trainer):
     yolo2dpu.build("train", **START, epochs=1)
     with pytest.raises(UserError, match=r"Its lasting copy is out/trainings/1/model\.weights"):
         yolo2dpu.build("train", data="set", model="out/trained/model.cfg", epochs=1)
     yolo2dpu.build("train", data="set", model="out/trainings/1/model.cfg", epochs=1)
     yolo2dpu.build("freeze")
-    assert len(teacher.begun) == 2
+    assert len(trainer.begun) == 2
 
 
-def test_the_untrained_model_does_not_replace_the_trained_ones_results(teacher):
+def test_the_untrained_model_does_not_replace_the_trained_ones_results(trainer):
     yolo2dpu.build("freeze", **START, epochs=1)
     with pytest.raises(UserError, match="out was trained on data=set"):
         yolo2dpu.build("freeze", model="model.cfg")
     yolo2dpu.build("freeze", model="model.cfg", data="")
 
 
-def test_a_search_for_pictures_passes_over_the_kept_trainings(teacher):
+def test_a_search_for_pictures_passes_over_the_kept_trainings(trainer):
     yolo2dpu.build("train", **START, epochs=1)
     assert Path("out/trainings/1/augmented.jpg").exists()
     assert len(find_files(".")) == 12
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_no_sequence_of_commands_moves_and_kills_loses_a_model_or_a_users_file(teacher, monkeypatch, seed):
-    chance, precious = random.Random(seed), checksums()
+def test_no_sequence_of_commands_moves_and_kills_loses_a_model_or_a_users_file(trainer, monkeypatch, seed):
+    chance = random.Random(seed)
+    precious = checksums()
     real_replace = Path.replace
 
     def run_a_task():
@@ -164,7 +195,7 @@ def test_no_sequence_of_commands_moves_and_kills_loses_a_model_or_a_users_file(t
         yolo2dpu.build(chance.choice(["train", "train", "freeze", "dataset", "data"]), **given | change)
 
     def kill_while_it_learns():
-        teacher.dies = True
+        trainer.dies = True
         yolo2dpu.build("train", **START, epochs=chance.randint(1, 3))
 
     def kill_at_a_rename():
@@ -203,13 +234,13 @@ def test_no_sequence_of_commands_moves_and_kills_loses_a_model_or_a_users_file(t
     steps = [run_a_task] * 4 + [kill_while_it_learns, kill_at_a_rename, kill_at_a_rename, tidy, move, upgrade]
     yolo2dpu.build("train", **START, epochs=1)
     for _ in range(30):
-        teacher.dies = False
+        trainer.dies = False
         precious |= checksums("out/trained/model.npz")
         with suppress(UserError, Killed):
             chance.choice([*steps, save_a_file_of_the_users, delete_the_published_copy])()
         assert precious <= checksums()
-        assert len(set(teacher.begun)) == len(teacher.begun)
-    assert len(teacher.begun) > 1
+        assert len(set(trainer.begun)) == len(trainer.begun)
+    assert len(trainer.begun) > 1
 
 
 def test_a_run_that_fails_as_it_ends_lets_the_next_one_in(small, monkeypatch):
