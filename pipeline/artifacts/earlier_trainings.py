@@ -25,7 +25,8 @@ def adopt(task: Task, out: Path, stamps: Stamps) -> None:
 
 def _adopt_finished(task: Task, out: Path, stamps: Stamps) -> None:
     """Copy a task's published model into `trainings/`, unless it is there already."""
-    stamp, trainings = stamps.load(task.name), Trainings(out, stamps)
+    stamp = stamps.load(task.name)
+    trainings = Trainings(out, stamps)
     intact = [name for name, checksums in stamp.ours.items() if stamps.checksum(out / name) in checksums]
     models = {stamps.checksum(out / name) for name in intact if name.endswith(".npz")}
     kept = {each.record.files[name] for each in trainings.all() for name in trainings.intact_files(each)}

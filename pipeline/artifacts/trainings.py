@@ -139,7 +139,8 @@ class Trainings:
     """The trainings of an output folder: finding the one that a command asks for, and adding another."""
 
     def __init__(self, out: Path, stamps: Stamps) -> None:
-        self._folder, self._stamps = out / TRAININGS, stamps
+        self._folder = out / TRAININGS
+        self._stamps = stamps
 
     def all(self) -> list[KeptTraining]:
         """Every training and fine-tuning, newest first."""

@@ -32,7 +32,7 @@ def digest_of(value: Any) -> str:
 
 def digest_of_source(root: Path) -> str:
     """One digest of dodo.py and of every module and template, under a checkout or the installed package."""
-    paths = [root / "dodo.py"]
+    paths = [*root.glob("dodo.py"), *root.glob("api/dodo.py")]  # an unpacked sdist has only the second
     for package in _PACKAGES:
         paths += (root / package).rglob("*.py")
         paths += (root / package).rglob("*.j2")
