@@ -6,6 +6,7 @@ written with the task's files, and holds the checksum of everything that went in
 
 import hashlib
 import json
+import os
 import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -32,13 +33,14 @@ def digest_of(value: Any) -> str:
 
 def digest_of_source(root: Path) -> str:
     """One digest of dodo.py and of every module and template, under a checkout or the installed package."""
-    paths = [*root.glob("dodo.py"), *root.glob("api/dodo.py")]  # an unpacked sdist has only the second
+    paths = [str(path) for path in (root / "dodo.py", root / "api/dodo.py") if path.exists()]  # an sdist has the second
     for package in _PACKAGES:
-        paths += (root / package).rglob("*.py")
-        paths += (root / package).rglob("*.j2")
+        for folder, _, names in os.walk(root / package):  # every command does this, and pathlib takes twice as long
+            paths += (os.path.join(folder, name) for name in names if name.endswith((".py", ".j2")))
     digest = hashlib.sha256()
     for path in sorted(paths):
-        digest.update(path.read_bytes())
+        with open(path, "rb", buffering=0) as file:
+            digest.update(file.read())
     return digest.hexdigest()
 
 
