@@ -45,8 +45,10 @@ def main(name: str) -> None:
         return json.loads((out / "bench.json").read_text())
 
     resize = float(subprocess.check_output([*one_core, PYTHON, "-c", BARE_RESIZE, frame]))
-    stages, paced = bench(0, 500), bench(45, 100)
-    before, after = stages["preprocess_ms"], stages["postprocess_ms"]
+    stages = bench(0, 500)
+    paced = bench(45, 100)
+    before = stages["preprocess_ms"]
+    after = stages["postprocess_ms"]
     row(
         model.heads[0].coding.name,
         len(network.detect(frame)),

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from yolo2dpu.dpu.isa import End, Engine, Load, Save, decode, encode
-from yolo2dpu.dpu.kernel import Kernel, Node, Role, Tensor
+from yolo2dpu.dpu.kernel import Kernel, Node, Tensor, TensorRole
 from yolo2dpu.network.graph import Shape
 
-_PLACEHOLDER = Tensor(Role.INNER, Shape(1, 1, 1), position=0, offset=0, stride=1)  # every node must list an input
+_PLACEHOLDER = Tensor(TensorRole.INNER, Shape(1, 1, 1), position=0, offset=0, stride=1)  # every node must list an input
 
 
 def debug_twin(kernel: Kernel) -> Kernel:
@@ -19,7 +19,7 @@ def debug_twin(kernel: Kernel) -> Kernel:
     real_nodes = [node for node in kernel.nodes if node.code]
     twins = []
     for number, node in enumerate(real_nodes):
-        network_inputs = tuple(index for index in node.inputs if kernel.tensors[index].role == Role.INPUT)
+        network_inputs = tuple(index for index in node.inputs if kernel.tensors[index].role == TensorRole.INPUT)
         twin = Node(
             name=f"node{number}",
             operations=0,

@@ -17,7 +17,7 @@ from yolo2dpu.common.files import refuse_failed_download
 from yolo2dpu.dpu import elf_format as form
 from yolo2dpu.dpu.description import Dpu, why_unknown
 from yolo2dpu.dpu.isa import TARGET, End, Fault, Load
-from yolo2dpu.dpu.kernel import Kernel, Node, Parameter, Role, Tensor
+from yolo2dpu.dpu.kernel import Kernel, Node, Parameter, Tensor, TensorRole
 from yolo2dpu.network.graph import Shape
 
 _MOST_SECTIONS = 1000
@@ -163,7 +163,7 @@ def _tensors(records: bytes, io_bytes: int) -> tuple[Tensor, ...]:
     _require(len(records) <= _MOST_TENSORS * form.TENSOR.size, "it has too many tensors")
     tensors = []
     for role, height, width, channels, offset, size, _, position, stride in form.TENSOR.iter_unpack(records):
-        tensor = Tensor(Role(role), Shape(height, width, channels), position, offset, stride)
+        tensor = Tensor(TensorRole(role), Shape(height, width, channels), position, offset, stride)
         is_consistent = 0 < size == height * width * channels and stride >= channels
         is_in_range = abs(position) <= _LARGEST_POSITION and tensor.end <= io_bytes
         _require(is_consistent and is_in_range, "a tensor's record is not valid")

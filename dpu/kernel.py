@@ -12,7 +12,7 @@ from yolo2dpu.dpu.isa import Fault, Instruction, decode
 from yolo2dpu.network.graph import Graph, Layer, Pad, Reshape, Shape
 
 
-class Role(IntEnum):
+class TensorRole(IntEnum):
     """Whether the host writes a tensor, reads it, or does neither. The values are the ELF's."""
 
     INNER = 1
@@ -24,7 +24,7 @@ class Role(IntEnum):
 class Tensor:
     """An int8 tensor in the kernel's IO region, as its record in the ELF describes it."""
 
-    role: Role
+    role: TensorRole
     shape: Shape
     position: int
     offset: int  # in the IO region
@@ -128,7 +128,7 @@ def first_reader(graph: Graph) -> Layer:
     return next(layer for layer in graph.without_dead_layers().layers[1:] if not is_alias(graph, layer))
 
 
-def end_nodes(graph: Graph) -> list[str]:
+def boundary_nodes(graph: Graph) -> list[str]:
     """The names of the nodes that a board program asks for: the one that reads the input, and then the outputs'."""
     names = node_names(graph)
     for layer in graph.piecewise:  # it is part of its convolution's node

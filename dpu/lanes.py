@@ -35,12 +35,12 @@ def dense_shape(source: Shape, dpu: Dpu) -> Shape | None:
         for height, width in product(sides, sides)
         if values % (height * width) == 0
     ]
-    fitting = [
+    candidates = [
         shape
         for shape in (source, *reshaped)
         if max(shape.height, shape.width) <= LIMITS.conv_size
         and dpu.words(shape.channels) <= LIMITS.channel_blocks
         and shape.height * shape.width * dpu.words(shape.channels) <= BANK_WORDS
     ]
-    in_envelope = [shape for shape in fitting if shape.channels <= OBSERVED_MAX.load_channels]
-    return next(iter(in_envelope or fitting), None)
+    in_envelope = [shape for shape in candidates if shape.channels <= OBSERVED_MAX.load_channels]
+    return next(iter(in_envelope or candidates), None)

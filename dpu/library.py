@@ -18,7 +18,7 @@ from unittest.mock import patch
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.dpu.elf_reader import read_elf
 from yolo2dpu.dpu.emulator import Emulator
-from yolo2dpu.dpu.kernel import Node, Role
+from yolo2dpu.dpu.kernel import Node, TensorRole
 
 _SUCCESS = 0
 _HANDLE = 1  # of the one kernel, and of its one task
@@ -35,7 +35,7 @@ class _Library:
         calls["CreateTask"] = self._create_task
         calls["RunTask"] = self._run_task
         calls["GetTaskProfile"] = lambda _: self._microseconds
-        for role in Role.INPUT, Role.OUTPUT:
+        for role in TensorRole.INPUT, TensorRole.OUTPUT:
             for what in "Height", "Width", "Channel", "Size", "Scale", "Address":
                 calls[f"Get{role.name.title()}Tensor{what}"] = partial(self._describe_tensor, role, what)
         return SimpleNamespace(**{f"pyc_dpu{name}": partial(call) for name, call in calls.items()})
@@ -51,12 +51,12 @@ class _Library:
         self._dumping = mode == _DUMPING and self._kernel.debug
         return _HANDLE
 
-    def _describe_tensor(self, role: Role, what: str, _task: int, node_name: bytes, index: int) -> float:
+    def _describe_tensor(self, role: TensorRole, what: str, _task: int, node_name: bytes, index: int) -> float:
         """Answer `dpuGet<role>Tensor<what>` for a node's nth input or output, which must be one of the network's."""
         node = self._kernel.node(node_name.decode())
         tensor = None
         if node:
-            indices = node.inputs if role == Role.INPUT else node.outputs
+            indices = node.inputs if role == TensorRole.INPUT else node.outputs
             tensor = self._kernel.tensors[indices[index]]
         if tensor is None or tensor.role != role:
             raise UserError(f"Invalid Node name {node_name.decode()}")
@@ -66,7 +66,7 @@ class _Library:
             "Channel": tensor.shape.channels,
             "Size": math.prod(tensor.shape),
             # The factor by which the host multiplies: real values into an input, and an output's integers back.
-            "Scale": 2.0 ** (tensor.position if role == Role.INPUT else -tensor.position),
+            "Scale": 2.0 ** (tensor.position if role == TensorRole.INPUT else -tensor.position),
             "Address": self._emulator.io.ctypes.data + tensor.offset,
         }
         return answers[what]

@@ -8,7 +8,7 @@ import numpy as np
 from yolo2dpu.common.console import track
 from yolo2dpu.dpu.emulator import Emulator, random_bytes
 from yolo2dpu.dpu.isa import Fault
-from yolo2dpu.dpu.kernel import Kernel, Role, Tensor, end_nodes, node_names
+from yolo2dpu.dpu.kernel import Kernel, Tensor, TensorRole, boundary_nodes, node_names
 from yolo2dpu.dpu.ordering import first_hazard
 from yolo2dpu.network.graph import Conv, Graph, Layer, Pad, Weighted
 from yolo2dpu.network.simulator import every_tensor
@@ -54,13 +54,13 @@ def _faults(kernel: Kernel, graph: Graph, inputs: dict[str, np.ndarray]) -> Iter
 
 def _boundary_faults(kernel: Kernel, graph: Graph) -> Iterator[_NodeFault]:
     """Yield each input or output of the graph that the kernel lacks, or has with another shape or position."""
-    boundaries = [(Role.INPUT, graph.input.name), *((Role.OUTPUT, name) for name in graph.outputs)]
-    for name, (role, layer) in zip(end_nodes(graph), boundaries, strict=True):
+    boundaries = [(TensorRole.INPUT, graph.input.name), *((TensorRole.OUTPUT, name) for name in graph.outputs)]
+    for name, (role, layer) in zip(boundary_nodes(graph), boundaries, strict=True):
         node = kernel.node(name)
         if node is None:
             yield name, "the ELF has no node of that name"
             return
-        tensor = kernel.tensors[node.inputs[0] if role == Role.INPUT else node.outputs[0]]
+        tensor = kernel.tensors[node.inputs[0] if role == TensorRole.INPUT else node.outputs[0]]
         side = role.name.lower()
         shape = graph.shapes[layer]
         position = graph.position(layer)
@@ -75,7 +75,7 @@ def _value_faults(kernel: Kernel, graph: Graph, title: str, values: np.ndarray) 
     expected = every_tensor(graph, values)
     first_layers = {node: graph[layer] for layer, node in node_names(graph).items()}
     emulator = Emulator(kernel)
-    input_node, *output_nodes = (kernel.node(name) for name in end_nodes(graph))
+    input_node, *output_nodes = (kernel.node(name) for name in boundary_nodes(graph))
     assert input_node
     emulator.tensor(input_node.inputs[0])[:] = values
 

@@ -15,10 +15,10 @@ DOIT_COMMANDS = {
 # Every setting, under the headings that docs/usage.md has too.
 GROUPS = {
     "The model": "model weights cfg names anchors masks family size classes input_nodes output_nodes",
-    "How it is fed": "resize padding channel_order input_range mean std",
+    "Preprocessing": "resize padding channel_order input_range mean std",
     "Training": "data minutes epochs mirror recolour run_size",
     "Quantizing": "calib calib_count seed refine method batch prune widen finetune",
-    "Judging it": "val labels rename val_count detections photographs scheduler",
+    "Evaluating": "val labels rename val_count detections photographs scheduler",
     "Trying it": "images score nms",
     "Other sizes and formats": "fps camera sizes prunes bench format",
     "Compiling": "name dcf clock compiler dnnc elf",

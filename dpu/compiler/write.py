@@ -6,7 +6,7 @@ from yolo2dpu.dpu.compiler.place import Memory
 from yolo2dpu.dpu.compiler.plan import DpuJob, Plan, PlannedNode, Record
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.isa import Instruction, encode
-from yolo2dpu.dpu.kernel import Kernel, Node, Parameter, Role, Tensor
+from yolo2dpu.dpu.kernel import Kernel, Node, Parameter, Tensor, TensorRole
 
 _NO_PARAMETERS = bytes(4)  # the board's library refuses a kernel whose parameters are empty
 
@@ -33,11 +33,11 @@ def write(plan: Plan, memory: Memory, programs: list[list[Instruction]], dpu: Dp
 def _tensor(record: Record, plan: Plan, memory: Memory) -> Tensor:
     """The kernel's tensor for one of a plan's records, with its role and its address."""
     if record in plan.outputs:
-        role = Role.OUTPUT
+        role = TensorRole.OUTPUT
     elif record == plan.input:
-        role = Role.INPUT
+        role = TensorRole.INPUT
     else:
-        role = Role.INNER
+        role = TensorRole.INNER
     return Tensor(role, record.view.shape, record.position, memory.address(record.view), record.view.stride)
 
 

@@ -98,7 +98,7 @@ def load_quantized(out: Path) -> Model:
     return model.with_metadata(description)
 
 
-def load_unrounded(settings: Settings) -> Model:
+def load_last_float(settings: Settings) -> Model:
     """Read the pruned float model with prune=, and otherwise the one that `freeze` wrote."""
     return load_float(_last_float_folder(settings))
 
@@ -123,11 +123,11 @@ def load_piecewise(settings: Settings) -> Model | None:
 def load_to_quantize(settings: Settings) -> Model:
     """Read the float model that is quantized: the pruned one, or else the piecewise-linear one, or else the user's."""
     if settings.prune:
-        return load_unrounded(settings)
-    return load_piecewise(settings) or load_unrounded(settings)
+        return load_last_float(settings)
+    return load_piecewise(settings) or load_last_float(settings)
 
 
-def piecewise_and_saved(job: Job, model: Model, feed: "Feed", folder: str = "") -> Model:
+def make_and_save_piecewise(job: Job, model: Model, feed: "Feed", folder: str = "") -> Model:
     """Replace the activations that the DPU lacks by piecewise-linear ones, and return the model.
 
     If there were any, it is also saved in `folder` among the job's files, for `load_piecewise`.

@@ -24,7 +24,7 @@ from yolo2dpu.dpu.elf_format import ABI, CONFIGURATION
 from yolo2dpu.dpu.elf_reader import read_elf
 from yolo2dpu.dpu.elf_writer import write_elf
 from yolo2dpu.dpu.envelope import unseen_forms
-from yolo2dpu.dpu.kernel import Kernel, end_nodes
+from yolo2dpu.dpu.kernel import Kernel, boundary_nodes
 from yolo2dpu.dpu.timing import time_kernel
 from yolo2dpu.dpu.verification import first_fault, noise
 from yolo2dpu.pipeline.artifacts.loaders import as_input, chosen_dpu, load_to_compile, sample_picture
@@ -126,7 +126,7 @@ class _Build:
         """
         release = _other_release(path, shown)
         try:
-            check_elf(str(path), self._settings.name, end_nodes(self.graph))
+            check_elf(str(path), self._settings.name, boundary_nodes(self.graph))
         except BoardError as error:
             raise BoardError(f"{error} {release}".strip()) from None
         outcome = self._emulated(compiler, path, shown)
@@ -156,7 +156,7 @@ class _Build:
 
     def _require_same_size(self, kernel: Kernel, shown: Path) -> None:
         """Refuse a kernel whose input has another shape than the model's."""
-        first = kernel.node(end_nodes(self.graph)[0])
+        first = kernel.node(boundary_nodes(self.graph)[0])
         if not first or not first.inputs:
             return
         theirs = _width_first(kernel.tensors[first.inputs[0]].shape)

@@ -7,7 +7,7 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.dpu.elf_format import CONFIGURATION
 from yolo2dpu.dpu.elf_reader import read_elf
 from yolo2dpu.dpu.isa import Convolve, Depthwise, Elementwise, Fault, Pooling, describe
-from yolo2dpu.dpu.kernel import Kernel, Node, Role
+from yolo2dpu.dpu.kernel import Kernel, Node, TensorRole
 from yolo2dpu.dpu.ordering import first_hazard
 from yolo2dpu.dpu.timing import Timing, time_kernel
 from yolo2dpu.pipeline.artifacts.schemas import ElfInspection, ElfNode, ElfTensor
@@ -85,9 +85,9 @@ def _summary(kernel: Kernel, timing: Timing, clock_mhz: float) -> Iterator[str]:
 
 def _inputs_and_outputs(kernel: Kernel) -> Iterator[str]:
     """Yield a line with the node, the shape and the position of each input of a kernel, and then of each output."""
-    for role in Role.INPUT, Role.OUTPUT:
+    for role in TensorRole.INPUT, TensorRole.OUTPUT:
         for node in kernel.nodes:
-            indices = node.inputs if role == Role.INPUT else node.outputs
+            indices = node.inputs if role == TensorRole.INPUT else node.outputs
             for index in indices:
                 tensor = kernel.tensors[index]
                 if tensor.role == role:

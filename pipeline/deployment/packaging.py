@@ -24,7 +24,7 @@ from yolo2dpu.dpu.debug import debug_twin
 from yolo2dpu.dpu.elf_reader import read_elf
 from yolo2dpu.dpu.elf_writer import write_elf
 from yolo2dpu.dpu.emulator import Emulator
-from yolo2dpu.dpu.kernel import Kernel, end_nodes
+from yolo2dpu.dpu.kernel import Kernel, boundary_nodes
 from yolo2dpu.network.formats.darknet.official import COCO_NAMES
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
@@ -79,7 +79,7 @@ def write_package(
         "model": _description_without_folders(model, settings),
         "tensors": [
             {"node": node, "shape": tensor.integers.shape[1:], "position": tensor.position, "sample": name}
-            for node, (name, tensor) in zip(end_nodes(graph), samples.items(), strict=True)
+            for node, (name, tensor) in zip(boundary_nodes(graph), samples.items(), strict=True)
         ],
         "score": settings.score,
         "nms": settings.nms,
@@ -122,7 +122,7 @@ def _debug_files(kernel: Kernel, graph: Graph, sample: np.ndarray) -> dict[str, 
     twin = debug_twin(kernel)
     layer_names = [node.name for node in kernel.nodes if node.code]
     twin_nodes = dict(zip(layer_names, twin.nodes, strict=True))
-    ends = end_nodes(graph)
+    ends = boundary_nodes(graph)
     if not twin_nodes.keys() >= set(ends):
         return {}
     emulator = Emulator(twin)

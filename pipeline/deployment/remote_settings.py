@@ -11,7 +11,7 @@ from yolo2dpu.common.errors import UserError
 _DEFAULT_BOOT = "detect camera --serve 8080"
 
 
-def words_of(setting: str, text: str) -> list[str]:
+def split_command(setting: str, text: str) -> list[str]:
     """Split the value `text` of a setting into words, as a shell would. `setting` is its name, for the error."""
     if "\0" in text:
         raise UserError(f"{setting}= has a NUL character in it. Type it again.")
@@ -56,7 +56,7 @@ def boot_arguments(boot: str | None) -> str | None:
 
     try:
         with redirect_stderr(StringIO()) as complaint, redirect_stdout(StringIO()):
-            cause = _obstacle_at_boot(parser().parse_args(words_of("boot", boot)))
+            cause = _obstacle_at_boot(parser().parse_args(split_command("boot", boot)))
     except SystemExit:
         cause = complaint.getvalue().strip().rpartition("error: ")[2] or "it only prints the help"
     if cause:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from yolo2dpu.board.errors import NeedsRoot
 from yolo2dpu.common.console import Meter, say, warn
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.pipeline.deployment.remote_settings import words_of
+from yolo2dpu.pipeline.deployment.remote_settings import split_command
 
 # The exit statuses of the two scripts below.
 _NOT_UNPACKED = 71
@@ -92,7 +92,7 @@ def connection_to(ssh: str, host: str) -> Connection:
     match = _HOST.fullmatch(host)
     if not match:
         raise UserError(f"host={host} is not an address. Write it as user@address, or user@address:port.")
-    command = words_of("ssh", ssh)
+    command = split_command("ssh", ssh)
     if not command or shutil.which(command[0]) is None:
         raise UserError(f"ssh={ssh} is not a program. Install OpenSSH's client, or correct ssh=.")
     port = ["-p", match["port"]] if match["port"] else []

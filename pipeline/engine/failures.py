@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from yolo2dpu.common.errors import UserError
+from yolo2dpu.common.spelling import setting
 
 # ONNX Runtime, TensorFlow and OpenCV do not raise MemoryError.
 _OUT_OF_MEMORY = re.compile(r"std::bad_alloc|Failed to allocate|^ResourceExhaustedError:|Insufficient memory")
@@ -24,7 +25,9 @@ def plain_errors() -> Iterator[None]:
         raise UserError(f"{error}. Check the path, its permissions and the free space.") from None
     except Exception as error:
         if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}"):
-            raise UserError("out of memory. Use a smaller size=, or a smaller batch=.") from None
+            raise UserError(
+                f"out of memory. Use a smaller {setting('size')}, or a smaller {setting('batch')}."
+            ) from None
         from yolo2dpu.board import BoardError
 
         if isinstance(error, BoardError):

@@ -20,19 +20,19 @@ def _run(job: Job) -> None:
     from yolo2dpu.pipeline.artifacts.loaders import (
         calibration_feed,
         calibration_set,
-        load_unrounded,
-        piecewise_and_saved,
+        load_last_float,
+        make_and_save_piecewise,
         recipe,
     )
     from yolo2dpu.pipeline.artifacts.stages import IMAGES_FOR_STATISTICS, Calibration, RefinementErrors
 
     settings = job.settings
-    model = load_unrounded(settings)
+    model = load_last_float(settings)
     count = len(calibration_set(job.out).entries)
     if count < FEW_IMAGES:
         warn(f"{count} calibration images are few. It will work, but 100 or more give better accuracy.")
     feed = calibration_feed(settings, model.preprocessor)
-    piecewise = piecewise_and_saved(job, model, feed)
+    piecewise = make_and_save_piecewise(job, model, feed)
     result = recipe(settings).calibrated(piecewise, feed, job.checkpoints)
     stored = Calibration(
         positions=Positions.of(result.graph),

@@ -16,7 +16,7 @@ def _run(job: Job) -> None:
     from yolo2dpu.pipeline.artifacts.stages import load_last_stage
 
     settings = job.settings
-    model = loaders.load_unrounded(settings)
+    model = loaders.load_last_float(settings)
     quantized = load_last_stage(settings).graph
     shape = model.graph.input.shape
     sizes = []

@@ -24,7 +24,7 @@ def _run(job: Job) -> None:
         calibration_feed,
         calibration_images,
         load_float,
-        piecewise_and_saved,
+        make_and_save_piecewise,
         recipe,
         save_darknet,
         save_float,
@@ -32,7 +32,7 @@ def _run(job: Job) -> None:
 
     original = load_float(job.out)
     feed = calibration_feed(job.settings, original.preprocessor)
-    model = piecewise_and_saved(job, original, feed, "pruned")
+    model = make_and_save_piecewise(job, original, feed, "pruned")
 
     def prune() -> Arrays:
         """The pruned model and the note on it, in the form in which they are kept between runs."""

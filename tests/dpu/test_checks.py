@@ -10,7 +10,7 @@ from support.models import conv, head, net, pool, read, write_model
 from yolo2dpu.dpu.checks import find_problems
 from yolo2dpu.dpu.dcf import read_dpu, write_dcf
 from yolo2dpu.dpu.description import Dpu
-from yolo2dpu.dpu.kernel import end_nodes
+from yolo2dpu.dpu.kernel import boundary_nodes
 from yolo2dpu.network.formats.reading import read_architecture
 from yolo2dpu.network.formats.tensorflow.deploy import read_deploy
 
@@ -19,7 +19,9 @@ def test_what_dnnc_really_compiled_passes(data):
     folder = data / "vendor/mnist_dnndk31_pynqz2"
     graph = read_deploy(folder / "deploy_model.pb")
     assert find_problems(graph, Dpu()) == []
-    assert all(f"_dpu_mnist_{node}_code" in (folder / "dpu_mnist.readelf.txt").read_text() for node in end_nodes(graph))
+    assert all(
+        f"_dpu_mnist_{node}_code" in (folder / "dpu_mnist.readelf.txt").read_text() for node in boundary_nodes(graph)
+    )
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from yolo2dpu.dpu.elf_reader import parse_elf
 from yolo2dpu.dpu.elf_writer import write_elf
 from yolo2dpu.dpu.emulator import Emulator
 from yolo2dpu.dpu.isa import Engine, decode, encode, engines
-from yolo2dpu.dpu.kernel import Role
+from yolo2dpu.dpu.kernel import TensorRole
 
 B1152 = Dpu()
 
@@ -29,7 +29,7 @@ def outputs(kernel, values):
         node.name: emulator.tensor(index)
         for node in kernel.nodes
         for index in node.outputs
-        if kernel.tensors[index].role == Role.OUTPUT
+        if kernel.tensors[index].role == TensorRole.OUTPUT
     }
 
 

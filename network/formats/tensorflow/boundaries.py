@@ -125,7 +125,7 @@ def find_input(nodes: Nodes, outputs: list[str], named: str = "") -> tuple[str, 
     start = _before_padding(nodes, nodes[first_convolution.sources[0]])
     preprocessing = upstream(nodes, [start.name])
     cut = [node for node in origins + leading if node.name in preprocessing]
-    note = f"Cut {len(cut)} node(s) of pre-processing, up to {start.name} ({_op_counts(cut) or start.op})."
+    note = f"Cut {len(cut)} node(s) of preprocessing, up to {start.name} ({_op_counts(cut) or start.op})."
     return start.name, [note]
 
 

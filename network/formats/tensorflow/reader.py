@@ -148,7 +148,7 @@ class _Cutter:
             return self._between(start, outputs), notes
         obstacle = pixels
         raise UserError(
-            f"its pre-processing has {obstacle.name} ({obstacle.op}), which is no plain scale or offset and "
+            f"its preprocessing has {obstacle.name} ({obstacle.op}), which is no plain scale or offset and "
             f"cannot be kept. Add input_nodes={start} to start after it, and say what that node takes with "
             "input_range=, mean=, std= and channel_order=."
         )

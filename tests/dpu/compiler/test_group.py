@@ -6,7 +6,7 @@ from support.graphs import Builder, small_detector
 from support.kernels import B1152, compiled
 from support.programs import assert_compiles_correctly
 from yolo2dpu.dpu.compiler.group import group
-from yolo2dpu.dpu.kernel import end_nodes
+from yolo2dpu.dpu.kernel import boundary_nodes
 
 
 def node_names(graph):
@@ -46,4 +46,4 @@ def test_names_that_the_board_would_confuse_are_made_unique():
     graph = build.graph(*(build.put(replace(layer, name=name)) for name in ("a/b", "a_b", "A_B")))
     names = [node.name for node in assert_compiles_correctly(graph).nodes]
     assert names == ["a_b", "a_b_", "A_B__"]
-    assert names == end_nodes(graph)[1:]
+    assert names == boundary_nodes(graph)[1:]

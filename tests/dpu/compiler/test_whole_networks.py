@@ -13,7 +13,7 @@ from support.reference import run_deploy
 from yolo2dpu.calibration.min_diffs import calibrate
 from yolo2dpu.calibration.positions import round_to_nearest
 from yolo2dpu.dpu.debug import debug_twin
-from yolo2dpu.dpu.kernel import end_nodes
+from yolo2dpu.dpu.kernel import boundary_nodes
 from yolo2dpu.dpu.ordering import first_hazard
 from yolo2dpu.dpu.verification import noise
 from yolo2dpu.network.formats.darknet.official import OFFICIAL
@@ -31,7 +31,7 @@ def test_the_emulator_gives_the_slow_references_values():
     graph = small_detector()
     expected = run_deploy(write_deploy(graph), noise(graph) / 128)
     found = outputs(assert_compiles_correctly(graph), noise(graph))
-    for node, layer in zip(end_nodes(graph)[1:], graph.outputs, strict=True):
+    for node, layer in zip(boundary_nodes(graph)[1:], graph.outputs, strict=True):
         np.testing.assert_array_equal(found[node], expected[layer])
         assert len(np.unique(found[node])) > 50
 

@@ -34,7 +34,7 @@ def training_run(request, tmp_path_factory):
 @pytest.mark.parametrize("path", ["run/model.ckpt-7.meta", "run/model.ckpt-7", "run", "saved", "model.pb"])
 def test_a_training_graph_is_cut_down_to_its_network(training_run, path):
     model = assert_reads_as(training_run.folder / path, training_run.expected)
-    assert "pre-processing" in model.notes[0]
+    assert "preprocessing" in model.notes[0]
     assert "after BiasAdd" in model.notes[1]
     assert not model.warnings
     assert model.graph.convs[0].activation.kind == "leaky"
