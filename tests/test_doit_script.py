@@ -151,3 +151,12 @@ def test_a_link_that_windows_checked_out_as_text_is_made_a_link(doit):
     Path("api/dodo.py").write_text("../dodo.py")
     doit()
     assert Path("api/dodo.py").readlink() == Path("../dodo.py")
+
+
+@pytest.mark.parametrize(("distribution", "stay"), [("tensorflow_cpu", False), ("tensorflow", True)])
+def test_tensorflows_headers_are_removed_unless_the_user_chose_its_build(doit, distribution, stay):
+    add_venv(distribution)
+    headers = Path(".venv/lib/python3.12/site-packages/tensorflow/include")
+    headers.mkdir(parents=True)
+    doit("install")
+    assert headers.exists() == stay
