@@ -12,6 +12,7 @@ import numpy as np
 Array = Any  # numpy's, or a TensorFlow tensor
 
 _MOST_BINS = 255
+_LARGEST_EXPONENT = 40  # keeps exp() finite
 _MOST_LOG_GROWTH = 10  # keeps exp() finite where a logit is wild
 _LARGEST_CELL_TO_BOX = 4.0  # a box smaller than this share of a cell is treated as that large, in `edge_features`
 
@@ -20,12 +21,12 @@ class ArrayOps:
     """The array functions that the codings need, for numpy. Those that take no axis work on the last one."""
 
     def exp(self, values: Array) -> Array:
-        """e to the power of each value."""
-        return np.exp(values)
+        """e to the power of each value. A huge value gives a huge result, but a finite one."""
+        return np.exp(np.minimum(values, _LARGEST_EXPONENT))
 
     def sigmoid(self, values: Array) -> Array:
         """1 / (1 + exp(-x)) of each value."""
-        return 1 / (1 + np.exp(-values))
+        return 1 / (1 + self.exp(-values))
 
     def log_sigmoid(self, values: Array) -> Array:
         """The logarithm of each value's sigmoid, which stays finite where the sigmoid rounds to 0."""
@@ -33,7 +34,7 @@ class ArrayOps:
 
     def softmax_mean(self, logits: Array) -> Array:
         """The expected index along the last axis, under the softmax of `logits`."""
-        odds = np.exp(logits)
+        odds = self.exp(np.maximum(logits, -_LARGEST_EXPONENT))
         return odds.dot(np.arange(logits.shape[-1])) / odds.sum(axis=-1)
 
     def minimum(self, values: Array, highest: float) -> Array:

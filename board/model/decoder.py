@@ -15,7 +15,6 @@ from .suppression import suppress
 DEFAULT_SCORE = 0.3
 DEFAULT_NMS = 0.45
 EVALUATION_SCORE = 0.005  # COCO AP needs the weak boxes too
-_LARGEST_LOGIT = 40  # keeps exp() finite
 
 
 class Decoder:
@@ -72,7 +71,7 @@ class Decoder:
             priors.append(head_priors[chosen])
             for role, field in fields.items():
                 parts[role].append(rows[role][chosen].astype(np.float64) * scales[field.output])
-        logits = {role: np.concatenate(each).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT) for role, each in parts.items()}
+        logits = {role: np.concatenate(each) for role, each in parts.items()}
         return logits, np.concatenate(priors)
 
     def _passing(self, confidences: np.ndarray, scale: float) -> np.ndarray:

@@ -87,3 +87,22 @@ def test_separate_outputs_at_their_own_scales_give_the_boxes_of_a_merged_one(nam
     found = Decoder(separate).decode(integers, scales, (64, 32))
     assert len(found) > 2
     assert found == Decoder(one_head(name, merged=True)).decode([merged], [1], (64, 32))
+
+
+def test_a_distance_without_bins_can_be_any_number_of_cells():
+    head = Head(((STRIDE, STRIDE),), 1, CODINGS["distances"], ("box", "classes"))
+    model = Description(PREPROCESSOR, (head,), ((1, 1, 4), (1, 1, 1)), ("a",))
+    (found,) = Decoder(model).unsuppressed([np.full((1, 1, 4), 50.0), np.ones((1, 1, 1))], [1, 1])
+    assert found.box[2] - found.box[0] == 100 * PREPROCESSOR.width
+
+
+@pytest.mark.parametrize("logit", [-1e4, 1e4])
+@pytest.mark.parametrize("name", CODINGS)
+def test_wild_logits_give_finite_boxes(name, logit):
+    model = one_head(name)
+    outputs = [np.full(shape, 1e4) for shape in model.shapes]
+    outputs[0][:] = logit
+    with np.errstate(over="raise", invalid="raise"):
+        found = Decoder(model).unsuppressed(outputs, [1] * len(outputs))
+    assert len(found) == 2 * 4 * 3
+    assert np.isfinite(found.corners).all()
