@@ -117,6 +117,9 @@ def _check_paths(options: Namespace) -> None:
     if len(set(files)) < len(files):
         flags = ["--" + name for name in _FILE_OPTIONS]
         raise BoardError("Two of {} and {} name one file. Give each its own.".format(", ".join(flags[:-1]), flags[-1]))
+    journal = _journal_path(options)
+    if journal and journal != options.json and os.path.realpath(journal) in files:
+        raise BoardError("{} is where this run records its progress. Give the result another name.".format(journal))
     reads_a_folder = os.path.isdir(options.source)
     if options.out and reads_a_folder and os.path.realpath(options.out) == os.path.realpath(options.source):
         raise BoardError("--out {} is the folder of images itself. Choose another.".format(options.out))

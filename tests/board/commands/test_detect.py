@@ -97,6 +97,11 @@ def test_two_results_cannot_share_a_file(board, scenes):
     assert "name one file" in board.run("detect", scenes, "--json", "a.json", "--coco", "./a.json", ok=False).stderr
 
 
+def test_a_result_cannot_replace_the_journal_beside_a_video(board, scenes):
+    done = board.run("detect", scenes, "--video", "a.avi", "--coco", "a.jsonl", ok=False)
+    assert "a.jsonl is where this run records its progress" in done.stderr
+
+
 def test_a_folders_drawings_cannot_go_into_that_folder(board, photos):
     assert "the folder of images itself" in board.run("detect", photos, "--out", photos, ok=False).stderr
 
