@@ -5,6 +5,9 @@
                                                             ├─ calibrate ── quantize ── compile ── package ─┬─ deploy
     images ──────────────────────────────────────── dataset ┘             └─ detect, dump, export           └─ rehearse
 
+`prune` comes before `calibrate` and `finetune` after it, if their settings ask for them. `validation` gathers the
+images for `evaluate`, and for `fit`, which tries the flow at several sizes.
+
 A task's work is in the file of its name in pipeline/tasks/. A need is "task" for all that task's files, or
 "task:file" for one of them, so that a change to the others reruns nothing.
 

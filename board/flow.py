@@ -15,7 +15,7 @@ from .model.detections import Detections
 _Frame = NamedTuple("_Frame", [("name", str), ("number", int), ("time", float), ("image", np.ndarray)])
 _Unreadable = NamedTuple("_Unreadable", [("name", str), ("reason", str)])
 
-Stamp = List[int]  # a file's size and time of change, or nothing if the file is missing
+FileStamp = List[int]  # a file's size and time of change, or nothing if the file is missing
 
 
 class Frame(_Frame):
@@ -56,11 +56,11 @@ class Source:
         """What tells this source from any other, as JSON values: its name, and a stamp of all its content or False."""
         return [self.name, False]
 
-    def stamp(self, name: str) -> Optional[Stamp]:
+    def stamp(self, name: str) -> Optional[FileStamp]:
         """The stamp to store with the named frame's result, if each frame is a file that can change by itself."""
         return None
 
-    def can_skip(self, name: str, stamp: Optional[Stamp]) -> bool:
+    def can_skip(self, name: str, stamp: Optional[FileStamp]) -> bool:
         """Whether a resumed run may skip the named frame, whose result an earlier run stored with `stamp`."""
         return False
 

@@ -28,22 +28,22 @@ def true_boxes(
     class_indices: np.ndarray,
     classes: Sequence[str],
     ignored: np.ndarray | None = None,
-    images: np.ndarray | None = None,
+    image_indices: np.ndarray | None = None,
 ) -> Detections:
     """Boxes of score 1 from [boxes, 4] of left, top, width and height, which `xywh_of` gives back to the bit."""
     corners = xywh.astype(float)
     corners[:, 2:] += corners[:, :2]
     scores, first_image, none_ignored = _default_columns(len(xywh))
-    images = first_image if images is None else images
+    image_indices = first_image if image_indices is None else image_indices
     ignored = none_ignored if ignored is None else ignored
-    boxes = _WithXywh(corners, scores, class_indices, classes, images, ignored)
+    boxes = _WithXywh(corners, scores, class_indices, classes, image_indices, ignored)
     boxes.xywh = xywh
     return boxes
 
 
 @lru_cache(maxsize=256)
 def _default_columns(count: int) -> tuple[np.ndarray, ...]:
-    """Read-only `scores`, `images` and `ignored` for that many true boxes, shared by all pictures to save memory."""
+    """Read-only `scores`, `image_indices` and `ignored` for that many true boxes, shared to save memory."""
     columns = np.ones(count), np.zeros(count, np.intp), np.zeros(count, bool)
     for column in columns:
         column.flags.writeable = False
@@ -80,7 +80,7 @@ def xywh_of(boxes: Detections) -> np.ndarray:
 
 def with_xywh(boxes: Detections, xywh: np.ndarray) -> Detections:
     """The same true boxes in other places, given as [boxes, 4] of left, top, width and height."""
-    return true_boxes(xywh, boxes.class_indices, boxes.classes, boxes.ignored, boxes.images)
+    return true_boxes(xywh, boxes.class_indices, boxes.classes, boxes.ignored, boxes.image_indices)
 
 
 def labels_of(boxes: Detections) -> list[str]:

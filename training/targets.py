@@ -75,7 +75,7 @@ def _matching_cells(model: Model, index: int, corners: np.ndarray) -> list[np.nd
         neighbour = (own + step).clip(0, last)
         if head.coding.has_anchors:  # its centres reach half a cell into the next at a scale_x_y of 2
             can_reach = head.scale_x_y >= 2
-        else:  # it gives distances from the cell's middle, which must be inside the box
+        else:  # an anchor-free head is trained on the cells whose middle is inside the box
             middle = neighbour + 0.5
             can_reach = ((corners[:2] < middle) & (middle < corners[2:])).all()
         if can_reach:

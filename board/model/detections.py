@@ -10,7 +10,7 @@ from .drawing import annotated, as_jpeg
 _Detection = NamedTuple(
     "_Detection", [("label", str), ("class_index", int), ("score", float), ("box", Tuple[float, ...])]
 )
-_COLUMNS = "corners", "scores", "class_indices", "images", "ignored"
+_COLUMNS = "corners", "scores", "class_indices", "image_indices", "ignored"
 
 
 class Detection(_Detection):
@@ -27,7 +27,7 @@ class Detections(Sequence[Detection]):
     corners: [boxes, 4], with left, top, right and bottom in pixels. Only a label reader may give fractions.
     scores: from 0 to 1. A true box has 1.
     class_indices: places in `classes`, which has the name of every class.
-    images: for the boxes of a whole set of pictures, the index of each one's picture. By default 0.
+    image_indices: for the boxes of a whole set of pictures, the index of each one's picture. By default 0.
     ignored: true boxes that count as neither found nor missed, such as COCO's crowds. By default none.
     """
 
@@ -37,28 +37,28 @@ class Detections(Sequence[Detection]):
         scores: np.ndarray,
         class_indices: np.ndarray,
         classes: Sequence[str],
-        images: Optional[np.ndarray] = None,
+        image_indices: Optional[np.ndarray] = None,
         ignored: Optional[np.ndarray] = None,
     ) -> None:
         self.corners = corners
         self.scores = scores
         self.class_indices = class_indices
         self.classes = classes
-        self.images = np.zeros(len(scores), np.intp) if images is None else images
+        self.image_indices = np.zeros(len(scores), np.intp) if image_indices is None else image_indices
         self.ignored = np.zeros(len(scores), bool) if ignored is None else ignored
         self._picture = None  # type: Optional[weakref.ref[np.ndarray]]
 
     @classmethod
     def of_images(cls, each_image: Sequence["Detections"], first: int = 0) -> "Detections":
-        """Join the boxes of one or more pictures, which are numbered from `first` in the column `images`."""
+        """Join the boxes of one or more pictures, which are numbered from `first` in the column `image_indices`."""
         columns = {name: np.concatenate([getattr(each, name) for each in each_image]) for name in _COLUMNS}
         counts = [len(each) for each in each_image]
-        columns["images"] = np.repeat(first + np.arange(len(each_image)), counts)
+        columns["image_indices"] = np.repeat(first + np.arange(len(each_image)), counts)
         return each_image[0].replace(**columns)
 
     def on_image(self, index: int) -> "Detections":
         """The rows that belong to one picture of a set."""
-        rows = np.flatnonzero(self.images == index)
+        rows = np.flatnonzero(self.image_indices == index)
         return self[rows]
 
     @property

@@ -5,7 +5,7 @@ A frame's name is UTF-8 whatever the locale, which differs between a login and a
 
 import os
 
-from ..flow import Stamp
+from ..flow import FileStamp
 
 
 def as_text(path: str) -> str:
@@ -18,7 +18,7 @@ def path_in(folder: str, name: str) -> str:
     return os.path.join(folder, os.fsdecode(name.encode("utf-8", "surrogateescape")))
 
 
-def stamp_of(path: str) -> Stamp:
+def stamp_of(path: str) -> FileStamp:
     """A file's size, and its time of change in whole seconds. The list is empty if there is no such file."""
     if not os.path.exists(path):
         return []

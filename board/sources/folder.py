@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Container, Iterator, Optional, Union
 
 from ..errors import BadImage, BoardError
-from ..flow import Frame, Source, Stamp, Unreadable
+from ..flow import FileStamp, Frame, Source, Unreadable
 from .file_names import as_text, path_in, stamp_of
 from .image_files import read_image
 from .listing import find_files, natural_key
@@ -35,11 +35,11 @@ class FolderSource(Source):
         """How many of the folder's images are not named in `done`."""
         return len([name for name in self._names if name not in done])
 
-    def stamp(self, name: str) -> Stamp:
+    def stamp(self, name: str) -> FileStamp:
         """The size and the time of change of the named image's file."""
         return stamp_of(path_in(self._folder, name))
 
-    def can_skip(self, name: str, stamp: Optional[Stamp]) -> bool:
+    def can_skip(self, name: str, stamp: Optional[FileStamp]) -> bool:
         """Whether the named image's file still has that stamp."""
         return stamp == self.stamp(name)
 

@@ -5,7 +5,7 @@ import sys
 from typing import Any, Container, Iterator, List, Optional, Union
 
 from ..errors import BoardError
-from ..flow import Frame, Source, Stamp, Unreadable
+from ..flow import FileStamp, Frame, Source, Unreadable
 from .file_names import as_text, stamp_of
 from .image_files import require_room
 from .video_reader import VideoReader
@@ -34,7 +34,7 @@ class VideoSource(Source):
         """The video's path and stamp, so that a changed file is another source."""
         return [self.name, stamp_of(self._path)]
 
-    def can_skip(self, name: str, stamp: Optional[Stamp]) -> bool:
+    def can_skip(self, name: str, stamp: Optional[FileStamp]) -> bool:
         """Always, since `identity` vouches for the whole file."""
         return True
 

@@ -22,7 +22,8 @@ FORMATS = (
     yolo.FORMAT,
 )
 SUFFIXES = tuple(dict.fromkeys(each.suffix for each in FORMATS))
-PER_PICTURE_SUFFIXES = tuple(dict.fromkeys(each.suffix for each in FORMATS if each.per_picture))
+_LAST_PLACE = {each.suffix: place for place, each in enumerate(FORMATS) if each.per_picture}
+PER_PICTURE_SUFFIXES = tuple(sorted(_LAST_PLACE, key=_LAST_PLACE.__getitem__))
 FORMAT_HINT = f"The formats of labels that can be read are {', '.join(each.name for each in FORMATS)}."
 
 

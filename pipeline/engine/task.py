@@ -19,7 +19,7 @@ class Job:
     settings: Settings
     target: Path  # an empty folder, whose content moves into `out` when the job ends well
     scratch: Path  # outlives a killed job, for as long as its inputs stay the same
-    store: Path  # outlives a finished one too, and changes to the work's `keeps_across`
+    kept_folder: Path  # outlives a finished one too, and changes to the work's `keeps_across`
     failure: str | None  # the error of a task that it needs, if its work is `tolerant`
 
     @property
@@ -34,8 +34,8 @@ class Job:
 
     @property
     def kept(self) -> "Checkpoints":
-        """Saved arrays in `store`, which later runs of the task use again."""
-        return _checkpoints_in(self.store)
+        """Saved arrays in `kept_folder`, which later runs of the task use again."""
+        return _checkpoints_in(self.kept_folder)
 
     def path(self, name: str) -> Path:
         """Where to write the file that will be `name` in the output folder. Its folders are made."""

@@ -19,11 +19,11 @@ _IOU_75 = 5
 class Matches:
     """One category's found boxes, best first, as pycocotools matched them. One on an ignored object is neither kind."""
 
-    images: np.ndarray  # the index of each box's image
+    image_indices: np.ndarray  # the index of each box's image
     scores: np.ndarray
     true_positive: np.ndarray  # [IoU thresholds, boxes]
     false_positive: np.ndarray
-    object_images: np.ndarray  # the index of each true box's image, without the ignored ones
+    object_image_indices: np.ndarray  # the index of each true box's image, without the ignored ones
 
     @classmethod
     def from_coco(cls, records: list[dict[str, Any]]) -> "Matches":
@@ -34,20 +34,20 @@ class Matches:
         ignored = np.concatenate([record["dtIgnore"] for record in records], axis=1)[:, order] > 0
         ids = [record["image_id"] for record in records]
         return cls(
-            images=np.repeat(ids, [len(record["dtScores"]) for record in records])[order],
+            image_indices=np.repeat(ids, [len(record["dtScores"]) for record in records])[order],
             scores=scores[order],
             true_positive=matched & ~ignored,
             false_positive=~matched & ~ignored,
-            object_images=np.repeat(ids, [np.sum(record["gtIgnore"] == 0) for record in records]),
+            object_image_indices=np.repeat(ids, [np.sum(record["gtIgnore"] == 0) for record in records]),
         )
 
     def resampled_ap(self, counts: np.ndarray) -> float | None:
         """The category's AP if image i were in the set `counts[i]` times. None if that leaves it no object."""
-        objects = counts[self.object_images].sum()
+        objects = counts[self.object_image_indices].sum()
         if not objects:
             return None
-        true_positives = np.cumsum(self.true_positive * counts[self.images], axis=1)
-        false_positives = np.cumsum(self.false_positive * counts[self.images], axis=1)
+        true_positives = np.cumsum(self.true_positive * counts[self.image_indices], axis=1)
+        false_positives = np.cumsum(self.false_positive * counts[self.image_indices], axis=1)
         precision = true_positives / np.maximum(true_positives + false_positives, 1)
         interpolated = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]  # the best at any higher recall
         interpolated = np.pad(interpolated, [(0, 0), (0, 1)])  # 0 for a recall that is never reached
@@ -82,7 +82,7 @@ class Score:
     category_ap: np.ndarray  # [IoU thresholds, categories]
     categories: list[str]  # those that have objects
     matches: list[Matches]  # for each category that has objects or boxes
-    images: int
+    image_count: int
 
     @property
     def ap(self) -> float:
@@ -113,7 +113,7 @@ class Score:
         for each in self.matches:
             right += _count_reaching(each.scores[each.true_positive[_IOU_50]], thresholds)
             wrong += _count_reaching(each.scores[each.false_positive[_IOU_50]], thresholds)
-        objects = sum(len(each.object_images) for each in self.matches)
+        objects = sum(len(each.object_image_indices) for each in self.matches)
         precision = np.where(right + wrong > 0, right / np.maximum(right + wrong, 1), 1)
         return PrecisionRecall(thresholds, precision, right / objects)
 
@@ -126,8 +126,8 @@ class Score:
 
 def loss_intervals(reference: Score, others: dict[str, Score]) -> dict[str, list[float]]:
     """For each of `others`, a 95% interval on `reference.ap - other.ap`, by a paired bootstrap over the images."""
-    images = reference.images
-    resamples = np.random.default_rng(0).multinomial(images, [1 / images] * images, _RESAMPLES)
+    count = reference.image_count
+    resamples = np.random.default_rng(0).multinomial(count, [1 / count] * count, _RESAMPLES)
     reference_aps = np.array([reference.resampled_ap(counts) for counts in resamples])
     intervals = {}
     for name, other in others.items():

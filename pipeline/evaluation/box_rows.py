@@ -9,13 +9,13 @@ from yolo2dpu.board.model.detections import Detections
 
 def as_rows(found: Detections) -> np.ndarray:
     """A row for each box, with its image's index, left, top, right, bottom, score and class index."""
-    return np.column_stack([found.images, found.corners, found.scores, found.class_indices])
+    return np.column_stack([found.image_indices, found.corners, found.scores, found.class_indices])
 
 
 def from_rows(rows: np.ndarray, classes: Sequence[str]) -> Detections:
     """The boxes that `as_rows` stored. `classes` has the names that their class indices stand for."""
     return Detections(
-        images=rows[:, 0].astype(int),
+        image_indices=rows[:, 0].astype(int),
         corners=rows[:, 1:5],
         scores=rows[:, 5],
         class_indices=rows[:, 6].astype(int),

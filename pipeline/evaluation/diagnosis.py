@@ -125,8 +125,10 @@ def _compare_at_same_places(found: Detections, evaluator: CocoEvaluator) -> tupl
     centres = (found.corners[:, :2] + found.corners[:, 2:]) / 2
     size_ratios = []
     is_right_class = []
-    for image, centre, size, class_index in zip(found.images, centres, found.sizes, found.class_indices, strict=True):
-        rows = np.flatnonzero(truth.images == image)
+    for image, centre, size, class_index in zip(
+        found.image_indices, centres, found.sizes, found.class_indices, strict=True
+    ):
+        rows = np.flatnonzero(truth.image_indices == image)
         distances = np.abs((true_centres[rows] - centre) / true_sizes[rows]).max(axis=1)
         if distances.min(initial=np.inf) < _SAME_PLACE:
             nearest = rows[distances.argmin()]

@@ -31,8 +31,8 @@ def find_mistakes(found: Detections, evaluator: CocoEvaluator) -> Mistakes:
     """Match a model's boxes, best first on each image, with the true ones. Only classes that both have count."""
     truth = evaluator.truth[np.isin(evaluator.truth.class_indices, evaluator.matched_categories)]
     found = evaluator.by_category(found)
-    mistakes = Mistakes.none(evaluator.images)
-    for image in range(evaluator.images):
+    mistakes = Mistakes.none(evaluator.image_count)
+    for image in range(evaluator.image_count):
         outcomes = _outcomes(found.on_image(image), truth.on_image(image))
         mistakes.confusion.update(outcomes)
         mistakes.missed[image] = sum(true not in (None, said) for true, said in outcomes)

@@ -44,10 +44,12 @@ def preprocessing_checks(
     """
     for index, (change, other_model, pictures) in enumerate(_other_preprocessing(model)):
         count = min(pictures, len(sample.entries))
-        on_first = replace(evaluator, truth=evaluator.truth[evaluator.truth.images < count], images=count)
+        on_first = replace(evaluator, truth=evaluator.truth[evaluator.truth.image_indices < count], image_count=count)
         if on_first.is_scored.any():
             boxes = detect_with(other_model, sample.photos[:count], checkpoints.within(f"check {index}"), scheduler)
-            yield from _finding_if_better(change, on_first.score(boxes), on_first.score(found[found.images < count]))
+            yield from _finding_if_better(
+                change, on_first.score(boxes), on_first.score(found[found.image_indices < count])
+            )
     usual = evaluator.score(found)
     for change, truth in _other_readings(sample, evaluator.truth):
         yield from _finding_if_better(change, replace(evaluator, truth=truth).score(found), usual)
@@ -78,7 +80,7 @@ def _other_readings(sample: ImageSet, truth: Detections) -> Iterator[tuple[_Chan
     corners = truth.corners.copy()
     for index, photo in rotated.items():
         size = np.tile(photo.header().upright, 2)
-        rows = truth.images == index
+        rows = truth.image_indices == index
         corners[rows] = turned_corners(corners[rows] / size, photo.orientation) * size
     fix = "they were drawn without the EXIF rotation, so remove that from the pictures"
     yield (

@@ -30,7 +30,7 @@ class CocoEvaluator:
     """
 
     truth: Detections  # of all the images. Its classes are the categories
-    images: int  # how many
+    image_count: int  # how many
     category_of: list[int | None]  # for each class of the model, the index of its category, if the labels have it
 
     @classmethod
@@ -48,7 +48,7 @@ class CocoEvaluator:
             np.array([index_of[label] for boxes in each_image for label in labels_of(boxes)], int),
             categories,
             ignored=np.concatenate([boxes.ignored for boxes in each_image]),
-            images=np.repeat(np.arange(len(each_image)), list(map(len, each_image))),
+            image_indices=np.repeat(np.arange(len(each_image)), list(map(len, each_image))),
         )
         evaluator = cls(truth, len(each_image), category_of)
         if not evaluator.is_scored.any():
@@ -80,13 +80,13 @@ class CocoEvaluator:
         """The true boxes that the model should find, with its own `classes` in place of the categories."""
         boxes = self.truth[self.is_scored]
         indices = np.array([self.category_of.index(category) for category in boxes.class_indices.tolist()], int)
-        return Detections(boxes.corners, boxes.scores, indices, classes, boxes.images)
+        return Detections(boxes.corners, boxes.scores, indices, classes, boxes.image_indices)
 
     def by_category(self, found: Detections) -> Detections:
         """A model's boxes with categories in place of its classes. Those that have no category are dropped."""
         known = found[np.array([self.category_of[index] is not None for index in found.class_indices.tolist()], bool)]
         indices = np.array([self.category_of[index] for index in known.class_indices.tolist()], int)
-        return Detections(known.corners, known.scores, indices, self.categories, known.images)
+        return Detections(known.corners, known.scores, indices, self.categories, known.image_indices)
 
     def score(self, found: Detections) -> Score:
         """Match a model's boxes on all the images with the true ones, and compute the AP of each category."""
@@ -104,15 +104,15 @@ class CocoEvaluator:
         by_category_and_image = np.array(evaluation.evalImgs, object).reshape(len(has_objects), -1)
         records = [list(filter(None, row)) for row in by_category_and_image]
         matches = [Matches.from_coco(row) for row in records if row]
-        return Score(category_ap[:, has_objects], names, matches, self.images)
+        return Score(category_ap[:, has_objects], names, matches, self.image_count)
 
     def _as_coco(self, boxes: Detections) -> Any:
         """Boxes, whose classes are the categories, as an indexed data set of pycocotools."""
-        columns = boxes.images, xywh_of(boxes), boxes.class_indices, boxes.scores, boxes.ignored
+        columns = boxes.image_indices, xywh_of(boxes), boxes.class_indices, boxes.scores, boxes.ignored
         rows = zip(*(column.tolist() for column in columns), strict=True)
         dataset = COCO()
         dataset.dataset = {
-            "images": [{"id": index} for index in range(self.images)],
+            "images": [{"id": index} for index in range(self.image_count)],
             "categories": [{"id": index} for index in range(len(self.categories))],
             "annotations": [
                 {

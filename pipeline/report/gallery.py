@@ -34,7 +34,7 @@ def gallery(
     """
     totals = mistakes.missed + mistakes.wrong
     worst = [index for index in np.argsort(-totals, kind="stable")[:_WORST_PICTURES].tolist() if totals[index]]
-    box_counts = np.bincount(found["int8"].images, minlength=len(photos))
+    box_counts = np.bincount(found["int8"].image_indices, minlength=len(photos))
     best = min(range(len(photos)), key=lambda index: (totals[index], -box_counts[index]))
     by_title = found if truth is None else {"true": truth, **found}
     cases = []

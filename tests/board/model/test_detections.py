@@ -41,7 +41,7 @@ def test_with_no_rows_it_is_false_and_equals_an_empty_list(found):
 
 def test_the_boxes_of_several_pictures_are_joined_and_found_again(found):
     joined = Detections.of_images([found, found[:0], found[1:]], first=7)
-    assert joined.images.tolist() == [7, 7, 9]
+    assert joined.image_indices.tolist() == [7, 7, 9]
     assert joined.on_image(9) == [ANT]
 
 
