@@ -30,8 +30,10 @@ def main(name: str) -> None:
     cv2.imwrite(str(frame), cv2.resize(cv2.imread(str(DATA / "dog.jpg")), (640, 480)))
     network = yolo2dpu.load(out)
     model = load_quantized(out)
-    heads = Simulator(model.graph)(model.preprocessor.preprocess(cv2.imread(str(frame)))[None])
-    (out / "answer").write_bytes(b"".join(head.integers.tobytes() for head in heads))
+    outputs = Simulator(model.graph)(model.preprocessor.preprocess(cv2.imread(str(frame)))[None])
+    by_name = dict(zip(model.graph.outputs, outputs, strict=True))
+    in_running_order = [by_name[layer.name] for layer in model.graph.layers if layer.name in by_name]  # as in the ELF
+    (out / "answer").write_bytes(b"".join(output.integers.tobytes() for output in in_running_order))
     build_library(out)
     one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
     environment = {"LD_LIBRARY_PATH": str(out), "STANDIN_ANSWER": str(out / "answer")}
