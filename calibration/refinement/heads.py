@@ -5,17 +5,11 @@ Min-diffs spends a head's range on very negative background logits, which the si
 
 from dataclasses import replace
 
-import numpy as np
-from scipy.special import logit
-
-from yolo2dpu.board.model.decoder import EVALUATION_SCORE
-from yolo2dpu.board.model.description import BOX
 from yolo2dpu.calibration.min_diffs import position_of
 from yolo2dpu.calibration.positions import apply_rules
 from yolo2dpu.calibration.refinement.state import RefinementState
-from yolo2dpu.calibration.sensitivity.head_error import features, output_groups, squared_distance
+from yolo2dpu.calibration.sensitivity.head_error import features, floor_scores, output_groups, squared_distance
 from yolo2dpu.network.arithmetic import round_activations
-from yolo2dpu.network.model import Model
 from yolo2dpu.network.runner import runner
 from yolo2dpu.network.simulator import Fixed
 
@@ -27,7 +21,7 @@ def place_heads(state: RefinementState) -> RefinementState:
     """Choose each output's position: the one at which rounding it alone changes its head's detections least."""
     model = state.model
     exact = runner(state.graph)(state.context.images[:_IMAGES])
-    references = [_floored(model, index, values) for index, values in enumerate(exact)]
+    references = [floor_scores(model, index, values) for index, values in enumerate(exact)]
     chosen = dict(state.positions.outputs)
     for head, indices in enumerate(output_groups(model)):
         wanted = features(model, head, references, references)
@@ -36,23 +30,8 @@ def place_heads(state: RefinementState) -> RefinementState:
             errors = {}
             for position in range(first, first + _CANDIDATES):
                 rounded = Fixed(round_activations(exact[index], position), position).real()
-                outputs = [*references[:index], _floored(model, index, rounded), *references[index + 1 :]]
+                outputs = [*references[:index], floor_scores(model, index, rounded), *references[index + 1 :]]
                 errors[position] = float(squared_distance(features(model, head, outputs, references), wanted))
             chosen[state.graph.outputs[index]] = min(errors, key=errors.__getitem__)
     positions = replace(state.positions, outputs=chosen)
     return replace(state, positions=apply_rules(state.graph, positions))
-
-
-def _floored(model: Model, index: int, values: np.ndarray) -> np.ndarray:
-    """Raise the score logits of output `index` to the lowest that is ever reported, and leave those of boxes.
-
-    Thousands of scores below that would otherwise outvote the boxes.
-    """
-    if not model.heads:
-        return values
-    is_box = np.zeros(values.shape[-1], bool)
-    for head in range(len(model.heads)):
-        output, channels = model.description.channels(head, BOX)
-        if output == index:
-            is_box[channels] = True
-    return np.where(is_box, values, np.maximum(values, np.float32(logit(EVALUATION_SCORE))))

@@ -65,6 +65,21 @@ def total_error(model: Model, outputs: Sequence[Tensor], references: Sequence[Te
     return tf.add_n(errors)
 
 
+def floor_scores(model: Model, index: int, values: np.ndarray) -> np.ndarray:
+    """Raise the score logits of output `index` to the lowest that is ever reported, and leave those of boxes.
+
+    Thousands of scores below that would otherwise outvote the boxes.
+    """
+    if not model.heads:
+        return values
+    is_box = np.zeros(values.shape[-1], bool)
+    for head in range(len(model.heads)):
+        output, channels = model.description.channels(head, BOX)
+        if output == index:
+            is_box[channels] = True
+    return np.where(is_box, values, np.maximum(values, np.float32(logit(EVALUATION_SCORE))))
+
+
 class HoldoutError:
     """Evaluates graphs by their head error against the float `model`, on `images` that they have not learnt from."""
 
@@ -84,8 +99,6 @@ class HoldoutError:
         them away, the thousands of clipped scores would count for more than all the boxes.
         """
         outputs = runner(graph)(self._images)
-        for index, head in enumerate(self._model.heads):
-            if not head.coding.has_objectness:
-                scores = self._model.description.logits(index, outputs)[CLASSES]  # a view
-                np.maximum(scores, np.float32(logit(EVALUATION_SCORE)), out=scores)
-        return outputs
+        if any(head.coding.has_objectness for head in self._model.heads):
+            return outputs
+        return [floor_scores(self._model, index, values) for index, values in enumerate(outputs)]
