@@ -31,6 +31,11 @@ def warn(text: str) -> None:
     print(f"warning: {text}", file=sys.stderr, flush=True)
 
 
+def as_points(fraction: float | None) -> str:
+    """Write a fraction such as an AP in percentage points, and None as nothing."""
+    return "" if fraction is None else f"{100 * fraction:.2f}"
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
     """Print rows under a header. The first `text_columns` columns are aligned left, and the rest right."""
     from rich.console import Console

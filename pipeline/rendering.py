@@ -5,15 +5,12 @@ from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
+from yolo2dpu.common.console import as_points
+
 
 def _read_template(name: str) -> str:
     """The text of NAME.j2, from whichever folder of pipeline/ has it."""
     return next(Path(__file__).parent.glob(f"*/{name}.j2")).read_text("utf-8")
-
-
-def _points(fraction: float | None) -> str:
-    """Write a fraction such as an AP in percentage points, and None as nothing."""
-    return "" if fraction is None else f"{100 * fraction:.2f}"
 
 
 _ENVIRONMENT = Environment(
@@ -24,7 +21,7 @@ _ENVIRONMENT = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_ENVIRONMENT.filters["points"] = _points
+_ENVIRONMENT.filters["points"] = as_points
 
 
 def render(template: str, /, **values: Any) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from yolo2dpu.common.console import print_table, say, warn
+from yolo2dpu.common.console import as_points, print_table, say, warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import require_file
 from yolo2dpu.pipeline.artifacts.schemas import FORMS, Evaluation, Result
@@ -110,15 +110,10 @@ def _subject(settings: Settings) -> str:
 
 def _row(form: str, result: Result, is_labelled: bool) -> list[object]:
     """The table's cells for one form of the model. Those that need labels are left out without them."""
-    interval = " to ".join(map(_points, result.loss_interval))
-    loss = f"{_points(result.loss)} ({interval})" if interval else ""
-    scores = [_points(result.ap), _points(result.ap50), loss] if is_labelled else []
-    return [FORMS[form], *scores, _points(result.agreement), result.boxes]
-
-
-def _points(fraction: float | None) -> str:
-    """A fraction in points out of 100, or nothing for None."""
-    return "" if fraction is None else f"{100 * fraction:.2f}"
+    interval = " to ".join(map(as_points, result.loss_interval))
+    loss = f"{as_points(result.loss)} ({interval})" if interval else ""
+    scores = [as_points(result.ap), as_points(result.ap50), loss] if is_labelled else []
+    return [FORMS[form], *scores, as_points(result.agreement), result.boxes]
 
 
 WORK = Work(
