@@ -4,6 +4,7 @@ from pathlib import Path
 
 from yolo2dpu.calibration.diagnostics import LayerStatistics
 from yolo2dpu.calibration.positions import Positions, round_to_nearest
+from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.model_archive import is_archive, read_archive, write_archive
 from yolo2dpu.pipeline.artifacts import release_1_1
@@ -27,14 +28,14 @@ class _QuantizedStage(Stored):
         write_archive(path, model)
         return path.name
 
-    def load_model(self, folder: Path, source: Model) -> Model:
-        """The quantized model of this stage. `source` is the float model that was quantized."""
+    def load_graph(self, settings: Settings) -> Graph:
+        """The quantized graph of this stage. The float model is read only if no archive holds the whole graph."""
         if not self.adjusted_weights:
-            return source.with_graph(round_to_nearest(source.graph, self.positions))
-        path = folder / self.adjusted_weights
+            return round_to_nearest(load_to_quantize(settings).graph, self.positions)
+        path = settings.out / self.adjusted_weights
         if not is_archive(path):
-            return source.with_graph(release_1_1.with_integers(source.graph, self.positions, path))
-        return source.with_graph(read_archive(path).graph)
+            return release_1_1.with_integers(load_to_quantize(settings).graph, self.positions, path)
+        return read_archive(path).graph
 
 
 class RefinementErrors(Part):
@@ -64,10 +65,10 @@ class Finetuning(_QuantizedStage):
     error_after: float
 
 
-def load_last_stage(settings: Settings) -> Model:
-    """The quantized model as fine-tuning left it, or else as calibration did."""
+def load_last_stage(settings: Settings) -> Graph:
+    """The quantized graph as fine-tuning left it, or else as calibration did."""
     stage = Finetuning.read(settings.out) if settings.finetune else Calibration.read(settings.out)
-    return stage.load_model(settings.out, load_to_quantize(settings))
+    return stage.load_graph(settings)
 
 
 def load_forms(settings: Settings) -> dict[str, Model]:
@@ -88,5 +89,5 @@ def load_forms(settings: Settings) -> dict[str, Model]:
     if calibration.adjusted_weights or settings.finetune:
         models["plain"] = source.with_graph(round_to_nearest(source.graph, calibration.plain_positions))
     if calibration.adjusted_weights and settings.finetune:
-        models["untuned"] = calibration.load_model(settings.out, source)
+        models["untuned"] = source.with_graph(calibration.load_graph(settings))
     return models | {"int8": load_quantized(settings.out)}

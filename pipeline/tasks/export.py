@@ -17,7 +17,7 @@ def _run(job: Job) -> None:
 
     settings = job.settings
     model = loaders.load_last_float(settings)
-    quantized = load_last_stage(settings).graph
+    quantized = load_last_stage(settings)
     shape = model.graph.input.shape
     sizes = []
     for width, height in settings.sizes or [(shape.width, shape.height)]:

@@ -22,14 +22,14 @@ def _check(settings: Settings) -> None:
 def _run(job: Job) -> None:
     """Fine-tune the calibrated model (quantization-aware training), and write finetune.json and its weights."""
     from yolo2dpu.calibration.positions import Positions
-    from yolo2dpu.pipeline.artifacts.loaders import calibration_feed, load_float, load_to_quantize
+    from yolo2dpu.pipeline.artifacts.loaders import calibration_feed, load_float
     from yolo2dpu.pipeline.artifacts.stages import Calibration, Finetuning
     from yolo2dpu.pipeline.training_data import training_set_for
     from yolo2dpu.training.finetuning import finetune
 
     settings = job.settings
     original = load_float(job.out)
-    quantized = Calibration.read(job.out).load_model(job.out, load_to_quantize(settings)).graph
+    quantized = Calibration.read(job.out).load_graph(settings)
     feed = calibration_feed(settings, original.preprocessor)
     training_set = training_set_for(original, settings, job.checkpoints.within("pictures")) if settings.data else None
     graph, before, after = finetune(
@@ -54,9 +54,10 @@ def _learns_from(settings: Settings) -> dict[str, str]:
     description = read_json(settings.out / "model.json", Quantization.NEWEST)
     calibration = read_json(out / "calibration.json")
     calibrated_from = "pruned/model.npz" if settings.prune else "model.npz"
-    archives = ["model.npz", calibrated_from, calibration["adjusted_weights"]]
+    archives = [name for name in ("model.npz", calibrated_from, calibration["adjusted_weights"]) if name]
+    checksums = {name: _arrays_in(out / name) for name in set(archives)}  # without pruning, the first two are one file
     contents = {
-        "arrays": [_arrays_in(out / name) for name in archives if name],
+        "arrays": [checksums[name] for name in archives],
         "fitting": [description[key] for key in ("width", "height", "resize", "padding")],
         "positions": calibration["positions"],
         "pictures": [image["sha256"] for image in read_json(out / "dataset.json")["images"]],

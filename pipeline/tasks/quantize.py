@@ -23,7 +23,7 @@ def _run(job: Job) -> None:
 
     settings = job.settings
     original = loaders.load_float(job.out)
-    graph = load_last_stage(settings).graph
+    graph = load_last_stage(settings)
     write_archive(job.path(loaders.INT8_MODEL), original.with_graph(graph))
     job.path(loaders.DEPLOY_MODEL).write_bytes(write_deploy(graph))
     job.path(loaders.EVAL_MODEL).write_bytes(write_graph_def(graph))
