@@ -11,23 +11,51 @@ import numpy as np
 
 from .detector import Detector
 from .model.detections import Detections
+from .model.preprocessing import Size, size_of
+from .sources.camera_jpeg import decode_camera_jpeg
+from .sources.pictures import as_bgr
 
-_Frame = NamedTuple("_Frame", [("name", str), ("number", int), ("time", float), ("image", np.ndarray)])
 _Unreadable = NamedTuple("_Unreadable", [("name", str), ("reason", str)])
 
 FileStamp = List[int]  # a file's size and time of change, or nothing if the file is missing
 
 
-class Frame(_Frame):
-    """One picture from a source.
+class Frame:
+    """One picture from a source, which is decoded and converted only when that is first asked for.
 
     name: what the results call the frame.
     number: its place among all the source's frames, from 0. Those that were skipped, dropped or unreadable count too.
     time: in seconds. It rises from frame to frame, and only its differences mean anything.
-    image: BGR bytes, as [height, width, 3].
+    picture: BGR as [height, width, 3], YUYV as [height, width, 2], or the bytes of a camera's JPEG.
     """
 
-    __slots__ = ()
+    def __init__(self, name: str, number: int, time: float, picture: Union[np.ndarray, bytes]) -> None:
+        self.name = name
+        self.number = number
+        self.time = time
+        self.jpeg = picture if isinstance(picture, bytes) else None
+        self._pixels = None if isinstance(picture, bytes) else picture
+        self._image = None  # type: Optional[np.ndarray]
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """The picture as BGR or YUYV, whichever takes less work. A damaged JPEG is a BadImage."""
+        if self._pixels is None:
+            assert self.jpeg is not None
+            self._pixels = decode_camera_jpeg(self.jpeg, self.name)
+        return self._pixels
+
+    @property
+    def image(self) -> np.ndarray:
+        """The picture as BGR. Converting YUYV costs several times as much as detecting in it."""
+        if self._image is None:
+            self._image = as_bgr(self.pixels)
+        return self._image
+
+    @property
+    def size(self) -> Size:
+        """The picture's width and height."""
+        return size_of(self.pixels)
 
 
 class Unreadable(_Unreadable):

@@ -8,7 +8,6 @@ from .. import limits
 from ..errors import BoardError
 from ..flow import Frame, Source, Unreadable
 from ..model.detections import Detections
-from ..model.preprocessing import size_of
 
 JOURNAL_VERSION = 1
 _LINE_START = '{{"version": {}, "'.format(JOURNAL_VERSION).encode()  # of every line, whatever its record's keys
@@ -18,7 +17,7 @@ Record = Dict[str, Any]
 
 def frame_record(frame: Frame, detections: Detections, source: Source) -> Record:
     """The record of a frame's name, size and boxes, with its file's stamp if the source has one."""
-    width, height = size_of(frame.image)
+    width, height = frame.size
     return _stamped({"image": frame.name, "width": width, "height": height, "detections": detections.as_json()}, source)
 
 

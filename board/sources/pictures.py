@@ -21,6 +21,13 @@ def is_file(image: Picture) -> bool:
     return not isinstance(image, np.ndarray) and not hasattr(image, "getbands")
 
 
+def is_yuyv(image: Picture) -> bool:
+    """Whether a picture is a camera's YUYV: uint8, as [height, an even width, 2]."""
+    if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (2,):
+        return False
+    return image.size > 0 and image.shape[1] % 2 == 0
+
+
 def _from_pillow(image: Any) -> np.ndarray:
     """A PIL image as BGR bytes, turned upright as its file would be read."""
     from PIL import ImageOps
@@ -44,7 +51,9 @@ def as_bgr(image: Picture) -> np.ndarray:
 
 
 def _from_array(image: np.ndarray) -> np.ndarray:
-    """A uint8 array in grey, BGR or BGRA as BGR. One in BGR is not copied. Any other is a BadImage."""
+    """A uint8 array in grey, YUYV, BGR or BGRA as BGR. One in BGR is not copied. Any other is a BadImage."""
+    if is_yuyv(image):
+        return cv2.cvtColor(image, cv2.COLOR_YUV2BGR_YUYV)
     channels = image.shape[2:]
     if image.dtype != np.uint8 or not image.size or image.ndim < 2 or channels not in ((), (1,), (3,), (4,)):
         raise BadImage("A picture must be uint8 and height x width x 3, not {} {}.".format(image.dtype, image.shape))

@@ -1,11 +1,12 @@
 """Frames from a source, through a detector and steps, to sinks."""
 
+import cv2
 import numpy as np
 import pytest
 
 from support.board import blank_frame, cats
 from yolo2dpu.board import BoardError
-from yolo2dpu.board.flow import Branch, ResumableSink, Sink, Unreadable, run_frames
+from yolo2dpu.board.flow import Branch, Frame, ResumableSink, Sink, Unreadable, run_frames
 from yolo2dpu.board.steps import ScoreThreshold
 
 
@@ -137,3 +138,18 @@ def test_every_sink_is_closed_though_one_fails_to_close():
 
 def test_a_sink_gets_every_frame_again_unless_it_says_otherwise():
     assert not Sink().can_skip("a", was_readable=True)
+
+
+def test_a_frame_in_yuyv_keeps_its_pixels_and_gives_bgr():
+    white = np.tile(np.uint8([235, 128]), (4, 6, 1))
+    frame = Frame("camera", 0, 0.0, white)
+    assert frame.pixels is white
+    assert frame.size == (6, 4)
+    assert np.array_equal(frame.image, np.full((4, 6, 3), 255))
+
+
+def test_a_frame_in_jpeg_keeps_its_bytes_and_gives_bgr():
+    jpeg = cv2.imencode(".jpg", np.full((8, 16, 3), 90, np.uint8))[1].tobytes()
+    frame = Frame("camera", 0, 0.0, jpeg)
+    assert frame.jpeg == jpeg
+    assert np.array_equal(frame.image, np.full((8, 16, 3), 90))

@@ -56,14 +56,14 @@ def frames(camera):
 def test_a_slow_reader_gets_the_newest_frame(camera, frames):
     first = next(frames)
     camera.wait_for(20)
-    assert next(frames).image >= first.image + 20
+    assert next(frames).pixels >= first.pixels + 20
 
 
 def test_the_numbers_count_the_frames_that_were_dropped(camera, frames):
     next(frames)
     camera.wait_for(20)
     frame = next(frames)
-    assert frame.number == frame.image
+    assert frame.number == frame.pixels
 
 
 def test_the_time_is_that_of_the_capture_on_the_monotonic_clock(frames):
