@@ -16,7 +16,7 @@ from yolo2dpu.dpu import isa
 from yolo2dpu.dpu.addresses import Inits, Windowed, WindowInit, with_inits
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.isa import Engine, engines
-from yolo2dpu.dpu.kernel import Kernel
+from yolo2dpu.dpu.kernel import Kernel, Node
 
 _Measurement = tuple[str, object]  # a quantity's name, and its value in one instruction
 
@@ -92,13 +92,33 @@ _SEEN: dict[str, _Seen] = {
     "POOL": _Seen({"max 2x2/2", "average 7x7/1"}, {"max 3x3/1", "max 3x3/2", "average 8x8/1"}),
     "POOL shift": _Seen({0, 1}, ()),
     "DPTWISE kernel": _Seen({"3x3"}, {"1x1", "2x2"}),
+    "strided DPTWISE": _Seen({"3x3/2"}, ()),
+    "DPTWISE in_bank": _Seen({"other than out_bank"}, ()),
+    "DPTWISE out_step": _Seen({"equal to groups"}, {"above groups"}),
     "DPTWISE act": _Seen({isa.RELU, isa.RELU6}, {isa.NO_ACTIVATION}),
     "ELEW shift_write": _Seen({0, 1, 9}, ()),
 }
 
 
+class Form(NamedTuple):
+    """One value of one quantity in an instruction, such as a depthwise kernel size of 1x1."""
+
+    quantity: str
+    value: object
+
+    @property
+    def name(self) -> str:
+        """The quantity and then the value, as reports and compile.json spell them: "DPTWISE kernel 1x1"."""
+        return f"{self.quantity} {self.value}"
+
+    @property
+    def is_seen(self) -> bool:
+        """Whether a real program for a B1152 has an instruction of this form."""
+        return self.value in _SEEN[self.quantity].on_b1152
+
+
 @dataclass(frozen=True)
-class Form:
+class UnseenValues:
     """Values of one quantity that a program uses and no real program for a B1152 does, with the nodes that use them."""
 
     quantity: str
@@ -107,25 +127,39 @@ class Form:
     nodes: list[str]
 
 
-def unseen_forms(kernel: Kernel) -> list[Form]:
-    """List whatever the kernel does that no real program for a B1152 does, in the order in which it first occurs."""
-    forms: dict[tuple[str, bool], Form] = {}
-    backlogs = Counter[str]()
+def instruction_forms(node: Node, dpu: Dpu) -> list[list[Form]]:
+    """List the forms, seen or not, of each of a node's instructions, in the order of `node.instructions`.
+
+    What an INIT sets, such as the kernel size, counts as a form of each CONV, DPTWISE or POOL that it is in force for.
+    """
+    return [list(map(Form._make, measurements)) for measurements in _measure_node(node, dpu)]
+
+
+def unseen_forms(kernel: Kernel, ignored: Container[str] = ()) -> list[UnseenValues]:
+    """List whatever the kernel does that no real program for a B1152 does, in the order in which it first occurs.
+
+    The forms whose names are in `ignored` are left out.
+    """
+    found: dict[tuple[str, bool], UnseenValues] = {}
     for node in kernel.nodes:
-        measured = set[_Measurement]()
-        for instruction, inits in with_inits(node.instructions):
-            measured.update(_measure(instruction, inits, kernel.dpu))
-            measured.update(_count_tokens(instruction, backlogs))
-        for quantity, value in sorted(measured):
-            if value in _SEEN[quantity].on_b1152:
+        measured = set[_Measurement]().union(*_measure_node(node, kernel.dpu))
+        for form in map(Form._make, sorted(measured)):
+            if form.is_seen or form.name in ignored:
                 continue
-            on_larger = value in _SEEN[quantity].on_larger_dpus
-            form = forms.setdefault((quantity, on_larger), Form(quantity, [], on_larger, []))
-            if str(value) not in form.values:
-                form.values.append(str(value))
-            if node.name not in form.nodes:
-                form.nodes.append(node.name)
-    return list(forms.values())
+            on_larger = form.value in _SEEN[form.quantity].on_larger_dpus
+            entry = found.setdefault((form.quantity, on_larger), UnseenValues(form.quantity, [], on_larger, []))
+            if str(form.value) not in entry.values:
+                entry.values.append(str(form.value))
+            if node.name not in entry.nodes:
+                entry.nodes.append(node.name)
+    return list(found.values())
+
+
+def _measure_node(node: Node, dpu: Dpu) -> Iterator[list[_Measurement]]:
+    """Yield the quantities of each of a node's instructions. Nodes never overlap, so each starts with no backlog."""
+    backlogs = Counter[str]()
+    for instruction, inits in with_inits(node.instructions):
+        yield [*_measure(instruction, inits, dpu), *_count_tokens(instruction, backlogs)]
 
 
 def _count_tokens(instruction: isa.Instruction, backlogs: Counter[str]) -> Iterator[_Measurement]:
@@ -201,10 +235,20 @@ def _measure_windowed(instruction: Windowed, init: WindowInit, dpu: Dpu) -> Iter
     yield f"{instruction.mnemonic} kernel", kernel_size
     yield f"{instruction.mnemonic} groups", instruction.groups
     if isinstance(instruction, isa.Depthwise):
-        yield "DPTWISE act", instruction.act
+        yield from _measure_depthwise(instruction, init)
         return
     yield "CONV in_row", init.in_row
     yield "CONV out_row", init.out_row
     yield "CONV length", instruction.length
     yield "CONV result words", instruction.length * init.out_step
     yield "CONV words in a filter", init.kh * init.kw * instruction.groups
+
+
+def _measure_depthwise(depthwise: isa.Depthwise, init: WindowInit) -> Iterator[_Measurement]:
+    """Yield what only a DPTWISE is measured for: its activation, its stride, and where its results go."""
+    stride = max(init.sh, init.sw)
+    yield "DPTWISE act", depthwise.act
+    if stride > 1:
+        yield "strided DPTWISE", f"{init.kh}x{init.kw}/{stride}"
+    yield "DPTWISE in_bank", "equal to out_bank" if depthwise.in_bank == depthwise.out_bank else "other than out_bank"
+    yield "DPTWISE out_step", "above groups" if init.out_step > depthwise.groups else "equal to groups"

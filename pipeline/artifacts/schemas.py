@@ -270,6 +270,21 @@ class UnseenForm(Part):
     seen_on_larger_dpus: bool
     nodes: list[str]
 
+    @property
+    def names(self) -> list[str]:
+        """The name of each value's form, as `dpu.envelope.Form` spells it: "DPTWISE kernel 1x1"."""
+        return [f"{self.quantity} {value}" for value in self.values]
+
+
+class CautiousProgram(Part):
+    """A second ELF that gives the same integers as the fast one, with fewer unseen forms or none."""
+
+    file: str  # its name, in the folder of compile.json
+    sha256: str
+    cycles: int
+    avoided_forms: list[UnseenForm]  # that the fast ELF uses and this one does not, with the fast one's nodes
+    unseen_forms: list[UnseenForm]  # that this one could not avoid
+
 
 class NodeTime(Part):
     """The DPU's estimated cycles for one node."""
@@ -291,6 +306,7 @@ class Compilation(Stored):
     is_wrong: bool = False  # the fault is certain, and force= let it pass
     unseen_forms: list[UnseenForm] = []
     nodes: list[NodeTime] = []
+    cautious: CautiousProgram | None = None  # none if it would avoid no unseen form
 
 
 class Checks(Part):
