@@ -6,7 +6,15 @@ A field that was never set is left out of the file.
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_serializer, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, write_json
@@ -82,6 +90,18 @@ class Training(Stored):
     box_sides: list[float]  # the percentiles of the roots of the boxes' areas, in the input's pixels
     notes: list[str]
     warnings: list[str]
+
+
+class CpuWork(Part):
+    """All of a model that the time of the board's CPU depends on: a stored `Workload` of board/rates.py."""
+
+    width: PositiveInt
+    height: PositiveInt
+    channels: PositiveInt
+    is_stretched: bool
+    output_bytes: NonNegativeInt
+    objectness_values: NonNegativeInt
+    class_values: NonNegativeInt
 
 
 class InspectedLayer(Part):

@@ -1,0 +1,65 @@
+"""The model of the board's frame rate."""
+
+import subprocess
+import sys
+
+import pytest
+
+from yolo2dpu.board import rates
+from yolo2dpu.board.model.description import read_description
+from yolo2dpu.board.model.preprocessing import RESIZES, Preprocessor
+from yolo2dpu.board.rates import MJPEG, YUYV, Stages, Workload, estimate_stages, workload_of
+
+YOLOV5N = Workload(416, 416, 3, False, output_bytes=904_995, objectness_values=10_647, class_values=0)
+
+
+def description(head):
+    stored = {"width": 64, "height": 32, "channels": 3, "classes": ["a", "b"], "heads": [head | {"scale_x_y": 1}]}
+    return read_description(stored)
+
+
+@pytest.mark.parametrize(
+    ("stages", "fps", "limit"),
+    [
+        (Stages(capture=5, preprocess=10, transfer=10, dpu=25, postprocess=20), 40, rates.DPU),
+        (Stages(capture=1, preprocess=1, transfer=1, dpu=10, postprocess=20), 50, rates.MAIN_THREAD),
+        (Stages(capture=40, preprocess=30, transfer=10, dpu=45, postprocess=20), 20, rates.BOTH_CORES),
+    ],
+)
+def test_the_busiest_part_sets_the_rate(stages, fps, limit):
+    assert (stages.fps, stages.limit) == (fps, limit)
+
+
+def test_a_head_with_anchors_has_its_objectness_scanned():
+    model = description({"shape": [2, 4, 21], "anchors": [[8, 8], [9, 9], [10, 10]]})
+    assert workload_of(model) == Workload(64, 32, 3, False, output_bytes=168, objectness_values=24, class_values=0)
+
+
+def test_a_head_without_objectness_has_its_classes_scanned():
+    model = description({"shape": [2, 4, 66], "anchors": [[16, 16]], "kind": "distances"})
+    assert workload_of(model) == Workload(64, 32, 3, False, output_bytes=528, objectness_values=0, class_values=16)
+
+
+@pytest.mark.parametrize("resize", RESIZES)
+@pytest.mark.parametrize("frame", [(640, 480), (480, 640), (1280, 720), (160, 120)])
+def test_the_resized_pixels_are_those_that_preprocessing_covers(resize, frame):
+    place = Preprocessor(416, 320, 3, resize, 128).placement(frame)
+    workload = YOLOV5N._replace(height=320, is_stretched=resize == "stretch")
+    assert workload.resized_pixels(frame) == pytest.approx(place.width * place.height, rel=0.005)
+
+
+@pytest.mark.parametrize("pixel_format", [YUYV, MJPEG])
+def test_the_python_alone_takes_longer_than_the_c(pixel_format):
+    with_c = estimate_stages(YOLOV5N, 0, pixel_format=pixel_format)
+    without_c = estimate_stages(YOLOV5N, 0, pixel_format=pixel_format, is_native=False)
+    assert without_c.cpu > 1.5 * with_c.cpu
+
+
+def test_a_large_motion_jpeg_frame_leaves_the_dpu_waiting_and_a_yuyv_one_does_not():
+    assert estimate_stages(YOLOV5N, 24, (1280, 720), MJPEG).limit == rates.BOTH_CORES
+    assert estimate_stages(YOLOV5N, 24, (1280, 720), YUYV).limit == rates.DPU
+
+
+def test_importing_the_model_loads_no_numpy():
+    code = "import sys, yolo2dpu.board.rates; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
