@@ -55,6 +55,7 @@ def _show(settings: Settings) -> None:
     say(f"Pictures and detections.json for {len(images)} image(s) are in {folder}.")
     script = shlex.quote(os.path.join(".", folder / "run.sh"))
     say(f"Try the board's other commands the same way, as in `{script} detect FOLDER --serve 8080`.")
+    say(f"`{script} FILE.py` runs a program of your own against the package.")
 
 
 WORK = Work(

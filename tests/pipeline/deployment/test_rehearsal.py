@@ -1,6 +1,7 @@
 """`rehearse`, and the self-test's search for a wrong layer, on the emulator."""
 
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -53,6 +54,66 @@ def test_fit_refuses_times_from_the_emulator(rehearsed, demo):
     assert "emulator" in run([rehearsed / "rehearsal/run.sh", "bench", "--frames=1", "--json=bench.json"]).stdout
     with pytest.raises(UserError, match="timed on the emulator"):
         yolo2dpu.build("fit", fps=10, bench="bench.json", **demo | {"out": rehearsed})
+
+
+OWN_PROGRAM = """
+import json, os, sys
+sys.path.insert(0, "/home/root/yolo2dpu-yolo")
+sys.path.insert(0, "another")
+import neighbour
+from yolo2dpu.board import Detector
+
+picture = os.path.abspath(sys.argv[1])
+os.chdir("/")
+with Detector() as detector:
+    labels = [found.label for found in detector.detect(picture)]
+module = sys.modules[Detector.__module__].__file__
+print(json.dumps({"labels": labels, "module": module, "version": sys.version, "arguments": sys.argv[2:]}))
+"""
+
+
+@pytest.mark.parametrize("python", ["", PYTHON], ids=["default", "board"])
+def test_a_users_program_runs_against_the_rehearsals_package(rehearsed, python):
+    for name, text in {"my code/mine.py": OWN_PROGRAM, "my code/neighbour.py": "", "another/yolo2dpu.py": ""}.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    expected = json.loads((rehearsed / "rehearsal/detections.json").read_text())["images"][0]
+    picture = next(rehearsed.glob(f"dataset/{expected['image']}"))
+    script = os.path.relpath(rehearsed / "rehearsal/run.sh")
+    env = {"PATH": "/usr/bin:/bin", "YOLO2DPU_BOARD_PYTHON": python}
+    found = json.loads(run([script, "my code/mine.py", picture, "a $b", "--help"], env=env).stdout)
+    assert found["labels"] == [detection["label"] for detection in expected["detections"]]
+    assert Path(found["module"]) == rehearsed / "rehearsal/package/yolo2dpu/board/detector.py"
+    assert found["version"] == run([python or sys.executable, "-c", "import sys; print(sys.version)"]).stdout.strip()
+    assert found["arguments"] == ["a $b", "--help"]
+
+
+def test_the_emulator_does_not_inherit_the_search_paths_of_the_boards_python(rehearsed):
+    Path("code").mkdir()
+    Path("code/mine.py").write_text(
+        "import os\nfrom yolo2dpu.board import Detector\n"
+        "os.environ.update(PYTHONHOME='/absent', PYTHONPATH=os.getcwd())\nprint(Detector().restarts)"
+    )
+    Path("numpy.py").write_text("raise ImportError")
+    assert run([rehearsed / "rehearsal/run.sh", "code/mine.py"]).stdout == "0\n"
+
+
+def test_the_programs_exit_status_is_passed_on(rehearsed):
+    Path("mine.py").write_text("raise SystemExit(7)")
+    assert run([rehearsed / "rehearsal/run.sh", "mine.py"], ok=False).returncode == 7
+
+
+def test_a_missing_program_is_named(rehearsed):
+    stderr = run([rehearsed / "rehearsal/run.sh", "absent.py"], ok=False).stderr
+    assert stderr == "error: absent.py is not a file that can be read. Give the path of your Python program.\n"
+
+
+@pytest.mark.parametrize("python", ["python9", "/usr", "./text"])
+def test_an_interpreter_that_cannot_run_is_named(rehearsed, python):
+    Path("text").touch()
+    env = os.environ | {"YOLO2DPU_BOARD_PYTHON": python}
+    (line,) = run([rehearsed / "rehearsal/run.sh", "doctor"], ok=False, env=env).stderr.splitlines()
+    assert line.startswith(f"error: YOLO2DPU_BOARD_PYTHON={python} is not a program.")
 
 
 def selftest(rehearsed, fault):
