@@ -5,7 +5,7 @@ from typing import Any, Iterable, Iterator, Optional, Sequence
 
 import numpy as np
 
-from .device.supervisor import SLOTS, open_dpu
+from .device.supervisor import TASKS, open_dpu
 from .errors import BoardError
 from .model.decoder import Decoder
 from .model.detections import Detection, Detections
@@ -71,11 +71,11 @@ class Detector:
         for index, picture in enumerate(images):
             self._require_newest(this_stream)
             image = board_bgr(picture)
-            slot = index % SLOTS
+            slot = index % TASKS
             self._preprocessor.preprocess_int8(image, self._table, self._dpu.inputs[slot])
             self._dpu.submit(slot)
             sizes.append(size_of(image))
-            if len(sizes) == SLOTS:
+            if len(sizes) == TASKS:
                 yield self._finish(sizes.popleft())
         while sizes:
             self._require_newest(this_stream)

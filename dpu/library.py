@@ -8,7 +8,9 @@ import math
 import os
 import runpy
 import sys
+import threading
 import time
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -21,12 +23,25 @@ from yolo2dpu.dpu.emulator import Emulator
 from yolo2dpu.dpu.kernel import Node, TensorRole
 
 _SUCCESS = 0
-_HANDLE = 1  # of the one kernel, and of its one task
+_KERNEL = 1  # the handle of the one kernel
 _DUMPING = 2  # a task's mode
 
 
+@dataclass
+class _Task:
+    """A task: the emulator that holds its memory, whether it dumps each node's outputs, and its last run's time."""
+
+    emulator: Emulator
+    dumping: bool
+    microseconds: int = 0
+
+
 class _Library:
-    """Stands in for libn2cube, with one kernel and one task. Its methods take the C functions' arguments."""
+    """Stands in for libn2cube, with one kernel. Its methods take the C functions' arguments."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[int, _Task] = {}  # by handle
+        self._dpu = threading.Lock()  # the driver runs one task at a time
 
     def functions(self) -> SimpleNamespace:
         """The library's functions by their C names. Each is a `partial`, since ctypes' callers set attributes on it."""
@@ -34,7 +49,7 @@ class _Library:
         calls["LoadKernel"] = self._load_kernel
         calls["CreateTask"] = self._create_task
         calls["RunTask"] = self._run_task
-        calls["GetTaskProfile"] = lambda _: self._microseconds
+        calls["GetTaskProfile"] = lambda task: self._tasks[task].microseconds
         for role in TensorRole.INPUT, TensorRole.OUTPUT:
             for what in "Height", "Width", "Channel", "Size", "Scale", "Address":
                 calls[f"Get{role.name.title()}Tensor{what}"] = partial(self._describe_tensor, role, what)
@@ -43,15 +58,15 @@ class _Library:
     def _load_kernel(self, name: bytes) -> int:
         """Read the kernel of that name from its shared library in the current folder, and return its handle."""
         self._kernel = read_elf(Path(f"libdpumodel{name.decode()}.so"), name.decode())
-        return _HANDLE
+        return _KERNEL
 
     def _create_task(self, _kernel: int, mode: int) -> int:
         """Give the kernel its memory, and return the task's handle. Only a debug kernel can dump its tensors."""
-        self._emulator = Emulator(self._kernel)
-        self._dumping = mode == _DUMPING and self._kernel.debug
-        return _HANDLE
+        handle = len(self._tasks) + 1
+        self._tasks[handle] = _Task(Emulator(self._kernel), dumping=mode == _DUMPING and self._kernel.debug)
+        return handle
 
-    def _describe_tensor(self, role: TensorRole, what: str, _task: int, node_name: bytes, index: int) -> float:
+    def _describe_tensor(self, role: TensorRole, what: str, task: int, node_name: bytes, index: int) -> float:
         """Answer `dpuGet<role>Tensor<what>` for a node's nth input or output, which must be one of the network's."""
         node = self._kernel.node(node_name.decode())
         tensor = None
@@ -67,26 +82,28 @@ class _Library:
             "Size": math.prod(tensor.shape),
             # The factor by which the host multiplies: real values into an input, and an output's integers back.
             "Scale": 2.0 ** (tensor.position if role == TensorRole.INPUT else -tensor.position),
-            "Address": self._emulator.io.ctypes.data + tensor.offset,
+            "Address": self._tasks[task].emulator.io.ctypes.data + tensor.offset,
         }
         return answers[what]
 
-    def _run_task(self, _task: int) -> int:
-        """Run the kernel on what its input holds, and note how long the emulator took."""
-        started = time.perf_counter()
-        for node in self._kernel.nodes:
-            self._emulator.run_node(node)
-            if self._dumping:
-                self._dump(node)
-        self._microseconds = round(1e6 * (time.perf_counter() - started))
+    def _run_task(self, handle: int) -> int:
+        """Run the kernel on what a task's input holds, and note how long the emulator took."""
+        task = self._tasks[handle]
+        with self._dpu:
+            started = time.perf_counter()
+            for node in self._kernel.nodes:
+                task.emulator.run_node(node)
+                if task.dumping:
+                    self._dump(task.emulator, node)
+            task.microseconds = round(1e6 * (time.perf_counter() - started))
         return _SUCCESS
 
-    def _dump(self, node: Node) -> None:
+    def _dump(self, emulator: Emulator, node: Node) -> None:
         """Write each of a node's outputs to the file that the real library would write it to."""
         folder = Path(f"dump_{os.getpid()}")
         folder.mkdir(exist_ok=True)
         for number, index in enumerate(node.outputs):
-            self._emulator.tensor(index).tofile(folder / f"{self._kernel.name}_{node.name}_out{number}.bin")
+            emulator.tensor(index).tofile(folder / f"{self._kernel.name}_{node.name}_out{number}.bin")
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ import select
 import subprocess
 import sys
 import tempfile
+import threading
 from collections import deque
 from contextlib import suppress
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
@@ -20,7 +21,8 @@ from .driver import design_loaded
 from .failures import explain_exit
 from .system import emulator
 
-SLOTS = 2  # one frame on the DPU and one waiting, so that it never idles
+SLOTS = 4  # two frames being preprocessed, one on the DPU and one being decoded
+TASKS = 2  # one is on the DPU while the other copies
 _ATTEMPTS = 8
 _START_SECONDS = 120
 _RUN_SECONDS = 30  # the driver's own timeout is 5
@@ -75,6 +77,7 @@ class Supervisor:
     """Runs a package's kernel in worker.py, and starts that again whenever it dies or hangs.
 
     Write `inputs[slot]`, call `submit(slot)`, and after `wait()` read `outputs[slot]`. Runs end in order.
+    One thread may wait while others submit.
     `scales` has the input's scale, which multiplies real values, and then the outputs', which multiply integers.
     A `debug` kernel runs in place of the package's. It gets one attempt, and leaves its dumps under `folder`.
     """
@@ -84,6 +87,8 @@ class Supervisor:
         self._debug = debug
         self.restarts = 0
         self._pending = deque()  # type: deque[int]
+        self._finished = {}  # type: Dict[int, int]  # the DPU's microseconds, for pending slots that have a reply
+        self._lock = threading.Lock()  # held while the child is asked for a run, or replaced
         self._child = None  # type: Optional[subprocess.Popen[bytes]]
         elf = debug.elf if debug else package.checked_elf()
         # The library looks for the model under this name in its working folder, and only ever reads it.
@@ -101,40 +106,56 @@ class Supervisor:
 
     def submit(self, slot: int) -> None:
         """Queue a run on the input in `slot`, and return at once."""
-        if self._child is None:
-            self._start()
-        self._pending.append(slot)
-        self._request([slot])
+        with self._lock:
+            if self._child is None:
+                self._start()
+            self._pending.append(slot)
+            self._request([slot])
 
     def wait(self) -> Tuple[int, float]:
         """Wait for the oldest submitted run, and return its slot and the DPU's own seconds for it.
 
-        If the child fails, a new one is given every pending run. After the last attempt the failure is raised.
+        If the child fails, a new one is given every unfinished run. After the last attempt the failure is raised.
         """
-        for attempt in range(1, _ATTEMPTS + 1):
-            microseconds = self._reply(self._run_seconds())
-            if microseconds is not None:
-                break
-            failure = self._failure()
-            if attempt == _ATTEMPTS or self._debug:
-                self._pending.clear()
-                raise failure
-            self.restarts += 1
-            self._start()
-            self._request(list(self._pending))
-        return self._pending.popleft(), microseconds / 1e6
+        failures = 0
+        while self._pending[0] not in self._finished:
+            reply = self._reply(self._run_seconds())
+            if reply is None:
+                failures += 1
+                self._recover(is_last_attempt=failures == _ATTEMPTS or self._debug is not None)
+            else:
+                slot, microseconds = reply
+                self._finished[slot] = microseconds
+        slot = self._pending.popleft()
+        return slot, self._finished.pop(slot) / 1e6
 
     def drain(self) -> None:
         """Wait for every submitted run, and discard the results."""
         while self._pending and self._child:
             self.wait()
-        self._pending.clear()
+        self._forget_runs()
 
     def close(self) -> None:
         """End the child, and remove the shared memory and `folder`."""
         self._stop(_RUN_SECONDS)
         self._shared.file.close()
         self._folder.cleanup()
+
+    def _recover(self, is_last_attempt: bool) -> None:
+        """Replace a child that has died or hangs, and ask for the unfinished runs again. Or else raise its failure."""
+        with self._lock:
+            failure = self._failure()
+            if is_last_attempt:
+                self._forget_runs()
+                raise failure
+            self.restarts += 1
+            self._start()
+            self._request([slot for slot in self._pending if slot not in self._finished])
+
+    def _forget_runs(self) -> None:
+        """Drop every submitted run, finished or not."""
+        self._pending.clear()
+        self._finished.clear()
 
     def _run_seconds(self) -> float:
         """How long a run may take before the child counts as hung."""
@@ -185,6 +206,7 @@ class Supervisor:
             "kernel": self._package.kernel,
             "nodes": self._debug.ends if self._debug else [tensor.node for tensor in self._package.tensors],
             "mode": _DUMPING_MODE if self._debug else _NORMAL_MODE,
+            "tasks": 1 if self._debug else TASKS,
             "memory": self._shared.file.fileno(),
             "offsets": self._shared.offsets,
             "replies": replies,

@@ -2,17 +2,22 @@
 
 It is run as a script and imports no numpy, so that a restart is quick. It first replies with the tensors'
 shapes and scales. After that each request is one byte, a slot of the shared memory, and each reply a line
-with the DPU's microseconds. Replies have their own pipe, because the library prints to stdout.
+with that slot and the DPU's microseconds. Replies have their own pipe, because the library prints to stdout.
+
+Each of its DPU tasks has its own buffers and its own thread. The driver queues their runs, so while one task is on
+the DPU, the other copies its outputs out and its next input in.
 """
 
 import ctypes
 import json
 import mmap
 import os
+import queue
 import signal
 import sys
+import threading
 from ctypes import c_char, c_char_p, c_float, c_int, c_longlong, c_void_p
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Optional
 
 _STDIN = 0
 _STANDARD_SIGNALS = set(range(1, 32))
@@ -50,6 +55,35 @@ class _N2Cube:
         }
 
 
+class _Task:
+    """One of a kernel's tasks. `tensors` describes its input, and then its outputs."""
+
+    def __init__(self, library: _N2Cube, kernel: int, job: Dict[str, Any]) -> None:
+        self._library = library
+        self._handle = library.function("CreateTask", c_void_p, c_void_p, c_int)(kernel, job["mode"])
+        if not self._handle:
+            sys.exit("Fail to load DPU kernel")
+        input_node, *output_nodes = job["nodes"]
+        self.tensors = [library.tensor(self._handle, "Input", input_node)]
+        self.tensors += [library.tensor(self._handle, "Output", node) for node in output_nodes]
+        self._run = library.function("RunTask", c_int, c_void_p)
+        self._microseconds = library.function("GetTaskProfile", c_longlong, c_void_p)
+
+    def run(self, places: List[int]) -> int:
+        """Run the DPU from and to the addresses `places`, one for each tensor, and return its microseconds."""
+        # Input and outputs overlap in the DPU's memory, so each is copied whole around every run.
+        ctypes.memmove(self.tensors[0]["address"], places[0], self.tensors[0]["size"])
+        if self._run(self._handle) != 0:
+            sys.exit("dpuRunTask failed")
+        for place, tensor in zip(places[1:], self.tensors[1:]):
+            ctypes.memmove(place, tensor["address"], tensor["size"])
+        return int(self._microseconds(self._handle))
+
+    def close(self) -> None:
+        """Free the task's buffers."""
+        self._library.function("DestroyTask", c_int, c_void_p)(self._handle)
+
+
 def main(job: Dict[str, Any]) -> None:
     """Load the kernel that `job` names, and run it for each request until stdin closes. `Supervisor` makes the job.
 
@@ -62,36 +96,46 @@ def main(job: Dict[str, Any]) -> None:
     if library.function("Open", c_int)() != 0:
         sys.exit("fail to open DPU device")
     kernel = library.function("LoadKernel", c_void_p, c_char_p)(job["kernel"].encode())
-    task = library.function("CreateTask", c_void_p, c_void_p, c_int)(kernel, job["mode"]) if kernel else None
-    if not task:
+    if not kernel:
         sys.exit("Fail to load DPU kernel")
 
-    input_node, *output_nodes = job["nodes"]
-    tensors = [library.tensor(task, "Input", input_node)]
-    tensors += [library.tensor(task, "Output", node) for node in output_nodes]
-    os.write(job["replies"], json.dumps(tensors).encode() + b"\n")
-    _serve(library, task, tensors, job)
+    tasks = [_Task(library, kernel, job) for _ in range(job["tasks"])]
+    _reply(job, tasks[0].tensors)
+    _serve(tasks, job)
 
-    library.function("DestroyTask", c_int, c_void_p)(task)
+    for task in tasks:
+        task.close()
     library.function("DestroyKernel", c_int, c_void_p)(kernel)
     library.function("Close", c_int)()
 
 
-def _serve(library: _N2Cube, task: int, tensors: List[Dict[str, Any]], job: Dict[str, Any]) -> None:
-    """Run the task on each slot of the shared memory that stdin names. `tensors` has the input, then the outputs."""
-    run = library.function("RunTask", c_int, c_void_p)
-    microseconds = library.function("GetTaskProfile", c_longlong, c_void_p)
+def _serve(tasks: List[_Task], job: Dict[str, Any]) -> None:
+    """Give each request on stdin to a task that is free, until stdin closes. A task's failure is raised here."""
     memory = mmap.mmap(job["memory"], 0)
     base = ctypes.addressof(c_char.from_buffer(memory))
-    for (slot,) in iter(lambda: os.read(_STDIN, 1), b""):
-        # Input and outputs overlap in the DPU's memory, so each is copied whole around every run.
-        places = [base + offset for offset in job["offsets"][slot]]
-        ctypes.memmove(tensors[0]["address"], places[0], tensors[0]["size"])
-        if run(task) != 0:
-            sys.exit("dpuRunTask failed")
-        for place, tensor in zip(places[1:], tensors[1:]):
-            ctypes.memmove(place, tensor["address"], tensor["size"])
-        os.write(job["replies"], str(microseconds(task)).encode() + b"\n")
+    endings = queue.Queue()  # type: queue.Queue[Optional[BaseException]]
+
+    def answer_requests(task: _Task) -> None:
+        try:
+            for (slot,) in iter(lambda: os.read(_STDIN, 1), b""):
+                microseconds = task.run([base + offset for offset in job["offsets"][slot]])
+                _reply(job, [slot, microseconds])
+        except BaseException as error:
+            endings.put(error)
+        else:
+            endings.put(None)
+
+    for task in tasks:
+        threading.Thread(target=answer_requests, args=(task,), daemon=True).start()
+    for _ in tasks:
+        failure = endings.get()
+        if failure:
+            raise failure
+
+
+def _reply(job: Dict[str, Any], value: Any) -> None:
+    """Send the parent a line of JSON. A short write to a pipe is never mixed with another thread's."""
+    os.write(job["replies"], json.dumps(value).encode() + b"\n")
 
 
 if __name__ == "__main__":

@@ -2,12 +2,15 @@
  *
  * STANDIN_SOCKET         a Unix socket that answers an input's bytes with the outputs' bytes
  * STANDIN_ANSWER         or else a file that answers every input
- * STANDIN_MILLISECONDS   how long a run takes
+ * STANDIN_MILLISECONDS   how long a run takes on the DPU, which runs one task at a time
+ * STANDIN_CACHE_MILLISECONDS   how long a run spends on the caches, before the DPU and again after it
+ * STANDIN_LOG            a file that gets a line as each task arrives at the DPU, and as it leaves
  * STANDIN_FAULT_EVERY    every so many runs of a process, a timeout; a crash if negative
  * STANDIN_REFUSE         a message to exit with when the device is opened
  */
 #define _GNU_SOURCE
 #include <math.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,11 +22,13 @@
 
 static struct tensor { char *node; int height, width, channels, position, offset; } tensors[8];
 static int count, opened, runs, output_bytes;
-static long long microseconds;
-static signed char *memory; /* the input and the outputs share it, as they do on the board */
+static pthread_mutex_t dpu = PTHREAD_MUTEX_INITIALIZER;
+
+/* The input and the outputs share a task's memory, as they do on the board. */
+struct task { void *kernel; long long microseconds; signed char memory[]; };
 
 static void die(const char *message) { printf("[DNNDK] %s\n", message); exit(255); }
-static int setting(const char *name) { return getenv(name) ? atoi(getenv(name)) : 0; }
+static double setting(const char *name) { return getenv(name) ? atof(getenv(name)) : 0; }
 static int size_of(struct tensor *t) { return t->height * t->width * t->channels; }
 
 int dpuOpen(void) { if (getenv("STANDIN_REFUSE")) die(getenv("STANDIN_REFUSE")); opened = 1; return 0; }
@@ -72,14 +77,16 @@ void *pyc_dpuLoadKernel(const char *name) {
 
 void *pyc_dpuCreateTask(void *kernel, int mode) {
     if (kernel != tensors || mode) raise(SIGSEGV);
-    return memory = calloc(size_of(tensors) + output_bytes, 1);
+    struct task *task = calloc(sizeof *task + size_of(tensors) + output_bytes, 1);
+    task->kernel = kernel;
+    return task;
 }
 
 int pyc_dpuDestroyTask(void *task) { free(task); return 0; }
 int pyc_dpuDestroyKernel(void *kernel) { return kernel != tensors; }
-long long pyc_dpuGetTaskProfile(void *task) { return task == memory ? microseconds : -1; }
+long long pyc_dpuGetTaskProfile(struct task *task) { return task->microseconds; }
 
-static void answer(void) {
+static void answer(signed char *memory) {
     if (!getenv("STANDIN_SOCKET")) {
         FILE *file = fopen(getenv("STANDIN_ANSWER"), "rb");
         if (fread(memory, 1, output_bytes, file) != (size_t)output_bytes) die("the answer is too short");
@@ -96,27 +103,46 @@ static void answer(void) {
     close(peer);
 }
 
-int pyc_dpuRunTask(void *task) {
-    struct timespec start, end;
+static long long now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000LL + time.tv_nsec / 1000;
+}
+
+static void sleep_until(long long microseconds) {
+    struct timespec end = {microseconds / 1000000, microseconds % 1000000 * 1000};
+    if (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL)) die("version mismatch"); /* on a signal */
+}
+
+static void record(const char *event) {
+    FILE *log = getenv("STANDIN_LOG") ? fopen(getenv("STANDIN_LOG"), "a") : NULL;
+    if (log) fprintf(log, "%s\n", event), fclose(log);
+}
+
+int pyc_dpuRunTask(struct task *task) {
     int every = setting("STANDIN_FAULT_EVERY");
-    if (task != memory) raise(SIGSEGV);
+    if (task->kernel != tensors) raise(SIGSEGV);
+    sleep_until(now() + 1000 * setting("STANDIN_CACHE_MILLISECONDS"));
+    record("arrives");
+    pthread_mutex_lock(&dpu);
+    long long start = now();
     if (every && ++runs % every == 0) {
-        memset(memory, 0x55, output_bytes);
+        memset(task->memory, 0x55, output_bytes);
+        sleep_until(start + 20000); /* the driver waits 5 s, in which the task before this one is answered */
         if (every < 0) raise(SIGSEGV);
         die("DPU timeout while execute DPU Task");
     }
-    clock_gettime(CLOCK_MONOTONIC, &start);
-    answer();
-    long long due = start.tv_nsec + setting("STANDIN_MILLISECONDS") * 1000000LL;
-    end = (struct timespec){start.tv_sec + due / 1000000000, due % 1000000000};
-    if (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL)) die("version mismatch"); /* on a signal */
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    microseconds = (end.tv_sec - start.tv_sec) * 1000000LL + (end.tv_nsec - start.tv_nsec) / 1000;
+    answer(task->memory);
+    sleep_until(start + 1000 * setting("STANDIN_MILLISECONDS"));
+    task->microseconds = now() - start;
+    record("leaves");
+    pthread_mutex_unlock(&dpu);
+    sleep_until(now() + 1000 * setting("STANDIN_CACHE_MILLISECONDS"));
     return 0;
 }
 
-static struct tensor *find(void *task, const char *node, int index, int output) {
-    if (task != memory || index) raise(SIGSEGV);
+static struct tensor *find(struct task *task, const char *node, int index, int output) {
+    if (task->kernel != tensors || index) raise(SIGSEGV);
     for (int i = output; i < (output ? count : 1); i++)
         if (!strcmp(tensors[i].node, node)) return &tensors[i];
     die("Invalid Node name");
@@ -124,10 +150,10 @@ static struct tensor *find(void *task, const char *node, int index, int output) 
 }
 
 #define GETTER(type, side, output, what, value) \
-    type pyc_dpuGet##side##Tensor##what(void *task, const char *node, int index) { \
+    type pyc_dpuGet##side##Tensor##what(struct task *task, const char *node, int index) { \
         struct tensor *t = find(task, node, index, output); return value; }
 #define GETTERS(side, output) \
-    GETTER(signed char *, side, output, Address, memory + t->offset) \
+    GETTER(signed char *, side, output, Address, task->memory + t->offset) \
     GETTER(int, side, output, Size, size_of(t)) \
     GETTER(int, side, output, Height, t->height) \
     GETTER(int, side, output, Width, t->width) \

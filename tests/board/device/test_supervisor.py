@@ -1,6 +1,12 @@
-"""The supervisor under the board's Python, with a library that keeps failing."""
+"""The supervisor under the board's Python: its two tasks, and a library that keeps failing."""
+
+import os
+import subprocess
+import time
 
 import pytest
+
+from support.board import PYTHON
 
 
 @pytest.mark.parametrize(
@@ -19,3 +25,30 @@ import pytest
 )
 def test_lasting_failures_name_their_fix(board, scenes, env, message):
     assert message in board.run("detect", scenes / "0000.png", ok=False, env=env).stderr
+
+
+def test_the_next_input_is_copied_and_queued_while_the_dpu_still_runs(board, tmp_path):
+    # The stand-in reads its answer from a named pipe, so the first run lasts until this test ends it.
+    os.mkfifo(tmp_path / "answer")
+    log = tmp_path / "log"
+    log.touch()
+    program = f"""
+import sys; sys.path.insert(0, {str(board.package)!r})
+from yolo2dpu.board.device.supervisor import Supervisor
+from yolo2dpu.board.package import Package
+dpu = Supervisor(Package({str(board.package)!r}))
+dpu.submit(2)
+dpu.submit(0)
+print(dpu.wait()[0], dpu.wait()[0])
+"""
+    env = board.env | {"STANDIN_ANSWER": str(tmp_path / "answer"), "STANDIN_LOG": str(log)}
+    del env["STANDIN_SOCKET"]
+    with subprocess.Popen([PYTHON, "-c", program], env=env, stdout=subprocess.PIPE, text=True) as process:
+        while log.read_text().count("arrives") < 2 and process.poll() is None:
+            time.sleep(0.01)
+        before_any_answer = log.read_text().split()
+        with subprocess.Popen(["sh", "-c", 'exec cat /dev/zero 1<>"$0"', tmp_path / "answer"]) as zeros:
+            printed, _ = process.communicate()
+            zeros.kill()
+    assert before_any_answer == ["arrives", "arrives"]
+    assert printed == "2 0\n"
