@@ -1,17 +1,25 @@
 """A board package: its manifest, checked, and its files."""
 
 import hashlib
+import json
+import math
 import os
 import re
-from typing import Any, Dict, List, NamedTuple
+from contextlib import suppress
+from typing import Any, Dict, List, NamedTuple, Optional
 
 from . import limits
 from .device.elf import check_elf
+from .device.system import replace_file
 from .errors import BoardError
 from .model.decoder import DEFAULT_NMS, DEFAULT_SCORE
 from .model.description import DESCRIPTION_VERSION, Description, Shape, read_description
 
 MANIFEST = "manifest.json"
+FALLBACK = ".fallback.json"  # there once the self-test has put the cautious program in use
+FALLBACK_VERSION = 1
+FAST = "fast"
+CAUTIOUS = "cautious"
 _BLOCK_BYTES = 1 << 20
 _POSITIONS = range(-64, 65)
 _KERNEL_NAME = re.compile(r"\w+$")
@@ -23,6 +31,20 @@ _PackedTensor = NamedTuple("_PackedTensor", [("node", str), ("shape", Shape), ("
 
 class PackedTensor(_PackedTensor):
     """The kernel's input, or one of its outputs. `sample` is the file that holds its values in the self-test."""
+
+    __slots__ = ()
+
+
+_Program = NamedTuple("_Program", [("name", str), ("elf", str), ("cycles", Optional[int]), ("dpu_ms", Optional[float])])
+
+
+class Program(_Program):
+    """One of a package's ELFs. They all give the same outputs, under the same names.
+
+    name: FAST, or CAUTIOUS for the one that keeps to the instruction forms which real programs show.
+    elf: its file's name in the package.
+    cycles, dpu_ms: the modelled time of a run. Packages of releases before 1.2 have neither.
+    """
 
     __slots__ = ()
 
@@ -50,7 +72,9 @@ class Package:
     score, nms: the default thresholds.
     files: the SHA-256 of each file, by its path in the package.
     coco_ids: the category id of each class in COCO results.
-    memory_bytes: the contiguous memory that the kernel needs.
+    memory_bytes: the contiguous memory that the larger program needs.
+    fast, cautious: its programs. Only a package whose fast one uses unseen forms has a cautious one.
+    program: the one in use, which is the fast one unless the self-test has chosen the other.
     bitstream: the path of the DPU's design, if the package has one.
     """
 
@@ -71,6 +95,9 @@ class Package:
             self.score = float(manifest.get("score", DEFAULT_SCORE))  # releases before 1.2 stored neither
             self.nms = float(manifest.get("nms", DEFAULT_NMS))
             _validate(manifest, self.model, self.tensors)
+            programs = _read_programs(manifest)
+            self.fast = programs[FAST]
+            self.cautious = programs.get(CAUTIOUS)
         except limits.PastLimit as limit:
             raise BoardError("{} is {}. Build and copy the package again.".format(path, limit)) from None
         except (ValueError, KeyError, TypeError, AttributeError, IndexError):
@@ -80,15 +107,23 @@ class Package:
         self.coco_ids = manifest["coco_ids"]  # type: List[int]
         self.memory_bytes = int(manifest["memory_bytes"])
         self.bitstream = self.path(manifest["bitstream"]) if manifest["bitstream"] else None
-        self.elf_name = "dpu_{}.elf".format(self.kernel)
+        self.program = self.cautious if self.cautious and self._has_fallen_back() else self.fast
+
+    @property
+    def dpu_ms(self) -> Optional[float]:
+        """The modelled milliseconds of one run of the program in use, or None for a package that does not say."""
+        return self.program.dpu_ms
 
     def path(self, name: str) -> str:
         """The absolute path of a file in the package."""
         return os.path.join(self.folder, name)
 
-    def checked_elf(self) -> str:
-        """The path of the ELF, once it is known to be whole and of this model, and so safe to give the library."""
-        path = self.path(self.elf_name)
+    def checked_elf(self, program: Optional[Program] = None) -> str:
+        """The path of a program's ELF, by default that of the one in use, once it is safe to give the library.
+
+        It must be whole and of this model.
+        """
+        path = self.path((program or self.program).elf)
         if not os.path.isfile(path):
             raise BoardError("{} is missing. Package the model again, without compiler=dnnc or with elf=.".format(path))
         check_elf(path, self.kernel, [tensor.node for tensor in self.tensors])
@@ -100,6 +135,39 @@ class Package:
             path = self.path(name)
             if not os.path.isfile(path) or sha256_of(path) != expected:
                 raise BoardError("{} is missing or changed. Copy the package again.".format(path))
+
+    def use(self, program: Program) -> None:
+        """Put one of the package's programs in use, for this run and all later ones."""
+        if program == self.cautious:
+            record = {"version": FALLBACK_VERSION, "failed_sha256": self.files.get(self.fast.elf)}
+            replace_file(self.path(FALLBACK), json.dumps(record, sort_keys=True), 0o644)
+        elif os.path.lexists(self.path(FALLBACK)):
+            os.remove(self.path(FALLBACK))
+        self.program = program
+
+    def _has_fallen_back(self) -> bool:
+        """Whether FALLBACK says that this very fast program failed, and not one that was in this folder before it.
+
+        A damaged record counts too, since the cautious program is the safer guess.
+        """
+        if not os.path.isfile(self.path(FALLBACK)):
+            return False
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            record = limits.read_json(self.path(FALLBACK), limits.MANIFEST_BYTES)
+            return bool(record["failed_sha256"] == self.files.get(self.fast.elf))
+        return True
+
+
+def _read_programs(manifest: Dict[str, Any]) -> Dict[str, Program]:
+    """A manifest's programs, by name. Raises ValueError for one whose file name or numbers are not sound."""
+    if "programs" not in manifest:  # releases before 1.2 had one
+        return {FAST: Program(FAST, "dpu_{}.elf".format(manifest["kernel"]), None, None)}
+    programs = {}
+    for name, each in manifest["programs"].items():
+        if not (_FILE_NAME.match(each["elf"]) and type(each["cycles"]) is int and 0 <= each["dpu_ms"] < math.inf):
+            raise ValueError
+        programs[name] = Program(name, each["elf"], each["cycles"], each["dpu_ms"])
+    return programs
 
 
 def _validate(manifest: Dict[str, Any], model: Description, tensors: List[PackedTensor]) -> None:

@@ -7,7 +7,7 @@ import sys
 from contextlib import contextmanager, suppress
 from typing import Iterator, List
 
-from ..device.system import relink, system_path
+from ..device.system import relink, replace_file, system_path
 from ..errors import NeedsRoot
 from ..package import Package
 
@@ -81,7 +81,7 @@ def set_boot(name: str, folder: str, arguments: List[str]) -> None:
     try:
         if arguments:
             for path, text in files.items():
-                _replace(system_path(path), text, 0o755 if path == script else 0o644)
+                replace_file(system_path(path), text, 0o755 if path == script else 0o644)
             relink(target, system_path(link))
         else:
             for path in [link] + list(files):
@@ -101,15 +101,3 @@ def _script_text(name: str, folder: str, command: str) -> str:
         log=shlex.quote(system_path("/var/log/{}.log".format(name))),
         home=shlex.quote(os.path.expanduser("~")),
     )
-
-
-def _replace(path: str, text: str, mode: int) -> None:
-    """Write a file in one step, so that a power cut leaves the old one or the new."""
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    incoming = path + ".incoming"
-    with open(incoming, "wb") as file:
-        file.write(os.fsencode(text))
-        file.flush()
-        os.fsync(file.fileno())
-    os.chmod(incoming, mode)
-    os.replace(incoming, path)

@@ -13,7 +13,7 @@ from typing import Iterator, List, Optional
 
 from ..device.system import relink
 from ..errors import BoardError
-from ..package import MANIFEST, Package, sha256_of
+from ..package import FALLBACK, MANIFEST, Package, sha256_of
 
 PREVIOUS = ".previous"
 RELEASE_PREFIX = "release."
@@ -86,7 +86,7 @@ def _users_files(package: Package) -> Iterator[str]:
         linked_folders = [name for name in folders if os.path.islink(os.path.join(parent, name))]
         for name in files + linked_folders:
             relative = os.path.relpath(os.path.join(parent, name), package.folder)
-            if relative not in (MANIFEST, PREVIOUS) and not _is_as_packed(package, relative):
+            if relative not in (MANIFEST, PREVIOUS, FALLBACK) and not _is_as_packed(package, relative):
                 yield relative
 
 

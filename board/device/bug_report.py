@@ -51,7 +51,7 @@ def write_report(package: Package, sample: np.ndarray, symptoms: List[str], path
         "system": "the emulator" if emulator() else platform.platform(),
         "driver": read_system_file(VERSION_FILE),
         "tensors": [tensor._asdict() for tensor in package.tensors],
-        "elf_sha256": package.files.get(package.elf_name),
+        "elf_sha256": package.files.get(package.fast.elf),
     }  # type: Dict[str, Any]
     verdict = "This package has no debug kernel to find the layer with."
     if LAYERS in package.files:
@@ -87,7 +87,7 @@ def _debug_run(package: Package, sample: np.ndarray, expected: Dict[str, Any]) -
     run = {"failure": None, "right": []}  # type: Dict[str, Any]
     with tempfile.TemporaryDirectory(prefix="yolo2dpu-") as folder:
         elf = shutil.copyfile(package.path(DEBUG_ELF), os.path.join(folder, "debug.elf"))
-        lend_parameters(package.checked_elf(), elf, package.kernel)
+        lend_parameters(package.checked_elf(package.fast), elf, package.kernel)
         try:
             dpu = Supervisor(package, DebugKernel(elf, expected["ends"]))
         except BoardError as error:

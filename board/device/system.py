@@ -36,3 +36,15 @@ def relink(target: str, link: str) -> None:
         os.remove(incoming)
     os.symlink(target, incoming)
     os.replace(incoming, link)
+
+
+def replace_file(path: str, text: str, mode: int) -> None:
+    """Write a file in one step, so that a power cut leaves the old one or the new."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    incoming = path + ".incoming"
+    with open(incoming, "wb") as file:
+        file.write(os.fsencode(text))
+        file.flush()
+        os.fsync(file.fileno())
+    os.chmod(incoming, mode)
+    os.replace(incoming, path)

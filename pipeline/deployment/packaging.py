@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from yolo2dpu.board.device.bug_report import DEBUG_ELF, LAYERS, LAYERS_VERSION, fingerprint
+from yolo2dpu.board.device.supervisor import TASKS
 from yolo2dpu.board.model.description import DESCRIPTION_VERSION
 from yolo2dpu.board.model.drawing import as_jpeg
-from yolo2dpu.board.package import MANIFEST
+from yolo2dpu.board.package import CAUTIOUS, FAST, MANIFEST
 from yolo2dpu.common.console import track
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import sha256_of, write_json
@@ -29,8 +30,9 @@ from yolo2dpu.network.formats.darknet.official import COCO_NAMES
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.simulator import Fixed, Simulator
+from yolo2dpu.pipeline.artifacts.board_files import elf_name
 from yolo2dpu.pipeline.artifacts.loaders import as_input
-from yolo2dpu.pipeline.artifacts.schemas import Checks
+from yolo2dpu.pipeline.artifacts.schemas import Checks, Compilation
 from yolo2dpu.pipeline.deployment.archives import runtime_files
 from yolo2dpu.pipeline.privacy import without_folders
 from yolo2dpu.pipeline.rendering import render
@@ -40,12 +42,20 @@ from yolo2dpu.pipeline.settings import Settings
 _COCO_IDS = [number for number in range(1, 91) if number not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
 
 
+class _Program(NamedTuple):
+    """An ELF that goes into a package, with its modelled cycles."""
+
+    file: str  # its name in compile/ and in the package
+    cycles: int
+    kernel: Kernel | None  # none if it is not there yet, or cannot be read
+
+
 def write_package(
-    folder: Path, model: Model, settings: Settings, elf: Path | None, design: Mapping[str, Path], checks: Checks
+    folder: Path, model: Model, settings: Settings, out: Path, design: Mapping[str, Path], checks: Checks
 ) -> None:
     """Write into `folder` all that a board needs to run a quantized model, and the manifest that lists it.
 
-    Without `elf`, the package cannot run until one is added.
+    The ELFs are those that `compile` left in the output folder `out`. With none, the package cannot run yet.
     `design` has the files of a bitstream, if there is one, by their names in the package.
     """
     graph = model.graph
@@ -55,7 +65,9 @@ def write_package(
     for number, output in enumerate(Simulator(graph)(image.real()), 1):
         samples[f"selftest/output{number}.bin"] = output
 
-    readme = render("package_readme.txt", name=settings.name, has_elf=elf is not None, settings=settings, checks=checks)
+    compilation = Compilation.read(out)
+    programs = _programs(compilation, out / "compile", settings)
+    readme = render("package_readme.txt", name=settings.name, compilation=compilation, settings=settings, checks=checks)
     contents = {name: tensor.integers.tobytes() for name, tensor in samples.items()}
     contents |= {
         "selftest/picture.jpg": as_jpeg(picture),
@@ -64,11 +76,10 @@ def write_package(
         "yolo2dpu/__init__.py": b"",
     }
     copies = runtime_files() | dict(design)
-    kernel = None
-    if elf:
-        copies[f"dpu_{settings.name}.elf"] = elf
-        with suppress(UserError):  # `compile` has warned of an ELF that cannot be read or run
-            kernel = read_elf(elf, settings.name)
+    if compilation.wrote_elf:
+        copies |= {program.file: out / "compile" / program.file for program in programs.values()}
+    if kernel := programs[FAST].kernel:
+        with suppress(UserError):  # `compile` has warned of an ELF that cannot be run
             contents |= _debug_files(kernel, graph, image.integers[0])
     digests = _write_files(folder, contents, copies)
     (folder / "run.py").chmod(0o755)
@@ -85,11 +96,36 @@ def write_package(
         "nms": settings.nms,
         "checks": checks.model_dump(),
         "coco_ids": _category_ids(model.classes),
-        "memory_bytes": kernel.memory_bytes if kernel else memory_bytes(graph),
+        "memory_bytes": max(_memory_bytes(program.kernel, graph) for program in programs.values()),
+        "programs": {name: _manifest_entry(program, settings.clock) for name, program in programs.items()},
         "bitstream": "dpu.bit" if design else None,
         "files": digests,
     }
     write_json(folder / MANIFEST, manifest)
+
+
+def _programs(compilation: Compilation, folder: Path, settings: Settings) -> dict[str, _Program]:
+    """The fast program and any cautious one that `compile` wrote into a folder, under the names FAST and CAUTIOUS."""
+    fast = None
+    if compilation.wrote_elf:
+        with suppress(UserError):  # `compile` has warned of an ELF that cannot be read
+            fast = read_elf(folder / elf_name(settings), settings.name)
+    programs = {FAST: _Program(elf_name(settings), compilation.cycles, fast)}
+    if cautious := compilation.cautious:
+        programs[CAUTIOUS] = _Program(cautious.file, cautious.cycles, read_elf(folder / cautious.file, settings.name))
+    return programs
+
+
+def _manifest_entry(program: _Program, clock_mhz: float) -> dict[str, Any]:
+    """A program's file, and its modelled time in cycles and in milliseconds at that clock."""
+    return {"elf": program.file, "cycles": program.cycles, "dpu_ms": round(program.cycles / clock_mhz / 1e3, 4)}
+
+
+def _memory_bytes(kernel: Kernel | None, graph: Graph) -> int:
+    """The contiguous memory of a kernel with all the runtime's tasks. With no kernel, an estimate from the graph."""
+    if kernel is None:
+        return memory_bytes(graph)
+    return kernel.memory_bytes + (TASKS - 1) * kernel.io_bytes
 
 
 def _write_files(folder: Path, contents: Mapping[str, bytes], copies: Mapping[str, Path]) -> dict[str, str]:

@@ -58,10 +58,8 @@ def _run(job: Job) -> None:
         raise UserError(
             f"{settings.model} takes {model.graph.input.shape.channels} channels. Use an RGB or grey model."
         )
-    compilation = Compilation.read(job.out)
-    elf = job.out / "compile" / elf_name(settings) if compilation.wrote_elf else None
-    checks = _check_model(job, model, compilation)
-    write_package(job.target / "package", model, settings, elf, _design_files(settings), checks)
+    checks = _check_model(job, model, Compilation.read(job.out))
+    write_package(job.target / "package", model, settings, job.out, _design_files(settings), checks)
     write_tarball(job.target / "package", job.path("package.tar.gz"))
 
 
@@ -147,7 +145,7 @@ def _show(settings: Settings) -> None:
 WORK = Work(
     run=_run,
     makes=("package/manifest.json", "package.tar.gz"),
-    settings=("name", "anchors", "masks", "resize", "padding", "score", "nms", "rename", "force"),
+    settings=("name", "anchors", "masks", "resize", "padding", "score", "nms", "rename", "force", "clock"),
     reads=lambda settings: {
         **deploy_model_files(settings),
         **dict(zip(("bitstream", "hwh", "driver"), _design_files(settings).values(), strict=False)),
