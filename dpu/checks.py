@@ -6,7 +6,7 @@ from typing import assert_never
 
 import numpy as np
 
-from yolo2dpu.dpu.description import LIMITS, Dpu
+from yolo2dpu.dpu.description import LIMITS, Dpu, missing_options
 from yolo2dpu.dpu.lanes import dense_shape
 from yolo2dpu.network.arithmetic import (
     HIGHEST,
@@ -38,7 +38,6 @@ from yolo2dpu.network.graph import (
 )
 
 _MEGABYTE = 1 << 20
-_REBUILD = "Rebuild the DPU with it (the tutorial's has it) and give its dcf="
 
 
 def find_problems(graph: Graph, dpu: Dpu) -> list[str]:
@@ -100,6 +99,11 @@ def _problems(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
     yield from _shifts(graph, layer)
 
 
+def _rebuild(dpu: Dpu) -> str:
+    """The fix for a DPU that lacks an option. It names them all, so that one new bitstream is enough."""
+    return f"Rebuild the DPU with {' and '.join(missing_options(dpu))} enabled, as in the tutorial, and give its dcf="
+
+
 def _activation(layer: Layer, dpu: Dpu) -> Iterator[str]:
     """Yield the problem with a layer's leaky ReLU or ReLU6, if the DPU cannot apply it there."""
     activation = quantized_activation(layer.activation)
@@ -110,7 +114,7 @@ def _activation(layer: Layer, dpu: Dpu) -> Iterator[str]:
         if not is_ordinary:
             yield "only an ordinary convolution can apply a leaky ReLU. Let `freeze` rewrite the model"
         elif not dpu.leaky_relu:
-            yield f"this DPU has no leaky ReLU. {_REBUILD}, or train with relu"
+            yield f"this DPU has no leaky ReLU. {_rebuild(dpu)}, or train with relu"
         elif activation.slope != LEAKY_SLOPE:
             yield f"the DPU's only leaky slope is 0.1, not {activation.slope:.3g}. Train with 0.1"
     elif activation.kind == "relu6":
@@ -119,7 +123,7 @@ def _activation(layer: Layer, dpu: Dpu) -> Iterator[str]:
         if not isinstance(layer, Conv):
             yield "a ReLU6 must directly follow a convolution. Train with relu there"
         elif not has_relu6:
-            yield f"this DPU has no ReLU6. {_REBUILD}, or train with relu"
+            yield f"this DPU has no ReLU6. {_rebuild(dpu)}, or train with relu"
 
 
 def _window(graph: Graph, layer: Conv | Pool, largest_size: int, largest_stride: int) -> Iterator[str]:
@@ -135,7 +139,7 @@ def _conv(graph: Graph, conv: Conv, dpu: Dpu) -> Iterator[str]:
     """Yield the problems with a convolution's window, its kind and its padding."""
     yield from _window(graph, conv, LIMITS.conv_size, LIMITS.conv_stride)
     if conv.kind == "depthwise" and not dpu.depthwise_parallel:
-        yield f"this DPU has no depthwise convolution. {_REBUILD}"
+        yield f"this DPU has no depthwise convolution. {_rebuild(dpu)}"
     source = graph[conv.inputs[0]]
     if isinstance(source, Pad):
         rows, columns = window_padding(conv, graph.shapes[source.name])
@@ -152,7 +156,7 @@ def _pool(graph: Graph, pool: Pool, dpu: Dpu) -> Iterator[str]:
     if pool.kind != "average":
         return
     if not dpu.average_pool:
-        yield f"this DPU has no average pooling. {_REBUILD}"
+        yield f"this DPU has no average pooling. {_rebuild(dpu)}"
     elif not set(pool.size) <= set(dpu.average_pool_sizes):
         yield f"this DPU averages only over sides of {list(dpu.average_pool_sizes)}. Use one of those"
     elif pool.size[0] != pool.size[1]:
@@ -162,7 +166,8 @@ def _pool(graph: Graph, pool: Pool, dpu: Dpu) -> Iterator[str]:
 def _piecewise(layer: PiecewiseLinear, dpu: Dpu) -> Iterator[str]:
     """Yield the problem with a piecewise-linear activation: no depthwise engine, or slopes beyond int8."""
     if not dpu.depthwise_parallel:
-        yield f"this activation needs the depthwise engine, which this DPU lacks. {_REBUILD}, or train with leaky ReLU"
+        fix = f"{_rebuild(dpu)}, or train with {'leaky ReLU' if dpu.leaky_relu else 'relu'}"
+        yield f"this activation needs the depthwise engine, which this DPU lacks. {fix}"
     elif layer.position is not None and np.abs(layer.slope_deltas).max() > HIGHEST:
         yield "its slopes are too steep for 8 bits. Calibrate on images that the model responds to"
 

@@ -22,6 +22,10 @@ class Limits:
 
 LIMITS = Limits()
 BANK_WORDS = 2048  # a word holds `input_parallel` channels of one pixel, a byte each
+USE_A_SERVED_DESIGN = (
+    "Use the tutorial's card image on a PYNQ-Z2, or build your design with version 3.0 of the DPU IP, for DNNDK 3.1"
+)
+_ZYNQ_7000_PORT_BITS = 64
 
 
 # What Vivado reports for the tutorial's design. dnnc is known to accept a .dcf that carries it.
@@ -152,3 +156,41 @@ def why_unknown(dpu: Dpu) -> str | None:
     if not (usual_lanes and usual_depths and dpu.image_bank_groups in (2, 3) and dpu.port_bits in (64, 128)):
         return "has banks or lanes unlike those of any DPU of target 1.4.0"
     return None
+
+
+def why_unserved(dpu: Dpu, has_other_compiler: bool = False) -> str | None:
+    """Say why no package can be made for a DPU, and the fix, in words that follow its file's name, or return None.
+
+    `has_other_compiler` is whether the program comes from elsewhere, so that ours need not know the DPU.
+    """
+    unknown = None if has_other_compiler else why_unknown(dpu)
+    if dpu.port_bits > _ZYNQ_7000_PORT_BITS:
+        also = f", and {unknown}" if unknown else ""
+        return (
+            f"is the {dpu.name} of a 64-bit Zynq UltraScale+ board{also}. "
+            "Packages are for 32-bit Zynq-7000 boards, such as the PYNQ-Z2. Give the dcf= of one of those."
+        )
+    if unknown is None:
+        return None
+    if dpu.instruction_set == TARGET:
+        return f"{unknown}. Use Xilinx's compiler, with compiler=dnnc."
+    kit = "Vitis AI" if dpu.instruction_set > TARGET else "an earlier DNNDK"
+    return f"{unknown}. Its {dpu.name} belongs to {kit}. {USE_A_SERVED_DESIGN}{_with_options(dpu)}."
+
+
+def missing_options(dpu: Dpu) -> list[str]:
+    """The options that the tutorial's DPU has for its layers and this one lacks, as Vivado's dialog names them."""
+    has_relu6 = dpu.conv_relu6 and (dpu.depthwise_relu6 or not dpu.depthwise_parallel)
+    options = {
+        "LeakyReLU": dpu.leaky_relu,
+        "ReLU6": has_relu6,
+        "DepthWiseConv": dpu.depthwise_parallel,
+        "AveragePool": dpu.average_pool,
+    }
+    return [name for name, is_enabled in options.items() if not is_enabled]
+
+
+def _with_options(dpu: Dpu) -> str:
+    """A clause on the options to enable when a DPU is built again, or "" if it lacks none."""
+    missing = missing_options(dpu)
+    return f", and enable what this one lacks: {', '.join(missing)}" if missing else ""

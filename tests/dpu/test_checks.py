@@ -13,6 +13,7 @@ from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.kernel import boundary_nodes
 from yolo2dpu.network.formats.reading import read_architecture
 from yolo2dpu.network.formats.tensorflow.deploy import read_deploy
+from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
 
 
 def test_what_dnnc_really_compiled_passes(data):
@@ -34,11 +35,15 @@ def test_what_dnnc_really_compiled_passes(data):
         (pool(16, 2) + pool(16, 16), {}, "16x16 kernel"),
         (conv(4, 1, 1, "relu6"), {"conv_relu6": 0}, "no ReLU6"),
         (conv(4), {"leaky_relu": 0}, "no leaky ReLU"),
+        (conv(4), {"leaky_relu": 0, "depthwise_parallel": 0}, "with LeakyReLU and DepthWiseConv enabled"),
+        (conv(4, 1, 1, "swish"), {"depthwise_parallel": 0}, "DepthWiseConv enabled.*train with leaky ReLU"),
+        (conv(4, 1, 1, "swish"), {"depthwise_parallel": 0, "leaky_relu": 0}, "depthwise engine.*train with relu"),
     ],
 )
 def test_what_will_not_run_is_named(tmp_path, layers, dpu, message):
     Path("other.dcf").write_bytes(write_dcf(Dpu(**dpu)))
-    problems = find_problems(read(write_model(tmp_path, net(layers, head()))).graph, read_dpu(Path("other.dcf")))
+    model = with_piecewise_activations(read(write_model(tmp_path, net(layers, head()))))
+    problems = find_problems(model.graph, read_dpu(Path("other.dcf")))
     assert any(re.match(rf"\w+_\d/\w+.*{message}", problem) for problem in problems), problems
 
 
