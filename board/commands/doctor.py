@@ -9,6 +9,7 @@ from typing import Callable, Iterator, Optional, Tuple
 from ..device.driver import checked_version, design_loaded, is_loaded
 from ..device.supervisor import Supervisor, library_name
 from ..device.system import emulator, read_system_file, system_path
+from ..device.time_limit import describe_limit, is_past_limit
 from ..errors import BoardError
 from ..package import Package
 
@@ -17,18 +18,23 @@ _Check = Callable[[], str]
 
 
 def doctor(package: Package, options: Namespace) -> None:
-    """Print a line for each check, and raise BoardError at the end if any failed."""
+    """Print a line for each check and for the core's time limit, and raise BoardError at the end if any failed."""
     if emulator():
         print("This is the emulator, so there is no driver, device, library or memory to check.")
     failed = []
     for name, check in _checks(package, options.bitstream or package.bitstream):
         try:
-            print("ok    {:8} {}".format(name, check()))
+            _print_line("ok", name, check())
         except BoardError as error:
-            print("FAIL  {:8} {}".format(name, error))
+            _print_line("FAIL", name, str(error))
             failed.append(name)
+    _print_line("WARN" if is_past_limit() else "note", "time", describe_limit())
     if failed:
         raise BoardError("Failed: {}. Start with the first.".format(", ".join(failed)))
+
+
+def _print_line(status: str, name: str, text: str) -> None:
+    print("{:5} {:8} {}".format(status, name, text))
 
 
 def _checks(package: Package, bitstream: Optional[str]) -> Iterator[Tuple[str, _Check]]:

@@ -11,6 +11,7 @@ from typing import Iterator, List
 from ..errors import BoardError, NeedsRoot
 from . import overlay
 from .system import read_system_file, system_path
+from .time_limit import note_design_loaded
 
 DRIVER = "dpu.ko"
 VERSION_FILE = "/sys/module/dpu/parameters/version"  # its second line is the date of the build
@@ -45,6 +46,7 @@ def design_loaded(bitstream: str) -> Iterator[None]:
         is_idle = read_system_file("/sys/module/dpu/refcnt") in ("", "0")
         if is_idle:
             _load(os.path.abspath(bitstream))
+            note_design_loaded()
         else:  # replacing the logic under a running program can hang the board
             print("warning: the DPU is in use, so {} is not loaded again.".format(bitstream), file=sys.stderr)
         yield

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections import deque
 from contextlib import suppress
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
@@ -17,8 +18,9 @@ import numpy as np
 from ..errors import BoardError
 from ..model.description import Shape
 from ..package import Package
+from . import time_limit
 from .driver import design_loaded
-from .failures import explain_exit
+from .failures import DpuFailure, explain_exit
 from .system import emulator
 
 SLOTS = 4  # two frames being preprocessed, one on the DPU and one being decoded
@@ -86,6 +88,8 @@ class Supervisor:
         self._package = package
         self._debug = debug
         self.restarts = 0
+        seconds_left = time_limit.seconds_left()
+        self._warning_due = None if seconds_left is None else time.monotonic() + seconds_left
         self._pending = deque()  # type: deque[int]
         self._finished = {}  # type: Dict[int, int]  # the DPU's microseconds, for pending slots that have a reply
         self._lock = threading.Lock()  # held while the child is asked for a run, or replaced
@@ -126,6 +130,7 @@ class Supervisor:
             else:
                 slot, microseconds = reply
                 self._finished[slot] = microseconds
+        self._warn_at_time_limit()
         slot = self._pending.popleft()
         return slot, self._finished.pop(slot) / 1e6
 
@@ -151,6 +156,12 @@ class Supervisor:
             self.restarts += 1
             self._start()
             self._request([slot for slot in self._pending if slot not in self._finished])
+
+    def _warn_at_time_limit(self) -> None:
+        """Warn once when the design is as old as the core's limit, since the core may stop without an error."""
+        if self._warning_due is not None and time.monotonic() >= self._warning_due:
+            self._warning_due = None
+            print("warning: boxes may be wrong from now on. " + time_limit.describe_limit(), file=sys.stderr)
 
     def _forget_runs(self) -> None:
         """Drop every submitted run, finished or not."""
@@ -230,9 +241,15 @@ class Supervisor:
         return json.loads(line.decode())
 
     def _failure(self) -> BoardError:
-        """Stop a child that has died or hangs, and return the error that says why."""
+        """Stop a child that has died or hangs, and return the error that says why.
+
+        If the board's setup does not explain it and the design is past the time limit, the limit is named first.
+        """
         status, log = self._stop(_FAILED_EXIT_SECONDS)
-        return explain_exit(status, log)
+        failure = explain_exit(status, log)
+        if isinstance(failure, DpuFailure) and time_limit.is_past_limit():
+            return DpuFailure("{} If that does not help: {}".format(time_limit.describe_limit(), failure))
+        return failure
 
     def _stop(self, seconds: float) -> Tuple[int, str]:
         """End the child, by a kill if it takes over `seconds`, and return its exit status and the end of its log.
