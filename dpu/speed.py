@@ -4,18 +4,28 @@ from dataclasses import replace
 
 from yolo2dpu.dpu.checks import find_problems
 from yolo2dpu.dpu.compiler import compile_graph
-from yolo2dpu.dpu.cycles import estimated_ms
+from yolo2dpu.dpu.cycles import elapsed_cycles
 from yolo2dpu.dpu.description import Dpu, why_unknown
 from yolo2dpu.dpu.timing import time_kernel
 from yolo2dpu.network.graph import Graph
 
 
 def compiled_ms(graph: Graph, dpu: Dpu, clock_mhz: float) -> float:
-    """Compile a graph and return the time model's milliseconds. What the compiler would refuse gets `estimated_ms`."""
+    """The milliseconds that a graph's `compiled_cycles` take at a clock."""
+    return compiled_cycles(graph, dpu) / clock_mhz / 1e3
+
+
+def compiled_cycles(graph: Graph, dpu: Dpu) -> float:
+    """Compile a graph and return the time model's cycles. What the compiler would refuse gets `layer_cycles`."""
     # Positions of 0 make it a quantized graph whose shifts are all in range.
     graph = graph.replacing(replace(layer, position=0) for layer in graph.layers)
     graph = graph.replacing(replace(layer, weights_position=0) for layer in graph.weighted)
     graph = graph.replacing(replace(conv, bias_position=0) for conv in graph.convs)
     if why_unknown(dpu) or find_problems(graph, dpu):
-        return estimated_ms(graph, dpu, clock_mhz)
-    return time_kernel(compile_graph(graph, dpu, "timed")).cycles / clock_mhz / 1e3
+        return layer_cycles(graph, dpu)
+    return time_kernel(compile_graph(graph, dpu, "timed")).cycles
+
+
+def layer_cycles(graph: Graph, dpu: Dpu) -> float:
+    """A quick estimate of a graph's cycles, from each layer alone and with no compiling."""
+    return sum(elapsed_cycles(layer, graph, dpu) for layer in graph.layers)

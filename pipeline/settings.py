@@ -186,16 +186,22 @@ class Settings(BaseModel):
     sizes: Annotated[tuple[Size, ...], BeforeValidator(_split_commas), AfterValidator(_distinct)] = _setting(
         (), "input sizes for export to write or fit to try, as 320,416x320"
     )
-    fps: float | None = _setting(None, "the frame rate for fit to reach", gt=0)
-    camera: Size | None = _setting(None, "frame size, whose shape fit follows; by default the calibration images'")
+    fps: float | None = _setting(None, "the whole board's frame rate for fit to reach", gt=0)
+    camera: Size | None = _setting(
+        None, "the camera's frame size, for frame rates (by default 640x480) and for the shape of fit's sizes"
+    )
     prunes: Annotated[tuple[Share, ...], BeforeValidator(_split_commas), AfterValidator(_distinct)] = _setting(
         (0, 0.15, 0.3), "pruning levels for fit to try", min_length=1
     )
-    bench: File | None = _setting(None, "the board's `bench --json` file, so that fit counts the CPU too")
+    bench: File | None = _setting(
+        None, "the board's `bench --json` file, whose times replace the estimates in frame rates"
+    )
     name: str = _setting(
         "yolo", "the DPU kernel's name: letters, digits and _", pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$"
     )
-    dcf: File | None = _setting(None, "the DPU, as a .dcf or Vivado's .hwh; by default the tutorial's B1152")
+    dcf: File | None = _setting(
+        None, "the DPU, as a .dcf or Vivado's .hwh, .xsa or .hdf; by default the tutorial's B1152"
+    )
     clock: float = _setting(150, "the DPU's clock in MHz, for time estimates", ge=1, le=2000)
     compiler: Literal["builtin", "dnnc"] | None = _setting(
         None, "builtin or dnnc; by default dnnc if it is named or on PATH, and otherwise builtin"
@@ -313,7 +319,7 @@ def as_toml(values: Mapping[str, Any]) -> str:
 
     def literal(name: str, value: Any) -> str:
         """One value in TOML, with a size or a path as text."""
-        plain = as_text(value) if name in ("size", "run_size") or isinstance(value, Path) else value
+        plain = as_text(value) if name in ("size", "run_size", "camera") or isinstance(value, Path) else value
         return json.dumps(plain, ensure_ascii=False)  # JSON's strings, numbers and lists are TOML's too
 
     entries = {"version": FORMAT_VERSION, **values}

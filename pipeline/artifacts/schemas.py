@@ -4,22 +4,17 @@ A field that was never set is left out of the file.
 """
 
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    NonNegativeInt,
-    PositiveInt,
-    ValidationError,
-    model_serializer,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_serializer, model_validator
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, write_json
 
 Size = tuple[int, int]  # width and height
+_LARGEST_COUNT = 1 << 48  # so that arithmetic on a count from a user's file stays within a float
+Count = Annotated[int, Field(ge=0, le=_LARGEST_COUNT)]
+PositiveCount = Annotated[int, Field(gt=0, le=_LARGEST_COUNT)]
 ModelJson = dict[str, Any]  # the content of model.json
 DetectionsJson = list[dict[str, Any]]  # one picture's boxes, as `Detections.as_json` gives them
 
@@ -95,13 +90,13 @@ class Training(Stored):
 class CpuWork(Part):
     """All of a model that the time of the board's CPU depends on: a stored `Workload` of board/rates.py."""
 
-    width: PositiveInt
-    height: PositiveInt
-    channels: PositiveInt
+    width: PositiveCount
+    height: PositiveCount
+    channels: PositiveCount
     is_stretched: bool
-    output_bytes: NonNegativeInt
-    objectness_values: NonNegativeInt
-    class_values: NonNegativeInt
+    output_bytes: Count
+    objectness_values: Count
+    class_values: Count
 
 
 class InspectedLayer(Part):
@@ -130,6 +125,9 @@ class Inspection(Stored):
     dpu: str = ""
     clock_mhz: float = 0
     estimated_ms: float = 0
+    is_compiled: bool = False  # whether that time is of a compiled program, and not from the layers alone
+    cpu_work: CpuWork | None = None  # none for a model with no heads
+    unserved: str | None = None  # why no package can be made for the DPU of dcf=
     problems: list[str] = []
     layers: list[InspectedLayer] = []
 
@@ -252,9 +250,11 @@ class Evaluation(Stored):
 
 
 class Point(Part):
-    """A model's DPU time and its accuracy."""
+    """A model's DPU time, the whole board's estimated frame rate with it, and its accuracy."""
 
     estimated_ms: float
+    fps: float = 0
+    limit: str = ""  # what limits that rate, in words. Releases before 1.2 stored none, and rates of the DPU alone
     score: float
 
 
@@ -264,7 +264,6 @@ class Candidate(Point):
     size: Size
     prune: float
     widen: float = 0
-    fps: float
 
 
 class Fit(Stored):

@@ -2,17 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
-from yolo2dpu.board.commands.bench import BENCH_VERSION
-from yolo2dpu.common.errors import UserError
-from yolo2dpu.common.files import read_json
 from yolo2dpu.network.model import Model, total_stride
 from yolo2dpu.pipeline.artifacts.schemas import Size
 from yolo2dpu.pipeline.settings import Settings, as_text
 
-FrameRate = Callable[[Size, float], float]  # frames a second, from the input's size and the DPU's milliseconds
+FrameRate = Callable[[Size, float], float]  # frames a second, from the input's size and the DPU's cycles
 _IsFastEnough = Callable[[Size, float], bool]  # for a size, with its DPU time multiplied by that factor
 _WIDENINGS = 0.2, 0.1, 0.05
 _SMALLEST_GRID = 3  # cells on the long side of the coarsest head
@@ -34,31 +30,6 @@ class Choice(NamedTuple):
         return text
 
 
-def frame_rate_from(bench: Path | None) -> FrameRate:
-    """A function that estimates the frame rate: of the DPU alone, or with the CPU's times in a board's `bench` file.
-
-    The CPU's work overlaps the DPU's, but copying does not. Both grow with the input's area.
-    """
-    if bench is None:
-        return lambda _, dpu_ms: 1000 / dpu_ms
-    times = read_json(bench, BENCH_VERSION)
-    if times.get("emulated"):
-        raise UserError(f"{bench} was timed on the emulator. Make it on the board, with `run.py bench --json FILE`.")
-    try:
-        area = times["width"] * times["height"]
-        cpu_ms_per_pixel = (times["preprocess_ms"] + times["postprocess_ms"]) / area
-        transfer_ms_per_pixel = times["transfer_ms"] / area
-    except (KeyError, TypeError, ZeroDivisionError):
-        raise UserError(f"{bench} is not a board's timings. Make it with `run.py bench --json FILE`.") from None
-
-    def frame_rate(size: Size, dpu_ms: float) -> float:
-        """Frames a second, as limited by the slower of the CPU and of the DPU with its copying."""
-        pixels = math.prod(size)
-        return float(1000 / max(dpu_ms + transfer_ms_per_pixel * pixels, cpu_ms_per_pixel * pixels))
-
-    return frame_rate
-
-
 def input_sizes(model: Model, frame: Size) -> Iterator[Size]:
     """Input sizes for frames of one shape, from the model's own long side downward, in steps of its stride.
 
@@ -72,13 +43,13 @@ def input_sizes(model: Model, frame: Size) -> Iterator[Size]:
         yield width, height
 
 
-def choose_candidates(settings: Settings, fps: float, dpu_ms: Mapping[Size, float], rate: FrameRate) -> list[Choice]:
-    """The candidates that are worth building for `fps`, given the unpruned model's DPU time at each size."""
-    sizes = sorted(dpu_ms, key=lambda size: dpu_ms[size], reverse=True)
+def choose_candidates(settings: Settings, fps: float, cycles: Mapping[Size, float], rate: FrameRate) -> list[Choice]:
+    """The candidates that are worth building for `fps`, given the unpruned model's DPU cycles at each size."""
+    sizes = sorted(cycles, key=lambda size: cycles[size], reverse=True)
 
     def is_fast_enough(size: Size, factor: float) -> bool:
         """Whether a size reaches the frame rate with its DPU time multiplied by `factor`."""
-        return rate(size, dpu_ms[size] * factor) >= fps
+        return rate(size, cycles[size] * factor) >= fps
 
     if settings.sizes:
         choices = [Choice(size, prune) for prune in settings.prunes for size in sizes]

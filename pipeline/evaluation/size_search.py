@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from yolo2dpu.board.model.detections import Detections
+from yolo2dpu.board.rates import DPU, Stages
 from yolo2dpu.calibration.feed import Feed
 from yolo2dpu.calibration.holdout import MOST_IMAGES
 from yolo2dpu.calibration.pruning.budget import Unreachable
@@ -18,8 +19,7 @@ from yolo2dpu.common.files import sha256_of
 from yolo2dpu.common.machine import slices
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.datasets.sampling import shuffled
-from yolo2dpu.dpu.cycles import estimated_ms
-from yolo2dpu.dpu.speed import compiled_ms
+from yolo2dpu.dpu.speed import compiled_cycles, layer_cycles
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.model_archive import as_arrays, as_metadata
 from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
@@ -30,7 +30,8 @@ from yolo2dpu.pipeline.evaluation.box_rows import from_rows
 from yolo2dpu.pipeline.evaluation.detecting import Encoded, ImageShard, ModelSet, decoded, detect_with, encoded
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 from yolo2dpu.pipeline.evaluation.shards import map_shards
-from yolo2dpu.pipeline.evaluation.size_candidates import Choice, choose_candidates, frame_rate_from, input_sizes
+from yolo2dpu.pipeline.evaluation.size_candidates import Choice, choose_candidates, input_sizes
+from yolo2dpu.pipeline.rates import BoardRates, cpu_work
 from yolo2dpu.pipeline.settings import Settings, as_text
 from yolo2dpu.pipeline.training_data import training_set_for
 from yolo2dpu.training.finetuning import finetune
@@ -50,7 +51,7 @@ class Trial:
     validation: list[Encoded]
 
     def run(self, choice: Choice) -> Arrays:
-        """Build a candidate, and return its "boxes" on the validation images and its DPU time in "ms".
+        """Build a candidate, and return its "boxes" on the validation images and its program's "cycles".
 
         The result is empty if the model cannot be pruned that far.
         """
@@ -59,7 +60,7 @@ class Trial:
         except Unreachable:
             return {}
         boxes = ModelSet({"boxes": quantized}).detect(ImageShard(0, self.validation))
-        return boxes | {"ms": np.array(compiled_ms(quantized.graph, self.recipe.dpu, self.settings.clock))}
+        return boxes | {"cycles": np.array(compiled_cycles(quantized.graph, self.recipe.dpu))}
 
     def _build(self, choice: Choice) -> Model:
         """Quantize a candidate by the tasks' own recipe, so that a build with its settings gives this very model."""
@@ -90,13 +91,16 @@ def search_sizes(settings: Settings, checkpoints: Checkpoints) -> Fit:
             "a cluster's workers do not get data=, so they cannot fine-tune on it. Remove scheduler= or finetune=."
         )
     model = load_float(settings.out)
-    rate = frame_rate_from(settings.bench)
+    rates = BoardRates(settings)
     calibration = calibration_set(settings.out)
     validation = _validation_set(settings)
 
     sizes = settings.sizes or list(input_sizes(model, settings.camera or _commonest_size(calibration)))
-    original_ms, ms_by_size = _dpu_times(model, sizes, settings)
-    choices = choose_candidates(settings, fps, ms_by_size, rate)
+    original_cycles, cycles_by_size = _dpu_cycles(model, sizes, settings)
+    work = {size: cpu_work(model.resized(*size)) for size in sizes}
+    choices = choose_candidates(
+        settings, fps, cycles_by_size, lambda size, cycles: rates.stages(work[size], cycles).fps
+    )
     say(f"  Trying {', '.join(map(str, choices))}.")
 
     float_boxes = detect_with(model, validation.photos, checkpoints.within("float"), settings.scheduler)
@@ -105,11 +109,9 @@ def search_sizes(settings: Settings, checkpoints: Checkpoints) -> Fit:
     candidates = []
     for (size, prune, widen), result in zip(choices, _run_trials(trial, choices, checkpoints), strict=True):
         if result:
-            ms = float(result["ms"])
             ap = evaluator.score(from_rows(result["boxes"], model.classes)).ap
-            candidates.append(
-                Candidate(size=size, prune=prune, widen=widen, estimated_ms=ms, fps=rate(size, ms), score=ap)
-            )
+            point = _point(rates.stages(work[size], float(result["cycles"])), ap)
+            candidates.append(Candidate(size=size, prune=prune, widen=widen, **point.model_dump()))
     if not candidates:
         raise UserError(f"the model cannot be pruned by prunes={as_text(settings.prunes)}. Give lower ones.")
 
@@ -119,11 +121,11 @@ def search_sizes(settings: Settings, checkpoints: Checkpoints) -> Fit:
         fps=fps,
         measure="AP" if validation.categories else "agreement",
         images=len(validation.entries),
-        original=Point(estimated_ms=original_ms, score=evaluator.score(float_boxes).ap),
+        original=_point(rates.stages(cpu_work(model), original_cycles), evaluator.score(float_boxes).ap),
         candidates=sorted(candidates, key=lambda each: each.estimated_ms),
         best=best,
         outcome=_outcome(best or max(candidates, key=lambda each: each.fps), fps),
-        basis=_basis(settings),
+        basis=" ".join(["Rates are estimates for the whole board, from the compiled programs.", *rates.basis()]),
     )
 
 
@@ -159,16 +161,21 @@ def _commonest_size(sample: ImageSet) -> Size:
     return max(sizes, key=sizes.count)
 
 
-def _dpu_times(model: Model, sizes: Sequence[Size], settings: Settings) -> tuple[float, dict[Size, float]]:
-    """A float model's DPU time in milliseconds: at its own size, and roughly at each of `sizes`.
+def _dpu_cycles(model: Model, sizes: Sequence[Size], settings: Settings) -> tuple[float, dict[Size, float]]:
+    """A float model's cycles on the DPU: at its own size, and roughly at each of `sizes`.
 
-    Compiling every size would be slow, so a plain count of cycles is scaled to what the own size takes when compiled.
+    Compiling every size would be slow, so the layers' cycles are scaled to what the own size takes when compiled.
     """
     dpu = chosen_dpu(settings)
     runnable = with_piecewise_activations(model)
-    own_ms = compiled_ms(runnable.graph, dpu, settings.clock)
-    scale = own_ms / estimated_ms(runnable.graph, dpu, 1)
-    return own_ms, {size: scale * estimated_ms(runnable.resized(*size).graph, dpu, 1) for size in sizes}
+    own_cycles = compiled_cycles(runnable.graph, dpu)
+    scale = own_cycles / layer_cycles(runnable.graph, dpu)
+    return own_cycles, {size: scale * layer_cycles(runnable.resized(*size).graph, dpu) for size in sizes}
+
+
+def _point(stages: Stages, score: float) -> Point:
+    """The stored figures of a model with those stages and that accuracy."""
+    return Point(estimated_ms=stages.dpu, fps=stages.fps, limit=stages.limit, score=score)
 
 
 def _evaluator(validation: ImageSet, float_boxes: Detections) -> CocoEvaluator:
@@ -196,15 +203,12 @@ def _run_trials(trial: Trial, choices: Sequence[Choice], checkpoints: Checkpoint
 def _outcome(candidate: Candidate, fps: float) -> str:
     """A sentence that gives the settings of the best candidate for `fps`, or of the closest if it is too slow."""
     widen = f" widen={candidate.widen:g}" if candidate.widen else ""
-    choice = f"size={as_text(candidate.size)} prune={candidate.prune:g}{widen}, at an estimated {candidate.fps:.1f}"
+    choice = f"size={as_text(candidate.size)} prune={candidate.prune:g}{widen}"
+    rate = f"at an estimated {candidate.fps:.1f}, limited by {candidate.limit}"
     if candidate.fps >= fps:
-        return f"The best for {fps:g} frames a second is {choice}."
-    return f"Nothing reaches {fps:g} frames a second. The closest is {choice}. Try a smaller model, or higher prunes=."
-
-
-def _basis(settings: Settings) -> str:
-    """A sentence on what the frame rates were estimated from."""
-    start = f"Rates are estimates from the compiled programs at {settings.clock:g} MHz"
-    if settings.bench:
-        return f"{start}, with the CPU's share from {settings.bench}."
-    return f"{start}, and are the DPU's upper bound. Add bench= to count the CPU too."
+        return f"The best for {fps:g} frames a second is {choice}, {rate}."
+    if candidate.limit == DPU:
+        fix = "Try a smaller model, or higher prunes=."
+    else:
+        fix = "Pruning does not help the CPU. Try fewer classes=, a smaller camera=, or a lower fps=."
+    return f"Nothing reaches {fps:g} frames a second. The closest is {choice}, {rate}. {fix}"

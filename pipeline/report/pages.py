@@ -13,7 +13,9 @@ from yolo2dpu.calibration.diagnostics import layer_statistics
 from yolo2dpu.calibration.positions import round_to_nearest
 from yolo2dpu.common.files import sha256_of
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.dpu.speed import compiled_ms
+from yolo2dpu.dpu.checks import find_problems
+from yolo2dpu.dpu.description import why_unserved
+from yolo2dpu.dpu.speed import compiled_cycles
 from yolo2dpu.pipeline.artifacts import loaders
 from yolo2dpu.pipeline.artifacts.schemas import FORMS, Data, Evaluation, Fit, Quantization, Training
 from yolo2dpu.pipeline.artifacts.stages import IMAGES_FOR_STATISTICS, Calibration, Finetuning
@@ -22,6 +24,7 @@ from yolo2dpu.pipeline.evaluation.mistakes import Mistakes, find_mistakes
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 from yolo2dpu.pipeline.evaluation.size_search import subject_of
 from yolo2dpu.pipeline.privacy import without_folders
+from yolo2dpu.pipeline.rates import BoardRates, cpu_work
 from yolo2dpu.pipeline.rendering import render
 from yolo2dpu.pipeline.report import plots, tables
 from yolo2dpu.pipeline.report.gallery import gallery
@@ -74,23 +77,38 @@ class _Report:
 
     def sections(self) -> list[_Section]:
         """All the sections. One that does not apply gives None for its values."""
-        return [self._overview(), self._accuracy(), self._mistakes(), self._training(), self._layers(), self._search()]
+        speed = self._speed()
+        overview = self._overview(speed.values["speed"], will_compile=speed.values["timing"] is not None)
+        return [overview, self._accuracy(), speed, self._mistakes(), self._training(), self._layers(), self._search()]
 
-    def _overview(self) -> _Section:
-        """The title, the verdict, the model's size and speed, and what it was made from."""
+    def _overview(self, speed: str, will_compile: bool) -> _Section:
+        """The title, the verdict with the sentence `speed` in it, the model's size, and what it was made from."""
         settings = self._settings
-        dpu = loaders.chosen_dpu(settings)
-        milliseconds = compiled_ms(loaders.load_quantized(self._out).graph, dpu, settings.clock)
         values = {
             "title": _title(settings),
             "without_folders": partial(without_folders, settings=settings),
             "model": self._model,
-            "summary": summarize(self._evaluation, milliseconds),
+            "summary": summarize(self._evaluation, speed, will_compile),
             "sizes": Quantization.read(self._out),
-            "timing": {"ms": milliseconds, "dpu": dpu.name, "clock": settings.clock},
             "origins": self._origins(),
         }
         return _Section(values, {})
+
+    def _speed(self) -> _Section:
+        """The whole board's frame rate and each stage's time, or a sentence that the model will not compile."""
+        dpu = loaders.chosen_dpu(self._settings)
+        model = loaders.load_quantized(self._out)
+        if why_unserved(dpu, has_other_compiler=True) or find_problems(model.graph, dpu):
+            speed = f"It will not compile for the {dpu.name}, and so has no frame rate. `compile` says why."
+            return _Section({"speed": speed, "timing": None}, {})
+        rates = BoardRates(self._settings)
+        work = cpu_work(model)
+        cycles = compiled_cycles(model.graph, dpu)
+        values = {
+            "speed": f"The whole board should reach {rates.phrase(work, cycles)}.",
+            "timing": {"dpu": dpu.name, "clock": self._settings.clock, "basis": rates.basis(work, cycles)},
+        }
+        return _Section(values, {"stages": tables.stages(rates.stages(work, cycles))})
 
     def _origins(self) -> dict[str, str]:
         """The files, images, settings and version that the model was made from, each under its title."""
@@ -186,8 +204,8 @@ class _Report:
         return _Section({"layers_plot": plots.layers_plot(series)}, {"layers": tables.layers(refined or plain)})
 
     def _search(self) -> _Section:
-        """The result of `fit`, unless it is of another model, DPU, recipe or set of images."""
+        """The result of `fit`, unless it is of another release, model, DPU, recipe or set of images."""
         fit = Fit.read(self._out) if (self._out / Fit.FILE).exists() else None
-        if fit is None or fit.subject != subject_of(self._settings):
+        if fit is None or not fit.original.limit or fit.subject != subject_of(self._settings):
             return _Section({"fit": None, "fit_plot": None}, {})
         return _Section({"fit": fit, "fit_plot": plots.fit_plot(fit)}, {})

@@ -14,6 +14,7 @@ BLUE = "#2563b0"
 ORANGE = "#d9730d"
 GREY = "#8a8f98"
 _PERCENT_RANGE = 0, 102
+_NEAR = 3  # a line further than this factor from every point would squeeze the points together
 
 
 def data_url(content: bytes, kind: str) -> str:
@@ -50,22 +51,22 @@ def layers_plot(series: Mapping[str, Sequence[LayerStatistics]]) -> str:
 
 
 def fit_plot(fit: Fit) -> str:
-    """A size search's accuracy against DPU time, with a line for each level of pruning or widening."""
+    """A size search's accuracy against the board's frame rate, with a line for each level of pruning or widening."""
     figure = Figure((9, 4.2), layout="constrained")
     axes = figure.subplots()
     for prune, widen in sorted({(row.prune, row.widen) for row in fit.candidates}):
         rows = [row for row in fit.candidates if row.prune == prune and row.widen == widen]
-        times = [row.estimated_ms for row in rows]
+        rates = [row.fps for row in rows]
         scores = [100 * row.score for row in rows]
-        axes.plot(times, scores, "o-", label=f"int8, widen={widen:g}" if widen else f"int8, prune={prune:g}")
-        for row, point in zip(rows, zip(times, scores, strict=True), strict=True):
+        axes.plot(rates, scores, "o-", label=f"int8, widen={widen:g}" if widen else f"int8, prune={prune:g}")
+        for row, point in zip(rows, zip(rates, scores, strict=True), strict=True):
             weight = "bold" if row == fit.best else "normal"
             axes.annotate("{}x{}".format(*row.size), point, (6, -11), textcoords="offset points", size=8, weight=weight)
-    axes.plot(fit.original.estimated_ms, 100 * fit.original.score, "s", color=GREY, label="the original, in float")
-    frame_ms = 1000 / fit.fps
-    if frame_ms < 3 * fit.original.estimated_ms:  # further out, the line would squeeze the points together
-        axes.axvline(frame_ms, color=GREY, linestyle="--", label=f"one frame at {fit.fps:g} a second")
-    axes.set(xlabel="estimated DPU time, ms", ylabel=fit.measure)
+    axes.plot(fit.original.fps, 100 * fit.original.score, "s", color=GREY, label="the original, in float")
+    every_rate = [fit.original.fps, *(row.fps for row in fit.candidates)]
+    if min(every_rate) / _NEAR < fit.fps < max(every_rate) * _NEAR:
+        axes.axvline(fit.fps, color=GREY, linestyle="--", label=f"fps={fit.fps:g}")
+    axes.set(xlabel="estimated frames a second, on the whole board", ylabel=fit.measure)
     axes.margins(0.1)
     axes.legend(frameon=False)
     return _as_url(figure)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from yolo2dpu.board.rates import Stages
 from yolo2dpu.calibration.diagnostics import LayerStatistics
 from yolo2dpu.pipeline.artifacts.schemas import Data, Result, Training
 from yolo2dpu.pipeline.evaluation.average_precision import PrecisionRecall
@@ -50,6 +51,18 @@ def accuracy(results: Mapping[str, Result], labelled: bool) -> Table:
         aps = [result.ap, result.ap50, result.loss, low, high] if labelled else []
         rows.append([title, *map(_percent, aps), _percent(result.agreement), result.boxes])
     return Table(["model", *ap_titles, "agreement", "boxes"], rows)
+
+
+def stages(times: Stages) -> Table:
+    """A row for each stage of a frame on the board, with what it does and its milliseconds."""
+    rows = [
+        ("capture: copying the camera's frame", times.capture),
+        ("preprocess: resizing it into the input", times.preprocess),
+        ("transfer: copying to and from the DPU", times.transfer),
+        ("DPU: running the network", times.dpu),
+        ("postprocess: decoding the boxes", times.postprocess),
+    ]
+    return Table(["stage", "estimated ms"], [[title, round(ms, 2)] for title, ms in rows])
 
 
 def classes(results: Mapping[str, Result], in_float: Result, in_int8: Result) -> Table:

@@ -18,12 +18,13 @@ class Summary(NamedTuple):
     sentences: list[str]
 
 
-def summarize(evaluation: Evaluation, milliseconds: float) -> Summary:
-    """Say whether an evaluated model, which takes the DPU that long a frame, is ready for the board."""
+def summarize(evaluation: Evaluation, speed: str, will_compile: bool) -> Summary:
+    """Say whether an evaluated model is ready for the board. `speed` is a sentence on its frame rate."""
     verdict = evaluation.verdict
     if verdict and verdict.culprit != "nothing":
         return Summary("bad", f"Do not deploy this yet: the fault lies with the {verdict.culprit}.", [verdict.text])
-    speed = f"The DPU should take about {milliseconds:.3g} ms a frame, by our estimate."
+    if not will_compile:
+        return Summary("bad", "This cannot go to the board yet.", [speed])
     float_ap = evaluation.results["float"].ap
     int8 = evaluation.results["int8"]
     if float_ap is None or int8.ap is None or int8.precision is None or int8.recall is None:

@@ -4,10 +4,10 @@ import re
 
 from yolo2dpu.common.console import print_table, say
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.common.files import require_file
 from yolo2dpu.pipeline.artifacts.schemas import Candidate, Fit
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.model_inputs import require_anchors
+from yolo2dpu.pipeline.rates import BoardRates
 from yolo2dpu.pipeline.settings import PIXEL_SETTINGS, Settings, as_text, as_toml
 
 # What fit.toml carries over, besides what fit chooses.
@@ -53,14 +53,13 @@ _UNDECODED_BYTE = "[\udc80-\udcff]"  # how Python holds a byte of a file name th
 
 
 def _check(settings: Settings) -> None:
-    """Refuse a search that has no fps=, cannot be scored, or whose settings fit.toml could not hold."""
+    """Refuse a search that has no fps=, cannot be scored or timed, or whose settings fit.toml could not hold."""
     require_anchors(settings)
     if settings.fps is None:
         raise UserError("fit needs the frame rate to reach. Add fps=15, for example.")
     if re.search(_UNDECODED_BYTE, as_toml(settings.as_plain())):
         raise UserError("a path among the settings is not valid UTF-8, so fit.toml could not hold it. Rename it.")
-    if settings.bench:
-        require_file(settings.bench)
+    BoardRates(settings)
 
 
 def _run(job: Job) -> None:
@@ -77,7 +76,7 @@ def _run(job: Job) -> None:
 
 def _settings_file(settings: Settings, best: Candidate) -> str:
     """The text of a settings file that builds the best candidate."""
-    values = settings.model_dump(include={*_CARRIED, "compiler", "out"}, exclude_defaults=True)
+    values = settings.model_dump(include={*_CARRIED, "camera", "bench", "compiler", "out"}, exclude_defaults=True)
     if settings.data:  # size= stays that of the training, which must not be repeated
         if settings.size:
             values["size"] = settings.size
@@ -97,12 +96,14 @@ def _show(settings: Settings) -> None:
             f"{row.widen:g}",
             f"{row.estimated_ms:.1f}",
             f"{row.fps:.1f}",
+            row.limit,
             f"{100 * row.score:.2f}",
             "best" if row == found.best else "",
         ]
         for row in found.candidates
     )
-    print_table(["size", "prune", "widen", "est. DPU ms", "est. fps", f"int8 {found.measure}", ""], rows)
+    header = ["size", "prune", "widen", "est. DPU ms", "est. board fps", "limited by", f"int8 {found.measure}", ""]
+    print_table(header, rows)
     say(found.outcome)
     say(found.basis)
     if found.best:

@@ -8,6 +8,7 @@ from yolo2dpu.common.console import print_table, say, warn
 from yolo2dpu.common.files import require_file
 from yolo2dpu.pipeline.artifacts.schemas import ElfInspection, InspectedLayer, Inspection
 from yolo2dpu.pipeline.engine.task import Job, Work
+from yolo2dpu.pipeline.rates import BoardRates, cpu_work
 from yolo2dpu.pipeline.settings import Settings
 from yolo2dpu.pipeline.sources import is_elf, model_source
 from yolo2dpu.pipeline.tasks import freeze
@@ -55,6 +56,8 @@ def _run(job: Job) -> None:
     inspection = Inspection(**asdict(summary), summary=summary.lines(), not_frozen=job.failure)
     if model:
         _add_layers(inspection, with_piecewise_activations(model).graph, job.settings)
+        if model.heads:
+            inspection.cpu_work = cpu_work(model)
     inspection.write(job.target)
 
 
@@ -62,6 +65,8 @@ def _add_layers(inspection: Inspection, graph: "Graph", settings: Settings) -> N
     """Fill in an inspection's costs, for each layer and in all, and warn of what the DPU cannot run."""
     from yolo2dpu.dpu.checks import find_problems, memory_bytes
     from yolo2dpu.dpu.cycles import elapsed_cycles, estimated_ms
+    from yolo2dpu.dpu.description import why_unserved
+    from yolo2dpu.dpu.speed import compiled_ms
     from yolo2dpu.network import cost
     from yolo2dpu.pipeline.artifacts.loaders import chosen_dpu
 
@@ -71,7 +76,11 @@ def _add_layers(inspection: Inspection, graph: "Graph", settings: Settings) -> N
     inspection.memory_bytes = memory_bytes(graph)
     inspection.dpu = dpu.name
     inspection.clock_mhz = settings.clock
-    inspection.estimated_ms = estimated_ms(graph, dpu, settings.clock)
+    # A bench's DPU time is scaled by a compiled program's cycles. Otherwise compiling is not worth its seconds.
+    inspection.is_compiled = settings.bench is not None
+    time_ms = compiled_ms if inspection.is_compiled else estimated_ms
+    inspection.estimated_ms = time_ms(graph, dpu, settings.clock)
+    inspection.unserved = why_unserved(dpu)
     inspection.problems = find_problems(graph, dpu)
     inspection.layers = [
         InspectedLayer(
@@ -112,11 +121,23 @@ def _show(settings: Settings) -> None:
     print_table(["layer", "activation", "shape", "MOPS", "parameters", "est. ms"], rows, text_columns=2)
     say("\n".join(["", *found.summary]))
     say(f"Work: {(found.operations or 0) / 1e6:.2f} MOPS. Parameters: {found.parameters:,}.")
-    say(
-        f"DPU time on a {found.dpu} at {found.clock_mhz:g} MHz: "
-        f"at least {found.estimated_ms:.1f} ms, an estimate from the layers alone. `compile` times the whole program."
-    )
-    say("\n".join(f"Will not compile: {problem}" for problem in found.problems) or "Every layer fits this DPU.")
+    _show_speed(found, settings)
+
+
+def _show_speed(found: Inspection, settings: Settings) -> None:
+    """Print the DPU's time, and then what will not compile, or else the whole board's frame rate."""
+    obstacles = [f"{settings.dcf} {found.unserved}"] if found.unserved else found.problems
+    if found.is_compiled and not obstacles:
+        basis = "a compiled program"
+    else:
+        basis = "the layers alone. `compile` times the whole program"
+    say(f"DPU time on a {found.dpu} at {found.clock_mhz:g} MHz: {found.estimated_ms:.1f} ms, an estimate from {basis}.")
+    say("\n".join(f"Will not compile: {obstacle}" for obstacle in obstacles) or "Every layer fits this DPU.")
+    if obstacles or found.cpu_work is None:
+        return
+    say(BoardRates(settings).summary(found.cpu_work, found.estimated_ms * found.clock_mhz * 1e3))
+    if settings.prune or settings.widen:
+        say("  That is before prune= and widen=, which `compile` counts.")
 
 
 def _show_elf(found: ElfInspection, settings: Settings) -> None:
@@ -148,8 +169,9 @@ WORK = Work(
     makes=(Inspection.FILE,),
     settings=(*freeze.WORK.settings, "clock"),
     reads=lambda settings: {**model_source(settings).files(), "dcf": settings.dcf},
-    example="model=my.cfg",
-    also_takes=("model", "dcf"),
+    facts=lambda settings: ["timed by compiling"] if settings.bench else [],
+    example="model=my.cfg camera=1280x720",
+    also_takes=("model", "dcf", "camera", "bench"),
     check=_check,
     show=_show,
     tolerant=_summarizable,

@@ -4,14 +4,16 @@ from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.model_inputs import scores_board_alone
+from yolo2dpu.pipeline.rates import BoardRates
 from yolo2dpu.pipeline.settings import NOT_ABOUT_RESULTS, Settings
 from yolo2dpu.pipeline.tasks.evaluate import show_figures
 
 
 def _check(settings: Settings) -> None:
-    """Refuse a report on a board's results alone."""
+    """Refuse a report on a board's results alone, and a camera= or bench= that gives no rate."""
     if scores_board_alone(settings):
         raise UserError("a report is about a model. Add model=, or use evaluate to score detections= alone.")
+    BoardRates(settings)
 
 
 def _run(job: Job) -> None:
@@ -32,11 +34,11 @@ def _show(settings: Settings) -> None:
 WORK = Work(
     run=_run,
     makes=("report.html", "report/accuracy.csv", "report/layers.csv"),
-    settings=("clock", "photographs"),
-    reads=lambda settings: {"dcf": settings.dcf},
+    settings=("clock", "camera", "photographs"),
+    reads=lambda settings: {"dcf": settings.dcf, "bench": settings.bench},
     facts=lambda settings: [settings.out / "fit.json", str(settings.as_plain(without=NOT_ABOUT_RESULTS))],
     example="model=my.cfg calib=photos val=my-set",
-    also_takes=("val", "labels", "val_count", "dcf"),
+    also_takes=("val", "labels", "val_count", "dcf", "bench"),
     check=_check,
     show=_show,
 )

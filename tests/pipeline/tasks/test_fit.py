@@ -13,7 +13,8 @@ import yolo2dpu
 from yolo2dpu.pipeline.evaluation import size_search
 from yolo2dpu.pipeline.settings import load_settings
 
-FPS = 2000
+FPS = 40
+SLOW_CLOCK = 3  # at the real one, the CPU would limit every size of the demo
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +22,7 @@ def search(demo, tmp_path_factory):
     """One finished search: its settings, its folder, what it printed and its fit.json."""
     folder = tmp_path_factory.mktemp("search")
     shutil.copytree(demo["out"], folder / "mine")
-    settings = demo | {"out": "mine", "refine": "no", "prunes": "0,0.3"}
+    settings = demo | {"out": "mine", "refine": "no", "prunes": "0,0.3", "clock": SLOW_CLOCK}
     with chdir(folder), redirect_stdout(StringIO()) as printed:
         yolo2dpu.build("fit", fps=FPS, **settings)
     result = json.loads((folder / "mine/fit.json").read_text())
@@ -35,8 +36,12 @@ def settings(search):
     return search.settings
 
 
-def test_rates_without_a_boards_times_are_called_an_upper_bound(search):
-    assert "upper bound" in search.printed
+def test_the_rates_are_called_estimates_for_the_whole_board(search):
+    assert "Rates are estimates for the whole board" in search.printed
+
+
+def test_the_outcome_names_what_limits_the_best(search):
+    assert f"at an estimated {search.result['best']['fps']:.1f}, limited by the DPU." in search.printed
 
 
 def test_the_best_is_the_most_accurate_of_those_that_are_fast_enough(search):
@@ -62,8 +67,26 @@ def test_the_report_leaves_out_a_search_with_other_settings(settings):
 
 def test_another_rate_builds_no_candidate_again(search, settings, monkeypatch):
     monkeypatch.setattr(size_search.Trial, "run", lambda *_: pytest.fail("a candidate was built again"))
-    yolo2dpu.build("fit", fps=FPS + 1, **settings)
+    yolo2dpu.build("fit", fps=FPS + 0.01, **settings)
     assert json.loads(Path("mine/fit.json").read_text())["candidates"] == search.result["candidates"]
+
+
+def test_a_large_camera_slows_the_candidates_and_builds_none_again(search, settings, monkeypatch):
+    monkeypatch.setattr(size_search.Trial, "run", lambda *_: pytest.fail("a candidate was built again"))
+    best = search.result["best"]
+    only_the_best = {"sizes": "{}x{}".format(*best["size"]), "prunes": str(best["prune"])}
+    yolo2dpu.build("fit", fps=1, camera="4000x3000", **settings | only_the_best)
+    (candidate,) = json.loads(Path("mine/fit.json").read_text())["candidates"]
+    assert candidate["fps"] < best["fps"]
+    assert candidate["limit"] == "the CPU's two cores"
+    assert load_settings({"settings": "mine/fit.toml"}).camera == (4000, 3000)
+
+
+def test_the_report_leaves_out_an_earlier_releases_rates_of_the_dpu_alone(search, settings):
+    original = {key: search.result["original"][key] for key in ("estimated_ms", "score")}
+    Path("mine/fit.json").write_text(json.dumps(search.result | {"original": original}))
+    yolo2dpu.build("report", **settings | {"fps": ""})
+    assert "Accuracy against time" not in Path("mine/report.html").read_text()
 
 
 @pytest.mark.usefixtures("settings")
@@ -79,9 +102,10 @@ def test_the_written_settings_build_the_model_that_was_scored(search):
 
 
 def test_a_rate_that_the_boards_cpu_cannot_reach_leaves_no_settings(settings, capsys):
-    times = {"version": 1, "width": 96, "height": 96, "preprocess_ms": 8, "postprocess_ms": 2, "transfer_ms": 1}
+    times = {"version": 1, "width": 96, "height": 96, "preprocess_ms": 8, "postprocess_ms": 50, "transfer_ms": 1}
     Path("bench.json").write_text(json.dumps(times))
     yolo2dpu.build("fit", fps=FPS, bench="bench.json", **settings | {"prunes": "0", "sizes": "96"})
-    closest = "Nothing reaches 2000 frames a second. The closest is size=96x96 prune=0, at an estimated 100.0"
-    assert closest in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "Nothing reaches 40 frames a second. The closest is size=96x96 prune=0, at an estimated 20.0" in printed
+    assert "limited by the CPU's decoding of boxes. Pruning does not help" in printed
     assert not Path("mine/fit.toml").exists()
