@@ -5,14 +5,14 @@ from typing import Any, Iterable, Iterator, Optional, Sequence
 
 import numpy as np
 
-from .device.supervisor import TASKS, open_dpu
+from .device.supervisor import TASKS
 from .errors import BoardError
-from .model.decoder import Decoder
+from .inference import Inference
 from .model.detections import Detection, Detections
 from .model.drawing import annotated
-from .model.preprocessing import Size, input_table, size_of
+from .model.preprocessing import Size, size_of
 from .package import Package, own_folder
-from .sources.pictures import Picture, board_bgr
+from .sources.pictures import Picture, board_bgr, board_pixels
 
 
 def draw(image: Picture, detections: Sequence[Detection]) -> np.ndarray:
@@ -21,7 +21,7 @@ def draw(image: Picture, detections: Sequence[Detection]) -> np.ndarray:
 
 
 class Detector:
-    """Finds objects with the DPU. Pictures are BGR arrays as OpenCV gives them, PIL images, or paths.
+    """Finds objects with the DPU. Pictures are BGR or YUYV arrays as OpenCV gives them, PIL images, or paths.
 
     with Detector() as detector:
         for found in detector.detect("dog.jpg"):
@@ -41,11 +41,9 @@ class Detector:
         score = opened.score if score is None else score
         nms = opened.nms if nms is None else nms
         self.classes = opened.model.classes
-        self._preprocessor = opened.model.preprocessor
-        self._decoder = Decoder(opened.model, score, nms)
-        self._dpu = open_dpu(opened, str(bitstream) if bitstream else None)
+        self._inference = Inference(opened, score, nms, str(bitstream) if bitstream else None)
+        self._dpu = self._inference.dpu
         self._streams_started = 0
-        self._table = input_table(self._dpu.scales[0])
 
     @property
     def restarts(self) -> int:
@@ -54,7 +52,7 @@ class Detector:
 
     def detect(self, image: Picture) -> Detections:
         """The boxes in one picture, in its own pixels, best first. A notebook shows them on the picture."""
-        self._last_image = board_bgr(image)  # kept, since `show_on` holds only a weak reference
+        self._last_image = board_pixels(image)  # kept, since `show_on` holds only a weak reference
         found = next(self.stream([self._last_image]))
         found.show_on(self._last_image)
         return found
@@ -70,11 +68,11 @@ class Detector:
         sizes = deque()  # type: deque[Size]
         for index, picture in enumerate(images):
             self._require_newest(this_stream)
-            image = board_bgr(picture)
+            pixels = board_pixels(picture)
             slot = index % TASKS
-            self._preprocessor.preprocess_int8(image, self._table, self._dpu.inputs[slot])
+            self._inference.preprocess(pixels, slot)
             self._dpu.submit(slot)
-            sizes.append(size_of(image))
+            sizes.append(size_of(pixels))
             if len(sizes) == TASKS:
                 yield self._finish(sizes.popleft())
         while sizes:
@@ -89,11 +87,11 @@ class Detector:
     def _finish(self, size: Size) -> Detections:
         """Wait for the oldest picture on the DPU, whose size is `size`, and decode its boxes."""
         slot, _ = self._dpu.wait()
-        return self._decoder.decode(self._dpu.outputs[slot], self._dpu.scales[1:], size)
+        return self._inference.decode(slot, size)
 
     def close(self) -> None:
         """Release the DPU and its memory. The detector cannot be used afterwards."""
-        self._dpu.close()
+        self._inference.close()
 
     def __enter__(self) -> "Detector":
         return self

@@ -11,9 +11,8 @@ import numpy as np
 
 from .detector import Detector
 from .model.detections import Detections
-from .model.preprocessing import Size, size_of
+from .model.preprocessing import Size, bgr_of, size_of
 from .sources.camera_jpeg import decode_camera_jpeg
-from .sources.pictures import as_bgr
 
 _Unreadable = NamedTuple("_Unreadable", [("name", str), ("reason", str)])
 
@@ -49,7 +48,7 @@ class Frame:
     def image(self) -> np.ndarray:
         """The picture as BGR. Converting YUYV costs several times as much as detecting in it."""
         if self._image is None:
-            self._image = as_bgr(self.pixels)
+            self._image = bgr_of(self.pixels)
         return self._image
 
     @property

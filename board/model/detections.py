@@ -6,6 +6,7 @@ from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tu
 import numpy as np
 
 from .drawing import annotated, as_jpeg
+from .preprocessing import bgr_of
 
 _Detection = NamedTuple(
     "_Detection", [("label", str), ("class_index", int), ("score", float), ("box", Tuple[float, ...])]
@@ -122,4 +123,4 @@ class Detections(Sequence[Detection]):
 
     def _repr_jpeg_(self) -> Optional[bytes]:
         picture = self._picture() if self._picture else None
-        return None if picture is None else as_jpeg(annotated(picture, self))
+        return None if picture is None else as_jpeg(annotated(bgr_of(picture), self))

@@ -54,9 +54,9 @@ class Preprocessor(_Preprocessor):
         _paste(picture, place, self.padding, out)
         return out
 
-    def preprocess_int8(self, image: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
-        """Write `table[preprocess(image)]` into `out`, with no float work and no look-up for the padding."""
-        picture, place = self._resized(image)
+    def preprocess_int8(self, pixels: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+        """Write `table[preprocess(image)]` into `out`, for an image in BGR or YUYV, with no float work."""
+        picture, place = self._resized(bgr_of(pixels))
         _paste(cv2.LUT(picture, table), place, table[self.padding], out)
 
     def _resized(self, image: np.ndarray) -> Tuple[np.ndarray, Placement]:
@@ -70,6 +70,11 @@ class Preprocessor(_Preprocessor):
 def size_of(image: np.ndarray) -> Size:
     """An image's width and height."""
     return image.shape[1], image.shape[0]
+
+
+def bgr_of(pixels: np.ndarray) -> np.ndarray:
+    """A picture in BGR, which is returned as it is, or in YUYV, which has two bytes a pixel, as BGR."""
+    return cv2.cvtColor(pixels, cv2.COLOR_YUV2BGR_YUYV) if pixels.shape[2] == 2 else pixels
 
 
 def _paste(picture: np.ndarray, place: Placement, padding: int, out: np.ndarray) -> None:

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from .detections import Detections
-
 MAX_BOXES = 100
 _BLOCK = 2 * MAX_BOXES  # candidates that are compared at once
 
@@ -19,17 +17,17 @@ def overlaps(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.asarray(shared / np.maximum(union, 1e-12))
 
 
-def suppress(found: Detections, threshold: float) -> Detections:
-    """Drop each box that overlaps a better one of its class by more than `threshold`, and keep at most MAX_BOXES.
+def kept_rows(corners: np.ndarray, class_indices: np.ndarray, threshold: float) -> np.ndarray:
+    """The indices of the first MAX_BOXES boxes that overlap no kept one of their class by more than `threshold`.
 
-    `found` has the best box first. It is taken a block at a time, until enough boxes are kept.
+    The best box must come first. They are taken a block at a time, until enough are kept.
     """
     kept = np.zeros(0, np.intp)
-    for start in range(0, len(found), _BLOCK):
-        rivals = np.concatenate([kept, np.arange(start, min(start + _BLOCK, len(found)))])
-        corners = found.corners[rivals]
-        classes = found.class_indices[rivals]
-        spares = (overlaps(corners, corners) <= threshold) | (classes[:, None] != classes)
+    for start in range(0, len(corners), _BLOCK):
+        rivals = np.concatenate([kept, np.arange(start, min(start + _BLOCK, len(corners)))])
+        boxes = corners[rivals]
+        classes = class_indices[rivals]
+        spares = (overlaps(boxes, boxes) <= threshold) | (classes[:, None] != classes)
         alive = np.ones(len(rivals), bool)
         for index in range(len(rivals)):
             if alive[index]:
@@ -37,4 +35,4 @@ def suppress(found: Detections, threshold: float) -> Detections:
         kept = rivals[alive]
         if len(kept) >= MAX_BOXES:
             break
-    return found[kept[:MAX_BOXES]]
+    return kept[:MAX_BOXES]

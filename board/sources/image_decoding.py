@@ -31,7 +31,7 @@ def decode_image(data: bytes, name: str, upright: bool = True) -> np.ndarray:
 def _is_truncated(jpeg: bytes) -> bool:
     """Whether a JPEG lacks its first scan, or the end marker after that scan."""
     scan = jpeg.find(_JPEG_SCAN, _after_headers(jpeg))
-    return scan < 0 or jpeg.find(_JPEG_END, scan) < 0
+    return scan < 0 or jpeg.rfind(_JPEG_END, scan) < 0
 
 
 def _after_headers(jpeg: bytes) -> int:

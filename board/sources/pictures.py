@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from ..errors import BadImage
+from ..model.preprocessing import bgr_of
 from .image_decoding import decode_image, read_bytes
 from .image_files import read_image
 
@@ -53,7 +54,7 @@ def as_bgr(image: Picture) -> np.ndarray:
 def _from_array(image: np.ndarray) -> np.ndarray:
     """A uint8 array in grey, YUYV, BGR or BGRA as BGR. One in BGR is not copied. Any other is a BadImage."""
     if is_yuyv(image):
-        return cv2.cvtColor(image, cv2.COLOR_YUV2BGR_YUYV)
+        return bgr_of(image)
     channels = image.shape[2:]
     if image.dtype != np.uint8 or not image.size or image.ndim < 2 or channels not in ((), (1,), (3,), (4,)):
         raise BadImage("A picture must be uint8 and height x width x 3, not {} {}.".format(image.dtype, image.shape))
@@ -65,3 +66,8 @@ def _from_array(image: np.ndarray) -> np.ndarray:
 def board_bgr(image: Picture) -> np.ndarray:
     """Any kind of picture as BGR bytes, with a file held to the board's limits, which `as_bgr` does not apply."""
     return read_image(str(image), str(image)) if is_file(image) else as_bgr(image)
+
+
+def board_pixels(image: Picture) -> np.ndarray:
+    """Any kind of picture as `board_bgr` gives it, except that YUYV stays as it is."""
+    return np.asarray(image) if is_yuyv(image) else board_bgr(image)

@@ -23,8 +23,9 @@ _OLD_INSTALLER_VERSIONS = 1, 2  # of manifests whose runtime may have no `rollba
 
 
 def runtime_files() -> dict[str, Path]:
-    """The board's Python files, by their names in a package."""
-    return {f"yolo2dpu/board/{path.relative_to(_RUNTIME)}": path for path in sorted(_RUNTIME.rglob("*.py"))}
+    """The board's Python and C files, by their names in a package."""
+    paths = sorted([*_RUNTIME.rglob("*.py"), *_RUNTIME.rglob("*.c")])
+    return {f"yolo2dpu/board/{path.relative_to(_RUNTIME)}": path for path in paths}
 
 
 def write_tarball(folder: Path, archive: Path) -> None:

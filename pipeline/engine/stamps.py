@@ -32,11 +32,11 @@ def digest_of(value: Any) -> str:
 
 
 def digest_of_source(root: Path) -> str:
-    """One digest of dodo.py and of every module and template, under a checkout or the installed package."""
+    """One digest of dodo.py and of every module, C file and template, under a checkout or the installed package."""
     paths = [str(path) for path in (root / "dodo.py", root / "api/dodo.py") if path.exists()]  # an sdist has the second
     for package in _PACKAGES:
         for folder, _, names in os.walk(root / package):  # every command does this, and pathlib takes twice as long
-            paths += (os.path.join(folder, name) for name in names if name.endswith((".py", ".j2")))
+            paths += (os.path.join(folder, name) for name in names if name.endswith((".py", ".c", ".j2")))
     digest = hashlib.sha256()
     for path in sorted(paths):
         with open(path, "rb", buffering=0) as file:

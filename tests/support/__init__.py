@@ -25,6 +25,13 @@ def program(name):
     return need(shutil.which(name) or shutil.which(name, path="/usr/sbin"), f"{name} is not installed")
 
 
+def arm_python():
+    """The path of the 32-bit ARM Python that runs under qemu. Without it, the test is skipped."""
+    path = ROOT / ".cache/armhf/python3"
+    need(path.exists(), "the ARM Python is not installed; run .ci/install-arm")
+    return str(path)
+
+
 def command(name, *arguments):
     """The command line of one of this environment's scripts, such as yolo2dpu."""
     return [str(Path(sys.executable).with_name(name)), *map(str, arguments)]

@@ -42,7 +42,9 @@ def test_the_unchanged_package_gives_the_boxes_of_detect(rehearsed):
     }
     assert len(list(rehearsed.glob("rehearsal/boxes/*.jpg"))) == 8
     assert all(image["detections"] for image in ours)
-    assert contents(rehearsed / "rehearsal/package") == contents(rehearsed / "package")
+    unpacked = contents(rehearsed / "rehearsal/package")
+    without_builds = {name: content for name, content in unpacked.items() if "__pycache__" not in name}
+    assert without_builds == contents(rehearsed / "package")
 
 
 @pytest.mark.parametrize("command", ["doctor", "selftest"])

@@ -1,0 +1,57 @@
+"""A picture's way to its boxes: preprocessing, the DPU and decoding, each as a call of its own."""
+
+import math
+from typing import Optional
+
+import numpy as np
+
+from .device.supervisor import open_dpu
+from .model.decoder import Decoder
+from .model.detections import Detections
+from .model.preprocessing import Preprocessor, Size, input_table
+from .native.building import NoLibrary
+from .native.checking import load_library
+from .native.library import Library
+from .package import Package
+
+
+class Inference:
+    """The three stages of a package, on the slots of its DPU. The CPU's two are in C where that can be built.
+
+    Call `preprocess` and `dpu.submit` with a free slot, and `decode` with the slot that `dpu.wait` returns.
+    Different slots may be worked on in different threads.
+    """
+
+    def __init__(self, package: Package, score: float, nms: float, bitstream: Optional[str]) -> None:
+        self._decoder = Decoder(package.model, score, nms)  # first, since it refuses bad thresholds
+        self.dpu = open_dpu(package, bitstream)
+        self._preprocessor = package.model.preprocessor
+        self._table = input_table(self.dpu.scales[0])
+        self._position = round(math.log2(self.dpu.scales[0]))
+        self._library = _library_if_any(self._preprocessor, self._position)
+        self.is_native = self._library is not None
+        if self._library:
+            self._decoder = Decoder(package.model, score, nms, self._library.passing_rows, self._library.kept_rows)
+
+    def preprocess(self, pixels: np.ndarray, slot: int) -> None:
+        """Write a picture in BGR or YUYV into a slot's input."""
+        if self._library:
+            self._library.preprocess(self._preprocessor, pixels, self._position, self.dpu.inputs[slot])
+        else:
+            self._preprocessor.preprocess_int8(pixels, self._table, self.dpu.inputs[slot])
+
+    def decode(self, slot: int, size: Size) -> Detections:
+        """The boxes in a slot's outputs, in the pixels of a picture of `size`."""
+        return self._decoder.decode(self.dpu.outputs[slot], self.dpu.scales[1:], size)
+
+    def close(self) -> None:
+        """Release the DPU and its memory."""
+        self.dpu.close()
+
+
+def _library_if_any(preprocessor: Preprocessor, position: int) -> Optional[Library]:
+    """The C library, or None where the Python must do the work. `doctor` and `bench` tell why."""
+    try:
+        return load_library(preprocessor, position)
+    except NoLibrary:
+        return None

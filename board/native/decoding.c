@@ -1,0 +1,64 @@
+/* The two loops of decoding that grow with the heads and with the scene: the scan for candidates, and NMS. */
+#include <stdint.h>
+#ifdef __ARM_NEON
+#include <arm_neon.h>
+#endif
+
+#define VECTOR_BYTES 16
+#define SMALLEST_UNION 1e-12
+
+static int has_hit(const int8_t *row, int count, int lowest) {
+#ifdef __ARM_NEON
+    if (count >= VECTOR_BYTES) {
+        const int8_t *last = row + count - VECTOR_BYTES; /* it may overlap the vector before it */
+        int8x16_t most = vld1q_s8(last);
+        for (; row < last; row += VECTOR_BYTES)
+            most = vmaxq_s8(most, vld1q_s8(row));
+        uint8x8_t hits = vcge_s8(vmax_s8(vget_low_s8(most), vget_high_s8(most)), vdup_n_s8((int8_t)lowest));
+        return vget_lane_u64(vreinterpret_u64_u8(hits), 0) != 0;
+    }
+#endif
+    for (int index = 0; index < count; index++)
+        if (row[index] >= lowest)
+            return 1;
+    return 0;
+}
+
+/* List in `found` the rows in which any of `count` logits is at least `lowest`, an int8. Return how many there are. */
+int yolo2dpu_scan(const int8_t *logits, int rows, int row_bytes, int count, int lowest, intptr_t *found) {
+    int length = 0;
+    for (int row = 0; row < rows; row++)
+        if (has_hit(logits + (intptr_t)row * row_bytes, count, lowest))
+            found[length++] = row;
+    return length;
+}
+
+static double smaller(double a, double b) { return a < b ? a : b; }
+static double larger(double a, double b) { return a > b ? a : b; }
+
+/* The intersection over union of two boxes, by the same operations as model/suppression.py. */
+static double overlap(const double *a, const double *b) {
+    double width = larger(smaller(a[2], b[2]) - larger(a[0], b[0]), 0);
+    double height = larger(smaller(a[3], b[3]) - larger(a[1], b[1]), 0);
+    double shared = width * height;
+    double both = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared;
+    return shared / larger(both, SMALLEST_UNION);
+}
+
+/* List in `kept` the first `most` boxes that overlap no earlier kept one of their class by more than `threshold`.
+ *
+ * `corners` has left, top, right and bottom for each of `count` boxes. Return how many are kept.
+ */
+int yolo2dpu_suppress(const double *corners, const intptr_t *classes, int count, double threshold, int most,
+                      intptr_t *kept) {
+    int length = 0;
+    for (intptr_t box = 0; box < count && length < most; box++) {
+        int is_spared = 1;
+        for (int index = 0; index < length && is_spared; index++)
+            if (classes[kept[index]] == classes[box])
+                is_spared = overlap(corners + 4 * kept[index], corners + 4 * box) <= threshold;
+        if (is_spared)
+            kept[length++] = box;
+    }
+    return length;
+}

@@ -1,0 +1,85 @@
+"""The C library's functions, called with numpy arrays. Each releases the GIL while it runs."""
+
+import ctypes
+from ctypes import POINTER, Structure, c_double, c_int, c_void_p
+
+import numpy as np
+
+from ..model.preprocessing import Preprocessor, size_of
+from ..model.suppression import MAX_BOXES
+
+POSITIONS = range(1, 8)  # of an input that the library can write
+
+
+class _Picture(Structure):
+    _fields_ = (
+        ("pixels", c_void_p),
+        ("width", c_int),
+        ("height", c_int),
+        ("row_bytes", c_int),
+        ("pixel_bytes", c_int),
+    )
+
+
+class _Input(Structure):
+    _fields_ = (
+        ("values", c_void_p),
+        ("width", c_int),
+        ("height", c_int),
+        ("channels", c_int),
+        ("position", c_int),
+        ("padding", c_int),
+    )
+
+
+class _Placement(Structure):
+    _fields_ = (("left", c_int), ("top", c_int), ("width", c_int), ("height", c_int))
+
+
+class Library:
+    """The compiled library at `path`. A file that does not load is an OSError."""
+
+    def __init__(self, path: str) -> None:
+        library = ctypes.CDLL(path)
+        self._preprocess = library.yolo2dpu_preprocess
+        self._preprocess.argtypes = POINTER(_Picture), POINTER(_Input), POINTER(_Placement)
+        self._scan = library.yolo2dpu_scan
+        self._scan.argtypes = c_void_p, c_int, c_int, c_int, c_int, c_void_p
+        self._suppress = library.yolo2dpu_suppress
+        self._suppress.argtypes = c_void_p, c_void_p, c_int, c_double, c_int, c_void_p
+
+    def preprocess(self, preprocessor: Preprocessor, pixels: np.ndarray, position: int, out: np.ndarray) -> None:
+        """Write a BGR or YUYV picture into `out`, a dense int8 input with one of POSITIONS."""
+        assert out.shape == preprocessor.shape
+        assert out.flags.c_contiguous
+        height, width, pixel_bytes = pixels.shape
+        if pixels.strides[1:] != (pixel_bytes, 1):  # only the rows may lie apart
+            pixels = np.ascontiguousarray(pixels)
+        picture = _Picture(_address(pixels), width, height, pixels.strides[0], pixel_bytes)
+        input_width, input_height, channels, _, padding = preprocessor
+        target = _Input(_address(out), input_width, input_height, channels, position, padding)
+        if self._preprocess(picture, target, _Placement(*preprocessor.placement(size_of(pixels)))):
+            raise MemoryError
+
+    def passing_rows(self, logits: np.ndarray, lowest: int) -> np.ndarray:
+        """The indices of the rows of int8 `logits` that have a value of at least `lowest`, which is an int8 too."""
+        rows, count = logits.shape
+        assert count == 1 or logits.strides[1] == 1
+        found = np.empty(rows, np.intp)
+        length = self._scan(_address(logits), rows, logits.strides[0], count, lowest, _address(found))
+        return found[:length]
+
+    def kept_rows(self, corners: np.ndarray, class_indices: np.ndarray, threshold: float) -> np.ndarray:
+        """The indices of the boxes that NMS keeps, as model/suppression.py has it."""
+        corners = np.ascontiguousarray(corners, np.float64)
+        classes = np.ascontiguousarray(class_indices, np.intp)
+        kept = np.empty(MAX_BOXES, np.intp)
+        length = self._suppress(
+            _address(corners), _address(classes), len(classes), threshold, MAX_BOXES, _address(kept)
+        )
+        return kept[:length]
+
+
+def _address(array: np.ndarray) -> int:
+    """The address of an array's first value."""
+    return int(array.__array_interface__["data"][0])
