@@ -1,0 +1,72 @@
+"""The part of instructions.py that runs on the emulated ARM, in a scene's folder. It prints its counts as JSON.
+
+Its arguments are the package, the counter's folder, and a library with `spin`, a loop of a known length.
+"""
+
+import ctypes
+import json
+import os
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+package_folder, counts_folder, spin_library = sys.argv[1:]
+sys.path.insert(0, package_folder)
+
+from yolo2dpu.board import Detector  # noqa: E402
+from yolo2dpu.board.flow import Frame  # noqa: E402
+from yolo2dpu.board.inference import Inference  # noqa: E402
+from yolo2dpu.board.package import Package  # noqa: E402
+
+REPEATS = 2
+SPINS = 1_000_000
+SPIN_INSTRUCTIONS = 4
+
+
+def executed() -> int:
+    """The instructions so far of this process and of its children."""
+    return sum(int.from_bytes(path.read_bytes(), "little") for path in Path(counts_folder).iterdir())
+
+
+def millions(action) -> float:
+    """The millions of instructions in a call of `action`, once a first call has warmed it."""
+    action()
+    first = executed()
+    second = executed()
+    for _ in range(REPEATS):
+        action()
+    reading = second - first
+    return (executed() - second - reading) / REPEATS / 1e6
+
+
+def round_trip(inference: Inference) -> None:
+    inference.dpu.submit(0)
+    inference.dpu.wait()
+
+
+cv2.setNumThreads(0)  # the counter's additions are not atomic
+spin = ctypes.CDLL(spin_library).spin
+assert abs(millions(lambda: spin(SPINS)) - SPIN_INSTRUCTIONS * SPINS / 1e6) < 0.02, "the counter is wrong"
+
+bgr = np.load("bgr.npy")
+yuyv = np.load("yuyv.npy")
+jpeg = Path("frame.jpg").read_bytes()
+package = Package(package_folder)
+inference = Inference(package, package.score, package.nms, None)
+assert inference.is_native == (os.environ["CC"] != "false")
+counts = {
+    "jpeg": millions(lambda: Frame("", 0, 0, jpeg).pixels),
+    "from_bgr": millions(lambda: inference.preprocess(bgr, 0)),
+    "from_yuyv": millions(lambda: inference.preprocess(yuyv, 0)),
+    "transfer": millions(lambda: round_trip(inference)),
+    "postprocess": millions(lambda: inference.decode(0, (bgr.shape[1], bgr.shape[0]))),
+}
+inference.close()
+with Detector() as detector:
+    counts["boxes"] = len(detector.detect(bgr))
+    counts["whole_bgr"] = millions(lambda: detector.detect(bgr))
+    counts["whole_yuyv"] = millions(lambda: detector.detect(yuyv))
+    counts["whole_jpeg"] = millions(lambda: detector.detect(Frame("", 0, 0, jpeg).pixels))
+print(json.dumps(counts))
