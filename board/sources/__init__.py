@@ -1,4 +1,5 @@
 """Where frames come from. image.py, folder.py, video.py and camera.py each hold a `Source`, and opening.py picks one.
 
-The other files find and decode images and videos. The workstation uses some of them too.
+The camera_ files choose a camera and its mode, and the v4l2 files talk to its driver. The others find and decode
+images and videos, and the workstation uses some of those too.
 """

@@ -1,102 +1,216 @@
-"""A camera as a source."""
+"""A camera as a source, read through V4L2."""
 
+import errno
+import math
 import threading
 import time
-from contextlib import suppress
-from typing import Container, Iterator, Optional
-
-import cv2
+from typing import Container, Iterator, List, Optional, Set
 
 from ..errors import BoardError
 from ..flow import Frame, Source
 from ..model.preprocessing import Size
+from ..sinks.progress import note
+from . import camera_messages as messages
+from .camera_formats import as_frame
+from .camera_modes import Mode, Preferences, ProcessingRate, ranked_modes, unlimited_rate
+from .camera_search import Camera, Recogniser, Survey, node_path, survey
+from .image_files import require_room
+from .v4l2_stream import Captured, Stream
 
 _FRAME_SECONDS = 8  # to wait for a frame. A webcam can take three to start.
-_POLL_SECONDS = 0.1
-_RELEASE_SECONDS = 2
+_WAKE_SECONDS = 0.05  # between looks at whether the source was closed
+_SEARCH_SECONDS = 0.5  # between looks for a camera that was unplugged
+_MOST_LOSSES = 5  # in a row, with no frame between them
+_LEAST_TIME_STEP = 0.001  # in seconds, which keeps frames' times rising and their names apart
+# Another format may need less. uvcvideo says EIO if the camera has no USB setting that is fast enough.
+_TOO_DEMANDING = errno.ENOSPC, errno.ENOMEM, errno.EIO
 
 
 class CameraSource(Source):
-    """The newest frame of /dev/video<index>, each time that one is asked for. The frames in between are dropped.
+    """The newest frame of a camera, each time that one is asked for. The frames in between are dropped unread.
 
     A frame's time is the monotonic clock's at its capture, and its name has the wall clock's.
+
+    index: the N of /dev/videoN, or None for the first node that is a camera.
+    size, processing_rate, prefers_jpeg: what the camera's mode is chosen by, as `ranked_modes` says.
     """
 
     is_live = True
 
-    def __init__(self, name: str, index: int, size: Size) -> None:
+    def __init__(
+        self,
+        name: str,
+        index: Optional[int],
+        size: Size,
+        processing_rate: ProcessingRate = unlimited_rate,
+        prefers_jpeg: bool = False,
+    ) -> None:
         super().__init__(name)
-        self._index = index
-        self._size = size
+        self._path = None if index is None else node_path(index)
+        self._preferences = Preferences(size, processing_rate, prefers_jpeg)
+        self._closed = threading.Event()
+        self._lock = threading.Lock()  # held by the one thread that is using the camera
+        self._connection = None  # type: Optional[_Connection]
 
     def frames(self, done: Container[str]) -> Iterator[Frame]:
-        """Open the camera, and return its frames, which never end. A camera that falls silent is a BoardError."""
-        capture = cv2.VideoCapture(self._index)
-        if not capture.isOpened():
-            message = "Camera {0} does not open. Plug it in, and check that /dev/video{0} exists."
-            raise BoardError(message.format(self._index))
-        # These are requests. Whatever size the camera then gives is preprocessed as the model wants it.
-        width, height = self._size
-        capture.set(cv2.CAP_PROP_FRAME_WIDTH, width)
-        capture.set(cv2.CAP_PROP_FRAME_HEIGHT, height)
-        return _newest_frames(capture)
+        """Start the camera, and return its frames, which end only when the source is closed.
+
+        An unplugged camera is waited for. One that is there and does not work is a BoardError.
+        """
+        with self._lock:
+            if self._connection is None and not self._closed.is_set():
+                self._connection = _Connection(self._path, self._preferences, self._closed)
+        return iter(self._next_frame, None)
+
+    def close(self) -> None:
+        """End the frames and release the camera. Any thread may call this, even while another waits for a frame."""
+        self._closed.set()
+        with self._lock:
+            if self._connection is not None:
+                self._connection.stop()
+                self._connection = None
+
+    def _next_frame(self) -> Optional[Frame]:
+        """The newest frame that has not been given yet, or None once the source is closed."""
+        with self._lock:
+            return None if self._connection is None else self._connection.next_frame()
 
 
-def _newest_frames(capture: "cv2.VideoCapture") -> Iterator[Frame]:
-    """Yield a fresh frame whenever one is asked for, and release the camera once the iterator is closed."""
-    grabber = _Grabber(capture)
-    try:
-        while True:
-            yield grabber.next_frame()
-    finally:
-        grabber.stop()
+class _Connection:
+    """One camera's frames, across the streams that it takes: a new one for each mode tried and each time it returns.
 
+    Every wait ends soon after the event `closed` is set.
+    """
 
-class _Grabber:
-    """A thread that takes every frame off a camera and decodes only those asked for, so that none is ever stale."""
+    def __init__(self, path: Optional[str], preferences: Preferences, closed: threading.Event) -> None:
+        self._preferences = preferences
+        self._closed = closed
+        self._stream = None  # type: Optional[Stream]
+        self._untried_modes = []  # type: List[Mode]
+        self._earlier_frames = 0  # in the streams that have ended
+        self._last_time = -math.inf
+        present = survey()
+        self._camera = _choose_camera(path, present)
+        self._recogniser = Recogniser(self._camera, present.cameras)
+        self._start()
 
-    def __init__(self, capture: "cv2.VideoCapture") -> None:
-        self._capture = capture
-        self._wanted = threading.Event()
-        self._ready = threading.Event()
-        self._stopped = threading.Event()
-        self._frame = None  # type: Optional[Frame]
-        self._thread = threading.Thread(target=self._keep_grabbing, daemon=True)
-        self._thread.start()
-
-    def next_frame(self) -> Frame:
-        """Wait for the next frame that the camera captures."""
-        self._wanted.set()
-        deadline = time.monotonic() + _FRAME_SECONDS
-        while not self._ready.wait(_POLL_SECONDS):
-            if time.monotonic() > deadline:
-                raise BoardError("The camera gives no frames. Try another --camera-size, or a powered USB hub.")
-            if self._stopped.is_set():
-                raise BoardError("The camera stopped. Check its cable; a powered USB hub often helps.")
-        self._ready.clear()
-        assert self._frame is not None
-        return self._frame
+    def next_frame(self) -> Optional[Frame]:
+        """The newest frame that has not been given yet, after a wait if there is none, or None once closed."""
+        losses = 0
+        while self._stream is not None and not self._closed.is_set():
+            try:
+                captured = self._capture(self._stream)
+                if captured is not None:
+                    self._untried_modes = []  # this one works
+                    return self._as_frame(captured, self._stream)
+                if not self._closed.is_set():
+                    self._leave_silent_mode(self._stream)
+            except OSError as error:
+                self.stop()
+                losses += 1
+                if losses == _MOST_LOSSES:
+                    raise BoardError(messages.failure(self._camera.path, error)) from None
+                self._wait_for_return(error)
+        return None
 
     def stop(self) -> None:
-        """End the thread, and give it a moment to release the camera."""
-        self._stopped.set()
-        self._thread.join(_RELEASE_SECONDS)
+        """Close the stream, if one is open."""
+        if self._stream is not None:
+            self._earlier_frames += self._stream.frame_count
+            self._stream.close()
+            self._stream = None
 
-    def _keep_grabbing(self) -> None:
-        """Count the camera's frames until it or the reader stops, and hand over those that are wanted."""
-        number = 0
-        with suppress(cv2.error):  # for a frame that OpenCV cannot convert. The reader hears that the camera stopped.
-            while not self._stopped.is_set() and self._capture.grab():
-                if self._wanted.is_set():
-                    self._hand_over(number, time.monotonic())
-                number += 1
-        self._stopped.set()
-        self._capture.release()
+    def _capture(self, stream: Stream) -> Optional[Captured]:
+        """A stream's newest frame or else its next, or None if the time for one runs out or the source is closed."""
+        captured = stream.take_newest()
+        deadline = time.monotonic() + _FRAME_SECONDS
+        is_late = False
+        while captured is None and not is_late and not self._closed.is_set():
+            is_late = time.monotonic() > deadline  # before the look, as the process may have been suspended meanwhile
+            captured = stream.wait_for_next(_WAKE_SECONDS)
+        return captured
 
-    def _hand_over(self, number: int, captured: float) -> None:
-        """Decode the frame that was just grabbed, and wake the reader. If it does not decode, the next one is tried."""
-        retrieved, image = self._capture.retrieve()
-        if retrieved:
-            self._frame = Frame("camera/{:.4f}".format(time.time()), number, captured, image)
-            self._wanted.clear()
-            self._ready.set()
+    def _as_frame(self, captured: Captured, stream: Stream) -> Frame:
+        """A stream's frame, numbered on from the earlier streams' and named by the wall clock's time of its capture."""
+        self._last_time = max(captured.time, self._last_time + _LEAST_TIME_STEP)
+        name = "camera/{:.4f}".format(time.time() - time.monotonic() + self._last_time)
+        return as_frame(name, self._earlier_frames + captured.number, self._last_time, captured.picture, stream.layout)
+
+    def _start(self) -> None:
+        """Start streaming in the camera's best mode that USB can carry. A failure is a BoardError."""
+        try:
+            self._untried_modes = ranked_modes(self._camera.path, self._preferences)
+        except OSError as error:
+            raise BoardError(messages.failure(self._camera.path, error)) from None
+        self._start_next_mode()
+
+    def _start_next_mode(self) -> None:
+        """Start streaming in the first of the untried modes that is not too demanding, and say which that is."""
+        while self._stream is None:
+            mode = self._untried_modes.pop(0)
+            width, height = mode.layout.size
+            require_room(width, height, "A frame of " + self._camera.path)
+            try:
+                self._stream = Stream(self._camera.path, mode.layout, mode.interval)
+            except OSError as error:
+                if error.errno not in _TOO_DEMANDING or not self._untried_modes:
+                    raise BoardError(messages.failure(self._camera.path, error)) from None
+        note(messages.mode_line(self._camera, self._stream.layout, self._stream.interval, self._preferences.size))
+
+    def _leave_silent_mode(self, stream: Stream) -> None:
+        """Go on to another mode after a stream that never gave a frame, or else raise BoardError."""
+        self.stop()
+        if not self._untried_modes:
+            raise BoardError(messages.silence(self._camera.path, gave_damaged_frames=stream.ends_damaged))
+        note("The camera gives no whole frames in {}.".format(messages.format_name(stream.layout)))
+        self._start_next_mode()
+
+    def _wait_for_return(self, loss: OSError) -> None:
+        """Say why the camera stopped, and wait until it is back and streams again, or the source is closed.
+
+        One that is back gets as long to start as a frame gets to come, since other programs may probe it at first.
+        """
+        before = survey()
+        self._recogniser.rule_out(before.cameras)
+        note("The camera at {} stopped ({}). Waiting for it.".format(self._camera.path, loss.strerror))
+        warning = _ForbiddenWarning(before)
+        deadline = time.monotonic() + _FRAME_SECONDS
+        while self._stream is None and not self._closed.wait(_SEARCH_SECONDS):
+            present = survey()
+            camera = self._recogniser.find(present.cameras)
+            if camera is None:
+                warning.update(present)
+                deadline = time.monotonic() + _FRAME_SECONDS
+                continue
+            self._camera = camera
+            try:
+                self._start()
+            except BoardError:
+                if time.monotonic() > deadline:
+                    raise
+
+
+class _ForbiddenWarning:
+    """Warns once of each new node that stays forbidden, as a camera's does if it was opened up by hand before."""
+
+    def __init__(self, before: Survey) -> None:
+        self._known = set(before.forbidden)
+        self._last = set()  # type: Set[str]
+
+    def update(self, present: Survey) -> None:
+        """Warn of the new nodes that two surveys in a row found forbidden. Any node is, until udev has seen to it."""
+        lasting = [path for path in present.forbidden if path in self._last and path not in self._known]
+        if lasting:
+            note(messages.forbidden(lasting[0]))
+        self._known.update(lasting)
+        self._last = set(present.forbidden)
+
+
+def _choose_camera(path: Optional[str], present: Survey) -> Camera:
+    """The camera at `path`, or with no path the first that is present. If there is none, a BoardError says why."""
+    for camera in present.cameras:
+        if path in (None, camera.path):
+            return camera
+    if path is None and present.forbidden:
+        raise BoardError(messages.forbidden(present.forbidden[0]))
+    raise BoardError(messages.not_a_camera(path, present))

@@ -17,6 +17,11 @@ def test_a_camera_has_several_names(name):
     assert isinstance(open_source(name, SIZE), CameraSource)
 
 
+def test_a_link_to_a_video_node_is_a_camera():
+    Path("usb-Webcam-video-index0").symlink_to("/dev/video63")
+    assert isinstance(open_source("usb-Webcam-video-index0", SIZE), CameraSource)
+
+
 @pytest.mark.parametrize(("name", "kind"), [("a.png", ImageSource), ("a.AVI", VideoSource)])
 def test_a_file_is_a_video_or_an_image_by_its_suffix(name, kind):
     Path(name).touch()
