@@ -1,15 +1,14 @@
 """The board's data flow: frames go from a source, through the detector and a list of steps, to a list of sinks.
 
-The sources are in sources/, the steps in steps.py and the sinks in sinks/. commands/detect.py puts them together.
+The sources are in sources/, the steps in steps.py and the sinks in sinks/. commands/detect.py puts them together,
+and overlap.py runs them.
 """
 
-from collections import deque
 from contextlib import ExitStack
-from typing import Any, Callable, Container, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Union
+from typing import Any, Callable, Container, Iterator, List, NamedTuple, Optional, Sequence, Union
 
 import numpy as np
 
-from .detector import Detector
 from .model.detections import Detections
 from .model.preprocessing import Size, bgr_of, size_of
 from .sources.camera_jpeg import decode_camera_jpeg
@@ -91,6 +90,9 @@ class Source:
         """Whether a resumed run may skip the named frame, whose result an earlier run stored with `stamp`."""
         return False
 
+    def close(self) -> None:
+        """Release what the source holds. `frames` is read on another thread, and any wait there must end at once."""
+
 
 # A step returns the detections that the next step, or the sinks, get. It sees each readable frame once and in order,
 # so it may keep state. It must not change its arguments.
@@ -105,7 +107,7 @@ class Sink:
         raise NotImplementedError
 
     def write_unreadable(self, unreadable: Unreadable) -> None:
-        """Take note of a frame that has no picture. It can overtake the frames that are still on the DPU."""
+        """Take note of a frame that has no picture."""
 
     def wants_more(self) -> bool:
         """Whether the run should go on. It is asked after each frame."""
@@ -177,22 +179,3 @@ class Branch(Sink):
         with ExitStack() as stack:
             for sink in self._sinks:
                 stack.callback(sink.close)
-
-
-def run_frames(frames: Iterable[Union[Frame, Unreadable]], detector: Detector, sink: Sink) -> None:
-    """Detect in each frame and write the result to `sink`, until the frames end or the sink wants no more."""
-    on_the_dpu = deque()  # type: deque[Frame]
-
-    def images() -> Iterator[np.ndarray]:
-        for frame in frames:
-            if isinstance(frame, Unreadable):
-                sink.write_unreadable(frame)
-            else:
-                on_the_dpu.append(frame)
-                yield frame.image
-
-    for detections in detector.stream(images()):
-        sink.write(on_the_dpu.popleft(), detections)
-        if not sink.wants_more():
-            break
-    sink.finish()

@@ -4,16 +4,16 @@ import hashlib
 import json
 import os
 from argparse import Namespace
-from contextlib import ExitStack
-from itertools import islice
+from contextlib import ExitStack, closing
 from typing import Any, Callable, List, Optional, Set, Tuple
 
 import cv2
 
-from ..detector import Detector
 from ..errors import BoardError
-from ..flow import Branch, Sink, Source, run_frames
+from ..flow import Branch, Sink, Source
+from ..inference import Inference
 from ..model.decoder import EVALUATION_SCORE
+from ..overlap import run_frames
 from ..package import Package
 from ..sinks.coco import CocoSink
 from ..sinks.drawings import DrawingsSink
@@ -46,15 +46,15 @@ def detect(package: Package, options: Namespace) -> None:
         stack.callback(main.close)
         _add_sinks(main, package, options, source, run)
         done = _add_journal(main, _journal_path(options), source, run)
-        frames = islice(source.frames(done), options.frames)
         total = source.remaining(done)
-        detector = stack.enter_context(Detector(package.folder, score, nms, options.bitstream))
+        inference = stack.enter_context(closing(Inference(package, score, nms, options.bitstream)))
         if done:
             note("Resuming after {} frame(s).".format(len(done)))
         progress = ProgressSink(total)
         main.add(progress)
-        run_frames(frames, detector, main)
-    note("{} frame(s) in {:.1f} s, {} DPU restart(s).".format(progress.count, progress.seconds, detector.restarts))
+        run_frames(source, inference, main, done, options.frames)
+    restarts = inference.dpu.restarts
+    note("{} frame(s) in {:.1f} s, {} DPU restart(s).".format(progress.count, progress.seconds, restarts))
     if options.window and total == 1:
         cv2.waitKey()  # or the one picture would be gone at once
 

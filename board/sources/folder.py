@@ -1,7 +1,6 @@
 """A folder of image files as a source."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 from typing import Container, Iterator, Optional, Union
 
 from ..errors import BadImage, BoardError
@@ -10,8 +9,6 @@ from .file_names import as_text, path_in, stamp_of
 from .image_files import read_image
 from .listing import find_files, natural_key
 from .video_reader import DEFAULT_RATE
-
-_READ_AHEAD_BYTES = 40 << 20  # beside a larger picture, there is no room for the next
 
 
 class FolderSource(Source):
@@ -28,8 +25,8 @@ class FolderSource(Source):
             raise BoardError("{} holds no images. Give a folder of JPEG or PNG files.".format(folder))
 
     def frames(self, done: Container[str]) -> Iterator[Union[Frame, Unreadable]]:
-        """The images whose names are not in `done`, each decoded while its predecessor is in use."""
-        return _read_ahead(self._read(name, number) for number, name in enumerate(self._names) if name not in done)
+        """The images whose names are not in `done`."""
+        return (self._read(name, number) for number, name in enumerate(self._names) if name not in done)
 
     def remaining(self, done: Container[str]) -> int:
         """How many of the folder's images are not named in `done`."""
@@ -49,22 +46,3 @@ class FolderSource(Source):
             return Frame(name, number, number / DEFAULT_RATE, read_image(path, as_text(path)))
         except BadImage as error:
             return Unreadable(name, str(error))
-
-
-def _read_ahead(frames: Iterator[Union[Frame, Unreadable]]) -> Iterator[Union[Frame, Unreadable]]:
-    """Yield the same frames, while another thread reads the next one.
-
-    Decoding a JPEG takes about as long as the DPU does, so it gets the second core.
-    """
-    with ThreadPoolExecutor(1) as reader:
-        upcoming = reader.submit(next, frames, None)
-        while True:
-            frame = upcoming.result()
-            if frame is None:
-                return
-            if isinstance(frame, Frame) and frame.image.nbytes > _READ_AHEAD_BYTES:
-                yield frame
-                upcoming = reader.submit(next, frames, None)
-            else:
-                upcoming = reader.submit(next, frames, None)
-                yield frame

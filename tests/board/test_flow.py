@@ -1,56 +1,14 @@
-"""Frames from a source, through a detector and steps, to sinks."""
+"""Frames, and branches of steps and sinks."""
 
 import cv2
 import numpy as np
 import pytest
 
 from support.board import blank_frame, cats
+from support.sinks import Recorder
 from yolo2dpu.board import BoardError
-from yolo2dpu.board.flow import Branch, Frame, ResumableSink, Sink, Unreadable, run_frames
+from yolo2dpu.board.flow import Branch, Frame, Sink, Unreadable
 from yolo2dpu.board.steps import ScoreThreshold
-
-
-class OverlappingDetector:
-    """Takes the next image before it gives a result, as the real one does. A score is the image's first byte, in %."""
-
-    def stream(self, images):
-        results = []
-        for image in images:
-            results.append(cats(image[0, 0, 0] / 100))
-            if len(results) == 2:
-                yield results.pop(0)
-        yield from results
-
-
-class Recorder(ResumableSink):
-    """Lists all that it is told in `events`, and wants no more after `limit` of them."""
-
-    def __init__(self, limit=np.inf):
-        self.events = []
-        self.limit = limit
-
-    def write(self, frame, detections):
-        self.events.append((frame.number, detections.scores.tolist()))
-
-    def write_unreadable(self, unreadable):
-        self.events.append(unreadable)
-
-    def wants_more(self):
-        return len(self.events) < self.limit
-
-    def finish(self):
-        self.events.append("finished")
-
-    def close(self):
-        self.events.append("closed")
-
-
-def frames(*numbers):
-    """Frames in each of which `OverlappingDetector` finds one box, whose score is the frame's number in %."""
-    for number in numbers:
-        frame = blank_frame(f"{number}.png", number)
-        frame.image[:] = number
-        yield frame
 
 
 def branch(steps, *sinks):
@@ -60,41 +18,20 @@ def branch(steps, *sinks):
     return made
 
 
-def test_each_frame_reaches_the_sink_in_order_with_its_own_boxes():
-    sink = Recorder()
-    run_frames(frames(10, 20, 30), OverlappingDetector(), sink)
-    assert sink.events == [(10, [0.1]), (20, [0.2]), (30, [0.3]), "finished"]
-
-
 def test_an_unreadable_frame_reaches_the_sinks_but_no_step():
     seen = []
-
-    def watch(frame, detections):
-        seen.append(frame.number)
-        return detections
-
     sink = Recorder()
     unreadable = Unreadable("bad.png", "bad.png is corrupt")
-    run_frames([unreadable, *frames(10)], OverlappingDetector(), branch([watch], sink))
-    assert sink.events == [unreadable, (10, [0.1]), "finished"]
-    assert seen == [10]
+    branch([lambda frame, _: seen.append(frame)], sink).write_unreadable(unreadable)
+    assert sink.events == [unreadable]
+    assert seen == []
 
 
-def test_one_sink_can_end_the_run_and_the_others_still_get_its_last_frame():
-    other = Recorder()
-    run_frames(frames(10, 20, 30), OverlappingDetector(), branch([], Recorder(limit=1), other))
-    assert other.events == [(10, [0.1]), "finished"]
-
-
-def test_a_run_that_fails_is_not_finished():
-    def failing_source():
-        yield from frames(10, 20)
-        raise BoardError("The camera stopped.")
-
-    sink = Recorder()
-    with pytest.raises(BoardError):
-        run_frames(failing_source(), OverlappingDetector(), sink)
-    assert sink.events == [(10, [0.1])]
+def test_one_sink_that_wants_no_more_ends_the_run():
+    both = branch([], Recorder(limit=1), Recorder())
+    assert both.wants_more()
+    both.write(blank_frame(), cats())
+    assert not both.wants_more()
 
 
 def test_each_step_gets_the_result_of_the_one_before():

@@ -1,0 +1,106 @@
+"""When to take a camera's next frame, so that it reaches the DPU just as that falls free, and waits in no queue."""
+
+import math
+from collections import deque
+from statistics import median
+from typing import NamedTuple, Optional
+
+PREPROCESSORS = 2  # threads, one for each core
+
+_WARM_UP_FRAMES = 3  # go one at a time, so that their times hold no wait for another frame
+_REMEMBERED = 7  # frames, of whose times the median is taken
+_EARLY_SECONDS = 0.004  # a frame is taken this much before its time, so that a slow one does not leave the DPU idle
+_OLDEST_SECONDS = 0.105  # of boxes, from their frame's arrival. Past it, the next frame may be worth waiting for.
+_IDLE_SHARE = 0.095  # the most of its time that the DPU may wait for fresher frames
+
+_Timing = NamedTuple("_Timing", [("preprocessing", float), ("round_trip", float), ("dpu", float), ("handling", float)])
+
+
+class Timing(_Timing):
+    """The seconds that one frame took.
+
+    preprocessing: with any decoding.
+    round_trip: from its submission until the main thread had its outputs.
+    dpu: the part of that on the DPU.
+    handling: the main thread's, for the boxes and the sinks.
+    """
+
+    __slots__ = ()
+
+
+class Pacer:
+    """Predicts, from the last frames' times, when the main thread will get each frame's outputs.
+
+    All times are on one clock, which the caller reads. Call it from one thread at a time.
+    """
+
+    def __init__(self) -> None:
+        self._timings = deque(maxlen=_REMEMBERED)  # type: deque[Timing]
+        self._under_way = deque()  # type: deque[float]  # when each frame was taken whose outputs are not back
+        self._last_outputs = -math.inf
+        self._transfer = math.inf  # the least that a round trip has added to the DPU's time
+        self._preprocessing = 0.0
+        self._dpu = 0.0
+        self._handling = 0.0
+        self._delivery = math.inf  # the least time from a frame's stamp to its being taken
+        self._period = math.inf  # the camera's
+        self._last_seen = (-1, -math.inf)  # a frame's number and stamp
+        self._busy_since_drop = 0.0
+
+    def time_to_take(self) -> Optional[float]:
+        """When the next frame should be taken, or None if not before another is done."""
+        if len(self._timings) < _WARM_UP_FRAMES:
+            return None if self._under_way else -math.inf
+        return self._first_free_turn() - self._way() - _EARLY_SECONDS
+
+    def take(self, number: int, stamp: float, now: float) -> bool:
+        """Take the camera's frame with that number and time stamp, or return False if the next is worth the wait."""
+        last_number, last_stamp = self._last_seen
+        self._period = (stamp - last_stamp) / max(number - last_number, 1)
+        self._last_seen = number, stamp
+        # A driver may stamp a frame as its transfer begins.
+        self._delivery = min(self._delivery, now - stamp)
+        if len(self._timings) >= _WARM_UP_FRAMES and self._is_stale(stamp + self._delivery, now):
+            self._busy_since_drop = 0
+            return False
+        self._busy_since_drop += self._interval()
+        self._under_way.append(now)
+        return True
+
+    def note_outputs(self, now: float) -> None:
+        """Note that the main thread has the oldest frame's outputs, or knows that there will be none."""
+        self._under_way.popleft()
+        self._last_outputs = now
+
+    def note_timing(self, timing: Timing) -> None:
+        """Learn from a frame that is done."""
+        self._timings.append(timing)
+        self._transfer = min(self._transfer, timing.round_trip - timing.dpu)
+        self._preprocessing = median(each.preprocessing for each in self._timings)
+        self._dpu = median(each.dpu for each in self._timings)
+        self._handling = median(each.handling for each in self._timings)
+
+    def _way(self) -> float:
+        """The seconds from taking a frame to its outputs, if it waits nowhere."""
+        return self._preprocessing + self._transfer + self._dpu
+
+    def _interval(self) -> float:
+        """The seconds that the slowest stage needs for each frame."""
+        return max(self._preprocessing / PREPROCESSORS, self._dpu, self._handling)
+
+    def _first_free_turn(self) -> float:
+        """The earliest time for one more frame's outputs, after those of the frames that are under way."""
+        interval = self._interval()
+        turn = self._last_outputs + interval
+        for taken in self._under_way:
+            turn = max(turn, taken + self._way()) + interval
+        return turn
+
+    def _is_stale(self, arrival: float, now: float) -> bool:
+        """Whether a frame's boxes would be too old, the next one's would not, and the DPU can afford to wait for it."""
+        outputs = max(self._first_free_turn(), now + self._way())
+        age = outputs + self._handling - arrival
+        fresh_age = self._way() + self._handling
+        idle = arrival + self._period + self._way() - outputs
+        is_affordable = idle <= _IDLE_SHARE * (self._busy_since_drop + idle)
+        return fresh_age <= _OLDEST_SECONDS < age and is_affordable and self._busy_since_drop > 0
