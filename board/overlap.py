@@ -167,7 +167,7 @@ class _Feeder:
         if isinstance(frame, Unreadable):
             self._items.put(frame)
             return True
-        held_bytes = len(frame.jpeg) if frame.jpeg is not None else frame.pixels.nbytes
+        held_bytes = 0 if self._source.is_live else frame.pixels.nbytes  # a camera's frame is not decoded yet
         with self._changed:
             if self._pacer and not self._pacer.take(frame.number, frame.time, time.monotonic()):
                 return True

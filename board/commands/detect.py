@@ -13,8 +13,10 @@ from ..errors import BoardError
 from ..flow import Branch, Sink, Source
 from ..inference import Inference
 from ..model.decoder import EVALUATION_SCORE
+from ..model.preprocessing import Size
 from ..overlap import run_frames
 from ..package import Package
+from ..rates import MJPEG, YUYV, estimate_stages, workload_of
 from ..sinks.coco import CocoSink
 from ..sinks.drawings import DrawingsSink
 from ..sinks.journal import Journal
@@ -38,7 +40,13 @@ def detect(package: Package, options: Namespace) -> None:
     score = default_score if options.score is None else options.score
     nms = package.nms if options.nms is None else options.nms
     _check_paths(options)
-    source = open_source(options.source, options.camera_size)
+
+    def processing_rate(is_jpeg: bool, size: Size) -> float:  # a camera asks as it starts, when `inference` is there
+        pixel_format = MJPEG if is_jpeg else YUYV
+        workload = workload_of(package.model)
+        return estimate_stages(workload, package.dpu_ms or 0, size, pixel_format, inference.is_native).fps
+
+    source = open_source(options.source, options.camera_size, processing_rate, prefers_jpeg=bool(options.serve))
     run = _run_identifier(package, score, nms, source)
 
     with ExitStack() as stack:
