@@ -67,12 +67,8 @@ def live_view_url(address: Address) -> str:
     token = token_for(host)
     if host == "0.0.0.0":
         host = _reachable_host()
-    return "http://{}:{}/{}".format(host, port, token_query(token))
-
-
-def token_query(token: Optional[str]) -> str:
-    """The end of a URL that presents the token, or no text if there is no token."""
-    return "?token=" + token if token else ""
+    query = "?token=" + token if token else ""
+    return "http://{}:{}/{}".format(host, port, query)
 
 
 def _reachable_host() -> str:

@@ -1,7 +1,7 @@
-"""The live view's web server: one page, and a stream of pictures as Motion JPEG."""
+"""The live view's web server: the page, its frames one at a time, and a stream of Motion JPEG for other programs."""
 
-import html
 import math
+import os
 import socket
 import sys
 import threading
@@ -10,31 +10,24 @@ from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
-from typing import Any, Callable, Dict, Optional
+from typing import Any, Dict, List, Optional
 from urllib.parse import parse_qs
 
-import numpy as np
-
 from ..errors import BoardError
-from ..model.drawing import as_jpeg
-from .live_access import Address, is_token, live_view_url, names_this_machine, token_for, token_query
+from .live_access import Address, is_token, live_view_url, names_this_machine, token_for
+from .live_frames import Newest
+from .live_page import page
 
 _MOST_CONNECTIONS = 16
 _IDLE_SECONDS = 5  # to send a request in
 _STALLED_SECONDS = 30  # for a viewer that has stopped reading
-_JPEG_QUALITY = 75
-_PAGE = """<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<link rel="icon" href="data:,"><title>{0}</title>
-<body style="margin:0;background:#111;color:#eee;font:16px sans-serif;text-align:center">
-<p style="overflow-wrap:anywhere">{0}</p><img src="/stream{1}" alt="live detections" style="max-width:100%">
-"""
+_FRAME_SECONDS = 5  # after which the page is told that there is no new frame
+_STREAM_BUFFER_BYTES = 1 << 16  # what the kernel holds for a slow reader of the stream is how far that one lags
+_NICENESS = 5
 
 
 class LiveServer(ThreadingTCPServer):  # HTTPServer would wait for a DNS that a board seldom has
-    """Serves the picture that was last given to `show`, from a thread of its own, until it is closed.
-
-    Pictures are drawn and encoded on the viewers' threads, so they cost nothing while nobody watches.
-    """
+    """Serves the frame that was last put into `newest`, from threads of its own, until it is closed."""
 
     daemon_threads = True
     allow_reuse_address = True
@@ -43,9 +36,8 @@ class LiveServer(ThreadingTCPServer):  # HTTPServer would wait for a DNS that a 
     def __init__(self, address: Address, title: str) -> None:
         host, port = address
         self.token = token_for(host)
-        self.page = _PAGE.format(html.escape(title), token_query(self.token)).encode("utf-8", "replace")
-        self.changed = threading.Condition()
-        self.draw = None  # type: Optional[Callable[[], np.ndarray]]
+        self.page = page(title)
+        self.newest = Newest()
         self._lock = threading.Lock()
         self._deadlines = {}  # type: Dict[socket.socket, float]  # for each open connection, to send its request
         try:
@@ -55,7 +47,13 @@ class LiveServer(ThreadingTCPServer):  # HTTPServer would wait for a DNS that a 
             raise BoardError(message.format(host, port, error)) from None
         bound_port = self.server_address[1]  # the system chooses one for port 0
         self.url = live_view_url((host, bound_port))
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        threading.Thread(target=self._serve_at_low_priority, daemon=True).start()
+
+    def _serve_at_low_priority(self) -> None:
+        """Serve, and let detecting come before encoding. Linux keeps a niceness for each thread and its children."""
+        if sys.platform == "linux":
+            os.nice(_NICENESS)
+        self.serve_forever()
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
         """Admit a new connection if there is a place. When all are taken, the longest idle one gives up its own."""
@@ -68,11 +66,11 @@ class LiveServer(ThreadingTCPServer):  # HTTPServer would wait for a DNS that a 
             self._deadlines[request] = time.monotonic() + _IDLE_SECONDS
         return True
 
-    def keep(self, connection: socket.socket) -> None:
-        """Lift the deadline of a connection that has sent a valid request."""
+    def set_deadline(self, connection: socket.socket, deadline: float) -> None:
+        """Set the monotonic time by which an open connection must send a request: infinity while one is answered."""
         with self._lock:
             if connection in self._deadlines:
-                self._deadlines[connection] = math.inf
+                self._deadlines[connection] = deadline
 
     def service_actions(self) -> None:
         """Hang up on connections that are past their deadlines. The base class calls this twice a second.
@@ -101,65 +99,90 @@ class LiveServer(ThreadingTCPServer):  # HTTPServer would wait for a DNS that a 
         if not isinstance(sys.exc_info()[1], OSError):
             super().handle_error(request, client_address)
 
-    def show(self, draw: Callable[[], np.ndarray]) -> None:
-        """Make the BGR image that `draw` returns the newest picture, and wake the viewers."""
-        with self.changed:
-            self.draw = draw
-            self.changed.notify_all()
-
     def close(self) -> None:
-        """Stop serving, and free the port."""
+        """Stop serving, hang up on every viewer, and free the port."""
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)  # which wakes the serving thread, so that it ends at once
         self.shutdown()
         self.server_close()
+        with self._lock:
+            for connection in list(self._deadlines):
+                self._hang_up(connection)
+        self.newest.close()
 
 
 class _Viewer(BaseHTTPRequestHandler):
-    """One connection to a `LiveServer`."""
+    """One connection to a `LiveServer`. It stays open between requests, since the page makes one for each frame."""
 
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
     timeout = _STALLED_SECONDS
 
-    def do_GET(self) -> None:
-        """Answer / with the page and /stream with the pictures, if the viewer may watch."""
+    @property
+    def _live(self) -> LiveServer:
+        """The server that accepted this connection."""
         assert isinstance(self.server, LiveServer)
+        return self.server
+
+    def do_GET(self) -> None:
+        """Answer a request for /, /frame or /stream, if the viewer may watch."""
         path, _, query = self.path.partition("?")
-        refusal = self._refusal(self.server.token, query)
+        parameters = parse_qs(query)
+        refusal = self._refusal(parameters)
         if refusal:
             self.send_error(HTTPStatus.FORBIDDEN, refusal)
             return
-        if path not in ("/", "/stream"):
+        if path not in ("/", "/frame", "/stream"):
             self.send_error(HTTPStatus.NOT_FOUND)
             return
-        self.server.keep(self.connection)
-        streaming = path == "/stream"
-        self.send_response(HTTPStatus.OK)
-        self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame" if streaming else "text/html")
-        self.end_headers()
-        if streaming:
-            self._stream(self.server)
+        self._live.set_deadline(self.connection, math.inf)
+        if path == "/":
+            self._send_body("text/html", self._live.page)
+        elif path == "/frame":
+            self._send_frame(after=parameters.get("after", [""])[0])
         else:
-            self.wfile.write(self.server.page)
+            self._send_stream()
+        self._live.set_deadline(self.connection, time.monotonic() + _IDLE_SECONDS)
 
-    def _refusal(self, token: Optional[str], query: str) -> Optional[str]:
+    def _refusal(self, parameters: Dict[str, List[str]]) -> Optional[str]:
         """Why the request is refused, or None. It needs the token if there is one, and otherwise a loopback Host."""
-        if token:
-            given = parse_qs(query).get("token", [""])[0]
-            return None if is_token(given, token) else "Open the link that run.py printed, with its token"
+        if self._live.token:
+            given = parameters.get("token", [""])[0]
+            return None if is_token(given, self._live.token) else "Open the link that run.py printed, with its token"
         hosts = self.headers.get_all("Host", [])
         return None if all(map(names_this_machine, hosts)) else "Open this page as localhost or 127.0.0.1"
 
-    def _stream(self, server: LiveServer) -> None:
-        """Send the newest picture whenever there is a new one, until the viewer goes away."""
-        shown = None
-        self.wfile.write(b"--frame\r\n")
-        while True:
-            with server.changed:
-                while server.draw is shown:
-                    server.changed.wait()
-                shown = server.draw
-            assert shown is not None
-            jpeg = as_jpeg(shown(), _JPEG_QUALITY)
-            header = "Content-Type: image/jpeg\r\nContent-Length: {}\r\n\r\n".format(len(jpeg))
-            self.wfile.write(header.encode() + jpeg + b"\r\n--frame\r\n")
+    def _send_frame(self, after: str) -> None:
+        """Send the newest frame with its boxes, once its tag is not `after`, or no content if that takes long."""
+        snapshot = self._live.newest.after(after, _FRAME_SECONDS)
+        if snapshot is None:
+            self._send(HTTPStatus.NO_CONTENT, [])
+        else:
+            self._send_body("application/octet-stream", snapshot.boxes_and_jpeg())
+
+    def _send_stream(self) -> None:
+        """Send the newest frame with its boxes drawn in, whenever there is a new one, until either side leaves."""
+        self.close_connection = True
+        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _STREAM_BUFFER_BYTES)
+        headers = ["Content-Type: multipart/x-mixed-replace; boundary=frame", "Connection: close"]
+        self._send(HTTPStatus.OK, headers, b"--frame\r\n")
+        tag = ""
+        while not self._live.newest.is_closed:
+            snapshot = self._live.newest.after(tag, _FRAME_SECONDS)
+            if snapshot is not None:
+                tag = snapshot.tag
+                jpeg = snapshot.annotated_jpeg()
+                header = "Content-Type: image/jpeg\r\nContent-Length: {}\r\n\r\n".format(len(jpeg))
+                self.connection.sendall(header.encode() + jpeg + b"\r\n--frame\r\n")
+
+    def _send_body(self, content_type: str, body: bytes) -> None:
+        """Send a whole successful response."""
+        self._send(HTTPStatus.OK, ["Content-Type: " + content_type, "Content-Length: {}".format(len(body))], body)
+
+    def _send(self, status: HTTPStatus, headers: List[str], body: bytes = b"") -> None:
+        """Send a response in one call. In Python 3.5, `wfile` would send only as much as the socket has room for."""
+        lines = ["HTTP/1.1 {} {}".format(status.value, status.phrase), "Cache-Control: no-store"] + headers
+        self.connection.sendall("\r\n".join(lines).encode() + b"\r\n\r\n" + body)
 
     def log_message(self, format: str, *args: Any) -> None:
         """Log nothing, where the base class would print a line for each request."""

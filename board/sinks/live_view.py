@@ -1,10 +1,7 @@
-"""Annotated frames in a browser."""
-
-from functools import partial
+"""Frames and their boxes in a browser."""
 
 from ..flow import Frame, ResumableSink
 from ..model.detections import Detections
-from ..model.drawing import annotated
 from .live_access import Address
 from .live_server import LiveServer
 from .progress import note
@@ -18,8 +15,8 @@ class LiveViewSink(ResumableSink):
         note("Live view at " + self._server.url)
 
     def write(self, frame: Frame, detections: Detections) -> None:
-        """Offer the frame to the viewers. It is drawn only if somebody is watching."""
-        self._server.show(partial(annotated, frame.image, detections))
+        """Offer the frame to the viewers. No work is done on it unless somebody is watching."""
+        self._server.newest.put(frame, detections)
 
     def close(self) -> None:
         """Stop serving."""

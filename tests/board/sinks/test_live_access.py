@@ -7,8 +7,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from support.board import blank_frame, cats
 from yolo2dpu.board.sinks import live_access
 from yolo2dpu.board.sinks.live_server import LiveServer
+
+PATHS = ["/", "/frame", "/stream"]
 
 
 @pytest.fixture(autouse=True)
@@ -22,9 +25,10 @@ def status(server, path, host="localhost"):
         return connection.getresponse().status
 
 
-@pytest.mark.parametrize("path", ["/", "/stream"])
+@pytest.mark.parametrize("path", PATHS)
 def test_on_loopback_a_foreign_host_is_refused(path):
     with closing(LiveServer(("127.0.0.1", 0), "title")) as server:
+        server.newest.put(blank_frame(), cats())
         for host in "localhost:8080", "LOCALHOST", "127.0.0.1:1", "[::1]:8080":
             assert status(server, path, host) == 200
         for host in "other.example", "localhost.other.example", "127.0.0.1.other.example:8080", "":
@@ -44,7 +48,7 @@ def test_with_a_token_nothing_is_served_without_it(monkeypatch):
     monkeypatch.setattr(live_access, "is_loopback", lambda _: False)  # so that the test stays on loopback
     with closing(LiveServer(("127.0.0.1", 0), "title")) as server:
         query = urlsplit(server.url).query
-        assert f'src="/stream?{query}"'.encode() in server.page
-        for path in "/", "/stream":
+        server.newest.put(blank_frame(), cats())
+        for path in PATHS:
             assert status(server, f"{path}?{query}", "pynq:8080") == 200
             assert [status(server, path + wrong) for wrong in ("", "?token=", f"?{query}0", "?token=%ff")] == [403] * 4
