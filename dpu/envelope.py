@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from yolo2dpu.dpu import isa
 from yolo2dpu.dpu.addresses import Inits, Windowed, WindowInit, with_inits
-from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.dpu.description import BANK_WORDS, Dpu
 from yolo2dpu.dpu.isa import Engine, engines
 from yolo2dpu.dpu.kernel import Kernel, Node
 
@@ -67,6 +67,12 @@ class ObservedMax:
 
 
 OBSERVED_MAX = ObservedMax()
+# What else real programs for a B1152 show, and the cautious program keeps to.
+CONV_KERNEL_SIZES = (1, 1), (3, 1), (5, 1), (3, 3), (5, 5), (11, 11)  # the fewest taps first
+FEWEST_FILTER_WORDS = 2
+CONV_SHIFT_CUTS = range(5, 13)
+DEPTHWISE_SHIFT_CUTS = range(4, 13)
+AUGMENTED_LOADS = {(1, 3, 0, 0), (6, 9, 3, 0), (6, 9, 0, 0), (6, 15, 6, 0), (6, 15, 0, 12), (6, 15, 0, 0)}
 
 # The name of each backlog: the tokens that one engine has posted to another, and that the other has not yet taken.
 _BACKLOGS = {
@@ -80,22 +86,19 @@ _SEEN: dict[str, _Seen] = {
     _BACKLOGS[Engine.SAVE, Engine.CONV]: _up_to(90, 90),
     _BACKLOGS[Engine.CONV, Engine.LOAD]: _up_to(32, 32),
     _BACKLOGS[Engine.SAVE, Engine.MISC]: _up_to(18, 48),
-    _AUGMENTED_LOAD: _Seen(
-        {(1, 3, 0, 0), (6, 9, 3, 0), (6, 9, 0, 0), (6, 15, 6, 0), (6, 15, 0, 12), (6, 15, 0, 0)},
-        {(3, 9, 3, 10)},
-    ),
+    _AUGMENTED_LOAD: _Seen(AUGMENTED_LOADS, {(3, 9, 3, 10)}),
     "SAVE address": _Seen({"even"}, {"odd"}),
-    "CONV kernel": _Seen({"1x1", "3x3", "5x5", "11x11", "3x1", "5x1"}, {"2x2", "1x5", "8x8", "16x16"}),
-    "CONV words in a filter": _Seen(range(2, 2049), {1}),
-    "CONV shift_cut": _Seen(range(5, 13), {13}),
-    "DPTWISE shift_cut": _Seen(range(4, 13), {13}),
+    "CONV kernel": _Seen({f"{kh}x{kw}" for kh, kw in CONV_KERNEL_SIZES}, {"2x2", "1x5", "8x8", "16x16"}),
+    "CONV words in a filter": _Seen(range(FEWEST_FILTER_WORDS, BANK_WORDS + 1), {1}),
+    "CONV shift_cut": _Seen(CONV_SHIFT_CUTS, {13}),
+    "DPTWISE shift_cut": _Seen(DEPTHWISE_SHIFT_CUTS, {13}),
     "POOL": _Seen({"max 2x2/2", "average 7x7/1"}, {"max 3x3/1", "max 3x3/2", "average 8x8/1"}),
     "POOL shift": _Seen({0, 1}, ()),
     "DPTWISE kernel": _Seen({"3x3"}, {"1x1", "2x2"}),
     "strided DPTWISE": _Seen({"3x3/2"}, ()),
     "DPTWISE in_bank": _Seen({"other than out_bank"}, ()),
     "DPTWISE out_step": _Seen({"equal to groups"}, {"above groups"}),
-    "DPTWISE act": _Seen({isa.RELU, isa.RELU6}, {isa.NO_ACTIVATION}),
+    "DPTWISE act": _Seen({isa.RELU}, {isa.NO_ACTIVATION}),
     "ELEW shift_write": _Seen({0, 1, 9}, ()),
 }
 

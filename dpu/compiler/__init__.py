@@ -3,6 +3,7 @@
 The passes, in order, and the files that each draws on:
 
     group   layers become nodes and jobs (plan.py)   fusion.py, storage.py, jobs.py, axes.py
+    lower   only if cautious: jobs of seen forms     blocks.py, kernel_sizes.py, pairwise_max.py, odd_channels.py
     place   buffers get addresses in memory
     tile    each job is cut to fit the banks         tiling.py, layout.py, cost.py
     emit    each job becomes instructions            layout.py, transfers.py, windows.py, filters.py, piecewise.py
@@ -13,9 +14,10 @@ The passes, in order, and the files that each draws on:
 from yolo2dpu.common.console import track
 from yolo2dpu.dpu.compiler.emit import emit
 from yolo2dpu.dpu.compiler.group import group
+from yolo2dpu.dpu.compiler.lower import lower
 from yolo2dpu.dpu.compiler.order import chain, order
 from yolo2dpu.dpu.compiler.place import place
-from yolo2dpu.dpu.compiler.tile import tile
+from yolo2dpu.dpu.compiler.tile import tile_batch
 from yolo2dpu.dpu.compiler.write import write
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.kernel import Kernel
@@ -24,14 +26,22 @@ from yolo2dpu.network.graph import Graph
 _PROGRESS_PER_JOB = 10**7  # what any job counts for in the progress bar, beyond its operations
 
 
-def compile_graph(graph: Graph, dpu: Dpu, name: str) -> Kernel:
-    """Compile a quantized graph into a kernel called `name`. The graph must have passed `find_problems` for the DPU."""
+def compile_graph(graph: Graph, dpu: Dpu, name: str, cautious: bool = False) -> Kernel:
+    """Compile a quantized graph into a kernel called `name`. The graph must have passed `find_problems` for the DPU.
+
+    A cautious kernel has the same nodes and gives the same integers. It is slower, and avoids the forms of instruction
+    that no real program for a B1152 shows, wherever that can be done exactly.
+    """
     plan = group(graph, dpu)
+    if cautious:
+        plan = lower(plan, dpu)
     memory = place(plan)
+    costs = [sum(job.operations + _PROGRESS_PER_JOB for job in batch.jobs) for batch in plan.batches]
     programs = []
-    for job in track(plan.jobs, "compiling", [job.operations + _PROGRESS_PER_JOB for job in plan.jobs]):
-        tiling = tile(job, dpu)
-        instructions = emit(job, tiling, memory, dpu)
+    for batch in track(plan.batches, "compiling cautiously" if cautious else "compiling", costs):
+        instructions = []
+        for job, tiling in zip(batch.jobs, tile_batch(batch, dpu), strict=True):
+            instructions += emit(job, tiling, memory, dpu, cautious)
         programs.append(order(instructions, dpu))
     chain(programs)
     return write(plan, memory, programs, dpu, name)

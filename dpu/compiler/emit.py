@@ -21,9 +21,12 @@ from yolo2dpu.dpu.compiler.windows import LoadedRows, ProducedRows, WindowFields
 from yolo2dpu.dpu.description import Dpu
 
 
-def emit(job: DpuJob, tiling: Tiling, memory: Memory, dpu: Dpu) -> list[isa.Instruction]:
-    """Write down the instructions of one job, with a tiling that fits the banks."""
-    code = Code(memory, dpu)
+def emit(job: DpuJob, tiling: Tiling, memory: Memory, dpu: Dpu, cautious: bool = False) -> list[isa.Instruction]:
+    """Write down the instructions of one job, with a tiling that fits the banks.
+
+    In a cautious program, a transfer whose step in memory is longer than any in real programs goes burst by burst.
+    """
+    code = Code(memory, dpu, cautious)
     layout = BankLayout(job, tiling, dpu)
     match job:
         case ConvJob():

@@ -38,7 +38,7 @@ class FilterEmitter:
         bias_channels = OBSERVED_MAX.load_channels // chunk_channels * chunk_channels
         self._bias_loads = {part.start: part for part in split_range(self._job.filters, bias_channels)}
         self._chunk = range(0)  # its groups
-        self._groups_loaded = 0
+        self._groups_loaded = self._dpu.words(self._job.filters) if self._job.reuses_weights else 0
 
     def begin_chunk(self, channels: range) -> None:
         """Start on the chunk with those output channels, and load its biases unless they came with an earlier one."""

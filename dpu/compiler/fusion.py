@@ -5,6 +5,7 @@ A network's outputs keep their own nodes, since a board program asks for them by
 
 from yolo2dpu.dpu.compiler.axes import conv_axes
 from yolo2dpu.dpu.compiler.layout import InputRegion
+from yolo2dpu.dpu.compiler.plan import Axis
 from yolo2dpu.dpu.compiler.tiling import strip_choices
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.kernel import first_reader, is_alias
@@ -14,6 +15,13 @@ from yolo2dpu.network.graph import Add, Conv, Graph, Layer, Pad, PiecewiseLinear
 _LARGEST_KERNEL_SIZE = 5
 _LARGEST_STRIDE = 2
 _MOST_FILTER_WORDS = 64  # each chunk loads the convolution's input again, which a deep one would not repay
+
+
+def is_small_producer(rows: Axis, columns: Axis, channels: int, dpu: Dpu) -> bool:
+    """Whether a convolution with that window, over so many channels, may be fused with a depthwise one after it."""
+    filter_words = rows.size * columns.size * dpu.words(channels)
+    is_small = max(rows.size, columns.size) <= _LARGEST_KERNEL_SIZE and filter_words <= _MOST_FILTER_WORDS
+    return is_small and max(rows.stride, columns.stride) <= _LARGEST_STRIDE
 
 
 class Fusions:
@@ -67,9 +75,8 @@ class Fusions:
             return None
         rows, columns = conv_axes(graph, conv)
         reader_rows, _ = conv_axes(graph, reader)
-        filter_words = rows.size * columns.size * self._dpu.words(conv.weights.shape[2])
-        is_small = max(*conv.size, *reader.size) <= _LARGEST_KERNEL_SIZE and filter_words <= _MOST_FILTER_WORDS
-        if is_small and max(rows.stride, columns.stride, reader_rows.stride) <= _LARGEST_STRIDE:
+        is_small_reader = max(reader.size) <= _LARGEST_KERNEL_SIZE and reader_rows.stride <= _LARGEST_STRIDE
+        if is_small_reader and is_small_producer(rows, columns, conv.weights.shape[2], self._dpu):
             return reader
         return None
 

@@ -5,7 +5,7 @@ from typing import assert_never
 
 from yolo2dpu.dpu.compiler.fusion import Fusions
 from yolo2dpu.dpu.compiler.jobs import JobBuilder
-from yolo2dpu.dpu.compiler.plan import DpuJob, Plan, PlannedNode
+from yolo2dpu.dpu.compiler.plan import Batch, DpuJob, Plan, PlannedNode
 from yolo2dpu.dpu.compiler.storage import Storage
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.kernel import is_alias, node_names
@@ -41,7 +41,8 @@ def group(graph: Graph, dpu: Dpu) -> Plan:
         sources, results = _tensors(layer, fusions)
         inputs = dict.fromkeys(map(storage.record, sources))
         outputs = [storage.record(name) for name in results if storage.targets[name]]
-        nodes.append(PlannedNode(names[layer.name], tuple(jobs), tuple(inputs), tuple(outputs)))
+        batches = tuple(Batch((job,)) for job in jobs)
+        nodes.append(PlannedNode(names[layer.name], batches, tuple(inputs), tuple(outputs)))
     return Plan(tuple(nodes), storage.record(graph.input.name), tuple(map(storage.record, graph.outputs)))
 
 

@@ -91,7 +91,7 @@ class JobBuilder:
         zeros = None
         if None in rows or None in columns:
             blank_row = np.zeros(Shape(1, len(columns), result.channels))
-            zeros = _flat_constant(f"{self._names[pool.name]}_zeros", blank_row, position=0)
+            zeros = Constant.flat(f"{self._names[pool.name]}_zeros", blank_row, position=0)
         return PoolJob(
             source=source,
             rows=sliding_axis(len(rows), pool.size[0], pool.stride[0], before=0, outputs=result.height),
@@ -149,7 +149,7 @@ class JobBuilder:
             rows=rows,
             columns=columns,
             targets=self._storage.targets[self._fusions.result(conv)],
-            bias=_flat_constant(f"{name}_bias", bias, sums - shift_bias),
+            bias=Constant.flat(f"{name}_bias", bias, sums - shift_bias),
             weights=Constant(f"{name}_weights", weight_bytes, sums - source_position, weights.shape),
             shift_bias=shift_bias,
             shift_cut=sums - graph.position(conv.name),
@@ -187,17 +187,12 @@ class JobBuilder:
         sums = sum_position(layer, source)
         last_slopes = layer.slopes[-1]
         return PiecewiseConstants(
-            piece_weights=_flat_constant(f"{name}_ones", np.full(len(last_slopes), 2**PIECE_SHIFT), PIECE_SHIFT),
-            piece_biases=_flat_constant(f"{name}_knees", piece_biases(layer.breakpoints, source), source - 1),
-            sum_weights=_flat_constant(f"{name}_weights", layer.slope_deltas, sums - source),
-            sum_bias=_flat_constant(f"{name}_bias", last_slopes, sums - PIECE_SUM_BIAS_SHIFT),
+            piece_weights=Constant.flat(f"{name}_ones", np.full(len(last_slopes), 2**PIECE_SHIFT), PIECE_SHIFT),
+            piece_biases=Constant.flat(f"{name}_knees", piece_biases(layer.breakpoints, source), source - 1),
+            sum_weights=Constant.flat(f"{name}_weights", layer.slope_deltas, sums - source),
+            sum_bias=Constant.flat(f"{name}_bias", last_slopes, sums - PIECE_SUM_BIAS_SHIFT),
             shift_cut=sums - self._graph.position(layer.name),
         )
-
-
-def _flat_constant(name: str, values: np.ndarray, position: int) -> Constant:
-    """A constant of those whole numbers as int8, which the ELF describes as one long vector."""
-    return Constant(name, values.astype(np.int8), position, (values.size, 1, 1, 1))
 
 
 def _padded_indices(length: int, zeros: Pair, repeats: Pair) -> tuple[int | None, ...]:

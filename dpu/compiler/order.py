@@ -1,6 +1,6 @@
 """Pass: move loads ahead of the work that needs them, and set the waits and posts that keep the result the same.
 
-Jobs never overlap, as layers never do in real code, so each is ordered alone and only its banks matter.
+Batches of jobs never overlap, as layers never do in real code, so each is ordered alone and only its banks matter.
 dpu/ordering.py explains tokens and clocks.
 """
 
@@ -20,7 +20,7 @@ _OTHER_ENGINES = {engine: [other for other in Engine if other != engine] for eng
 
 
 def order(instructions: list[Instruction], dpu: Dpu) -> list[Instruction]:
-    """Return one job's instructions with the LOADs moved ahead. Their waits and posts are set in place."""
+    """Return one batch's instructions with the LOADs moved ahead. Their waits and posts are set in place."""
     history = History(dpu.cells)
     conflicts = [
         history.touch(index, instruction.engine, *bank_accesses(instruction, inits, dpu))
@@ -35,7 +35,7 @@ def order(instructions: list[Instruction], dpu: Dpu) -> list[Instruction]:
 
 
 def chain(programs: list[list[Instruction]]) -> None:
-    """Make each job's first LOAD wait for the last SAVE of the job before it, and give the last job an END."""
+    """Make each batch's first LOAD wait for the last SAVE of the batch before it, and give the last one an END."""
     for before, after in pairwise(programs):
         assert isinstance(before[-1], Save)
         assert isinstance(after[0], Load)

@@ -21,7 +21,8 @@ class Memory:
 
     def address(self, view: View, row: int = 0, column: int = 0, channel: int = 0) -> int:
         """The offset of one of a view's values in the IO region. Rows and columns count an upsampling's repeats."""
-        pixel = row * view.shape.width * view.factor[1] + column
+        buffer_row = view.row + row * view.row_step
+        pixel = buffer_row * view.shape.width * view.factor[1] + column
         return self.buffers[view.buffer] + pixel * view.stride + view.channel + channel
 
 
@@ -46,8 +47,8 @@ def place(plan: Plan) -> Memory:
     io_bytes = max(offsets[buffer.name] + buffer.size for buffer in buffers) + _MARGIN_AFTER
     constants = {}
     parameter_bytes = 0
-    for job in plan.jobs:
-        for constant in job.constants:
+    for node in plan.nodes:
+        for constant in node.constants:
             constants[constant] = parameter_bytes
             parameter_bytes += constant.values.size
     return Memory(offsets, io_bytes, constants)

@@ -18,11 +18,22 @@ class View:
     stride: int  # bytes from one pixel to the next, which is the buffer's number of channels
     channel: int = 0  # the first of the buffer's channels that is this tensor's
     factor: Pair = (1, 1)  # each value lies there this many times over, which is an upsampling
+    row: int = 0  # the first of the buffer's rows that is this tensor's
+    row_step: int = 1  # from one of its rows to the next, in the buffer's
 
     @classmethod
     def whole(cls, buffer: str, shape: Shape) -> "View":
         """The view of a tensor that has a buffer to itself."""
         return cls(buffer, shape, shape.channels)
+
+    @classmethod
+    def scratch(cls, buffer: str, shape: Shape) -> "View":
+        """The view of a tensor that only its own node's jobs use. Every pixel starts at an even address."""
+        return cls(buffer, shape, shape.channels + shape.channels % 2)
+
+    def take_channels(self, channels: range) -> "View":
+        """The view of some consecutive channels of the tensor."""
+        return self.part(channels.start, self.shape._replace(channels=len(channels)))
 
     def part(self, channel: int, shape: Shape) -> "View":
         """The view of one input of the concat that lies here. It has that shape, and starts at that channel."""
@@ -34,6 +45,11 @@ class View:
         return self.factor != (1, 1)
 
     @property
+    def is_dense(self) -> bool:
+        """Whether the tensor's values lie end to end, once each, with no other's between them."""
+        return self.stride == self.shape.channels and not self.is_repeated
+
+    @property
     def upsampled(self) -> "View":
         """The view of the same bytes that counts each repeated value as a pixel of its own."""
         height, width, channels = self.shape
@@ -43,7 +59,7 @@ class View:
     def buffer_bytes(self) -> int:
         """The size of the whole buffer, with the channels of any other tensors in it."""
         height, width, _ = self.upsampled.shape
-        return height * width * self.stride
+        return height * self.row_step * width * self.stride
 
 
 @dataclass(frozen=True)
@@ -79,6 +95,17 @@ class Constant:
     position: int
     dimensions: tuple[int, ...]  # what the ELF's record says, which is only for people to read
 
+    @classmethod
+    def flat(cls, name: str, values: np.ndarray, position: int) -> "Constant":
+        """A constant of those whole numbers as int8, which the ELF describes as one long vector."""
+        return cls(name, values.astype(np.int8), position, (values.size, 1, 1, 1))
+
+    @classmethod
+    def filters(cls, name: str, values: np.ndarray, position: int) -> "Constant":
+        """An ordinary convolution's weights as int8, from whole numbers as [filters, height, width, inputs]."""
+        filters, *others = values.shape
+        return cls(name, values.astype(np.int8), position, (*others, filters))
+
 
 @dataclass(frozen=True)
 class Sum:
@@ -87,6 +114,9 @@ class Sum:
     read_shifts: tuple[int, ...]  # to the right, for each operand
     write_shift: int  # to the left
     relu: bool
+
+
+COPY = Sum(read_shifts=(0,), write_shift=0, relu=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,6 +211,7 @@ class ConvJob(_FilterJob):
     augmented: bool = False  # channel augmentation: a LOAD gathers each row of the window into one pixel
     pooled: tuple[View, ...] = ()  # the targets of a fused 2x2 max pool
     shortcut: Shortcut | None = None  # with one, `targets` get the result of the add
+    reuses_weights: bool = False  # the job before it in its batch left the same weights in the banks
 
     @cached_property
     def filters(self) -> int:
@@ -271,6 +302,16 @@ class SumJob(_Job):
 DpuJob = ConvJob | DepthwiseJob | PoolJob | SumJob
 
 
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Jobs of which none reads what another writes, so that one need not wait for the last SAVE of the one before.
+
+    Only a cautious program has more than one job in a batch.
+    """
+
+    jobs: tuple[DpuJob, ...]
+
+
 class Record(NamedTuple):
     """A tensor that has a record in the ELF."""
 
@@ -283,9 +324,19 @@ class PlannedNode:
     """A node of the kernel before it has code. Most have one job. A concat has one for each input that it copies."""
 
     name: str
-    jobs: tuple[DpuJob, ...]  # none in a virtual node
+    batches: tuple[Batch, ...]  # none in a virtual node
     inputs: tuple[Record, ...]
     outputs: tuple[Record, ...]
+
+    @property
+    def jobs(self) -> list[DpuJob]:
+        """The jobs of all the node's batches, in running order."""
+        return [job for batch in self.batches for job in batch.jobs]
+
+    @property
+    def constants(self) -> list[Constant]:
+        """The arrays that the node's jobs load, each once, in the order in which the ELF holds them."""
+        return list(dict.fromkeys(constant for job in self.jobs for constant in job.constants))
 
     @property
     def views(self) -> list[View]:
@@ -307,3 +358,8 @@ class Plan:
     def jobs(self) -> list[DpuJob]:
         """The jobs of all the nodes, in running order."""
         return [job for node in self.nodes for job in node.jobs]
+
+    @property
+    def batches(self) -> list[Batch]:
+        """The batches of all the nodes, in running order."""
+        return [batch for node in self.nodes for batch in node.batches]

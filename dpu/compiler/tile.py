@@ -6,11 +6,11 @@ layout.py says which of them fit the banks, and cost.py says which of those is t
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import product
+from itertools import pairwise, product
 
 from yolo2dpu.dpu.compiler.cost import estimated_cost
 from yolo2dpu.dpu.compiler.layout import DOUBLE_BUFFERED, PIECEWISE_START, BankLayout
-from yolo2dpu.dpu.compiler.plan import ConvJob, DepthwiseJob, DpuJob, PoolJob, SumJob
+from yolo2dpu.dpu.compiler.plan import Batch, ConvJob, DepthwiseJob, DpuJob, PoolJob, SumJob
 from yolo2dpu.dpu.compiler.tiling import Strips, Tiling, fused_strips, strip_choices
 from yolo2dpu.dpu.description import BANK_WORDS, Dpu
 from yolo2dpu.dpu.envelope import OBSERVED_MAX
@@ -18,6 +18,21 @@ from yolo2dpu.dpu.envelope import OBSERVED_MAX
 # The search stops at chunks whose one window has this many words. The banks would hold more.
 _MOST_POOL_WINDOW_WORDS = BANK_WORDS // DOUBLE_BUFFERED
 _MOST_FUSED_WINDOW_WORDS = PIECEWISE_START // DOUBLE_BUFFERED
+
+
+def tile_batch(batch: Batch, dpu: Dpu) -> list[Tiling]:
+    """Choose the tiling of each of a batch's jobs. Blocks of one convolution that are alike share one search."""
+    tilings = [tile(batch.jobs[0], dpu)]
+    for previous, job in pairwise(batch.jobs):
+        tilings.append(tilings[-1] if _are_alike(previous, job) else tile(job, dpu))
+    return tilings
+
+
+def _are_alike(first: DpuJob, second: DpuJob) -> bool:
+    """Whether two jobs of one batch are blocks of a convolution with the same numbers of inputs and of filters."""
+    if not isinstance(first, ConvJob) or not isinstance(second, ConvJob):
+        return False
+    return first.weights.dimensions == second.weights.dimensions
 
 
 def tile(job: DpuJob, dpu: Dpu) -> Tiling:

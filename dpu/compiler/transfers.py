@@ -38,11 +38,14 @@ class Row(NamedTuple):
 class Code:
     """The growing list of one job's instructions, with methods that append the transfers for a row or a constant."""
 
-    def __init__(self, memory: Memory, dpu: Dpu) -> None:
+    def __init__(self, memory: Memory, dpu: Dpu, cautious: bool) -> None:
         self.instructions: list[Instruction] = []
         self._memory = memory
         self._dpu = dpu
         self._inits: dict[type, Instruction] = {}
+        # Bursts that lie further apart in memory than these take a transfer each, which needs no step.
+        self._longest_load_step = OBSERVED_MAX.load_ddr_step if cautious else MAX_DDR_STEP
+        self._longest_save_step = OBSERVED_MAX.save_ddr_step if cautious else MAX_DDR_STEP
 
     def add(self, instruction: Instruction) -> None:
         """Append an instruction as it is."""
@@ -115,6 +118,8 @@ class Code:
         """Load bursts of `channels` bytes that lie `step` apart in memory, in as few LOADs as the envelope allows."""
         words = self._dpu.words(channels)
         longest = min(OBSERVED_MAX.load_length, OBSERVED_MAX.load_bytes // channels, OBSERVED_MAX.load_words // words)
+        if step > self._longest_load_step:
+            longest = 1
         for part in split_range(bursts, longest):
             self.add(
                 Load(
@@ -148,7 +153,7 @@ class Code:
         words = self._dpu.words(len(channels))
         tall, wide = view.factor
         step = wide * view.stride
-        longest = len(columns) if step <= MAX_DDR_STEP else 1  # a step that its field cannot hold goes pixel by pixel
+        longest = len(columns) if step <= self._longest_save_step else 1
         for down, across, part in product(range(tall), range(wide), split_range(len(columns), longest)):
             yield Save(
                 bank=row.bank,

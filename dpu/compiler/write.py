@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 from yolo2dpu.dpu.compiler.place import Memory
-from yolo2dpu.dpu.compiler.plan import DpuJob, Plan, PlannedNode, Record
+from yolo2dpu.dpu.compiler.plan import Batch, Plan, PlannedNode, Record
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.isa import Instruction, encode
 from yolo2dpu.dpu.kernel import Kernel, Node, Parameter, Tensor, TensorRole
@@ -12,11 +12,11 @@ _NO_PARAMETERS = bytes(4)  # the board's library refuses a kernel whose paramete
 
 
 def write(plan: Plan, memory: Memory, programs: list[list[Instruction]], dpu: Dpu, name: str) -> Kernel:
-    """Assemble the kernel called `name`. `programs` has the finished instructions of each of the plan's jobs."""
+    """Assemble the kernel called `name`. `programs` has the finished instructions of each of the plan's batches."""
     used = [record for node in plan.nodes for record in node.inputs + node.outputs]
     records = list(dict.fromkeys([plan.input, *used]))  # the input is tensor 0
     indices = {record: index for index, record in enumerate(records)}
-    code = dict(zip(plan.jobs, map(encode, programs), strict=True))
+    code = dict(zip(plan.batches, map(encode, programs), strict=True))
     parameters = b"".join(constant.values.tobytes() for constant in memory.constants)
     return Kernel(
         name=name,
@@ -41,9 +41,8 @@ def _tensor(record: Record, plan: Plan, memory: Memory) -> Tensor:
     return Tensor(role, record.view.shape, record.position, memory.address(record.view), record.view.stride)
 
 
-def _node(node: PlannedNode, indices: dict[Record, int], code: dict[DpuJob, bytes], memory: Memory) -> Node:
-    """The kernel's node for a planned one, given each tensor's index and each job's encoded instructions."""
-    constants = [constant for job in node.jobs for constant in job.constants]
+def _node(node: PlannedNode, indices: dict[Record, int], code: dict[Batch, bytes], memory: Memory) -> Node:
+    """The kernel's node for a planned one, given each tensor's index and each batch's encoded instructions."""
     return Node(
         name=node.name,
         operations=sum(job.operations for job in node.jobs),
@@ -51,7 +50,7 @@ def _node(node: PlannedNode, indices: dict[Record, int], code: dict[DpuJob, byte
         outputs=tuple(indices[record] for record in node.outputs),
         parameters=tuple(
             Parameter(each.name, memory.constants[each], each.values.size, each.position, each.dimensions)
-            for each in constants
+            for each in node.constants
         ),
-        code=b"".join(code[job] for job in node.jobs),
+        code=b"".join(code[batch] for batch in node.batches),
     )

@@ -15,9 +15,9 @@ from yolo2dpu.dpu.kernel import TensorRole
 B1152 = Dpu()
 
 
-def compiled(graph, dpu=B1152):
+def compiled(graph, dpu=B1152, cautious=False):
     """Compile a graph into a kernel called "net", and read it back from its ELF file's bytes."""
-    return parse_elf(write_elf(compile_graph(graph, dpu, "net")))
+    return parse_elf(write_elf(compile_graph(graph, dpu, "net", cautious)))
 
 
 def outputs(kernel, values):

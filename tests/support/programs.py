@@ -29,11 +29,11 @@ _CHOSEN = (
 )
 
 
-def assert_compiles_correctly(graph, dpu=B1152):
+def assert_compiles_correctly(graph, dpu=B1152, cautious=False):
     """Compile a graph and return its kernel, which must equal the simulator and look like dnnc's where it can."""
     problems = find_problems(graph, dpu)
     assert not problems, problems
-    kernel = compiled(graph, dpu)
+    kernel = compiled(graph, dpu, cautious)
     fault = first_fault(kernel, graph, {"noise": noise(graph)})
     assert fault is None, fault
     avoidable = [form for form in unseen_forms(kernel) if any(word in form.quantity for word in _CHOSEN)]
