@@ -326,6 +326,7 @@ class Compilation(Stored):
     unseen_forms: list[UnseenForm] = []
     nodes: list[NodeTime] = []
     cautious: CautiousProgram | None = None  # none if it would avoid no unseen form
+    cpu_work: CpuWork | None = None  # absent from the files of earlier releases
 
 
 class Checks(Part):

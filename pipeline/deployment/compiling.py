@@ -1,11 +1,12 @@
 """Getting a model's ELF, and checking it on the emulator against the simulator.
 
 The ELF is the first of these that there is: the file that elf= names, the result of running dnnc, one that the user
-made with compile.sh in the hand-off folder, or our own compiler's.
+made with compile.sh in the hand-off folder, or our own compiler's. If it has unseen forms of instruction, our compiler
+also writes a cautious ELF, which the board falls back on.
 """
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from itertools import islice
@@ -20,17 +21,19 @@ from yolo2dpu.common.files import sha256_of
 from yolo2dpu.dpu.checks import caveats, find_problems
 from yolo2dpu.dpu.compiler import compile_graph
 from yolo2dpu.dpu.cycles import elapsed_cycles
+from yolo2dpu.dpu.description import LIMITS
 from yolo2dpu.dpu.elf_format import ABI, CONFIGURATION
-from yolo2dpu.dpu.elf_reader import read_elf
+from yolo2dpu.dpu.elf_reader import parse_elf, read_elf
 from yolo2dpu.dpu.elf_writer import write_elf
 from yolo2dpu.dpu.envelope import unseen_forms
 from yolo2dpu.dpu.kernel import Kernel, boundary_nodes
 from yolo2dpu.dpu.timing import time_kernel
 from yolo2dpu.dpu.verification import first_fault, noise
 from yolo2dpu.pipeline.artifacts.loaders import as_input, chosen_dpu, load_to_compile, sample_picture
-from yolo2dpu.pipeline.artifacts.schemas import Compilation, NodeTime, UnseenForm
+from yolo2dpu.pipeline.artifacts.schemas import CautiousProgram, Compilation, NodeTime, UnseenForm
 from yolo2dpu.pipeline.deployment.dnnc import run_dnnc, write_hand_off
 from yolo2dpu.pipeline.forcing import stop_unless_forced
+from yolo2dpu.pipeline.rates import cpu_work
 from yolo2dpu.pipeline.settings import Settings
 
 _Origin = Literal["builtin", "dnnc", "elf", "compile.sh"]
@@ -48,7 +51,7 @@ class _Outcome(NamedTuple):
 
 
 def compile_model(settings: Settings, dnnc: Sequence[str], target: Path, elf_name: str) -> None:
-    """Write compile/ into `target`: the hand-off folder for dnnc, the checked ELF, and compile.json.
+    """Write compile/ into `target`: the hand-off folder for dnnc, the checked ELFs, and compile.json.
 
     `dnnc` is the command that runs Xilinx's compiler, or empty. An ELF that is known to be wrong needs force=yes.
     """
@@ -57,7 +60,12 @@ def compile_model(settings: Settings, dnnc: Sequence[str], target: Path, elf_nam
     outcome = build.obtain_elf(dnnc, target / "compile" / elf_name, settings.out / "compile" / elf_name)
     if outcome.is_wrong:
         stop_unless_forced(settings, str(outcome.fault))
-    build.record(outcome).write(target)
+    record = build.record(outcome)
+    if outcome.kernel and not outcome.fault and record.unseen_forms and settings.compiler != "dnnc":
+        cautious_elf = (target / "compile" / elf_name).with_suffix(".cautious.elf")
+        if cautious := build.write_cautious(outcome.kernel, record.unseen_forms, cautious_elf):
+            record.cautious = cautious
+    record.write(target)
 
 
 class _Build:
@@ -68,6 +76,7 @@ class _Build:
         self._settings = settings
         self.dpu = chosen_dpu(settings)
         self.graph = model.graph
+        self._cpu_work = cpu_work(model)
         if problems := find_problems(self.graph, self.dpu):
             title = f"the model will not run on the {self.dpu.name} of {settings.dcf or 'the tutorial'}:"
             raise UserError("\n  ".join([title, *problems]))
@@ -118,6 +127,32 @@ class _Build:
         if finding := first_fault(kernel, self.graph, self._inputs):
             raise UserError(f"our compiler went wrong: {finding}. Please report that. compiler=dnnc avoids it.")
         return _Outcome("builtin", path, kernel)
+
+    def write_cautious(self, fast: Kernel, unseen: list[UnseenForm], path: Path) -> CautiousProgram | None:
+        """Write the cautious ELF at `path`, checked as the fast one is, if it avoids any of that one's `unseen` forms.
+
+        It is only a fallback, so if it is too large for the board or has a fault, it is left out with a warning.
+        """
+        elf = write_elf(compile_graph(self.graph, self.dpu, self._settings.name, cautious=True))
+        kernel = parse_elf(elf)
+        remaining = _unseen_forms(kernel)
+        remaining_names = {name for form in remaining for name in form.names}
+        if all(name in remaining_names for form in unseen for name in form.names):
+            return None
+        if kernel.memory_bytes > LIMITS.memory_bytes:
+            warn(f"{path.name} is left out, since it needs more memory than the board has. Use a smaller size=.")
+            return None
+        if finding := first_fault(kernel, self.graph, self._inputs):
+            warn(f"{path.name} is left out, since our compiler went wrong: {finding}. Please report that.")
+            return None
+        path.write_bytes(elf)
+        return CautiousProgram(
+            file=path.name,
+            sha256=sha256_of(path),
+            cycles=round(time_kernel(kernel).cycles),
+            avoided_forms=_unseen_forms(fast, ignored=remaining_names),
+            unseen_forms=remaining,
+        )
 
     def _checked(self, compiler: _Origin, path: Path, shown: Path) -> _Outcome:
         """Check an ELF that we did not compile. `shown` is what messages call the file at `path`.
@@ -178,9 +213,15 @@ class _Build:
             sha256=sha256_of(elf) if elf else None,
             fault=fault,
             is_wrong=is_wrong,
-            unseen_forms=[UnseenForm(**asdict(form)) for form in unseen_forms(kernel)] if kernel else [],
+            unseen_forms=_unseen_forms(kernel) if kernel else [],
             nodes=[NodeTime(name=node.name, cycles=round(each)) for node, each in zip(nodes, node_cycles, strict=True)],
+            cpu_work=self._cpu_work,
         )
+
+
+def _unseen_forms(kernel: Kernel, ignored: Container[str] = ()) -> list[UnseenForm]:
+    """A kernel's unseen forms as compile.json lists them, without those whose names are in `ignored`."""
+    return [UnseenForm(**asdict(values)) for values in unseen_forms(kernel, ignored)]
 
 
 def _width_first(shape: tuple[int, int, int]) -> str:

@@ -9,14 +9,14 @@ from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import require_file
 from yolo2dpu.pipeline.artifacts.board_files import elf_name, warn_of_faulty_elf
-from yolo2dpu.pipeline.artifacts.schemas import Compilation
+from yolo2dpu.pipeline.artifacts.schemas import Compilation, UnseenForm
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.model_inputs import deploy_model_files
+from yolo2dpu.pipeline.rates import BoardRates
 from yolo2dpu.pipeline.settings import PIXEL_SETTINGS, Settings
 from yolo2dpu.pipeline.sources import deploy_model_path, model_source
 
 _BEFORE_QUANTIZING = "size", "classes", *PIXEL_SETTINGS, "prune", "widen", "finetune", "input_nodes", "output_nodes"
-_ZYNQ_7000_PORT_BITS = 64
 _ORIGINS = {"builtin": "by yolo2dpu", "dnnc": "by dnnc", "elf": "elsewhere", "compile.sh": "by compile.sh"}
 
 
@@ -57,21 +57,13 @@ def _check(settings: Settings) -> None:
 
 
 def _check_dpu(settings: Settings, dcf: Path) -> None:
-    """Refuse the DPU of a 64-bit board, and one that our compiler does not know if that is to compile."""
+    """Refuse a DPU that no package serves, and one that our compiler does not know if that is to compile."""
     from yolo2dpu.dpu.dcf import read_dpu
-    from yolo2dpu.dpu.description import why_unknown
+    from yolo2dpu.dpu.description import why_unserved
 
-    dpu = read_dpu(dcf)
-    is_compiled_by_dnnc = settings.elf or settings.compiler == "dnnc" or _dnnc_command(settings)
-    reason = None if is_compiled_by_dnnc else why_unknown(dpu)
-    if dpu.port_bits > _ZYNQ_7000_PORT_BITS:
-        also = f", and {reason}" if reason else ""
-        raise UserError(
-            f"{dcf} is the {dpu.name} of a 64-bit Zynq UltraScale+ board{also}. "
-            "Packages are for 32-bit Zynq-7000 boards, such as the PYNQ-Z2. Give the dcf= of one of those."
-        )
-    if reason:
-        raise UserError(f"{dcf} {reason}. Use the DPU of DNNDK 3.1, or Xilinx's compiler with compiler=dnnc.")
+    has_other_compiler = bool(settings.elf or settings.compiler == "dnnc" or _dnnc_command(settings))
+    if reason := why_unserved(read_dpu(dcf), has_other_compiler):
+        raise UserError(f"{dcf} {reason}")
 
 
 def _dnnc_facts(settings: Settings) -> list[Path | str]:
@@ -81,21 +73,24 @@ def _dnnc_facts(settings: Settings) -> list[Path | str]:
 
 
 def _run(job: Job) -> None:
-    """Write compile/: the ELF, compile.json, and the hand-off files for dnnc."""
+    """Write compile/: the ELF, any cautious one, compile.json, and the hand-off files for dnnc."""
     from yolo2dpu.pipeline.deployment.compiling import compile_model
 
     compile_model(job.settings, _dnnc_command(job.settings), job.target, elf_name(job.settings))
 
 
 def _show(settings: Settings) -> None:
-    """Print the DPU's time, where the ELF came from or how to get one, and what the checks found."""
+    """Print the DPU's time, the board's rate, where the ELFs came from or how to get one, and what the checks found."""
     folder = settings.out / "compile"
     found = Compilation.read(settings.out)
     basis = "the compiled program's instructions" if found.nodes else "the layers"
     say(
         f"Every layer fits the {found.dpu}. DPU time at {settings.clock:g} MHz: "
-        f"{found.cycles / settings.clock / 1e3:.1f} ms, an estimate from {basis}."
+        f"{_milliseconds(found.cycles, settings):.1f} ms, an estimate from {basis}."
     )
+    assert found.cpu_work, "a compile.json of an earlier release is never up to date"
+    rates = BoardRates(settings)
+    say(rates.summary(found.cpu_work, found.cycles))
     if not found.wrote_elf:
         say(f"dnnc is not here, so {folder} holds all that it needs. On a machine with DNNDK 3.1, run")
         say(f"`sh compile.sh` in it (README.txt has the Docker way), then `package elf=.../{elf_name(settings)}`.")
@@ -104,9 +99,29 @@ def _show(settings: Settings) -> None:
     warn_of_faulty_elf(settings)
     if not found.fault:
         say("On the emulator it gives exactly the simulator's values, and its instructions are safely ordered.")
-    if found.compiler == "builtin" and found.unseen_forms:
-        say(f"compile.json lists {len(found.unseen_forms)} form(s) of instruction that we have not seen on a B1152.")
+    if found.cautious or (found.compiler == "builtin" and found.unseen_forms):
+        say(f"compile.json lists {_count(found.unseen_forms)} form(s) of instruction that we have not seen on a B1152.")
+    if cautious := found.cautious:
+        avoided = f"all but {_count(cautious.unseen_forms)}" if cautious.unseen_forms else "them all"
+        say(
+            f"{folder / cautious.file} avoids {avoided}, and passed the same checks. "
+            f"The board falls back on it if {elf_name(settings)} fails there."
+        )
+        say(
+            f"It takes {_milliseconds(cautious.cycles, settings):.1f} ms of the DPU: "
+            f"{rates.phrase(found.cpu_work, cautious.cycles)}."
+        )
     say("Next: `rehearse` tries it here, and `package` builds for the board.")
+
+
+def _milliseconds(cycles: int, settings: Settings) -> float:
+    """The time of so many cycles of the DPU, at the clock of clock=."""
+    return cycles / settings.clock / 1e3
+
+
+def _count(forms: list[UnseenForm]) -> int:
+    """How many forms a list of compile.json holds: one for each value of each quantity."""
+    return sum(len(form.values) for form in forms)
 
 
 WORK = Work(
@@ -118,7 +133,7 @@ WORK = Work(
     # compile.sh may leave an ELF there.
     chosen=lambda settings: {settings.out / "compile" / elf_name(settings): None},
     example="model=my.cfg calib=photos dcf=design.hwh",
-    also_takes=("dcf", "dnnc", "elf"),
+    also_takes=("dcf", "dnnc", "elf", "camera", "bench", "clock"),
     check=_check,
     show=_show,
 )
