@@ -86,10 +86,11 @@ def parser() -> ArgumentParser:
 
     command(doctor, "doctor", "check the device, driver, library and memory")
 
-    add = command(bench, "bench", "time each stage").add_argument
-    add("image", nargs="?", help="default: the package's own picture, at 640x480")
+    add = command(bench, "bench", "time each stage, and say what limits the frame rate").add_argument
+    add("image", nargs="?", help="default: the package's own picture")
+    add("--camera-size", type=_size, metavar="WxH", help="the frames' size (default: the image's, or else 640x480)")
     add("--frames", type=_count, default=50, metavar="N", help="runs per stage (default %(default)s)")
-    add("--json", metavar="FILE", help="also write the times, for `fit bench=`")
+    add("--json", metavar="FILE", help="also write the times, for bench= on your computer")
 
     add = command(rollback, "rollback", "go back to the package that was deployed before this one").add_argument
     add("link", nargs="?", help="where `deploy` put it (default: where this one is)")
