@@ -74,7 +74,7 @@ class BoardRates:
         frames = f"Frames are {as_text(self.frame)} YUYV (camera=), and the camera's own rate is not counted."
         bench = self._bench
         if bench is None:
-            return [frames, "The CPU's times are from counts of instructions. bench= replaces them with your board's."]
+            return [frames, "The CPU's times are from counted instructions, with the C library. bench= replaces them."]
         name = self._bench_name
         sentences = [frames]
         if bench.is_of_another_machine:

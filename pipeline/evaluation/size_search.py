@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from yolo2dpu.board.model.detections import Detections
-from yolo2dpu.board.rates import DPU, Stages
+from yolo2dpu.board.rates import BOTH_CORES, DPU, MAIN_THREAD, Stages
 from yolo2dpu.calibration.feed import Feed
 from yolo2dpu.calibration.holdout import MOST_IMAGES
 from yolo2dpu.calibration.pruning.budget import Unreachable
@@ -38,6 +38,11 @@ from yolo2dpu.training.finetuning import finetune
 
 _MOST_VALIDATION_IMAGES = 500
 _SCORING_SETTINGS = "method", "refine", "seed", "finetune", "batch", "clock"  # that a candidate's figures depend on
+_REMEDIES = {
+    DPU: "Try a smaller model, or higher prunes=.",
+    MAIN_THREAD: "Pruning does not help the CPU. Try fewer classes=, or a lower fps=.",
+    BOTH_CORES: "Pruning does not help the CPU. Try a smaller camera=, fewer classes=, or a lower fps=.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,8 +212,5 @@ def _outcome(candidate: Candidate, fps: float) -> str:
     rate = f"at an estimated {candidate.fps:.1f}, limited by {candidate.limit}"
     if candidate.fps >= fps:
         return f"The best for {fps:g} frames a second is {choice}, {rate}."
-    if candidate.limit == DPU:
-        fix = "Try a smaller model, or higher prunes=."
-    else:
-        fix = "Pruning does not help the CPU. Try fewer classes=, a smaller camera=, or a lower fps=."
+    fix = _REMEDIES[candidate.limit]
     return f"Nothing reaches {fps:g} frames a second. The closest is {choice}, {rate}. {fix}"

@@ -14,6 +14,8 @@ BLUE = "#2563b0"
 ORANGE = "#d9730d"
 GREY = "#8a8f98"
 _PERCENT_RANGE = 0, 102
+_ABOVE = 4, 6  # where a point's label starts, in typographic points, clear of a line that falls to the right
+_BELOW = -36, -13
 _NEAR = 3  # a line further than this factor from every point would squeeze the points together
 
 
@@ -59,9 +61,10 @@ def fit_plot(fit: Fit) -> str:
         rates = [row.fps for row in rows]
         scores = [100 * row.score for row in rows]
         axes.plot(rates, scores, "o-", label=f"int8, widen={widen:g}" if widen else f"int8, prune={prune:g}")
+        offset = _ABOVE if prune == widen == 0 else _BELOW  # a pruned candidate may lie on an unpruned one
         for row, point in zip(rows, zip(rates, scores, strict=True), strict=True):
             weight = "bold" if row == fit.best else "normal"
-            axes.annotate("{}x{}".format(*row.size), point, (6, -11), textcoords="offset points", size=8, weight=weight)
+            axes.annotate("{}x{}".format(*row.size), point, offset, textcoords="offset points", size=8, weight=weight)
     axes.plot(fit.original.fps, 100 * fit.original.score, "s", color=GREY, label="the original, in float")
     every_rate = [fit.original.fps, *(row.fps for row in fit.candidates)]
     if min(every_rate) / _NEAR < fit.fps < max(every_rate) * _NEAR:
