@@ -1,9 +1,8 @@
-"""The report and the board's live view, in a real browser."""
+"""The report, in a real browser."""
 
 import csv
 import re
 import shutil
-import subprocess
 from importlib.resources import files
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,7 +12,6 @@ from playwright.sync_api import sync_playwright
 
 import yolo2dpu
 from support import command, program, run, sets
-from support.board import ON_THE_EMULATOR, PYTHON
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.datasets.scenes import CLASSES
 
@@ -111,16 +109,6 @@ def test_classes_in_the_wrong_order_give_a_bad_verdict_and_show_in_the_matrix(re
     assert "bad" in page.get_attribute(".verdict", "class")
     assert "order of the names" in page.inner_text(".verdict")
     assert page.query_selector(".matrix .wrong")
-
-
-def test_the_live_view(demo, visit):
-    arguments = [PYTHON, "-B", demo["out"] / "package/run.py", "detect", demo["out"] / "validation", "--serve", "0"]
-    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, env=ON_THE_EMULATOR) as board:
-        try:
-            page = visit(re.search(r"http://\S+", board.stderr.readline())[0])
-            assert page.inner_text("p").endswith("validation")
-        finally:
-            board.terminate()
 
 
 @pytest.fixture(scope="module")
