@@ -42,14 +42,13 @@ let rateFrom = null;  // the time and the board's count of frames from which the
 function setStatus(text, isStale) {
   document.getElementById("status").textContent = text;
   document.body.classList.toggle("stale", isStale);
-  if (isStale) rateFrom = null;
 }
 
 // The board's rate, from the count that ends each tag. This page may show fewer frames.
 function showRate(tag) {
   const [run, count] = tag.split("-"), time = performance.now();
   const isSameRun = rateFrom && rateFrom.run === run;
-  if (isSameRun && time - rateFrom.time < RATE_MS) return;
+  if (isSameRun && time - rateFrom.time < RATE_MS) return;  // any failure or wait lasts longer than that
   const rate = isSameRun && 1000 * (count - rateFrom.count) / (time - rateFrom.time);
   setStatus(isSameRun ? `${rate.toFixed(1)} frames a second` : "Live", false);
   rateFrom = {run, count, time};
