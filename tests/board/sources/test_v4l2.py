@@ -1,6 +1,5 @@
 """The ctypes structures and request codes against <linux/videodev2.h>, and the stand-in against another reader."""
 
-import ctypes
 import json
 import os
 import re
@@ -11,15 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import ROOT, program, run
+from support import ROOT, arm_python, program, run
 from support.board import COMPILER, PYTHON
 from support.camera import PATIENCE, Cameras, Mode, build_driver, yuyv_mode
 
-# Prints each fact of v4l2.py as a C expression and its value. With the argument 32, for a processor of that width.
+# Prints each fact of v4l2.py as a C expression and its value.
 FACTS = """
 import ctypes, json, runpy, sys
-if sys.argv[2] == "32":
-    ctypes.c_long, ctypes.c_ulong, ctypes.c_void_p = ctypes.c_int32, ctypes.c_uint32, ctypes.c_uint32
 facts = {}
 def add_members(struct, prefix, start, layout):
     for name, kind in layout._fields_:
@@ -41,8 +38,8 @@ print(json.dumps(facts))
 """
 
 
-def facts_of(python, width):
-    return json.loads(run([python, "-c", FACTS, ROOT / "board/sources/v4l2.py", width]).stdout)
+def facts_of(python):
+    return json.loads(run([python, "-c", FACTS, ROOT / "board/sources/v4l2.py"]).stdout)
 
 
 def complaints(compiler, facts):
@@ -55,7 +52,7 @@ def complaints(compiler, facts):
 
 
 def test_the_layouts_are_the_headers_on_32_bit_arm():
-    facts = facts_of(sys.executable, "32")
+    facts = facts_of(arm_python())
     assert facts["sizeof(struct v4l2_buffer)"] == 68
     assert facts["offsetof(struct v4l2_buffer, timestamp.tv_usec)"] == 24
     assert facts["VIDIOC_DQBUF"] == 0xC0445611
@@ -63,12 +60,11 @@ def test_the_layouts_are_the_headers_on_32_bit_arm():
 
 
 def test_the_layouts_are_the_headers_where_the_boards_python_runs():
-    assert complaints(COMPILER, facts_of(PYTHON, "own")) == ""
+    assert complaints(COMPILER, facts_of(PYTHON)) == ""
 
 
 def test_a_workstations_layouts_are_not_those_of_32_bit_arm():
-    assert ctypes.sizeof(ctypes.c_long) == 8
-    assert "VIDIOC_DQBUF is not" in complaints("arm-linux-gnueabihf-gcc", facts_of(sys.executable, "own"))
+    assert "VIDIOC_DQBUF is not" in complaints("arm-linux-gnueabihf-gcc", facts_of(sys.executable))
 
 
 def test_opencvs_own_reader_gets_the_stand_ins_pictures(tmp_path):
@@ -94,17 +90,27 @@ print(json.dumps([[frame.number, time.monotonic() - frame.time, frame.image.shap
 """
 
 
-@pytest.mark.parametrize("device", ["vivid" if vivid_nodes() and COMPILER == "cc" else "stand-in"])
-def test_frames_come_from_vivid_if_it_is_loaded_and_else_from_the_stand_in(device, cameras):
-    env = cameras.env
-    if device == "vivid":
-        (cameras.root / "dev/video0").symlink_to(vivid_nodes()[0])  # so that no real camera is opened
-        env = {"YOLO2DPU_SYSTEM_ROOT": str(cameras.root)}
-    else:
-        cameras.plug(0, [Mode(size=(640, 360))])
-    done = run([PYTHON, "-B", "-c", CAPTURE], env=os.environ | env | {"PYTHONPATH": str(ROOT)})
+def check_capture(python, env):
+    """Check that a Python gets three frames of YUYV in order, with times on its own clock."""
+    done = run([python, "-B", "-c", CAPTURE], env=os.environ | env | {"PYTHONPATH": str(ROOT)})
     numbers, ages, shapes = zip(*json.loads(done.stdout), strict=True)
     assert "YUYV, 640x360" in done.stderr
     assert numbers[0] < numbers[1] < numbers[2]
     assert all(0 <= age < PATIENCE for age in ages)
     assert shapes == ([360, 640, 3],) * 3
+
+
+@pytest.mark.parametrize("device", ["vivid" if vivid_nodes() and COMPILER == "cc" else "stand-in"])
+def test_frames_come_from_vivid_if_it_is_loaded_and_else_from_the_stand_in(device, cameras):
+    if device == "vivid":
+        (cameras.root / "dev/video0").symlink_to(vivid_nodes()[0])  # so that no real camera is opened
+        check_capture(PYTHON, {"YOLO2DPU_SYSTEM_ROOT": str(cameras.root)})
+    else:
+        cameras.plug(0, [Mode(size=(640, 360))])
+        check_capture(PYTHON, cameras.env)
+
+
+def test_frames_come_from_the_stand_in_on_32_bit_arm(tmp_path):
+    cameras = Cameras("root", build_driver(tmp_path, "arm-linux-gnueabihf-gcc"))
+    cameras.plug(0, [Mode(size=(640, 360))])
+    check_capture(arm_python(), cameras.env)
