@@ -18,7 +18,7 @@ from hypothesis import HealthCheck, settings
 
 import yolo2dpu
 from support import ROOT, need
-from support.models import everything, pictures, write_model
+from support.models import everything, like_yolov5, pictures, write_model
 
 # A shell starts background jobs with Ctrl-C ignored, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -54,6 +54,17 @@ def demo(tmp_path_factory):
     chosen = {"calib_count": 32, "val_count": 60, "out": shared / "demo"}
     yolo2dpu.build("package", "evaluate", **chosen)
     return chosen
+
+
+@pytest.fixture(scope="session")
+def two_programs(tmp_path_factory):
+    """The output folder of a tiny model whose package has a fast and a cautious program, with its boxes in detect/."""
+    folder = tmp_path_factory.mktemp("two_programs")
+    (folder / "photos").mkdir()
+    for index, picture in enumerate(pictures(4, (16, 16, 3))):
+        cv2.imwrite(str(folder / f"photos/{index}.png"), picture)
+    settings = {"calib": folder / "photos", "images": folder / "photos/0.png", "refine": "no", "out": folder / "out"}
+    return yolo2dpu.build("package", "detect", model=write_model(folder, like_yolov5()), score=0.2, **settings)
 
 
 @pytest.fixture

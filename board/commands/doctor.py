@@ -7,10 +7,12 @@ from functools import partial
 from typing import Callable, Iterator, Optional, Tuple
 
 from ..device.driver import checked_version, design_loaded, is_loaded
+from ..device.selftest import compare_rates
 from ..device.supervisor import Supervisor, library_name
 from ..device.system import emulator, read_system_file, system_path
 from ..device.time_limit import describe_limit, is_past_limit
 from ..errors import BoardError
+from ..native.checking import library_status
 from ..package import Package
 
 # A check returns what it found, or raises BoardError with the fix.
@@ -28,6 +30,8 @@ def doctor(package: Package, options: Namespace) -> None:
         except BoardError as error:
             _print_line("FAIL", name, str(error))
             failed.append(name)
+    if package.cautious:
+        _print_line("note", "program", _describe_program(package))
     _print_line("WARN" if is_past_limit() else "note", "time", describe_limit())
     if failed:
         raise BoardError("Failed: {}. Start with the first.".format(", ".join(failed)))
@@ -35,6 +39,14 @@ def doctor(package: Package, options: Namespace) -> None:
 
 def _print_line(status: str, name: str, text: str) -> None:
     print("{:5} {:8} {}".format(status, name, text))
+
+
+def _describe_program(package: Package) -> str:
+    """Say which of a package's two programs is in use, and what would put the other in use."""
+    if package.program == package.fast:
+        return "The fast program is in use. `selftest` falls back on the cautious one if it fails."
+    message = "The cautious program is in use, since the fast one failed. {} `selftest` tries the fast one again."
+    return message.format(compare_rates(package))
 
 
 def _checks(package: Package, bitstream: Optional[str]) -> Iterator[Tuple[str, _Check]]:
@@ -48,6 +60,7 @@ def _checks(package: Package, bitstream: Optional[str]) -> Iterator[Tuple[str, _
         yield "library", _check_library
         yield "memory", partial(_check_memory, package)
     yield "model", partial(_check_model, package)
+    yield "cpu", partial(library_status, package)
 
 
 def _check_files(package: Package) -> str:

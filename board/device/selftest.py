@@ -1,74 +1,142 @@
-"""The self-test: the DPU's outputs against the simulator's, for the input that came with the package."""
+"""The self-test, which also chooses the program that a package uses: the fast one if it passes, or else the cautious.
 
-import os
-from contextlib import closing
-from typing import List, Optional
+Timeouts from heat are common, and must not cost a board its fast program. But each hang takes 5 s, so a program is
+tried only a few times. A fault that the diagnosis finds twice in one place is no accident, and gets the fewest.
+"""
+
+import sys
+from typing import Any, Dict, List, Optional
 
 import numpy as np
 
 from ..errors import BoardError
-from ..package import Package, PackedTensor
+from ..native.building import NoLibrary
+from ..native.checking import library_status, load_library
+from ..package import Package, Program
+from ..rates import USUAL_FRAME, YUYV, estimate_stages, workload_of
 from .bug_report import write_report
-from .failures import DpuFailure
-from .supervisor import open_dpu
+from .diagnosis import Diagnosis
+from .supervisor import design_ready
 from .system import emulator
+from .time_limit import describe_limit, is_past_limit
+from .trial import Trial, read_samples
 
-_CLOSE = 1  # the largest mean difference, in int8 steps, at which an output counts as close
+_FIRST_ATTEMPTS = 2  # of each program
+# Further runs after the diagnosis, by whether it has located a fault.
+_RUNS_IF_LOCATED = 1
+_RUNS_IF_NOT_LOCATED = 3
 
 
 def run_selftest(package: Package, bitstream: Optional[str], report_path: str) -> None:
-    """Print how each output compares. Unless all are equal to the bit, write a bug report and raise BoardError."""
+    """Put the first program in use whose outputs equal the simulator's to the bit, or raise BoardError if none's do.
+
+    If the fast program fails, a bug report is written, whether or not the cautious one passes.
+    """
     package.verify()
-    samples = [_read_sample(package, tensor) for tensor in package.tensors]
-    symptoms = []  # type: List[str]
+    samples = read_samples(package)
+    print(library_status(package), flush=True)
+    fast = Trial(package, package.fast, samples)
+    with design_ready(package, bitstream):
+        fast.run(_FIRST_ATTEMPTS)
+        if not fast.has_passed:
+            cautious = _try_cautious(package, samples)
+            print("Looking for the failing form and the first wrong layer.", flush=True)
+            diagnosis = Diagnosis(package, samples[0])
+            _rule_out_chance(fast, cautious, diagnosis.is_located)
+    if fast.has_passed:
+        _accept_fast(package)
+        return
+
+    trials = [fast, cautious] if cautious else [fast]
+    findings = dict(diagnosis.details, **_outcomes(trials))
+    verdict = diagnosis.sentences + [write_report(package, findings, report_path)]
+    if not (cautious and cautious.has_passed):
+        raise BoardError(" ".join(_problems(fast, cautious, diagnosis.is_located) + verdict))
+    package.use(cautious.program)
+    _print_passed(" with the cautious program")
+    fault = "is wrong" if fast.is_wrong else "hangs"
+    message = "warning: the fast program {} on this board, so the cautious one is in use from now on. {}"
+    print(message.format(fault, " ".join([compare_rates(package)] + verdict)), file=sys.stderr)
+
+
+def compare_rates(package: Package) -> str:
+    """Two sentences with the whole board's estimated rate for a package's cautious program, and for its fast one."""
+    assert package.cautious
+    workload = workload_of(package.model)
+    is_native = _has_c_library(package)
+    rates = []
+    for program in package.cautious, package.fast:
+        stages = estimate_stages(workload, program.dpu_ms or 0, is_native=is_native)
+        rates.append("an estimated {:.1f} frames a second (limited by {})".format(stages.fps, stages.limit))
+    message = "It gives {}, in place of {}. Both are for {} frames of {}x{}."
+    return message.format(rates[0], rates[1], YUYV, *USUAL_FRAME)
+
+
+def _has_c_library(package: Package) -> bool:
+    """Whether the C library does a package's work on this CPU, and not the Python."""
     try:
-        differences = _differences(package, samples, bitstream)
-    except DpuFailure as failure:
-        problem = str(failure)
-    else:
-        symptoms = [_summary(tensor.node, each) for tensor, each in zip(package.tensors[1:], differences)]
-        print("\n".join(symptoms))
-        worst = max(difference.mean() for difference in differences)
-        if worst == 0:
-            device = "emulator" if emulator() else "DPU"
-            print("Self-test passed: the {} matches the simulator bit for bit.".format(device))
-            return
-        likeness = "not" if worst > _CLOSE else "close to, but not exactly,"
-        problem = "The DPU's outputs are {} the simulator's.".format(likeness)
-    print("The self-test failed. Looking for the first wrong layer.", flush=True)
-    verdict = write_report(package, samples[0], symptoms + [problem], report_path)
-    raise BoardError(problem + " " + verdict)
+        load_library(package.model.preprocessor, package.tensors[0].position)
+    except NoLibrary:
+        return False
+    return True
 
 
-def _read_sample(package: Package, tensor: PackedTensor) -> np.ndarray:
-    """The int8 values that the simulator had in one of the package's tensors."""
-    path = package.path(tensor.sample)
-    if os.path.getsize(path) != np.prod(tensor.shape):
-        raise BoardError("{} is not of its tensor's size. Build and copy the package again.".format(path))
-    return np.fromfile(path, np.int8).reshape(tensor.shape)
+def _try_cautious(package: Package, samples: List[np.ndarray]) -> Optional[Trial]:
+    """Try the package's cautious program, if it has one. A fault of setup, such as too little memory, fails it."""
+    if not package.cautious:
+        return None
+    print("The fast program failed. Trying the cautious one.", flush=True)
+    trial = Trial(package, package.cautious, samples)
+    try:
+        trial.run(_FIRST_ATTEMPTS)
+    except BoardError as error:
+        trial.problem = str(error)
+    return trial
 
 
-def _differences(package: Package, samples: List[np.ndarray], bitstream: Optional[str]) -> List[np.ndarray]:
-    """Run the DPU on the first of `samples`, and return each output's absolute differences from its own sample."""
-    with closing(open_dpu(package, bitstream)) as dpu:
-        _check_scales(package.tensors, dpu.scales)
-        dpu.inputs[0][:] = samples[0]
-        dpu.submit(0)
-        dpu.wait()
-        return [np.abs(found.astype(int) - sample) for found, sample in zip(dpu.outputs[0], samples[1:])]
+def _rule_out_chance(fast: Trial, cautious: Optional[Trial], is_located: bool) -> None:
+    """Run again what chance may have decided: a fast program that has only hung, and a cautious one that has passed.
+
+    With no fault located, the board may be unsound for every program, so the cautious one must keep passing.
+    """
+    if not fast.is_wrong:
+        fast.run(_RUNS_IF_LOCATED if is_located else _RUNS_IF_NOT_LOCATED)
+    if cautious and not is_located and not fast.has_passed:
+        for _ in range(_RUNS_IF_NOT_LOCATED):
+            if cautious.has_passed:
+                cautious.run(_FIRST_ATTEMPTS)
 
 
-def _check_scales(tensors: List[PackedTensor], scales: List[float]) -> None:
-    """Raise BoardError unless the ELF's scales are 2^position for the input, and 2^-position for each output."""
-    expected_scales = [2.0 ** tensors[0].position] + [2.0**-tensor.position for tensor in tensors[1:]]
-    for tensor, scale, expected in zip(tensors, scales, expected_scales):
-        if scale != expected:
-            message = "{} has the scale {}, not {}: the ELF is from another quantization. Compile this one."
-            raise BoardError(message.format(tensor.node, scale, expected))
+def _accept_fast(package: Package) -> None:
+    """Put the fast program in use, and say that it has passed."""
+    had_fallen_back = package.program != package.fast
+    package.use(package.fast)
+    _print_passed("")
+    if had_fallen_back:
+        print("The fast program is in use again.")
 
 
-def _summary(node: str, difference: np.ndarray) -> str:
-    """A line that says how many of an output's values differ, and by how much."""
-    wrong = np.count_nonzero(difference)
-    outcome = "{} differ, by up to {}".format(wrong, difference.max()) if wrong else "all equal"
-    return "{}: {} values, {}".format(node, difference.size, outcome)
+def _print_passed(how: str) -> None:
+    device = "emulator" if emulator() else "DPU"
+    print("Self-test passed{}: the {} matches the simulator bit for bit.".format(how, device), flush=True)
+
+
+def _problems(fast: Trial, cautious: Optional[Trial], is_located: bool) -> List[str]:
+    """The sentences that say why no program passed. The core's time limit comes first, if the design is past it."""
+    sentences = [describe_limit()] if is_past_limit() else []
+    hangs_in_one_place = is_located and not fast.is_wrong  # so the usual advice on heat would mislead
+    sentences.append("The DPU keeps timing out at the same place." if hangs_in_one_place else str(fast.problem))
+    if cautious:
+        sentences.append("The cautious program fails too.")
+        if cautious.problem != fast.problem:
+            sentences.append(str(cautious.problem))
+    return sentences
+
+
+def _outcomes(trials: List[Trial]) -> Dict[str, Any]:
+    """What the report file says of the trials, of which the first is the fast program's."""
+    programs = {
+        trial.program.name: {"passed": trial.has_passed, "hangs": trial.hangs, "problem": trial.problem}
+        for trial in trials
+    }
+    return {"symptoms": trials[0].symptoms + [trials[0].problem], "programs": programs}

@@ -10,8 +10,8 @@ import tempfile
 import threading
 import time
 from collections import deque
-from contextlib import suppress
-from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
+from contextlib import contextmanager, suppress
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -39,11 +39,18 @@ _LOG_BYTES = 20000  # of what the library printed last
 _VENDOR_FOLDER = "/usr/local/lib"
 _WORKER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "worker.py")
 
-_DebugKernel = NamedTuple("_DebugKernel", [("elf", str), ("ends", List[str])])
+_TestKernel = NamedTuple(
+    "_TestKernel", [("elf", str), ("nodes", List[str]), ("shapes", List[Shape]), ("is_debug", bool)]
+)
 
 
-class DebugKernel(_DebugKernel):
-    """The path of an ELF that dumps each layer's results, and the names of its input node and its output nodes."""
+class TestKernel(_TestKernel):
+    """A kernel that the self-test runs: its ELF's path, and the nodes and shapes of its input and its outputs.
+
+    A debug kernel dumps each node's results.
+    """
+
+    __slots__ = ()
 
 
 def library_name() -> str:
@@ -81,25 +88,28 @@ class Supervisor:
     Write `inputs[slot]`, call `submit(slot)`, and after `wait()` read `outputs[slot]`. Runs end in order.
     One thread may wait while others submit.
     `scales` has the input's scale, which multiplies real values, and then the outputs', which multiply integers.
-    A `debug` kernel runs in place of the package's. It gets one attempt, and leaves its dumps under `folder`.
+    A `test` kernel runs in place of the program in use. It gets one attempt, and leaves any dumps under `folder`.
     """
 
-    def __init__(self, package: Package, debug: Optional[DebugKernel] = None) -> None:
+    def __init__(self, package: Package, test: Optional[TestKernel] = None) -> None:
         self._package = package
-        self._debug = debug
+        self._is_test = test is not None
+        self._is_debug = test is not None and test.is_debug
+        self._nodes = test.nodes if test else [tensor.node for tensor in package.tensors]
+        self._shapes = test.shapes if test else [tensor.shape for tensor in package.tensors]
         self.restarts = 0
-        seconds_left = time_limit.seconds_left()
+        seconds_left = None if test else time_limit.seconds_left()
         self._warning_due = None if seconds_left is None else time.monotonic() + seconds_left
         self._pending = deque()  # type: deque[int]
         self._finished = {}  # type: Dict[int, int]  # the DPU's microseconds, for pending slots that have a reply
         self._lock = threading.Lock()  # held while the child is asked for a run, or replaced
         self._child = None  # type: Optional[subprocess.Popen[bytes]]
-        elf = debug.elf if debug else package.checked_elf()
+        elf = test.elf if test else package.checked_elf()
         # The library looks for the model under this name in its working folder, and only ever reads it.
         self._folder = tempfile.TemporaryDirectory(prefix="yolo2dpu-")
         self.folder = self._folder.name
         os.symlink(elf, os.path.join(self.folder, "libdpumodel{}.so".format(package.kernel)))
-        self._shared = _SharedMemory([tensor.shape for tensor in package.tensors])
+        self._shared = _SharedMemory(self._shapes)
         self.inputs = [slot[0] for slot in self._shared.arrays]
         self.outputs = [slot[1:] for slot in self._shared.arrays]
         try:
@@ -126,7 +136,7 @@ class Supervisor:
             reply = self._reply(self._run_seconds())
             if reply is None:
                 failures += 1
-                self._recover(is_last_attempt=failures == _ATTEMPTS or self._debug is not None)
+                self._recover(is_last_attempt=failures == _ATTEMPTS or self._is_test)
             else:
                 slot, microseconds = reply
                 self._finished[slot] = microseconds
@@ -172,21 +182,21 @@ class Supervisor:
         """How long a run may take before the child counts as hung."""
         if emulator():
             return _EMULATED_RUN_SECONDS
-        return _DEBUG_RUN_SECONDS if self._debug else _RUN_SECONDS
+        return _DEBUG_RUN_SECONDS if self._is_debug else _RUN_SECONDS
 
     def _start(self) -> List[float]:
-        """Start a child, check that the ELF's tensors have the package's shapes, and return the tensors' scales."""
+        """Start a child, check that the ELF's tensors have the expected shapes, and return the tensors' scales."""
         if self._shared.file.closed:
             raise BoardError("This detector is closed. Make a new one.")
         self._spawn()
         tensors = self._reply(_START_SECONDS)
         if tensors is None:
             raise self._failure()
-        for found, expected in zip(tensors, self._package.tensors):
-            if tuple(found["shape"]) != expected.shape or found["size"] != np.prod(expected.shape):
+        for found, node, shape in zip(tensors, self._nodes, self._shapes):
+            if tuple(found["shape"]) != shape or found["size"] != np.prod(shape):
                 self._stop(_RUN_SECONDS)
                 message = "The ELF's {} is {}, and this package's is {}. Compile this model again."
-                raise BoardError(message.format(expected.node, found["shape"], list(expected.shape)))
+                raise BoardError(message.format(node, found["shape"], list(shape)))
         return [tensor["scale"] for tensor in tensors]
 
     def _spawn(self) -> None:
@@ -215,9 +225,9 @@ class Supervisor:
         return {
             "library": os.path.abspath(library) if os.sep in library else library,
             "kernel": self._package.kernel,
-            "nodes": self._debug.ends if self._debug else [tensor.node for tensor in self._package.tensors],
-            "mode": _DUMPING_MODE if self._debug else _NORMAL_MODE,
-            "tasks": 1 if self._debug else TASKS,
+            "nodes": self._nodes,
+            "mode": _DUMPING_MODE if self._is_debug else _NORMAL_MODE,
+            "tasks": 1 if self._is_debug else TASKS,
             "memory": self._shared.file.fileno(),
             "offsets": self._shared.offsets,
             "replies": replies,
@@ -243,12 +253,16 @@ class Supervisor:
     def _failure(self) -> BoardError:
         """Stop a child that has died or hangs, and return the error that says why.
 
-        If the board's setup does not explain it and the design is past the time limit, the limit is named first.
+        Where the board's setup does not explain it, the core's time limit or the cautious program may.
         """
         status, log = self._stop(_FAILED_EXIT_SECONDS)
         failure = explain_exit(status, log)
-        if isinstance(failure, DpuFailure) and time_limit.is_past_limit():
+        if self._is_test or not isinstance(failure, DpuFailure):
+            return failure
+        if time_limit.is_past_limit():
             return DpuFailure("{} If that does not help: {}".format(time_limit.describe_limit(), failure))
+        if self._package.cautious and self._package.program == self._package.fast:
+            return DpuFailure("{} Run `selftest`, which falls back on the cautious program if need be.".format(failure))
         return failure
 
     def _stop(self, seconds: float) -> Tuple[int, str]:
@@ -275,12 +289,20 @@ class Supervisor:
 
 
 def open_dpu(package: Package, bitstream: Optional[str] = None) -> Supervisor:
-    """Start a package's kernel, after loading `bitstream` or else the package's own, if there is one.
+    """Start the program that a package has in use, after loading `bitstream` or else the package's own, if any."""
+    with design_ready(package, bitstream):
+        return Supervisor(package)
+
+
+@contextmanager
+def design_ready(package: Package, bitstream: Optional[str]) -> Iterator[None]:
+    """Load `bitstream` or else the package's own, if there is one, and keep it loaded for the length of a block.
 
     On a PYNQ image the DPU is not there until its bitstream is loaded. Elsewhere it loads at boot.
     """
     bitstream = bitstream or package.bitstream
     if not bitstream or emulator():
-        return Supervisor(package)
-    with design_loaded(bitstream):
-        return Supervisor(package)
+        yield
+    else:
+        with design_loaded(bitstream):
+            yield

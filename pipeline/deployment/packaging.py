@@ -1,30 +1,21 @@
 """The board package: runtime, model, a sample with the simulator's answers, and a manifest of them all."""
 
-import json
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from yolo2dpu.board.device.bug_report import DEBUG_ELF, LAYERS, LAYERS_VERSION, fingerprint
 from yolo2dpu.board.device.supervisor import TASKS
 from yolo2dpu.board.model.description import DESCRIPTION_VERSION
 from yolo2dpu.board.model.drawing import as_jpeg
 from yolo2dpu.board.package import CAUTIOUS, FAST, MANIFEST
-from yolo2dpu.common.console import track
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import sha256_of, write_json
 from yolo2dpu.datasets.labels.class_matching import match_classes
 from yolo2dpu.datasets.scenes import CALIBRATION, scene
 from yolo2dpu.dpu.checks import memory_bytes
-from yolo2dpu.dpu.debug import debug_twin
 from yolo2dpu.dpu.elf_reader import read_elf
-from yolo2dpu.dpu.elf_writer import write_elf
-from yolo2dpu.dpu.emulator import Emulator
 from yolo2dpu.dpu.kernel import Kernel, boundary_nodes
 from yolo2dpu.network.formats.darknet.official import COCO_NAMES
 from yolo2dpu.network.graph import Graph
@@ -34,6 +25,7 @@ from yolo2dpu.pipeline.artifacts.board_files import elf_name
 from yolo2dpu.pipeline.artifacts.loaders import as_input
 from yolo2dpu.pipeline.artifacts.schemas import Checks, Compilation
 from yolo2dpu.pipeline.deployment.archives import runtime_files
+from yolo2dpu.pipeline.deployment.debug_files import layer_files, probe_files
 from yolo2dpu.pipeline.privacy import without_folders
 from yolo2dpu.pipeline.rendering import render
 from yolo2dpu.pipeline.settings import Settings
@@ -80,7 +72,9 @@ def write_package(
         copies |= {program.file: out / "compile" / program.file for program in programs.values()}
     if kernel := programs[FAST].kernel:
         with suppress(UserError):  # `compile` has warned of an ELF that cannot be run
-            contents |= _debug_files(kernel, graph, image.integers[0])
+            contents |= layer_files(kernel, graph, image.integers[0])
+            cautious_first = [program.kernel for program in reversed(programs.values()) if program.kernel]
+            contents |= probe_files(cautious_first)
     digests = _write_files(folder, contents, copies)
     (folder / "run.py").chmod(0o755)
 
@@ -147,33 +141,6 @@ def _description_without_folders(model: Model, settings: Settings) -> dict[str, 
         "notes": [without_folders(note, settings) for note in model.notes],
         "warnings": [without_folders(warning, settings) for warning in model.warnings],
     }
-
-
-def _debug_files(kernel: Kernel, graph: Graph, sample: np.ndarray) -> dict[str, bytes]:
-    """The two files with which a failed self-test finds the first wrong layer, by their names in the package.
-
-    One is the kernel in debug mode, without the parameters, which the board takes from the real one. The other has a
-    fingerprint of each node's outputs for the input `sample`. There are none if the kernel lacks the graph's ends.
-    """
-    twin = debug_twin(kernel)
-    layer_names = [node.name for node in kernel.nodes if node.code]
-    twin_nodes = dict(zip(layer_names, twin.nodes, strict=True))
-    ends = boundary_nodes(graph)
-    if not twin_nodes.keys() >= set(ends):
-        return {}
-    emulator = Emulator(twin)
-    input_node = twin_nodes[ends[0]]
-    emulator.tensor(input_node.inputs[0])[:] = sample
-    layers = []
-    nodes = track(twin.nodes, "recording each layer", [len(node.code) for node in twin.nodes])
-    for layer_name, node in zip(layer_names, nodes, strict=True):
-        emulator.run_node(node)
-        outputs = [fingerprint(emulator.tensor(index)) for index in node.outputs]
-        layers.append({"layer": layer_name, "node": node.name, "outputs": outputs})
-    twin_ends = [twin_nodes[name].name for name in ends]
-    record = {"version": LAYERS_VERSION, "compiler": kernel.compiler, "ends": twin_ends, "layers": layers}
-    without_parameters = replace(twin, parameters=bytes(4))  # one word stands in for them
-    return {LAYERS: json.dumps(record).encode(), DEBUG_ELF: write_elf(without_parameters)}
 
 
 def _category_ids(classes: Sequence[str]) -> list[int]:

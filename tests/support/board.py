@@ -74,6 +74,7 @@ def stand_in_board(out, folder):
     with tempfile.TemporaryDirectory() as short, socketserver.UnixStreamServer(f"{short}/dpu", Answer) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         env = {"PATH": "/usr/bin:/bin", "LC_ALL": "C", "LD_LIBRARY_PATH": str(folder), "STANDIN_SOCKET": f"{short}/dpu"}
+        env["CC"] = COMPILER
         env["YOLO2DPU_SYSTEM_ROOT"] = str(folder)  # so that this machine's uptime is not the board's
         try:
             yield StandInBoard(folder / "package", env)

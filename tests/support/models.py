@@ -63,6 +63,23 @@ def everything(classes=2, **shape):
     )
 
 
+def like_yolov5():
+    """A small cfg with the instruction forms of YOLOv5n: a 6x6 stem, SiLU, a 5x5 pool and a head of odd width."""
+    stem = "[convolutional]\nbatch_normalize=1\nfilters=16\nsize=6\nstride=2\npadding=2\nactivation=swish\n"
+    logits = conv(7, activation="linear", normalize=0)
+    return net(
+        stem,
+        conv(16, 3, 2, "swish"),
+        conv(16, activation="swish"),
+        shortcut(-2),
+        pool(5, 1),
+        route(-1, -2),
+        f"{logits}[yolo]\nmask=0\nanchors=6,8\nclasses=2\nnum=1\n",
+        width=16,
+        height=16,
+    )
+
+
 def _sections(cfg):
     """Yield each section's kind and keys."""
     for part in cfg.replace(" ", "").split("[")[1:]:
