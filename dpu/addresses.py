@@ -30,6 +30,7 @@ from yolo2dpu.dpu.isa import (
 Windowed = Convolve | Pooling | Depthwise
 WindowInit = ConvInit | PoolInit | DepthwiseInit
 _WORD_MASK = BANK_WORDS - 1  # wraps an address within its bank
+_CACHED_ARRAYS = 1024  # of each kind. A job goes round the same slots of its banks, and its neighbours do too
 
 
 class Inits:
@@ -79,7 +80,7 @@ def with_inits(instructions: Iterable[Instruction]) -> Iterator[tuple[Instructio
 
 @lru_cache(maxsize=256)
 def _pixel_words(pixels: int, step: int, words: int) -> np.ndarray:
-    """[pixels, words]: the offset of each word of each pixel, where the pixels lie `step` words apart.
+    """[pixels, words]: the offset of each word of each pixel, where the pixels lie `step` apart. Or the like in bytes.
 
     A layer's instructions have few such shapes, so the arrays are shared, and are read-only.
     """
@@ -92,14 +93,21 @@ def _run_cells(bank: int, start: int, pixels: int, step: int, words: int, dpu: D
     """[pixels, words]: the cells of pixels that lie `step` words apart in one bank, from word `start` on."""
     if bank > dpu.bias_bank or pixels * words > BANK_WORDS:
         raise Fault(f"an instruction goes beyond bank {bank}, or this DPU has no such bank")
-    cells: np.ndarray = bank * BANK_WORDS + ((start + _pixel_words(pixels, step, words)) & _WORD_MASK)
-    return cells
+    offsets = _pixel_words(pixels, step, words)
+    if start + (pixels - 1) * step + words <= BANK_WORDS:  # nothing wraps, as in most
+        return np.asarray(offsets + (bank * BANK_WORDS + start))
+    return np.asarray(((start + offsets) & _WORD_MASK) + bank * BANK_WORDS)
 
 
-def _row_cells(banks: np.ndarray, starts: np.ndarray, pixels: int, step: int, words: int) -> np.ndarray:
-    """[rows, pixels, words]: the cells of rows that each have a bank and a first word, with pixels `step` apart."""
-    addresses = (starts[:, None, None] + _pixel_words(pixels, step, words)) & _WORD_MASK
-    cells: np.ndarray = (banks * BANK_WORDS)[:, None, None] + addresses
+@lru_cache(maxsize=_CACHED_ARRAYS)
+def _row_cells(banks: tuple[int, ...], starts: tuple[int, ...], pixels: int, step: int, words: int) -> np.ndarray:
+    """[rows, pixels, words]: the cells of rows that each have a bank and a first word, with pixels `step` apart.
+
+    The arrays are shared, and are read-only.
+    """
+    addresses = (np.array(starts, int)[:, None, None] + _pixel_words(pixels, step, words)) & _WORD_MASK
+    cells: np.ndarray = np.array(banks, int)[:, None, None] * BANK_WORDS + addresses
+    cells.flags.writeable = False
     return cells
 
 
@@ -114,11 +122,11 @@ def transfer_bytes(transfer: Load | Save, dpu: Dpu) -> tuple[np.ndarray, np.ndar
 
     With them comes a mask of the real ones, if it is a LOAD that replaces some with zeros, and otherwise None.
     """
-    bursts = np.arange(transfer.length)[:, None]
-    channels = np.arange(transfer.channels)
-    offsets = transfer.ddr + bursts * transfer.ddr_step + channels
+    offsets = transfer.ddr + _pixel_words(transfer.length, transfer.ddr_step, transfer.channels)
     if isinstance(transfer, Save) or (transfer.head_zeros, transfer.tail_zeros, transfer.tail_count) == (0, 0, 1):
         return offsets, None
+    bursts = np.arange(transfer.length)[:, None]
+    channels = np.arange(transfer.channels)
     # Each burst lies a step further into the image, so it has that many fewer zeros at its head, or more at its tail.
     after_head = channels >= transfer.head_zeros - bursts * transfer.ddr_step
     into_tail = bursts - (transfer.length - transfer.tail_count)
@@ -142,18 +150,17 @@ def window(instruction: Windowed, init: WindowInit, dpu: Dpu) -> Window:
     """
     height = (init.rows - 1) * init.sh + init.kh
     width = (instruction.length - 1) * init.sw + init.kw
-    rows = np.arange(instruction.top, min(height, height - init.kh + instruction.bottom + 1))
+    rows = range(instruction.top, min(height, height - init.kh + instruction.bottom + 1))
     columns = range(instruction.left, min(width, width - init.kw + instruction.right + 1))
-    first_bank = instruction.in_bank % dpu.pixel_parallel
-    turns, rows_in_bank = np.divmod(rows + init.in_phase, init.sh)
-    laps, banks = np.divmod(first_bank + turns, dpu.pixel_parallel)
-    is_too_large = laps.max(initial=0) >= WINDOW_BASES or len(columns) * instruction.groups > BANK_WORDS
+    dealt = _deal(rows, init.in_phase, init.sh, instruction.in_bank, dpu.pixel_parallel)
+    is_too_large = max(dealt.laps, default=0) >= WINDOW_BASES or len(columns) * instruction.groups > BANK_WORDS
     if is_too_large or instruction.in_bank >= dpu.image_banks:
         raise Fault(f"a {instruction.mnemonic} reads outside the image banks")
-    bases = np.array([instruction.in0, instruction.in1, instruction.in2, instruction.in3])
-    starts = bases[laps] + rows_in_bank * _row_steps(instruction, init).in_row + columns.start * init.in_step
-    group_start = instruction.in_bank - first_bank
-    cells = _row_cells(group_start + banks, starts, len(columns), init.in_step, instruction.groups)
+    bases = instruction.in0, instruction.in1, instruction.in2, instruction.in3
+    in_row = _row_steps(instruction, init).in_row
+    skipped = columns.start * init.in_step
+    starts = [bases[lap] + place * in_row + skipped for lap, place in zip(dealt.laps, dealt.places, strict=True)]
+    cells = _row_cells(dealt.banks, tuple(starts), len(columns), init.in_step, instruction.groups)
     real_rows = slice(instruction.top, instruction.top + len(rows))
     real_columns = slice(instruction.left, instruction.left + len(columns))
     return Window((height, width), (real_rows, real_columns), cells)
@@ -163,13 +170,34 @@ def result_cells(instruction: Windowed, init: WindowInit, dpu: Dpu) -> np.ndarra
     """[rows, length, words]: the cells that a CONV, a DPTWISE or a POOL writes. `out_fold` rows share a bank."""
     if instruction.out_bank >= dpu.image_banks:
         raise Fault(f"a {instruction.mnemonic} writes outside the image banks")
-    first_bank = instruction.out_bank % dpu.pixel_parallel
-    turns, rows_in_bank = np.divmod(np.arange(init.rows) + init.out_phase, init.out_fold)
-    laps, banks = np.divmod(first_bank + turns, dpu.pixel_parallel)
-    starts = instruction.out + (laps * init.out_fold + rows_in_bank) * _row_steps(instruction, init).out_row
+    dealt = _deal(range(init.rows), init.out_phase, init.out_fold, instruction.out_bank, dpu.pixel_parallel)
+    out_row = _row_steps(instruction, init).out_row
+    starts = [
+        instruction.out + (lap * init.out_fold + place) * out_row
+        for lap, place in zip(dealt.laps, dealt.places, strict=True)
+    ]
     words = 1 if isinstance(instruction, Convolve) else instruction.groups
-    group_start = instruction.out_bank - first_bank
-    return _row_cells(group_start + banks, starts, instruction.length, init.out_step, words)
+    return _row_cells(dealt.banks, tuple(starts), instruction.length, init.out_step, words)
+
+
+class _Dealt(NamedTuple):
+    """Where each of some rows lies in a group of banks."""
+
+    banks: tuple[int, ...]
+    laps: tuple[int, ...]  # around the group
+    places: tuple[int, ...]  # among the rows of that lap that share the bank
+
+
+@lru_cache(maxsize=_CACHED_ARRAYS)
+def _deal(rows: range, phase: int, fold: int, first_bank: int, group_size: int) -> _Dealt:
+    """Deal rows to a group's banks in turn from `first_bank` on, `fold` to each. Row 0 is that bank's row `phase`."""
+    group, first_turn = divmod(first_bank, group_size)
+    turns = [first_turn + (row + phase) // fold for row in rows]
+    return _Dealt(
+        banks=tuple(group * group_size + turn % group_size for turn in turns),
+        laps=tuple(turn // group_size for turn in turns),
+        places=tuple((row + phase) % fold for row in rows),
+    )
 
 
 def _row_steps(instruction: Windowed, init: WindowInit) -> Pooling | ConvInit | DepthwiseInit:
@@ -184,8 +212,10 @@ def parameter_cells(instruction: Convolve | Depthwise, init: WindowInit, dpu: Dp
     """The cells of a CONV's or a DPTWISE's weights, as [banks, taps * groups], and of its bias, as [1, words]."""
     filter_words = init.kh * init.kw * instruction.groups
     if isinstance(instruction, Convolve):
-        first_filter = _run_cells(dpu.weight_banks[0], instruction.weights, 1, 1, filter_words, dpu)
-        weights = first_filter + np.arange(dpu.output_parallel)[:, None] * BANK_WORDS
+        if filter_words > BANK_WORDS:
+            raise Fault("a CONV's filters go beyond their banks")
+        banks = tuple(dpu.weight_banks)
+        weights = _row_cells(banks, (instruction.weights,) * len(banks), 1, 1, filter_words)[:, 0]
         bias_words = 1
     elif dpu.depthwise_parallel:
         weights = _run_cells(dpu.depthwise_bank, instruction.weights, 1, 1, filter_words, dpu)

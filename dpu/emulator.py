@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from yolo2dpu.dpu import addresses, isa
 from yolo2dpu.dpu.addresses import Inits, Windowed, WindowInit
@@ -123,8 +122,9 @@ class Machine:
         offsets, real = addresses.transfer_bytes(load, self._dpu)
         if real is not None:  # the address of a byte of padding may lie outside the region
             offsets = np.where(real, offsets, 0)
+        last_offset = offsets[-1, -1] if real is None else offsets.max()
         region = self._regions.get(load.register)
-        if region is None or offsets.max() >= len(region) or load.mean_mode:
+        if region is None or last_offset >= len(region) or load.mean_mode:
             raise Fault("a LOAD reads outside the kernel's memory")
         fetched = region.take(offsets)
         if real is not None:
@@ -151,8 +151,9 @@ class Machine:
         pixels[real] = self._read(cells)
         if not isinstance(instruction, Pooling) and instruction.unused_channels:
             pixels[..., -instruction.unused_channels :] = 0
-        taps = sliding_window_view(pixels, (init.kh, init.kw), axis=(0, 1))
-        return taps[:: init.sh, :: init.sw].transpose(0, 1, 3, 4, 2)
+        down, across, along = pixels.strides
+        shape = init.rows, instruction.length, init.kh, init.kw, pixels.shape[2]
+        return np.ndarray(shape, dtype, pixels, strides=(init.sh * down, init.sw * across, down, across, along))
 
     def _convolve(self, conv: Convolve) -> None:
         """Carry out a CONV, as the product of its input's patches and the filters in the weight banks."""

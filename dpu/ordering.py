@@ -13,6 +13,7 @@ import numpy as np
 from yolo2dpu.dpu.addresses import Inits, bank_accesses, transfer_bytes, with_inits
 from yolo2dpu.dpu.isa import IO, End, Engine, Fault, Instruction, Load, Save, describe, engines
 from yolo2dpu.dpu.kernel import Kernel
+from yolo2dpu.network.loops import compiled
 
 Clock = tuple[int, ...]  # an instruction's index for each engine
 NOTHING = -1  # the index of no instruction, which is before all others
@@ -33,32 +34,56 @@ class History:
     """Each engine's latest reader and writer of every place in one memory: a bank's word, or a byte of IO."""
 
     def __init__(self, size: int) -> None:
-        self._size = size
-        self._readers: dict[Engine, np.ndarray] = {}
-        self._writers: dict[Engine, np.ndarray] = {}
+        # They hold an instruction's index less NOTHING, since zeros take no memory until they are written.
+        self._readers = np.zeros((len(Engine), size), np.int32)
+        self._writers = np.zeros((len(Engine), size), np.int32)
+        self._conflicts = np.empty(len(Engine), np.int32)
 
     def touch(self, index: int, engine: Engine, reads: list[np.ndarray], writes: list[np.ndarray]) -> Clock:
         """Record the places that an instruction reads and writes, and return what must have finished before it starts.
 
         That is each engine's latest instruction that wrote any of those places, or read one that is now written.
         """
-        conflicts = list(NEVER)
-        for earlier, accesses in (self._writers, reads + writes), (self._readers, writes):
-            for other, latest in earlier.items():
-                for places in accesses:
-                    found = latest.take(places)
-                    if found.size:  # on small arrays, `argmax` takes far less time than `max`
-                        conflicts[other] = max(conflicts[other], found.item(found.argmax()))
-        self._record(self._readers, engine, reads, index)
-        self._record(self._writers, engine, writes, index)
-        return tuple(conflicts)
+        if not reads and not writes:
+            return NEVER
+        self._conflicts.fill(NOTHING)
+        # The writes come first, or the instruction's own reads would hide its engine's earlier ones from them.
+        for places in writes:
+            _access(self._readers, self._writers, places.ravel(), True, index, int(engine), self._conflicts)
+        for places in reads:
+            _access(self._readers, self._writers, places.ravel(), False, index, int(engine), self._conflicts)
+        return tuple(self._conflicts.tolist())
 
-    def _record(self, table: dict[Engine, np.ndarray], engine: Engine, accesses: list[np.ndarray], index: int) -> None:
-        """Note in the table of readers or writers that instruction `index` is its engine's latest at those places."""
-        for places in accesses:
-            if engine not in table:
-                table[engine] = np.full(self._size, NOTHING, np.int32)
-            table[engine][places] = index
+
+@compiled()
+def _access(
+    readers: np.ndarray,
+    writers: np.ndarray,
+    places: np.ndarray,
+    is_write: bool,
+    index: int,
+    engine: int,
+    conflicts: np.ndarray,
+) -> None:
+    """Raise `conflicts` to each engine's latest earlier instruction that a read or a write of `places` conflicts with.
+
+    Then note instruction `index` as its engine's latest there. A place outside the tables is an IndexError.
+    """
+    for place in places:
+        if not 0 <= place < writers.shape[1]:
+            raise IndexError
+    for other in range(len(conflicts)):
+        latest = conflicts[other]
+        for place in places:
+            writer = writers[other, place] + NOTHING
+            if writer != index:
+                latest = max(latest, writer)
+            if is_write:
+                latest = max(latest, readers[other, place] + NOTHING)
+        conflicts[other] = latest
+    table = writers if is_write else readers
+    for place in places:
+        table[engine, place] = index - NOTHING
 
 
 class Hazard(NamedTuple):
