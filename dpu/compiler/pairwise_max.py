@@ -13,8 +13,7 @@ import numpy as np
 from yolo2dpu.dpu.compiler.plan import Axis, Constant, PoolJob, View
 from yolo2dpu.network.graph import Shape
 
-_Window = tuple[int | None, ...]  # the source's distinct rows or columns that it covers. None stands for zeros
-_Indices = tuple[int | None, ...]  # the rows or columns that a link loads, two for each of its results
+_Indices = tuple[int | None, ...]  # the rows or columns that a link loads, two for each result. None stands for zeros
 
 
 def pairwise_pools(job: PoolJob, name: str) -> list[PoolJob]:
@@ -56,22 +55,14 @@ def _link_indices(axis: Axis, padded: _Indices, links: int) -> list[_Indices]:
 
     `padded` has the source's index for each place along the pool's padded input.
     """
-    starts = range(0, axis.outputs * axis.stride, axis.stride)
-    windows: list[_Window] = [tuple(dict.fromkeys(padded[start : start + axis.size])) for start in starts]
-    later_links: list[_Indices] = []
-    for _ in range(links - 1):
-        halves = _halves(windows)
-        windows = list(dict.fromkeys(halves))
-        places = {window: place for place, window in enumerate(windows)}
-        later_links.insert(0, tuple(places[half] for half in halves))
-    first_link = tuple(index for (index,) in _halves(windows))
-    return [first_link, *later_links]
-
-
-def _halves(windows: list[_Window]) -> list[_Window]:
-    """The first and then the second half of each window. The middle of an odd one is in both."""
-    halves = []
-    for window in windows:
-        length = math.ceil(len(window) / 2)
-        halves += [window[:length], window[-length:]]
-    return halves
+    starts = list(range(0, axis.outputs * axis.stride, axis.stride))  # of the windows whose maxima a link computes
+    size = axis.size
+    last_link_first: list[_Indices] = []
+    for links_before in reversed(range(links)):
+        half_size = math.ceil(size / 2)  # the middle of an odd window is in both halves
+        half_starts = [half for start in starts for half in (start, start + size - half_size)]
+        starts = sorted(set(half_starts))
+        size = half_size
+        places = {start: place for place, start in enumerate(starts)} if links_before else padded
+        last_link_first.append(tuple(places[start] for start in half_starts))
+    return last_link_first[::-1]
