@@ -14,11 +14,12 @@ from yolo2dpu.dpu import isa
 from yolo2dpu.dpu.compiler.plan import Axis, Constant, ConvJob, DepthwiseJob, PiecewiseConstants, Shortcut, View
 from yolo2dpu.dpu.compiler.tiling import split_range
 from yolo2dpu.dpu.description import Dpu
-from yolo2dpu.dpu.envelope import CONV_SHIFT_CUTS, FEWEST_FILTER_WORDS
+from yolo2dpu.dpu.envelope import CONV_SHIFT_CUTS, FEWEST_FILTER_WORDS, OBSERVED_MAX
 from yolo2dpu.network.arithmetic import HIGHEST, PIECE_SUM_BIAS_SHIFT
 
 _PIECE_SHIFT_CUT = CONV_SHIFT_CUTS.start  # the position of a piece's weight, which is 1
 _MOST_DOUBLINGS = 3  # of a sum's weights. Each may double the pieces that go through memory
+_CONSTANT_TERM = 64  # the greatest power of 2 in int8
 
 
 def depthwise_blocks(job: DepthwiseJob, dpu: Dpu) -> list[ConvJob]:
@@ -52,12 +53,12 @@ def activation_blocks(
     The first list has a job for each block, which saves each of its channels once for each piece, shifted so that it
     saturates at the piece's breakpoint. The jobs of the second weigh and sum those, and then add any shortcut.
     """
-    terms = _terms(constants)
     piece_jobs: list[ConvJob] = []
     sum_jobs = []
     for block in _blocks(source.shape.channels, 1, dpu):
+        terms = _terms(constants, block)
         piece_job = _piece_job(constants, terms, source, block)
-        if piece_jobs and piece_jobs[-1].filters == piece_job.filters:
+        if piece_jobs and np.array_equal(piece_jobs[-1].weights.values, piece_job.weights.values):
             piece_job = replace(piece_job, weights=piece_jobs[-1].weights, reuses_weights=True)
         piece_jobs.append(piece_job)
         sum_job = _sum_job(constants, terms, piece_job.targets[0], targets, block)
@@ -79,59 +80,78 @@ def _blocks(channels: int, taps: int, dpu: Dpu) -> list[range]:
     return blocks
 
 
-class _Terms(NamedTuple):
-    """The terms of an activation's sum, each a piece times a weight. A piece may be in several."""
+class _Term(NamedTuple):
+    """One filter of a block's pieces, and what the block's sum does with its result."""
 
-    pieces: list[int]  # of each term
-    weights: np.ndarray  # [terms, channels]
-    doublings: int  # a piece's weights add up to its slope delta, doubled so many times
-
-
-def _terms(constants: PiecewiseConstants) -> _Terms:
-    """Double an activation's slope deltas until its shift is a seen one, and split those beyond int8 into terms."""
-    doublings = max(0, CONV_SHIFT_CUTS.start - constants.shift_cut)
-    if doublings > _MOST_DOUBLINGS:
-        doublings = 0
-    pieces = []
-    weights = []
-    for piece, deltas in enumerate(constants.sum_weights.values.astype(int) << doublings):
-        shares = max(1, math.ceil(np.abs(deltas).max() / HIGHEST))
-        for share in range(shares):
-            pieces.append(piece)
-            weights.append((deltas + share) // shares)  # these add up to `deltas`, by Hermite's identity
-    return _Terms(pieces, np.array(weights), doublings)
+    channel: int | None  # of the block, which the filter reads. None if the result is a constant
+    bias: int
+    sum_weights: np.ndarray  # one for each channel of the block
 
 
-def _piece_job(constants: PiecewiseConstants, terms: _Terms, source: View, block: range) -> ConvJob:
-    """The job that saves the pieces of one block to a buffer of their own: all its channels for each term in turn."""
-    biases = constants.piece_biases
-    bias = biases.values[terms.pieces][:, block].ravel()
-    identities = np.tile(np.eye(len(block), dtype=int) << _PIECE_SHIFT_CUT, (len(terms.pieces), 1))
-    pieces = View.scratch(f"{source.buffer} pieces {block.start}", source.shape._replace(channels=len(bias)))
-    return _pointwise_job(
+def _doublings(constants: PiecewiseConstants) -> int:
+    """How often the weights of an activation's sum are doubled, so that its `shift_cut` becomes a seen one."""
+    missing = CONV_SHIFT_CUTS.start - constants.shift_cut
+    return missing if 0 < missing <= _MOST_DOUBLINGS else 0
+
+
+def _terms(constants: PiecewiseConstants, block: range) -> list[_Term]:
+    """The terms of one block's sum. Usually they are each piece of each channel, weighted by its slope delta.
+
+    A doubled weight that int8 cannot hold is shared among copies of its piece. Constant terms make up for a
+    `shift_bias` that would grow beyond the seen ones. The number of terms is even, and so are the SAVEs' lengths.
+    """
+    doublings = _doublings(constants)
+    deltas = constants.sum_weights.values[:, block].astype(int) << doublings
+    biases = constants.piece_biases.values[:, block]
+    one_hot = np.eye(len(block), dtype=int)
+    terms = []
+    for (piece, channel), delta in np.ndenumerate(deltas):
+        copies = max(1, math.ceil(abs(delta) / HIGHEST))
+        shares = [(delta + copy) // copies for copy in range(copies)]  # they add up to it, by Hermite's identity
+        terms += [_Term(channel, int(biases[piece, channel]), share * one_hot[channel]) for share in shares]
+    wanted_shift = PIECE_SUM_BIAS_SHIFT + doublings
+    missing_gain = 2**wanted_shift - 2 ** min(wanted_shift, OBSERVED_MAX.shift_bias)
+    constant = _Term(None, _CONSTANT_TERM // 2, constants.sum_bias.values[block])
+    terms += [constant] * (missing_gain // _CONSTANT_TERM)
+    if len(terms) % 2:
+        terms.append(_Term(None, 0, np.zeros(len(block), int)))
+    return terms
+
+
+def _piece_job(constants: PiecewiseConstants, terms: list[_Term], source: View, block: range) -> ConvJob:
+    """The job that computes the terms of one block, before they are weighted, and saves them to a buffer of theirs."""
+    weights = np.zeros((len(terms), 1, 1, len(block)))
+    for index, term in enumerate(terms):
+        if term.channel is not None:
+            weights[index, 0, 0, term.channel] = 2**_PIECE_SHIFT_CUT
+    bias = np.array([term.bias for term in terms])
+    pieces = View.scratch(f"{source.buffer} pieces {block.start}", source.shape._replace(channels=len(terms)))
+    job = _pointwise_job(
         source.take_channels(block),
         (pieces,),
-        Constant.filters(f"{constants.piece_weights.name}_{block.start}", identities[:, None, None], _PIECE_SHIFT_CUT),
-        Constant.flat(f"{biases.name}_{block.start}", bias, biases.position),
+        Constant.filters(f"{constants.piece_weights.name}_{block.start}", weights, _PIECE_SHIFT_CUT),
+        Constant.flat(f"{constants.piece_biases.name}_{block.start}", bias, constants.piece_biases.position),
         shift_bias=_PIECE_SHIFT_CUT + 1,  # the biases are one position coarser than the input
         shift_cut=_PIECE_SHIFT_CUT,
     )
+    return replace(job, is_bound_by_saves=True)
 
 
 def _sum_job(
-    constants: PiecewiseConstants, terms: _Terms, pieces: View, targets: tuple[View, ...], block: range
+    constants: PiecewiseConstants, terms: list[_Term], pieces: View, targets: tuple[View, ...], block: range
 ) -> ConvJob:
-    """The job that weighs and sums the pieces of one block, and saves the block's channels of each target."""
+    """The job that weighs and sums the terms of one block, and saves the block's channels of each target."""
+    doublings = _doublings(constants)
     weights = constants.sum_weights
     bias = constants.sum_bias
-    diagonals = np.hstack([np.diag(term[block]) for term in terms.weights])
+    matrix = np.stack([term.sum_weights for term in terms], axis=1)
     return _pointwise_job(
         pieces,
         tuple(view.take_channels(block) for view in targets),
-        Constant.filters(f"{weights.name}_{block.start}", diagonals[:, None, None], weights.position + terms.doublings),
+        Constant.filters(f"{weights.name}_{block.start}", matrix[:, None, None], weights.position + doublings),
         Constant.flat(f"{bias.name}_{block.start}", bias.values[block], bias.position),
-        shift_bias=PIECE_SUM_BIAS_SHIFT + terms.doublings,
-        shift_cut=constants.shift_cut + terms.doublings,
+        shift_bias=min(PIECE_SUM_BIAS_SHIFT + doublings, OBSERVED_MAX.shift_bias),
+        shift_cut=constants.shift_cut + doublings,
     )
 
 

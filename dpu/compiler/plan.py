@@ -212,6 +212,7 @@ class ConvJob(_FilterJob):
     pooled: tuple[View, ...] = ()  # the targets of a fused 2x2 max pool
     shortcut: Shortcut | None = None  # with one, `targets` get the result of the add
     reuses_weights: bool = False  # the job before it in its batch left the same weights in the banks
+    is_bound_by_saves: bool = False  # its SAVEs set its pace, so the fewest and longest of them are the quickest
 
     @cached_property
     def filters(self) -> int:

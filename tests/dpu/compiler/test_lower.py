@@ -92,9 +92,9 @@ def test_an_activation_keeps_its_fused_add_and_its_upsampling_into_a_concat():
 def test_an_activation_with_a_small_shift_splits_its_doubled_weights_among_more_pieces(shift_cut):
     build = Builder((5, 6, 24))
     activation = build.layers[build.piecewise(build.conv("image", 40))]
-    slopes = np.clip(activation.slopes, -30, 60)  # the last one is the sum's bias, which is doubled too
-    graph = build.graph(build.put(replace(activation, slopes=slopes, weights_position=shift_cut)))
-    assert_avoids(graph, f"DPTWISE shift_cut {shift_cut}")
+    graph = build.graph(build.put(replace(activation, weights_position=shift_cut)))
+    kernel = assert_avoids(graph, f"DPTWISE shift_cut {shift_cut}")
+    assert all(save.channels % 2 == 0 for save in instructions(kernel, isa.Save))
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from support.reference import run_deploy
 from yolo2dpu.calibration.min_diffs import calibrate
 from yolo2dpu.calibration.positions import round_to_nearest
 from yolo2dpu.dpu.debug import debug_twin
+from yolo2dpu.dpu.envelope import unseen_forms
 from yolo2dpu.dpu.kernel import boundary_nodes
 from yolo2dpu.dpu.ordering import first_hazard
 from yolo2dpu.dpu.verification import noise
@@ -43,9 +44,12 @@ def quantized(graph):
 @pytest.mark.parametrize(
     "name", ["yolov3-tiny", "mobilenetv2-yolov3-nano-coco", "yolo-fastest-1.1-xl", "yolo-fastest-1.1-body"]
 )
-def test_a_real_model_at_a_small_oblong_size(data, name):
+def test_a_real_model_and_its_cautious_program_at_a_small_oblong_size(data, name):
     (weights,) = (data / "models" / name).glob("*.weights")
-    assert_compiles_correctly(quantized(read(weights.with_suffix(".cfg"), size=(96, 64)).graph))
+    graph = quantized(read(weights.with_suffix(".cfg"), size=(96, 64)).graph)
+    assert_compiles_correctly(graph)
+    remaining = unseen_forms(assert_compiles_correctly(graph, cautious=True))
+    assert [entry for entry in remaining if "shift" not in entry.quantity] == []  # those depend on the calibration
 
 
 def test_a_narrow_yolov3(tmp_path):
