@@ -12,7 +12,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from harness import ROOT, WORK, row
-from scenes import SCENES, staged
+from scenes import SCENES, plug_camera, staged
 
 ARM_PYTHON = os.environ.get("YOLO2DPU_BOARD_PYTHON", ROOT / ".cache/armhf/python3")
 ARM_CC = "arm-linux-gnueabihf-gcc"
@@ -28,6 +28,7 @@ COLUMNS = {
     "whole_bgr": "`Detector`, BGR",
     "whole_yuyv": "YUYV",
     "whole_jpeg": "JPEG",
+    "whole_camera": "the threads, on a YUYV camera",
 }
 _SPIN = 'void spin(int count) { __asm__ volatile("1: nop; nop; subs %0, #1; bne 1b" : "+r"(count) :: "cc"); }'
 
@@ -43,7 +44,7 @@ def build_tools() -> None:
 
 def count(folder: Path, scene: str, language: str) -> dict[str, float]:
     """Count each stage and the whole of `Detector.detect` on a staged scene, and store the counts beside it."""
-    with tempfile.TemporaryDirectory() as counters:
+    with tempfile.TemporaryDirectory() as counters, tempfile.TemporaryDirectory() as root:
         environment = {
             "PATH": os.environ["PATH"],
             "CC": COMPILERS[language],
@@ -51,9 +52,10 @@ def count(folder: Path, scene: str, language: str) -> dict[str, float]:
             "JSIMD_FORCENEON": "1",  # libjpeg asks /proc/cpuinfo, which is this machine's
             "LD_LIBRARY_PATH": str(TOOLS),
             "STANDIN_ANSWER": str(folder / scene / "answer"),
-        }
+        } | plug_camera(Path(root), folder / scene, "YUYV", ARM_CC)
         guest = [ROOT / "benchmarks/instructions_guest.py", folder / "package", counters, TOOLS / "spin.so"]
-        printed = subprocess.check_output([ARM_PYTHON, *guest], cwd=folder / scene, env=environment)
+        one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]  # the counter's additions are not atomic
+        printed = subprocess.check_output([*one_core, ARM_PYTHON, *guest], cwd=folder / scene, env=environment)
     (folder / scene / f"counts-{language}.json").write_bytes(printed)
     return json.loads(printed)
 

@@ -16,11 +16,15 @@ package_folder, counts_folder, spin_library = sys.argv[1:]
 sys.path.insert(0, package_folder)
 
 from yolo2dpu.board import Detector  # noqa: E402
-from yolo2dpu.board.flow import Frame  # noqa: E402
+from yolo2dpu.board.flow import Frame, Sink  # noqa: E402
 from yolo2dpu.board.inference import Inference  # noqa: E402
+from yolo2dpu.board.overlap import run_frames  # noqa: E402
 from yolo2dpu.board.package import Package  # noqa: E402
+from yolo2dpu.board.sources.opening import open_source  # noqa: E402
 
 REPEATS = 2
+SETTLING_FRAMES = 5
+CAMERA_FRAMES = 10
 SPINS = 1_000_000
 SPIN_INSTRUCTIONS = 4
 
@@ -46,11 +50,29 @@ def round_trip(inference: Inference) -> None:
     inference.dpu.wait()
 
 
-cv2.setNumThreads(0)  # the counter's additions are not atomic
+class CountingSink(Sink):
+    """Lists the instructions so far at each frame."""
+
+    def __init__(self) -> None:
+        self.counts = []
+
+    def write(self, frame, detections) -> None:
+        self.counts.append(executed())
+
+
+def millions_from_camera(inference: Inference, size: tuple[int, int]) -> float:
+    """The millions of instructions of all threads for a frame of the YUYV camera, with the reading of the counter."""
+    sink = CountingSink()
+    run_frames(open_source("camera", size), inference, sink, count=SETTLING_FRAMES + CAMERA_FRAMES + 1)
+    return (sink.counts[-1] - sink.counts[SETTLING_FRAMES]) / CAMERA_FRAMES / 1e6
+
+
+cv2.setNumThreads(0)
 spin = ctypes.CDLL(spin_library).spin
 assert abs(millions(lambda: spin(SPINS)) - SPIN_INSTRUCTIONS * SPINS / 1e6) < 0.02, "the counter is wrong"
 
 bgr = np.load("bgr.npy")
+size = bgr.shape[1], bgr.shape[0]
 yuyv = np.load("yuyv.npy")
 jpeg = Path("frame.jpg").read_bytes()
 package = Package(package_folder)
@@ -61,7 +83,8 @@ counts = {
     "from_bgr": millions(lambda: inference.preprocess(bgr, 0)),
     "from_yuyv": millions(lambda: inference.preprocess(yuyv, 0)),
     "transfer": millions(lambda: round_trip(inference)),
-    "postprocess": millions(lambda: inference.decode(0, (bgr.shape[1], bgr.shape[0]))),
+    "postprocess": millions(lambda: inference.decode(0, size)),
+    "whole_camera": millions_from_camera(inference, size),
 }
 inference.close()
 with Detector() as detector:

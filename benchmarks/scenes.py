@@ -42,6 +42,17 @@ def staged(name: str, size: tuple[int, int]) -> Path:
     return folder
 
 
+def plug_camera(root: Path, scene: Path, fourcc: str, compiler: str) -> dict[str, str]:
+    """Make a stand-in camera under `root` that shows a scene 30 times a second, and return its environment."""
+    from support.camera import Cameras, Mode, build_driver
+
+    yuyv = np.load(scene / "yuyv.npy")
+    picture = yuyv.tobytes() if fourcc == "YUYV" else (scene / "frame.jpg").read_bytes()
+    cameras = Cameras(root, build_driver(root, compiler))
+    cameras.plug(0, [Mode(fourcc, (yuyv.shape[1], yuyv.shape[0]), [picture])])
+    return cameras.env
+
+
 def _outputs(model: Model, frame: np.ndarray) -> list[Fixed]:
     return list(Simulator(model.graph)(model.preprocessor.preprocess(frame)[None]))
 
