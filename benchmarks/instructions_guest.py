@@ -24,7 +24,7 @@ from yolo2dpu.board.sources.opening import open_source  # noqa: E402
 
 REPEATS = 2
 SETTLING_FRAMES = 5
-CAMERA_FRAMES = 10
+CAMERA_FRAMES = 40
 SPINS = 1_000_000
 SPIN_INSTRUCTIONS = 4
 

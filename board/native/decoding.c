@@ -27,6 +27,12 @@ static int has_hit(const int8_t *row, int count, int lowest) {
 /* List in `found` the rows in which any of `count` logits is at least `lowest`, an int8. Return how many there are. */
 int yolo2dpu_scan(const int8_t *logits, int rows, int row_bytes, int count, int lowest, intptr_t *found) {
     int length = 0;
+    if (count == 1) { /* objectness, which is quicker without an inner loop */
+        for (int row = 0; row < rows; row++)
+            if (logits[(intptr_t)row * row_bytes] >= lowest)
+                found[length++] = row;
+        return length;
+    }
     for (int row = 0; row < rows; row++)
         if (has_hit(logits + (intptr_t)row * row_bytes, count, lowest))
             found[length++] = row;
