@@ -48,7 +48,7 @@ def compare(out: Path) -> None:
         by_python = []
         by_c = []
         differences = np.zeros(256, int)  # how many values differ by each amount
-        for photo in track(sample.photos, name):
+        for photo in track(sample.photos, name, [1] * len(sample.photos)):
             pixels = convert(photo.pixels())
             from_python, from_c = np.empty((2, *preprocessor.shape), np.int8)
             preprocessor.preprocess_int8(pixels, input_table(2.0**position), from_python)

@@ -34,7 +34,8 @@ def stage_times(package: Package, counts: dict[str, float], fourcc: str, ms_per_
     frame_copy = 0 if is_jpeg else 2 * FRAME[0] * FRAME[1] * MS_PER_COPIED_BYTE
     return {
         "capture": threads * ms_per_million + frame_copy,
-        "preprocess": (counts["jpeg"] + counts["from_bgr"] if is_jpeg else counts["from_yuyv"]) * ms_per_million,
+        "jpeg": counts["jpeg"] * ms_per_million,
+        "preprocess": counts["from_bgr" if is_jpeg else "from_yuyv"] * ms_per_million,
         "transfer": counts["transfer"] * ms_per_million + tensor_bytes * MS_PER_COPIED_BYTE + CACHE_MS,
         "postprocess": counts["postprocess"] * ms_per_million,
     }

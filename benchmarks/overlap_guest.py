@@ -10,11 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from yolo2dpu.board import flow
 from yolo2dpu.board.flow import Sink
 from yolo2dpu.board.inference import Inference
 from yolo2dpu.board.overlap import run_frames
 from yolo2dpu.board.package import Package
 from yolo2dpu.board.sources.camera import CameraSource
+from yolo2dpu.board.sources.camera_jpeg import decode_camera_jpeg
 
 CORES = 2
 TICK_SECONDS = 0.001
@@ -53,7 +55,6 @@ class SlowInference(Inference):
     worker = ThreadPoolExecutor(CORES)
 
     def preprocess(self, pixels, slot):
-        """Take the time of a JPEG's decoding too, on top of what this machine has just taken for it."""
         work("preprocess", lambda: Inference.preprocess(self, pixels, slot))
         self.worker.submit(work, "transfer")  # the stand-in library waits that long, and this takes a core meanwhile
 
@@ -72,6 +73,7 @@ class AgeSink(Sink):
         self.moments.append((frame.time, time.monotonic()))
 
 
+flow.decode_camera_jpeg = lambda *arguments: work("jpeg", lambda: decode_camera_jpeg(*arguments))
 sink = AgeSink()
 inference = SlowInference(package, package.score, package.nms, None)
 run_frames(SlowCamera("camera", None, (640, 480)), inference, sink, count=SETTLING_FRAMES + FRAMES)

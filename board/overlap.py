@@ -161,6 +161,7 @@ class _Feeder:
 
     def _take_frame(self) -> bool:
         """Start the source's next frame on its way, unless the pacer drops it. Return False if there is none."""
+        asked = time.monotonic()
         frame = next(self._frames, None)
         if frame is None:
             return False
@@ -169,7 +170,7 @@ class _Feeder:
             return True
         held_bytes = 0 if self._source.is_live else frame.pixels.nbytes  # a camera's frame is not decoded yet
         with self._changed:
-            if self._pacer and not self._pacer.take(frame.number, frame.time, time.monotonic()):
+            if self._pacer and not self._pacer.take(frame, asked, time.monotonic()):
                 return True
             slot = self._free_slots.pop()
             self._held_bytes += held_bytes

@@ -5,13 +5,17 @@ from collections import deque
 from statistics import median
 from typing import NamedTuple, Optional
 
+from .flow import Frame
+
 PREPROCESSORS = 2  # threads, one for each core
 
 _WARM_UP_FRAMES = 3  # go one at a time, so that their times hold no wait for another frame
 _REMEMBERED = 7  # frames, of whose times the median is taken
-_EARLY_SECONDS = 0.004  # a frame is taken this much before its time, so that a slow one does not leave the DPU idle
-_OLDEST_SECONDS = 0.105  # of boxes, from their frame's arrival. Past it, the next frame may be worth waiting for.
-_IDLE_SHARE = 0.095  # the most of its time that the DPU may wait for fresher frames
+_JITTER_SECONDS = 0.004  # by which a prediction may be out. A frame is taken this early, lest the DPU idle.
+_OLDEST_SECONDS = 0.11  # of boxes, from their frame's arrival. Where fresh frames can meet it, stale ones are dropped.
+# The most of the rate that is given up for that. A JPEG's decoding leaves it little time to wait, so it gets more.
+_LOST_SHARE = 0.095
+_LOST_SHARE_OF_JPEGS = 0.2
 
 _Timing = NamedTuple("_Timing", [("preprocessing", float), ("round_trip", float), ("dpu", float), ("handling", float)])
 
@@ -39,31 +43,36 @@ class Pacer:
         self._under_way = deque()  # type: deque[float]  # when each frame was taken whose outputs are not back
         self._last_outputs = -math.inf
         self._transfer = math.inf  # the least that a round trip has added to the DPU's time
+        self._quickest = math.inf  # the least time from a frame's being taken to its results
         self._preprocessing = 0.0
         self._dpu = 0.0
         self._handling = 0.0
+        self._reading = math.inf  # the time to get a frame from the driver
         self._delivery = math.inf  # the least time from a frame's stamp to its being taken
         self._period = math.inf  # the camera's
         self._last_seen = (-1, -math.inf)  # a frame's number and stamp
-        self._busy_since_drop = 0.0
+        self._taken_since_drop = 0
 
     def time_to_take(self) -> Optional[float]:
         """When the next frame should be taken, or None if not before another is done."""
         if len(self._timings) < _WARM_UP_FRAMES:
             return None if self._under_way else -math.inf
-        return self._first_free_turn() - self._way() - _EARLY_SECONDS
+        return self._first_free_turn() - self._way() - self._reading - _JITTER_SECONDS
 
-    def take(self, number: int, stamp: float, now: float) -> bool:
-        """Take the camera's frame with that number and time stamp, or return False if the next is worth the wait."""
+    def take(self, frame: Frame, asked: float, now: float) -> bool:
+        """Take the frame that the camera was asked for at `asked`, or return False if the next is worth the wait."""
+        number = frame.number
+        stamp = frame.time
         last_number, last_stamp = self._last_seen
         self._period = (stamp - last_stamp) / max(number - last_number, 1)
         self._last_seen = number, stamp
-        # A driver may stamp a frame as its transfer begins.
-        self._delivery = min(self._delivery, now - stamp)
-        if len(self._timings) >= _WARM_UP_FRAMES and self._is_stale(stamp + self._delivery, now):
-            self._busy_since_drop = 0
+        self._reading = min(self._reading, now - asked)  # the least is that of a frame which was there already
+        self._delivery = min(self._delivery, now - stamp)  # a driver may stamp a frame as its transfer begins
+        lost_share = _LOST_SHARE if frame.jpeg is None else _LOST_SHARE_OF_JPEGS
+        if len(self._timings) >= _WARM_UP_FRAMES and self._is_worth_dropping(stamp + self._delivery, now, lost_share):
+            self._taken_since_drop = 0
             return False
-        self._busy_since_drop += self._interval()
+        self._taken_since_drop += 1
         self._under_way.append(now)
         return True
 
@@ -76,6 +85,7 @@ class Pacer:
         """Learn from a frame that is done."""
         self._timings.append(timing)
         self._transfer = min(self._transfer, timing.round_trip - timing.dpu)
+        self._quickest = min(self._quickest, timing.preprocessing + timing.round_trip + timing.handling)
         self._preprocessing = median(each.preprocessing for each in self._timings)
         self._dpu = median(each.dpu for each in self._timings)
         self._handling = median(each.handling for each in self._timings)
@@ -96,11 +106,15 @@ class Pacer:
             turn = max(turn, taken + self._way()) + interval
         return turn
 
-    def _is_stale(self, arrival: float, now: float) -> bool:
-        """Whether a frame's boxes would be too old, the next one's would not, and the DPU can afford to wait for it."""
+    def _is_worth_dropping(self, arrival: float, now: float, lost_share: float) -> bool:
+        """Whether a frame's boxes would be too old, a fresh one's need not be, and waiting for one costs little enough.
+
+        A drop also gives cores that have fallen behind the time to catch up.
+        """
+        if self._quickest > _OLDEST_SECONDS or not self._taken_since_drop:
+            return False
         outputs = max(self._first_free_turn(), now + self._way())
-        age = outputs + self._handling - arrival
-        fresh_age = self._way() + self._handling
-        idle = arrival + self._period + self._way() - outputs
-        is_affordable = idle <= _IDLE_SHARE * (self._busy_since_drop + idle)
-        return fresh_age <= _OLDEST_SECONDS < age and is_affordable and self._busy_since_drop > 0
+        age = outputs + self._handling - arrival + self._reading
+        lost = arrival + self._period + self._way() - outputs
+        used = self._taken_since_drop * max(self._interval(), self._period)
+        return age > _OLDEST_SECONDS - _JITTER_SECONDS and lost <= lost_share * (used + lost)
