@@ -31,40 +31,39 @@ _MS_PER_COPIED_BYTE = 1 / 300e3  # 300 MB/s
 _MS_PER_FLUSHED_BYTE = 2.7e-6  # the driver flushes the DPU's input from the caches, and invalidates its outputs
 _YUYV_BYTES = 2  # for each pixel
 
-_Costs = NamedTuple(
-    "_Costs",
+# The costs below are ARM instructions, fitted by least squares to the counts of benchmarks/instructions.py.
+_THREADS = 0.5e6  # for each frame: the camera's reader, and the hand-overs between the threads
+_JPEG_PIXEL = 41.7  # to decode a pixel of a webcam's 4:2:2 JPEG
+_ROUND_TRIP = 0.14e6  # a request to the worker and its reply, without the copies
+
+_Resizing = NamedTuple(
+    "_Resizing",
     [
-        ("jpeg_pixel", float),  # capture: for each pixel of a Motion JPEG frame
-        ("yuyv_pixel", float),  # preprocess: for each pixel of a YUYV frame
-        ("resized_from_yuyv", float),  # preprocess: for each pixel of the resized picture
-        ("resized_from_bgr", float),  # the same, from a decoded JPEG
-        ("hand_over", float),  # transfer: for each frame
-        ("boxes", float),  # postprocess: for each frame of a plain scene, which has a few objects
-        ("objectness", float),  # postprocess: for each objectness that is scanned
-        ("class_score", float),  # postprocess: for each class score that is scanned
+        ("call", float),
+        ("frame_pixel", float),  # for each pixel of the frame
+        ("row_pixel", float),  # for each pixel that the horizontal pass makes
+        ("resized_pixel", float),  # for each pixel that the vertical pass makes
     ],
 )
-# ARM instructions, with the C library and with the Python alone.
-_NATIVE = _Costs(
-    jpeg_pixel=42,
-    yuyv_pixel=0,
-    resized_from_yuyv=9.2,
-    resized_from_bgr=10.8,
-    hand_over=0.3e6,
-    boxes=1.1e6,
-    objectness=10,
-    class_score=0.7,
+_Decoding = NamedTuple(
+    "_Decoding",
+    [
+        ("call", float),  # on a plain scene, which has a few objects
+        ("objectness", float),  # for each that is scanned
+        ("class_score", float),  # the same
+    ],
 )
-_PYTHON = _Costs(
-    jpeg_pixel=42,
-    yuyv_pixel=42,
-    resized_from_yuyv=115,
-    resized_from_bgr=115,
-    hand_over=0.3e6,
-    boxes=0.9e6,
-    objectness=110,
-    class_score=10,
-)
+# By whether the C library does the work, and for resizing also by the frame's format.
+_RESIZING = {
+    (True, YUYV): _Resizing(call=0.06e6, frame_pixel=0.44, row_pixel=1.3, resized_pixel=10.9),
+    (True, MJPEG): _Resizing(call=0.1e6, frame_pixel=0, row_pixel=5.5, resized_pixel=5.9),
+    (False, YUYV): _Resizing(call=0.09e6, frame_pixel=37, row_pixel=24.5, resized_pixel=76),
+    (False, MJPEG): _Resizing(call=0.09e6, frame_pixel=0, row_pixel=24.5, resized_pixel=76),
+}
+_DECODING = {
+    True: _Decoding(call=0.88e6, objectness=55, class_score=1.8),
+    False: _Decoding(call=1.1e6, objectness=86, class_score=5.6),
+}
 
 _Workload = NamedTuple(
     "_Workload",
@@ -94,13 +93,13 @@ class Workload(_Workload):
 
     __slots__ = ()
 
-    def resized_pixels(self, frame: Size) -> float:
-        """How many of the input's pixels a frame of that size covers. The rest are padding."""
+    def resized(self, frame: Size) -> Tuple[float, float]:
+        """The width and height that a frame of that size has in the input, unrounded. The rest is padding."""
         if self.is_stretched:
-            return self.width * self.height
+            return self.width, self.height
         frame_width, frame_height = frame
         scale = min(self.width / frame_width, self.height / frame_height)
-        return frame_width * frame_height * scale**2
+        return frame_width * scale, frame_height * scale
 
 
 class Stages(_Stages):
@@ -163,21 +162,34 @@ def estimate_stages(
     `dpu_ms` is the DPU's time, which may be 0 for the rate that the CPU alone allows. `is_native` is whether the C
     library preprocesses and scans, and not the Python.
     """
-    costs = _NATIVE if is_native else _PYTHON
     frame_pixels = frame[0] * frame[1]
-    resized_pixels = workload.resized_pixels(frame)
     if pixel_format == MJPEG:
-        capture_ms = costs.jpeg_pixel * frame_pixels * _MS_PER_INSTRUCTION
-        preprocessing = costs.resized_from_bgr * resized_pixels
+        reading_ms = _JPEG_PIXEL * frame_pixels * _MS_PER_INSTRUCTION
     else:
-        capture_ms = _YUYV_BYTES * frame_pixels * _MS_PER_COPIED_BYTE
-        preprocessing = costs.yuyv_pixel * frame_pixels + costs.resized_from_yuyv * resized_pixels
+        reading_ms = _YUYV_BYTES * frame_pixels * _MS_PER_COPIED_BYTE
     tensor_bytes = workload.width * workload.height * workload.channels + workload.output_bytes
-    scanning = costs.objectness * workload.objectness_values + costs.class_score * workload.class_values
     return Stages(
-        capture=capture_ms,
-        preprocess=preprocessing * _MS_PER_INSTRUCTION,
-        transfer=costs.hand_over * _MS_PER_INSTRUCTION + tensor_bytes * (_MS_PER_COPIED_BYTE + _MS_PER_FLUSHED_BYTE),
+        capture=_THREADS * _MS_PER_INSTRUCTION + reading_ms,
+        preprocess=_resizing_instructions(workload, frame, _RESIZING[is_native, pixel_format]) * _MS_PER_INSTRUCTION,
+        transfer=_ROUND_TRIP * _MS_PER_INSTRUCTION + tensor_bytes * (_MS_PER_COPIED_BYTE + _MS_PER_FLUSHED_BYTE),
         dpu=dpu_ms,
-        postprocess=(costs.boxes + scanning) * _MS_PER_INSTRUCTION,
+        postprocess=_decoding_instructions(workload, _DECODING[is_native]) * _MS_PER_INSTRUCTION,
     )
+
+
+def _resizing_instructions(workload: Workload, frame: Size, costs: _Resizing) -> float:
+    """The instructions that preprocess a frame. Bilinear resizing is a pass along some of its rows, and one down."""
+    frame_width, frame_height = frame
+    width, height = workload.resized(frame)
+    rows_read = min(frame_height, 2 * height)  # each resized row lies between two of the frame's
+    return (
+        costs.call
+        + costs.frame_pixel * frame_width * frame_height
+        + costs.row_pixel * width * rows_read
+        + costs.resized_pixel * width * height
+    )
+
+
+def _decoding_instructions(workload: Workload, costs: _Decoding) -> float:
+    """The instructions that scan a plain scene's outputs, and make boxes of the candidates."""
+    return costs.call + costs.objectness * workload.objectness_values + costs.class_score * workload.class_values

@@ -52,7 +52,8 @@ class BoardRates:
             return _scaled_by_area(bench, work, _estimate(work, dpu_ms, self.frame))
         if conditions.cycles and bench.dpu_ms:
             dpu_ms = bench.dpu_ms * cycles / conditions.cycles
-        return _scaled_by_estimates(bench, conditions, _estimate(work, dpu_ms, self.frame, conditions.native))
+        estimate = _estimate(work, dpu_ms, self.frame, conditions.native)
+        return _scaled_by_estimates(bench, conditions, estimate, self.frame)
 
     def phrase(self, work: CpuWork, cycles: float) -> str:
         """The rate and its limit, as "an estimated 27.5 frames a second, limited by the DPU"."""
@@ -114,11 +115,14 @@ def _estimate(work: CpuWork, dpu_ms: float, frame: Size, is_native: bool = True)
     return estimate_stages(Workload(**work.model_dump()), dpu_ms, frame, is_native=is_native)
 
 
-def _scaled_by_estimates(bench: Bench, conditions: Conditions, estimate: Stages) -> Stages:
-    """Correct each CPU stage of an estimate by the ratio of a bench's time to the estimate for what it timed."""
+def _scaled_by_estimates(bench: Bench, conditions: Conditions, estimate: Stages, frame: Size) -> Stages:
+    """Correct each CPU stage of an estimate by the ratio of a bench's time to the estimate for what it timed.
+
+    A bench's capture is only the copy of a frame, and so is scaled by the pixels of `frame`.
+    """
     expected = _estimate(conditions.cpu_work, 0, conditions.frame, conditions.native)
     return estimate._replace(
-        capture=estimate.capture * bench.capture_ms / expected.capture,
+        capture=bench.capture_ms * math.prod(frame) / math.prod(conditions.frame),
         preprocess=estimate.preprocess * bench.preprocess_ms / expected.preprocess,
         transfer=estimate.transfer * bench.transfer_ms / expected.transfer,
         postprocess=estimate.postprocess * bench.postprocess_ms / expected.postprocess,

@@ -42,10 +42,10 @@ def test_a_head_without_objectness_has_its_classes_scanned():
 
 @pytest.mark.parametrize("resize", RESIZES)
 @pytest.mark.parametrize("frame", [(640, 480), (480, 640), (1280, 720), (160, 120)])
-def test_the_resized_pixels_are_those_that_preprocessing_covers(resize, frame):
+def test_the_resized_picture_is_the_one_that_preprocessing_makes(resize, frame):
     place = Preprocessor(416, 320, 3, resize, 128).placement(frame)
     workload = YOLOV5N._replace(height=320, is_stretched=resize == "stretch")
-    assert workload.resized_pixels(frame) == pytest.approx(place.width * place.height, rel=0.005)
+    assert workload.resized(frame) == pytest.approx((place.width, place.height), abs=0.5)
 
 
 @pytest.mark.parametrize("pixel_format", [YUYV, MJPEG])
