@@ -26,10 +26,11 @@ def _summarizable(settings: Settings) -> bool:
 
 
 def _check(settings: Settings) -> None:
-    """Refuse a model or a dcf= that cannot be found."""
+    """Refuse a model or a dcf= that cannot be found, and a camera= or bench= that gives no rate."""
     model_source(settings)
     if settings.dcf:
         require_file(settings.dcf)
+    BoardRates(settings)
 
 
 def _run(job: Job) -> None:

@@ -140,11 +140,6 @@ def test_a_bench_that_cannot_be_used_is_refused(change, message):
         rates(bench() | change)
 
 
-def test_a_missing_bench_is_named_with_the_way_to_drop_it():
-    with pytest.raises(UserError, match=r"bench=gone\.json is not a file.*an empty bench="):
-        rates(bench="gone.json")
-
-
 @pytest.fixture
 def settings(demo):
     """The demo's settings, for a test's own copy of its folder."""
@@ -165,9 +160,11 @@ def test_a_bench_gives_inspect_and_the_report_its_rate_and_calibrates_nothing(se
     assert rate in (out / "report.html").read_text()
 
 
-def test_a_lost_bench_stops_no_build(settings, capsys):
-    yolo2dpu.build("quantize", bench="gone.json", **settings)
-    assert "gone.json" not in capsys.readouterr().err
+@pytest.mark.parametrize("task", ["inspect", "compile", "report"])
+def test_a_mistyped_bench_is_refused_before_any_work(task):
+    with pytest.raises(UserError, match=r"bench=gone\.json is not a file.*an empty bench="):
+        yolo2dpu.build(task, bench="gone.json")
+    assert not Path("out").exists()
 
 
 def test_inspect_gives_no_rate_for_a_design_that_is_not_served(settings, capsys):
