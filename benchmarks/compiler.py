@@ -1,4 +1,4 @@
-"""Our programs' modelled time, and what compiling and emulating cost. Name models, or none for all.
+"""Our programs' modelled time, fast and cautious, and what compiling and emulating cost. Name models, or none for all.
 
 With YOLO2DPU_REAL_ELFS, also dnnc's program for MNIST beside ours.
 """
@@ -6,6 +6,7 @@ With YOLO2DPU_REAL_ELFS, also dnnc's program for MNIST beside ours.
 import os
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from harness import WORK, cli, model_settings, row, seeded_yolov3, timed
@@ -18,13 +19,23 @@ from yolo2dpu.dpu.emulator import Emulator
 from yolo2dpu.dpu.timing import time_kernel
 from yolo2dpu.network.formats.tensorflow.deploy import read_deploy
 from yolo2dpu.pipeline.artifacts.loaders import load_quantized
+from yolo2dpu.pipeline.artifacts.schemas import Compilation
 
-MODELS = "yolov3-tiny", "yolov3", "yolo-fastest-1.1-xl", "mobilenetv2-yolov3-nano-coco", "yolo-fastest-1.1-body"
+DARKNET_MODELS = (
+    "yolov3-tiny",
+    "yolov3",
+    "yolov4-tiny",
+    "yolo-fastest-1.1-xl",
+    "mobilenetv2-yolov3-nano-coco",
+    "yolo-fastest-1.1-body",
+)
+ONNX_MODELS = "yolov5n-coco", "yolov8n-coco", "yolox-nano-coco"
 CYCLES_PER_MS = 150e3
+SLOW_PORT_BITS = 48  # memory that moves 6 bytes a cycle, where the time model has 8
 
 
 def measure(name, size):
-    """Compile one model at one size, or at its own for "", and print its row."""
+    """Compile one model at one size, or at its own for "", and print its row. Return its row for the cautious table."""
     settings = seeded_yolov3() if name == "yolov3" else model_settings(name)
     settings |= {"out": WORK / "compiler", "refine": "no", "calib_count": 16, "compiler": "builtin", "size": size}
     out = yolo2dpu.build("quantize", **settings)
@@ -40,6 +51,19 @@ def measure(name, size):
     arithmetic_ms = total_cycles(graph, kernel.dpu) / CYCLES_PER_MS
     code_mb = kernel.code_bytes / 1e6
     row(name, f"{width}x{height}", modelled_ms, arithmetic_ms, code_mb, compile_seconds, peak_gb, frame_seconds)
+    return name, f"{width}x{height}", modelled_ms, *cautious_cells(out)
+
+
+def cautious_cells(out):
+    """The cautious program's modelled ms, the same with slow memory, its forms avoided and those that remain."""
+    cautious = Compilation.read(out).cautious
+    if cautious is None:
+        return "none", "", "", ""
+    kernel = read_elf(out / "compile" / cautious.file)
+    with_slow_memory = replace(kernel, dpu=replace(kernel.dpu, port_bits=SLOW_PORT_BITS))
+    avoided = sum(len(form.names) for form in cautious.avoided_forms)
+    remaining = ", ".join(name for form in cautious.unseen_forms for name in form.names) or "none"
+    return cautious.cycles / CYCLES_PER_MS, time_kernel(with_slow_memory).cycles / CYCLES_PER_MS, avoided, remaining
 
 
 def compare_with_dnnc(folder):
@@ -50,8 +74,12 @@ def compare_with_dnnc(folder):
 
 
 row("model", "size", "modelled ms", "arithmetic alone, ms", "code, MB", "compile, s", "peak GB", "emulated frame, s")
-for name in sys.argv[1:] or MODELS:
-    for size in "", "352x224":
-        measure(name, size)
+cautious_rows = [
+    measure(name, size) for name in sys.argv[1:] or DARKNET_MODELS + ONNX_MODELS for size in ("", "352x224")
+]
 if real_elfs := os.environ.get("YOLO2DPU_REAL_ELFS"):
     compare_with_dnnc(Path(real_elfs))
+print()
+row("model", "size", "fast, ms", "cautious, ms", "at 6 bytes a cycle", "forms avoided", "forms that remain")
+for cells in cautious_rows:
+    row(*cells)

@@ -99,3 +99,9 @@ def test_the_vendors_deploy_models_compile(data, name, capsys):
     expected = run_deploy(path.read_bytes(), values * 2.0**-graph.input.position)
     (found,) = outputs(kernel, values).values()
     assert found.ravel().tolist() == list(expected.values())[-1].ravel().tolist()
+
+
+def test_a_missing_bench_file_is_refused_before_any_work(small):
+    with pytest.raises(UserError, match=r"typo\.json"):
+        yolo2dpu.build("compile", bench="typo.json", **small)
+    assert not Path("out/compile").exists()
