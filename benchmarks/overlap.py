@@ -16,27 +16,26 @@ from harness import ROOT, row
 from scenes import SCENES, plug_camera, staged
 
 from yolo2dpu.board.package import Package
-from yolo2dpu.board.rates import workload_of
+from yolo2dpu.board.rates import estimate_stages, workload_of
 
 CAMERA_RATE = 30
 FRAME = 640, 480
-MS_PER_COPIED_BYTE = 1 / 300e3
-CACHE_MS = 3  # to flush the input and invalidate the outputs
 
 
 def stage_times(package: Package, counts: dict[str, float], fourcc: str, ms_per_million: float) -> dict[str, float]:
-    """The milliseconds of each stage. What the threads and the camera's reader add is put into `capture`."""
+    """The milliseconds of each stage. What the threads and the camera's reader add is put into `capture`.
+
+    Copies wait for memory, which no count shows, so their times are those that board/rates.py estimates.
+    """
     stages = "from_yuyv", "transfer", "postprocess"
     threads = counts["whole_camera"] - sum(counts[stage] for stage in stages)
     is_jpeg = fourcc == "MJPG"
-    workload = workload_of(package.model)
-    tensor_bytes = workload.width * workload.height * workload.channels + workload.output_bytes
-    frame_copy = 0 if is_jpeg else 2 * FRAME[0] * FRAME[1] * MS_PER_COPIED_BYTE
+    estimate = estimate_stages(workload_of(package.model), 0, FRAME)
     return {
-        "capture": threads * ms_per_million + frame_copy,
+        "capture": threads * ms_per_million if is_jpeg else estimate.capture,
         "jpeg": counts["jpeg"] * ms_per_million,
         "preprocess": counts["from_bgr" if is_jpeg else "from_yuyv"] * ms_per_million,
-        "transfer": counts["transfer"] * ms_per_million + tensor_bytes * MS_PER_COPIED_BYTE + CACHE_MS,
+        "transfer": estimate.transfer,
         "postprocess": counts["postprocess"] * ms_per_million,
     }
 

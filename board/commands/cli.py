@@ -105,7 +105,7 @@ def parser() -> ArgumentParser:
 def _add_detect_options(command: ArgumentParser) -> None:
     """Declare the arguments of `detect`: its source, an option for each sink, and its thresholds."""
     add = command.add_argument
-    add("source", help="an image, a folder, a video, or camera (camera:1 for the second)")
+    add("source", help="an image, a folder, a video, or camera (camera:2 for /dev/video2)")
     add("--out", metavar="DIR", help="write annotated images here")
     add(
         "--video", metavar="FILE", help="write an annotated .avi, .mp4 or .webm, with its boxes beside it as JSON lines"

@@ -82,6 +82,8 @@ class Pipeline:
             status = DoitMain(loader, config_filenames=()).run(list(words))
         finally:
             self.session.end()
+        if not status and self.session.error:  # in showing a task that doit had no need to run
+            return 1
         return int(status or 0)
 
 
@@ -131,7 +133,10 @@ class _Reporter(ZeroReporter):  # type: ignore[misc]
         """Say that a task is current, and show its result if it was asked for."""
         if not self._quiet:
             say(f"-- {task.name} (up to date)")
-        self._session.show(self._session.tasks[task.name])
+        try:
+            self._session.skip(self._session.tasks[task.name])
+        except UserError as error:
+            self.add_failure(task, TaskFailed(str(error)))
 
     def add_failure(self, _: DoitTask, failure: Any) -> None:
         """Print a failure's message, once however many tasks it stops."""

@@ -62,6 +62,8 @@ class Session:
             with plain_errors():
                 for task in planned:
                     task.work.check(self.settings)
+                    if task.name in goals:
+                        task.work.check_shown(self.settings)
                 self.workspace.open()
                 self._refuse_to_lose_results(planned)
                 builds_no_model = is_elf(self.settings) or scores_board_alone(self.settings)
@@ -118,6 +120,15 @@ class Session:
                 self._build(task)
                 self.show(task, has_run=not self._tolerated_error)
         except BaseException as error:
+            self.error = self.error or error
+            raise
+
+    def skip(self, task: Task) -> None:
+        """Show the result of a task that is current. An error in that is kept, as one of `run` is."""
+        try:
+            with plain_errors():
+                self.show(task)
+        except UserError as error:
             self.error = self.error or error
             raise
 

@@ -72,6 +72,7 @@ class Work:
     example: str  # settings that `help` shows after the task's name
     also_takes: Sequence[str] = ()  # settings that `help` lists besides those in `settings`
     check: Callable[[Settings], object] = lambda _: None  # refuses bad settings before any task starts
+    check_shown: Callable[[Settings], object] = lambda _: None  # the same for settings that only `show` reads
     show: Callable[[Settings], None] = lambda _: None  # prints the result, when it is the task asked for
     notes: Callable[[Settings], Sequence[str]] = lambda _: ()  # warnings: after it has run, and when it is asked for
 

@@ -26,11 +26,10 @@ def _summarizable(settings: Settings) -> bool:
 
 
 def _check(settings: Settings) -> None:
-    """Refuse a model or a dcf= that cannot be found, and a camera= or bench= that gives no rate."""
+    """Refuse a model or a dcf= that cannot be found."""
     model_source(settings)
     if settings.dcf:
         require_file(settings.dcf)
-    BoardRates(settings)
 
 
 def _run(job: Job) -> None:
@@ -174,6 +173,7 @@ WORK = Work(
     example="model=my.cfg camera=1280x720",
     also_takes=("model", "dcf", "camera", "bench"),
     check=_check,
+    check_shown=BoardRates,
     show=_show,
     tolerant=_summarizable,
 )

@@ -12,6 +12,8 @@ from yolo2dpu import UserError
 from yolo2dpu.dpu.dcf import write_dcf
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.pipeline.artifacts.schemas import Compilation, CpuWork, Inspection
+from yolo2dpu.pipeline.cli import main
+from yolo2dpu.pipeline.engine.workspace import Workspace
 from yolo2dpu.pipeline.rates import BoardRates
 from yolo2dpu.pipeline.settings import load_settings
 
@@ -165,6 +167,20 @@ def test_a_mistyped_bench_is_refused_before_any_work(task):
     with pytest.raises(UserError, match=r"bench=gone\.json is not a file.*an empty bench="):
         yolo2dpu.build(task, bench="gone.json")
     assert not Path("out").exists()
+
+
+def test_a_bench_that_is_gone_stops_no_task_that_gives_no_rate(settings):
+    yolo2dpu.build("package", bench="gone.json", **settings)
+    assert Path("out/package.tar.gz").exists()
+
+
+def test_a_bench_that_goes_after_its_check_is_an_error_without_a_traceback(settings, monkeypatch, capsys):
+    Path("bench.json").write_text(json.dumps(bench()))
+    monkeypatch.setattr(Workspace, "open", lambda self, open=Workspace.open: (open(self), Path("bench.json").unlink()))
+    words = [f"{name}={value}" for name, value in settings.items()]
+    monkeypatch.setattr("sys.argv", ["yolo2dpu", "compile", "bench=bench.json", *words])
+    assert main() == 1
+    assert "bench.json is not a file" in capsys.readouterr().err
 
 
 def test_inspect_gives_no_rate_for_a_design_that_is_not_served(settings, capsys):
