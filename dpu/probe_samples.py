@@ -4,10 +4,11 @@ A real instruction has many forms at once, so its failure would not tell which i
 real one, and every field that is not its own form is then given a plain value: one factor at a time.
 """
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from operator import itemgetter
-from typing import Any, NamedTuple
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -38,6 +39,12 @@ _PLAIN_SHIFT_BIAS = 2
 _SHORT_LENGTH = 8
 _APART = {"in0": 0, "in1": 512, "in2": 0, "in3": 0, "out": 1536}  # addresses that keep a window clear of its result
 _ALIGNMENT = 8
+_PLACES = {"wait", "post", "port", "bank", "addr", "ddr", "weights", "bias", *_APART}  # fields that make no form
+# For each kind of instruction, a function that gives the values of its other fields.
+_FORM_FIELDS = {
+    kind: attrgetter("opcode", *(field.name for field in dataclasses.fields(kind) if field.name not in _PLACES))
+    for kind in get_args(isa.Instruction)
+}
 
 _Fields = dict[str, Any]
 
@@ -134,11 +141,10 @@ def _name(form: Form, mnemonic: str) -> str:
 
 
 def _distinct_samples(kernel: Kernel) -> Iterator[Sample]:
-    """Yield a kernel's instructions as samples, but only the first of any that have the same sampled forms."""
+    """Yield a kernel's instructions as samples, but only the first of any that differ in addresses and tokens alone."""
     known = set()
     for node in kernel.nodes:
-        measured = instruction_forms(node, kernel.dpu)
-        for (instruction, in_force), forms in zip(with_inits(node.instructions), measured, strict=True):
+        for instruction, in_force in with_inits(node.instructions):
             if isinstance(instruction, isa.Init | isa.End):
                 continue
             inits: Sequence[isa.Init] = ()
@@ -146,8 +152,8 @@ def _distinct_samples(kernel: Kernel) -> Iterator[Sample]:
                 inits = [in_force.window(instruction)]
             elif isinstance(instruction, isa.Elementwise):
                 inits = in_force.operands(instruction)
-            modes = [(getattr(init, "act", 0), getattr(init, "shift_read", 0)) for init in inits]
-            key = *modes, *(form for form in forms if form.quantity == "stride" or _is_sampled(form)), type(instruction)
+            alignment = instruction.ddr % _ALIGNMENT if isinstance(instruction, isa.Save) else 0
+            key = alignment, *(_FORM_FIELDS[type(each)](each) for each in [*inits, instruction])
             if key not in known:
                 known.add(key)
                 free_inits = tuple(replace(init, wait=0, post=0) for init in inits)
