@@ -1,12 +1,16 @@
 """An emulator that gets one form of instruction wrong, as a real DPU might.
 
 As a script, it is dpu/library.py with that fault: `faulty_dpu.py spoils|hangs FORM LOG WORKER ARGUMENT...`.
-Each hang adds a line to the file LOG.
+Each hang adds a line to the file LOG. If FAULTY_DPU_REPLAYS names a folder, runs that meet no fault are kept there.
 """
 
+import hashlib
 import os
 import sys
 from functools import partial
+from pathlib import Path
+
+import numpy as np
 
 from yolo2dpu.dpu import addresses, isa, library
 from yolo2dpu.dpu.emulator import Emulator
@@ -36,12 +40,15 @@ class FaultyEmulator(Emulator):
         self._fault = fault
         self._form = form
         self._hang = hang
+        self.forms_met = set()
 
     def run_node(self, node):
         dpu = self.kernel.dpu
         steps = zip(addresses.with_inits(node.instructions), instruction_forms(node, dpu), strict=True)
         for (instruction, inits), forms in steps:
-            is_faulty = self._form in [f"any {instruction.mnemonic}", *(form.name for form in forms)]
+            names = [f"any {instruction.mnemonic}", *(form.name for form in forms)]
+            self.forms_met.update(names)
+            is_faulty = self._form in names
             if is_faulty and self._fault == HANGS:
                 self._hang()
             self._machine.execute([instruction])
@@ -58,6 +65,34 @@ class FaultyEmulator(Emulator):
             self._machine._cells[cells] ^= _FLIPPED_BITS
 
 
+class ReplayingEmulator(FaultyEmulator):
+    """A `FaultyEmulator` that emulates a program only once for each input, as long as it lacks the faulty form.
+
+    It keeps the run's forms and its IO region in a folder. Debug kernels are always emulated.
+    """
+
+    def __init__(self, kernel, folder, **fault):
+        super().__init__(kernel, **fault)
+        self._folder = Path(folder)
+
+    def run_node(self, node):
+        if self.kernel.debug:
+            super().run_node(node)
+        elif node is self.kernel.nodes[0]:
+            self._run_whole()
+
+    def _run_whole(self):
+        parts = [self.tensor(0).tobytes(), self.kernel.parameters, *(node.code for node in self.kernel.nodes)]
+        path = self._folder / f"{hashlib.sha256(b''.join(parts)).hexdigest()}.npz"
+        if path.exists() and self._form not in np.load(path)["forms"]:
+            self.io[:] = np.load(path)["io"]
+            return
+        for node in self.kernel.nodes:
+            super().run_node(node)
+        if self._form not in self.forms_met:
+            np.savez(path, forms=list(self.forms_met), io=self.io)
+
+
 def _time_out(log):
     """End this process as the vendor's library does on a timeout."""
     with open(log, "a") as file:
@@ -68,6 +103,8 @@ def _time_out(log):
 
 if __name__ == "__main__":
     _, fault, form, log, *worker = sys.argv
-    library.Emulator = partial(FaultyEmulator, fault=fault, form=form, hang=partial(_time_out, log))
+    replays = os.environ.get("FAULTY_DPU_REPLAYS")
+    emulator = partial(ReplayingEmulator, folder=replays) if replays else FaultyEmulator
+    library.Emulator = partial(emulator, fault=fault, form=form, hang=partial(_time_out, log))
     sys.argv[1:] = worker
     library.main()
