@@ -44,7 +44,7 @@ def run_selftest(package: Package, bitstream: Optional[str], report_path: str) -
             diagnosis = Diagnosis(package, samples[0])
             _rule_out_chance(fast, cautious, diagnosis.is_located)
     if fast.has_passed:
-        _accept_fast(package)
+        _accept_fast(package, fast.hangs)
         return
 
     trials = [fast, cautious] if cautious else [fast]
@@ -107,13 +107,16 @@ def _rule_out_chance(fast: Trial, cautious: Optional[Trial], is_located: bool) -
                 cautious.run(_FIRST_ATTEMPTS)
 
 
-def _accept_fast(package: Package) -> None:
-    """Put the fast program in use, and say that it has passed."""
+def _accept_fast(package: Package, hangs: int) -> None:
+    """Put the fast program in use, and say that it has passed. `hangs` counts its runs before that."""
     had_fallen_back = package.program != package.fast
     package.use(package.fast)
     _print_passed("")
     if had_fallen_back:
         print("The fast program is in use again.")
+    if hangs:
+        message = "warning: {} run(s) did not end before one passed. If that is frequent, cool the board."
+        print(message.format(hangs), file=sys.stderr)
 
 
 def _print_passed(how: str) -> None:

@@ -133,6 +133,8 @@ def _show(settings: Settings) -> None:
     say(f"On the board it reports boxes with score={settings.score:g} and nms={settings.nms:g}.")
     if elf_name(settings) in manifest["files"]:
         warn_of_faulty_elf(settings)
+        if Compilation.read(settings.out).cautious:
+            say("It holds the cautious program too, which the board takes if the fast one fails its self-test.")
         say("Next: `rehearse` tries it here, and `deploy host=root@BOARD` sends it.")
     else:
         say(f"It cannot run yet: {elf_name(settings)} is missing, because dnnc is not here.")

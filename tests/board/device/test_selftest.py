@@ -171,11 +171,12 @@ def test_a_burst_of_timeouts_keeps_the_fast_program(dpu, count):
     assert selftest() == "fast"
 
 
-def test_timeouts_that_happen_to_hit_only_the_fast_program_keep_it(dpu):
+def test_timeouts_that_happen_to_hit_only_the_fast_program_keep_it(dpu, capsys):
     on_fast = in_turn(*[HANGS] * 4)
     dpu.accident = lambda elf: on_fast(elf) if elf == "dpu_yolo.elf" else None
     assert selftest() == "fast"
     assert not Path("report.json").exists()
+    assert "4 run(s) did not end before one passed" in capsys.readouterr().err
 
 
 def test_a_fast_program_that_always_hangs_is_given_up_even_with_no_form_to_blame(dpu):

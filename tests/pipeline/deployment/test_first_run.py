@@ -9,7 +9,7 @@ import pytest
 
 import yolo2dpu
 from support import faulty_dpu, run
-from support.board import PYTHON
+from support.board import PYTHON, stand_in_board
 from support.faulty_dpu import HANGS, SPOILS
 from support.ssh import dropbear
 from yolo2dpu import UserError
@@ -69,7 +69,7 @@ def test_a_form_that_both_programs_use_is_named_and_the_old_package_is_kept(boar
     assert Package(str(old)).program.name == "fast"
 
 
-def test_a_package_that_hangs_before_any_selftest_says_to_run_it(two_programs):
-    env = {"YOLO2DPU_EMULATOR": faulty_dpu.command(HANGS, "CONV kernel 6x1", "hangs")}
-    command = [PYTHON, "-B", two_programs / "package/run.py", "detect", two_programs.parent / "photos/0.png"]
-    assert "Run `selftest`, which falls back" in run(command, ok=False, env=env).stderr
+def test_a_package_that_hangs_before_any_selftest_says_to_run_it(two_programs, tmp_path):
+    with stand_in_board(two_programs, tmp_path) as board:
+        failed = board.run("detect", two_programs.parent / "photos/0.png", ok=False, env={"STANDIN_FAULT_EVERY": "1"})
+    assert "Run `selftest`, which falls back" in failed.stderr
