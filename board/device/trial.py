@@ -9,7 +9,8 @@ import numpy as np
 from ..errors import BoardError
 from ..package import Package, PackedTensor, Program
 from .failures import DpuFailure
-from .supervisor import Supervisor, TestKernel
+from .supervisor import TASKS, Supervisor, TestKernel
+from .system import emulator
 
 _CLOSE = 1  # the largest mean difference, in int8 steps, at which an output counts as close
 
@@ -52,17 +53,28 @@ class Trial:
                 return
 
     def _differences(self) -> List[np.ndarray]:
-        """Run the DPU once on the first sample, and return each output's absolute differences from its own sample."""
+        """Run the DPU on the first sample, and return each output's absolute differences from its own sample.
+
+        A board runs it on all its tasks at once, as `detect` will, and the greatest differences count.
+        """
+        slots = range(1 if emulator() else TASKS)
         tensors = self._package.tensors
         nodes = [tensor.node for tensor in tensors]
         shapes = [tensor.shape for tensor in tensors]
         kernel = TestKernel(self._package.checked_elf(self.program), nodes, shapes, is_debug=False)
         with closing(Supervisor(self._package, kernel)) as dpu:
             _check_scales(tensors, dpu.scales)
-            dpu.inputs[0][:] = self._samples[0]
-            dpu.submit(0)
-            dpu.wait()
-            return [np.abs(found.astype(int) - sample) for found, sample in zip(dpu.outputs[0], self._samples[1:])]
+            for slot in slots:
+                dpu.inputs[slot][:] = self._samples[0]
+            for slot in slots:
+                dpu.submit(slot)
+            for _ in slots:
+                dpu.wait()
+            differences = []
+            for index, sample in enumerate(self._samples[1:]):
+                found = np.array([dpu.outputs[slot][index] for slot in slots], np.int16)
+                differences.append(np.abs(found - sample).max(axis=0))
+            return differences
 
     def _evaluate(self, differences: List[np.ndarray]) -> None:
         """Set the outcome from each output's differences, and print the symptoms unless they are the last run's."""

@@ -6,6 +6,7 @@
  * STANDIN_CACHE_MILLISECONDS   how long a run spends on the caches, before the DPU and again after it
  * STANDIN_LOG            a file that gets a line as each task arrives at the DPU, and as it leaves
  * STANDIN_FAULT_EVERY    every so many runs of a process, a timeout; a crash if negative
+ * STANDIN_SPOIL_TASK     the task, counted from 1, whose first output value is wrong
  * STANDIN_REFUSE         a message to exit with when the device is opened
  */
 #define _GNU_SOURCE
@@ -21,11 +22,11 @@
 #include <unistd.h>
 
 static struct tensor { char *node; int height, width, channels, position, offset; } tensors[8];
-static int count, opened, runs, output_bytes;
+static int count, opened, runs, tasks, output_bytes;
 static pthread_mutex_t dpu = PTHREAD_MUTEX_INITIALIZER;
 
 /* The input and the outputs share a task's memory, as they do on the board. */
-struct task { void *kernel; long long microseconds; signed char memory[]; };
+struct task { void *kernel; int number; long long microseconds; signed char memory[]; };
 
 static void die(const char *message) { printf("[DNNDK] %s\n", message); exit(255); }
 static double setting(const char *name) { return getenv(name) ? atof(getenv(name)) : 0; }
@@ -79,6 +80,7 @@ void *pyc_dpuCreateTask(void *kernel, int mode) {
     if (kernel != tensors || mode) raise(SIGSEGV);
     struct task *task = calloc(sizeof *task + size_of(tensors) + output_bytes, 1);
     task->kernel = kernel;
+    task->number = ++tasks;
     return task;
 }
 
@@ -133,6 +135,7 @@ int pyc_dpuRunTask(struct task *task) {
         die("DPU timeout while execute DPU Task");
     }
     answer(task->memory);
+    task->memory[0] ^= task->number == setting("STANDIN_SPOIL_TASK");
     sleep_until(start + 1000 * setting("STANDIN_MILLISECONDS"));
     task->microseconds = now() - start;
     record("leaves");

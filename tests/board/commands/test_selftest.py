@@ -16,3 +16,9 @@ def test_one_wrong_bit_fails(board):
     printed = run(board.command("selftest"), ok=False, env=env).stdout
     assert printed.count("all equal") == 2
     assert "1 differ, by up to 1" in printed
+
+
+def test_a_fault_of_the_second_task_alone_fails_the_selftest(board):
+    # The first run lasts long enough that the other task gets the second.
+    result = board.run("selftest", ok=False, env={"STANDIN_SPOIL_TASK": "2", "STANDIN_MILLISECONDS": "1000"})
+    assert "1 differ, by up to 1" in result.stdout

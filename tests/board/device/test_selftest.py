@@ -17,6 +17,7 @@ from yolo2dpu.board import BoardError
 from yolo2dpu.board.device import debug_kernel, trial
 from yolo2dpu.board.device.failures import explain_exit
 from yolo2dpu.board.device.selftest import run_selftest
+from yolo2dpu.board.device.supervisor import TASKS
 from yolo2dpu.board.package import Package
 from yolo2dpu.dpu.elf_reader import read_elf
 
@@ -55,24 +56,29 @@ class Board:
 
 
 class InProcessSupervisor:
-    """As much of `Supervisor` as the self-test uses, on a `Board`."""
+    """As much of `Supervisor` as the self-test uses, on a `Board`. Its slots are one, and have one run."""
 
     def __init__(self, board, _package, test):
         self._board = board
         self._test = test
+        self._has_run = False
         kernel = read_elf(Path(test.elf))
         self._emulator = FaultyEmulator(kernel, board.fault, board.form, board.hang)
         first, *others = map(kernel.node, test.nodes)
         ends = [kernel.tensors[index] for index in [first.inputs[0], *(node.outputs[0] for node in others)]]
         self.scales = [2.0 ** ends[0].position, *(2.0**-end.position for end in ends[1:])]
-        self.inputs = [ends[0].view(self._emulator.io)]
-        self.outputs = [[end.view(self._emulator.io) for end in ends[1:]]]
+        self.inputs = [ends[0].view(self._emulator.io)] * TASKS
+        self.outputs = [[end.view(self._emulator.io) for end in ends[1:]]] * TASKS
         self.folder = tempfile.mkdtemp(dir=".")
 
-    def submit(self, _slot):
-        self._board.runs.append(Path(self._test.elf).name)
+    def submit(self, slot):
+        if slot == 0:
+            self._board.runs.append(Path(self._test.elf).name)
 
     def wait(self):
+        if self._has_run:
+            return
+        self._has_run = True
         accident = self._board.accident(self._board.runs[-1])
         if accident == HANGS:
             self._board.hang()
