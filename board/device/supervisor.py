@@ -152,7 +152,8 @@ class Supervisor:
 
     def close(self) -> None:
         """End the child, and remove the shared memory and `folder`."""
-        self._stop(_RUN_SECONDS)
+        # A kill in the middle of a run would reset a real DPU, but an emulated one is not worth its seconds.
+        self._stop(0 if self._pending and emulator() else _RUN_SECONDS)
         self._shared.file.close()
         self._folder.cleanup()
 
