@@ -8,10 +8,8 @@ import numpy as np
 from .device.supervisor import open_dpu
 from .model.decoder import Decoder
 from .model.detections import Detections
-from .model.preprocessing import Preprocessor, Size, input_table
-from .native.building import NoLibrary
-from .native.checking import load_library
-from .native.library import Library
+from .model.preprocessing import Size, input_table
+from .native.checking import library_if_any
 from .package import Package
 
 
@@ -28,7 +26,7 @@ class Inference:
         self._preprocessor = package.model.preprocessor
         self._table = input_table(self.dpu.scales[0])
         self._position = round(math.log2(self.dpu.scales[0]))
-        self._library = _library_if_any(self._preprocessor, self._position)
+        self._library = library_if_any(self._preprocessor, self._position)
         self.is_native = self._library is not None
         if self._library:
             self._decoder = Decoder(package.model, score, nms, self._library.passing_rows, self._library.kept_rows)
@@ -47,11 +45,3 @@ class Inference:
     def close(self) -> None:
         """Release the DPU and its memory."""
         self.dpu.close()
-
-
-def _library_if_any(preprocessor: Preprocessor, position: int) -> Optional[Library]:
-    """The C library, or None where the Python must do the work. `doctor` and `bench` tell why."""
-    try:
-        return load_library(preprocessor, position)
-    except NoLibrary:
-        return None

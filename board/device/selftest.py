@@ -10,8 +10,7 @@ from typing import Any, Dict, List, Optional
 import numpy as np
 
 from ..errors import BoardError
-from ..native.building import NoLibrary
-from ..native.checking import library_status, load_library
+from ..native.checking import library_if_any, library_status
 from ..package import Package, Program
 from ..rates import USUAL_FRAME, YUYV, estimate_stages, workload_of
 from .bug_report import write_report
@@ -63,22 +62,13 @@ def compare_rates(package: Package) -> str:
     """Two sentences with the whole board's estimated rate for a package's cautious program, and for its fast one."""
     assert package.cautious
     workload = workload_of(package.model)
-    is_native = _has_c_library(package)
+    is_native = library_if_any(package.model.preprocessor, package.tensors[0].position) is not None
     rates = []
     for program in package.cautious, package.fast:
         stages = estimate_stages(workload, program.dpu_ms or 0, is_native=is_native)
         rates.append("an estimated {:.1f} frames a second (limited by {})".format(stages.fps, stages.limit))
     message = "It gives {}, in place of {}. Both are for {} frames of {}x{}."
     return message.format(rates[0], rates[1], YUYV, *USUAL_FRAME)
-
-
-def _has_c_library(package: Package) -> bool:
-    """Whether the C library does a package's work on this CPU, and not the Python."""
-    try:
-        load_library(package.model.preprocessor, package.tensors[0].position)
-    except NoLibrary:
-        return False
-    return True
 
 
 def _try_cautious(package: Package, samples: List[np.ndarray]) -> Optional[Trial]:

@@ -1,5 +1,7 @@
 """Loading the C library, which is used only after it has given the Python's results on this machine."""
 
+from typing import Optional
+
 import numpy as np
 
 from ..model.decoder import passing_rows
@@ -32,6 +34,14 @@ def load_library(preprocessor: Preprocessor, position: int) -> Library:
     _check_preprocessing(library, preprocessor, position, random)
     _check_decoding(library, random)
     return library
+
+
+def library_if_any(preprocessor: Preprocessor, position: int) -> Optional[Library]:
+    """The library as `load_library` gives it, or None where the Python must do the work."""
+    try:
+        return load_library(preprocessor, position)
+    except NoLibrary:
+        return None
 
 
 def library_status(package: Package) -> str:
