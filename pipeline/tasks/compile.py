@@ -43,7 +43,7 @@ def _dnnc_command(settings: Settings) -> list[str]:
 
 
 def _check(settings: Settings) -> None:
-    """Refuse a dnnc=, elf=, dcf=, camera= or bench= that cannot be used, and settings that a deploy model ignores."""
+    """Refuse a dnnc=, elf= or dcf= that cannot be used, and settings that cannot change a deploy model."""
     _dnnc_command(settings)
     if settings.elf:
         require_file(settings.elf)
@@ -54,7 +54,6 @@ def _check(settings: Settings) -> None:
             raise UserError(f"{settings.model} is quantized already, so {name}= cannot change it. Remove {name}=.")
     if settings.dcf:
         _check_dpu(settings, settings.dcf)
-    BoardRates(settings)
 
 
 def _check_dpu(settings: Settings, dcf: Path) -> None:
@@ -137,4 +136,5 @@ WORK = Work(
     also_takes=("dcf", "dnnc", "elf", "camera", "bench", "clock"),
     check=_check,
     show=_show,
+    check_shown=BoardRates,
 )
