@@ -6,6 +6,7 @@ With YOLO2DPU_REAL_ELFS, also dnnc's program for MNIST beside ours.
 import os
 import sys
 import time
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,7 +39,8 @@ def measure(name, size):
     """Compile one model at one size, or at its own for "", and print its row. Return its row for the cautious table."""
     settings = seeded_yolov3() if name == "yolov3" else model_settings(name)
     settings |= {"out": WORK / "compiler", "refine": "no", "calib_count": 16, "compiler": "builtin", "size": size}
-    out = yolo2dpu.build("quantize", **settings)
+    with redirect_stdout(sys.stderr):
+        out = yolo2dpu.build("quantize", **settings)
     (out / "compile/compile.json").unlink(missing_ok=True)
     compile_seconds, peak_gb = timed(cli("compile", **settings))  # which fails on a mismatch or a hazard
     kernel = read_elf(out / "compile/dpu_yolo.elf")

@@ -72,6 +72,7 @@ CONV_KERNEL_SIZES = (1, 1), (3, 1), (5, 1), (3, 3), (5, 5), (11, 11)  # the fewe
 FEWEST_FILTER_WORDS = 2
 CONV_SHIFT_CUTS = range(5, 13)
 DEPTHWISE_SHIFT_CUTS = range(4, 13)
+ELEMENTWISE_WRITE_SHIFTS = -1, 0, 1  # to the left
 AUGMENTED_LOADS = {(1, 3, 0, 0), (6, 9, 3, 0), (6, 9, 0, 0), (6, 15, 6, 0), (6, 15, 0, 12), (6, 15, 0, 0)}
 
 # The name of each backlog: the tokens that one engine has posted to another, and that the other has not yet taken.
@@ -99,7 +100,7 @@ _SEEN: dict[str, _Seen] = {
     "DPTWISE in_bank": _Seen({"other than out_bank"}, ()),
     "DPTWISE out_step": _Seen({"equal to groups"}, {"above groups"}),
     "DPTWISE act": _Seen({isa.RELU}, {isa.NO_ACTIVATION}),
-    "ELEW shift_write": _Seen({0, 1, 9}, ()),
+    "ELEW shift_write": _Seen(set(map(isa.shift_code, ELEMENTWISE_WRITE_SHIFTS)), ()),
 }
 
 

@@ -378,6 +378,11 @@ def decode(code: bytes) -> list[Instruction]:
 _ENGINES_BY_MASK = [[engine for engine in Engine if mask & engine.bit] for mask in range(1 << len(Engine))]
 
 
+def shift_code(left: int) -> int:
+    """Encode a shift to the left, which is negative for one to the right, as a POOL and an ELEW hold it."""
+    return left if left >= 0 else RIGHT_SHIFT - left
+
+
 def engines(mask: int) -> list[Engine]:
     """The engines whose bits are set in an instruction's `wait` or `post`."""
     return _ENGINES_BY_MASK[mask]

@@ -3,7 +3,8 @@
 The passes, in order, and the files that each draws on:
 
     group   layers become nodes and jobs (plan.py)   fusion.py, storage.py, jobs.py, axes.py
-    lower   only if cautious: jobs of seen forms     blocks.py, kernel_sizes.py, pairwise_max.py, odd_channels.py
+    lower   only if cautious: jobs of seen forms     blocks.py, kernel_sizes.py, shifts.py, sums.py,
+                                                     pairwise_max.py, odd_channels.py
     place   buffers get addresses in memory
     tile    each job is cut to fit the banks         tiling.py, layout.py, cost.py
     emit    each job becomes instructions            layout.py, transfers.py, windows.py, filters.py, piecewise.py

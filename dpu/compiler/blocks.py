@@ -15,17 +15,17 @@ from yolo2dpu.dpu.compiler.plan import Axis, Constant, ConvJob, DepthwiseJob, Pi
 from yolo2dpu.dpu.compiler.tiling import split_range
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.envelope import CONV_SHIFT_CUTS, FEWEST_FILTER_WORDS, OBSERVED_MAX
-from yolo2dpu.network.arithmetic import HIGHEST, PIECE_SUM_BIAS_SHIFT
+from yolo2dpu.network.arithmetic import HIGHEST, LOWEST, PIECE_SUM_BIAS_SHIFT
 
 _PIECE_SHIFT_CUT = CONV_SHIFT_CUTS.start  # the position of a piece's weight, which is 1
 _MOST_DOUBLINGS = 3  # of a sum's weights. Each may double the pieces that go through memory
-_CONSTANT_TERM = 64  # the greatest power of 2 in int8
+CONSTANT_INPUT = 64  # of a channel that adds to a bias: the greatest power of 2 in int8
 
 
 def depthwise_blocks(job: DepthwiseJob, dpu: Dpu) -> list[ConvJob]:
     """The ordinary convolutions, one for each block of channels, that compute a depthwise job with nothing fused."""
     jobs = []
-    for block in _blocks(job.shape.channels, job.taps, dpu):
+    for block in channel_blocks(job.shape.channels, job.taps, dpu):
         own_weights = job.weights.values[:, :, 0, block]
         diagonal = np.einsum("yxc,fc->fyxc", own_weights, np.eye(len(block), dtype=np.int8))
         jobs.append(
@@ -55,7 +55,7 @@ def activation_blocks(
     """
     piece_jobs: list[ConvJob] = []
     sum_jobs = []
-    for block in _blocks(source.shape.channels, 1, dpu):
+    for block in channel_blocks(source.shape.channels, 1, dpu):
         terms = _terms(constants, block)
         piece_job = _piece_job(constants, terms, source, block)
         if piece_jobs and np.array_equal(piece_jobs[-1].weights.values, piece_job.weights.values):
@@ -68,7 +68,7 @@ def activation_blocks(
     return piece_jobs, sum_jobs
 
 
-def _blocks(channels: int, taps: int, dpu: Dpu) -> list[range]:
+def channel_blocks(channels: int, taps: int, dpu: Dpu) -> list[range]:
     """Cut channels into the smallest blocks whose filters of so many taps have as many words as real ones.
 
     A last block that would be too small joins the one before it.
@@ -78,6 +78,17 @@ def _blocks(channels: int, taps: int, dpu: Dpu) -> list[range]:
     if len(blocks) > 1 and dpu.words(len(blocks[-1])) < words:
         return [*blocks[:-2], range(blocks[-2].start, channels)]
     return blocks
+
+
+def int8_shares(weights: np.ndarray) -> list[np.ndarray]:
+    """Split whole numbers into the fewest arrays that int8 holds, and that add up to them (by Hermite's identity)."""
+    count = max(1, math.ceil(weights.max() / HIGHEST), math.ceil(weights.min() / LOWEST))
+    return [(weights + index) // count for index in range(count)]
+
+
+def constant_inputs(shift_bias: int) -> int:
+    """How many inputs of `CONSTANT_INPUT`, each weighted by the bias, make up for lowering a shift to a seen one."""
+    return max(0, (1 << shift_bias) - (1 << OBSERVED_MAX.shift_bias)) // CONSTANT_INPUT
 
 
 class _Term(NamedTuple):
@@ -106,13 +117,9 @@ def _terms(constants: PiecewiseConstants, block: range) -> list[_Term]:
     one_hot = np.eye(len(block), dtype=int)
     terms = []
     for (piece, channel), delta in np.ndenumerate(deltas):
-        copies = max(1, math.ceil(abs(delta) / HIGHEST))
-        shares = [(delta + copy) // copies for copy in range(copies)]  # they add up to it, by Hermite's identity
-        terms += [_Term(channel, int(biases[piece, channel]), share * one_hot[channel]) for share in shares]
-    wanted_shift = PIECE_SUM_BIAS_SHIFT + doublings
-    missing_gain = 2**wanted_shift - 2 ** min(wanted_shift, OBSERVED_MAX.shift_bias)
-    constant = _Term(None, _CONSTANT_TERM // 2, constants.sum_bias.values[block])
-    terms += [constant] * (missing_gain // _CONSTANT_TERM)
+        terms += [_Term(channel, int(biases[piece, channel]), share) for share in int8_shares(delta * one_hot[channel])]
+    constant = _Term(None, CONSTANT_INPUT // 2, constants.sum_bias.values[block])
+    terms += [constant] * constant_inputs(PIECE_SUM_BIAS_SHIFT + doublings)
     if len(terms) % 2:
         terms.append(_Term(None, 0, np.zeros(len(block), int)))
     return terms
@@ -126,7 +133,7 @@ def _piece_job(constants: PiecewiseConstants, terms: list[_Term], source: View, 
             weights[index, 0, 0, term.channel] = 2**_PIECE_SHIFT_CUT
     bias = np.array([term.bias for term in terms])
     pieces = View.scratch(f"{source.buffer} pieces {block.start}", source.shape._replace(channels=len(terms)))
-    job = _pointwise_job(
+    job = pointwise_job(
         source.take_channels(block),
         (pieces,),
         Constant.filters(f"{constants.piece_weights.name}_{block.start}", weights, _PIECE_SHIFT_CUT),
@@ -145,7 +152,7 @@ def _sum_job(
     weights = constants.sum_weights
     bias = constants.sum_bias
     matrix = np.stack([term.sum_weights for term in terms], axis=1)
-    return _pointwise_job(
+    return pointwise_job(
         pieces,
         tuple(view.take_channels(block) for view in targets),
         Constant.filters(f"{weights.name}_{block.start}", matrix[:, None, None], weights.position + doublings),
@@ -155,7 +162,7 @@ def _sum_job(
     )
 
 
-def _pointwise_job(
+def pointwise_job(
     source: View, targets: tuple[View, ...], weights: Constant, bias: Constant, shift_bias: int, shift_cut: int
 ) -> ConvJob:
     """A 1x1 convolution of stride 1, with no activation."""

@@ -231,7 +231,9 @@ def _emit_pool(code: Code, job: PoolJob, layout: BankLayout) -> None:
         window = source.window(strip, tile, groups, load)
         first_bank = window["in_bank"]
         addr = next(result_slots)
-        code.init(isa.PoolInit(**_sliding_fields(job, tiling, strip, groups), type=kind, shift=_shift_code(job.shift)))
+        code.init(
+            isa.PoolInit(**_sliding_fields(job, tiling, strip, groups), type=kind, shift=isa.shift_code(job.shift))
+        )
         code.add(isa.Pooling(**window, in_row=layout.misc_input.in_row, out_bank=first_bank, out=addr, groups=groups))
         code.save_rows(job.targets, _one_row_a_bank(strip, first_bank, addr), tile, channels)
 
@@ -267,7 +269,7 @@ def _sum_rows(
                 out_step=groups,
                 length=length,
                 groups=groups,
-                shift_write=_shift_code(arithmetic.write_shift),
+                shift_write=isa.shift_code(arithmetic.write_shift),
                 act=isa.RELU if arithmetic.relu else isa.NO_ACTIVATION,
             )
         )
@@ -302,8 +304,3 @@ def _sliding_fields(job: DepthwiseJob | PoolJob, tiling: Tiling, strip: range, g
         in_step=groups,
         out_step=groups,
     )
-
-
-def _shift_code(left: int) -> int:
-    """Encode a shift to the left, which is negative for one to the right, as a POOL and an ELEW hold it."""
-    return left if left >= 0 else isa.RIGHT_SHIFT - left

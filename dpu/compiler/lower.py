@@ -21,7 +21,8 @@ from yolo2dpu.dpu.compiler.kernel_sizes import (
 from yolo2dpu.dpu.compiler.odd_channels import needs_packing, with_packing
 from yolo2dpu.dpu.compiler.pairwise_max import pairwise_pools
 from yolo2dpu.dpu.compiler.plan import Batch, ConvJob, DepthwiseJob, DpuJob, Plan, PoolJob, SumJob, View
-from yolo2dpu.dpu.compiler.shifts import with_seen_shifts
+from yolo2dpu.dpu.compiler.shifts import has_seen_shifts, with_repeated_inputs, with_seen_shifts
+from yolo2dpu.dpu.compiler.sums import needs_convolutions, sum_blocks
 from yolo2dpu.dpu.description import Dpu
 
 _DEPTHWISE_SIZE = 3  # of every real DPTWISE, which has one row of padding above it
@@ -48,6 +49,8 @@ class _NodeLowering:
     def batches(self, job: DpuJob) -> Iterator[Batch]:
         """Yield the batches that compute a job of any kind, in running order."""
         match job:
+            case ConvJob() if job.shortcut and needs_convolutions(job.shortcut.sum):
+                yield from self._unfused_add(job)
             case ConvJob() | DepthwiseJob() if job.piecewise:
                 yield from self._activated(job)
             case ConvJob():
@@ -56,6 +59,8 @@ class _NodeLowering:
                 yield from self._depthwise(job)
             case PoolJob() if not job.average:
                 yield from (Batch((link,)) for link in pairwise_pools(job, self._name))
+            case SumJob() if needs_convolutions(job.sum):
+                yield from self._in_blocks(*sum_blocks(job, self._new_buffer(), self._dpu))
             case PoolJob() | SumJob():
                 yield Batch((job,))
             case _:
@@ -66,9 +71,32 @@ class _NodeLowering:
         self._buffers += 1
         return f"{self._name} scratch {self._buffers}"
 
-    def _blocks(self, jobs: list[ConvJob]) -> Batch:
-        """The batch of a convolution's blocks, each with a seen kernel size and seen shifts if it can have them."""
-        return Batch(tuple(with_seen_shifts(with_seen_size(job, self._dpu)) for job in jobs))
+    def _in_blocks(self, *stages: list[ConvJob]) -> Iterator[Batch]:
+        """Yield a batch of each stage's blocks with seen kernel sizes and shifts, after any copies that they need."""
+        for blocks in stages:
+            copies, jobs = self._with_seen_filters(blocks)
+            if copies:
+                yield Batch(tuple(copies))
+            yield Batch(tuple(jobs))
+
+    def _with_seen_filters(self, jobs: list[ConvJob]) -> tuple[list[ConvJob], list[ConvJob]]:
+        """The jobs that must repeat some inputs first, and then the jobs with seen kernel sizes and shifts."""
+        all_copies = []
+        results = []
+        for job in jobs:
+            copies, result = with_repeated_inputs(job, self._new_buffer(), self._dpu)
+            all_copies += [with_seen_size(copy, self._dpu) for copy in copies]
+            results.append(with_seen_size(result, self._dpu))
+        return all_copies, results
+
+    def _unfused_add(self, job: ConvJob) -> Iterator[Batch]:
+        """Yield a convolution without its fused add, and then the add."""
+        assert job.shortcut
+        result = View.scratch(self._new_buffer(), job.shape)
+        yield from self.batches(replace(job, shortcut=None, targets=(result,)))
+        yield from self.batches(
+            SumJob(sources=(result, job.shortcut.source), sum=job.shortcut.sum, targets=job.targets)
+        )
 
     def _activated(self, job: ConvJob | DepthwiseJob) -> Iterator[Batch]:
         """Yield a convolution without its piecewise-linear activation, then that one's pieces, and then their sum."""
@@ -80,24 +108,23 @@ class _NodeLowering:
             shortcut = bare.shortcut
             bare = replace(bare, shortcut=None)
         yield from self.batches(bare)
-        yield from map(self._blocks, activation_blocks(job.piecewise, result, job.targets, shortcut, self._dpu))
+        yield from self._in_blocks(*activation_blocks(job.piecewise, result, job.targets, shortcut, self._dpu))
 
     def _conv(self, job: ConvJob) -> Iterator[Batch]:
         """Yield an ordinary convolution, with any copies that must come before or after it."""
-        job = self._with_seen_load(job)
-        changes_window = needs_space_to_depth(job) or with_seen_size(job, self._dpu) is not job
-        if job.pooled and changes_window:  # the banks might not hold the new window's input beside a pool
+        job = with_seen_shifts(self._with_seen_load(job))
+        keeps_input = has_seen_shifts(job) and not needs_space_to_depth(job) and with_seen_size(job, self._dpu) is job
+        if job.pooled and not keeps_input:  # the banks might not hold the new input beside a pool
             yield from self._unfused_pool(job)
             return
         if needs_space_to_depth(job):
             copies, job = space_to_depth(job, self._new_buffer())
             yield Batch(tuple(copies))
-        job = with_seen_shifts(with_seen_size(job, self._dpu))
         if not needs_packing(job):
-            yield Batch((job,))
+            yield from self._in_blocks([job])
             return
         job, packing = with_packing(job, self._new_buffer())
-        yield Batch((job,))
+        yield from self._in_blocks([job])
         yield Batch(tuple(packing))
 
     def _with_seen_load(self, job: ConvJob) -> ConvJob:
@@ -135,7 +162,7 @@ class _NodeLowering:
         if job.act == isa.RELU6 and not self._dpu.conv_relu6:
             yield Batch((job,))
         else:
-            yield self._blocks(depthwise_blocks(job, self._dpu))
+            yield from self._in_blocks(depthwise_blocks(job, self._dpu))
 
     def _like_dnncs(self, job: DepthwiseJob) -> DepthwiseJob | None:
         """The job with seen shifts and a seen producer, if it can be like dnnc's: fused, 3x3, padded, and with ReLU.
@@ -148,4 +175,4 @@ class _NodeLowering:
         producer = with_seen_shifts(with_seen_size(self._with_seen_load(job.producer), self._dpu))
         kept = replace(with_seen_shifts(job), producer=producer)
         can_be_fused = is_small_producer(producer.rows, producer.columns, producer.source.shape.channels, self._dpu)
-        return kept if can_be_fused else None
+        return kept if can_be_fused and has_seen_shifts(producer) and has_seen_shifts(kept) else None

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from support.graphs import Builder, random_graph, small_detector
-from support.kernels import B1152, compiled, outputs
+from support.kernels import compiled, outputs
 from support.programs import DPUS, assert_compiles_correctly
 from support.reference import run_deploy
 from yolo2dpu.dpu import isa
@@ -200,8 +200,55 @@ def test_a_large_shift_bias_is_avoided_by_doubling_the_bias():
     assert_avoids(small_integers(build, build.conv("image", 8), weights_position=9, bias_position=2), "shift_bias 11")
 
 
-def test_a_shift_that_int8_cannot_make_up_for_remains_and_is_listed():
+def faint_input(build):
+    """A layer whose values lie within a few steps of 0, so that large weights after it do not saturate."""
+    conv = build.layers[build.conv("image", 26)]
+    return build.put(replace(conv, weights_position=conv.weights_position + 3, bias=None, bias_position=None))
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "activation", "form"),
+    [("conv", 1, "leaky", "CONV shift_cut 3"), ("depthwise", 3, "relu", "DPTWISE shift_cut 3")],
+)
+def test_doubled_weights_that_int8_cannot_hold_are_shared_among_repeated_inputs(kind, size, activation, form):
+    build = Builder((4, 5, 24))
+    conv = build.layers[build.conv(faint_input(build), 8, (size, size), activation=activation, kind=kind)]
+    weights = conv.weights // 64
+    weights[0, 0, 0, 0] = -128
+    weights[0, 0, -1, 1] = 127
+    graph = build.graph(build.conv(build.put(replace(conv, weights=weights, weights_position=3, bias_position=5)), 4))
+    assert_avoids(graph, form)
+
+
+def test_a_doubled_bias_that_int8_cannot_hold_is_made_up_by_constant_inputs():
+    build = Builder((8, 6, 3))
+    conv = build.layers[build.conv("image", 8, (6, 6), (2, 2))]
+    bias = np.array([-128, -70, -3, 0, 1, 40, 90, 127], np.float32)
+    assert_avoids(
+        build.graph(build.put(replace(conv, bias=bias, weights_position=11, bias_position=4))), "shift_bias 11"
+    )
+
+
+@pytest.mark.parametrize(
+    ("position", "options", "form"),
+    [
+        (7, {}, "ELEW shift_read 3"),
+        (14, {}, "ELEW shift_read 10"),
+        (5, {"rescale": -2}, "ELEW shift_write 10"),
+        (5, {"rescale": 3}, "ELEW shift_write 3"),
+        (4, {"activation": "relu"}, "ELEW act 1"),
+    ],
+)
+def test_an_add_unlike_dnncs_becomes_plain_convolutions(position, options, form):
+    build = Builder((3, 4, 40))
+    shortcut = build.conv("image", 40)
+    total = build.add(build.conv(shortcut, 40, position=position), shortcut, **options)
+    kernel = assert_avoids(build.graph(build.conv(total, 4)), form)
+    assert not instructions(kernel, isa.Elementwise)
+
+
+def test_a_large_shift_cut_remains_and_is_listed():
     build = Builder((3, 4, 24))
     conv = build.layers[build.conv("image", 8)]
-    graph = build.graph(build.put(replace(conv, weights_position=3, bias_position=4)))
-    assert unseen(assert_compiles_correctly(graph, B1152, cautious=True)) == {"CONV shift_cut 3"}
+    graph = build.graph(build.put(replace(conv, weights_position=13, bias_position=9)))
+    assert unseen(assert_compiles_correctly(graph, cautious=True)) == {"CONV shift_cut 13"}

@@ -48,8 +48,7 @@ def test_a_real_model_and_its_cautious_program_at_a_small_oblong_size(data, name
     (weights,) = (data / "models" / name).glob("*.weights")
     graph = quantized(read(weights.with_suffix(".cfg"), size=(96, 64)).graph)
     assert_compiles_correctly(graph)
-    remaining = unseen_forms(assert_compiles_correctly(graph, cautious=True))
-    assert [entry for entry in remaining if "shift" not in entry.quantity] == []  # those depend on the calibration
+    assert unseen_forms(assert_compiles_correctly(graph, cautious=True)) == []
 
 
 def test_a_narrow_yolov3(tmp_path):
