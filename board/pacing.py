@@ -12,6 +12,7 @@ PREPROCESSORS = 2  # threads, one for each core
 _WARM_UP_FRAMES = 3  # go one at a time, so that their times hold no wait for another frame
 _REMEMBERED = 7  # frames, of whose times the median is taken
 _JITTER_SECONDS = 0.004  # by which a prediction may be out. A frame is taken this early, lest the DPU idle.
+_MOST_READING_SECONDS = 0.005  # any longer time is taken for a wait, which a slow camera causes each time
 _OLDEST_SECONDS = 0.11  # of boxes, from their frame's arrival. Where fresh frames can meet it, stale ones are dropped.
 # The most of the rate that is given up for that. A JPEG's decoding leaves it little time to wait, so it gets more.
 _LOST_SHARE = 0.095
@@ -47,7 +48,7 @@ class Pacer:
         self._preprocessing = 0.0
         self._dpu = 0.0
         self._handling = 0.0
-        self._reading = math.inf  # the time to get a frame from the driver
+        self._reading = _MOST_READING_SECONDS  # to get a frame from the driver
         self._delivery = math.inf  # the least time from a frame's stamp to its being taken
         self._period = math.inf  # the camera's
         self._last_seen = (-1, -math.inf)  # a frame's number and stamp
@@ -114,7 +115,10 @@ class Pacer:
         if self._quickest > _OLDEST_SECONDS or not self._taken_since_drop:
             return False
         outputs = max(self._first_free_turn(), now + self._way())
-        age = outputs + self._handling - arrival + self._reading
+        seconds = outputs + self._handling - arrival
+        if seconds < self._quickest + _JITTER_SECONDS:  # the next frame would fare no better
+            return False
+        age = self._reading + seconds
         lost = arrival + self._period + self._way() - outputs
         used = self._taken_since_drop * max(self._interval(), self._period)
         return age > _OLDEST_SECONDS - _JITTER_SECONDS and lost <= lost_share * (used + lost)

@@ -16,7 +16,7 @@ YUYV = np.zeros((2, 2, 2), np.uint8), 8  # a picture, and the time of its prepro
 JPEG = b"", 46
 
 
-def simulate(camera, dpu, handling=5, stamp_lead=0):
+def simulate(camera, dpu, handling=5, stamp_lead=0, period=PERIOD):
     """The rate and the oldest boxes of a paced run, once it has settled. Frames are stamped `stamp_lead` early."""
     picture, preprocessing = camera
     pacer = Pacer()
@@ -26,6 +26,7 @@ def simulate(camera, dpu, handling=5, stamp_lead=0):
     main_free = 0
     number = -1
     now = 0
+    asked = None
     while len(done) < FRAMES:
         now += 0.25
         while events and events[0][0] <= now:
@@ -35,12 +36,16 @@ def simulate(camera, dpu, handling=5, stamp_lead=0):
             else:
                 pacer.note_outputs(when / 1000)
         due = pacer.time_to_take()
-        if due is None or now / 1000 < due or math.floor(now / PERIOD) == number:
+        if due is None or now / 1000 < due:
             continue
-        number = math.floor(now / PERIOD)
-        if not pacer.take(
-            Frame("camera", number, (number * PERIOD - stamp_lead) / 1000, picture), now / 1000, now / 1000
-        ):
+        asked = asked or now
+        if math.floor(now / period) == number:
+            continue
+        number = math.floor(now / period)
+        frame = Frame("camera", number, (number * period - stamp_lead) / 1000, picture)
+        is_taken = pacer.take(frame, asked / 1000, now / 1000)
+        asked = None
+        if not is_taken:
             continue
         submitted = now + preprocessing
         dpu_free = max(dpu_free, submitted + COPY) + dpu
@@ -48,7 +53,7 @@ def simulate(camera, dpu, handling=5, stamp_lead=0):
         main_free = outputs + handling
         heapq.heappush(events, (outputs, ()))
         heapq.heappush(events, (main_free, (preprocessing, outputs - submitted, dpu, handling)))
-        done.append((number * PERIOD, main_free))
+        done.append((number * period, main_free))
     settled = done[20:]
     rate = 1000 * (len(settled) - 1) / (settled[-1][1] - settled[0][1])
     return rate, max(out - arrival for arrival, out in settled)
@@ -76,6 +81,13 @@ def test_while_boxes_are_fresh_enough_the_dpu_never_idles():
 def test_a_stale_jpeg_is_dropped_for_the_next(stamp_lead):
     _, oldest = simulate(JPEG, 36, stamp_lead=stamp_lead)
     assert oldest <= 110
+
+
+@pytest.mark.parametrize("camera", [YUYV, JPEG])
+@pytest.mark.parametrize("camera_rate", [5, 7.5, 15])
+def test_a_camera_that_is_slower_than_the_board_loses_no_frame(camera, camera_rate):
+    rate, _ = simulate(camera, 48, period=1000 / camera_rate)
+    assert rate == pytest.approx(camera_rate, rel=0.002)
 
 
 def test_frames_do_not_queue_behind_a_slow_sink():
