@@ -122,7 +122,7 @@ class Supervisor:
         """Queue a run on the input in `slot`, and return at once."""
         with self._lock:
             if self._child is None:
-                self._start()
+                self._restart()
             self._pending.append(slot)
             self._request([slot])
 
@@ -165,8 +165,17 @@ class Supervisor:
                 self._forget_runs()
                 raise failure
             self.restarts += 1
+            self._restart()
+
+    def _restart(self) -> None:
+        """Start a child, and ask it for the unfinished runs. If that is interrupted, neither it nor they are left."""
+        try:
             self._start()
             self._request([slot for slot in self._pending if slot not in self._finished])
+        except BaseException:
+            self._stop(0)
+            self._forget_runs()
+            raise
 
     def _warn_at_time_limit(self) -> None:
         """Warn once when the design is as old as the core's limit, since the core may stop without an error."""

@@ -13,6 +13,7 @@ import json
 import mmap
 import os
 import queue
+import select
 import signal
 import sys
 import threading
@@ -118,6 +119,8 @@ def _serve(tasks: List[_Task], job: Dict[str, Any]) -> None:
     def answer_requests(task: _Task) -> None:
         try:
             for (slot,) in iter(lambda: os.read(_STDIN, 1), b""):
+                if _is_stdin_closed():  # so nobody waits for the requests that are left
+                    break
                 microseconds = task.run([base + offset for offset in job["offsets"][slot]])
                 _reply(job, [slot, microseconds])
         except BaseException as error:
@@ -131,6 +134,13 @@ def _serve(tasks: List[_Task], job: Dict[str, Any]) -> None:
         failure = endings.get()
         if failure:
             raise failure
+
+
+def _is_stdin_closed() -> bool:
+    """Whether the parent has closed the pipe of requests, even if some are still in it."""
+    poller = select.poll()
+    poller.register(_STDIN, select.POLLHUP)
+    return bool(poller.poll(0))
 
 
 def _reply(job: Dict[str, Any], value: Any) -> None:

@@ -64,3 +64,22 @@ with Detector() as detector:
     is_right, refusal = printed_by(program, STANDIN_FAULT_EVERY="-3").splitlines()  # the unfinished frame crashes
     assert is_right == "True"
     assert "in the middle of a stream" in refusal
+
+
+def test_an_interrupt_during_a_restart_leaves_a_detector_that_works(printed_by):
+    program = """
+from yolo2dpu.board.device.supervisor import Supervisor
+with Detector() as detector:
+    first = detector.detect(image)
+    spawn = Supervisor._spawn
+    def interrupted(self):
+        Supervisor._spawn = spawn
+        spawn(self)
+        raise KeyboardInterrupt
+    Supervisor._spawn = interrupted
+    try:
+        detector.detect(image)
+    except KeyboardInterrupt:
+        print(detector.detect(image) == first)
+"""
+    assert printed_by(program, STANDIN_FAULT_EVERY="2") == "True\n"

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from support import run
 from support.board import PYTHON
 
 
@@ -52,3 +53,19 @@ print(dpu.wait()[0], dpu.wait()[0])
             zeros.kill()
     assert before_any_answer == ["arrives", "arrives"]
     assert printed == "2 0\n"
+
+
+def test_runs_that_have_not_begun_are_not_waited_for_on_closing(board, tmp_path):
+    program = f"""
+import sys; sys.path.insert(0, {str(board.package)!r})
+from yolo2dpu.board.device.supervisor import Supervisor
+from yolo2dpu.board.package import Package
+dpu = Supervisor(Package({str(board.package)!r}))
+for slot in range(4):
+    dpu.submit(slot)
+dpu.close()
+"""
+    log = tmp_path / "log"
+    log.touch()
+    run([PYTHON, "-c", program], env=board.env | {"STANDIN_LOG": str(log), "STANDIN_MILLISECONDS": "1000"})
+    assert log.read_text().count("arrives") <= 2
