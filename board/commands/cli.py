@@ -1,6 +1,7 @@
 """The board's command line."""
 
 import io
+import os
 import re
 import signal
 import sys
@@ -27,6 +28,7 @@ _HIGHEST_PORT = 65535
 _MOST_DIGITS = 9  # of a count, so that it fits the board's 32-bit integers
 _FAILED = 1
 _INTERRUPTED = 128 + signal.SIGINT  # as a shell reports it
+_PIPE_CLOSED = 128 + signal.SIGPIPE
 
 
 def main(arguments: Optional[List[str]] = None) -> int:
@@ -48,11 +50,23 @@ def main(arguments: Optional[List[str]] = None) -> int:
         return _fail("Memory ran out. Stop other programs, or use smaller images.")
     except cv2.error as error:
         return _fail("OpenCV failed ({}). Stop other programs, or use smaller images.".format(str(error).strip()))
+    except BrokenPipeError:  # as after `| head`
+        _abandon_stdout()
+        return _PIPE_CLOSED
     except OSError as error:
+        _abandon_stdout()
         return _fail("{}. Check the path, its permissions and the free space.".format(error))
     except KeyboardInterrupt:
         return _INTERRUPTED
     return 0
+
+
+def _abandon_stdout() -> None:
+    """Drop what stdout still holds if it cannot be written, so that Python does not complain of it as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _as_utf8(stream: Any) -> "io.TextIOWrapper":

@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -18,3 +19,19 @@ def test_a_damaged_package_never_reaches_the_library(board, scenes, command, mes
     elf = Path(shutil.copytree(board.package, "copy"), "dpu_yolo.elf")
     elf.write_bytes(elf.read_bytes()[:5000])
     assert message in board.run(*command.split(), "--package", "copy", ok=False).stderr
+
+
+def test_a_reader_that_goes_away_ends_the_run_in_silence(board, scenes):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(board.command("detect", scenes), env=board.env, **pipes) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 141
+
+
+def test_a_full_stdout_gets_one_message(board, scenes):
+    with open("/dev/full", "w") as full:
+        command = board.command("detect", scenes / "0000.png", "--json=-")
+        result = subprocess.run(command, env=board.env, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    (message,) = result.stderr.splitlines()
+    assert "No space left" in message
