@@ -14,6 +14,7 @@ from ..flow import Branch, Sink, Source
 from ..inference import Inference
 from ..model.decoder import EVALUATION_SCORE
 from ..model.preprocessing import Size
+from ..native.checking import library_status
 from ..overlap import run_frames
 from ..package import Package
 from ..rates import MJPEG, YUYV, estimate_stages, workload_of
@@ -56,6 +57,8 @@ def detect(package: Package, options: Namespace) -> None:
         done = _add_journal(main, _journal_path(options), source, run)
         total = source.remaining(done)
         inference = stack.enter_context(closing(Inference(package, score, nms, options.bitstream)))
+        if source.is_live and not inference.is_native:
+            note(library_status(package))
         if done:
             note("Resuming after {} frame(s).".format(len(done)))
         progress = ProgressSink(total)
@@ -81,7 +84,7 @@ def _add_sinks(main: Branch, package: Package, options: Namespace, source: Sourc
         (not has_other_output, main, TextSink),
         (options.window, drawn, WindowSink),
         (options.out, drawn, lambda: DrawingsSink(options.out)),
-        (options.video, drawn, lambda: VideoSink(options.video, options.source)),
+        (options.video, drawn, lambda: VideoSink(options.video, options.source, source.is_live)),
         (options.serve, drawn, lambda: LiveViewSink(options.serve, os.path.basename(source.name))),
     ]  # type: List[Tuple[Any, Branch, Callable[[], Sink]]]
     for is_wanted, branch, open_sink in choices:

@@ -1,5 +1,6 @@
 """Annotated frames as a video file."""
 
+import math
 import os
 import platform
 from typing import Optional
@@ -23,13 +24,23 @@ _PROBE_BYTES = 1 << 16
 
 
 class VideoSink(Sink):
-    """Writes each frame with its boxes to a `VideoFile`."""
+    """Writes each frame with its boxes to a `VideoFile`.
 
-    def __init__(self, path: str, source: str) -> None:
+    A live source's video plays at DEFAULT_RATE, so frames that come faster than that are left out of it.
+    """
+
+    def __init__(self, path: str, source: str, is_live: bool = False) -> None:
         self._video = VideoFile(path, source)
+        self._is_live = is_live
+        self._next_due = -math.inf
 
     def write(self, frame: Frame, detections: Detections) -> None:
-        """Append the annotated frame."""
+        """Append the annotated frame, if it is due."""
+        if self._is_live:
+            if frame.time < self._next_due:
+                return
+            period = 1 / DEFAULT_RATE
+            self._next_due = max(self._next_due + period, frame.time + period / 2)
         self._video.write(annotated(frame.image, detections))
 
     def close(self) -> None:

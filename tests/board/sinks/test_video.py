@@ -2,9 +2,11 @@ import resource
 from contextlib import closing
 from pathlib import Path
 
+import cv2
 import pytest
 
 from support.board import blank_frame, cats, write_clip
+from yolo2dpu.board.flow import Frame
 from yolo2dpu.board.sinks.video import VideoSink
 from yolo2dpu.board.sources.video_reader import VideoReader
 
@@ -35,3 +37,12 @@ def test_a_video_that_has_no_room_is_an_error(board, name):
     assert "disk is full" in said
     assert "frame(s) in" not in said
     assert not Path(name).exists()
+
+
+@pytest.mark.parametrize(("rate", "written"), [(30, 30), (24, 30), (10, 30), (5, 15)])
+def test_three_seconds_of_a_camera_play_for_no_longer_than_that(rate, written):
+    sink = VideoSink("out.avi", "camera", is_live=True)
+    for number in range(3 * rate):
+        sink.write(Frame("camera", number, number / rate, blank_frame().image), cats())
+    sink.close()
+    assert cv2.VideoCapture("out.avi").get(cv2.CAP_PROP_FRAME_COUNT) == pytest.approx(written, abs=1)
