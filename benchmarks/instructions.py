@@ -1,6 +1,6 @@
 """Millions of ARM instructions from a frame to its boxes, counted under qemu. The kernel's work is not counted.
 
-Name reference models or output folders. It needs the ARM Python that .ci/arm installs, and keeps its counts for
+Name reference models or output folders. It needs the ARM Python that .ci/install-arm installs, and keeps its counts for
 overlap.py.
 """
 
@@ -14,9 +14,9 @@ from pathlib import Path
 from harness import ROOT, WORK, row
 from scenes import SCENES, plug_camera, staged
 
-ARM_PYTHON = os.environ.get("YOLO2DPU_BOARD_PYTHON", ROOT / ".cache/armhf/python3")
-ARM_CC = "arm-linux-gnueabihf-gcc"
-COMPILERS = {"C": ARM_CC, "Python": "false"}
+ARM_PYTHON = ROOT / ".cache/armhf/python3"
+ARM_CC = str(ROOT / ".cache/armhf/cc")
+COMPILERS = {"C": ARM_CC, "C without libjpeg": "arm-linux-gnueabihf-gcc", "Python": "false"}
 TOOLS = WORK / "runtime"
 COLUMNS = {
     "boxes": "boxes",

@@ -91,5 +91,5 @@ with Detector() as detector:
     counts["boxes"] = len(detector.detect(bgr))
     counts["whole_bgr"] = millions(lambda: detector.detect(bgr))
     counts["whole_yuyv"] = millions(lambda: detector.detect(yuyv))
-    counts["whole_jpeg"] = millions(lambda: detector.detect(Frame("", 0, 0, jpeg).pixels))
+    counts["whole_jpeg"] = millions(lambda: detector.detect(jpeg))
 print(json.dumps(counts))

@@ -13,6 +13,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from harness import ROOT, row
+from instructions import COMPILERS
 from scenes import SCENES, plug_camera, staged
 
 from yolo2dpu.board.package import Package
@@ -61,7 +62,7 @@ def measure(folder: Path, scene: str, fourcc: str, times: dict[str, float], dpu_
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=["yolov3-tiny", "yolov5n-coco", "yolov8n-coco"])
-    parser.add_argument("--language", choices=["C", "Python"], default="C")
+    parser.add_argument("--language", choices=COMPILERS, default="C")
     parser.add_argument("--ms-per-million", type=float, default=3.1, help="of instructions (default %(default)s)")
     options = parser.parse_args()
     row(

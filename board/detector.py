@@ -21,7 +21,7 @@ def draw(image: Picture, detections: Sequence[Detection]) -> np.ndarray:
 
 
 class Detector:
-    """Finds objects with the DPU. Pictures are BGR or YUYV arrays as OpenCV gives them, PIL images, or paths.
+    """Finds objects with the DPU. Pictures are BGR or YUYV arrays, PIL images, paths, or an image file's bytes.
 
     with Detector() as detector:
         for found in detector.detect("dog.jpg"):

@@ -1,5 +1,6 @@
-"""Compiling the C library where it runs, once."""
+"""Compiling a C library where it runs, once, and loading it."""
 
+import ctypes
 import glob
 import hashlib
 import os
@@ -9,45 +10,66 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager, suppress
-from typing import Iterator, List
+from contextlib import suppress
+from typing import Callable, List, NamedTuple, Optional, TypeVar
 
 from ..errors import BoardError
 
 FLAGS = ["-O2", "-std=c99", "-ffp-contract=off"]  # a fused multiply-add would round otherwise than numpy
 NEON_FLAGS = ["-mcpu=cortex-a9", "-mfpu=neon", "-marm"]  # a 32-bit ARM compiler leaves NEON off unless it is told
-_FOLDER = os.path.dirname(os.path.abspath(__file__))
-SOURCES = sorted(glob.glob(os.path.join(glob.escape(_FOLDER), "*.c")))
-_CACHE = os.path.join(_FOLDER, "__pycache__")  # which, like Python's own, belongs to this package and is no user's file
+FOLDER = os.path.dirname(os.path.abspath(__file__))
+_CACHE = os.path.join(FOLDER, "__pycache__")  # which, like Python's own, belongs to this package and is no user's file
 _ARM_32 = "armv7", "armv8l"
 _DIGEST_DIGITS = 16
 _QUIET_SECONDS = 3
 _BUILD_SECONDS = 300
 
 
+Recipe = NamedTuple("Recipe", [("name", str), ("sources", List[str]), ("links", List[str])])
+MAIN = Recipe("main", ["preprocessing.c", "decoding.c"], ["-lm"])
+JPEG = Recipe("jpeg", ["jpeg.c"], ["-ljpeg"])
+
+_Binding = TypeVar("_Binding")
+
+
 class NoLibrary(BoardError):
-    """The C library cannot be used here. The message is a clause that says why, and the Python does the work."""
+    """A C library cannot be used here. The message is a clause that says why, and the Python does the work."""
 
 
-@contextmanager
-def built_library() -> Iterator[str]:
-    """The path of the compiled library, for the length of a block. It is kept if the package can be written to.
+def load_built(recipe: Recipe, bind: Callable[[ctypes.CDLL], _Binding]) -> _Binding:
+    """Load a library, and return what `bind` makes of it. It is compiled first, unless the package has kept it.
 
     The compiler is the command in CC, or else cc. If there is none, or it fails, this raises NoLibrary.
     """
+    sources = [os.path.join(FOLDER, name) for name in recipe.sources]
     command = _compiler() + FLAGS + (NEON_FLAGS if platform.machine().startswith(_ARM_32) else [])
-    kept = os.path.join(_CACHE, "native-{}-{}.so".format(platform.machine(), _digest(command)))
-    if os.path.isfile(kept):
-        yield kept
-        return
+    stem = os.path.join(_CACHE, "{}-{}-{}-".format(recipe.name, platform.machine(), _digest(command, sources)))
     with tempfile.TemporaryDirectory(prefix="yolo2dpu-") as folder:
-        built = os.path.join(folder, os.path.basename(kept))
-        _compile(command, built)
+        path = _kept_whole(stem)
+        if path is None:
+            path = os.path.join(folder, "built.so")
+            _compile(command + ["-shared", "-fPIC", "-o", path] + sources + recipe.links, path)
+            with suppress(OSError):  # a package that cannot be written to builds it at each start
+                _keep(path, _kept_name(stem, path))
         try:
-            _keep(built, kept)
-        except OSError:
-            kept = built
-        yield kept
+            return bind(ctypes.CDLL(path))
+        except (OSError, AttributeError) as error:
+            message = "the C library does not load ({}): check that CC is for this machine"
+            raise NoLibrary(message.format(error)) from None
+
+
+def _kept_name(stem: str, path: str) -> str:
+    """The name under which a built library is kept. It ends with a digest of the content."""
+    return stem + _digest([], [path]) + ".so"
+
+
+def _kept_whole(stem: str) -> Optional[str]:
+    """The path of a kept library whose name starts with `stem`, or None. A damaged one would crash its loader."""
+    for path in glob.glob(glob.escape(stem) + "*.so"):
+        with suppress(OSError):
+            if path == _kept_name(stem, path):
+                return path
+    return None
 
 
 def _compiler() -> List[str]:
@@ -58,27 +80,26 @@ def _compiler() -> List[str]:
         raise NoLibrary("CC has a quotation mark that is not closed") from None
 
 
-def _digest(command: List[str]) -> str:
-    """A short digest of the sources and of the command that compiles them."""
+def _digest(command: List[str], paths: List[str]) -> str:
+    """A short digest of a command and of some files' content."""
     digest = hashlib.sha256(ascii(command).encode())
-    for path in SOURCES:
+    for path in paths:
         with open(path, "rb") as source:
             digest.update(source.read())
     return digest.hexdigest()[:_DIGEST_DIGITS]
 
 
 def _compile(command: List[str], path: str) -> None:
-    """Compile the sources into a shared library at `path`. If that takes long, as on a board, say so on stderr."""
+    """Run a compiler's command that writes `path`. If that takes long, as on a board, say so on stderr."""
     name = command[0]
-    arguments = command + ["-shared", "-fPIC", "-o", path] + SOURCES + ["-lm"]
     with tempfile.TemporaryFile() as log:
         try:
-            compiler = subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            compiler = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         except OSError:
             raise NoLibrary("there is no C compiler `{}`: install gcc, or name one in CC".format(name)) from None
         try:
             if not _has_ended(compiler, _QUIET_SECONDS):
-                print("Building the C library with {}. That is done once.".format(name), file=sys.stderr, flush=True)
+                print("Building the C library with {}.".format(name), file=sys.stderr, flush=True)
             if not _has_ended(compiler, _BUILD_SECONDS):
                 raise NoLibrary("`{}` did not finish in {} s".format(name, _BUILD_SECONDS))
         finally:

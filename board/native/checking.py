@@ -8,7 +8,8 @@ from ..model.decoder import passing_rows
 from ..model.preprocessing import Preprocessor, input_table
 from ..model.suppression import kept_rows
 from ..package import Package
-from .building import NoLibrary, built_library
+from .building import MAIN, NoLibrary, load_built
+from .jpeg import load_jpeg_decoder
 from .library import POSITIONS, Library
 
 _PICTURE_SHAPE = 45, 62
@@ -23,13 +24,7 @@ def load_library(preprocessor: Preprocessor, position: int) -> Library:
     """Build the library if need be, load it, and check it for an input of that position. Or else raise NoLibrary."""
     if position not in POSITIONS:
         raise NoLibrary("the C library cannot write an input of position {}".format(position))
-    with built_library() as path:
-        try:
-            library = Library(path)
-        except (OSError, AttributeError) as error:
-            raise NoLibrary(
-                "the C library does not load ({}): check that CC is for this machine".format(error)
-            ) from None
+    library = load_built(MAIN, Library)
     random = np.random.RandomState(0)
     _check_preprocessing(library, preprocessor, position, random)
     _check_decoding(library, random)
@@ -50,7 +45,13 @@ def library_status(package: Package) -> str:
         load_library(package.model.preprocessor, package.tensors[0].position)
     except NoLibrary as reason:
         return "The Python does the CPU's work, several times slower than the C, because {}.".format(reason)
-    return "The C library does the CPU's work, and gives the Python's results."
+    in_c = "The C library does the CPU's work, and gives the Python's results."
+    try:
+        load_jpeg_decoder()
+    except NoLibrary as reason:
+        message = "{} But OpenCV decodes Motion JPEG, a third slower, for want of libjpeg-turbo's -dev package: {}."
+        return message.format(in_c, reason)
+    return in_c
 
 
 def _check_preprocessing(

@@ -37,10 +37,9 @@ class _Placement(Structure):
 
 
 class Library:
-    """The compiled library at `path`. A file that does not load is an OSError."""
+    """The compiled preprocessing.c and decoding.c."""
 
-    def __init__(self, path: str) -> None:
-        library = ctypes.CDLL(path)
+    def __init__(self, library: ctypes.CDLL) -> None:
         self._preprocess = library.yolo2dpu_preprocess
         self._preprocess.argtypes = POINTER(_Picture), POINTER(_Input), POINTER(_Placement)
         self._scan = library.yolo2dpu_scan

@@ -6,12 +6,13 @@ import threading
 import time
 from typing import Container, Iterator, List, Optional, Set
 
-from ..errors import BoardError
+from ..errors import BadImage, BoardError
 from ..flow import Frame, Source
 from ..model.preprocessing import Size
 from ..sinks.progress import note
 from . import camera_messages as messages
 from .camera_formats import as_frame
+from .camera_jpeg import decode_camera_jpeg
 from .camera_modes import Mode, Preferences, ProcessingRate, ranked_modes, unlimited_rate
 from .camera_search import Camera, Recogniser, Survey, node_path, survey
 from .image_files import require_room
@@ -21,6 +22,7 @@ _FRAME_SECONDS = 8  # to wait for a frame. A webcam can take three to start.
 _WAKE_SECONDS = 0.05  # between looks at whether the source was closed
 _SEARCH_SECONDS = 0.5  # between looks for a camera that was unplugged
 _MOST_LOSSES = 5  # in a row, with no frame between them
+_MOST_UNDECODED = 30  # of the first JPEGs, after which another format is tried
 _LEAST_TIME_STEP = 0.001  # in seconds, which keeps frames' times rising and their names apart
 # Another format may need less. uvcvideo says EIO if the camera has no USB setting that is fast enough.
 _TOO_DEMANDING = errno.ENOSPC, errno.ENOMEM, errno.EIO
@@ -89,6 +91,7 @@ class _Connection:
         self._untried_modes = []  # type: List[Mode]
         self._earlier_frames = 0  # in the streams that have ended
         self._last_time = -math.inf
+        self._undecoded = 0  # of the frames of a mode that is on trial
         present = survey()
         self._camera = _choose_camera(path, present)
         self._recogniser = Recogniser(self._camera, present.cameras)
@@ -101,9 +104,10 @@ class _Connection:
             try:
                 captured = self._capture(self._stream)
                 if captured is not None:
-                    self._untried_modes = []  # this one works
-                    return self._as_frame(captured, self._stream)
-                if not self._closed.is_set():
+                    frame = self._as_frame(captured, self._stream)
+                    if self._is_mode_settled(frame):
+                        return frame
+                elif not self._closed.is_set():
                     self._leave_silent_mode(self._stream)
             except OSError as error:
                 self.stop()
@@ -119,6 +123,23 @@ class _Connection:
             self._earlier_frames += self._stream.frame_count
             self._stream.close()
             self._stream = None
+
+    def _is_mode_settled(self, frame: Frame) -> bool:
+        """Whether the mode that gave a frame is kept for good, as it is once a frame decodes or no other is left.
+
+        If too many in a row do not decode, the next mode is started.
+        """
+        assert self._stream
+        if self._untried_modes and frame.jpeg is not None:
+            try:
+                decode_camera_jpeg(frame.jpeg, frame.name)
+            except BadImage:
+                self._undecoded += 1
+                if self._undecoded == _MOST_UNDECODED:
+                    self._leave_silent_mode(self._stream)
+                return False
+        self._untried_modes = []
+        return True
 
     def _capture(self, stream: Stream) -> Optional[Captured]:
         """A stream's newest frame or else its next, or None if the time for one runs out or the source is closed."""
@@ -146,6 +167,7 @@ class _Connection:
 
     def _start_next_mode(self) -> None:
         """Start streaming in the first of the untried modes that is not too demanding, and say which that is."""
+        self._undecoded = 0
         while self._stream is None:
             mode = self._untried_modes.pop(0)
             width, height = mode.layout.size

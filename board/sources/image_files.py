@@ -21,7 +21,11 @@ _stderr_lock = threading.Lock()
 
 def read_image(path: str, name: str) -> np.ndarray:
     """Decode an image file to BGR. One that is damaged or past the limits is a BadImage, which calls it `name`."""
-    data = _bounded_bytes(path, name)
+    return decode_checked(_bounded_bytes(path, name), name)
+
+
+def decode_checked(data: bytes, name: str) -> np.ndarray:
+    """Decode an image file's bytes as `read_image` does."""
     size = declared_size(data)
     if size is None:
         raise BadImage("{} is corrupt, or is not a JPEG, PNG, BMP, TIFF, WebP or PNM image".format(name))

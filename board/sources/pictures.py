@@ -1,4 +1,4 @@
-"""Pictures as users' programs hand them over: arrays, PIL images or paths."""
+"""Pictures as users' programs hand them over: arrays, PIL images, paths or a file's bytes."""
 
 import os
 from typing import TYPE_CHECKING, Any, Union
@@ -8,18 +8,22 @@ import numpy as np
 
 from ..errors import BadImage
 from ..model.preprocessing import bgr_of
-from .image_decoding import decode_image, read_bytes
-from .image_files import read_image
+from .camera_jpeg import decode_camera_jpeg
+from .image_decoding import JPEG_START, decode_image, read_bytes
+from .image_files import decode_checked, read_image
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-Picture = Union[np.ndarray, str, "os.PathLike[str]", "Image"]
+Picture = Union[np.ndarray, bytes, str, "os.PathLike[str]", "Image"]
+
+_UNNAMED = "The picture"
+_HEADER_BYTES = 1 << 12
 
 
 def is_file(image: Picture) -> bool:
-    """Whether a picture is given as a path, and not as an array or a PIL image."""
-    return not isinstance(image, np.ndarray) and not hasattr(image, "getbands")
+    """Whether a picture is given as a path, and not as an array, bytes or a PIL image."""
+    return not isinstance(image, (np.ndarray, bytes)) and not hasattr(image, "getbands")
 
 
 def is_yuyv(image: Picture) -> bool:
@@ -46,6 +50,8 @@ def as_bgr(image: Picture) -> np.ndarray:
     """Any kind of picture as BGR bytes, [height, width, 3]. One that cannot be read is a BadImage."""
     if isinstance(image, np.ndarray):
         return _from_array(image)
+    if isinstance(image, bytes):
+        return decode_image(image, _UNNAMED)
     if is_file(image):
         return decode_image(read_bytes(str(image)), str(image))
     return _from_pillow(image)
@@ -57,7 +63,8 @@ def _from_array(image: np.ndarray) -> np.ndarray:
         return bgr_of(image)
     channels = image.shape[2:]
     if image.dtype != np.uint8 or not image.size or image.ndim < 2 or channels not in ((), (1,), (3,), (4,)):
-        raise BadImage("A picture must be uint8 and height x width x 3, not {} {}.".format(image.dtype, image.shape))
+        message = "A picture must be uint8 and height x width x 3, or x 2 for YUYV of an even width, not {} {}."
+        raise BadImage(message.format(image.dtype, image.shape))
     if channels == (3,):
         return image
     return cv2.cvtColor(image, cv2.COLOR_BGRA2BGR if channels == (4,) else cv2.COLOR_GRAY2BGR)
@@ -65,6 +72,9 @@ def _from_array(image: np.ndarray) -> np.ndarray:
 
 def board_bgr(image: Picture) -> np.ndarray:
     """Any kind of picture as BGR bytes, with a file held to the board's limits, which `as_bgr` does not apply."""
+    if isinstance(image, bytes):
+        is_like_a_cameras = image.startswith(JPEG_START) and b"Exif" not in image[:_HEADER_BYTES]  # so it is upright
+        return decode_camera_jpeg(image, _UNNAMED) if is_like_a_cameras else decode_checked(image, _UNNAMED)
     return read_image(str(image), str(image)) if is_file(image) else as_bgr(image)
 
 

@@ -11,7 +11,7 @@ from support import program
 from yolo2dpu.board.model.decoder import passing_rows
 from yolo2dpu.board.model.preprocessing import RESIZES, Preprocessor, input_table, size_of
 from yolo2dpu.board.model.suppression import MAX_BOXES, kept_rows
-from yolo2dpu.board.native.building import FLAGS, NEON_FLAGS, SOURCES
+from yolo2dpu.board.native.building import FLAGS, FOLDER, NEON_FLAGS
 from yolo2dpu.board.native.library import POSITIONS
 
 CASES = 400
@@ -34,7 +34,7 @@ def drivers(tmp_path_factory):
         compiler, flags, runner = BUILDS[build]
         path = folder / build
         if not path.exists():
-            sources = [f"-I{Path(SOURCES[0]).parent}", Path(__file__).with_name("driver.c"), "-lm"]
+            sources = [f"-I{FOLDER}", Path(__file__).with_name("driver.c"), "-lm"]
             strict = ["-Wall", "-Wextra", "-Werror"]
             subprocess.run([program(compiler), *FLAGS, *flags, *strict, "-o", path, *sources], check=True)
         command = [*map(program, runner[:1]), *runner[1:], path]

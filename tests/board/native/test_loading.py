@@ -26,6 +26,7 @@ import cv2, json, numpy
 from yolo2dpu.board import Detector
 with Detector() as detector:
     pictures = cv2.imread("../bgr.png"), numpy.load("../yuyv.npy")
+    pictures += (cv2.imencode(".jpg", pictures[0])[1].tobytes(), open("../bgr.png", "rb").read())
     print(json.dumps([detector.detect(picture).as_json() for picture in pictures]))
 """
 
@@ -53,7 +54,7 @@ def test_the_library_is_built_once(printed_by):
     compiler = write_compiler(f'echo built >>../builds; exec {COMPILER} "$@"')
     assert IN_C in printed_by(STATUS, CC=compiler)
     assert IN_C in printed_by(STATUS, CC=compiler)
-    assert Path("builds").read_text() == "built\n"
+    assert Path("builds").read_text() == "built\n" * 2  # the main library and the JPEG decoder
 
 
 def test_a_changed_source_is_built_again(printed_by):
@@ -61,6 +62,21 @@ def test_a_changed_source_is_built_again(printed_by):
     with open("package/yolo2dpu/board/native/decoding.c", "a") as source:
         source.write("#error changed\n")
     assert "#error changed" in printed_by(STATUS)
+
+
+@pytest.mark.parametrize("length", [0, 5000])
+def test_a_kept_library_that_is_damaged_is_built_again(printed_by, length):
+    printed_by(STATUS)
+    (kept,) = Path("package/yolo2dpu/board/native/__pycache__").glob("main-*.so")
+    kept.write_bytes(kept.read_bytes()[:length])
+    assert IN_C in printed_by(STATUS)
+
+
+def test_without_libjpegs_headers_only_the_jpeg_decoder_is_missing(printed_by):
+    Path("jpeglib.h").write_text("#error no such header\n")
+    status = printed_by(STATUS, CC=f"{COMPILER} -I..")
+    assert IN_C in status
+    assert "OpenCV decodes Motion JPEG" in status
 
 
 def test_a_package_that_cannot_keep_the_library_still_uses_it(printed_by):
@@ -91,13 +107,14 @@ def test_an_input_whose_position_is_out_of_the_librarys_range_is_left_to_the_pyt
 
 
 def test_on_arm_the_neon_library_is_built_and_passes_its_check(printed_by):
-    assert IN_C in printed_by(STATUS, python=arm_python(), CC=program("arm-linux-gnueabihf-gcc"))
-    (built,) = Path("package/yolo2dpu/board/native/__pycache__").glob("native-armv7l-*.so")
+    status = printed_by(STATUS, python=arm_python(), CC=str(Path(arm_python()).with_name("cc")))
+    assert status == IN_C + ", and gives the Python's results.\n"
+    (built,) = Path("package/yolo2dpu/board/native/__pycache__").glob("main-armv7l-*.so")
     assert "vtrn.8" in run([program("arm-linux-gnueabihf-objdump"), "-d", built]).stdout
 
 
 @pytest.mark.parametrize("compiler", [COMPILER, "false"])
-def test_the_c_and_the_python_find_the_same_objects_in_bgr_and_in_yuyv(printed_by, scenes, demo, compiler):
+def test_the_c_and_the_python_find_the_same_objects_in_bgr_in_yuyv_and_in_bytes(printed_by, scenes, demo, compiler):
     shutil.copy(scenes / "0000.png", "bgr.png")
     np.save("yuyv.npy", cv2.cvtColor(cv2.imread("bgr.png"), cv2.COLOR_BGR2YUV_YUYV))
     expected = sorted(yolo2dpu.load(demo["out"]).detect("bgr.png"), key=lambda found: found.box)

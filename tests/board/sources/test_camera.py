@@ -181,6 +181,14 @@ class TestTheChoiceOfMode:
         reader.next()
         assert reader.read("jpeg") == as_camera_jpeg(PICTURE)
 
+    def test_jpegs_that_do_not_decode_give_way_to_yuyv(self, cameras, reader):
+        undecodable = Mode("MJPG", pictures=[b"\xff\xd8" + bytes(50) + b"\xff\xd9"], rates=(120,))
+        cameras.plug(0, [Mode(rates=(30,)), undecodable])
+        reader.open()
+        reader.next()
+        assert reader.read("pixels").shape == (48, 64, 2)
+        assert reader.said[1] == "The camera gives no whole frames in Motion JPEG."
+
     def test_a_format_that_gives_no_frames_gives_way_to_the_other(self, cameras, reader):
         cameras.plug(0, both_formats(silent=True), scripted=True)
         reader.open(seconds=0)

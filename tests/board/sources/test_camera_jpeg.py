@@ -1,72 +1,77 @@
-"""Decoding a camera's JPEGs."""
+"""Decoding a camera's JPEG, by libjpeg from C and by OpenCV."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
 import pytest
 
+from support import need
 from support.camera import as_camera_jpeg
 from yolo2dpu.board.errors import BadImage
-from yolo2dpu.board.sources.camera_jpeg import decode_camera_jpeg, with_huffman_tables
-
-NOISE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
-JPEG = as_camera_jpeg(NOISE, restart_interval=4)
-WITH_STRAY_BYTES = JPEG.replace(b"\xff\xd1", bytes(16) + b"\xff\xd1")
+from yolo2dpu.board.native.jpeg import jpeg_decoder_if_any
+from yolo2dpu.board.sources import camera_jpeg
 
 
-def declaring(width, height):
-    """The JPEG with another size in its header."""
-    sides = JPEG.index(b"\xff\xc0") + 5
-    return JPEG[:sides] + height.to_bytes(2, "big") + width.to_bytes(2, "big") + JPEG[sides + 4 :]
+@pytest.fixture(params=["C", "OpenCV"])
+def decode(request, monkeypatch):
+    if request.param == "C":
+        need(jpeg_decoder_if_any(), "libjpeg-turbo's headers are not installed")
+    else:
+        monkeypatch.setattr(camera_jpeg, "jpeg_decoder_if_any", lambda: None)
+    return lambda jpeg: camera_jpeg.decode_camera_jpeg(jpeg, "frame")
 
 
-@pytest.mark.parametrize(
-    ("jpeg", "cause"),
-    [
-        (b"", "truncated"),
-        (JPEG[:-100], "truncated"),
-        (JPEG[2:], "truncated"),
-        (JPEG[:20] + JPEG[-2:], "corrupt"),
-        (declaring(0, 0), "corrupt"),
-        (declaring(30000, 30000), "30000x30000"),
-    ],
-    ids=["empty", "no end", "no start", "no size", "no pixels", "too large"],
-)
-def test_a_damaged_frame_is_a_bad_image(jpeg, cause):
-    with pytest.raises(BadImage, match=f"camera/1 is .*{cause}"):
-        decode_camera_jpeg(jpeg, "camera/1")
+def noise(height=96, width=128):
+    return np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
 
 
-def test_threads_decode_in_silence_and_then_leave_stderr_as_it_was(capfd):
-    with ThreadPoolExecutor(4) as threads:
-        images = list(threads.map(decode_camera_jpeg, [WITH_STRAY_BYTES] * 100, ["camera"] * 100))
+def assert_decoded(found, jpeg):
+    np.testing.assert_allclose(found, cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR), atol=3)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 33), (96, 128)])
+def test_a_jpeg_without_huffman_tables_gives_its_pixels(decode, shape):
+    jpeg = as_camera_jpeg(noise(*shape))
+    assert_decoded(decode(jpeg), jpeg)
+
+
+def test_a_grey_jpeg_comes_in_bgr(decode):
+    jpeg = cv2.imencode(".jpg", noise()[..., 0])[1].tobytes()
+    assert_decoded(decode(jpeg), jpeg)
+
+
+def test_stray_bytes_between_segments_cost_no_frame_and_no_message(decode, capfd):
+    jpeg = as_camera_jpeg(noise(), restart_interval=4)
+    found = decode(jpeg.replace(b"\xff\xd1", bytes(40) + b"\xff\xd1", 1))
     assert capfd.readouterr().err == ""
-    plainly = cv2.imdecode(np.frombuffer(WITH_STRAY_BYTES, np.uint8), cv2.IMREAD_COLOR)
-    assert "extraneous bytes" in capfd.readouterr().err
-    assert all(np.array_equal(image, plainly) for image in images)
+    assert_decoded(found, jpeg)
 
 
-def test_what_another_thread_prints_during_decoding_is_not_lost(capfd, monkeypatch):
-    imdecode = cv2.imdecode
-
-    def interrupted(*arguments):
-        os.write(2, b"30 frames\n")
-        return imdecode(*arguments)
-
-    monkeypatch.setattr(cv2, "imdecode", interrupted)
-    decode_camera_jpeg(WITH_STRAY_BYTES, "camera")
-    assert capfd.readouterr().err == "30 frames\n"
+@pytest.mark.parametrize("restart_interval", [0, 4])
+def test_a_jpeg_that_lost_a_usb_packet_is_refused(decode, restart_interval):
+    jpeg = as_camera_jpeg(noise(), restart_interval=restart_interval)
+    with pytest.raises(BadImage, match="frame is a corrupt JPEG"):
+        decode(jpeg[:2000] + jpeg[5072:])
+    assert_decoded(decode(jpeg), jpeg)
 
 
-def test_the_tables_that_a_camera_leaves_out_are_put_in():
-    whole = with_huffman_tables(JPEG)
-    assert b"\xff\xc4" not in JPEG
-    assert whole.count(b"\xff\xc4") == 4
-    assert np.array_equal(decode_camera_jpeg(whole, "whole"), decode_camera_jpeg(JPEG, "camera"))
+def test_of_two_threads_neither_lets_a_damaged_jpeg_through(decode):
+    jpeg = as_camera_jpeg(noise())
+    with ThreadPoolExecutor(2) as pool:
+        decodings = [pool.submit(decode, each) for each in [jpeg, jpeg[:2000] + jpeg[5072:]] * 100]
+    assert all(isinstance(decoding.exception(), BadImage) for decoding in decodings[1::2])
 
 
-def test_a_jpeg_with_tables_is_left_as_it_is():
-    jpeg = cv2.imencode(".jpg", NOISE, [cv2.IMWRITE_JPEG_OPTIMIZE, 1])[1].tobytes()
-    assert with_huffman_tables(jpeg) == jpeg
+def test_any_spoilt_jpeg_is_decoded_or_refused(decode):
+    random = np.random.default_rng(0)
+    jpeg = np.frombuffer(as_camera_jpeg(noise(16, 24)), np.uint8)
+    refusals = 0
+    for _ in range(300):
+        spoilt = jpeg.copy()
+        spoilt[random.integers(2, len(jpeg) - 2, 3)] = random.integers(0, 256, 3)
+        try:
+            assert decode(spoilt.tobytes()).shape[2] == 3
+        except BadImage:
+            refusals += 1
+    assert 0 < refusals < 300
