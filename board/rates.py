@@ -33,7 +33,7 @@ _YUYV_BYTES = 2  # for each pixel
 
 # The costs below are ARM instructions, fitted by least squares to the counts of benchmarks/instructions.py.
 _THREADS = 0.5e6  # for each frame: the camera's reader, and the hand-overs between the threads
-_JPEG_PIXEL = 41.7  # to decode a pixel of a webcam's 4:2:2 JPEG with OpenCV. The C takes a quarter less, where it builds
+_JPEG_PIXEL = 41.7  # to decode a pixel of a webcam's 4:2:2 JPEG with OpenCV. jpeg.c takes a quarter less
 _ROUND_TRIP = 0.14e6  # a request to the worker and its reply, without the copies
 
 _Resizing = NamedTuple(
