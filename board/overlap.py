@@ -20,11 +20,11 @@ from .flow import Frame, Sink, Source, Unreadable
 from .inference import Inference
 from .pacing import PREPROCESSORS, Pacer, Timing
 
-_HELD_BYTES = 40 << 20  # of the pictures under way. Beside more, there is no room to read another.
+_HELD_BYTES = 40 << 20  # of the pictures in flight. Beside more, there is no room to read another.
 _MOST_DAMAGED = 100  # frames of a camera, one after another
 _STOP_SECONDS = 5  # for a source to end the reading of a frame
 
-# A frame under way. `submitted` gives the seconds of its preprocessing and the time of its submission to the DPU.
+# A frame in flight. `submitted` gives the seconds of its preprocessing and the time of its submission to the DPU.
 _Job = NamedTuple("_Job", [("frame", Frame), ("slot", int), ("held_bytes", int), ("submitted", Future)])  # type: ignore[type-arg]
 
 
@@ -181,7 +181,10 @@ class _Feeder:
     def _submit(
         self, frame: Frame, slot: int, previous: "Optional[Future[Tuple[float, float]]]"
     ) -> Tuple[float, float]:
-        """Preprocess a frame, and submit it after the `previous` one. Return the seconds of the first, and the time."""
+        """Preprocess a frame, and submit it to the DPU once the `previous` frame has been submitted.
+
+        Return how many seconds the preprocessing took, and the time of the submission.
+        """
         started = time.monotonic()
         try:
             self._inference.preprocess(frame.pixels, slot)

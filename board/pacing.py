@@ -41,10 +41,10 @@ class Pacer:
 
     def __init__(self) -> None:
         self._timings = deque(maxlen=_REMEMBERED)  # type: deque[Timing]
-        self._under_way = deque()  # type: deque[float]  # when each frame was taken whose outputs are not back
+        self._in_flight = deque()  # type: deque[float]  # when each frame was taken whose outputs are not back
         self._last_outputs = -math.inf
         self._transfer = math.inf  # the least that a round trip has added to the DPU's time
-        self._quickest = math.inf  # the least time from a frame's being taken to its results
+        self._least_age = math.inf  # the shortest time so far from taking a frame to the sinks' having its boxes
         self._preprocessing = 0.0
         self._dpu = 0.0
         self._handling = 0.0
@@ -57,8 +57,8 @@ class Pacer:
     def time_to_take(self) -> Optional[float]:
         """When the next frame should be taken, or None if not before another is done."""
         if len(self._timings) < _WARM_UP_FRAMES:
-            return None if self._under_way else -math.inf
-        return self._first_free_turn() - self._way() - self._reading - _JITTER_SECONDS
+            return None if self._in_flight else -math.inf
+        return self._earliest_outputs() - self._latency() - self._reading - _JITTER_SECONDS
 
     def take(self, frame: Frame, asked: float, now: float) -> bool:
         """Take the frame that the camera was asked for at `asked`, or return False if the next is worth the wait."""
@@ -74,24 +74,24 @@ class Pacer:
             self._taken_since_drop = 0
             return False
         self._taken_since_drop += 1
-        self._under_way.append(now)
+        self._in_flight.append(now)
         return True
 
     def note_outputs(self, now: float) -> None:
         """Note that the main thread has the oldest frame's outputs, or knows that there will be none."""
-        self._under_way.popleft()
+        self._in_flight.popleft()
         self._last_outputs = now
 
     def note_timing(self, timing: Timing) -> None:
         """Learn from a frame that is done."""
         self._timings.append(timing)
         self._transfer = min(self._transfer, timing.round_trip - timing.dpu)
-        self._quickest = min(self._quickest, timing.preprocessing + timing.round_trip + timing.handling)
+        self._least_age = min(self._least_age, timing.preprocessing + timing.round_trip + timing.handling)
         self._preprocessing = median(each.preprocessing for each in self._timings)
         self._dpu = median(each.dpu for each in self._timings)
         self._handling = median(each.handling for each in self._timings)
 
-    def _way(self) -> float:
+    def _latency(self) -> float:
         """The seconds from taking a frame to its outputs, if it waits nowhere."""
         return self._preprocessing + self._transfer + self._dpu
 
@@ -99,26 +99,27 @@ class Pacer:
         """The seconds that the slowest stage needs for each frame."""
         return max(self._preprocessing / PREPROCESSORS, self._dpu, self._handling)
 
-    def _first_free_turn(self) -> float:
-        """The earliest time for one more frame's outputs, after those of the frames that are under way."""
+    def _earliest_outputs(self) -> float:
+        """The earliest time for one more frame's outputs, after those of the frames that are in flight."""
         interval = self._interval()
-        turn = self._last_outputs + interval
-        for taken in self._under_way:
-            turn = max(turn, taken + self._way()) + interval
-        return turn
+        earliest = self._last_outputs + interval
+        for taken in self._in_flight:
+            earliest = max(earliest, taken + self._latency()) + interval
+        return earliest
 
     def _is_worth_dropping(self, arrival: float, now: float, lost_share: float) -> bool:
-        """Whether a frame's boxes would be too old, a fresh one's need not be, and waiting for one costs little enough.
+        """Whether to drop the frame that arrived at `arrival`, and wait for the next.
 
+        That is so if its boxes would be too old, a fresh frame's would not, and the DPU idles for at most `lost_share`.
         A drop also gives cores that have fallen behind the time to catch up.
         """
-        if self._quickest > _OLDEST_SECONDS or not self._taken_since_drop:
+        if self._least_age > _OLDEST_SECONDS or not self._taken_since_drop:
             return False
-        outputs = max(self._first_free_turn(), now + self._way())
-        seconds = outputs + self._handling - arrival
-        if seconds < self._quickest + _JITTER_SECONDS:  # the next frame would fare no better
+        outputs = max(self._earliest_outputs(), now + self._latency())
+        age_after_reading = outputs + self._handling - arrival
+        if age_after_reading < self._least_age + _JITTER_SECONDS:  # the next frame would fare no better
             return False
-        age = self._reading + seconds
-        lost = arrival + self._period + self._way() - outputs
-        used = self._taken_since_drop * max(self._interval(), self._period)
-        return age > _OLDEST_SECONDS - _JITTER_SECONDS and lost <= lost_share * (used + lost)
+        age = self._reading + age_after_reading
+        idle = arrival + self._period + self._latency() - outputs
+        busy = self._taken_since_drop * max(self._interval(), self._period)
+        return age > _OLDEST_SECONDS - _JITTER_SECONDS and idle <= lost_share * (busy + idle)

@@ -25,9 +25,10 @@ _QUIET_SECONDS = 3
 _BUILD_SECONDS = 300
 
 
-Recipe = NamedTuple("Recipe", [("name", str), ("sources", List[str]), ("links", List[str])])
-MAIN = Recipe("main", ["preprocessing.c", "decoding.c"], ["-lm"])
-JPEG = Recipe("jpeg", ["jpeg.c"], ["-ljpeg"])
+# A shared library: its name, its C files in FOLDER, and the flags that link it.
+BuildTarget = NamedTuple("BuildTarget", [("name", str), ("sources", List[str]), ("links", List[str])])
+MAIN = BuildTarget("main", ["preprocessing.c", "decoding.c"], ["-lm"])
+JPEG = BuildTarget("jpeg", ["jpeg.c"], ["-ljpeg"])
 
 _Binding = TypeVar("_Binding")
 
@@ -36,19 +37,19 @@ class NoLibrary(BoardError):
     """A C library cannot be used here. The message is a clause that says why, and the Python does the work."""
 
 
-def load_built(recipe: Recipe, bind: Callable[[ctypes.CDLL], _Binding]) -> _Binding:
+def load_built(target: BuildTarget, bind: Callable[[ctypes.CDLL], _Binding]) -> _Binding:
     """Load a library, and return what `bind` makes of it. It is compiled first, unless the package has kept it.
 
     The compiler is the command in CC, or else cc. If there is none, or it fails, this raises NoLibrary.
     """
-    sources = [os.path.join(FOLDER, name) for name in recipe.sources]
+    sources = [os.path.join(FOLDER, name) for name in target.sources]
     command = _compiler() + FLAGS + (NEON_FLAGS if platform.machine().startswith(_ARM_32) else [])
-    stem = os.path.join(_CACHE, "{}-{}-{}-".format(recipe.name, platform.machine(), _digest(command, sources)))
+    stem = os.path.join(_CACHE, "{}-{}-{}-".format(target.name, platform.machine(), _digest(command, sources)))
     with tempfile.TemporaryDirectory(prefix="yolo2dpu-") as folder:
         path = _kept_whole(stem)
         if path is None:
             path = os.path.join(folder, "built.so")
-            _compile(command + ["-shared", "-fPIC", "-o", path] + sources + recipe.links, path)
+            _compile(command + ["-shared", "-fPIC", "-o", path] + sources + target.links, path)
             with suppress(OSError):  # a package that cannot be written to builds it at each start
                 _keep(path, _kept_name(stem, path))
         try:

@@ -39,7 +39,7 @@ def tile(job: DpuJob, dpu: Dpu) -> Tiling:
     """Choose a job's tiling: the first kind of strips with which any fits, then the tiles and chunks of least cost."""
     if isinstance(job, SumJob):
         return _tile_sum(job, dpu)
-    cost = _smallness if isinstance(job, ConvJob) and job.is_bound_by_saves else estimated_cost
+    cost = _fewest_saves_cost if isinstance(job, ConvJob) and job.is_bound_by_saves else estimated_cost
     for strips in _strips_to_try(job, dpu):
         layouts = (BankLayout(job, tiling, dpu) for tiling in _candidates(job, strips, dpu))
         allowed = (layout for layout in layouts if _rows_are_in_envelope(layout) and layout.fits)
@@ -48,7 +48,7 @@ def tile(job: DpuJob, dpu: Dpu) -> Tiling:
     raise AssertionError("one row of one pixel fits wherever the weights do")
 
 
-def _smallness(layout: BankLayout) -> float:
+def _fewest_saves_cost(layout: BankLayout) -> float:
     """A cost that ranks the tilings with the deepest chunks first, and of those the ones with the widest tiles."""
     return -(layout.tiling.groups * BANK_WORDS + layout.tiling.width)
 
