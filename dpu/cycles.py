@@ -94,6 +94,11 @@ def _parameter_count(conv: Conv, shapes: Mapping[str, Shape]) -> int:
     return (math.prod(conv.size) * inputs + biases) * shapes[conv.name].channels
 
 
+def layer_cycles(graph: Graph, dpu: Dpu) -> float:
+    """Estimate a graph's cycles as the sum of its layers' `elapsed_cycles`, without compiling it."""
+    return sum(elapsed_cycles(layer, graph, dpu) for layer in graph.layers)
+
+
 def estimated_ms(graph: Graph, dpu: Dpu, clock_mhz: float) -> float:
-    """Estimate a graph's time in milliseconds from its layers' `elapsed_cycles`, without compiling it."""
-    return sum(elapsed_cycles(layer, graph, dpu) for layer in graph.layers) / clock_mhz / 1e3
+    """The milliseconds that a graph's `layer_cycles` take at a clock."""
+    return layer_cycles(graph, dpu) / clock_mhz / 1e3

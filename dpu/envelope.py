@@ -79,7 +79,7 @@ AUGMENTED_LOADS = {(1, 3, 0, 0), (6, 9, 3, 0), (6, 9, 0, 0), (6, 15, 6, 0), (6, 
 _BACKLOGS = {
     (poster, waiter): f"tokens from {poster.name} to {waiter.name}" for poster, waiter in product(Engine, Engine)
 }
-_AUGMENTED_LOAD = "augmented LOAD (ddr_step, channels, head_zeros, tail_zeros)"
+AUGMENTED_LOAD_QUANTITY = "augmented LOAD (ddr_step, channels, head_zeros, tail_zeros)"
 
 _SEEN: dict[str, _Seen] = {
     **{quantity: seen for each in fields(ObservedMax) for quantity, seen in each.metadata.items()},
@@ -87,7 +87,7 @@ _SEEN: dict[str, _Seen] = {
     _BACKLOGS[Engine.SAVE, Engine.CONV]: _up_to(90, 90),
     _BACKLOGS[Engine.CONV, Engine.LOAD]: _up_to(32, 32),
     _BACKLOGS[Engine.SAVE, Engine.MISC]: _up_to(18, 48),
-    _AUGMENTED_LOAD: _Seen(AUGMENTED_LOADS, {(3, 9, 3, 10)}),
+    AUGMENTED_LOAD_QUANTITY: _Seen(AUGMENTED_LOADS, {(3, 9, 3, 10)}),
     "SAVE address": _Seen({"even"}, {"odd"}),
     "CONV kernel": _Seen({f"{kh}x{kw}" for kh, kw in CONV_KERNEL_SIZES}, {"2x2", "1x5", "8x8", "16x16"}),
     "CONV words in a filter": _Seen(range(FEWEST_FILTER_WORDS, BANK_WORDS + 1), {1}),
@@ -209,7 +209,7 @@ def _measure_load(load: isa.Load, dpu: Dpu) -> Iterator[_Measurement]:
     yield "LOAD ddr_step", _step_in_use(load)
     overlaps = load.length > 1 and load.ddr_step < load.channels
     if overlaps or load.head_zeros or load.tail_zeros:
-        yield _AUGMENTED_LOAD, (load.ddr_step, load.channels, load.head_zeros, load.tail_zeros)
+        yield AUGMENTED_LOAD_QUANTITY, (load.ddr_step, load.channels, load.head_zeros, load.tail_zeros)
 
 
 def _measure_save(save: isa.Save) -> Iterator[_Measurement]:

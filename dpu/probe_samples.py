@@ -15,7 +15,7 @@ import numpy as np
 from yolo2dpu.dpu import isa
 from yolo2dpu.dpu.addresses import Inits, Windowed, bank_accesses, with_inits
 from yolo2dpu.dpu.description import Dpu
-from yolo2dpu.dpu.envelope import Form, instruction_forms
+from yolo2dpu.dpu.envelope import AUGMENTED_LOAD_QUANTITY, Form, instruction_forms
 from yolo2dpu.dpu.kernel import Kernel, Node
 
 # Quantities that choose what an instruction does, so that their seen values are sampled too. Sizes are not among them.
@@ -30,7 +30,7 @@ _MODES = {
     "POOL",
     "ELEW shift_read",
     "ELEW shift_write",
-    "augmented LOAD (ddr_step, channels, head_zeros, tail_zeros)",
+    AUGMENTED_LOAD_QUANTITY,
 }
 # Real programs have these plain values and models seldom do, so that a model's own values each get a sample.
 _PLAIN_KERNEL_SIZE = 5
@@ -38,7 +38,7 @@ _PLAIN_SHIFT_CUTS = {isa.Convolve: 10, isa.Depthwise: 8}
 _PLAIN_SHIFT_BIAS = 2
 _SHORT_LENGTH = 8
 _APART = {"in0": 0, "in1": 512, "in2": 0, "in3": 0, "out": 1536}  # addresses that keep a window clear of its result
-_ALIGNMENT = 8
+ALIGNMENT = 8  # in bytes. A sample keeps its SAVE's address modulo this, and so does its probe
 _PLACES = {"wait", "post", "port", "bank", "addr", "ddr", "weights", "bias", *_APART}  # fields that make no form
 # For each kind of instruction, a function that gives the values of its other fields.
 _FORM_FIELDS = {
@@ -152,7 +152,7 @@ def _distinct_samples(kernel: Kernel) -> Iterator[Sample]:
                 inits = [in_force.window(instruction)]
             elif isinstance(instruction, isa.Elementwise):
                 inits = in_force.operands(instruction)
-            alignment = instruction.ddr % _ALIGNMENT if isinstance(instruction, isa.Save) else 0
+            alignment = instruction.ddr % ALIGNMENT if isinstance(instruction, isa.Save) else 0
             key = alignment, *(_FORM_FIELDS[type(each)](each) for each in [*inits, instruction])
             if key not in known:
                 known.add(key)
@@ -187,7 +187,7 @@ def _simplifications(instruction: isa.Instruction, dpu: Dpu) -> Iterator[tuple[_
             word = {"channels": dpu.input_parallel, "ddr_step": dpu.input_parallel, "bank_step": 1}
             yield {}, word | {"head_zeros": 0, "tail_zeros": 0, "tail_count": 1}
         case isa.Save():
-            aligned = {"ddr": 0, "ddr_step": instruction.channels + -instruction.channels % _ALIGNMENT}
+            aligned = {"ddr": 0, "ddr_step": instruction.channels + -instruction.channels % ALIGNMENT}
             yield {}, aligned
             yield {}, {"ddr": 0, "ddr_step": instruction.ddr_step + instruction.ddr_step % 2}
         case isa.Elementwise():

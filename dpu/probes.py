@@ -14,12 +14,11 @@ from yolo2dpu.dpu import isa
 from yolo2dpu.dpu.compiler.order import chain, order
 from yolo2dpu.dpu.description import BANK_WORDS, Dpu
 from yolo2dpu.dpu.kernel import Kernel, Node, Tensor, TensorRole
-from yolo2dpu.dpu.probe_samples import Sample
+from yolo2dpu.dpu.probe_samples import ALIGNMENT, Sample
 from yolo2dpu.network.graph import Shape
 
 _BLOCK_WORDS = 32  # image banks are filled and saved in blocks of this size
 _LONGEST_LOAD = 256  # in words, of parameters
-_ALIGNMENT = 8
 _NOISE_RMS = 74  # of bytes that are uniform over int8
 _RESULT_RMS = 40  # few such results saturate
 
@@ -40,7 +39,7 @@ def probe_kernel(samples: Sequence[Sample], model: Kernel) -> Kernel:
         nodes.append(Node(f"probe{number}", 0, inputs, (result_index,), (), isa.encode(code)))
     results[-1] = replace(results[-1], role=TensorRole.OUTPUT)
     noise = builder.whole_region()
-    parameters = bytes(builder.parameters) + bytes(_ALIGNMENT)  # the board's library refuses a kernel with none
+    parameters = bytes(builder.parameters) + bytes(ALIGNMENT)  # the board's library refuses a kernel with none
     return replace(
         model, debug=True, io_bytes=noise.end, tensors=(noise, *results), nodes=tuple(nodes), parameters=parameters
     )
@@ -72,7 +71,7 @@ class _Builder:
             code.append(self._block_transfer(isa.Load, block, self._take(1)))
         written = _blocks(writes)
         if isinstance(instruction, isa.Save):
-            start = instruction.ddr - instruction.ddr % _ALIGNMENT
+            start = instruction.ddr - instruction.ddr % ALIGNMENT
             result = self._tensor(TensorRole.INNER, start, self._blocks_for(instruction))
         else:
             result = self._tensor(TensorRole.INNER, self._take(len(written)), len(written))
@@ -91,13 +90,13 @@ class _Builder:
         """
         if not isinstance(instruction, isa.Load | isa.Save):
             return instruction
-        ddr = self._take(self._blocks_for(instruction)) + instruction.ddr % _ALIGNMENT
+        ddr = self._take(self._blocks_for(instruction)) + instruction.ddr % ALIGNMENT
         return replace(instruction, register=isa.IO, ddr=ddr, bank=self._dpu.image_group(1)[0], port=0)
 
     def _blocks_for(self, transfer: isa.Load | isa.Save) -> int:
         """How many blocks of memory hold all of a transfer's bursts at any alignment, and a few bytes after them."""
         span = (transfer.length - 1) * transfer.ddr_step + transfer.channels
-        return math.ceil((span + 2 * _ALIGNMENT) / self._block_bytes)
+        return math.ceil((span + 2 * ALIGNMENT) / self._block_bytes)
 
     def _take(self, blocks: int) -> int:
         """Reserve so many blocks of the IO region, and return the first one's offset."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from yolo2dpu.dpu.checks import find_problems
 from yolo2dpu.dpu.compiler import compile_graph
-from yolo2dpu.dpu.cycles import elapsed_cycles
+from yolo2dpu.dpu.cycles import layer_cycles
 from yolo2dpu.dpu.description import Dpu, why_unknown
 from yolo2dpu.dpu.timing import time_kernel
 from yolo2dpu.network.graph import Graph
@@ -24,8 +24,3 @@ def compiled_cycles(graph: Graph, dpu: Dpu) -> float:
     if why_unknown(dpu) or find_problems(graph, dpu):
         return layer_cycles(graph, dpu)
     return time_kernel(compile_graph(graph, dpu, "timed")).cycles
-
-
-def layer_cycles(graph: Graph, dpu: Dpu) -> float:
-    """A quick estimate of a graph's cycles, from each layer alone and with no compiling."""
-    return sum(elapsed_cycles(layer, graph, dpu) for layer in graph.layers)

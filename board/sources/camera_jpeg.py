@@ -9,13 +9,11 @@ import numpy as np
 from ..errors import BadImage
 from ..native.jpeg import jpeg_decoder_if_any
 from .camera_jpeg_opencv import decode_with_opencv
-from .image_decoding import JPEG_START
+from .image_decoding import JPEG_END, JPEG_SCAN, JPEG_START
 from .image_files import require_room
 from .image_headers import declared_size
 
-_END = b"\xff\xd9"
 _HUFFMAN_TABLES = b"\xff\xc4"
-_SCAN = b"\xff\xda"
 _HEADER_BYTES = 2048  # a camera's headers take about 600
 
 
@@ -23,11 +21,11 @@ def whole_jpeg(data: bytes) -> Optional[bytes]:
     """A camera's JPEG without the padding after its end marker, or None if it lacks its start or its end."""
     if not data.startswith(JPEG_START):
         return None
-    if data.endswith(_END):
+    if data.endswith(JPEG_END):
         return data
     # Padding can fill the buffer, and a search for one byte crosses it several times as fast as one for two.
-    end = data.rfind(_END, 0, data.rfind(_END[1:]) + 1)
-    return None if end < 0 else data[: end + len(_END)]
+    end = data.rfind(JPEG_END, 0, data.rfind(JPEG_END[1:]) + 1)
+    return None if end < 0 else data[: end + len(JPEG_END)]
 
 
 def decode_camera_jpeg(jpeg: bytes, name: str) -> np.ndarray:
@@ -63,4 +61,4 @@ def _standard_huffman_tables() -> bytes:
     """The segments with the tables of ITU-T T.81, annex K.3, cut from a JPEG that libjpeg writes with them."""
     _, encoded = cv2.imencode(".jpg", np.zeros((8, 8, 3), np.uint8))
     sample = encoded.tobytes()
-    return sample[sample.index(_HUFFMAN_TABLES) : sample.index(_SCAN)]
+    return sample[sample.index(_HUFFMAN_TABLES) : sample.index(JPEG_SCAN)]

@@ -11,10 +11,11 @@ from typing import Any, Optional
 import cv2
 import numpy as np
 
+from .image_decoding import JPEG_SCAN
+
 # Many sound cameras cause a warning of "extraneous bytes" with each frame.
 _DAMAGE = re.compile(rb"Corrupt JPEG data: (?!\d+ extraneous bytes)|Premature end of JPEG")
 _RESTART_MARKER = re.compile(rb"\xff([\xd0-\xd7])")
-_SCAN = b"\xff\xda"
 _READ_BYTES = 1 << 16
 
 
@@ -36,7 +37,7 @@ def decode_with_opencv(jpeg: bytes) -> Optional[np.ndarray]:
 
 def _skips_a_restart(jpeg: bytes) -> bool:
     """Whether a JPEG's restart markers, which count from 0 to 7 over and over, have a gap."""
-    markers = _RESTART_MARKER.findall(jpeg, jpeg.rfind(_SCAN))
+    markers = _RESTART_MARKER.findall(jpeg, jpeg.rfind(JPEG_SCAN))
     return any(marker[0] % 8 != index % 8 for index, marker in enumerate(markers))
 
 

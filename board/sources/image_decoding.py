@@ -6,8 +6,8 @@ import numpy as np
 from ..errors import BadImage
 
 JPEG_START = b"\xff\xd8"
-_JPEG_SCAN = b"\xff\xda"  # the marker before the compressed pixels
-_JPEG_END = b"\xff\xd9"
+JPEG_SCAN = b"\xff\xda"  # the marker before the compressed pixels
+JPEG_END = b"\xff\xd9"
 
 
 def decode_image(data: bytes, name: str, upright: bool = True) -> np.ndarray:
@@ -30,8 +30,8 @@ def decode_image(data: bytes, name: str, upright: bool = True) -> np.ndarray:
 
 def _is_truncated(jpeg: bytes) -> bool:
     """Whether a JPEG lacks its first scan, or the end marker after that scan."""
-    scan = jpeg.find(_JPEG_SCAN, _after_headers(jpeg))
-    return scan < 0 or jpeg.rfind(_JPEG_END, scan) < 0
+    scan = jpeg.find(JPEG_SCAN, _after_headers(jpeg))
+    return scan < 0 or jpeg.rfind(JPEG_END, scan) < 0
 
 
 def _after_headers(jpeg: bytes) -> int:
@@ -39,7 +39,7 @@ def _after_headers(jpeg: bytes) -> int:
     position = len(JPEG_START)
     while True:
         marker = jpeg[position : position + 2]
-        if len(marker) < 2 or not marker.startswith(b"\xff") or marker in (_JPEG_SCAN, b"\xff\xff"):
+        if len(marker) < 2 or not marker.startswith(b"\xff") or marker in (JPEG_SCAN, b"\xff\xff"):
             return position
         position += len(marker)
         position += int.from_bytes(jpeg[position : position + 2], "big")  # the length counts its own two bytes

@@ -20,7 +20,7 @@ from yolo2dpu.common.console import track
 from yolo2dpu.dpu.debug import debug_twin
 from yolo2dpu.dpu.elf_writer import write_elf
 from yolo2dpu.dpu.emulator import Emulator
-from yolo2dpu.dpu.envelope import unseen_forms
+from yolo2dpu.dpu.envelope import Form, unseen_forms
 from yolo2dpu.dpu.kernel import Kernel, Node, boundary_nodes
 from yolo2dpu.dpu.probe_samples import choose_samples
 from yolo2dpu.dpu.probes import probe_kernel
@@ -44,7 +44,7 @@ def layer_files(kernel: Kernel, graph: Graph, sample: np.ndarray) -> dict[str, b
     layers = []
     for node in track(nodes, "recording each layer", [len(node.code) for node in nodes]):
         unseen = unseen_forms(replace(kernel, nodes=(node,)))
-        names = [f"{entry.quantity} {value}" for entry in unseen for value in entry.values]
+        names = [Form(entry.quantity, value).name for entry in unseen for value in entry.values]
         layers.append(_record_node(emulator, twin_nodes[node.name], node.name) | {"unseen_forms": names})
     twin_ends = [twin_nodes[name].name for name in ends]
     record = {"version": RECORD_VERSION, "compiler": kernel.compiler, "ends": twin_ends, "layers": layers}

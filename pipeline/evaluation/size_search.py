@@ -19,7 +19,8 @@ from yolo2dpu.common.files import sha256_of
 from yolo2dpu.common.machine import slices
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.datasets.sampling import shuffled
-from yolo2dpu.dpu.speed import compiled_cycles, layer_cycles
+from yolo2dpu.dpu.cycles import layer_cycles
+from yolo2dpu.dpu.speed import compiled_cycles
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.model_archive import as_arrays, as_metadata
 from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
