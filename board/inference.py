@@ -6,7 +6,7 @@ from typing import Optional
 import numpy as np
 
 from .device.supervisor import open_dpu
-from .model.decoder import Decoder
+from .model.decoder import Decoder, require_thresholds
 from .model.detections import Detections
 from .model.preprocessing import Size, input_table
 from .native.checking import library_if_any
@@ -21,7 +21,7 @@ class Inference:
     """
 
     def __init__(self, package: Package, score: float, nms: float, bitstream: Optional[str]) -> None:
-        self._decoder = Decoder(package.model, score, nms)  # first, since it refuses bad thresholds
+        require_thresholds(score, nms)  # before the DPU is opened
         self.dpu = open_dpu(package, bitstream)
         self._preprocessor = package.model.preprocessor
         self._table = input_table(self.dpu.scales[0])
@@ -30,6 +30,8 @@ class Inference:
         self.is_native = self._library is not None
         if self._library:
             self._decoder = Decoder(package.model, score, nms, self._library.passing_rows, self._library.kept_rows)
+        else:
+            self._decoder = Decoder(package.model, score, nms)
 
     def preprocess(self, pixels: np.ndarray, slot: int) -> None:
         """Write a picture in BGR or YUYV into a slot's input."""

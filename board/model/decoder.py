@@ -18,6 +18,12 @@ EVALUATION_SCORE = 0.005  # COCO AP needs the weak boxes too
 _ROUNDING = 1e-6  # by which a logit may be under the lowest, and its sigmoid still round to the score
 
 
+def require_thresholds(score: float, nms: float) -> None:
+    """Raise BoardError unless the lowest score and the overlap for NMS are each between 0 and 1."""
+    if not (0 < score < 1 and 0 <= nms <= 1):
+        raise BoardError("The score and NMS thresholds are {} and {}. Keep them between 0 and 1.".format(score, nms))
+
+
 def passing_rows(logits: np.ndarray, lowest: float) -> np.ndarray:
     """The indices of the rows of `logits` that have a value of at least `lowest`."""
     hits = np.flatnonzero(logits >= lowest)
@@ -38,10 +44,7 @@ class Decoder:
         scan: Callable[[np.ndarray, Any], np.ndarray] = passing_rows,
         suppress: Callable[[np.ndarray, np.ndarray, float], np.ndarray] = kept_rows,
     ) -> None:
-        if not (0 < score < 1 and 0 <= nms <= 1):
-            raise BoardError(
-                "The score and NMS thresholds are {} and {}. Keep them between 0 and 1.".format(score, nms)
-            )
+        require_thresholds(score, nms)
         self._model = model
         self._score = score
         self._nms = nms
