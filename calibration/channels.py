@@ -11,8 +11,10 @@ from scipy.sparse.csgraph import connected_components
 from yolo2dpu.network.graph import (
     Activate,
     Add,
+    Attention,
     Concat,
     Conv,
+    DepthToSpace,
     Graph,
     Input,
     Layer,
@@ -63,9 +65,9 @@ def trace_channels(graph: Graph, passes: Callable[[Weighted], bool]) -> Channels
         else:
             ids[layer.name] = sources[0]
             links += [np.stack([sources[0], other]) for other in sources[1:]]
-        if isinstance(layer, Input | Reshape) or layer.name in graph.outputs:
+        if isinstance(layer, Input | Reshape | Attention) or layer.name in graph.outputs:
             pinned.append(ids[layer.name])
-        if isinstance(layer, Reshape):
+        if isinstance(layer, Reshape | Attention):
             pinned += sources
 
     pairs = np.concatenate(links, axis=1)
@@ -88,12 +90,12 @@ def channel_groups(graph: Graph, channels: Channels) -> list[np.ndarray]:
 def _makes_channels(layer: Layer, passes: Callable[[Weighted], bool]) -> bool:
     """Whether the layer's channels are new ones, and not those of its inputs."""
     match layer:
-        case Input() | Reshape():
+        case Input() | Reshape() | Attention():
             return True
         case Conv() | PiecewiseLinear():
             return not passes(layer)
-        case Add() | Activate() | Concat() | Upsample() | Pool() | Pad():  # each keeps its inputs' channels in order
-            return False
+        case Add() | Activate() | Concat() | Upsample() | DepthToSpace() | Pool() | Pad():
+            return False  # each keeps its inputs' channels in order
         case Lowered():
             raise AssertionError("the graph must be legalized first")
         case _:

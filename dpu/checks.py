@@ -22,8 +22,10 @@ from yolo2dpu.network.cost import parameter_count, peak_live_values
 from yolo2dpu.network.graph import (
     Activate,
     Add,
+    Attention,
     Concat,
     Conv,
+    DepthToSpace,
     Graph,
     Input,
     Layer,
@@ -87,11 +89,11 @@ def _problems(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
             yield from _pool(graph, layer, dpu)
         case PiecewiseLinear():
             yield from _piecewise(layer, dpu)
-        case Lowered():
+        case Lowered() | Attention():
             yield "the DPU has no such layer. Let `freeze` rewrite the model"
         case Pad():
             yield from _padding(graph, layer)
-        case Input() | Add() | Activate() | Concat() | Upsample() | Reshape():
+        case Input() | Add() | Activate() | Concat() | Upsample() | DepthToSpace() | Reshape():
             pass
         case _:
             assert_never(layer)

@@ -10,8 +10,10 @@ from yolo2dpu.dpu.lanes import PIECEWISE_PASSES, augments
 from yolo2dpu.network.graph import (
     Activate,
     Add,
+    Attention,
     Concat,
     Conv,
+    DepthToSpace,
     Graph,
     Input,
     Layer,
@@ -34,7 +36,18 @@ def cycles(layer: Layer, shapes: Mapping[str, Shape], dpu: Dpu) -> int:
             return _window_cycles(layer, shapes, dpu)
         case Pool():  # a 2x2 one runs beside the convolution before it, as an add does
             return 0 if layer.size == layer.stride == (2, 2) else _window_cycles(layer, shapes, dpu)
-        case Input() | Lowered() | Add() | Activate() | Concat() | Upsample() | Pad() | Reshape():
+        case (
+            Input()
+            | Lowered()
+            | Add()
+            | Activate()
+            | Concat()
+            | Upsample()
+            | DepthToSpace()
+            | Attention()
+            | Pad()
+            | Reshape()
+        ):
             return 0
         case _:
             assert_never(layer)

@@ -12,9 +12,11 @@ from yolo2dpu.network.graph import (
     Activate,
     Activation,
     Add,
+    Attention,
     ChannelSlice,
     Concat,
     Conv,
+    DepthToSpace,
     Input,
     Layer,
     Pad,
@@ -100,6 +102,10 @@ class FloatLayers:
                 return tf.concat(sources, axis=3)
             case Upsample():
                 return tf.raw_ops.ResizeNearestNeighbor(images=source, size=tf.shape(source)[1:3] * layer.factor)
+            case DepthToSpace():
+                return tf.nn.depth_to_space(tf.concat(sources, axis=3), layer.factor)
+            case Attention():
+                return attend(*sources)
             case Pool():
                 pool = tf.nn.max_pool2d if layer.kind == "max" else tf.nn.avg_pool2d
                 return pool(source, layer.size, layer.stride, layer.padding)
@@ -124,6 +130,18 @@ def convolve(layer: Conv, source: Tensor, weights: Tensor) -> Tensor:
     if layer.per_channel:
         return tf.nn.depthwise_conv2d(source, tf.transpose(weights, [0, 1, 3, 2]), strides, layer.padding)
     return tf.nn.conv2d(source, weights, strides, layer.padding)
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """One head of self-attention among the pixels of each image, as `Attention` defines it."""
+
+    def by_pixel(tensor: Tensor) -> Tensor:
+        """A tensor as [images, pixels, channels]."""
+        return tf.reshape(tensor, [tf.shape(tensor)[0], -1, tensor.shape[3]])
+
+    scores = tf.matmul(by_pixel(queries), by_pixel(keys), transpose_b=True)
+    attended = tf.matmul(tf.nn.softmax(scores), by_pixel(values))
+    return tf.ensure_shape(tf.reshape(attended, tf.shape(values)), values.shape)
 
 
 def activate(activation: Activation | None, values: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ a real value is `integer * 2**-position`.
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple, TypeVar, assert_never
 
 import numpy as np
@@ -219,6 +219,26 @@ class Upsample(_Layer):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class DepthToSpace(_Layer):
+    """Tensors of one shape, interleaved into one that is `factor` times as high and as wide.
+
+    Input `row * factor + column` gives the pixel at that row and column of each block. After a 1x1 convolution for
+    each input, this is a transposed convolution whose size is its stride.
+    """
+
+    factor: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Attention(_Layer):
+    """One head of self-attention among all pixels. Its inputs are the queries, the keys and the values.
+
+    Pixel i of the result is the sum over pixels j of `softmax_j(query[i] . key[j]) * value[j]`. The usual factor
+    1 / sqrt(channels) is in the queries already, and a block of several heads is a concat of these layers.
+    """
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Pool(_Layer):
     """The maximum or the mean of each window, channel by channel."""
 
@@ -252,18 +272,32 @@ class Reshape(_Layer):
 
 
 # A closed union: mypy lists each `match` that a new class must reach.
-Layer = Input | Conv | PiecewiseLinear | ChannelSlice | Add | Activate | Concat | Upsample | Pool | Pad | Reshape
+Layer = (
+    Input
+    | Conv
+    | PiecewiseLinear
+    | ChannelSlice
+    | Add
+    | Activate
+    | Concat
+    | Upsample
+    | DepthToSpace
+    | Attention
+    | Pool
+    | Pad
+    | Reshape
+)
 Weighted = Conv | PiecewiseLinear  # the layers that have parameters, and so a `weights_position`
 
 
 def only_moves_values(layer: Layer) -> bool:
     """Whether the layer copies values and computes none, so that it has nothing to round."""
     match layer:
-        case ChannelSlice() | Concat() | Upsample() | Pad() | Reshape():
+        case ChannelSlice() | Concat() | Upsample() | DepthToSpace() | Pad() | Reshape():
             return True
         case Pool():
             return layer.kind == "max"
-        case Input() | Conv() | PiecewiseLinear() | Add() | Activate():
+        case Input() | Conv() | PiecewiseLinear() | Add() | Activate() | Attention():
             return False
         case _:
             assert_never(layer)
@@ -312,17 +346,18 @@ def output_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:
     return shape
 
 
+def _require_inputs(layer: Layer, sources: Sequence[Shape], compatible: bool) -> None:
+    """Refuse a layer's inputs unless they are `compatible`."""
+    if not compatible:
+        raise UserError(
+            f"layer {layer.name} cannot take inputs of {' and '.join(map(str, sources))}. "
+            f"Check the model, and that its strides divide {setting('size')}."
+        )
+
+
 def _unchecked_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:
     """The shape of a layer's result, whatever its size. Inputs that the layer cannot take are refused."""
-
-    def require(compatible: bool) -> None:
-        """Refuse the layer's inputs unless they are `compatible`."""
-        if not compatible:
-            raise UserError(
-                f"layer {layer.name} cannot take inputs of {' and '.join(map(str, sources))}. "
-                f"Check the model, and that its strides divide {setting('size')}."
-            )
-
+    require = partial(_require_inputs, layer, sources)
     if isinstance(layer, Input):
         return layer.shape
     source = sources[0]
@@ -343,6 +378,13 @@ def _unchecked_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:
             return Shape(height, width, sum(other.channels for other in sources))
         case Upsample():
             return Shape(height * layer.factor[0], width * layer.factor[1], channels)
+        case DepthToSpace():
+            require(list(sources) == [source] * layer.factor**2)
+            return Shape(height * layer.factor, width * layer.factor, channels)
+        case Attention():
+            _, keys, values = sources
+            require(keys == source and values[:2] == source[:2])
+            return values
         case Pad():
             return Shape(height + sum(layer.rows), width + sum(layer.columns), channels)
         case Reshape():

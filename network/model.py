@@ -7,7 +7,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from yolo2dpu.board.model.description import CLASSES, Description, Head
+from yolo2dpu.board.model.description import CLASSES, SEGMENT, Description, Head
 from yolo2dpu.board.model.preprocessing import GREY, LETTERBOX, Preprocessor
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
@@ -15,9 +15,11 @@ from yolo2dpu.common.spelling import setting
 from yolo2dpu.network.graph import (
     Activate,
     Add,
+    Attention,
     ChannelSlice,
     Concat,
     Conv,
+    DepthToSpace,
     Graph,
     Input,
     Layer,
@@ -34,7 +36,8 @@ from yolo2dpu.network.pixels import Pixels
 class Model:
     """A graph, with how its pictures are preprocessed and what its outputs mean.
 
-    The graph's outputs are those of the first head, then the next's. There are no heads if the anchors are unknown.
+    The graph's outputs are those of the first head, then the next's. A model with masks has their prototypes as one
+    more. There are no heads if the anchors are unknown.
     """
 
     graph: Graph
@@ -73,7 +76,7 @@ class Model:
     def describe(self) -> dict[str, Any]:
         """The content of model.json."""
         graph = self.graph
-        return {
+        described = {
             "width": graph.input.shape.width,
             "height": graph.input.shape.height,
             "channels": graph.input.shape.channels,
@@ -87,6 +90,10 @@ class Model:
             "notes": list(self.notes),
             "warnings": list(self.warnings),
         }
+        if self.description.task == SEGMENT:
+            name = graph.outputs[self.description.prototypes]
+            described["prototypes"] = {"layer": name, "shape": list(graph.shapes[name])}
+        return described
 
     def _describe_head(self, index: int) -> dict[str, Any]:
         """A head's entry in model.json. `layer` is its first output's, and `shape` has the channels of them all."""
@@ -99,6 +106,9 @@ class Model:
             "anchors": [list(anchor) for anchor in head.anchors],
             "scale_x_y": head.scale_x_y,
             "kind": head.coding.name,
+            "one_to_one": head.one_to_one,
+            "keypoint_coding": head.keypoint_coding._asdict() if head.keypoint_coding else None,
+            "angle_coding": head.angle_coding.name if head.angle_coding else None,
             "outputs": [
                 {"role": role, "layer": name, "shape": list(shape)}
                 for role, name, shape in zip(head.roles, names, shapes, strict=True)
@@ -133,7 +143,19 @@ def total_stride(layers: Sequence[Layer]) -> int:
                 stride *= max(layer.stride)
             case Upsample():
                 stride /= max(layer.factor)
-            case Input() | PiecewiseLinear() | ChannelSlice() | Add() | Activate() | Concat() | Pad() | Reshape():
+            case DepthToSpace():
+                stride /= layer.factor
+            case (
+                Input()
+                | PiecewiseLinear()
+                | ChannelSlice()
+                | Add()
+                | Activate()
+                | Attention()
+                | Concat()
+                | Pad()
+                | Reshape()
+            ):
                 pass
             case _:
                 assert_never(layer)

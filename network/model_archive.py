@@ -20,8 +20,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from yolo2dpu.board.model.angles import ANGLE_CODINGS
 from yolo2dpu.board.model.codings import CODINGS
 from yolo2dpu.board.model.description import Head
+from yolo2dpu.board.model.keypoints import KeypointCoding
 from yolo2dpu.board.model.preprocessing import GREY, LETTERBOX
 from yolo2dpu.common import limits
 from yolo2dpu.common.checkpoints import Arrays
@@ -33,7 +35,8 @@ from yolo2dpu.network.model import Model, unnamed_classes
 from yolo2dpu.network.pixels import Pixels
 from yolo2dpu.network.rewrites.leaky_relu import with_identities_marked
 
-# Version 2 added the types PiecewiseLinear and ChannelSlice, and the fields `identity`, `of_average` and `roles`.
+# Version 2 added the types PiecewiseLinear, ChannelSlice, DepthToSpace and Attention, the layers' fields `identity` and
+# `of_average`, and the heads' fields from `roles` on.
 _VERSION = 2
 _MOST_BYTES = 8 * limits.PARAMETERS
 _REQUIRED: Any = object()  # in place of the default of a field that has none
@@ -83,6 +86,21 @@ _HEAD = _Record(
         _Field("scale_x_y", "scale_x_y", 1),
         _Field("kind", "coding", "exp", decode=CODINGS.__getitem__, encode=lambda coding: coding.name),
         _Field("roles", "roles", ["merged"]),
+        _Field("one_to_one", "one_to_one", False),
+        _Field(
+            "keypoint_coding",
+            "keypoint_coding",
+            None,
+            decode=lambda stored: KeypointCoding(**stored) if stored else None,
+            encode=lambda coding: coding._asdict() if coding else None,
+        ),
+        _Field(
+            "angle_coding",
+            "angle_coding",
+            None,
+            decode=lambda name: ANGLE_CODINGS[name] if name else None,
+            encode=lambda coding: coding.name if coding else None,
+        ),
     ),
 )
 _PIXELS = _Record(
@@ -136,6 +154,8 @@ _LAYERS = {
     "Activate": _Record(layers.Activate, _EVERY_LAYER),
     "Concat": _Record(layers.Concat, _EVERY_LAYER),
     "Upsample": _Record(layers.Upsample, (*_EVERY_LAYER, _Field("factor", "factor"))),
+    "DepthToSpace": _Record(layers.DepthToSpace, (*_EVERY_LAYER, _Field("factor", "factor"))),
+    "Attention": _Record(layers.Attention, _EVERY_LAYER),
     "Pool": _Record(layers.Pool, (*_EVERY_LAYER, *_POOL)),
     "Pad": _Record(layers.Pad, (*_EVERY_LAYER, *_PAD)),
     "Reshape": _Record(layers.Reshape, (*_EVERY_LAYER, _Field("shape", "shape"))),

@@ -14,8 +14,10 @@ from yolo2dpu.network.convolvers import convolver
 from yolo2dpu.network.graph import (
     Activate,
     Add,
+    Attention,
     Concat,
     Conv,
+    DepthToSpace,
     Graph,
     Input,
     Layer,
@@ -110,7 +112,8 @@ def _piecewise_sums(layer: PiecewiseLinear, source: Fixed) -> Sums:
 
 
 def _accumulate(
-    layer: Input | Lowered | Add | Activate | Concat | Upsample | Pool | Pad | Reshape, sources: Sequence[Fixed]
+    layer: Input | Lowered | Add | Activate | Concat | Upsample | DepthToSpace | Attention | Pool | Pad | Reshape,
+    sources: Sequence[Fixed],
 ) -> Sums:
     """The unrounded result of a layer that has no weights."""
     values, position = sources[0]
@@ -121,7 +124,9 @@ def _accumulate(
             return _add(layer, *sources)
         case Concat():
             return _concat(sources)
-        case Lowered():
+        case DepthToSpace():
+            return _depth_to_space(layer, sources)
+        case Lowered() | Attention():
             raise AssertionError("the graph must be legalized first")
         case Upsample():
             values = values.repeat(layer.factor[0], axis=1).repeat(layer.factor[1], axis=2)
@@ -158,6 +163,15 @@ def _concat(sources: Sequence[Fixed]) -> Sums:
     if all(source.position == position for source in sources):
         return Sums(np.concatenate([source.integers for source in sources], axis=3), position)
     return Sums(np.concatenate([source.real() for source in sources], axis=3))
+
+
+def _depth_to_space(layer: DepthToSpace, sources: Sequence[Fixed]) -> Sums:
+    """Interleave tensors: join them along their channels, and spread each pixel of that over a block."""
+    joined = _concat(sources)
+    images, height, width, channels = sources[0].integers.shape
+    blocks = joined.values.reshape(images, height, width, layer.factor, layer.factor, channels)
+    spread = blocks.swapaxes(2, 3).reshape(images, height * layer.factor, width * layer.factor, channels)
+    return Sums(spread, joined.position)
 
 
 def _pool(layer: Pool, values: np.ndarray, combine: np.ufunc) -> np.ndarray:

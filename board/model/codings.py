@@ -185,7 +185,7 @@ class DistanceCoding(BoxCoding):
     @classmethod
     def corners(cls, ops: ArrayOps, logits: Array, priors: Array) -> Array:
         """Decode four distances to corners."""
-        distances = cls._distances(ops, logits)
+        distances = cls.distances(ops, logits)
         origins = priors[:, 0:2]
         cell = priors[:, 2:4]
         return ops.concat([origins - cell * distances[:, :2], origins + cell * distances[:, 2:]])
@@ -195,12 +195,12 @@ class DistanceCoding(BoxCoding):
         cls, ops: ArrayOps, logits: Array, reference: Array, anchors: np.ndarray, centre_range: float
     ) -> Array:
         """Give each distance over the width or the height of the box."""
-        of_reference = cls._distances(ops, reference)
+        of_reference = cls.distances(ops, reference)
         sizes = ops.maximum(of_reference[..., :2] + of_reference[..., 2:], 1 / _LARGEST_CELL_TO_BOX)
-        return cls._distances(ops, logits) / ops.concat([sizes, sizes])
+        return cls.distances(ops, logits) / ops.concat([sizes, sizes])
 
     @classmethod
-    def _distances(cls, ops: ArrayOps, logits: Array) -> Array:
+    def distances(cls, ops: ArrayOps, logits: Array) -> Array:
         """The distances to the left, top, right and bottom edges, in cells, in place of the last axis."""
         bins = logits.shape[-1] // 4
         if bins == 1:

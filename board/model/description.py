@@ -3,14 +3,16 @@
 A head gives the boxes of one grid of cells. It has one or more of the network's outputs, each with a role.
 """
 
-from typing import Any, Dict, List, NamedTuple, Sequence, Tuple, Type
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple, Type
 
 import numpy as np
 
-from .codings import CODINGS, NUMPY, Array, ArrayOps, BoxCoding, ExpCoding
+from .angles import ANGLE_CODINGS, AngleCoding
+from .codings import CODINGS, NUMPY, Array, ArrayOps, BoxCoding, DistanceCoding, ExpCoding
+from .keypoints import KeypointCoding
 from .preprocessing import GREY, LETTERBOX, RESIZES, Preprocessor
 
-DESCRIPTION_VERSION = 3  # 2 added `resize`, `padding` and a head's `kind`, and 3 a head's `outputs`
+DESCRIPTION_VERSION = 3  # 2 added `resize`, `padding` and a head's `kind`, and 3 a head's `outputs` and other tasks
 FIELDS_BEFORE_CLASSES = 5  # in a head with anchors, x, y, w, h and objectness come before the classes of each
 _LARGEST_SIDE = 8192
 
@@ -19,19 +21,54 @@ BOX = "box"
 OBJECTNESS = "objectness"
 CLASSES = "classes"
 MERGED = "merged"
+KEYPOINTS = "keypoints"
+COEFFICIENTS = "coefficients"  # of the prototypes, whose weighted sum is a box's mask
+ANGLE = "angle"
+
+# What a model finds, by Ultralytics' names: boxes, boxes with keypoints, boxes with masks, or rotated boxes.
+DETECT = "detect"
+POSE = "pose"
+SEGMENT = "segment"
+OBB = "obb"
+TASK_OF_ROLE = {KEYPOINTS: POSE, COEFFICIENTS: SEGMENT, ANGLE: OBB}  # such an output is the last of its head
 
 Shape = Tuple[int, ...]  # rows, columns, channels
 Anchor = Tuple[float, float]  # width and height, in input pixels
 
 _Head = NamedTuple(
     "_Head",
-    [("anchors", Tuple[Anchor, ...]), ("scale_x_y", float), ("coding", Type[BoxCoding]), ("roles", Tuple[str, ...])],
+    [
+        ("anchors", Tuple[Anchor, ...]),
+        ("scale_x_y", float),
+        ("coding", Type[BoxCoding]),
+        ("roles", Tuple[str, ...]),
+        ("one_to_one", bool),
+        ("keypoint_coding", Optional[KeypointCoding]),
+        ("angle_coding", Optional[Type[AngleCoding]]),
+    ],
 )
 _Field = NamedTuple("_Field", [("output", int), ("start", int), ("stop", int)])
 
 
 class Head(_Head):
-    """The part of a network that gives the boxes of one grid: its anchors, its box coding and its outputs' roles."""
+    """The part of a network that gives the boxes of one grid: its anchors, its box coding and its outputs' roles.
+
+    A head that is `one_to_one` was trained to give one box for each object, so its boxes are not suppressed.
+    It has a `keypoint_coding` or an `angle_coding` if it has an output of that role.
+    """
+
+    def __new__(
+        cls,
+        anchors: Tuple[Anchor, ...],
+        scale_x_y: float,
+        coding: Type[BoxCoding],
+        roles: Tuple[str, ...],
+        one_to_one: bool = False,
+        keypoint_coding: Optional[KeypointCoding] = None,
+        angle_coding: Optional[Type[AngleCoding]] = None,
+    ) -> "Head":
+        """Give the last fields their defaults, which Python 3.5's named tuples cannot have."""
+        return super().__new__(cls, anchors, scale_x_y, coding, roles, one_to_one, keypoint_coding, angle_coding)
 
     @property
     def confidence_role(self) -> str:
@@ -55,7 +92,20 @@ class Field(_Field):
 
 
 class Description(_Description):
-    """A model without its layers. `shapes` has one entry for each output: the first head's outputs, then the next's."""
+    """A model without its layers. `shapes` has one entry for each output: the first head's outputs, then the next's.
+
+    A model with masks has one more output after those of its heads: the prototypes.
+    """
+
+    @property
+    def task(self) -> str:
+        """What the model finds: DETECT, POSE, SEGMENT or OBB."""
+        return TASK_OF_ROLE.get(self.heads[0].roles[-1], DETECT) if self.heads else DETECT
+
+    @property
+    def prototypes(self) -> int:
+        """The index of the output that has the prototypes, in a model with masks."""
+        return sum(len(head.roles) for head in self.heads)
 
     def outputs_of(self, head: int) -> range:
         """The indices of a head's outputs among the network's."""
@@ -72,7 +122,7 @@ class Description(_Description):
         return self.preprocessor.width / self.grid(head)[1]
 
     def fields(self, head: int) -> Dict[str, Field]:
-        """Where a head has its box, its objectness if it has any, and its classes, by their roles."""
+        """Where a head has its box, its classes and whatever else it gives, by their roles."""
         fields = {}
         for role, output in zip(self.heads[head].roles, self.outputs_of(head)):
             width = self._anchor_width(head, output)
@@ -107,7 +157,7 @@ class Description(_Description):
 
         The six are the origin's x and y, scale_x_y times the cell's width and height, and half the anchor's.
         """
-        anchors, scale_x_y, coding, _ = self.heads[head]
+        anchors, scale_x_y, coding = self.heads[head][:3]
         rows, columns = self.grid(head)
         cell = np.array([self.preprocessor.width / columns, self.preprocessor.height / rows])
         cells = np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=-1)[:, :, None]
@@ -143,23 +193,40 @@ def read_description(stored: Dict[str, Any]) -> Description:
     shapes = []  # type: List[Shape]
     for head in stored["heads"]:
         outputs = head.get("outputs", [{"role": MERGED, "shape": head["shape"]}])
-        anchors = tuple((width, height) for width, height in head["anchors"])
-        coding = CODINGS[head.get("kind", ExpCoding.name)]
-        heads.append(Head(anchors, head["scale_x_y"], coding, tuple(output["role"] for output in outputs)))
+        heads.append(_read_head(head, tuple(output["role"] for output in outputs)))
         shapes += [tuple(output["shape"]) for output in outputs]
+    if "prototypes" in stored:
+        shapes.append(tuple(stored["prototypes"]["shape"]))
     for shape in [preprocessor.shape] + shapes:
         _require(len(shape) == 3 and all(type(side) is int and 0 < side <= _LARGEST_SIDE for side in shape))
 
     description = Description(preprocessor, tuple(heads), tuple(shapes), tuple(classes))
     for index in range(len(heads)):
         _check_head(description, index)
+    _require(("prototypes" in stored) == (description.task == SEGMENT))
     return description
+
+
+def _read_head(stored: Dict[str, Any], roles: Tuple[str, ...]) -> Head:
+    """Read one entry of a model.json's `heads`, whose outputs have those roles."""
+    keypoint_coding = stored.get("keypoint_coding")
+    angle_coding = stored.get("angle_coding")
+    return Head(
+        tuple((width, height) for width, height in stored["anchors"]),
+        stored["scale_x_y"],
+        CODINGS[stored.get("kind", ExpCoding.name)],
+        roles,
+        stored.get("one_to_one", False),
+        KeypointCoding(**keypoint_coding) if keypoint_coding else None,
+        ANGLE_CODINGS[angle_coding] if angle_coding else None,
+    )
 
 
 def _check_head(description: Description, index: int) -> None:
     """Raise ValueError unless a head's outputs fit its anchors and the classes, and its coding is the first's."""
-    anchors, scale_x_y, coding, roles = description.heads[index]
-    _require(coding is description.heads[0].coding and roles in ((MERGED,), separate_roles(coding)))
+    anchors, scale_x_y, coding, roles = description.heads[index][:4]
+    box_roles = roles if description.task == DETECT else roles[:-1]
+    _require(coding is description.heads[0].coding and box_roles in ((MERGED,), separate_roles(coding)))
     _require(len(anchors) > 0 if coding.has_anchors else len(anchors) == 1)
     _require(0 < scale_x_y < 100 and all(0 < side < 1e6 for anchor in anchors for side in anchor))
     for output in description.outputs_of(index):
@@ -168,6 +235,27 @@ def _check_head(description: Description, index: int) -> None:
     widths = {role: stop - start for role, (_, start, stop) in description.fields(index).items()}
     _require(coding.allows(widths[BOX]) and widths[BOX] == description.fields(0)[BOX].stop)
     _require(widths[CLASSES] == len(description.classes) and widths.get(OBJECTNESS, 1) == 1)
+    _check_task(description, index, widths)
+
+
+def _check_task(description: Description, index: int, widths: Dict[str, int]) -> None:
+    """Raise ValueError unless a head's keypoints, coefficients or angle fit their coding, and are as the first's.
+
+    `widths` has the head's channels for each role.
+    """
+    head = description.heads[index]
+    first = description.heads[0]
+    _require(type(head.one_to_one) is bool and head.one_to_one == first.one_to_one)
+    _require(head.keypoint_coding == first.keypoint_coding and head.angle_coding is first.angle_coding)
+    _require(bool(head.keypoint_coding) == (KEYPOINTS in widths) and bool(head.angle_coding) == (ANGLE in widths))
+    if description.task == DETECT:
+        return
+    role = first.roles[-1]
+    _require(head.coding is DistanceCoding and widths[role] == description.fields(0)[role].stop)
+    if head.keypoint_coding:
+        _require(head.keypoint_coding.allows(widths[role]))
+    else:
+        _require(widths[role] == (1 if role == ANGLE else description.shapes[-1][2]))
 
 
 def _require(holds: bool) -> None:

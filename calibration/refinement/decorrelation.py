@@ -17,8 +17,10 @@ from yolo2dpu.common.checkpoints import Arrays
 from yolo2dpu.network.graph import (
     Activate,
     Add,
+    Attention,
     Concat,
     Conv,
+    DepthToSpace,
     Graph,
     Input,
     Layer,
@@ -66,11 +68,11 @@ def _keeps_linear(layer: Layer) -> bool:
     match layer:
         case Conv():
             return layer.activation is None and not passes_channels(layer)
-        case PiecewiseLinear() | Lowered():
+        case PiecewiseLinear() | Attention() | Lowered():
             return False
         case Pool():
             return layer.kind == "average"
-        case Input() | Add() | Activate() | Concat() | Upsample() | Pad() | Reshape():
+        case Input() | Add() | Activate() | Concat() | Upsample() | DepthToSpace() | Pad() | Reshape():
             return layer.activation is None
         case _:
             assert_never(layer)

@@ -36,7 +36,7 @@ def features(model: Model, head: int, outputs: Sequence[Tensor], references: Seq
     if not model.heads:
         return outputs[head]
     description = model.description
-    anchors, scale_x_y, coding, _ = model.heads[head]
+    anchors, scale_x_y, coding = model.heads[head][:3]
     logits = description.logits(head, outputs, TENSORFLOW)
     float_logits = description.logits(head, references, TENSORFLOW)
     centre_range = scale_x_y * description.stride(head)

@@ -12,8 +12,10 @@ from yolo2dpu.dpu.kernel import is_alias, node_names
 from yolo2dpu.network.graph import (
     Activate,
     Add,
+    Attention,
     Concat,
     Conv,
+    DepthToSpace,
     Graph,
     Input,
     Layer,
@@ -63,17 +65,17 @@ def _first_layers(graph: Graph, fusions: Fusions) -> Iterator[Layer]:
 
 
 def _jobs(layer: Layer, builder: JobBuilder) -> Sequence[DpuJob]:
-    """The jobs of the node that starts with a layer. A concat or an upsampling that copies nothing has none."""
+    """The jobs of the node that starts with a layer. One that its sources are saved into has none."""
     match layer:
         case Conv():
             return [builder.conv_job(layer)]
         case Pool():
             return [builder.pool_job(layer)]
-        case Concat() | Upsample():
+        case Concat() | Upsample() | DepthToSpace():
             return builder.copy_jobs(layer)
         case Add() | Activate() | Pad() | Reshape():
             return [builder.sum_job(layer)]
-        case Input() | PiecewiseLinear() | Lowered():
+        case Input() | PiecewiseLinear() | Lowered() | Attention():
             raise AssertionError("the input has no node, an activation shares one, and `legalize` removes slices")
         case _:
             assert_never(layer)

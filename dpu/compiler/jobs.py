@@ -20,7 +20,7 @@ from yolo2dpu.dpu.compiler.plan import (
     SumJob,
     View,
 )
-from yolo2dpu.dpu.compiler.storage import Storage
+from yolo2dpu.dpu.compiler.storage import Assembled, Storage
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.lanes import augments, dense_shape
 from yolo2dpu.network.arithmetic import (
@@ -33,7 +33,6 @@ from yolo2dpu.network.arithmetic import (
 )
 from yolo2dpu.network.graph import (
     Add,
-    Concat,
     Conv,
     Graph,
     Layer,
@@ -42,7 +41,6 @@ from yolo2dpu.network.graph import (
     Pool,
     Reshape,
     Shape,
-    Upsample,
     window_padding,
 )
 
@@ -104,8 +102,8 @@ class JobBuilder:
             zeros=zeros,
         )
 
-    def copy_jobs(self, layer: Concat | Upsample) -> list[SumJob]:
-        """A job for each input of a concat or an upsampling that its maker cannot save straight into it."""
+    def copy_jobs(self, layer: Assembled) -> list[SumJob]:
+        """A job for each input of an assembled layer that its maker cannot save straight into it."""
         return [
             SumJob(sources=(self._storage.view(name),), sum=self._sum(layer, [name]), targets=targets)
             for name, targets in self._storage.parts(layer)

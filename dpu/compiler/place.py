@@ -62,6 +62,7 @@ def _live_ranges(plan: Plan) -> list[_Buffer]:
         for view in views:
             size = math.ceil(view.buffer_bytes / _ALIGNMENT) * _ALIGNMENT
             buffer = buffers.setdefault(view.buffer, _Buffer(view.buffer, size, step, step))
+            buffer.size = max(buffer.size, size)  # a record may have only the first row
             buffer.last_use = step
     return list(buffers.values())
 

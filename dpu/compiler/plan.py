@@ -39,6 +39,18 @@ class View:
         """The view of one input of the concat that lies here. It has that shape, and starts at that channel."""
         return replace(self, shape=shape, channel=self.channel + channel)
 
+    def phase(self, row: int, column: int, factor: int) -> "View":
+        """The view of every `factor`th row and column from those on: one input of the depth-to-space that lies here."""
+        height, width, channels = self.shape
+        shape = Shape(height // factor, width // factor, channels)
+        channel = self.channel + column * self.stride
+        return View(self.buffer, shape, self.stride * factor, channel, row=row, row_step=factor)
+
+    @property
+    def is_spread_out(self) -> bool:
+        """Whether the values lie in a tensor of more pixels, so that no record in the ELF can describe them."""
+        return self.is_repeated or self.row_step > 1
+
     @property
     def is_repeated(self) -> bool:
         """Whether each value lies in the buffer more than once, because the buffer holds an upsampling."""

@@ -15,6 +15,7 @@ from yolo2dpu.network.graph import (
     Activation,
     Add,
     Concat,
+    DepthToSpace,
     Graph,
     Input,
     Pad,
@@ -26,6 +27,8 @@ from yolo2dpu.network.graph import (
     new_conv,
     output_shape,
 )
+
+_STEPS = "conv", "conv", "halve", "residual", "depthwise", "pool", "add", "concat", "upsample", "transposed", "rare"
 
 
 class Builder:
@@ -106,6 +109,9 @@ class Builder:
 
     def upsample(self, source, factor=(2, 2), **options):
         return self._plain(Upsample, source, factor=factor, **options)
+
+    def depth_to_space(self, *sources, **options):
+        return self._plain(DepthToSpace, *sources, factor=math.isqrt(len(sources)), **options)
 
     def pad(self, source, rows, columns, **options):
         return self._plain(Pad, source, rows=rows, columns=columns, **options)
@@ -206,7 +212,7 @@ class _RandomNetwork:
         pick = self._pick
         rescale = pick(0, 0, 0, 0, 1, -1)
         padding = pick("SAME", "SAME", "VALID")
-        kind = pick("conv", "conv", "halve", "residual", "depthwise", "pool", "add", "concat", "upsample", "rare")
+        kind = pick(*_STEPS)
         after_producer = self._one_in(6)
         if after_producer:
             kind = "depthwise"
@@ -227,6 +233,7 @@ class _RandomNetwork:
             "add": self._add,
             "concat": self._concat,
             "upsample": self._upsample,
+            "transposed": self._transposed,
             "rare": self._rare,
         }
         return methods[kind](source, draw)
@@ -281,6 +288,17 @@ class _RandomNetwork:
 
     def _upsample(self, source, draw):
         return self._build.upsample(source, self._pair(2, 2, 3, 1), rescale=draw.rescale)
+
+    def _transposed(self, source, draw):
+        """Add a transposed convolution, or interleave any layers that have one shape."""
+        build = self._build
+        count = self._pick(4, 4, 9)
+        if self._one_in(3):
+            alike = [name for name in self._peers(source) if build.shapes[name] == build.shapes[source]]
+            phases = [source, *self._random.choice(alike, count - 1).tolist()]
+        else:
+            phases = [build.conv(source, draw.filters, activation=draw.activation) for _ in range(count)]
+        return build.depth_to_space(*phases, rescale=draw.rescale)
 
     def _rare(self, source, draw):
         """Add one of the layers that detectors seldom have."""

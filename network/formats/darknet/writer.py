@@ -14,8 +14,10 @@ from yolo2dpu.network.formats.darknet.reader import BATCH_NORM_EPSILON
 from yolo2dpu.network.graph import (
     Activate,
     Add,
+    Attention,
     Concat,
     Conv,
+    DepthToSpace,
     Graph,
     Input,
     Layer,
@@ -150,6 +152,8 @@ def _weightless(graph: Graph, layer: Layer, sources: list[int]) -> str:
         case Pool() if _is_darknet_pool(graph, layer):
             return section_text("maxpool", size=layer.size[0], stride=layer.stride[0])
         case Input() | Conv() | PiecewiseLinear() | Lowered() | Activate() | Upsample() | Pool() | Pad() | Reshape():
+            pass
+        case DepthToSpace() | Attention():
             pass
         case _:
             assert_never(layer)

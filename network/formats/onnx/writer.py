@@ -11,9 +11,11 @@ from yolo2dpu.network.graph import (
     Activate,
     Activation,
     Add,
+    Attention,
     ChannelSlice,
     Concat,
     Conv,
+    DepthToSpace,
     Graph,
     Input,
     Layer,
@@ -118,6 +120,10 @@ class _Writer:
             case Upsample():
                 rule = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
                 return self._node("Resize", source, "", self._constant([1, 1, *layer.factor]), **rule)
+            case DepthToSpace():
+                return self._node("DepthToSpace", self._node("Concat", *sources, axis=1), blocksize=layer.factor)
+            case Attention():
+                return self._attention(layer, sources)
             case Pool(kind="max"):
                 return self._node("MaxPool", source, **self._window(layer))
             case Pool():
@@ -133,6 +139,15 @@ class _Writer:
                 return source
             case _:
                 assert_never(layer)
+
+    def _attention(self, layer: Attention, sources: list[str]) -> str:
+        """Add a head of attention, in float."""
+        by_pixel = self._constant([0, 0, -1], np.int64)
+        queries, keys, values = (self._node("Reshape", source, by_pixel) for source in sources)
+        scores = self._node("MatMul", self._node("Transpose", keys, perm=[0, 2, 1]), queries)
+        attended = self._node("MatMul", values, self._node("Softmax", scores, axis=1))
+        height, width, channels = self.graph.shapes[layer.name]
+        return self._node("Reshape", attended, self._constant([1, channels, height, width], np.int64))
 
     def _average_pool(self, layer: Pool, source: str) -> str:
         """Add an average pool, and the gain by which the DPU's fraction differs from a true division."""

@@ -8,8 +8,10 @@ from yolo2dpu.network.formats.tensorflow.serializing import INT32
 from yolo2dpu.network.graph import (
     Activate,
     Add,
+    Attention,
     Concat,
     Conv,
+    DepthToSpace,
     Input,
     Layer,
     Lowered,
@@ -52,7 +54,7 @@ def main_op(layer: Layer) -> tuple[str, dict[str, Any]]:
             return "Placeholder", {}
         case Activate():
             return "Identity", {}
-        case PiecewiseLinear() | Lowered():
+        case PiecewiseLinear() | Lowered() | Attention() | DepthToSpace():
             raise AssertionError("the graph must be spelled out first")
         case _:
             assert_never(layer)
