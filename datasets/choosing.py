@@ -9,7 +9,7 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets import coco, scenes
 from yolo2dpu.datasets.image_set import Entry, ImageSet, labelled_entry, unlabelled_entry
 from yolo2dpu.datasets.images import save_png
-from yolo2dpu.datasets.labels.base import BoxesBuilder
+from yolo2dpu.datasets.labels.base import BoxesBuilder, ShapeKind
 from yolo2dpu.datasets.labels.layout import Layout, find_layout
 from yolo2dpu.datasets.labels.locating import locate_labels
 from yolo2dpu.datasets.labels.reading import read_labels
@@ -67,6 +67,7 @@ def choose_validation(
     rename: Mapping[str, str] | None = None,
     purpose: Purpose = "valid",
     without_boxes: str = "Check labels=, or remove them to go without.",
+    shape_kind: ShapeKind | None = None,
 ) -> ImageSet:
     """Sample `count` images of `source`, or take all, with their labels if they have any.
 
@@ -76,17 +77,21 @@ def choose_validation(
     folder: where the frames of a video are saved.
     rename: new class names by old ones.
     without_boxes: the advice to give if the labels hold no box.
+    shape_kind: what to read beside the boxes, if the labels have it.
     """
+    wants_poses = shape_kind == "keypoints"
     if source == "coco":
         ids = shuffled(coco.image_ids("val2017"), _VALIDATION_SEED)[: count or _COCO_VALIDATION_COUNT]
         paths = coco.fetch_images("val2017", ids)
         layout = Layout(Path(paths[0]).parent, paths)
-        labels = labels or coco.annotations("val2017")
+        labels = labels or coco.annotations("val2017", "person_keypoints" if wants_poses else "instances")
     else:
         layout = _with_frames(find_layout(Path(source), purpose), count or _VIDEO_FRAMES, folder)
     files = locate_labels(layout, labels, purpose)
+    if wants_poses and labels not in files.set_files:  # a file that was named is taken as it is
+        files = files.with_poses()
     layout = replace(layout, split=layout.split or files.split)
-    truth = read_labels(layout, files, classes, rename or {}) if files else None
+    truth = read_labels(layout, files, classes, rename or {}, shape_kind) if files else None
 
     paths = sorted(truth.pictures) if truth and files.set_files else layout.pictures
     sample = first_readable(shuffled(paths, _VALIDATION_SEED), count or len(paths), source)

@@ -19,9 +19,9 @@ _ARCHIVE_SHA256 = "113a836d90195ee1f884e704da6304dfaaecff1f023f49b6ca93c4aaae470
 _CONNECTIONS = 8
 
 
-def annotations(split: str) -> Path:
-    """The cached file of instance annotations for "train2017" or "val2017", downloaded if need be."""
-    member = f"annotations/instances_{split}.json"
+def annotations(split: str, kind: str = "instances") -> Path:
+    """The cached file of "instances" or "person_keypoints" for "train2017" or "val2017", downloaded if need be."""
+    member = f"annotations/{kind}_{split}.json"
     path = cache_folder() / "coco" / member
     if not path.is_file():
         archive = fetch(f"coco/{_ARCHIVE}", _urls(_ARCHIVE), _ARCHIVE_SHA256)

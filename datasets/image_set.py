@@ -1,5 +1,6 @@
 """A sample of images with their checksums and any labels, and its manifest: dataset.json, validation.json, data/."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, write_json
 from yolo2dpu.datasets.boxes import NO_BOXES, as_manifest_rows, from_manifest_rows, with_xywh, xywh_of
 from yolo2dpu.datasets.images import Photo
-from yolo2dpu.datasets.labels.base import PictureLabels
+from yolo2dpu.datasets.labels.base import PictureLabels, Shape
 from yolo2dpu.datasets.orientation import ignores_rotation, turned_xywh
+from yolo2dpu.datasets.shapes import as_manifest_shapes, from_manifest_shapes, upright_shapes
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +23,7 @@ class Entry:
     photo: Photo
     image_id: int | str  # as COCO's results name it
     boxes: Detections = field(default_factory=lambda: NO_BOXES)  # the true ones, in the upright picture's pixels
+    shapes: Sequence[Shape] = ()  # one for each box, if they were asked for and the labels' format has them
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,8 @@ class ImageSet:
         }
         if self.categories:
             item["boxes"] = as_manifest_rows(entry.boxes)
+        if entry.shapes:
+            item["shapes"] = as_manifest_shapes(entry.shapes)
         return item
 
     @classmethod
@@ -82,7 +87,8 @@ class ImageSet:
             photo = Photo(
                 folder / item["path"], item["sha256"], item.get("by_pillow", False), item.get("orientation", 1)
             )
-            entries.append(Entry(photo, item["id"], from_manifest_rows(item.pop("boxes", ()))))
+            boxes = from_manifest_rows(item.pop("boxes", ()))
+            entries.append(Entry(photo, item["id"], boxes, from_manifest_shapes(item.pop("shapes", ()))))
         return cls(
             source=content["source"],
             entries=entries,
@@ -127,4 +133,4 @@ def labelled_entry(photo: Photo, labels: PictureLabels) -> tuple[Entry, bool]:
             f"{photo.path} is {width}x{height}, and most of its boxes lie outside that. "
             "Use the images that were labelled."
         )
-    return Entry(photo, image_id, boxes), must_turn
+    return Entry(photo, image_id, boxes, upright_shapes(labels, header, must_turn)), must_turn

@@ -37,7 +37,21 @@ def turned_xywh(labels: PictureLabels, header: Header) -> np.ndarray:
 def turned_corners(corners: np.ndarray, orientation: int) -> np.ndarray:
     """Move rows of left, top, right and bottom, in fractions, from a stored picture to the upright one."""
     points = corners.reshape(-1, 2, 2)  # [boxes, corners, (x, y)]
+    return np.sort(turned_points(points, orientation), axis=1).reshape(-1, 4)
+
+
+def turned_points(points: np.ndarray, orientation: int) -> np.ndarray:
+    """Move points, in fractions and with x and y on the last axis, from a stored picture to the upright one."""
     if orientation in ON_ITS_SIDE:
-        points = points[:, :, ::-1]
+        points = points[..., ::-1]
     mirrored = np.array([orientation in _MIRRORS_X, orientation in _MIRRORS_Y])
-    return np.sort(np.where(mirrored, 1 - points, points), axis=1).reshape(-1, 4)
+    return np.where(mirrored, 1 - points, points)
+
+
+def turned_mask(mask: np.ndarray, orientation: int) -> np.ndarray:
+    """Turn a mask of a stored picture into that of the upright one."""
+    if orientation in ON_ITS_SIDE:
+        mask = mask.T
+    if orientation in _MIRRORS_X:
+        mask = mask[:, ::-1]
+    return mask[::-1] if orientation in _MIRRORS_Y else mask

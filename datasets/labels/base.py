@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from yolo2dpu.common.errors import UserError
 
@@ -14,6 +14,26 @@ if TYPE_CHECKING:
 
 # What parsing raises when a file's content has the wrong shape or type.
 MALFORMED = (KeyError, IndexError, TypeError, ValueError, OverflowError, AttributeError)
+
+# What a model may give for an object beside its box. Each is the name of a column of `Detections`.
+ShapeKind = Literal["keypoints", "masks", "rotated"]
+Rle = dict[str, Any]  # a mask in COCO's compressed run-length encoding: "size", as [height, width], and "counts"
+
+
+class Shape(NamedTuple):
+    """What a label says of an object beside its box, in the box's units. A field that it does not give is empty."""
+
+    keypoints: Sequence[float] = ()  # x, y and visibility of each. One with a visibility of 0 is not labelled
+    polygons: Sequence[Sequence[float]] = ()  # the parts of its mask, each with the x and y of its corners in turn
+    rle: Rle | None = None  # its mask, in place of polygons
+    area: float = 0
+
+
+class KeypointLayout(NamedTuple):
+    """A pose set's `kpt_shape`."""
+
+    keypoints: int
+    values_each: int  # x, y and perhaps a visibility
 
 
 class UnknownFormat(UserError):
@@ -29,6 +49,7 @@ class PictureLabels:
     size: tuple[int, int] | None = None  # the width and height that the labels assume, if they say
     image_id: int | str | None = None
     in_fractions: bool = False  # the boxes are in fractions of the picture's sides, not in pixels
+    shapes: Sequence[Shape] = ()  # one for each box, or none at all
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +68,8 @@ class SetContext:
     """What a reader may need to know of the data set around its file."""
 
     wanted: Collection[str]  # the file names of the pictures at hand
-    keypoint_values: Callable[[Path], int]  # for a label file, how many numbers of a pose follow each box, or 0
+    keypoint_layout: Callable[[Path], KeypointLayout | None]  # for a label file, that of its set, if it has one
+    shape_kind: ShapeKind | None = None  # what to read beside the boxes
 
 
 @dataclass(frozen=True)

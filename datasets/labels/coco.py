@@ -12,14 +12,21 @@ from yolo2dpu.datasets.labels.base import (
     Format,
     PictureLabels,
     SetContext,
+    Shape,
     number,
     stated_size,
 )
+from yolo2dpu.datasets.labels.coco_shapes import read_keypoints, read_segmentation
 from yolo2dpu.datasets.labels.pairing import file_name
 
 
 def read_coco(path: Path, context: SetContext) -> FileLabels:
-    """Read COCO annotations. Only the wanted pictures' boxes are kept, so that a large file takes little memory."""
+    """Read COCO annotations. Only the wanted pictures' boxes are kept, so that a large file takes little memory.
+
+    Keypoints and masks are kept only if the context asks for them.
+    """
+    read_shape = read_keypoints if context.shape_kind == "keypoints" else read_segmentation
+    shapes: dict[int | str, list[Shape]] = {}  # by the image's id
     categories: dict[int | str, str] = {}
     images: dict[int | str, tuple[str, tuple[int, int] | None]] = {}  # each one's name and size, by id
     unwanted = []
@@ -41,13 +48,19 @@ def read_coco(path: Path, context: SetContext) -> FileLabels:
 
         builders = {image_id: BoxesBuilder() for image_id in images}
         for entry in stream_items(path, "annotations.item"):
-            boxes = builders.get(_identifier(entry["image_id"]))
+            image_id = _identifier(entry["image_id"])
+            boxes = builders.get(image_id)
             if boxes is not None:
                 label = categories[_identifier(entry["category_id"])]
                 boxes.add(label, *read_bbox(entry), ignored=int(entry.get("iscrowd") or 0) != 0)
+                if context.shape_kind:
+                    shapes.setdefault(image_id, []).append(read_shape(entry))
     except MALFORMED:
         raise UserError(f"{path}: this entry is not as COCO's format has it: {str(entry)[:160]}. Correct it.") from None
-    pictures = [PictureLabels(name, builders.pop(key).build(), size, key) for key, (name, size) in images.items()]
+    pictures = [
+        PictureLabels(name, builders.pop(key).build(), size, key, shapes=shapes.get(key, ()))
+        for key, (name, size) in images.items()
+    ]
     numbers_first = sorted(categories, key=lambda key: (isinstance(key, str), key))
     return FileLabels(pictures, {key: categories[key] for key in numbers_first}, unwanted=unwanted)
 

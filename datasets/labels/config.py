@@ -5,6 +5,7 @@ from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_lines, read_names, read_yaml
+from yolo2dpu.datasets.labels.base import KeypointLayout
 from yolo2dpu.datasets.labels.splits import split_named
 from yolo2dpu.datasets.listing import find_path
 
@@ -58,14 +59,15 @@ def configured_class_names(config: Path) -> tuple[str, ...]:
     return tuple(name.strip() for name in names)
 
 
-def configured_keypoint_values(config: Path) -> int:
-    """How many numbers a pose has, by a config file's `kpt_shape`. It is 0 if there is no such entry."""
+def configured_keypoint_layout(config: Path) -> KeypointLayout | None:
+    """A config file's `kpt_shape`, if it has one with any keypoints."""
     shape = _entries(config).get("kpt_shape")
     if not shape:
-        return 0
+        return None
     if not isinstance(shape, list) or not re.fullmatch(r"[0-9]{1,4} [23]", " ".join(map(str, shape))):
         raise UserError(f"{config}: kpt_shape must be a number of keypoints and 2 or 3, such as [17, 3]. Correct it.")
-    return int(shape[0]) * int(shape[1])
+    layout = KeypointLayout(*map(int, shape))
+    return layout if layout.keypoints else None
 
 
 def _entries(config: Path) -> dict[str, object]:

@@ -28,7 +28,9 @@ from yolo2dpu.datasets.listing import is_list, is_picture
 
 _PICTURE_FOLDERS = "images", "JPEGImages", "img", "imgs"
 _LABEL_FOLDERS = "labels", "Annotations", "annotations"
-_OTHER_COCO_TASKS = re.compile("captions_|person_keypoints_|image_info_|stuff_|panoptic_")  # beside instances_*.json
+_OTHER_COCO_TASKS = re.compile("captions_|image_info_|stuff_|panoptic_")  # beside instances_*.json
+_COCO_BOXES = "instances_"
+_COCO_POSES = "person_keypoints_"
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,18 @@ class LabelFiles:
         configured_names = configured_names_file(self.config) if self.config else None
         nearby_names = [names_file_near(folder, root) for folder in sorted({path.parent for path in files})]
         return [*files, *filter(None, [self.config, configured_names, *nearby_names])]
+
+    def with_poses(self) -> "LabelFiles":
+        """The same files, with COCO's file of keypoints in place of each file of instances that has one beside it."""
+        return replace(self, set_files={poses_beside(path) or path: each for path, each in self.set_files.items()})
+
+
+def poses_beside(path: Path) -> Path | None:
+    """The person_keypoints_NAME.json beside COCO's instances_NAME.json, if `path` is such a file and has one."""
+    if not path.name.startswith(_COCO_BOXES):
+        return None
+    poses = path.with_name(_COCO_POSES + path.name.removeprefix(_COCO_BOXES))
+    return poses if poses.is_file() else None
 
 
 def locate_labels(layout: Layout, labels: Path | None, purpose: Purpose) -> LabelFiles:
@@ -201,6 +215,8 @@ def _set_files_in(folders: list[Path], layout: Layout, purpose: Purpose) -> Labe
             files_split = preferred_split(splits, purpose)
         if wanted := pictures_split or files_split:
             found = {path: each for path, each in found.items() if split_of[path] in (None, wanted)}
+        # The file of keypoints has only the people, so any other comes first.
+        found = {path: each for path, each in found.items() if not path.name.startswith(_COCO_POSES)} or found
         if len(found) > 1:
             both = " and ".join(path.name for path in list(found)[:2])
             raise UserError(f"{folder} has several files of labels, such as {both}. Choose one with labels=.")

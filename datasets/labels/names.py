@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_names, read_text
-from yolo2dpu.datasets.labels.config import configured_class_names, configured_keypoint_values, has_config_suffix
+from yolo2dpu.datasets.labels.base import KeypointLayout
+from yolo2dpu.datasets.labels.config import configured_class_names, configured_keypoint_layout, has_config_suffix
 
 _USUAL = "classes.txt", "_classes.txt", "_darknet.labels", "classes.names", "obj.names", "data.yaml", "dataset.yaml"
 _ONLY_INSIDE_THE_SET = "*.names", "*classes.txt", "labels.txt"  # further up, they may be a model's
@@ -28,7 +29,7 @@ class ClassLists:
         self._config = config
         self._fallback = ClassList("the model's own order, as the set has no list", tuple(model_classes))
         self._lists: dict[Path, ClassList] = {}
-        self._keypoint_values: dict[Path, int] = {}
+        self._keypoint_layouts: dict[Path, KeypointLayout | None] = {}
 
     @property
     def origins(self) -> list[str]:
@@ -42,14 +43,14 @@ class ClassLists:
             self._lists[folder] = self._find_list(folder)
         return self._lists[folder]
 
-    def keypoint_values(self, label_file: Path) -> int:
-        """How many numbers follow each box in a pose set, by its `kpt_shape`. It is 0 in any other set."""
+    def keypoint_layout(self, label_file: Path) -> KeypointLayout | None:
+        """The `kpt_shape` of a label file's set, if that is a pose set which states it."""
         folder = label_file.parent
-        if folder not in self._keypoint_values:
+        if folder not in self._keypoint_layouts:
             candidates = self._config, names_file_near(folder, self._root)
             configs = [path for path in candidates if path and has_config_suffix(path)]
-            self._keypoint_values[folder] = next(filter(None, map(configured_keypoint_values, configs)), 0)
-        return self._keypoint_values[folder]
+            self._keypoint_layouts[folder] = next(filter(None, map(configured_keypoint_layout, configs)), None)
+        return self._keypoint_layouts[folder]
 
     def _find_list(self, folder: Path) -> ClassList:
         """Choose a folder's list. One in that very folder must not contradict the config file's."""

@@ -9,7 +9,15 @@ from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.common.console import track_each
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets.boxes import NO_BOXES, as_manifest_rows, rename_classes, xywh_of
-from yolo2dpu.datasets.labels.base import BoxesBuilder, FileLabels, Format, PictureLabels, SetContext, UnknownFormat
+from yolo2dpu.datasets.labels.base import (
+    BoxesBuilder,
+    FileLabels,
+    Format,
+    PictureLabels,
+    SetContext,
+    ShapeKind,
+    UnknownFormat,
+)
 from yolo2dpu.datasets.labels.class_matching import canonical
 from yolo2dpu.datasets.labels.formats import FORMAT_HINT, format_of
 from yolo2dpu.datasets.labels.layout import Layout
@@ -33,23 +41,30 @@ class SetLabels:
 
 
 def read_labels(
-    layout: Layout, files: LabelFiles, model_classes: Sequence[str], rename: Mapping[str, str]
+    layout: Layout,
+    files: LabelFiles,
+    model_classes: Sequence[str],
+    rename: Mapping[str, str],
+    shape_kind: ShapeKind | None = None,
 ) -> SetLabels:
     """Read the label files of a layout's pictures.
 
     `model_classes` name the class numbers of a set that has no list of its own. `rename` maps old names to new ones.
+    `shape_kind` is what to read beside the boxes.
     """
-    return _SetReader(layout, files, model_classes).read(rename)
+    return _SetReader(layout, files, model_classes, shape_kind).read(rename)
 
 
 class _SetReader:
     """Reads one set's label files, and gathers what can be checked only when all have been read."""
 
-    def __init__(self, layout: Layout, files: LabelFiles, model_classes: Sequence[str]) -> None:
+    def __init__(
+        self, layout: Layout, files: LabelFiles, model_classes: Sequence[str], shape_kind: ShapeKind | None
+    ) -> None:
         self._layout = layout
         self._files = files
         self._class_lists = ClassLists(layout.root, files.config, model_classes)
-        self._context = SetContext(set(map(file_name, layout.pictures)), self._class_lists.keypoint_values)
+        self._context = SetContext(set(map(file_name, layout.pictures)), self._class_lists.keypoint_layout, shape_kind)
         self._format_names: list[str] = []
         self._categories: dict[int | str, str] = {}  # those that the files list
         # The files whose labels are class numbers. One that serves a.jpg and a.png is read, and listed, twice.

@@ -9,17 +9,32 @@ from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_lines
-from yolo2dpu.datasets.labels.base import BoxesBuilder, FileLabels, Format, PictureLabels, SetContext, number
+from yolo2dpu.datasets.labels.base import (
+    BoxesBuilder,
+    FileLabels,
+    Format,
+    KeypointLayout,
+    PictureLabels,
+    SetContext,
+    Shape,
+    number,
+)
 
 _BOX_VALUES = 4
 _OVERHANG = 0.1  # tools let a box stick out of the picture a little
+_FARTHEST_KEYPOINT = 2  # in sides of the picture. A limb may be labelled outside it
 _REACH = 0.55  # how far from its box's centre a keypoint lies at most, in sides of the box
 
 
 def read_yolo(path: Path, context: SetContext) -> FileLabels:
-    """Read a picture's boxes, as fractions and with class numbers as labels. A polygon gives the box around it."""
-    keypoint_values = context.keypoint_values(path)
+    """Read a picture's boxes, as fractions and with class numbers as labels. A polygon gives the box around it.
+
+    Keypoints and polygons are kept only if the context asks for them.
+    """
+    layout = context.keypoint_layout(path)
+    keypoint_values = layout.keypoints * layout.values_each if layout else 0
     boxes = BoxesBuilder()
+    shapes = []
     polygons_like_poses = []
     for line, text in read_lines(path):
         place = f"{path}, line {line}"
@@ -29,13 +44,31 @@ def read_yolo(path: Path, context: SetContext) -> FileLabels:
                 raise _not_in_fractions(place)
             boxes.add_around(label, values[::2], values[1::2])
             polygons_like_poses.append(_is_like_a_pose(values))
+            if context.shape_kind:
+                shapes.append(Shape() if context.shape_kind == "keypoints" else Shape(polygons=[values]))
         else:
             x, y, width, height = values[:_BOX_VALUES]
             if min(width, height) < 0 or not _are_fractions(values[:_BOX_VALUES]):
                 raise _not_in_fractions(place)
             boxes.add(label, x - width / 2, y - height / 2, width, height)
-    picture = PictureLabels(path.name, boxes.build(), in_fractions=True)
+            if context.shape_kind:
+                shapes.append(_pose(place, values, layout) if context.shape_kind == "keypoints" else Shape())
+    picture = PictureLabels(path.name, boxes.build(), in_fractions=True, shapes=tuple(shapes))
     return FileLabels([picture], polygons_like_poses=polygons_like_poses)
+
+
+def _pose(place: str, values: list[float], layout: KeypointLayout | None) -> Shape:
+    """The keypoints after a line's box, if it has any. Without a visibility, one at 0, 0 or below 0 is hidden."""
+    values_each = layout.values_each if layout else 3  # with no layout, it is the visibilities that show a pose
+    after_box = values[_BOX_VALUES:]
+    keypoints: list[float] = []
+    for start in range(0, len(after_box) - values_each + 1, values_each):  # which leaves out any confidence
+        x, y, *stated = after_box[start : start + values_each]
+        is_labelled = stated[0] > 0 if stated else min(x, y) >= 0 and max(x, y) > 0
+        if is_labelled and max(abs(x), abs(y)) > _FARTHEST_KEYPOINT:
+            raise UserError(f"{place}: a keypoint is not in fractions of 0..1. Divide it by the image's size.")
+        keypoints += x, y, float(is_labelled)
+    return Shape(keypoints=keypoints)
 
 
 def _parse_line(place: str, text: str, keypoint_values: int) -> tuple[str, list[float]]:
