@@ -33,7 +33,7 @@ class Channels:
     """An id for each channel of each tensor. Channels that can be rescaled or removed only together share one."""
 
     ids: dict[str, np.ndarray]  # for each tensor, the id of each of its channels
-    pinned: np.ndarray  # for each id, whether it must stay as it is: the outside world or a reshape depends on it
+    pinned: np.ndarray  # for each id, whether it must stay as it is: the outside, a reshape or a softmax depends on it
 
     @property
     def count(self) -> int:
@@ -48,8 +48,9 @@ class Channels:
 def trace_channels(graph: Graph, passes: Callable[[Weighted], bool]) -> Channels:
     """Follow every channel through the graph, and give it an id.
 
-    A layer with weights makes new channels, unless `passes` says that it hands on those of its input. An add merges
-    the ids of its operands, and other layers keep the ids that they are given.
+    A layer with weights makes new channels, unless `passes` says that it hands on those of its input. An add or a
+    depth-to-space merges the ids of its inputs, attention hands on those of its values, and other layers keep the ids
+    that they are given.
     """
     ids: dict[str, np.ndarray] = {}
     count = 0
@@ -62,12 +63,16 @@ def trace_channels(graph: Graph, passes: Callable[[Weighted], bool]) -> Channels
             count += len(ids[layer.name])
         elif isinstance(layer, Concat):
             ids[layer.name] = np.concatenate(sources)
+        elif isinstance(layer, Attention):
+            queries, keys, values = sources
+            ids[layer.name] = values
+            pinned += [queries, keys]
         else:
             ids[layer.name] = sources[0]
             links += [np.stack([sources[0], other]) for other in sources[1:]]
-        if isinstance(layer, Input | Reshape | Attention) or layer.name in graph.outputs:
+        if isinstance(layer, Input | Reshape) or layer.name in graph.outputs:
             pinned.append(ids[layer.name])
-        if isinstance(layer, Reshape | Attention):
+        if isinstance(layer, Reshape):
             pinned += sources
 
     pairs = np.concatenate(links, axis=1)
@@ -90,11 +95,11 @@ def channel_groups(graph: Graph, channels: Channels) -> list[np.ndarray]:
 def _makes_channels(layer: Layer, passes: Callable[[Weighted], bool]) -> bool:
     """Whether the layer's channels are new ones, and not those of its inputs."""
     match layer:
-        case Input() | Reshape() | Attention():
+        case Input() | Reshape():
             return True
         case Conv() | PiecewiseLinear():
             return not passes(layer)
-        case Add() | Activate() | Concat() | Upsample() | DepthToSpace() | Pool() | Pad():
+        case Add() | Activate() | Concat() | Upsample() | DepthToSpace() | Attention() | Pool() | Pad():
             return False  # each keeps its inputs' channels in order
         case Lowered():
             raise AssertionError("the graph must be legalized first")

@@ -5,6 +5,7 @@ together, by coordinate descent on the expected error. Tensors with no weights b
 one gain.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from yolo2dpu.calibration.positions import tied_tensors
 from yolo2dpu.calibration.refinement.expected_error import ExpectedError, activation_error, bias_error, weights_error
 from yolo2dpu.calibration.refinement.rescaling import rescale, scalable_channels
 from yolo2dpu.calibration.refinement.state import RefinementState
-from yolo2dpu.network.graph import Conv, Weighted
+from yolo2dpu.network.graph import Attention, Conv, Graph, Weighted
 
 _LEVELS = 24
 _GAINS = 2.0 ** (np.arange(_LEVELS) / _LEVELS)  # for each level
@@ -32,7 +33,7 @@ class _Link(NamedTuple):
 def fill_ranges(state: RefinementState) -> RefinementState:
     """Multiply each region of tensors by the gain that leaves the least expected error."""
     channels = scalable_channels(state.graph)
-    regions = state.graph.linked_by(lambda layer: not isinstance(layer, Weighted) or is_identity(layer))
+    regions = _regions(state.graph)
     ids = [np.concatenate([channels.ids[name] for name in names]) for names in regions]
     free = [region for region in range(len(regions)) if not channels.pinned[ids[region]].any()]
     own_errors, links = _error_tables(state, regions)
@@ -41,6 +42,12 @@ def fill_ranges(state: RefinementState) -> RefinementState:
     for region in free:
         scales[ids[region]] = _GAINS[levels[region]]
     return rescale(state, channels, scales)
+
+
+def _regions(graph: Graph) -> list[list[str]]:
+    """Group the tensors that have no weights between them. Attention's result scales with its values alone."""
+    on_values = [replace(layer, inputs=layer.inputs[-1:]) for layer in graph.layers if isinstance(layer, Attention)]
+    return graph.replacing(on_values).linked_by(lambda layer: not isinstance(layer, Weighted) or is_identity(layer))
 
 
 def _error_tables(state: RefinementState, regions: list[list[str]]) -> tuple[np.ndarray, list[_Link]]:

@@ -4,6 +4,9 @@ Min-diffs spends a head's range on very negative background logits, which the si
 """
 
 from dataclasses import replace
+from itertools import product
+
+import numpy as np
 
 from yolo2dpu.calibration.min_diffs import position_of
 from yolo2dpu.calibration.positions import apply_rules
@@ -18,20 +21,19 @@ _CANDIDATES = 6  # positions, from the finest that clips nothing
 
 
 def place_heads(state: RefinementState) -> RefinementState:
-    """Choose each output's position: the one at which rounding it alone changes its head's detections least."""
+    """Choose each output's position: the one at which rounding it alone changes the detections least."""
     model = state.model
     exact = runner(state.graph)(state.context.images[:_IMAGES])
     references = [floor_scores(model, index, values) for index, values in enumerate(exact)]
-    chosen = dict(state.positions.outputs)
-    for head, indices in enumerate(output_groups(model)):
+    errors = np.zeros((len(exact), _CANDIDATES))
+    firsts = [position_of(values, "non-overflow") for values in exact]
+    for head, indices in enumerate(output_groups(model)):  # prototypes are in every group, so their errors add up
         wanted = features(model, head, references, references)
-        for index in indices:
-            first = position_of(exact[index], "non-overflow")
-            errors = {}
-            for position in range(first, first + _CANDIDATES):
-                rounded = Fixed(round_activations(exact[index], position), position).real()
-                outputs = [*references[:index], floor_scores(model, index, rounded), *references[index + 1 :]]
-                errors[position] = float(squared_distance(features(model, head, outputs, references), wanted))
-            chosen[state.graph.outputs[index]] = min(errors, key=errors.__getitem__)
-    positions = replace(state.positions, outputs=chosen)
+        for index, finer in product(indices, range(_CANDIDATES)):
+            position = firsts[index] + finer
+            rounded = Fixed(round_activations(exact[index], position), position).real()
+            outputs = [*references[:index], floor_scores(model, index, rounded), *references[index + 1 :]]
+            errors[index, finer] += float(squared_distance(features(model, head, outputs, references), wanted))
+    chosen = dict(zip(state.graph.outputs, (firsts + errors.argmin(axis=1)).tolist(), strict=True))
+    positions = replace(state.positions, outputs=state.positions.outputs | chosen)
     return replace(state, positions=apply_rules(state.graph, positions))

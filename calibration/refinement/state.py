@@ -9,7 +9,7 @@ from yolo2dpu.calibration.positions import Positions, round_to_nearest
 from yolo2dpu.calibration.sensitivity.tensors import Sensitivities, TensorSensitivity, measure_sensitivities
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.dpu.description import Dpu
-from yolo2dpu.network.graph import Graph, Layer
+from yolo2dpu.network.graph import DepthToSpace, Graph, Layer
 from yolo2dpu.network.model import Model
 
 
@@ -55,8 +55,11 @@ class RefinementState:
         """The mean square of each channel of a tensor. A layer that only moves values has that of its inputs."""
         if name in self.sensitivities:
             return self.sensitivities[name].mean_square
-        sources = np.concatenate([self.mean_square(source) for source in self.graph[name].inputs])
+        layer = self.graph[name]
+        sources = np.concatenate([self.mean_square(source) for source in layer.inputs])
         channels = self.graph.shapes[name].channels
+        if isinstance(layer, DepthToSpace):
+            return np.asarray(sources.reshape(-1, channels).mean(axis=0))
         return sources if len(sources) == channels else np.full(channels, sources.mean())
 
 

@@ -2,6 +2,7 @@
 
 Squared error of the logits is ruled by the background, which no detection depends on. This is the squared
 distance between the roots of the scores, plus how far each box's edges move, weighted by its score.
+Keypoints, masks and angles count as edges do, by task_features.py.
 """
 
 from collections.abc import Sequence
@@ -10,7 +11,8 @@ import numpy as np
 from scipy.special import logit
 
 from yolo2dpu.board.model.decoder import EVALUATION_SCORE
-from yolo2dpu.board.model.description import BOX, CLASSES, OBJECTNESS
+from yolo2dpu.board.model.description import ANGLE, BOX, CLASSES, COEFFICIENTS, KEYPOINTS, OBJECTNESS, SEGMENT
+from yolo2dpu.calibration.sensitivity.task_features import FloatBoxes, angle_features, keypoint_features, mask_features
 from yolo2dpu.network.differentiable import TENSORFLOW, Tensor
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.lazy_tensorflow import tf
@@ -20,11 +22,16 @@ from yolo2dpu.network.runner import runner
 _BOX_WEIGHT = 1.5  # of the edges against the scores
 
 
-def output_groups(model: Model) -> list[range]:
-    """The indices of each head's outputs. In a model without heads, each output is a group of its own."""
+def output_groups(model: Model) -> list[list[int]]:
+    """The indices of the outputs that each head's features depend on: its own, and any prototypes.
+
+    In a model without heads, each output is a group of its own.
+    """
     if not model.heads:
-        return [range(index, index + 1) for index in range(len(model.graph.outputs))]
-    return [model.description.outputs_of(head) for head in range(len(model.heads))]
+        return [[index] for index in range(len(model.graph.outputs))]
+    description = model.description
+    shared = [description.prototypes] if description.task == SEGMENT else []
+    return [[*description.outputs_of(head), *shared] for head in range(len(model.heads))]
 
 
 def features(model: Model, head: int, outputs: Sequence[Tensor], references: Sequence[Tensor]) -> Tensor:
@@ -48,7 +55,16 @@ def features(model: Model, head: int, outputs: Sequence[Tensor], references: Seq
     if coding.has_objectness:
         scores = tf.sigmoid(logits[OBJECTNESS]) * scores
         best = tf.sigmoid(float_logits[OBJECTNESS]) * best
-    return tf.concat([edges * (_BOX_WEIGHT * tf.sqrt(best)), tf.sqrt(scores + EVALUATION_SCORE)], -1)
+    boxes = FloatBoxes(float_logits[BOX], _BOX_WEIGHT * tf.sqrt(best))
+    parts = [tf.concat([edges * boxes.weights, tf.sqrt(scores + EVALUATION_SCORE)], -1)]
+    if keypoint_coding := model.heads[head].keypoint_coding:
+        parts.append(keypoint_features(keypoint_coding, logits[KEYPOINTS], float_logits[KEYPOINTS], boxes))
+    if angle_coding := model.heads[head].angle_coding:
+        parts.append(angle_features(angle_coding, logits[ANGLE], boxes))
+    if COEFFICIENTS in logits:
+        prototypes = outputs[description.prototypes]
+        parts.append(mask_features(logits[COEFFICIENTS], prototypes, boxes, description.grid(head)))
+    return tf.concat([tf.reshape(part, [-1]) for part in parts], 0)
 
 
 def squared_distance(first: Tensor, second: Tensor) -> Tensor:
@@ -66,18 +82,17 @@ def total_error(model: Model, outputs: Sequence[Tensor], references: Sequence[Te
 
 
 def floor_scores(model: Model, index: int, values: np.ndarray) -> np.ndarray:
-    """Raise the score logits of output `index` to the lowest that is ever reported, and leave those of boxes.
+    """Raise the score logits of output `index` to the lowest that is ever reported, and leave all other values.
 
     Thousands of scores below that would otherwise outvote the boxes.
     """
-    if not model.heads:
-        return values
-    is_box = np.zeros(values.shape[-1], bool)
+    floors = np.full(values.shape[-1], -np.inf, np.float32)
     for head in range(len(model.heads)):
-        output, channels = model.description.channels(head, BOX)
-        if output == index:
-            is_box[channels] = True
-    return np.where(is_box, values, np.maximum(values, np.float32(logit(EVALUATION_SCORE))))
+        for role in {CLASSES, model.heads[head].confidence_role}:
+            output, channels = model.description.channels(head, role)
+            if output == index:
+                floors[channels] = logit(EVALUATION_SCORE)
+    return np.asarray(np.maximum(values, floors))
 
 
 class HoldoutError:
