@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -22,15 +22,14 @@ def cut_at_slices(layer: Layer, graph: Graph) -> list[Layer]:
     if not cuts:
         return []
     bounds = sorted({0, *cuts, layer.weights.shape[3]})
-    parts = [_part(layer, start, stop) for start, stop in pairwise(bounds)]
+    parts = [conv_part(layer, f"_from{start}", range(start, stop)) for start, stop in pairwise(bounds)]
     return [*parts, Concat(name=f"{layer.name}_parts", inputs=tuple(part.name for part in parts))]
 
 
-def _part(conv: Conv, start: int, stop: int) -> Conv:
-    """A new convolution that makes the output channels of `conv` from `start` up to `stop`."""
-    suffix = f"_from{start}"
-    weights = conv.weights[..., start:stop].copy()
-    bias = conv.bias_or_zeros[start:stop].copy()
+def conv_part(conv: Conv, suffix: str, channels: Sequence[int]) -> Conv:
+    """A new convolution that makes those output channels of `conv`, with `suffix` on its names."""
+    weights = np.ascontiguousarray(conv.weights[..., list(channels)])
+    bias = conv.bias_or_zeros[list(channels)]
     part = new_conv(conv.scope_with(suffix), conv.inputs[0], weights, bias)
     if conv.activation:
         part = replace(part, activation=replace(conv.activation, node=conv.activation.node + suffix))
@@ -38,28 +37,37 @@ def _part(conv: Conv, start: int, stop: int) -> Conv:
 
 
 def lower_slices(graph: Graph) -> Graph:
-    """Remove every slice. One that is exactly an input of a concat is that input, and any other a convolution."""
+    """Remove every slice. One that takes whole inputs of a concat is made of those, and any other a convolution."""
     layers = []
     same: dict[str, str] = {}
     for layer in graph.layers:
-        if isinstance(layer, ChannelSlice) and (part := _whole_part(layer, graph)):
-            same[layer.name] = same.get(part, part)
+        parts = _whole_parts(layer, graph) if isinstance(layer, ChannelSlice) else ()
+        if len(parts) == 1:
+            same[layer.name] = same.get(parts[0], parts[0])
+        elif parts:
+            layer = Concat(name=layer.name, inputs=parts)
         layers.append(rewired(layer, same))
     return slices_as_convs(Graph(tuple(layers), graph.outputs).without_dead_layers())
 
 
-def _whole_part(layer: ChannelSlice, graph: Graph) -> str | None:
-    """The input of a concat that is exactly the channels that `layer` takes from that concat, if there is one."""
+def _whole_parts(layer: ChannelSlice, graph: Graph) -> tuple[str, ...]:
+    """The inputs of a concat that together are exactly the channels that `layer` takes from it, or none."""
     source = graph[layer.inputs[0]]
     if not isinstance(source, Concat):
-        return None
-    start = 0
-    for name in source.inputs:
-        stop = start + graph.shapes[name].channels
-        if layer.span == range(start, stop):
-            return name
-        start = stop
-    return None
+        return ()
+    starts = accumulate((graph.shapes[name].channels for name in source.inputs), initial=0)
+    starting_at = dict(zip(starts, source.inputs, strict=False))
+    parts = []
+    rest = layer.channels
+    while rest:
+        if rest[0] not in starting_at:
+            return ()
+        parts.append(starting_at[rest[0]])
+        count = graph.shapes[parts[-1]].channels
+        if rest[:count] != tuple(range(rest[0], rest[0] + count)):
+            return ()
+        rest = rest[count:]
+    return tuple(parts)
 
 
 def slices_as_convs(graph: Graph) -> Graph:

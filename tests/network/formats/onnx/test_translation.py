@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support import exports
-from support.exports import HEIGHT, WIDTH, Export
+from support.exports import Export
 from support.onnx_reading import IMAGE, assert_same_output, read, read_raw, runtime
 from yolo2dpu import UserError
 from yolo2dpu.dpu.checks import find_problems
@@ -73,16 +73,9 @@ def test_a_slice_gives_the_files_output_in_layers_that_the_dpu_can_run(kind):
     assert find_problems(model.graph, Dpu()) == []
 
 
-def attention(net, x):
-    flat = net("Reshape", x, [1, 8, -1])
-    weights = net("Softmax", net("MatMul", flat, net("Transpose", flat, perm=[0, 2, 1])))
-    return net("Reshape", net("MatMul", weights, flat), [1, 8, HEIGHT, WIDTH])
-
-
 @pytest.mark.parametrize(
     ("layers", "message"),
     [
-        (attention, "attention block.*YOLOv8"),
         (lambda net, x: net("Erf", net("GlobalAveragePool", x)), "2 obstacles"),
         (lambda net, x: net("Tanh", x), "follows an activation that is no"),
         (lambda net, x: net("Mul", x, net.conv(x, 8)), "is neither an activation"),

@@ -1,0 +1,121 @@
+"""Following values through the operators that only move them, as in a channel shuffle or a change of layout.
+
+Each such node is run on the indices of the values in place of the values. What a chain of them does can then be read
+off its result, however the exporter spelled it.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from yolo2dpu.common import limits
+from yolo2dpu.network.formats.onnx.building import GraphBuilder, UnsupportedNode
+from yolo2dpu.network.formats.onnx.pointwise import Pointwise
+
+RESHAPING_OPS = "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze"
+OPS = *RESHAPING_OPS, "Split", "Slice", "Gather", "Concat"
+_MOST_INDICES = 1 << 27  # in one tensor
+
+
+class Places(NamedTuple):
+    """Where in a layer's result each value of a tensor comes from. Each array has the tensor's shape."""
+
+    images: np.ndarray
+    channels: np.ndarray
+    pixels: np.ndarray  # counted row by row
+
+
+class Rearranged(NamedTuple):
+    """A tensor that holds values of `origin` in another order or shape. `indices` count those as NCHW."""
+
+    origin: Pointwise
+    indices: np.ndarray
+
+
+def numbered(shape: tuple[int, ...]) -> np.ndarray:
+    """An array of that shape, in which each element is its own flat index."""
+    size = math.prod(shape)
+    limits.enforce(size, _MOST_INDICES, "the values that it rearranges", "Export it with a smaller size or batch.")
+    return np.arange(size, dtype=np.int32).reshape(shape)
+
+
+def unmoved(origin: Pointwise, builder: GraphBuilder) -> Rearranged:
+    """An ordinary NCHW tensor as a `Rearranged`."""
+    return Rearranged(origin, numbered(builder.onnx_shape(origin.source)))
+
+
+def places_of(tensor: Rearranged, builder: GraphBuilder) -> Places:
+    """The image, channel and pixel of its origin that each value of a tensor comes from."""
+    height, width, channels = builder.shapes[tensor.origin.source]
+    planes, pixels = np.divmod(tensor.indices, height * width)
+    return Places(*np.divmod(planes, channels), pixels)
+
+
+def placed(source: str, places: Places, builder: GraphBuilder) -> Rearranged:
+    """The tensor that holds the values at those places of the layer `source`."""
+    height, width, channels = builder.shapes[source]
+    indices = (places.images * channels + places.channels) * (height * width) + places.pixels
+    return Rearranged(Pointwise(source), indices.astype(np.int32))
+
+
+def settled(tensor: Rearranged, builder: GraphBuilder) -> Pointwise | Rearranged:
+    """The tensor as a layer, if it is NCHW again with every pixel in its place. Otherwise it stays as it is."""
+    batch, _, height, width = builder.onnx_shape(tensor.origin.source)
+    shape = tensor.indices.shape
+    if shape[:1] != (batch,) or shape[2:] != (height, width):
+        return tensor
+    images, channels, pixels = places_of(tensor, builder)
+    kept = channels[:1, :, :1, :1]
+    is_in_place = (images == numbered((batch, 1, 1, 1))).all() and (pixels == numbered((height, width))).all()
+    if not is_in_place or (channels != kept).any():
+        return tensor
+    return Pointwise(_selected(tensor.origin, kept.ravel().tolist(), builder))
+
+
+def _selected(origin: Pointwise, kept: list[int], builder: GraphBuilder) -> str:
+    """Add the layers that give the channels `kept` of `origin`."""
+    return builder.selected(builder.computed(origin), kept)
+
+
+def compacted(tensor: Rearranged, builder: GraphBuilder) -> Rearranged:
+    """The same tensor, taken from a layer that has only the channels that it uses, in the order of their first use."""
+    places = places_of(tensor, builder)
+    _, first_uses = np.unique(places.channels, return_index=True)
+    kept = places.channels.ravel()[np.sort(first_uses)]
+    source = _selected(tensor.origin, kept.tolist(), builder)
+    renumbered = np.zeros(kept.max() + 1, np.int32)
+    renumbered[kept] = np.arange(len(kept))
+    return placed(source, places._replace(channels=renumbered[places.channels]), builder)
+
+
+def with_one_origin(tensors: Mapping[str, Rearranged], builder: GraphBuilder) -> dict[str, Rearranged]:
+    """The same tensors, all taken from one layer: the concat of their origins, if those differ."""
+    if len({(each.origin.source, each.origin.samples.tobytes()) for each in tensors.values()}) == 1:
+        return dict(tensors)
+    parts = {name: compacted(tensor, builder) for name, tensor in tensors.items()}
+    sources = [part.origin.source for part in parts.values()]
+    if len({builder.shapes[source][:2] for source in sources}) > 1:
+        raise UnsupportedNode("joins the pixels of layers of different sizes")
+    joined = builder.joined(sources)
+    results = {}
+    start = 0
+    for name, part in parts.items():
+        places = places_of(part, builder)
+        results[name] = placed(joined, places._replace(channels=places.channels + start), builder)
+        start += builder.shapes[part.origin.source].channels
+    return results
+
+
+def by_channel(constant: np.ndarray, tensor: Rearranged, builder: GraphBuilder) -> np.ndarray:
+    """A constant operand of `tensor` as the same operand of its origin: [channels, 1, 1], or one value."""
+    if constant.size == 1:
+        return constant.reshape(())
+    channels = places_of(tensor, builder).channels
+    if np.broadcast_shapes(constant.shape, channels.shape) == channels.shape:
+        values = np.zeros(builder.shapes[tensor.origin.source].channels, constant.dtype)
+        values[channels] = constant
+        if (values[channels] == constant).all():
+            return values[:, None, None]
+    raise UnsupportedNode("has a constant that differs from pixel to pixel")
