@@ -30,10 +30,7 @@ class Inference:
         self._position = round(math.log2(self.dpu.scales[0]))
         self._library = library_if_any(self._preprocessor, self._position)
         self.is_native = self._library is not None
-        if self._library:
-            self.decoder = Decoder(package.model, score, nms, self._library.passing_rows, self._library.kept_rows)
-        else:
-            self.decoder = Decoder(package.model, score, nms)
+        self.decoder = Decoder(package.model, score, nms, self._library)
 
     def preprocess(self, pixels: np.ndarray, slot: int) -> None:
         """Write a picture in BGR or YUYV into a slot's input."""

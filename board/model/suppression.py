@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from .rotated import rotated_overlaps
+
 MAX_BOXES = 100
 _BLOCK = 2 * MAX_BOXES  # candidates that are compared at once
+MOST_ROTATED = 3000  # candidates that are looked at, since each is compared with all the better ones
 
 
 def overlaps(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -36,3 +39,22 @@ def kept_rows(corners: np.ndarray, class_indices: np.ndarray, threshold: float) 
         if len(kept) >= MAX_BOXES:
             break
     return kept[:MAX_BOXES]
+
+
+def kept_rotated_rows(boxes: np.ndarray, class_indices: np.ndarray, threshold: float) -> np.ndarray:
+    """The indices of the first MAX_BOXES rotated boxes that no better one of their class overlaps by over `threshold`.
+
+    The best box must come first. This is Fast NMS, as Ultralytics uses: a box that was dropped still drops others.
+    """
+    count = min(len(boxes), MOST_ROTATED)
+    is_kept = np.zeros(count, bool)
+    for start in range(0, count, _BLOCK):
+        classes = class_indices[: min(start + _BLOCK, count)]
+        for class_index in set(classes[start:].tolist()):
+            rivals = np.flatnonzero(classes == class_index)
+            rows = rivals[rivals >= start]
+            is_close = rotated_overlaps(boxes[rows], boxes[rivals]) > threshold
+            is_kept[rows] = ~(is_close & (rivals < rows[:, None])).any(axis=1)
+        if np.count_nonzero(is_kept) >= MAX_BOXES:
+            break
+    return np.flatnonzero(is_kept)[:MAX_BOXES]

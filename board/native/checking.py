@@ -4,7 +4,7 @@ from typing import Optional
 
 import numpy as np
 
-from ..model.decoder import passing_rows
+from ..model.decoder import Loops
 from ..model.preprocessing import Preprocessor, input_table
 from ..model.suppression import kept_rows
 from ..package import Package
@@ -75,7 +75,7 @@ def _check_decoding(library: Library, random: "np.random.RandomState") -> None:
     """Raise NoLibrary unless the library scans random logits and suppresses random boxes as the Python does."""
     logits = random.randint(-128, 128, (_BOXES, 21)).astype(np.int8)
     for part, lowest in (logits, 120), (logits[:, 4:5], -3):
-        if not np.array_equal(library.passing_rows(part, lowest), passing_rows(part, lowest)):
+        if not np.array_equal(library.passing_rows(part, lowest), Loops().passing_rows(part, lowest)):
             raise _wrong("candidates")
     starts = random.rand(_BOXES, 2)
     corners = np.hstack([starts, starts + random.rand(_BOXES, 2)])

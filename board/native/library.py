@@ -5,6 +5,7 @@ from ctypes import POINTER, Structure, c_double, c_int, c_void_p
 
 import numpy as np
 
+from ..model.decoder import Loops
 from ..model.preprocessing import Preprocessor, size_of
 from ..model.suppression import MAX_BOXES
 
@@ -36,7 +37,7 @@ class _Placement(Structure):
     _fields_ = (("left", c_int), ("top", c_int), ("width", c_int), ("height", c_int))
 
 
-class Library:
+class Library(Loops):
     """The compiled preprocessing.c and decoding.c."""
 
     def __init__(self, library: ctypes.CDLL) -> None:

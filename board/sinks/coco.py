@@ -5,6 +5,7 @@ from typing import Any, Dict, Iterable, Iterator, Sequence
 
 from ..errors import BoardError
 from ..flow import Frame, ResumableSink
+from ..model.coco import coco_members
 from ..model.detections import Detections
 from ..own_files import OwnFile
 from ..sources.listing import image_id_of
@@ -44,12 +45,11 @@ class CocoSink(ResumableSink):
         """One box as a COCO result. Names go beside the ids, so that `evaluate` can match any dataset's."""
         if not 0 <= found["class_index"] < len(self._coco_ids):
             raise BoardError("{} has classes of another model. Remove it.".format(self._journal_path))
-        left, top, right, bottom = found["box"]
-        return {
+        result = {
             "image_id": image_id_of(image),
             "file_name": image,
             "category_id": self._coco_ids[found["class_index"]],
             "category_name": found["label"],
-            "bbox": [left, top, round(right - left, 2), round(bottom - top, 2)],
             "score": found["score"],
         }
+        return dict(result, **coco_members(found))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from support import program
-from yolo2dpu.board.model.decoder import passing_rows
+from yolo2dpu.board.model.decoder import Loops
 from yolo2dpu.board.model.preprocessing import RESIZES, Preprocessor, input_table, size_of
 from yolo2dpu.board.model.suppression import MAX_BOXES, kept_rows
 from yolo2dpu.board.native.building import FLAGS, FOLDER, NEON_FLAGS
@@ -132,7 +132,7 @@ def test_the_scan_finds_the_pythons_rows(driver):
         lowest = int(random.choice([-128, 0, 110, 126, 127]))
         used = logits.size - logits.shape[1] + count
         stream += integers(SCAN, *logits.shape, count, lowest) + logits.tobytes()[:used]
-        rows = passing_rows(logits[:, :count], lowest)
+        rows = Loops().passing_rows(logits[:, :count], lowest)
         expected += integers(len(rows), *rows)
     assert driver(stream) == expected
 
