@@ -209,6 +209,7 @@ def read_description(stored: Dict[str, Any]) -> Description:
 
 def _read_head(stored: Dict[str, Any], roles: Tuple[str, ...]) -> Head:
     """Read one entry of a model.json's `heads`, whose outputs have those roles."""
+    _require(len(roles) > 0)
     keypoint_coding = stored.get("keypoint_coding")
     angle_coding = stored.get("angle_coding")
     return Head(
