@@ -11,7 +11,7 @@ from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats.onnx.companions import stored_names
 from yolo2dpu.network.formats.onnx.cutting import channels_first, cut, depending_on
-from yolo2dpu.network.formats.onnx.decoding import Tail
+from yolo2dpu.network.formats.onnx.anchors import Tail
 from yolo2dpu.network.formats.onnx.evaluator import Evaluator
 from yolo2dpu.network.formats.onnx.translation import Translation
 from yolo2dpu.network.graph import Graph, Shape

@@ -11,7 +11,7 @@ from yolo2dpu.board.model.codings import BoxCoding, DistanceCoding, ExpCoding, O
 from yolo2dpu.board.model.description import FIELDS_BEFORE_CLASSES, MERGED, Head, separate_roles
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats.onnx.cutting import feeding
-from yolo2dpu.network.formats.onnx.decoding import decodes_alike, with_anchors_of
+from yolo2dpu.network.formats.onnx.anchors import decodes_alike, with_anchors_of
 from yolo2dpu.network.formats.onnx.export import Export
 from yolo2dpu.network.graph import Conv, Graph, Layer, new_conv
 from yolo2dpu.network.model import Model, unnamed_classes
