@@ -171,8 +171,9 @@ class Settings(BaseModel):
     masks: Annotated[str, BeforeValidator(_join_lists)] | None = _setting(
         None, "each head's anchors, coarsest head first, as 3,4,5/0,1,2; by default an equal share, largest first"
     )
-    family: Literal["yolov3", "yolov5", "yolov8", "yolox", "paddle"] | None = _setting(
-        None, "an ONNX model's family, if not the one detected: yolov3, yolov5 (also v7), yolov8, yolox or paddle"
+    family: Literal["yolov3", "yolov5", "yolov8", "yolov10", "yolo11", "yolo26", "yolox", "paddle"] | None = _setting(
+        None,
+        "an ONNX model's, if not detected: yolov3, yolov5 (also v7), yolov8, yolov10, yolo11, yolo26, yolox or paddle",
     )
     resize: Literal["letterbox", "stretch", "corner"] | None = _setting(
         None, "letterbox, stretch or corner, as the model was trained; by default what its file tells, or its family's"

@@ -126,3 +126,109 @@ def yolov8(path):
         box = net("Mul", net("Concat", centre, net("Add", before, after), axis=1), float(stride))
         columns.append(net("Concat", box, net("Reshape", net("Sigmoid", scores), [1, CLASSES, -1]), axis=1))
     return net.save(path, net("Concat", *columns, axis=2), names="{0: 'cat', 1: 'dog', 2: 'owl'}", task="detect")
+
+
+KEYPOINTS = 5
+PROTOTYPES = 8
+BEST_ROWS = 30
+
+
+def ultralytics(
+    path, task="detect", version=8, one_to_one=False, classes=CLASSES, keypoints=(KEYPOINTS, 3), **metadata
+):
+    """Write a model for detect, pose, segment or obb, as version 8 or 26 codes it, with its decoding and no attention.
+
+    It gives [1, 4 + classes + extras, cells], or if it is `one_to_one` its best rows of box, score, class and extras.
+    """
+    net = Export()
+    features = net.body()
+    heads = last_convolutions(net, features, task, version, classes, keypoints)
+    parts = [decoded(net, stride, *head, task, version, keypoints, one_to_one) for stride, head in heads.items()]
+    output = net("Concat", *[net("Concat", *part, axis=1) for part in parts], axis=2)
+    if one_to_one:
+        output = best_rows(net, output, classes)
+    return net.save(path, output, *([prototypes(net, features)] if task == "segment" else []), **metadata)
+
+
+def last_convolutions(net, features, task="detect", version=8, classes=CLASSES, keypoints=(KEYPOINTS, 3)):
+    """Add the branches of each head. Returns its box, classes and extras, which are None for detect, by its stride."""
+    extra_channels = {"detect": 0, "pose": keypoints[0] * keypoints[1], "segment": PROTOTYPES, "obb": 1}[task]
+
+    def branch(x, channels, offset=0):
+        return net.conv(net.silu(net.conv(x, 13, 3)), channels, gain=0.5, offset=offset)
+
+    return {
+        stride: (
+            branch(x, 4, offset=2) if version == 26 else branch(x, 4 * 6),
+            branch(x, classes),
+            branch(x, extra_channels) if extra_channels else None,
+        )
+        for stride, x in features.items()
+    }
+
+
+def prototypes(net, features):
+    """Add the prototypes of masks, at a stride of 4 and after a SiLU."""
+    rule = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    enlarged = net("Resize", net.silu(net.conv(features[8], 12)), "", [1.0, 1, 2, 2], **rule)
+    return net.silu(net.conv(enlarged, PROTOTYPES))
+
+
+def flat(net, x):
+    """Add the reshaping of a tensor to [1, channels, cells]."""
+    return net("Reshape", x, [1, net.channels[x], -1])
+
+
+def distances(net, box):
+    """Add the four distances of a box convolution, as [1, 4, cells]: the means over its bins, if it has any."""
+    bins = net.channels[box] // 4
+    if bins == 1:
+        return flat(net, box)
+    shares = net("Softmax", net("Transpose", net("Reshape", box, [1, 4, bins, -1]), perm=[0, 2, 1, 3]), axis=1)
+    return net("Reshape", net("Conv", shares, np.arange(bins * 1.0).reshape(1, bins, 1, 1)), [1, 4, -1])
+
+
+def decoded(net, stride, box, scores, extras, task="detect", version=8, keypoints=(KEYPOINTS, 3), corners=False):
+    """Add one head's decoding. Returns its boxes, its scores and any extras, each as [1, channels, cells].
+
+    Boxes are centres and sizes. Upright ones may be `corners` instead.
+    """
+    grid = cells(stride).reshape(-1, 2).T
+    before, after = net("Split", distances(net, box), axis=1, outputs=2)
+    shift = net("Div", net("Sub", after, before), 2.0)
+    extras = extras and flat(net, extras)
+    if task == "obb":
+        extras = extras if version == 26 else net("Mul", net("Sub", net("Sigmoid", extras), 0.25), np.pi)
+        turned = net("Mul", net("Gather", shift, [1, 0], axis=1), [[-1.0], [1.0]])
+        shift = net("Add", net("Mul", shift, net("Cos", extras)), net("Mul", turned, net("Sin", extras)))
+    if task == "pose":
+        extras = decoded_keypoints(net, stride, extras, version, keypoints)
+    if corners and task != "obb":
+        halves = net("Sub", grid + 0.5, before), net("Add", after, grid + 0.5)
+    else:
+        halves = net("Add", shift, grid + 0.5), net("Add", before, after)
+    boxes = net("Mul", net("Concat", *halves, axis=1), float(stride))
+    return [boxes, flat(net, net("Sigmoid", scores)), *([extras] if extras else [])]
+
+
+def decoded_keypoints(net, stride, logits, version=8, keypoints=(KEYPOINTS, 3)):
+    """Add the decoding of keypoints, to [1, channels, cells]. Any `version` but 8 and 26 is no real YOLO's."""
+    gain, offset = {8: (2.0, 0), 26: (1.0, 0.5)}.get(version, (2.0, 0.5))
+    each = net("Reshape", logits, [1, *keypoints, -1])
+    in_cells = net("Mul", net("Slice", each, [0], [2], [2]), gain)
+    points = net("Mul", net("Add", in_cells, cells(stride).reshape(-1, 2).T + offset), float(stride))
+    if keypoints[1] == 3:
+        points = net("Concat", points, net("Sigmoid", net("Slice", each, [2], [3], [2])), axis=2)
+    return net("Reshape", points, [1, keypoints[0] * keypoints[1], -1])
+
+
+def best_rows(net, columns, classes=CLASSES):
+    """Add a TopK of the pairs of cell and class in [1, 4 + classes + extras, cells], as a one-to-one head ends."""
+    rows = net("Transpose", columns, perm=[0, 2, 1])
+    pairs = net("Reshape", net("Slice", rows, [4], [4 + classes], [2]), [-1])
+    scores, indices = net("TopK", pairs, [BEST_ROWS], outputs=2)
+    chosen = net("Gather", rows, net("Div", indices, classes), axis=1)
+    labels = net("Cast", net("Mod", indices, classes), to=TensorProto.FLOAT)
+    middle = [net("Reshape", each, [1, -1, 1]) for each in (scores, labels)]
+    boxes = net("Slice", chosen, [0], [4], [2])
+    return net("Concat", boxes, *middle, net("Slice", chosen, [4 + classes], [1 << 40], [2]), axis=2)

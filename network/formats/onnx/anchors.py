@@ -1,6 +1,6 @@
-"""What a file's own decoding does, found by running it on chosen logits: its nodes differ with every exporter."""
+"""The anchors and the box coding in a file's own decoding, which are measured by running it on chosen logits."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,9 +11,8 @@ from yolo2dpu.board.model.codings import NUMPY, ExpCoding, SquareCoding
 from yolo2dpu.board.model.decoder import Decoder
 from yolo2dpu.board.model.description import BOX, CLASSES, FIELDS_BEFORE_CLASSES, MERGED, OBJECTNESS, Head
 from yolo2dpu.board.model.detections import Detections
+from yolo2dpu.network.formats.onnx.export import Tail
 from yolo2dpu.network.model import Model
-
-Tail = Callable[[Sequence[np.ndarray]], list[np.ndarray]]  # from our outputs for one image to the file's outputs
 
 _LOWEST_SCORE = 0.3
 _SCORE_TOLERANCE = 0.003
@@ -141,8 +140,7 @@ def _random_objects(model: Model) -> list[np.ndarray]:
             cell, anchor, label = random.integers(logits[CLASSES].shape)
             logits[CLASSES][cell, anchor] = _BACKGROUND_LOGIT
             logits[CLASSES][cell, anchor, label] = random.uniform(1, 4)
-            if OBJECTNESS in logits:
-                logits[OBJECTNESS][cell, anchor] = random.uniform(1, 4)
+            logits[OBJECTNESS][cell, anchor] = random.uniform(1, 4)
     return outputs
 
 

@@ -1,11 +1,13 @@
 """What exporters write down beside the graph: Ultralytics' metadata, and PaddleDetection's infer_cfg.yml."""
 
 import ast
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from onnx import ModelProto
 
+from yolo2dpu.board.model.description import DETECT, OBB, POSE, SEGMENT
 from yolo2dpu.board.model.preprocessing import CORNER, STRETCH
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
@@ -13,16 +15,39 @@ from yolo2dpu.common.files import read_yaml
 from yolo2dpu.network.pixels import Pixels
 
 _MOST_CHARACTERS = 1 << 20
+_SMALL_NUMBER = r"[0-9]{1,4}"
 
 
-def stored_names(model: ModelProto) -> tuple[str, ...]:
-    """The class names in Ultralytics' metadata, or none. A model for a task other than detection is refused."""
-    metadata = {each.key: each.value for each in model.metadata_props}
-    if metadata.get("task", "detect") != "detect":
-        raise UserError(f"its task is {metadata['task']}, and only boxes can be decoded. Train it with task=detect.")
-    limits.enforce(len(metadata.get("names", "")), _MOST_CHARACTERS, "the characters of its names", "Export it again.")
+class Metadata(NamedTuple):
+    """What Ultralytics' exporter states of a model. Each field is empty or None if the file lacks it."""
+
+    class_names: tuple[str, ...]
+    task: str | None
+    keypoint_shape: tuple[int, ...]  # keypoints, and channels for each
+    end_to_end: bool | None  # whether the file holds a one-to-one head
+    stride: int | None  # of the coarsest head
+
+
+def read_metadata(model: ModelProto) -> Metadata:
+    """Read Ultralytics' metadata. A model for a task that has no boxes is refused."""
+    stored = {each.key: each.value for each in model.metadata_props}
+    task = stored.get("task")
+    if task not in (None, DETECT, POSE, SEGMENT, OBB):
+        raise UserError(f"its task is {task}, which has no boxes. Train it with task=detect, pose, segment or obb.")
+    return Metadata(
+        _class_names(stored.get("names", "[]")),
+        task,
+        tuple(map(int, re.findall(_SMALL_NUMBER, stored.get("kpt_shape", "")))),
+        {"True": True, "False": False}.get(stored.get("end2end", "")),
+        int(stored["stride"]) if re.fullmatch(_SMALL_NUMBER, stored.get("stride", "")) else None,
+    )
+
+
+def _class_names(text: str) -> tuple[str, ...]:
+    """Read class names that are written as a Python list, or a dictionary by their indices."""
+    limits.enforce(len(text), _MOST_CHARACTERS, "the characters of its names", "Export it again.")
     try:
-        names = ast.literal_eval(metadata.get("names", "[]"))  # which runs nothing
+        names = ast.literal_eval(text)  # which runs nothing
         return tuple(str(names[index]) for index in range(len(names)))
     except (ValueError, SyntaxError, KeyError, TypeError, MemoryError, RecursionError):
         raise UserError("the class names in its metadata are damaged. Export it again.") from None

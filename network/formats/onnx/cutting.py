@@ -11,6 +11,8 @@ from yolo2dpu.network.formats.onnx.loading import attributes
 _READS_NO_VALUES = "Shape", "Size"
 _REARRANGES = "Transpose", "Reshape", "Cast"
 _MOST_REARRANGEMENTS = 4  # between a softmax and the convolution that takes its mean
+_ACTIVATIONS = "Relu", "LeakyRelu", "HardSwish", "Swish", "Mish"
+_GATES = "Sigmoid", "HardSigmoid"  # a tensor times one of these of itself is a SiLU or a Hardswish
 _TO_NCHW = [0, 3, 1, 2]
 
 
@@ -46,16 +48,6 @@ def leading_to(nodes: Sequence[NodeProto], tensors: Collection[str]) -> list[Nod
     return found[::-1]
 
 
-def feeding(nodes: Sequence[NodeProto], op: str) -> set[str]:
-    """The tensors whose values reach a node of type `op` with no convolution between."""
-    found: set[str] = set()
-    for node in reversed(nodes):
-        passes = node.op_type not in ("Conv", *_READS_NO_VALUES) and not found.isdisjoint(node.output)
-        if node.op_type == op or passes:
-            found.update(node.input)
-    return found
-
-
 def channels_first(nodes: Sequence[NodeProto], image: str, sides: list[int]) -> tuple[str, list[int]]:
     """The tensor that holds the input `image` as NCHW, and its sides. A file that takes NHWC begins by transposing."""
     readers = [node for node in nodes if image in node.input]
@@ -80,7 +72,8 @@ def cut(nodes: Sequence[NodeProto], image: str, named: Sequence[str]) -> Cut:
     convs = [node for node in nodes if node.op_type == "Conv" and node.output[0] in live]
     convs = [conv for conv in convs if not _weighs_bins(conv, producers)]
     before_a_conv = {name for node in leading_to(nodes, [conv.input[0] for conv in convs]) for name in node.output}
-    outputs = [_with_bias(conv.output[0], nodes, live) for conv in convs if conv.output[0] not in before_a_conv]
+    last = [conv.output[0] for conv in convs if conv.output[0] not in before_a_conv]
+    outputs = [_with_activation(_with_bias(tensor, nodes, live), nodes, live) for tensor in last]
     if not outputs:
         raise UserError("it has no convolution in float. Give a YOLO model that is not quantized yet.")
     body = leading_to(nodes, outputs)
@@ -102,7 +95,23 @@ def _with_bias(tensor: str, nodes: Sequence[NodeProto], live: set[str]) -> str:
 
     Paddle adds a bias in a node of its own, and an unfused YOLOv7 multiplies by a learnt gain.
     """
-    readers = [node for node in nodes if tensor in node.input and node.output[0] in live]
-    if len(readers) == 1 and readers[0].op_type in ("Add", "Mul") and not live.issuperset(readers[0].input):
+    readers = _readers(tensor, nodes, live)
+    is_affine = len(readers) == 1 and readers[0].op_type in ("Add", "Mul", "BatchNormalization")
+    if is_affine and not live.issuperset(readers[0].input):
         return _with_bias(readers[0].output[0], nodes, live)
     return tensor
+
+
+def _with_activation(tensor: str, nodes: Sequence[NodeProto], live: set[str]) -> str:
+    """Follow a tensor through any activation, as the prototypes of masks have. A sigmoid alone is decoding."""
+    match _readers(tensor, nodes, live):
+        case [only] if only.op_type in _ACTIVATIONS:
+            return str(only.output[0])
+        case [gate, product] if gate.op_type in _GATES and product.op_type == "Mul" and gate.output[0] in product.input:
+            return str(product.output[0])
+    return tensor
+
+
+def _readers(tensor: str, nodes: Sequence[NodeProto], live: set[str]) -> list[NodeProto]:
+    """The nodes that read a tensor's values, and not only its shape."""
+    return [node for node in nodes if tensor in node.input and node.output[0] in live]

@@ -36,6 +36,11 @@ def _widened(values: np.ndarray) -> np.ndarray:
     return values.astype(np.float32) if values.dtype == np.float16 else values
 
 
+def is_standard(node: NodeProto) -> bool:
+    """Whether a node is one of ONNX's own operators, and not a runtime's plug-in."""
+    return node.domain in ("", "ai.onnx") and onnx.defs.has(node.op_type)
+
+
 def _has_loop(node: NodeProto) -> bool:
     """Whether a node is a Loop or a Scan, or has one in its subgraphs at any depth."""
     if node.op_type == "Constant":  # whose values could hold any bytes
@@ -56,7 +61,7 @@ class Evaluator:
 
     def run(self, node: NodeProto, values: Mapping[str, np.ndarray]) -> Values:
         """A node's results for the inputs in `values`. A plug-in, a loop or a huge result is refused."""
-        if node.domain not in ("", "ai.onnx") or not onnx.defs.has(node.op_type):
+        if not is_standard(node):
             raise UserError(f"{node.op_type} is no standard operator. Export it without a runtime's own plug-ins.")
         if _has_loop(node):
             raise UserError("it has a loop, which may never end. Export it without suppression.")

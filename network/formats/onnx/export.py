@@ -1,6 +1,6 @@
 """An exported ONNX file taken apart: the picture that it takes, its body as a graph, and its decoding as a function."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +9,17 @@ from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 from yolo2dpu.board.model.preprocessing import Size
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.network.formats.onnx.companions import stored_names
-from yolo2dpu.network.formats.onnx.cutting import channels_first, cut, depending_on
-from yolo2dpu.network.formats.onnx.anchors import Tail
-from yolo2dpu.network.formats.onnx.evaluator import Evaluator
+from yolo2dpu.network.formats.onnx.companions import read_metadata
+from yolo2dpu.network.formats.onnx.cutting import channels_first, cut, depending_on, leading_to
+from yolo2dpu.network.formats.onnx.evaluator import Evaluator, is_standard
 from yolo2dpu.network.formats.onnx.translation import Translation
 from yolo2dpu.network.graph import Graph, Shape
 
 _LARGEST_BATCH = 16
-_USUAL_SIZE = 416, 416
+_USUAL_SIDE = 416
 _DECODING_OPS = "Mul", "Div", "Exp", "Pow", "Softmax"  # a tail that has none of these only rearranges the logits
+
+Tail = Callable[[Sequence[np.ndarray]], list[np.ndarray]]  # from our outputs for one image to the file's outputs
 
 
 class _Picture(NamedTuple):
@@ -40,10 +41,10 @@ class Export:
         self.file = file
         self.has_named_outputs = bool(named_outputs)
         self._evaluator = Evaluator(file)
-        self.class_names = stored_names(file)
+        self.metadata = read_metadata(file)
 
         inputs = [each for each in file.graph.input if each.name not in self._evaluator.constants]
-        self._picture = _picture_of(file, inputs, size)
+        self._picture = _picture_of(file, inputs, size or _usual_size(self.metadata.stride))
         self.takes_bytes = self._picture.is_bytes
         other_inputs = [each for each in inputs if not _is_picture(each)]
         self.has_other_inputs = bool(other_inputs)
@@ -61,14 +62,26 @@ class Export:
         self.tensors = dict(zip(self.graph.outputs, body_outputs, strict=True))
         _refuse_non_finite(self.graph)
 
-        from_logits = depending_on(tail, body_outputs)
-        self.decodes = any(node.op_type in _DECODING_OPS and node.output[0] in from_logits for node in tail)
+        self._body = body
         varying = depending_on(tail, body_outputs, shapes_too=True)
         self._decoding_nodes = [node for node in tail if node.output[0] in varying]
-        if self.decodes:
+        self.decodes = any(map(self.decodes_layer, self.graph.outputs))
+        # A tail that only rearranges is worth running too, since its sigmoids tell which outputs are scores.
+        self.can_run_tail = self.decodes or (bool(tail) and all(map(is_standard, tail)))
+        if self.can_run_tail:
             for node in tail:
                 if node.output[0] not in varying:
                     self._evaluator.fold(node)
+
+    def decodes_layer(self, output: str) -> bool:
+        """Whether the file decodes an output of the graph, and does not only rearrange it or take its sigmoid."""
+        found = depending_on(self._decoding_nodes, [self.tensors[output]])
+        return any(node.op_type in _DECODING_OPS and node.output[0] in found for node in self._decoding_nodes)
+
+    def names_of(self, output: str) -> str:
+        """The file's names for the last convolution before an output of the graph, and for its weights, in one text."""
+        convs = [node for node in leading_to(self._body, [self.tensors[output]]) if node.op_type == "Conv"]
+        return " ".join(name for conv in convs[-1:] for name in (conv.name, conv.input[1], conv.output[0]))
 
     def tail(self, outputs: Sequence[str]) -> Tail:
         """The file's own decoding, as a function of one image's values of those outputs of the graph, in that order."""
@@ -102,8 +115,14 @@ def _is_picture(tensor: ValueInfoProto) -> bool:
     return len(declared_sides(tensor)) == 4
 
 
-def _picture_of(file: ModelProto, inputs: list[ValueInfoProto], size: Size | None) -> _Picture:
-    """Find the one picture among a file's inputs. If its sides are open, it has `size`, or else the usual one."""
+def _usual_size(stride: int | None) -> Size:
+    """The size for a file that leaves it open: the usual one, or the next that the model's stride divides."""
+    side = _USUAL_SIDE + -_USUAL_SIDE % (stride or 1)
+    return side, side
+
+
+def _picture_of(file: ModelProto, inputs: list[ValueInfoProto], size: Size) -> _Picture:
+    """Find the one picture among a file's inputs. If its sides are open, it has `size`."""
     pictures = list(filter(_is_picture, inputs))
     if len(pictures) != 1:
         raise UserError("it does not take one picture. Give the model it was made from.")
@@ -113,7 +132,7 @@ def _picture_of(file: ModelProto, inputs: list[ValueInfoProto], size: Size | Non
         raise UserError("it takes neither an RGB nor a grey picture. Give the model it was made from.")
     limits.enforce(batch, _LARGEST_BATCH, "its batch", "Export it with a batch of 1.")
     if not (width and height):
-        width, height = size or _USUAL_SIZE
+        width, height = size
     limits.enforce(max(width, height), limits.INPUT_SIDE, "the input's side", "Export it with a smaller one.")
     is_bytes = picture.type.tensor_type.elem_type == TensorProto.UINT8
     return _Picture(tensor, Shape(height, width, channels or 3), batch or 1, is_bytes)

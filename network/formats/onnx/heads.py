@@ -1,63 +1,81 @@
 """What the last convolutions of an ONNX export mean.
 
-Those of one grid size make a head. One convolution is a head with anchors, two are YOLOv8's box and classes, and three
-are YOLOX's box, objectness and classes. Where the file has its own decoding, that has the last word.
+Those of one grid size make a head. One convolution is a head with anchors. Two are a box and classes, and a third is
+an objectness, keypoints, mask coefficients or an angle. Where the file has its own decoding, that has the last word.
 """
 
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from yolo2dpu.board.model.codings import BoxCoding, DistanceCoding, ExpCoding, OffsetCoding
-from yolo2dpu.board.model.description import FIELDS_BEFORE_CLASSES, MERGED, Head, separate_roles
+from yolo2dpu.board.model.codings import DistanceCoding, ExpCoding
+from yolo2dpu.board.model.description import (
+    ANGLE,
+    BOX,
+    DETECT,
+    FIELDS_BEFORE_CLASSES,
+    KEYPOINTS,
+    MERGED,
+    POSE,
+    Head,
+)
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.network.formats.onnx.cutting import feeding
 from yolo2dpu.network.formats.onnx.anchors import decodes_alike, with_anchors_of
+from yolo2dpu.network.formats.onnx.candidates import Candidate, Groups, candidates
+from yolo2dpu.network.formats.onnx.decoding import Agreement, Check, keeps_duplicates
 from yolo2dpu.network.formats.onnx.export import Export
+from yolo2dpu.network.formats.onnx.signs import likeliest, stated_one_to_one
 from yolo2dpu.network.graph import Conv, Graph, Layer, new_conv
 from yolo2dpu.network.model import Model, unnamed_classes
 
 _ANCHOR_COUNTS = 3, 1, 2, 4, 5, 6, 7, 8, 9  # in a head, the likeliest first
-_USUAL_BOX_CHANNELS = 64  # 16 bins for each edge
+_HOW_TO_NAME = "each box before its classes, then any keypoints, coefficients or angle"
 _UNKNOWN_HEADS = (
-    "its last convolutions are not those of YOLOv3 to v8 or YOLOX. "
-    "Name them in output_nodes=, each box before its classes."
+    "its last convolutions are not those of YOLOv3 to v8, YOLOv10, YOLO11, YOLO26 or YOLOX. "
+    f"Name them in output_nodes=, {_HOW_TO_NAME}."
 )
+_OTHER_DECODING = (
+    "it decodes its {} in a way that our decoder does not reproduce. If it is a YOLO that finds plain "
+    "boxes, name its last convolutions in output_nodes=, and give family= and any anchors=."
+)
+_UNCHECKED = Agreement(frozenset(), selects=False)
 
-_Groups = list[list[str]]  # for each head, the names of the layers that are its outputs
+
+class Reading(NamedTuple):
+    """An export as a model with heads, and how much of our decoding the file bears out."""
+
+    model: Model
+    checks_boxes: bool
+    assumed: str | None = None  # the role, if any, whose coding is its family's because the file gives it raw
 
 
-def with_heads(export: Export) -> Model:
+def read_heads(export: Export, family: str | None) -> Reading:
     """The export's graph as a model with heads, the coarsest first, and placeholders for the names of its classes.
 
     Heads with anchors are left out if the file has no decoding, since only that holds the anchors.
     """
-    groups = _grouped_by_grid(export.graph)
-    match len(groups[0]):
-        case 1:
-            models = _with_anchors(export, [name for (name,) in groups])
-        case 2:
-            models = _without_anchors(export, _orders_of_two(export, groups), DistanceCoding)
-        case _:
-            models = _without_anchors(export, [_order_of_three(export.graph, groups)], OffsetCoding)
-    model = next(models, None)
+    groups, prototypes = _grouped_by_grid(export.graph)
+    if len(groups[0]) > 1:
+        return _without_anchors(export, list(candidates(export.graph, groups, prototypes)), family)
+    model = next(_with_anchors(export, [name for (name,) in groups]), None)
     if model is None:
-        raise UserError(
-            "it decodes its boxes in a way that our decoder does not reproduce. If it is a YOLO that finds plain "
-            "boxes, name its last convolutions in output_nodes=, and give family= and any anchors=."
-        )
-    return model
+        raise UserError(_OTHER_DECODING.format("boxes"))
+    return Reading(model, export.decodes)
 
 
-def _grouped_by_grid(graph: Graph) -> _Groups:
-    """Group the outputs by their rows and columns, coarsest first. All groups must be alike, and of three at most."""
+def _grouped_by_grid(graph: Graph) -> tuple[Groups, str | None]:
+    """Group the outputs by their rows and columns, coarsest first. All groups must be alike, and of three at most.
+
+    Returns the groups, and the prototypes: an output that is alone on a finer grid than heads of three.
+    """
     by_grid: dict[tuple[int, int], list[str]] = {}
     for name in graph.outputs:
         by_grid.setdefault(graph.shapes[name][:2], []).append(name)
     groups = [by_grid[grid] for grid in sorted(by_grid)]
+    prototypes = groups.pop()[0] if len(groups[0]) == 3 and len(groups[-1]) == 1 else None
     channels = {tuple(sorted(graph.shapes[name].channels for name in names)) for names in groups}
     if len(channels) > 1 or len(groups[0]) > 3:
         raise UserError(_UNKNOWN_HEADS)
-    return groups
+    return groups, prototypes
 
 
 def _with_anchors(export: Export, outputs: list[str]) -> Iterator[Model]:
@@ -79,80 +97,98 @@ def _with_anchors(export: Export, outputs: list[str]) -> Iterator[Model]:
         yield from (model for model in with_anchors_of(tail, guess) if decodes_alike(tail, model))
 
 
-def _without_anchors(export: Export, orders: list[_Groups], coding: type[BoxCoding]) -> Iterator[Model]:
-    """Yield the anchor-free model for each order of the outputs that `coding` allows and any decoding bears out."""
-    for groups in orders:
-        model = _with_separate_outputs(export.graph, groups, coding)
-        if not coding.allows(export.graph.shapes[groups[0][0]].channels):
-            continue
-        if not export.decodes or decodes_alike(export.tail(list(chain(*groups))), model):
-            yield model
-
-
-def _order_of_three(graph: Graph, groups: _Groups) -> _Groups:
-    """Order each of YOLOX's heads as box, objectness, classes. The first two read one layer, and the box is wider."""
-
-    def rank(name: str) -> tuple[int, int]:
-        """A key that sorts first the layers whose input has most readers, and among those the wider."""
-        siblings = graph.consumers[graph[name].inputs[0]]
-        return -len(siblings), -graph.shapes[name].channels
-
-    ordered = [sorted(names, key=rank) for names in groups]
-    if [graph.shapes[name].channels for name in ordered[0][:2]] != [4, 1]:
+def _without_anchors(export: Export, possible: list[Candidate], family: str | None) -> Reading:
+    """Choose among the candidates: by what the file computes from each convolution, and then by any other signs."""
+    if export.metadata.task:  # the user may still cut it down to its boxes
+        possible = [each for each in possible if each.description.task in (DETECT, export.metadata.task)]
+    if not possible:
         raise UserError(_UNKNOWN_HEADS)
-    return ordered
+    agreements = _agreements(export, possible)
+    if not agreements:
+        raise UserError(_OTHER_DECODING.format("boxes" if len(possible[0].head.roles) == 2 else "heads"))
+    most = max(len(agreement.decoded) for agreement in agreements.values())
+    best = likeliest([each for each in agreements if len(agreements[each].decoded) == most], export, family)
+    if len(best) > 1:
+        raise _cannot_tell(export, best)
+    (chosen,) = best
+    agreement = agreements[chosen]
+    model = _as_model(export.graph, chosen, _is_one_to_one(export, chosen, agreement))
+    # A rotated box's centre depends on its angle, so a decoded one bears that out too.
+    borne_out = agreement.decoded | {ANGLE} if BOX in agreement.decoded else agreement.decoded
+    assumed = next((role for role in (KEYPOINTS, ANGLE) if role in chosen.head.roles and role not in borne_out), None)
+    return Reading(model, BOX in agreement.decoded, assumed)
 
 
-def _orders_of_two(export: Export, groups: _Groups) -> list[_Groups]:
-    """The ways to order each head's two convolutions as box, then classes.
+def _agreements(export: Export, possible: list[Candidate]) -> dict[Candidate, Agreement]:
+    """The candidates that the file's outputs agree with. If it has no decoding and none does, all stand."""
+    unchecked = dict.fromkeys(possible, _UNCHECKED)
+    if not export.can_run_tail:
+        return unchecked
+    checks: dict[tuple[tuple[str, ...], ...], Check] = {}
+    agreements = {}
+    for each in possible:
+        scene = each.outputs, each.head.roles[:2]  # all that a scene depends on
+        if scene not in checks:
+            checks[scene] = Check(export.tail(each.outputs), each.description)
+        agreement = checks[scene].agreement(each.description)
+        if agreement and not _overlooks_decoding(export, each, agreement):
+            agreements[each] = agreement
+    return agreements if agreements or export.decodes else unchecked
 
-    Both stand if the file's decoding can test them. Otherwise the first sign that tells them apart decides, or else
-    the order in which the user named them.
+
+def _overlooks_decoding(export: Export, candidate: Candidate, agreement: Agreement) -> bool:
+    """Whether a candidate agrees only because raw logits are among the outputs, where that proves too little.
+
+    A file may give its raw boxes beside another decoding of them. And raw channels beside decoded boxes could be
+    anything, unless the metadata calls them keypoints.
     """
-    channels = {name: export.graph.shapes[name].channels for name in export.graph.outputs}
-    narrower_first = [sorted(names, key=channels.__getitem__) for names in groups]
-    orders = [narrower_first, [names[::-1] for names in narrower_first]]
-    if export.decodes:
-        return orders
-    before_sigmoid = feeding(export.file.graph.node, "Sigmoid")
-    has_sigmoid = {name: tensor in before_sigmoid for name, tensor in export.tensors.items()}
-    signs: tuple[Callable[[str, str], bool], ...] = (
-        lambda box, classes: channels[box] % 4 == 0,
-        lambda box, classes: has_sigmoid[classes] and not has_sigmoid[box],
-        lambda box, classes: channels[classes] == len(export.class_names),
-        lambda box, classes: channels[box] == _USUAL_BOX_CHANNELS,
-    )
-    for sign in signs:
-        agreeing = [order for order in orders if all(sign(*names) for names in order)]
-        if len(agreeing) == 1:
-            return agreeing
-    if export.has_named_outputs:
-        return [groups]
-    either = " or ".join(f"{export.tensors[name]} ({channels[name]} channels)" for name in groups[0])
-    raise UserError(
-        f"nothing in it tells whether {either} is the box. Name its last convolutions in "
-        "output_nodes=, each box before its classes, or export it with its decoding."
+    if BOX not in agreement.decoded:
+        return export.decodes_layer(candidate.layers[BOX])
+    has_raw_keypoints = KEYPOINTS in candidate.head.roles and KEYPOINTS not in agreement.decoded
+    return has_raw_keypoints and export.metadata.task != POSE
+
+
+def _cannot_tell(export: Export, rivals: list[Candidate]) -> UserError:
+    """The error for a file that leaves several candidates open."""
+    if len({each.outputs for each in rivals}) == 1:
+        return UserError(
+            "nothing in it tells whether each keypoint has 2 channels or 3. Export it with its decoding, or with "
+            "kpt_shape in its metadata."
+        )
+    role = next(role for role in rivals[0].head.roles if len({each.layers.get(role) for each in rivals}) > 1)
+    names = dict.fromkeys(each.layers[role] for each in rivals if role in each.layers)
+    either = " or ".join(f"{export.tensors[name]} ({export.graph.shapes[name].channels} channels)" for name in names)
+    return UserError(
+        f"nothing in it tells whether {either} is the {role}. Name its last convolutions in "
+        f"output_nodes=, {_HOW_TO_NAME}, or export it with its decoding."
     )
 
 
-def _with_separate_outputs(graph: Graph, groups: _Groups, coding: type[BoxCoding]) -> Model:
-    """The model whose anchor-free heads have an output for each role: the convolutions in `groups`, named for those."""
-    roles = separate_roles(coding)
-    heads = []
+def _is_one_to_one(export: Export, chosen: Candidate, agreement: Agreement) -> bool:
+    """Whether the head needs no suppression: as the file states, or else if it selects its best boxes without any."""
+    if chosen.head.coding is not DistanceCoding:
+        return False
+    stated = stated_one_to_one(chosen, export)
+    if stated is not None:
+        return stated
+    return agreement.selects and keeps_duplicates(export.tail(chosen.outputs), chosen.description)
+
+
+def _as_model(graph: Graph, chosen: Candidate, one_to_one: bool) -> Model:
+    """The model that a candidate describes, with the heads' convolutions named for their roles."""
+    description = chosen.description
     renamed: dict[str, Conv] = {}
-    for number, names in enumerate(groups, 1):
-        stride = float(graph.input.shape.width // graph.shapes[names[0]].width)
-        heads.append(Head(((stride, stride),), 1.0, coding, roles))
-        for role, name in zip(roles, names, strict=True):
-            conv = _as_final_conv(graph[name])
-            renamed[name] = new_conv(f"head_{number}_{role}", conv.inputs[0], conv.weights, conv.bias_or_zeros)
+    for index, head in enumerate(description.heads):
+        for role, output in zip(head.roles, description.outputs_of(index), strict=True):
+            conv = _as_final_conv(graph[chosen.outputs[output]])
+            renamed[conv.name] = new_conv(f"head_{index + 1}_{role}", conv.inputs[0], conv.weights, conv.bias_or_zeros)
     # Each stands where its original does, which stays only if a later layer reads it.
     layers: list[Layer] = []
     for layer in graph.layers:
         layers += [layer, renamed[layer.name]] if layer.name in renamed else [layer]
-    outputs = tuple(conv.name for conv in renamed.values())
-    classes = unnamed_classes(graph.shapes[groups[0][-1]].channels)
-    return Model(Graph(tuple(layers), outputs).without_dead_layers(), tuple(heads), classes)
+    outputs = tuple(renamed[name].name if name in renamed else name for name in chosen.outputs)
+    heads = tuple(head._replace(one_to_one=one_to_one) for head in description.heads)
+    return Model(Graph(tuple(layers), outputs).without_dead_layers(), heads, description.classes)
 
 
 def _as_final_conv(layer: Layer) -> Conv:

@@ -7,21 +7,25 @@ from pathlib import Path
 
 import numpy as np
 
-from yolo2dpu.board.model.codings import ExpCoding
+from yolo2dpu.board.model.codings import DistanceCoding, ExpCoding
+from yolo2dpu.board.model.description import ANGLE, DETECT, KEYPOINTS, OBB, POSE, SEGMENT
 from yolo2dpu.board.model.preprocessing import Size
 from yolo2dpu.common.errors import UserError, blaming
 from yolo2dpu.network.formats.families import FAMILIES, IMAGENET
 from yolo2dpu.network.formats.model_files import PADDLE_CONFIG
 from yolo2dpu.network.formats.onnx.companions import read_paddle_config
 from yolo2dpu.network.formats.onnx.export import Export, declared_sides
-from yolo2dpu.network.formats.onnx.heads import with_heads
+from yolo2dpu.network.formats.onnx.heads import Reading, read_heads
 from yolo2dpu.network.formats.onnx.loading import load_onnx
+from yolo2dpu.network.formats.onnx.signs import distance_family
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.pixels import Pixels, taking_rgb
 
 # YOLOX took normalised pixels before 0.1.1, as some ports still do. Nano's filters are then 1.1, and else 0.03.
 _LARGEST_NORM_FOR_BYTES = 0.25
+_RESULTS = {DETECT: "boxes", POSE: "boxes and keypoints", SEGMENT: "boxes and masks", OBB: "rotated boxes"}
+_CODED = {KEYPOINTS: "keypoints", ANGLE: "angles"}
 
 
 def read_onnx(
@@ -34,17 +38,15 @@ def read_onnx(
     """
     with _well_formed(path):
         export = Export(load_onnx(path), size, output_nodes)
-        model = with_heads(export)
+        reading = read_heads(export, family)
+        model = reading.model
         if family and model.heads and not export.decodes and FAMILIES[family].coding != model.heads[0].coding:
             raise UserError(f"its heads are not those of family={family}. Remove family=.")
         family = family or _family_of(model, export, path)
         notes = export.notes
         if family:
             model = _as_member_of(family, model, export, path)
-            check = (
-                "Its decoding is cut off, and ours gives the same boxes." if export.decodes else "It has no decoding."
-            )
-            notes = f"Read as family={family}. {check}", *notes
+            notes = _recognition(reading, family), *notes
         model = replace(_with_file_pixels(model, export), notes=notes)
         if size:
             model = model.resized(*size)
@@ -82,15 +84,43 @@ def _family_of(model: Model, export: Export, path: Path) -> str | None:
         has_anchor_axis = any(len(declared_sides(output)) == 5 for output in export.file.graph.output)
         return "yolov5" if has_anchor_axis else None
     coding = model.heads[0].coding
+    if coding == DistanceCoding:
+        return distance_family(model.description, export)
     if coding == ExpCoding and (export.has_other_inputs or path.with_name(PADDLE_CONFIG).exists()):
         return "paddle"
     return next(name for name, family in FAMILIES.items() if family.coding == coding)
 
 
+def _recognition(reading: Reading, family: str) -> str:
+    """The note that says what a file was taken for, and how far its own decoding bears that out."""
+    model = reading.model
+    task = model.description.task
+    sentences = [f"Read as family={family}."]
+    if task == POSE:
+        coding = model.heads[0].keypoint_coding
+        assert coding is not None
+        sentences.append(f"It finds poses of {model.description.shapes[2][2] // coding.channels_each} keypoint(s).")
+    elif task != DETECT:
+        sentences.append(f"It finds {_RESULTS[task]}.")
+    if model.heads and model.heads[0].one_to_one:
+        sentences.append("Its head is one-to-one, so its boxes are not suppressed.")
+    if reading.checks_boxes:
+        results = "boxes" if reading.assumed else _RESULTS[task]
+        sentences.append(f"Its decoding is cut off, and ours gives the same {results}.")
+    else:
+        sentences.append("It has no decoding." if task == DETECT else "It has no decoding of boxes.")
+    if reading.assumed:
+        sentences.append(
+            f"It does not show how its {_CODED[reading.assumed]} are coded, so that family's way is assumed. "
+            "YOLO26 differs in this from YOLOv8 and YOLO11: if it is the other kind, give family=."
+        )
+    return " ".join(sentences)
+
+
 def _as_member_of(family_name: str, model: Model, export: Export, path: Path) -> Model:
     """Give a model its family's resizing, padding and pixels, and the class names that were exported with it."""
     family = FAMILIES[family_name]
-    names = export.class_names
+    names = export.metadata.class_names
     resize = family.resize
     pixels = family.pixels
     if family_name == "paddle":

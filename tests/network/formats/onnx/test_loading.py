@@ -39,5 +39,5 @@ def test_a_file_that_is_cut_short_is_refused():
 
 
 def test_a_model_for_another_task_is_refused():
-    with pytest.raises(UserError, match="segment"):
-        read(exports.yolov5("masks.onnx", task="segment"))
+    with pytest.raises(UserError, match="classify"):
+        read(exports.yolov5("masks.onnx", task="classify"))
