@@ -76,7 +76,7 @@ TASKS = by_name(
     ),
     Task(
         "quantize",
-        "write deploy_model.pb and quantize_eval_model.pb",
+        "write the int8 model, also as deploy_model.pb and quantize_eval_model.pb",
         needs=lambda settings: ["freeze", "dataset", _last_float_task(settings), _last_int8_task(settings)],
     ),
     # How good it is

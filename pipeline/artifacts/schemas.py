@@ -183,6 +183,7 @@ class Quantization(Stored):
     float_boxes: int | None
     model: ModelJson
     float_sha256: str | None = None  # of the model.npz that it was made from
+    no_deploy_model: str | None = None  # why deploy_model.pb is left out, if it is
 
 
 class Verdict(Part):
@@ -327,6 +328,7 @@ class Compilation(Stored):
     nodes: list[NodeTime] = []
     cautious: CautiousProgram | None = None  # none if it would avoid no unseen form
     cpu_work: CpuWork | None = None  # absent from the files of earlier releases
+    no_hand_off: str | None = None  # why the files for dnnc are left out, if they are
 
 
 class Checks(Part):

@@ -17,7 +17,7 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats.anchors import GivenAnchors
 from yolo2dpu.network.formats.model_files import ModelFile
 from yolo2dpu.network.formats.reading import read_model
-from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
+from yolo2dpu.network.formats.tensorflow.deploy import why_no_deploy_model, write_deploy
 from yolo2dpu.network.formats.tensorflow.graph_def_writer import write_graph_def
 from yolo2dpu.network.graph import Graph, Input, Shape
 from yolo2dpu.network.model import Model
@@ -64,6 +64,11 @@ def _read_float_model(flags: Namespace) -> Model:
     channels = model.graph.input.shape.channels
     if channels != shape.channels:
         raise UserError(f"{file.path} takes {channels} channels, not {shape.channels}. Correct --input_shapes.")
+    if reason := why_no_deploy_model(model.graph):
+        raise UserError(
+            f"{file.path} cannot become a deploy_model.pb, since {reason}. "
+            f"`yolo2dpu package model={file.path}` builds it for the board with our own compiler."
+        )
     for note in model.notes:
         say(f"INFO: {note}")
     for warning in model.warnings:

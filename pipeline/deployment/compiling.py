@@ -29,9 +29,10 @@ from yolo2dpu.dpu.envelope import unseen_forms
 from yolo2dpu.dpu.kernel import Kernel, boundary_nodes
 from yolo2dpu.dpu.timing import time_kernel
 from yolo2dpu.dpu.verification import first_fault, noise
+from yolo2dpu.network.formats.tensorflow.deploy import why_no_deploy_model
 from yolo2dpu.pipeline.artifacts.loaders import as_input, chosen_dpu, load_to_compile, sample_picture
 from yolo2dpu.pipeline.artifacts.schemas import CautiousProgram, Compilation, NodeTime, UnseenForm
-from yolo2dpu.pipeline.deployment.dnnc import run_dnnc, write_hand_off
+from yolo2dpu.pipeline.deployment.dnnc import refuse_to_need_dnnc, run_dnnc, write_hand_off
 from yolo2dpu.pipeline.forcing import stop_unless_forced
 from yolo2dpu.pipeline.rates import cpu_work
 from yolo2dpu.pipeline.settings import Settings
@@ -51,16 +52,23 @@ class _Outcome(NamedTuple):
 
 
 def compile_model(settings: Settings, dnnc: Sequence[str], target: Path, elf_name: str) -> None:
-    """Write compile/ into `target`: the hand-off folder for dnnc, the checked ELFs, and compile.json.
+    """Write compile/ into `target`: the hand-off to dnnc if it can read the model, the checked ELFs, and compile.json.
 
     `dnnc` is the command that runs Xilinx's compiler, or empty. An ELF that is known to be wrong needs force=yes.
     """
     build = _Build(settings)
-    write_hand_off(target / "compile", build.graph, build.dpu, settings.name)
+    (target / "compile").mkdir()
+    no_hand_off = why_no_deploy_model(build.graph)
+    if no_hand_off:
+        refuse_to_need_dnnc(settings, build.dpu, no_hand_off)
+        dnnc = ()  # it was only found on PATH
+    else:
+        write_hand_off(target / "compile", build.graph, build.dpu, settings.name)
     outcome = build.obtain_elf(dnnc, target / "compile" / elf_name, settings.out / "compile" / elf_name)
     if outcome.is_wrong:
         stop_unless_forced(settings, str(outcome.fault))
     record = build.record(outcome)
+    record.no_hand_off = no_hand_off
     if outcome.kernel and not outcome.fault and record.unseen_forms and settings.compiler != "dnnc":
         cautious_elf = (target / "compile" / elf_name).with_suffix(".cautious.elf")
         if cautious := build.write_cautious(outcome.kernel, record.unseen_forms, cautious_elf):

@@ -7,13 +7,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from yolo2dpu.common.errors import KeepsFiles
+from yolo2dpu.common.errors import KeepsFiles, UserError
 from yolo2dpu.common.files import write_json
 from yolo2dpu.dpu.dcf import write_dcf
-from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.dpu.description import Dpu, why_unserved
 from yolo2dpu.network.formats.tensorflow.deploy import Encoding, changed_nodes, write_deploy
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.pipeline.rendering import render
+from yolo2dpu.pipeline.settings import Settings
 
 # Other encodings of the deploy model, which compile.sh tries in turn if dnnc rejects the default one.
 _OTHER_FORMS = {
@@ -40,9 +41,21 @@ _ADVICE = [
 ]
 
 
+def refuse_to_need_dnnc(settings: Settings, dpu: Dpu, reason: str) -> None:
+    """Refuse settings that only dnnc could serve, for a model that it cannot read for this `reason`."""
+    if settings.elf:
+        return
+    if settings.compiler == "dnnc" or (settings.dnnc and settings.compiler is None):
+        raise UserError(f"{reason}. Use our own compiler, with compiler=builtin.")
+    if why_unserved(dpu):
+        raise UserError(
+            f"only dnnc compiles for the DPU of {settings.dcf}, and {reason}. "
+            "Use the tutorial's DPU, without dcf=, or a model such as model=yolov8n."
+        )
+
+
 def write_hand_off(folder: Path, graph: Graph, dpu: Dpu, name: str) -> None:
-    """Make the folder from which dnnc compiles a quantized graph to the kernel `name`, on this machine or another."""
-    folder.mkdir()
+    """Fill the folder from which dnnc compiles a quantized graph to the kernel `name`, on this machine or another."""
     (folder / "deploy_model.pb").write_bytes(write_deploy(graph))
     (folder / "dpu.dcf").write_bytes(write_dcf(dpu))
     forms = _other_forms(graph)

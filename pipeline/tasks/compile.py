@@ -1,4 +1,4 @@
-"""Make the model's ELF with our compiler or Xilinx's, and check it. A folder for Xilinx's is written either way."""
+"""Make the model's ELF with our compiler or Xilinx's, and check it. The files for Xilinx's are written too."""
 
 import os
 import shlex
@@ -96,6 +96,8 @@ def _show(settings: Settings) -> None:
         say(f"`sh compile.sh` in it (README.txt has the Docker way), then `package elf=.../{elf_name(settings)}`.")
         return
     say(f"{folder / elf_name(settings)} was compiled {_ORIGINS[str(found.compiler)]}.")
+    if found.no_hand_off:
+        say(f"The files for Xilinx's compiler are left out, since {found.no_hand_off}.")
     warn_of_faulty_elf(settings)
     if not found.fault:
         say("On the emulator it gives exactly the simulator's values, and its instructions are safely ordered.")

@@ -12,9 +12,9 @@ _FLOAT_BYTES = 4
 
 
 def _run(job: Job) -> None:
-    """Write the three model files, and quantize.json with a quick comparison to float on hold-out images."""
+    """Write the model files, and quantize.json with a quick comparison to float on hold-out images."""
     from yolo2dpu.network.cost import parameter_count, total_operations
-    from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
+    from yolo2dpu.network.formats.tensorflow.deploy import why_no_deploy_model, write_deploy
     from yolo2dpu.network.formats.tensorflow.graph_def_writer import write_graph_def
     from yolo2dpu.network.model_archive import write_archive
     from yolo2dpu.pipeline.artifacts import loaders
@@ -25,7 +25,9 @@ def _run(job: Job) -> None:
     original = loaders.load_float(job.out)
     graph = load_last_stage(settings)
     write_archive(job.path(loaders.INT8_MODEL), original.with_graph(graph))
-    job.path(loaders.DEPLOY_MODEL).write_bytes(write_deploy(graph))
+    no_deploy_model = why_no_deploy_model(graph)
+    if not no_deploy_model:
+        job.path(loaders.DEPLOY_MODEL).write_bytes(write_deploy(graph))
     job.path(loaders.EVAL_MODEL).write_bytes(write_graph_def(graph))
     affordable = int(_CHECK_OPERATIONS / max(total_operations(graph), 1))
     photos = loaders.holdout_set(settings).photos[: max(_FEWEST_CHECK_IMAGES, affordable)]
@@ -37,6 +39,7 @@ def _run(job: Job) -> None:
         **quick_check(original, graph, photos)._asdict(),
         model=original.describe(),
         float_sha256=sha256_of(job.out / loaders.FLOAT_MODEL),
+        no_deploy_model=no_deploy_model,
     ).write(job.target)
 
 
@@ -57,18 +60,18 @@ def _show(settings: Settings) -> None:
         )
     else:
         say(f"  agreement  {found.snr_db:.1f} dB between float and int8 outputs; add cfg= or anchors= to compare boxes")
-    say(f"  files      {settings.out / 'quantize_results'}/deploy_model.pb and quantize_eval_model.pb")
+    folder = settings.out / "quantize_results"
+    if found.no_deploy_model:
+        say(f"  files      {settings.out / 'quantized.npz'} and {folder / 'quantize_eval_model.pb'}")
+        say(f"  left out   deploy_model.pb, since {found.no_deploy_model}. `package` does not need it")
+    else:
+        say(f"  files      {folder}/deploy_model.pb and quantize_eval_model.pb")
     say("  next       `report` shows the accuracy, and `package` builds for the board")
 
 
 WORK = Work(
     run=_run,
-    makes=(
-        "quantized.npz",
-        Quantization.FILE,
-        "quantize_results/deploy_model.pb",
-        "quantize_results/quantize_eval_model.pb",
-    ),
+    makes=("quantized.npz", Quantization.FILE, "quantize_results/quantize_eval_model.pb"),
     settings=("seed",),
     example="model=my.cfg calib=photos",
     also_takes=("model", "size", "calib", "calib_count", "refine", "prune", "widen", "finetune"),

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from yolo2dpu.network.formats.tensorflow.activation_patterns import as_single_activation
+from yolo2dpu.network.formats.tensorflow.attention_pattern import as_attention
 from yolo2dpu.network.formats.tensorflow.constant_folding import constant_value
 from yolo2dpu.network.formats.tensorflow.nodes import Node, Nodes, constant, output_reference
 from yolo2dpu.network.formats.tensorflow.traversal import in_running_order
@@ -21,12 +22,12 @@ _DEAD = ""  # what a tensor in a branch that is not taken resolves to
 
 
 def simplify(nodes: Nodes) -> tuple[Nodes, Resolver]:
-    """Drop pass-through nodes and training branches, and fuse each activation into one node.
+    """Drop pass-through nodes and training branches, and fuse each activation or head of attention into one node.
 
     Returns the nodes that remain, in running order, and a function that finds the dropped ones' tensors among them.
     """
     kept, resolve = _inference_nodes(nodes)
-    fused = Nodes(as_single_activation(kept, node) or node for node in kept.values())
+    fused = Nodes(as_single_activation(kept, node) or as_attention(kept, node) or node for node in kept.values())
     return _without_orphans(kept, fused), resolve
 
 

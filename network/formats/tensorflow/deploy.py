@@ -17,7 +17,18 @@ from yolo2dpu.network.formats.tensorflow.layer_ops import RELU_OPS, in_tensorflo
 from yolo2dpu.network.formats.tensorflow.nodes import Dimensions, Node, Nodes, constant, from_proto, read_graph_def
 from yolo2dpu.network.formats.tensorflow.serializing import FLOAT32, serialize
 from yolo2dpu.network.formats.tensorflow.translation import translate
-from yolo2dpu.network.graph import Activate, Activation, Conv, Graph, Input, Layer, Shape, Upsample
+from yolo2dpu.network.graph import (
+    Activate,
+    Activation,
+    Attention,
+    Conv,
+    DepthToSpace,
+    Graph,
+    Input,
+    Layer,
+    Shape,
+    Upsample,
+)
 from yolo2dpu.network.rewrites.spelling_out import spelled_out
 
 _BITS = 8
@@ -25,6 +36,8 @@ _BATCH = 1
 # TensorFlow's op for each that the vendor names otherwise.
 _STANDARD_OPS = {"LeakyReLU": "LeakyRelu", "Scale": "Mul"}
 _INPUTS_AS_ATTRIBUTES = ("weights", "axis", "paddings", "shape")  # TensorFlow has these as constant inputs
+# The kinds of layer for which a deploy model has no op, in a user's words.
+_MISSING_LAYERS = {Attention: "attention", DepthToSpace: "depth-to-space layer (a transposed convolution)"}
 
 
 @dataclass(frozen=True)
@@ -41,8 +54,15 @@ class Encoding:
 DEFAULT_ENCODING = Encoding()
 
 
+def why_no_deploy_model(graph: Graph) -> str | None:
+    """Why a float or quantized graph cannot become a deploy model, as a clause, or None if it can."""
+    kinds = {type(layer) for layer in graph.layers}
+    missing = [words for kind, words in _MISSING_LAYERS.items() if kind in kinds]
+    return f"dnnc's format cannot express this model's {' or '.join(missing)}" if missing else None
+
+
 def write_deploy(graph: Graph, encoding: Encoding = DEFAULT_ENCODING) -> bytes:
-    """Serialize a quantized graph as a deploy_model.pb."""
+    """Serialize a quantized graph as a deploy_model.pb. `why_no_deploy_model` must have nothing against it."""
     return serialize(_deploy_nodes(spelled_out(graph), encoding))
 
 

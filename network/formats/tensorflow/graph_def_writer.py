@@ -26,7 +26,9 @@ from yolo2dpu.network.graph import (
     Activate,
     Activation,
     Add,
+    Attention,
     Conv,
+    DepthToSpace,
     Graph,
     Input,
     Layer,
@@ -39,6 +41,7 @@ from yolo2dpu.network.rewrites.spelling_out import spelled_out
 
 POSITION_SUFFIX = "/quantize_pos"  # a constant beside each rounded tensor, for `dump`
 _ANY_BATCH = -1
+_LAST_AXIS = -1
 
 
 def write_graph_def(graph: Graph, metadata: str = "") -> bytes:
@@ -95,6 +98,8 @@ class _Writer:
 
     def _before_activation(self, layer: Layer, sources: list[str]) -> str:
         """Add the nodes that compute a layer up to its activation."""
+        if isinstance(layer, Attention):
+            return self._attention(layer, sources)
         op, attributes = main_op(layer)
         arguments = integer_argument(layer, _ANY_BATCH)
         match layer:
@@ -108,8 +113,32 @@ class _Writer:
                 return self._exact_average(layer, sources[0])
             case Upsample():
                 arguments = {"size": np.array(self._graph.shapes[layer.name][:2])}
+            case DepthToSpace():
+                sources = [self._concat(f"{layer.name}/phases", sources)]
         constants = [self._constant(f"{layer.name}/{key}", value, INT32) for key, value in arguments.items()]
         return self._op(op, layer.name, *sources, *constants, **attributes)
+
+    def _attention(self, layer: Attention, sources: list[str]) -> str:
+        """Add a head of attention, in float. Inside it a tensor is [images, pixels, channels]."""
+        height, width, channels = self._graph.shapes[layer.name]
+        queries, keys, values = (
+            self._reshape(f"{layer.name}/{role}", source, height * width, self._graph.shapes[name].channels)
+            for role, source, name in zip(("queries", "keys", "values"), sources, layer.inputs, strict=True)
+        )
+        scores = self._op("BatchMatMul", f"{layer.name}/scores", queries, keys, adj_x=False, adj_y=True)
+        shares = self._op("Softmax", f"{layer.name}/Softmax", scores)
+        attended = self._op("BatchMatMul", f"{layer.name}/attended", shares, values, adj_x=False, adj_y=False)
+        return self._reshape(layer.name, attended, height, width, channels)
+
+    def _reshape(self, name: str, source: str, *sides: int) -> str:
+        """Add a Reshape that gives each image of the node `source` these sides."""
+        shape = self._constant(f"{name}/shape", [_ANY_BATCH, *sides], INT32)
+        return self._op("Reshape", name, source, shape, Tshape=INT32)
+
+    def _concat(self, name: str, sources: list[str]) -> str:
+        """Add a concat of the nodes `sources` along their last axis."""
+        axis = self._constant(f"{name}/axis", _LAST_AXIS, INT32)
+        return self._op("ConcatV2", name, *sources, axis, N=len(sources), Tidx=INT32)
 
     def _addend(self, layer: Add, index: int, source: str) -> str:
         """Prepare the operand number `index` of an addition, dropping the low bits that the DPU drops of it."""

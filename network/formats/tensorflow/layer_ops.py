@@ -50,12 +50,14 @@ def main_op(layer: Layer) -> tuple[str, dict[str, Any]]:
             return "Reshape", {"Tshape": INT32}
         case Upsample():
             return "ResizeNearestNeighbor", {"align_corners": False}
+        case DepthToSpace():  # of the concat of its inputs
+            return "DepthToSpace", {"block_size": layer.factor, "data_format": "NHWC"}
         case Input():
             return "Placeholder", {}
         case Activate():
             return "Identity", {}
-        case PiecewiseLinear() | Lowered() | Attention() | DepthToSpace():
-            raise AssertionError("the graph must be spelled out first")
+        case PiecewiseLinear() | Lowered() | Attention():
+            raise AssertionError("it takes several ops, and must be spelled out first")
         case _:
             assert_never(layer)
 

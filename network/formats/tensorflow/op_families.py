@@ -12,6 +12,9 @@ POOLS = {"MaxPool", "AvgPool", "Mean"}
 GATED_ACTIVATIONS: dict[str, Smooth] = {"Silu": "silu", "Mish": "mish", "HardSwish": "hardswish"}
 ACTIVATIONS = {"Relu", "Relu6", "LeakyRelu", *GATED_ACTIVATIONS}
 
+# The op that attention_pattern.py puts for the several of a head of attention. It reads queries, keys and values.
+ATTENTION = "Attention"
+
 # How the op of a Keras activation that we do not support begins. The activation's name follows.
 KERAS_ACTIVATION = "Keras activation"
 # An attribute that is true on an unsupported Keras layer which must be refused, and never cut off as decoding.

@@ -24,7 +24,7 @@ from yolo2dpu.network.formats.tensorflow.preprocessing import pixels_at
 from yolo2dpu.network.formats.tensorflow.saved_models import read_checkpoint, read_saved_model
 from yolo2dpu.network.formats.tensorflow.translation import translate
 from yolo2dpu.network.formats.tensorflow.traversal import downstream
-from yolo2dpu.network.graph import Shape, Upsample
+from yolo2dpu.network.graph import DepthToSpace, Shape, Upsample
 from yolo2dpu.network.model import Model, check_size
 from yolo2dpu.network.pixels import Pixels
 
@@ -192,7 +192,7 @@ def _input_channels(nodes: Nodes, start: str) -> int:
 def _resized(model: Model, width: int, height: int) -> Model:
     """The model on an input of that size, which is refused if its layers cannot take it."""
     limits.enforce(max(width, height), limits.INPUT_SIDE, "the input's side", f"Use a smaller {setting('size')}.")
-    if any(isinstance(layer, Upsample) for layer in model.graph.layers):
+    if any(isinstance(layer, Upsample | DepthToSpace) for layer in model.graph.layers):
         check_size(model.graph.layers, width, height)
     graph = model.graph.resized(width, height)
     _ = graph.shapes  # computing them refuses a size that a Reshape cannot take

@@ -22,6 +22,7 @@ from yolo2dpu.network.formats.tensorflow.nodes import IMAGE_RANK, Node, Nodes
 from yolo2dpu.network.formats.tensorflow.op_families import (
     ACTIVATIONS,
     ARITHMETIC,
+    ATTENTION,
     BATCH_NORMS,
     CONVOLUTIONS,
     GATED_ACTIVATIONS,
@@ -31,8 +32,11 @@ from yolo2dpu.network.graph import (
     Activate,
     Activation,
     Add,
+    Attention,
+    ChannelSlice,
     Concat,
     Conv,
+    DepthToSpace,
     Graph,
     Input,
     Layer,
@@ -191,6 +195,8 @@ class _Translator:
         sources = tuple(self._layer_of[name] for name in node.inputs if name in self._layer_of)
         if node.op in ("Add", "AddV2", "AddN") and len(sources) == len(node.inputs) == 2:
             return Add(name=node.name, inputs=sources)
+        if node.op == ATTENTION and len(sources) == len(node.inputs):
+            return self._attention(node, sources)
         if node.op == "ConcatV2":
             if self._axes(node, -1) not in (-1, self._input_rank(node) - 1):
                 raise _Unsupported(node, ", not along the channels")
@@ -330,6 +336,14 @@ class _Translator:
             return replace(layer, activation=activation)
         return Activate(name=node.name, inputs=(source,), activation=activation)
 
+    def _attention(self, node: Node, sources: tuple[str, ...]) -> Attention:
+        """A head of attention, whose Reshapes must only list its inputs' pixels and put them back."""
+        shapes = [self._shapes[name] for name in sources]
+        by_pixel = [[shape.height * shape.width, shape.channels] for shape in shapes]
+        if node.attributes["sides"] != [*by_pixel, list(shapes[-1])]:
+            raise _Unsupported(node, ", among other things than its inputs' pixels", at_this_shape=True)
+        return Attention(name=node.name, inputs=sources)
+
     # Pools.
 
     def _max_pool(self, node: Node, source: str) -> Pool:
@@ -411,6 +425,20 @@ class _Translator:
             raise _Unsupported(node, ", which does not simply repeat pixels at this size", at_this_shape=True)
         return Upsample(name=node.name, inputs=(source,), factor=(int(rows), int(columns)))
 
+    def _depth_to_space(self, node: Node, source: str) -> DepthToSpace:
+        """A DepthToSpace, after a slice of the channels for each pixel of a block."""
+        factor = node.attributes["block_size"]
+        channels = self._shapes[source].channels
+        if factor < 2 or channels % factor**2:
+            raise _Unsupported(node, f", of {channels} channels by {factor}", at_this_shape=True)
+        phases = [
+            ChannelSlice(name=f"{node.name}/phase{index}", inputs=(source,), channels=tuple(kept))
+            for index, kept in enumerate(np.arange(channels).reshape(factor**2, -1).tolist())
+        ]
+        for phase in phases:
+            self._store(phase)
+        return DepthToSpace(name=node.name, inputs=tuple(phase.name for phase in phases), factor=factor)
+
     def _follow_tiling(self, node: Node) -> Upsample | None:
         """Follow one of the ExpandDims, Tile and Reshape nodes with which Keras 3 upsamples, on an array of indices.
 
@@ -452,6 +480,7 @@ class _Translator:
         "Reshape": _reshape,
         "Squeeze": _squeeze,
         "ResizeNearestNeighbor": _resize,
+        "DepthToSpace": _depth_to_space,
     }
 
 
