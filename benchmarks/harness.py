@@ -17,7 +17,7 @@ from yolo2dpu.calibration.feed import Feed
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS
 from yolo2dpu.common.machine import reuse_freed_memory
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.network.formats.darknet.official import OFFICIAL
+from yolo2dpu.network.formats.darknet.official import OFFICIAL_CFGS
 from yolo2dpu.network.model import Model
 from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
 from yolo2dpu.pipeline.evaluation.detecting import detect_with
@@ -54,7 +54,7 @@ def seeded_yolov3() -> dict[str, Any]:
     weights = WORK / "seeded.weights"
     if not weights.exists():
         WORK.mkdir(parents=True, exist_ok=True)
-        weights.write_bytes(seeded_weights(OFFICIAL["yolov3"].cfg))
+        weights.write_bytes(seeded_weights(OFFICIAL_CFGS["yolov3"]))
     return {"model": "yolov3", "weights": weights, "calib": IMAGES["calib"], "out": WORK / "yolov3"}
 
 

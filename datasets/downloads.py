@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pooch
 import requests
 
-from yolo2dpu.common.console import Meter
+from yolo2dpu.common.console import Meter, say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import sha256_of
 
@@ -31,15 +31,19 @@ def fetch(
     sha256: str | None = None,
     is_valid: Callable[[Path], bool] = lambda _: True,
     show_progress: bool = True,
+    notice: str = "",
 ) -> Path:
     """The cached file `name`, downloaded from one of `urls` first if it is missing or damaged.
 
     A file is damaged if it has another checksum than `sha256`, or fails the test `is_valid`.
+    Any `notice` is printed before a download.
     With YOLO2DPU_MIRROR set, every address keeps its path and takes that server in place of its own.
     """
     path = cache_folder() / name
     if path.is_file() and is_valid(path) and (sha256 is None or sha256_of(path) == sha256):
         return path
+    if notice:
+        say(notice)
     if mirror := os.environ.get("YOLO2DPU_MIRROR"):
         urls = [mirror.rstrip("/") + urlsplit(url).path for url in urls]
     path.parent.mkdir(parents=True, exist_ok=True)

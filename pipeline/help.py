@@ -34,7 +34,9 @@ _NAME_WIDTH = 14
 def _entry(name: str, text: str) -> str:
     """A name and its description in two columns, wrapped to the page's width."""
     start = f"  {name:{_NAME_WIDTH}}"
-    return textwrap.fill(text, _WIDTH, initial_indent=start, subsequent_indent=" " * (2 + _NAME_WIDTH))
+    return textwrap.fill(
+        text, _WIDTH, initial_indent=start, subsequent_indent=" " * (2 + _NAME_WIDTH), break_on_hyphens=False
+    )
 
 
 def _settings(names: Collection[str]) -> Iterator[str]:

@@ -27,6 +27,7 @@ from yolo2dpu.board.analytics.regions import require_distinct_names
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import FORMAT_VERSION, read_text
+from yolo2dpu.network.formats.named_models import DARKNET_NAMES, NAMED_MODELS
 from yolo2dpu.pipeline.regions import parse_lines, parse_zones, regions_text
 
 SETTINGS_FILE = Path("yolo2dpu.toml")
@@ -157,12 +158,12 @@ class Settings(BaseModel):
 
     model: PathOrWord | None = _setting(
         None,
-        "yolov3, yolov3-tiny, or a .cfg, .onnx, .pb, .h5, .keras, .meta, SavedModel or trained .npz; "
-        "without it, the demo, or with data= yolov3-tiny",
+        "a .cfg, .onnx, .pb, .h5, .keras, .meta, SavedModel or trained .npz, or a name to download: "
+        f"{', '.join(NAMED_MODELS)}; without it, the demo, or with data= yolov3-tiny",
     )
     weights: File | None = _setting(None, "Darknet weights; by default the .weights beside the cfg")
     cfg: PathOrWord | None = _setting(
-        None, "for a TensorFlow or Keras model, the cfg that has its anchors (or yolov3, yolov3-tiny)"
+        None, f"for a TensorFlow or Keras model, the cfg that has its anchors (or {', '.join(DARKNET_NAMES)})"
     )
     names: File | None = _setting(None, "class names, one a line; 80 classes are taken for COCO's")
     anchors: Annotated[PathOrWord, BeforeValidator(_join_lists)] | None = _setting(
@@ -189,7 +190,9 @@ class Settings(BaseModel):
     std: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_split_commas)] = _setting(
         (), "what each channel was then divided by in training"
     )
-    size: Size | None = _setting(None, "input size, as 416 or 416x320, width first; by default the model's")
+    size: Size | None = _setting(
+        None, "input size, as 416 or 416x320, width first; by default the file's own, and 416 for a named model"
+    )
     input_nodes: str | None = _setting(
         None, "the node where a TensorFlow graph's network starts; by default it is found"
     )

@@ -10,7 +10,9 @@ from typing import Literal
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, require_file
 from yolo2dpu.network.formats.anchors import GivenAnchors
-from yolo2dpu.network.formats.model_files import OFFICIAL_NAMES, ModelFile, identify
+from yolo2dpu.network.formats.model_files import ModelFile, identify
+from yolo2dpu.network.formats.name_advice import advice_for, is_well_known_file
+from yolo2dpu.network.formats.named_models import DARKNET_NAMES, NAMED_MODELS
 from yolo2dpu.pipeline.settings import USUAL_START, Settings
 
 DEMO = Path(str(files("yolo2dpu.demo") / "demo.cfg"))
@@ -20,16 +22,18 @@ _ANCHOR_NUMBERS = re.compile(r"[\d\s,.;/x()\[\]]+")
 # A setting may hold text that is too long to ask the system about, such as a list of anchors.
 _LONGEST_FILE_NAME = 255
 _LONGEST_PATH = 4095
+_ALWAYS_NAMES = "yolov3", "yolov3-tiny"  # the settings that users have stored mean the official models by these
 
 
 @dataclass(frozen=True)
 class ModelSource:
     """The files, and any anchors from the settings, that together make up a model."""
 
-    file: ModelFile | None  # None for official weights that are to be downloaded
+    file: ModelFile | None  # None for a named model, which is downloaded
     cfg: str | Path | None  # a file, or the name of an official model
     names: Path | None
     anchors: GivenAnchors | None = None
+    name: str = ""  # of a model that model= gives by name
 
     def files(self) -> dict[str, Path | None]:
         """Each of the user's files that the model is read from, under the name that messages and stamps give it."""
@@ -47,12 +51,37 @@ class ModelSource:
     @property
     def may_hold_heads(self) -> bool:
         """Whether the model's own file may hold its heads and class names, as ONNX files and our own do."""
-        return self.file is not None and (self.file.kind == "onnx" or self.file.is_ours)
+        if self.file is None:
+            return self.is_named_onnx
+        return self.file.kind == "onnx" or self.file.is_ours
+
+    @property
+    def is_named_onnx(self) -> bool:
+        """Whether it is a model that is given by name, and is published as an ONNX file."""
+        return bool(self.name) and self.name not in DARKNET_NAMES
 
     @property
     def official_name(self) -> str:
-        """The name of the official model whose cfg is used, such as yolov3-tiny, or "" if there is none."""
+        """The name of the published model whose cfg or ONNX file is used, such as yolov3-tiny, or else ""."""
+        if self.is_named_onnx:
+            return self.name
         return self.cfg if isinstance(self.cfg, str) else ""
+
+
+def is_named(model: str, folder: str = "") -> bool:
+    """Whether a value of model= is the name of a published model.
+
+    A SavedModel or a checkpoint of that name in `folder` is meant instead, unless the name is one of YOLOv3's.
+    """
+    if model not in NAMED_MODELS:
+        return False
+    if model in _ALWAYS_NAMES:
+        return True
+    try:
+        identify(Path(folder, model))
+    except UserError:  # nothing is there, or no model: an output folder may well have the model's name
+        return True
+    return False
 
 
 def is_demo(settings: Settings) -> bool:
@@ -61,8 +90,9 @@ def is_demo(settings: Settings) -> bool:
 
 
 def is_onnx(settings: Settings) -> bool:
-    """Whether model= names an ONNX file."""
-    return _model_suffix(settings) == ".onnx"
+    """Whether model= names an ONNX file, or a model that is published as one."""
+    model = settings.model or ""
+    return _model_suffix(settings) == ".onnx" or (is_named(model) and model not in DARKNET_NAMES)
 
 
 def is_elf(settings: Settings) -> bool:
@@ -92,26 +122,29 @@ def model_source(settings: Settings) -> ModelSource:
     for path in source.files().values():
         if path:
             require_file(path)
-    _refuse_settings_of_other_formats(settings, source.file)
+    _refuse_settings_of_other_formats(settings, source)
     return source
 
 
 def _locate(settings: Settings) -> ModelSource:
-    """Find the weights, the cfg and the class names of the demo, of an official model or of the user's own."""
+    """Find the weights, the cfg and the class names of the demo, of a named model or of the user's own."""
     model = settings.model
     if not model and settings.data:
         model = USUAL_START
-    cfg = settings.cfg if settings.cfg is None or settings.cfg in OFFICIAL_NAMES else Path(settings.cfg)
+    cfg = settings.cfg if settings.cfg is None or settings.cfg in DARKNET_NAMES else Path(settings.cfg)
     weights = ModelFile("darknet", settings.weights) if settings.weights else None
     if not model:
         if weights or cfg:
             raise UserError("weights= and cfg= need a model. For Darknet, give model=my.cfg weights=my.weights.")
         weights = ModelFile("darknet", DEMO.with_suffix(".weights"))
         return ModelSource(weights, DEMO, settings.names or DEMO.with_suffix(".names"))
-    if model in OFFICIAL_NAMES:
+    if is_named(model):
+        is_darknet = model in DARKNET_NAMES
+        if weights and not is_darknet:
+            raise _already_has(model, "weights")
         if cfg and not weights:
             raise _already_has(model, "cfg")
-        return ModelSource(weights, cfg or model, settings.names)
+        return ModelSource(weights, cfg or (model if is_darknet else None), settings.names, name=model)
 
     file = _identify_model(model)
     if file.path.suffix.lower() == ".cfg":
@@ -131,8 +164,9 @@ def _locate(settings: Settings) -> ModelSource:
 def _identify_model(model: str) -> ModelFile:
     """Find the format of the file that model= names. A name with no extension may be a checkpoint's prefix."""
     candidates = (Path(model + ending) for ending in ("", ".meta", ".index"))
-    if not Path(model).suffix and not any(path.exists() for path in candidates):
-        raise UserError(f"model={model} is no file, and not one of {', '.join(OFFICIAL_NAMES)}. Check it.")
+    is_like_a_name = not Path(model).suffix or is_well_known_file(model)
+    if is_like_a_name and not any(path.exists() for path in candidates):
+        raise advice_for(model)
     return identify(Path(model))
 
 
@@ -168,9 +202,9 @@ def _given_anchors(settings: Settings, has_cfg: bool) -> GivenAnchors | None:
     return GivenAnchors(None, settings.masks)
 
 
-def _refuse_settings_of_other_formats(settings: Settings, file: ModelFile | None) -> None:
+def _refuse_settings_of_other_formats(settings: Settings, source: ModelSource) -> None:
     """Refuse input_nodes=, output_nodes= and family= where the model's format has no use for them."""
-    has_nodes = file is not None and file.kind not in ("darknet", "archive")
+    has_nodes = source.file.kind not in ("darknet", "archive") if source.file else source.is_named_onnx
     if (settings.input_nodes or settings.output_nodes) and not has_nodes:
         raise UserError("input_nodes= and output_nodes= are for TensorFlow and Keras models. Remove them.")
     if settings.input_nodes and is_onnx(settings):

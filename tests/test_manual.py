@@ -11,7 +11,6 @@ import shlex
 import subprocess
 import sys
 import zipfile
-from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
@@ -20,10 +19,10 @@ import pytest
 
 from support import ROOT, exports, sets
 from support.board import stand_in_board
-from support.models import everything, pictures, seeded_weights
+from support.models import everything, pictures, seeded_weights, serve_named_model
 from support.ssh import dropbear
 from yolo2dpu.datasets import coco, scenes
-from yolo2dpu.network.formats.darknet.official import OFFICIAL
+from yolo2dpu.network.formats.darknet.official import OFFICIAL_CFGS
 from yolo2dpu.pipeline.cli import main
 
 DEMO = Path(files("yolo2dpu.demo") / "demo.cfg")
@@ -36,17 +35,16 @@ QUICK = "calib_count=8", "refine=no", "force=yes"  # forced, because seeded weig
 
 @pytest.fixture
 def official_models(server, monkeypatch):
-    """Serves small models in place of YOLOv3 and YOLOv3-tiny."""
+    """Serves small models in place of YOLOv3, YOLOv3-tiny and YOLOv8n."""
     every_layer = everything(classes=80)
     stand_ins = {
         "yolov3": (every_layer, seeded_weights(every_layer)),
         "yolov3-tiny": (DEMO.read_text(), DEMO.with_suffix(".weights").read_bytes()),
     }
     for name, (cfg, weights) in stand_ins.items():
-        monkeypatch.setitem(
-            OFFICIAL, name, replace(OFFICIAL[name], cfg=cfg, sha256=hashlib.sha256(weights).hexdigest())
-        )
-        server.answers[f"/files/{name}.weights"] = [weights]
+        monkeypatch.setitem(OFFICIAL_CFGS, name, cfg)
+        serve_named_model(server, monkeypatch, name, weights)
+    serve_named_model(server, monkeypatch, "yolov8n", exports.yolov8(Path("served.onnx")).read_bytes())
 
 
 @pytest.fixture

@@ -15,7 +15,6 @@ Kind = Literal[
     "archive", "darknet", "onnx", "frozen", "keras", "saved_model", "checkpoint", "bare_checkpoint", "tflite", "elf"
 ]
 
-OFFICIAL_NAMES = "yolov3", "yolov3-tiny"
 PADDLE_CONFIG = "infer_cfg.yml"
 DESCRIPTION = "model.json"
 # Our exports hold their heads, names and preprocessing under this key. The underscore makes TensorFlow ignore it.

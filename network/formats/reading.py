@@ -11,11 +11,12 @@ from yolo2dpu.common.files import read_names, sha256_of
 from yolo2dpu.network.formats.anchors import GivenAnchors
 from yolo2dpu.network.formats.darknet.architecture import Architecture
 from yolo2dpu.network.formats.darknet.cfg import parse_cfg, read_cfg
-from yolo2dpu.network.formats.darknet.official import COCO_NAMES, OFFICIAL
+from yolo2dpu.network.formats.darknet.official import COCO_NAMES, OFFICIAL_CFGS
 from yolo2dpu.network.formats.darknet.reader import read_darknet
 from yolo2dpu.network.formats.families import FAMILIES
 from yolo2dpu.network.formats.heads import class_count, with_given_anchors, with_heads_of
 from yolo2dpu.network.formats.model_files import ModelFile, identify
+from yolo2dpu.network.formats.named_models import NAMED_MODELS
 from yolo2dpu.network.formats.own_files import read_own, still_to_apply
 from yolo2dpu.network.model import Model, unnamed_classes
 from yolo2dpu.network.pixels import taking_rgb
@@ -27,8 +28,8 @@ _USUAL_SIZE = 416, 416  # for a graph that has no size of its own, and no cfg
 
 def read_architecture(cfg: str | Path, size: Size | None = None) -> Architecture:
     """Read the layers of a cfg, which is a file or the name of an official model. `size` overrides the cfg's."""
-    if cfg in OFFICIAL:
-        lines = enumerate(OFFICIAL[cfg].cfg.splitlines(), 1)
+    if cfg in OFFICIAL_CFGS:
+        lines = enumerate(OFFICIAL_CFGS[cfg].splitlines(), 1)
         return Architecture(parse_cfg(lines, str(cfg)), size)
     return Architecture(read_cfg(Path(cfg)), size)
 
@@ -188,7 +189,7 @@ def _with_classes(
 def _with_official_masks(model: Model, weights: Path) -> Model:
     """Correct the finest head's anchors, if the official tiny weights come with the common cfg that has them wrong."""
     smallest_three = ((10, 14), (23, 27), (37, 58))
-    if model.heads[-1].anchors != smallest_three or sha256_of(weights) != OFFICIAL["yolov3-tiny"].sha256:
+    if model.heads[-1].anchors != smallest_three or sha256_of(weights) != NAMED_MODELS["yolov3-tiny"].sha256:
         return model
     finest = model.heads[-1]._replace(anchors=read_architecture("yolov3-tiny").heads[-1].anchors)
     note = (

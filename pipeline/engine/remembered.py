@@ -12,10 +12,10 @@ from pydantic import ValidationError
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json
-from yolo2dpu.network.formats.model_files import OFFICIAL_NAMES
 from yolo2dpu.pipeline.artifacts.schemas import Stored
 from yolo2dpu.pipeline.engine.stamps import STATE, Stamps, digest_of
 from yolo2dpu.pipeline.settings import PATH_SETTINGS, Settings, given_values, restored, validated
+from yolo2dpu.pipeline.sources import is_named
 
 _NEVER_REMEMBERED = "out", "force", "boot", "scheduler"
 _BOARD = "host", "ssh", "remote"  # they outlast a change of model
@@ -164,12 +164,12 @@ def _inherited(memory: Memory, given: Mapping[str, Any], out: Path) -> dict[str,
 
 def _found_from_here(place: str, memory: Memory, out: Path) -> str:
     """Spell a remembered path from this working folder, even if the project has moved since."""
-    if place in ("", "coco", *OFFICIAL_NAMES) or (os.path.isabs(place) and _exists(place)):
+    if place in ("", "coco") or (os.path.isabs(place) and _exists(place)):
         return place
     relative = os.path.relpath(os.path.join(memory.working_folder, place), memory.working_folder)
     moved_with_out = os.path.normpath(out.resolve() / memory.working_folder_from_out)
     for folder in moved_with_out, memory.working_folder:
-        if _exists(os.path.join(folder, relative)):
+        if _exists(os.path.join(folder, relative)) and not is_named(place, folder):
             is_here = folder == os.getcwd() and not os.path.isabs(place)
             return place if is_here else os.path.relpath(os.path.join(folder, relative))
     return place

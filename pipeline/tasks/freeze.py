@@ -1,13 +1,16 @@
 """Turn any model into our own graph, and into frozen.pb for other tools."""
 
+import math
 from typing import TYPE_CHECKING
 
 from yolo2dpu.common.console import say, warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats.model_files import PADDLE_CONFIG
+from yolo2dpu.network.formats.named_models import NAMED_MODEL_SIZE
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.model_inputs import READING_SETTINGS
-from yolo2dpu.pipeline.settings import Settings
+from yolo2dpu.pipeline.rates import BoardRates, cpu_work
+from yolo2dpu.pipeline.settings import Settings, as_text
 from yolo2dpu.pipeline.sources import is_demo, is_elf, is_onnx, model_source
 
 if TYPE_CHECKING:
@@ -43,6 +46,8 @@ def _run(job: Job) -> None:
         model = keep_classes(model, settings.classes)
     for note in with_piecewise_activations(model).notes:
         say(f"  {note}")
+    if not (settings.size or settings.data):
+        _say_rate_at_usual_size(model, settings)
     for warning in model.warnings:
         warn(warning)
     save_float(model, job.target)
@@ -74,6 +79,8 @@ def _why_this_resize(model: "Model", settings: Settings) -> str:
         return "as resize= says"
     if not model.resize:
         return "by default"
+    if source.is_named_onnx:
+        return "which is its family's usual value"
     if source.file and is_onnx(settings) and not (source.cfg or source.file.is_ours):
         if any(path.name == PADDLE_CONFIG for path in source.file.parts()):
             return f"as {PADDLE_CONFIG} tells"
@@ -94,6 +101,31 @@ def _say_heads(model: "Model") -> None:
         anchors = " ".join(f"{width:g},{height:g}" for width, height in head.anchors)
         having = f"has anchors {anchors}" if head.coding.has_anchors else "needs no anchors"
         say(f"  The head at stride {int(model.description.stride(index))} {having}.")
+
+
+def _say_rate_at_usual_size(model: "Model", settings: Settings) -> None:
+    """Print the rate that size=416 would give, if the model's own input is larger and it can take that one."""
+    from yolo2dpu.dpu.cycles import layer_cycles
+    from yolo2dpu.network.model import total_stride
+    from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
+    from yolo2dpu.pipeline.artifacts.loaders import chosen_dpu
+
+    own = model.preprocessor.width, model.preprocessor.height
+    side, _ = NAMED_MODEL_SIZE
+    if not model.heads or math.prod(own) <= side**2 or side % total_stride(model.graph.layers):
+        return
+    # A bench's times are scaled by a compiled program's cycles, which are not known yet.
+    rates = BoardRates(settings.model_copy(update={"bench": None}))
+
+    def fps(sized: "Model") -> float:
+        """The whole board's estimated frames a second for the model at one size."""
+        cycles = layer_cycles(with_piecewise_activations(sized).graph, chosen_dpu(settings))
+        return rates.stages(cpu_work(sized), cycles).fps
+
+    say(
+        f"  It keeps its file's size of {as_text(own)}, for an estimated {fps(model):.1f} frames a second. "
+        f"size={side} would give an estimated {fps(model.resized(side, side)):.1f}, and miss more small objects."
+    )
 
 
 def _show(settings: Settings) -> None:

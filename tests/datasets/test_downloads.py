@@ -4,18 +4,17 @@ import hashlib
 import io
 import json
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import pytest
 
 import yolo2dpu
-from support.models import pictures, seeded_weights
+from support.models import pictures, seeded_weights, serve_named_model
 from yolo2dpu import UserError
 from yolo2dpu.datasets import coco
 from yolo2dpu.datasets.downloads import fetch
-from yolo2dpu.network.formats.darknet.official import OFFICIAL
+from yolo2dpu.network.formats.darknet.official import OFFICIAL_CFGS
 
 CHECKSUM = hashlib.sha256(b"weights").hexdigest()
 
@@ -52,11 +51,8 @@ def test_a_download_that_fails_says_why_and_leaves_no_file(server):
 @pytest.fixture
 def tutorial(server, monkeypatch):
     """Settings like the tutorial's, with seeded weights and a COCO of 30 images on the server."""
-    weights = seeded_weights(OFFICIAL["yolov3-tiny"].cfg)
-    monkeypatch.setitem(
-        OFFICIAL, "yolov3-tiny", replace(OFFICIAL["yolov3-tiny"], sha256=hashlib.sha256(weights).hexdigest())
-    )
-    server.answers["/media/files/yolov3-tiny.weights"] = [weights]
+    weights = seeded_weights(OFFICIAL_CFGS["yolov3-tiny"])
+    serve_named_model(server, monkeypatch, "yolov3-tiny", weights)
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as files:
         for split in "train2017", "val2017":
@@ -93,9 +89,3 @@ def test_a_second_output_folder_downloads_nothing(server, tutorial):
     server.asked.clear()
     yolo2dpu.build("freeze", "dataset", "validation", **tutorial, out="elsewhere")
     assert server.asked == []
-
-
-def test_the_real_tiny_weights_have_the_recorded_checksum(server, data):
-    server.answers["/files/yolov3-tiny.weights"] = [(data / "models/yolov3-tiny/yolov3-tiny.weights").read_bytes()]
-    out = yolo2dpu.build("freeze", model="yolov3-tiny")
-    assert json.loads((out / "model.json").read_text())["classes"][16] == "dog"

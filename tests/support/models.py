@@ -1,12 +1,16 @@
 """Small Darknet models with seeded weights, written without the product's help."""
 
+import hashlib
 import re
 import struct
+from dataclasses import replace
+from urllib.parse import urlsplit
 
 import cv2
 import numpy as np
 
 from yolo2dpu.network.formats.model_files import identify
+from yolo2dpu.network.formats.named_models import NAMED_MODELS
 from yolo2dpu.network.formats.reading import read_model
 
 
@@ -121,6 +125,13 @@ def write_model(folder, cfg, **options):
     (folder / "model.cfg").write_text(cfg)
     (folder / "model.weights").write_bytes(seeded_weights(cfg, **options))
     return folder / "model.cfg"
+
+
+def serve_named_model(server, monkeypatch, name, content):
+    """Have the `server` fixture give `content` at the last address of a named model, as the file with its checksum."""
+    model = replace(NAMED_MODELS[name], sha256=hashlib.sha256(content).hexdigest())
+    monkeypatch.setitem(NAMED_MODELS, name, model)
+    server.answers[urlsplit(model.urls[-1]).path] = [content]
 
 
 def read(cfg, **options):

@@ -1,7 +1,6 @@
-"""Darknet's two official models: their architectures as cfg text, and where their weights are."""
+"""The architectures of Darknet's official models, as cfg text. named_models.py says where their weights are."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from yolo2dpu.board.model.description import FIELDS_BEFORE_CLASSES
 from yolo2dpu.network.formats.darknet.cfg import section_text
@@ -19,15 +18,7 @@ COCO_NAMES = tuple(
     hair_drier toothbrush
     """.split()  # noqa: SIM905
 )
-
-
-@dataclass(frozen=True)
-class OfficialModel:
-    """The text of an official model's cfg, the digest of its weights, and where to download those, best first."""
-
-    cfg: str
-    sha256: str
-    urls: tuple[str, ...]
+_TINY_ANCHORS = "10,14, 23,27, 37,58, 81,82, 135,169, 344,319"
 
 
 def leaky_conv(filters: int, size: int, stride: int = 1) -> str:
@@ -44,12 +35,12 @@ def residual_stage(filters: int, blocks: int) -> str:
     return leaky_conv(filters, 3, stride=2) + block * blocks
 
 
-def head_sections(mask: str, anchors: str, classes: int = 80) -> str:
-    """The cfg text of a head: the convolution that gives its logits, and its [yolo] section."""
+def head_sections(mask: str, anchors: str, classes: int = 80, **keys: object) -> str:
+    """The cfg text of a head: the convolution that gives its logits, and its [yolo] section with any `keys`."""
     filters = len(mask.split(",")) * (FIELDS_BEFORE_CLASSES + classes)
     logits = section_text("convolutional", filters=filters, size=1, stride=1, pad=1, activation="linear")
     anchor_count = len(anchors.split(",")) // 2
-    return logits + section_text("yolo", mask=mask, anchors=anchors, classes=classes, num=anchor_count)
+    return logits + section_text("yolo", mask=mask, anchors=anchors, classes=classes, num=anchor_count, **keys)
 
 
 def rejoin_sections(filters: int, backbone_layer: int) -> str:
@@ -72,31 +63,33 @@ def _yolov3() -> Iterator[str]:
 
 def _yolov3_tiny() -> Iterator[str]:
     """Yield the cfg text of YOLOv3-tiny's layers."""
-    anchors = "10,14, 23,27, 37,58, 81,82, 135,169, 344,319"
     for filters in 16, 32, 64, 128, 256, 512:
         yield leaky_conv(filters, 3) + section_text("maxpool", size=2, stride=1 if filters == 512 else 2)
-    yield leaky_conv(1024, 3) + leaky_conv(256, 1) + leaky_conv(512, 3) + head_sections("3,4,5", anchors)
-    yield rejoin_sections(128, 8) + leaky_conv(256, 3) + head_sections("1,2,3", anchors)
+    yield leaky_conv(1024, 3) + leaky_conv(256, 1) + leaky_conv(512, 3) + head_sections("3,4,5", _TINY_ANCHORS)
+    yield rejoin_sections(128, 8) + leaky_conv(256, 3) + head_sections("1,2,3", _TINY_ANCHORS)
 
 
-def _official(file: str, layers: Iterator[str], sha256: str) -> OfficialModel:
-    """The official model that has those layers at 416x416, and whose weights are published as `file`."""
-    urls = (
-        f"https://github.com/ultralytics/yolov3/releases/download/v8/{file}",
-        f"https://sourceforge.net/projects/yolov3.mirror/files/v8/{file}/download",
-        f"https://data.pjreddie.com/files/{file}",  # the author's two hosts often answer 403
-        f"https://pjreddie.com/media/files/{file}",
-    )
-    return OfficialModel(section_text("net", width=416, height=416, channels=3) + "".join(layers), sha256, urls)
+def _csp_block(filters: int) -> str:
+    """The cfg text of a block of YOLOv4-tiny, in which half the channels go through two more convolutions."""
+    half = filters // 2
+    branch = section_text("route", layers=-1, groups=2, group_id=1) + leaky_conv(half, 3) * 2
+    branch += section_text("route", layers="-1,-2") + leaky_conv(filters, 1)
+    return leaky_conv(filters, 3) + branch + section_text("route", layers="-6,-1")
 
 
-OFFICIAL = {
-    "yolov3": _official(
-        "yolov3.weights",
-        _yolov3(),
-        "523e4e69e1d015393a1b0a441cef1d9c7659e3eb2d7e15f793f060a21b32f297",
-    ),
-    "yolov3-tiny": _official(
-        "yolov3-tiny.weights", _yolov3_tiny(), "dccea06f59b781ec1234ddf8d1e94b9519a97f4245748a7d4db75d5b7080a42c"
-    ),
-}
+def _yolov4_tiny() -> Iterator[str]:
+    """Yield the cfg text of YOLOv4-tiny's layers."""
+    yield leaky_conv(32, 3, stride=2) + leaky_conv(64, 3, stride=2)
+    for filters in 64, 128, 256:
+        yield _csp_block(filters) + section_text("maxpool", size=2, stride=2)
+    yield leaky_conv(512, 3) + leaky_conv(256, 1) + leaky_conv(512, 3)
+    yield head_sections("3,4,5", _TINY_ANCHORS, scale_x_y=1.05)
+    yield rejoin_sections(128, 23) + leaky_conv(256, 3) + head_sections("1,2,3", _TINY_ANCHORS, scale_x_y=1.05)
+
+
+def _cfg(layers: Iterator[str]) -> str:
+    """The text of a whole cfg that has those layers at 416x416."""
+    return section_text("net", width=416, height=416, channels=3) + "".join(layers)
+
+
+OFFICIAL_CFGS = {"yolov3": _cfg(_yolov3()), "yolov3-tiny": _cfg(_yolov3_tiny()), "yolov4-tiny": _cfg(_yolov4_tiny())}

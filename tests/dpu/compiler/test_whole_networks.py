@@ -17,7 +17,7 @@ from yolo2dpu.dpu.envelope import unseen_forms
 from yolo2dpu.dpu.kernel import boundary_nodes
 from yolo2dpu.dpu.ordering import first_hazard
 from yolo2dpu.dpu.verification import noise
-from yolo2dpu.network.formats.darknet.official import OFFICIAL
+from yolo2dpu.network.formats.darknet.official import OFFICIAL_CFGS
 from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
 
 
@@ -52,7 +52,7 @@ def test_a_real_model_and_its_cautious_program_at_a_small_oblong_size(data, name
 
 
 def test_a_narrow_yolov3(tmp_path):
-    cfg = OFFICIAL["yolov3"].cfg.replace(" ", "")
+    cfg = OFFICIAL_CFGS["yolov3"].replace(" ", "")
     for filters in 32, 64, 128, 256, 512, 1024:
         cfg = cfg.replace(f"filters={filters}\n", f"filters={filters // 8 + 1}\n")
     assert_compiles_correctly(quantized(read(write_model(tmp_path, cfg), size=(64, 96)).graph))

@@ -17,7 +17,7 @@ def outline(architecture):
     return layers, architecture.heads, [(stored.shape, stored.normalized) for stored in architecture.stored]
 
 
-@pytest.mark.parametrize("name", ["yolov3", "yolov3-tiny"])
+@pytest.mark.parametrize("name", ["yolov3", "yolov3-tiny", "yolov4-tiny"])
 def test_an_official_architecture_is_darknets(data, name):
     assert outline(read_architecture(name)) == outline(read_architecture(data / f"models/{name}/{name}.cfg"))
 
