@@ -103,6 +103,7 @@ class InspectedLayer(Part):
     """One layer's output shape and costs."""
 
     name: str
+    kind: str = ""
     activation: str | None
     shape: tuple[int, int, int]
     operations: int
@@ -130,6 +131,7 @@ class Inspection(Stored):
     unserved: str | None = None  # why no package can be made for the DPU of dcf=
     problems: list[str] = []
     layers: list[InspectedLayer] = []
+    about: list[str] = []  # sentences on its task, its heads and its attention
 
 
 class ElfTensor(Part):

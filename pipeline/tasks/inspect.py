@@ -43,6 +43,7 @@ def _run(job: Job) -> None:
     from yolo2dpu.network.formats.tensorflow.summary import summarize_as_frozen, summarize_graph_def, summarize_tflite
     from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
     from yolo2dpu.pipeline.artifacts.loaders import load_float
+    from yolo2dpu.pipeline.model_words import about_model
 
     file = None if job.settings.data else model_source(job.settings).file
     model = None if job.failure else load_float(job.out)
@@ -56,6 +57,7 @@ def _run(job: Job) -> None:
     inspection = Inspection(**asdict(summary), summary=summary.lines(), not_frozen=job.failure)
     if model:
         _add_layers(inspection, with_piecewise_activations(model).graph, job.settings)
+        inspection.about = about_model(model)
         if model.heads:
             inspection.cpu_work = cpu_work(model)
     inspection.write(job.target)
@@ -69,6 +71,7 @@ def _add_layers(inspection: Inspection, graph: "Graph", settings: Settings) -> N
     from yolo2dpu.dpu.speed import compiled_ms
     from yolo2dpu.network import cost
     from yolo2dpu.pipeline.artifacts.loaders import chosen_dpu
+    from yolo2dpu.pipeline.model_words import kind_of
 
     dpu = chosen_dpu(settings)
     inspection.operations = cost.total_operations(graph)
@@ -85,6 +88,7 @@ def _add_layers(inspection: Inspection, graph: "Graph", settings: Settings) -> N
     inspection.layers = [
         InspectedLayer(
             name=layer.name,
+            kind=kind_of(layer),
             activation=layer.activation.kind if layer.activation else None,
             shape=graph.shapes[layer.name],
             operations=cost.operations(layer, graph.shapes[layer.name]),
@@ -110,6 +114,7 @@ def _show(settings: Settings) -> None:
     rows = (
         [
             layer.name,
+            layer.kind,
             layer.activation or "",
             "x".join(map(str, layer.shape)),
             f"{layer.operations / 1e6:.2f}",
@@ -118,8 +123,8 @@ def _show(settings: Settings) -> None:
         ]
         for layer in found.layers
     )
-    print_table(["layer", "activation", "shape", "MOPS", "parameters", "est. ms"], rows, text_columns=2)
-    say("\n".join(["", *found.summary]))
+    print_table(["layer", "kind", "activation", "shape", "MOPS", "parameters", "est. ms"], rows, text_columns=3)
+    say("\n".join(["", *found.summary, *found.about]))
     say(f"Work: {(found.operations or 0) / 1e6:.2f} MOPS. Parameters: {found.parameters:,}.")
     _show_speed(found, settings)
 
