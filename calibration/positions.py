@@ -9,7 +9,8 @@ from yolo2dpu.network.arithmetic import (
     round_breakpoints,
     round_parameters,
 )
-from yolo2dpu.network.graph import Concat, Conv, Graph, Layer, PiecewiseLinear, only_moves_values
+from yolo2dpu.network.attention import finest_position
+from yolo2dpu.network.graph import Attention, Concat, Conv, Graph, Layer, PiecewiseLinear, only_moves_values
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,16 @@ def tied_tensors(graph: Graph) -> list[list[str]]:
 def apply_rules(graph: Graph, positions: Positions) -> Positions:
     """The nearest positions that the DPU can run.
 
-    Tied tensors get one position. Then weights and biases move just enough to keep their layer's shifts in range.
+    Tied tensors get one position, and an attention's result one that its values can reach. Then weights and biases
+    move just enough to keep their layer's shifts in range.
     """
     outputs: dict[str, int] = {}
-    for group in tied_tensors(graph):
+    groups = tied_tensors(graph)
+    for group in groups:
         outputs |= dict.fromkeys(group, _shared_position(graph, group, positions))
+    while too_fine := _too_fine_attention(graph, outputs):  # one's result may be tied to another's values
+        (group,) = (group for group in groups if too_fine.name in group)
+        outputs |= dict.fromkeys(group, finest_position(outputs[too_fine.inputs[-1]]))
     weights = {}
     biases = {}
     for layer in graph.weighted:
@@ -63,6 +69,14 @@ def _shared_position(graph: Graph, group: list[str], positions: Positions) -> in
     if any(has_relu6(graph[name]) for name in group):
         return max(shared, RELU6_POSITION)  # at a coarser one, the DPU's cap would be above 6
     return shared
+
+
+def _too_fine_attention(graph: Graph, outputs: dict[str, int]) -> Attention | None:
+    """Find an attention whose result is at a finer position than the DPU can shift its values to."""
+    for layer in graph.layers:
+        if isinstance(layer, Attention) and outputs[layer.name] > finest_position(outputs[layer.inputs[-1]]):
+            return layer
+    return None
 
 
 def has_relu6(layer: Layer) -> bool:

@@ -53,6 +53,12 @@ def round_activations(values: np.ndarray, position: int) -> np.ndarray:
     return integers
 
 
+def shifted_right(integers: np.ndarray, shift: int) -> np.ndarray:
+    """Shift whole numbers as a convolution shifts its sums: to nearest, with ties up, and clipped to int8's range."""
+    half = (1 << shift) >> 1
+    return np.asarray(np.clip((integers.astype(np.int32) + half) >> shift, LOWEST, HIGHEST))
+
+
 def non_overflow_position(lowest: float, highest: float) -> int:
     """The finest position that clips no value from `lowest` to `highest`, in float32 as the vendor computes it."""
     step = max(np.float32(lowest) / np.float32(LOWEST - 0.5), np.float32(highest) / np.float32(HIGHEST + 0.5))

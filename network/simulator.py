@@ -10,6 +10,7 @@ import numpy as np
 
 from yolo2dpu.common.machine import CORES, parallel_map, slices
 from yolo2dpu.network.arithmetic import as_float, average_fraction, guarded_position, shifted_bias, sum_position
+from yolo2dpu.network.attention import attend
 from yolo2dpu.network.convolvers import convolver
 from yolo2dpu.network.graph import (
     Activate,
@@ -126,7 +127,9 @@ def _accumulate(
             return _concat(sources)
         case DepthToSpace():
             return _depth_to_space(layer, sources)
-        case Lowered() | Attention():
+        case Attention():
+            return _attention(layer, sources)
+        case Lowered():
             raise AssertionError("the graph must be legalized first")
         case Upsample():
             values = values.repeat(layer.factor[0], axis=1).repeat(layer.factor[1], axis=2)
@@ -172,6 +175,16 @@ def _depth_to_space(layer: DepthToSpace, sources: Sequence[Fixed]) -> Sums:
     blocks = joined.values.reshape(images, height, width, layer.factor, layer.factor, channels)
     spread = blocks.swapaxes(2, 3).reshape(images, height * layer.factor, width * layer.factor, channels)
     return Sums(spread, joined.position)
+
+
+def _attention(layer: Attention, sources: Sequence[Fixed]) -> Sums:
+    """Attend image by image, so that only one image's scores are held at a time."""
+    positions = [source.position for source in sources]
+    results = np.empty(sources[-1].integers.shape, np.float32)
+    for image, result in enumerate(results):
+        by_pixel = [source.integers[image].reshape(-1, source.integers.shape[3]) for source in sources]
+        result[:] = attend(by_pixel, positions, layer.position).reshape(result.shape)
+    return Sums(results, layer.position or 0)
 
 
 def _pool(layer: Pool, values: np.ndarray, combine: np.ufunc) -> np.ndarray:

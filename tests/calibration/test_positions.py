@@ -1,10 +1,15 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from support.graphs import Builder
 from support.models import conv, head, net, route
 from yolo2dpu.calibration.min_diffs import calibrate
-from yolo2dpu.calibration.positions import Positions, apply_rules
+from yolo2dpu.calibration.positions import Positions, apply_rules, round_to_nearest
+from yolo2dpu.network.arithmetic import as_float
+from yolo2dpu.network.graph import Attention, Graph, Input, Shape, new_conv
+from yolo2dpu.network.simulator import Simulator
 
 FIRST = "conv2d_1/convolution"  # reads the input at position 6, and has its result at 4
 THIRD = "conv2d_3/convolution"  # reads and makes tensors at position 4
@@ -51,3 +56,27 @@ def test_a_relu6_is_never_tied_to_a_position_at_which_the_dpu_would_cap_it_above
     outputs = apply_rules(graph, replace(found, outputs=found.outputs | {"concatenate_1/concat": 1})).outputs
     assert outputs[FIRST] == 4
     assert outputs["concatenate_1/concat"] == 4
+
+
+def test_an_attention_is_no_finer_than_its_values_can_be_shifted():
+    build = Builder((2, 2, 3))
+    first = build.attention("image", "image", "image")
+    second = build.attention(first, first, first)
+    graph = build.graph(second)
+    wanted = Positions({"image": 2, first: 127, second: 127}, {}, {})
+    assert apply_rules(graph, wanted).outputs == {"image": 2, first: 9, second: 16}
+
+
+def test_a_calibrated_attention_is_near_its_float_self(images):
+    layers = (
+        Input(name="image", shape=Shape(9, 8, 3)),
+        new_conv("keys", "image", np.random.default_rng(0).normal(0, 3, (1, 1, 3, 3)).astype("f"), None),
+        Attention(name="attention", inputs=("image", "keys/convolution", "image")),
+    )
+    graph = Graph(layers, ("attention",))
+    corners = images[:2, :9, :8]
+    (found,) = Simulator(round_to_nearest(graph, calibrate(graph, [corners])))(corners)
+    pixels = as_float(corners).reshape(2, -1, 3)
+    weights = np.exp(pixels @ (pixels @ layers[1].weights[0, 0]).mT)
+    wanted = weights / weights.sum(axis=2, keepdims=True) @ pixels
+    np.testing.assert_allclose(found.real().reshape(wanted.shape), wanted, rtol=0.08)

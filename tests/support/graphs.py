@@ -14,6 +14,7 @@ from yolo2dpu.network.graph import (
     Activate,
     Activation,
     Add,
+    Attention,
     Concat,
     DepthToSpace,
     Graph,
@@ -97,6 +98,21 @@ class Builder:
             weights_position=10 - source_position,
         )
         return self.put(layer)
+
+    def attention(self, queries, keys, values, rescale=0):
+        """Add one head of attention, at the position of its values plus `rescale`.
+
+        Random queries and keys give scores of a few units if their positions add up to about 11.
+        """
+        name = f"Attention/{len(self.layers)}"
+        position = self.layers[values].position + rescale
+        return self.put(Attention(name=name, inputs=(queries, keys, values), position=position))
+
+    def attention_head(self, source, key_channels=8, value_channels=16, positions=(7, 4, 4), rescale=0):
+        """Add a convolution of `source` for each of the queries, the keys and the values, and then their attention."""
+        widths = key_channels, key_channels, value_channels
+        inputs = [self.conv(source, width, position=each) for width, each in zip(widths, positions, strict=True)]
+        return self.attention(*inputs, rescale=rescale)
 
     def pool(self, source, size, stride, padding="SAME", kind="max", rescale=0):
         return self._plain(Pool, source, size=size, stride=stride, padding=padding, kind=kind, rescale=rescale)
