@@ -28,7 +28,7 @@ def moved(shape: Shape, old_size: tuple[int, int], new_size: tuple[int, int], or
     A mask in RLE has a size of its own, so it is left as it is if the new size is FRACTIONS.
     """
     if shape.rle and new_size != FRACTIONS:
-        shape = shape._replace(rle=_moved_rle(shape.rle, new_size, orientation))
+        shape = shape._replace(rle=moved_rle(shape.rle, new_size, orientation))
     if old_size == new_size and orientation == 1:
         return shape
 
@@ -45,7 +45,7 @@ def moved(shape: Shape, old_size: tuple[int, int], new_size: tuple[int, int], or
     )
 
 
-def _moved_rle(rle: Rle, size: tuple[int, int], orientation: int) -> Rle:
+def moved_rle(rle: Rle, size: tuple[int, int], orientation: int = 1) -> Rle:
     """A mask turned by an EXIF orientation, and scaled to a width and height."""
     width, height = size
     if orientation == 1 and rle["size"] == [height, width]:

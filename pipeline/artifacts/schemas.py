@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_serial
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, write_json
+from yolo2dpu.datasets.labels.base import ShapeKind
 
 Size = tuple[int, int]  # width and height
 _LARGEST_COUNT = 1 << 48  # so that arithmetic on a count from a user's file stays within a float
@@ -183,6 +184,8 @@ class Quantization(Stored):
     snr_db: float
     agreement: float | None
     float_boxes: int | None
+    shape_kind: ShapeKind | None = None  # what the model gives beside boxes
+    shape_agreement: float | None = None  # by that
     model: ModelJson
     float_sha256: str | None = None  # of the model.npz that it was made from
     no_deploy_model: str | None = None  # why deploy_model.pb is left out, if it is
@@ -195,18 +198,17 @@ class Verdict(Part):
     text: str
 
 
-class Result(Part):
-    """The figures of one form of a model, as fractions. AP needs labels, and agreement and loss the float model."""
+# Each kind of shape that a model may give beside its boxes, in words.
+SHAPE_TITLES: dict[ShapeKind, str] = {"keypoints": "keypoints", "masks": "masks", "rotated": "rotated boxes"}
 
-    boxes: int  # that have at least the default score
-    top_score: float
-    agreement: float | None = None  # the AP with the float model's boxes for the truth
+
+class Scores(Part):
+    """The figures of boxes or of shapes, as fractions. AP needs labels, and agreement and loss the float model."""
+
+    agreement: float | None = None  # the AP with the float model's results for the truth
     ap: float | None = None
     ap50: float | None = None
     ap75: float | None = None
-    best_score: float | None = None  # the threshold with the highest F1, at which the next two are
-    precision: float | None = None
-    recall: float | None = None
     per_class: dict[str, float] = {}
     loss: float | None = None  # of AP, from the float model
     loss_interval: list[float] = []  # its 95% confidence interval
@@ -215,6 +217,25 @@ class Result(Part):
     def has_significant_loss(self) -> bool:
         """Whether the loss of AP is too large for chance: its whole confidence interval is above 0."""
         return bool(self.loss_interval) and self.loss_interval[0] > 0
+
+
+class Result(Scores):
+    """The figures of one form of a model. Its own are those of upright boxes, even if the model's are rotated."""
+
+    boxes: int  # that have at least the default score
+    top_score: float
+    best_score: float | None = None  # the threshold with the highest F1, at which the next two are
+    precision: float | None = None
+    recall: float | None = None
+    # A model has at most one of these.
+    keypoints: Scores | None = None
+    masks: Scores | None = None
+    rotated: Scores | None = None
+
+    @property
+    def shapes(self) -> Scores | None:
+        """The figures of its keypoints, masks or rotated boxes, if it has any."""
+        return self.keypoints or self.masks or self.rotated
 
 
 # The stored key and the title of each form of a model that can be scored, in the order of the steps that make them.
@@ -238,6 +259,17 @@ class Evaluation(Stored):
     images: int
     source: str
     labelled: bool
+    shape_kind: ShapeKind | None = None  # what was scored beside the boxes
+
+    @property
+    def shapes(self) -> dict[str, Scores]:
+        """The figures of the keypoints, masks or rotated boxes of each form that has any."""
+        return {form: result.shapes for form, result in self.results.items() if result.shapes}
+
+    @property
+    def has_labelled_shapes(self) -> bool:
+        """Whether the labels have the kind of shape that was scored."""
+        return any(scores.ap is not None for scores in self.shapes.values())
 
     @model_validator(mode="before")
     @classmethod
@@ -275,7 +307,7 @@ class Fit(Stored):
     FILE = "fit.json"
     subject: str  # a digest of all that its scores depend on
     fps: float
-    measure: str  # what the scores are: "AP" or "agreement"
+    measure: str  # what the scores are: "AP" or "agreement", and of what if not of boxes
     images: int
     original: Point  # the float model at its own size
     candidates: list[Candidate]

@@ -51,7 +51,7 @@ def measure(job: Job, model: Model, names: Sequence[str]) -> Measured | None:
         evaluator = CocoEvaluator.from_labels(sample, model.classes)
     except UserError:  # calibration needs no labels, so those that lie there may be of anything
         return None
-    found = detect_with(model, sample.photos, job.checkpoints)
+    found = detect_with(model, sample.photos, job.checkpoints, with_masks=False)
     ap50 = evaluator.score(found).ap50
     cause = None
     if ap50 < POOR_AP50:

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pycocotools import mask as coco_masks
 
+from yolo2dpu.board.model.coco import coco_members
 from yolo2dpu.board.model.decoder import EVALUATION_SCORE
 from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.board.sources.listing import image_id_of
@@ -16,15 +18,22 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import open_text
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.datasets.json_stream import stream_items
+from yolo2dpu.datasets.labels.base import MALFORMED, ShapeKind, number
 from yolo2dpu.datasets.labels.class_matching import match_classes
 from yolo2dpu.datasets.labels.coco import read_bbox
+from yolo2dpu.datasets.labels.coco_shapes import read_keypoints, read_segmentation
 from yolo2dpu.datasets.labels.pairing import pair_names
 from yolo2dpu.pipeline.evaluation.box_rows import from_rows
+from yolo2dpu.pipeline.evaluation.encoded_masks import EncodedMasks
+
+_SHAPE_FIELDS: dict[ShapeKind, str] = {"keypoints": "keypoints", "masks": "segmentation", "rotated": "rotated"}
+_ROTATED_VALUES = 5
 
 
 def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> Detections:
     """The boxes in a file of results that are on the images of `sample` and of a model's `classes`.
 
+    They have keypoints, masks or rotated boxes if the file's first result has.
     Whatever would lower their AP unfairly gets a warning.
     """
     results = _Results(path, sample, classes)
@@ -33,11 +42,25 @@ def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> 
         results.find_images({each["file_name"] for each in _coco_results(path) if each.get("file_name")})
         for result in _coco_results(path):
             results.add(result)
-    except (KeyError, TypeError, ValueError, AttributeError):
-        raise UserError(
-            f"{path} is neither COCO results nor the board's JSON lines, near {str(result)[:120]}. Copy it again."
-        ) from None
+    except MALFORMED:
+        raise _malformed(path, result) from None
     return results.checked_boxes()
+
+
+def shape_kind_in(path: Path) -> ShapeKind | None:
+    """The kind of shape that the first result in a file has, if any."""
+    try:
+        first = next(_coco_results(path), {})
+        return next((kind for kind, field in _SHAPE_FIELDS.items() if first.get(field)), None)
+    except MALFORMED:
+        raise _malformed(path, "its start") from None
+
+
+def _malformed(path: Path, near: object) -> UserError:
+    """The error for a file of results that cannot be read."""
+    return UserError(
+        f"{path} is neither COCO results nor the board's JSON lines, near {str(near)[:120]}. Copy it again."
+    )
 
 
 class _Results:
@@ -51,6 +74,9 @@ class _Results:
         self._image_by_name: dict[str, int] = {}
         self._class_of: dict[str, int | None] = {}
         self._rows: list[tuple[float, ...]] = []  # as box_rows.py has them
+        self._shape_kind = shape_kind_in(path)
+        self._shapes: list[Any] = []  # one for each row, if the results have any
+        self._picture_sizes: dict[int, tuple[int, int]] = {}  # by the image's index
         self._lowest_score = 1.0
         self._images_with_boxes: set[int] = set()
         self._other_images: set[int | str] = set()
@@ -69,7 +95,8 @@ class _Results:
         if label not in self._class_of:
             (self._class_of[label],) = match_classes([label], self._classes)
         class_index = self._class_of[label]
-        left, top, width, height = read_bbox(result)
+        shape = self._read_shape(result)
+        left, top, width, height = read_bbox(result) if "bbox" in result else self._box_around(shape)
         if not math.isfinite(result["score"]):
             raise ValueError("score")
         self._lowest_score = min(self._lowest_score, result["score"])
@@ -79,6 +106,10 @@ class _Results:
         self._images_with_boxes.add(image)
         if class_index is not None:
             self._rows.append((image, left, top, left + width, top + height, result["score"], class_index))
+            if self._shape_kind == "masks":
+                self._require_size_of(image, shape["size"])
+            if self._shape_kind:
+                self._shapes.append(shape)
         elif label not in self._sample.categories.values():
             self._unknown_classes[label or result["category_id"]] += 1
 
@@ -102,7 +133,52 @@ class _Results:
         missing = images - len(self._images_with_boxes)
         if missing > images / 10:
             warn(f"{path} has no box on {missing} of the {images} images. If its run was cut short, resume it.")
-        return from_rows(np.array(self._rows, float), self._classes)
+        found = from_rows(np.array(self._rows, float), self._classes)
+        if self._shape_kind == "keypoints":
+            found.keypoints = np.array(self._shapes)
+        elif self._shape_kind == "masks":
+            found.masks = EncodedMasks.from_rles(self._shapes)
+        elif self._shape_kind == "rotated":
+            found.rotated = np.array(self._shapes)
+        return found
+
+    def _read_shape(self, result: dict[str, Any]) -> Any:
+        """A result's keypoints as [keypoints, 3], its RLE or its rotated box, whichever the file has. Or else None."""
+        shape: Any = None
+        is_valid = True
+        if self._shape_kind == "keypoints":
+            shape = np.array(read_keypoints(result).keypoints, np.float32).reshape(-1, 3)
+            is_valid = len(shape) > 0 and (not self._shapes or len(shape) == len(self._shapes[0]))
+        elif self._shape_kind == "masks":
+            shape = read_segmentation(result).rle
+            is_valid = shape is not None
+        elif self._shape_kind == "rotated":
+            shape = list(map(number, result["rotated"]))
+            is_valid = len(shape) == _ROTATED_VALUES
+        if not is_valid:
+            raise ValueError(self._shape_kind)
+        return shape
+
+    def _box_around(self, shape: Any) -> list[float]:
+        """The left, top, width and height around keypoints or a mask, for which COCO's results need no `bbox`."""
+        if self._shape_kind == "masks":
+            return list(coco_masks.toBbox(shape).tolist())
+        if self._shape_kind != "keypoints":
+            raise KeyError("bbox")
+        points = shape[:, :2]
+        return [*points.min(axis=0).tolist(), *np.ptp(points, axis=0).tolist()]
+
+    def _require_size_of(self, image: int, mask_size: list[int]) -> None:
+        """Stop unless a mask's height and width are its picture's, since it would otherwise overlap nothing."""
+        photo = self._sample.entries[image].photo
+        if image not in self._picture_sizes:
+            self._picture_sizes[image] = photo.header().upright
+        width, height = self._picture_sizes[image]
+        if mask_size != [height, width]:
+            raise UserError(
+                f"{self._path} has a mask of {mask_size[1]}x{mask_size[0]} for {photo.path}, "
+                f"which is {width}x{height}. Give val= the pictures that the board was given."
+            )
 
     def _image_of(self, result: dict[str, Any]) -> int | None:
         """The index in the sample of a result's image: by its file name if it has one, or else by its id."""
@@ -139,6 +215,5 @@ def _coco_results(path: Path) -> Iterator[dict[str, Any]]:
         return
     for record in stream_items(path, "", lines=True):
         for found in record.get("detections", []):
-            left, top, right, bottom = found["box"]
-            bbox = [left, top, right - left, bottom - top]
-            yield {"file_name": record["image"], "category_name": found["label"], "bbox": bbox, "score": found["score"]}
+            named = {"file_name": record["image"], "category_name": found["label"], "score": found["score"]}
+            yield named | coco_members(found)

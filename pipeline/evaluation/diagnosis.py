@@ -1,14 +1,15 @@
 """Finding the step at which a model lost its accuracy, if it did: in float already, or in one of ours."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.datasets.boxes import xywh_of
-from yolo2dpu.pipeline.artifacts.schemas import Result, Verdict
+from yolo2dpu.pipeline.artifacts.schemas import SHAPE_TITLES, Result, Scores, Verdict
 from yolo2dpu.pipeline.evaluation.quality_warnings import BROKEN_AGREEMENT
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, confident
+from yolo2dpu.pipeline.evaluation.shape_scoring import shape_kind_of
 
 POOR_AP50 = 0.05
 _LARGE_LOSS = 0.1  # of the float AP
@@ -36,25 +37,51 @@ def diagnose(
     """
     if fault := " ".join(findings) or _float_fault(results["float"], float_boxes, images, evaluator):
         return Verdict(culprit="float model", text=fault)
-    if _is_broken(results.get("curves")):
+    kind = shape_kind_of(float_boxes)
+    title = SHAPE_TITLES[kind] if kind else ""
+    shapes = {form: result.shapes for form, result in results.items() if result.shapes}
+    if fault := _float_shapes_fault(shapes.get("float"), title):
+        return Verdict(culprit="float model", text=fault)
+    if _is_broken(results.get("curves")) or _is_broken(shapes.get("curves")):
         text = "Replacing the activations broke the model, before any rounding. Train it with a leaky ReLU of 0.1."
         return Verdict(culprit="activations", text=text)
-    if _is_broken(results.get("pruned")):
+    if _is_broken(results.get("pruned")) or _is_broken(shapes.get("pruned")):
         text = "Pruning broke the model, before any rounding. Lower prune=, or add finetune=."
         return Verdict(culprit="pruning", text=text)
-    if fault := _quantization_fault(results):
+    counts = f"finds {results['float'].boxes} boxes and int8 {results['int8'].boxes}"
+    if fault := _quantization_fault(results, f"float {counts}, and they", "AP"):
         return Verdict(culprit="quantization", text=fault)
-    reference = results["float"]
-    int8 = results["int8"]
-    text = f"Float finds {reference.boxes} boxes and int8 {int8.boxes}, and they agree {int8.agreement:.0%}."
-    if evaluator:
-        text += f" AP is {100 * (reference.ap or 0):.1f} in float and {100 * (int8.ap or 0):.1f} in int8."
+    if shapes and (fault := _quantization_fault(shapes, f"the {title} of float and int8", f"AP by {title}")):
+        return Verdict(culprit="quantization", text=fault)
+    text = _figures(results, f"Float {counts}, and they", "The AP of upright boxes" if kind == "rotated" else "AP")
+    if shapes and shapes["int8"].agreement is not None:
+        text += " " + _figures(shapes, f"Their {title}", f"AP by {title}")
     return Verdict(culprit="nothing", text=text)
 
 
-def _is_broken(result: Result | None) -> bool:
+def _figures(results: Mapping[str, Scores], subject: str, ap_title: str) -> str:
+    """A sentence that `subject` agree so far, and with labels another on the AP of float and int8."""
+    int8 = results["int8"]
+    text = f"{subject} agree {int8.agreement:.0%}."
+    if int8.ap is not None:
+        text += f" {ap_title} is {100 * (results['float'].ap or 0):.1f} in float and {100 * int8.ap:.1f} in int8."
+    return text
+
+
+def _is_broken(result: Scores | None) -> bool:
     """Whether a form of the model was scored, and hardly agrees with the float one."""
-    return result is not None and (result.agreement or 0) < BROKEN_AGREEMENT
+    return result is not None and result.agreement is not None and result.agreement < BROKEN_AGREEMENT
+
+
+def _float_shapes_fault(scores: Scores | None, title: str) -> str:
+    """What is wrong with the shapes of a float model whose boxes are right. It is empty if nothing is."""
+    if scores is None or scores.ap50 is None or scores.ap50 >= POOR_AP50:
+        return ""
+    order = ", with the keypoints in the same order" if title == SHAPE_TITLES["keypoints"] else ""
+    return (
+        f"The model's boxes match the labels, but its {title} match almost none. Check that it was trained on labels "
+        f"like these{order}. This is so in float, so quantization is not the cause."
+    )
 
 
 def _float_fault(result: Result, found: Detections, images: int, evaluator: CocoEvaluator | None) -> str:
@@ -70,22 +97,25 @@ def _float_fault(result: Result, found: Detections, images: int, evaluator: Coco
     return f"{mismatch} This is so in float, so quantization is not the cause." if mismatch else ""
 
 
-def _quantization_fault(results: dict[str, Result]) -> str:
-    """What rounding to int8 cost, against the last float form, if that is much. Otherwise it is empty."""
+def _quantization_fault(results: Mapping[str, Scores], subject: str, ap_title: str) -> str:
+    """What rounding to int8 cost, against the last float form, if that is much. Otherwise it is empty.
+
+    For the sentence, `subject` is what agrees, and `ap_title` the name of its AP.
+    """
     reference = results["float"]
     unrounded = results.get("pruned") or results.get("curves") or reference
     int8 = results["int8"]
-    if (int8.agreement or 0) < BROKEN_AGREEMENT * (unrounded.agreement or 1):
+    if int8.agreement is not None and int8.agreement < BROKEN_AGREEMENT * (unrounded.agreement or 1):
         return (
-            f"Quantization broke the model: float finds {reference.boxes} boxes and int8 {int8.boxes}, and they "
-            f"agree {int8.agreement:.0%}. Calibrate on more images, like those it will see, with refine=yes. "
+            f"Quantization broke the model: {subject} agree {int8.agreement:.0%}. "
+            "Calibrate on more images, like those it will see, with refine=yes. "
             "The report's layer table shows where the signal is lost."
         )
     float_ap = reference.ap or 0
     loss = (unrounded.ap or 0) - (int8.ap or 0)
     if int8.has_significant_loss and loss > max(_LARGE_LOSS * float_ap, _SMALLEST_LARGE_LOSS):
         return (
-            f"Quantization costs {100 * loss:.1f} of {100 * float_ap:.1f} AP. Calibrate on 100 or more "
+            f"Quantization costs {100 * loss:.1f} of {100 * float_ap:.1f} {ap_title}. Calibrate on 100 or more "
             "images, like those it will see, with refine=yes."
         )
     return ""

@@ -46,7 +46,8 @@ def preprocessing_checks(
         count = min(pictures, len(sample.entries))
         on_first = replace(evaluator, truth=evaluator.truth[evaluator.truth.image_indices < count], image_count=count)
         if on_first.is_scored.any():
-            boxes = detect_with(other_model, sample.photos[:count], checkpoints.within(f"check {index}"), scheduler)
+            kept = checkpoints.within(f"check {index}")
+            boxes = detect_with(other_model, sample.photos[:count], kept, scheduler, with_masks=False)
             yield from _finding_if_better(
                 change, on_first.score(boxes), on_first.score(found[found.image_indices < count])
             )

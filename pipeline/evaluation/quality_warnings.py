@@ -6,7 +6,7 @@ They are read from the output folder's JSON files, so nothing heavy is imported.
 from collections.abc import Collection, Iterator
 
 from yolo2dpu.common.files import read_json
-from yolo2dpu.pipeline.artifacts.schemas import Evaluation, Quantization, Training
+from yolo2dpu.pipeline.artifacts.schemas import SHAPE_TITLES, Evaluation, Quantization, Training
 from yolo2dpu.pipeline.engine.stamps import Stamps
 from yolo2dpu.pipeline.settings import Settings
 
@@ -40,7 +40,12 @@ def agreement_line(settings: Settings) -> str:
     images = f"on {quantization.images} calibration images"
     if quantization.agreement is None:
         return f"Its int8 outputs are {quantization.snr_db:.1f} dB above their noise, {images}."
-    return f"Its agreement with the float model is {quantization.agreement:.0%}, {images}."
+    figures = f"{quantization.agreement:.0%}"
+    if quantization.shape_kind and quantization.shape_agreement is not None:
+        figures += (
+            f" by upright boxes and {quantization.shape_agreement:.0%} by {SHAPE_TITLES[quantization.shape_kind]}"
+        )
+    return f"Its agreement with the float model is {figures}, {images}."
 
 
 def _evaluated_fault(settings: Settings, stamps: Stamps) -> str | None:
@@ -62,6 +67,10 @@ def _quick_check_fault(settings: Settings, quantization: Quantization) -> str | 
         )
     if quantization.agreement is not None and quantization.agreement < BROKEN_AGREEMENT:
         return f"the int8 model agrees only {quantization.agreement:.0%} with the float one. {_remedy(settings)}"
+    by_shapes = quantization.shape_agreement
+    if quantization.shape_kind and by_shapes is not None and by_shapes < BROKEN_AGREEMENT:
+        shapes = SHAPE_TITLES[quantization.shape_kind]
+        return f"the int8 model's {shapes} agree only {by_shapes:.0%} with the float one's. {_remedy(settings)}"
     if quantization.agreement is None and quantization.snr_db < _BROKEN_DECIBELS:
         return f"the int8 outputs are only {quantization.snr_db:.1f} dB above their noise. {_remedy(settings)}"
     return None

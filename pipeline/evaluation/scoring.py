@@ -2,8 +2,9 @@
 
 import contextlib
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from yolo2dpu.network.model import unnamed_classes
 from yolo2dpu.pipeline.evaluation.average_precision import Matches, Score
 
 _MOST_BOXES = 100  # of one class on one image, as in COCO's own AP
+_MOST_ROTATED = 300  # as in Ultralytics' validation, since aerial pictures are crowded
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +29,13 @@ class CocoEvaluator:
     """The true boxes of a set of images, by which a model's boxes get COCO's AP.
 
     As in COCO, a *category* is a class of the labels. A model's classes may be others, and in another order.
+    shape_scoring.py has the subclasses that match by keypoints, masks and rotated boxes.
     """
 
     truth: Detections  # of all the images. Its classes are the categories
     image_count: int  # how many
     category_of: list[int | None]  # for each class of the model, the index of its category, if the labels have it
+    most_boxes: int = _MOST_BOXES  # of one class on one image. Only the best are scored
 
     @classmethod
     def from_labels(cls, sample: ImageSet, classes: Sequence[str]) -> "CocoEvaluator":
@@ -59,7 +63,7 @@ class CocoEvaluator:
     def from_detections(cls, found: Detections, images: int) -> "CocoEvaluator | None":
         """An evaluator that takes a model's confident boxes on that many images for the truth. None if it has none."""
         truth = confident(found)
-        return cls(truth, images, list(range(len(found.classes)))) if truth else None
+        return cls(truth, images, list(range(len(found.classes))), most_a_picture(found)) if truth else None
 
     @property
     def categories(self) -> Sequence[str]:
@@ -80,21 +84,21 @@ class CocoEvaluator:
         """The true boxes that the model should find, with its own `classes` in place of the categories."""
         boxes = self.truth[self.is_scored]
         indices = np.array([self.category_of.index(category) for category in boxes.class_indices.tolist()], int)
-        return Detections(boxes.corners, boxes.scores, indices, classes, boxes.image_indices)
+        return _with_classes(boxes, indices, classes)
 
     def by_category(self, found: Detections) -> Detections:
         """A model's boxes with categories in place of its classes. Those that have no category are dropped."""
         known = found[np.array([self.category_of[index] is not None for index in found.class_indices.tolist()], bool)]
         indices = np.array([self.category_of[index] for index in known.class_indices.tolist()], int)
-        return Detections(known.corners, known.scores, indices, self.categories, known.image_indices)
+        return _with_classes(known, indices, self.categories)
 
     def score(self, found: Detections) -> Score:
         """Match a model's boxes on all the images with the true ones, and compute the AP of each category."""
         with contextlib.redirect_stdout(io.StringIO()):  # pycocotools prints its progress
-            evaluation = COCOeval(self._as_coco(self.truth), self._as_coco(self.by_category(found)), "bbox")
+            evaluation = self._evaluation(self._as_coco(self.truth), self._as_coco(self.by_category(found)))
             evaluation.params.catIds = self.matched_categories
             evaluation.params.areaRng = [[0, np.inf]]
-            evaluation.params.maxDets = [_MOST_BOXES]
+            evaluation.params.maxDets = [self.most_boxes]
             evaluation.evaluate()
             evaluation.accumulate()
         # The axes are IoU thresholds, recalls, categories, ranges of area, and limits on the boxes.
@@ -106,10 +110,18 @@ class CocoEvaluator:
         matches = [Matches.from_coco(row) for row in records if row]
         return Score(category_ap[:, has_objects], names, matches, self.image_count)
 
+    def _evaluation(self, truth: Any, found: Any) -> Any:
+        """pycocotools' evaluation of two results of `_as_coco`, before it is run."""
+        return COCOeval(truth, found, "bbox")
+
+    def _shape_fields(self, boxes: Detections) -> Iterable[dict[str, Any]]:
+        """For each box, the further fields of its annotation that `_evaluation` needs."""
+        return repeat({}, len(boxes))
+
     def _as_coco(self, boxes: Detections) -> Any:
         """Boxes, whose classes are the categories, as an indexed data set of pycocotools."""
         columns = boxes.image_indices, xywh_of(boxes), boxes.class_indices, boxes.scores, boxes.ignored
-        rows = zip(*(column.tolist() for column in columns), strict=True)
+        rows = zip(*(column.tolist() for column in columns), self._shape_fields(boxes), strict=True)
         dataset = COCO()
         dataset.dataset = {
             "images": [{"id": index} for index in range(self.image_count)],
@@ -123,12 +135,31 @@ class CocoEvaluator:
                     "area": xywh[2] * xywh[3],
                     "score": score,
                     "iscrowd": int(ignored),
+                    **shape,
                 }
-                for number, (image, xywh, category, score, ignored) in enumerate(rows, 1)
+                for number, (image, xywh, category, score, ignored, shape) in enumerate(rows, 1)
             ],
         }
         dataset.createIndex()
         return dataset
+
+
+def _with_classes(boxes: Detections, class_indices: np.ndarray, classes: Sequence[str]) -> Detections:
+    """The same boxes, with their classes as indices of other names."""
+    changed = boxes.replace(class_indices=class_indices)
+    changed.classes = classes
+    return changed
+
+
+def most_a_picture(found: Detections) -> int:
+    """How many boxes of this kind are scored on one picture."""
+    return _MOST_BOXES if found.rotated is None else _MOST_ROTATED
+
+
+def to_be_scored(found: Detections) -> Detections:
+    """One picture's boxes, which are best first, without the weakest if they have shapes, which take much memory."""
+    has_shapes = found.keypoints is not None or found.masks is not None or found.rotated is not None
+    return found[: most_a_picture(found)] if has_shapes else found
 
 
 def confident(found: Detections) -> Detections:

@@ -25,11 +25,12 @@ from yolo2dpu.network.model import Model
 from yolo2dpu.network.model_archive import as_arrays, as_metadata
 from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
 from yolo2dpu.pipeline.artifacts.loaders import calibration_set, chosen_dpu, load_float, recipe
-from yolo2dpu.pipeline.artifacts.schemas import Candidate, Fit, Point, Size
+from yolo2dpu.pipeline.artifacts.schemas import SHAPE_TITLES, Candidate, Fit, Point, Size
 from yolo2dpu.pipeline.engine.stamps import digest_of
-from yolo2dpu.pipeline.evaluation.box_rows import from_rows
+from yolo2dpu.pipeline.evaluation.box_rows import from_arrays
 from yolo2dpu.pipeline.evaluation.detecting import Encoded, ImageShard, ModelSet, decoded, detect_with, encoded
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
+from yolo2dpu.pipeline.evaluation.shape_scoring import labelled_shapes, reference_shapes, shape_kind_of
 from yolo2dpu.pipeline.evaluation.shards import map_shards
 from yolo2dpu.pipeline.evaluation.size_candidates import Choice, choose_candidates, input_sizes
 from yolo2dpu.pipeline.rates import BoardRates, cpu_work
@@ -110,12 +111,12 @@ def search_sizes(settings: Settings, checkpoints: Checkpoints) -> Fit:
     say(f"  Trying {', '.join(map(str, choices))}.")
 
     float_boxes = detect_with(model, validation.photos, checkpoints.within("float"), settings.scheduler)
-    evaluator = _evaluator(validation, float_boxes)
+    evaluator, measure = _evaluator(validation, float_boxes)
     trial = Trial(model, recipe(settings), settings, encoded(calibration.photos), encoded(validation.photos))
     candidates = []
     for (size, prune, widen), result in zip(choices, _run_trials(trial, choices, checkpoints), strict=True):
         if result:
-            ap = evaluator.score(from_rows(result["boxes"], model.classes)).ap
+            ap = evaluator.score(from_arrays("boxes", result, model.classes)).ap
             point = _point(rates.stages(work[size], float(result["cycles"])), ap)
             candidates.append(Candidate(size=size, prune=prune, widen=widen, **point.model_dump()))
     if not candidates:
@@ -125,7 +126,7 @@ def search_sizes(settings: Settings, checkpoints: Checkpoints) -> Fit:
     return Fit(
         subject=subject_of(settings),
         fps=fps,
-        measure="AP" if validation.categories else "agreement",
+        measure=measure,
         images=len(validation.entries),
         original=_point(rates.stages(cpu_work(model), original_cycles), evaluator.score(float_boxes).ap),
         candidates=sorted(candidates, key=lambda each: each.estimated_ms),
@@ -184,16 +185,25 @@ def _point(stages: Stages, score: float) -> Point:
     return Point(estimated_ms=stages.dpu, fps=stages.fps, limit=stages.limit, score=score)
 
 
-def _evaluator(validation: ImageSet, float_boxes: Detections) -> CocoEvaluator:
-    """An evaluator by the set's labels, or if it has none by the float model's boxes on it."""
-    if validation.categories:
-        return CocoEvaluator.from_labels(validation, float_boxes.classes)
-    evaluator = CocoEvaluator.from_detections(float_boxes, len(validation.entries))
+def _evaluator(validation: ImageSet, float_boxes: Detections) -> tuple[CocoEvaluator, str]:
+    """An evaluator by the set's labels, or else by the float model's results on it, and the name of what it measures.
+
+    A model with keypoints, masks or rotated boxes is judged by those, so labels count only if they have them.
+    """
+    images = len(validation.entries)
+    kind = shape_kind_of(float_boxes)
+    by_shapes = f" by {SHAPE_TITLES[kind]}" if kind else ""
+    labels = CocoEvaluator.from_labels(validation, float_boxes.classes) if validation.categories else None
+    if labels and kind:
+        labels = labelled_shapes(labels, validation, float_boxes)
+    if labels:
+        return labels, f"AP{by_shapes}"
+    evaluator = reference_shapes(float_boxes, images) if kind else CocoEvaluator.from_detections(float_boxes, images)
     if evaluator is None:
         raise UserError(
             f"the float model finds nothing in {validation.source}, so fit has nothing to go by. Run `report`."
         )
-    return evaluator
+    return evaluator, f"agreement{by_shapes}"
 
 
 def _run_trials(trial: Trial, choices: Sequence[Choice], checkpoints: Checkpoints) -> list[Arrays]:

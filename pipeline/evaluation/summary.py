@@ -10,19 +10,21 @@ from yolo2dpu.board.model.decoder import EVALUATION_SCORE, Decoder
 from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.datasets.images import Photo, preprocessed
+from yolo2dpu.datasets.labels.base import ShapeKind
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.runner import runner
-from yolo2dpu.pipeline.artifacts.schemas import Evaluation, Result
+from yolo2dpu.pipeline.artifacts.schemas import Evaluation, Result, Scores
 from yolo2dpu.pipeline.evaluation.average_precision import Score, loss_intervals
 from yolo2dpu.pipeline.evaluation.diagnosis import diagnose
-from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, agreement, confident
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, agreement, confident, to_be_scored
+from yolo2dpu.pipeline.evaluation.shape_scoring import labelled_shapes, shape_agreement, shape_kind_of
 
 
 def summarize(
     found: Mapping[str, Detections], sample: ImageSet, evaluator: CocoEvaluator | None, findings: Sequence[str] = ()
 ) -> Evaluation:
-    """Score each form's boxes on a sample, compare them with the float model's, and give a verdict.
+    """Score each form's boxes and shapes on a sample, compare them with the float model's, and give a verdict.
 
     `found` has the boxes of "float" and of whatever is compared with it, or those of a board alone. `evaluator` has the
     sample's labels, if there are any, and `findings` are those of `preprocessing_checks`.
@@ -34,22 +36,50 @@ def summarize(
         if name != "float" and "float" in found:
             results[name].agreement = agreement(found["float"], boxes, images)
     scores = {name: evaluator.score(boxes) for name, boxes in found.items()} if evaluator else {}
+    _add_accuracy(results, scores)
     for name, score in scores.items():
-        _add_accuracy(results[name], score)
-    if reference := scores.pop("float", None):
-        for name, interval in loss_intervals(reference, scores).items():
-            results[name].loss = reference.ap - scores[name].ap
-            results[name].loss_interval = interval
+        _add_best_threshold(results[name], score)
+    shape_kind = shape_kind_of(next(iter(found.values())))
+    if shape_kind:
+        with_shapes = {name: boxes for name, boxes in found.items() if shape_kind_of(boxes) == shape_kind}
+        for name, shape_scores in _score_shapes(with_shapes, sample, evaluator).items():
+            setattr(results[name], shape_kind, shape_scores)
     verdict = diagnose(results, found["float"], images, evaluator, findings) if "float" in found else None
-    return Evaluation(results=results, verdict=verdict, images=images, source=sample.source, labelled=bool(evaluator))
+    evaluation = Evaluation(
+        results=results, verdict=verdict, images=images, source=sample.source, labelled=bool(evaluator)
+    )
+    if shape_kind:
+        evaluation.shape_kind = shape_kind
+    return evaluation
 
 
-def _add_accuracy(result: Result, score: Score) -> None:
-    """Fill in a result's APs, and its precision and recall at the threshold with the highest F1."""
-    result.ap = score.ap
-    result.ap50 = score.ap50
-    result.ap75 = score.ap75
-    result.per_class = score.per_class
+def _score_shapes(found: Mapping[str, Detections], sample: ImageSet, labels: CocoEvaluator | None) -> dict[str, Scores]:
+    """Score each form's shapes against the float model's, and against the labels' if they have that kind."""
+    results = {name: Scores() for name in found}
+    for name, boxes in found.items():
+        if name != "float" and "float" in found:
+            results[name].agreement = shape_agreement(found["float"], boxes, len(sample.entries))
+    if labels and (evaluator := labelled_shapes(labels, sample, next(iter(found.values())))):
+        _add_accuracy(results, {name: evaluator.score(boxes) for name, boxes in found.items()})
+    return results
+
+
+def _add_accuracy(results: Mapping[str, Scores], scores: Mapping[str, Score]) -> None:
+    """Fill in the APs of each form that has a score, and its loss from the float model."""
+    for name, score in scores.items():
+        results[name].ap = score.ap
+        results[name].ap50 = score.ap50
+        results[name].ap75 = score.ap75
+        results[name].per_class = score.per_class
+    if "float" in scores:
+        others = {name: score for name, score in scores.items() if name != "float"}
+        for name, interval in loss_intervals(scores["float"], others).items():
+            results[name].loss = scores["float"].ap - scores[name].ap
+            results[name].loss_interval = interval
+
+
+def _add_best_threshold(result: Result, score: Score) -> None:
+    """Fill in a result's precision and recall at the threshold with the highest F1."""
     curve = score.precision_recall
     result.best_score = float(curve.scores[curve.best])
     result.precision = float(curve.precision[curve.best])
@@ -57,11 +87,13 @@ def _add_accuracy(result: Result, score: Score) -> None:
 
 
 class QuickCheck(NamedTuple):
-    """How close an int8 model is to the float one. The last two figures need a model whose boxes can be decoded."""
+    """How close an int8 model is to the float one. All but the first figure need a model whose boxes can be decoded."""
 
     snr_db: float  # of the raw outputs
     agreement: float | None = None
     float_boxes: int | None = None  # the confident ones
+    shape_kind: ShapeKind | None = None
+    shape_agreement: float | None = None
 
 
 def quick_check(original: Model, quantized: Graph, photos: Sequence[Photo]) -> QuickCheck:
@@ -77,7 +109,13 @@ def quick_check(original: Model, quantized: Graph, photos: Sequence[Photo]) -> Q
         return QuickCheck(snr_db)
     reference = _decode_batch(original, float_outputs)
     found = _decode_batch(original, int8_outputs)
-    return QuickCheck(snr_db, agreement(reference, found, len(photos)), len(confident(reference)))
+    return QuickCheck(
+        snr_db,
+        agreement(reference, found, len(photos)),
+        len(confident(reference)),
+        shape_kind_of(reference),
+        shape_agreement(reference, found, len(photos)),
+    )
 
 
 def _decode_batch(model: Model, outputs: Sequence[np.ndarray]) -> Detections:
@@ -85,4 +123,5 @@ def _decode_batch(model: Model, outputs: Sequence[np.ndarray]) -> Detections:
     decoder = Decoder(model.description, EVALUATION_SCORE)
     size = model.preprocessor.width, model.preprocessor.height
     scales = [1] * len(outputs)
-    return Detections.of_images([decoder.decode(each, scales, size) for each in zip(*outputs, strict=True)])
+    each_image = [decoder.decode(each, scales, size) for each in zip(*outputs, strict=True)]
+    return Detections.of_images(list(map(to_be_scored, each_image)))

@@ -1,6 +1,7 @@
 """report.html and fit.html: each one file, with its pictures inside it and no script."""
 
 import shlex
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -17,11 +18,12 @@ from yolo2dpu.dpu.checks import find_problems
 from yolo2dpu.dpu.description import why_unserved
 from yolo2dpu.dpu.speed import compiled_cycles
 from yolo2dpu.pipeline.artifacts import loaders
-from yolo2dpu.pipeline.artifacts.schemas import FORMS, Data, Evaluation, Fit, Quantization, Training
+from yolo2dpu.pipeline.artifacts.schemas import FORMS, SHAPE_TITLES, Data, Evaluation, Fit, Quantization, Training
 from yolo2dpu.pipeline.artifacts.stages import IMAGES_FOR_STATISTICS, Calibration, Finetuning
-from yolo2dpu.pipeline.evaluation.box_rows import from_rows
+from yolo2dpu.pipeline.evaluation.box_rows import from_arrays
 from yolo2dpu.pipeline.evaluation.mistakes import Mistakes, find_mistakes
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
+from yolo2dpu.pipeline.evaluation.shape_scoring import labelled_shapes
 from yolo2dpu.pipeline.evaluation.size_search import subject_of
 from yolo2dpu.pipeline.privacy import without_folders
 from yolo2dpu.pipeline.rates import BoardRates, cpu_work
@@ -141,8 +143,16 @@ class _Report:
         its_tables = {"accuracy": tables.accuracy(by_title, self._evaluation.labelled)}
         if self._evaluation.labelled:
             its_tables["classes"] = tables.classes(by_title, results["float"], results["int8"])
+        kind = self._evaluation.shape_kind
+        if kind:
+            shapes = self._evaluation.shapes
+            shapes_by_title = {titles[form]: scores for form, scores in shapes.items()}
+            its_tables[kind] = tables.shape_accuracy(shapes_by_title, self._evaluation.has_labelled_shapes)
+            if self._evaluation.has_labelled_shapes:
+                its_tables[f"{kind}_classes"] = tables.classes(shapes_by_title, shapes["float"], shapes["int8"])
         values = {
             "evaluation": self._evaluation,
+            "shapes": SHAPE_TITLES[kind] if kind else None,
             "usual_threshold": DEFAULT_SCORE,
             "notes": self._sample.notes,
             "tuning": Finetuning.read(self._out) if self._settings.finetune else None,
@@ -157,7 +167,7 @@ class _Report:
         sample = self._sample
         threshold = self._evaluation.results["int8"].best_score or DEFAULT_SCORE
         with np.load(self._out / "evaluation_boxes.npz") as stored:
-            found = {form: from_rows(stored[form], self._model.classes) for form in ("float", "int8")}
+            found = {form: from_arrays(form, stored, self._model.classes) for form in ("float", "int8")}
         shown = {form: boxes[boxes.scores >= threshold] for form, boxes in found.items()}
         values: dict[str, Any] = {"threshold": threshold, "threshold_plots": None, "confusion": None, "pictures": []}
         its_tables = {}
@@ -169,6 +179,9 @@ class _Report:
             its_tables["confusion"] = tables.confusion(mistakes, evaluator.categories)
             values["threshold_plots"] = plots.threshold_plots(curves)
             values["confusion"] = tables.confusion(mistakes, evaluator.categories, _CONFUSED_CLASSES)
+            if with_shapes := labelled_shapes(evaluator, sample, found["float"]):
+                # Objects without a shape are drawn too, since their boxes count among the mistakes.
+                evaluator = replace(evaluator, truth=with_shapes.truth.replace(ignored=evaluator.truth.ignored))
             truth = evaluator.scored_truth(self._model.classes)
         else:
             stand_in = CocoEvaluator.from_detections(found["float"], len(sample.entries))

@@ -30,7 +30,7 @@ def panels(
     height = min(max(round(picture.shape[0] * zoom), 1), _TALLEST_PANEL)
     picture = cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
     return {
-        title: annotated(picture, boxes.replace(corners=zoom * boxes.corners), with_scores=title not in without_scores)
+        title: annotated(picture, boxes.zoomed(zoom), with_scores=title not in without_scores)
         for title, boxes in found.items()
     }
 

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 from yolo2dpu.board.rates import Stages
 from yolo2dpu.calibration.diagnostics import LayerStatistics
-from yolo2dpu.pipeline.artifacts.schemas import Data, Result, Training
+from yolo2dpu.pipeline.artifacts.schemas import Data, Result, Scores, Training
 from yolo2dpu.pipeline.evaluation.average_precision import PrecisionRecall
 from yolo2dpu.pipeline.evaluation.mistakes import Mistakes
 
 Cell = str | int | float | None
+_AP_TITLES = "AP", "AP50", "loss", "loss from", "loss to"
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,22 @@ def _percent(fraction: float | None) -> float | None:
 
 def accuracy(results: Mapping[str, Result], labelled: bool) -> Table:
     """A row for each form of the model, by title. AP, and its loss from float, are there only if `labelled`."""
-    ap_titles = ["AP", "AP50", "loss", "loss from", "loss to"] if labelled else []
-    rows: list[list[Cell]] = []
-    for title, result in results.items():
-        low, high = result.loss_interval or (None, None)
-        aps = [result.ap, result.ap50, result.loss, low, high] if labelled else []
-        rows.append([title, *map(_percent, aps), _percent(result.agreement), result.boxes])
-    return Table(["model", *ap_titles, "agreement", "boxes"], rows)
+    rows = [[title, *_figures(result, labelled), result.boxes] for title, result in results.items()]
+    return Table(["model", *(_AP_TITLES if labelled else []), "agreement", "boxes"], rows)
+
+
+def shape_accuracy(results: Mapping[str, Scores], labelled: bool) -> Table:
+    """As `accuracy`, for keypoints, masks or rotated boxes. A form with no figure has no row."""
+    scored = {title: scores for title, scores in results.items() if labelled or scores.agreement is not None}
+    rows = [[title, *_figures(scores, labelled)] for title, scores in scored.items()]
+    return Table(["model", *(_AP_TITLES if labelled else []), "agreement"], rows)
+
+
+def _figures(scores: Scores, labelled: bool) -> list[Cell]:
+    """The cells under `_AP_TITLES` if `labelled`, and then the agreement."""
+    low, high = scores.loss_interval or (None, None)
+    aps = [scores.ap, scores.ap50, scores.loss, low, high] if labelled else []
+    return [*map(_percent, aps), _percent(scores.agreement)]
 
 
 def stages(times: Stages) -> Table:
@@ -65,7 +75,7 @@ def stages(times: Stages) -> Table:
     return Table(["stage", "estimated ms"], [[title, round(ms, 2)] for title, ms in rows])
 
 
-def classes(results: Mapping[str, Result], in_float: Result, in_int8: Result) -> Table:
+def classes(results: Mapping[str, Scores], in_float: Scores, in_int8: Scores) -> Table:
     """Each class's AP in each form of the model, by title, and its loss from float to int8. The largest is first."""
     losses = {name: ap - in_int8.per_class[name] for name, ap in in_float.per_class.items()}
     rows: list[list[Cell]] = [

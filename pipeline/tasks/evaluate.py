@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 from yolo2dpu.common.console import as_points, print_table, say, warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import require_file
-from yolo2dpu.pipeline.artifacts.schemas import FORMS, Evaluation, Result
+from yolo2dpu.pipeline.artifacts.schemas import FORMS, SHAPE_TITLES, Evaluation, Scores
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.model_inputs import require_anchors, scores_board_alone
 from yolo2dpu.pipeline.settings import Settings
 from yolo2dpu.pipeline.sources import is_demo
 
 if TYPE_CHECKING:
+    from yolo2dpu.board.model.detections import Detections
+    from yolo2dpu.datasets.image_set import ImageSet
     from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 
 
@@ -31,7 +33,7 @@ def _run(job: Job) -> None:
     from yolo2dpu.datasets.image_set import ImageSet
     from yolo2dpu.pipeline.artifacts.stages import load_forms
     from yolo2dpu.pipeline.evaluation.board_results import read_board_results
-    from yolo2dpu.pipeline.evaluation.box_rows import as_rows
+    from yolo2dpu.pipeline.evaluation.box_rows import as_arrays, as_rows
     from yolo2dpu.pipeline.evaluation.detecting import detect_all
     from yolo2dpu.pipeline.evaluation.preprocessing_checks import preprocessing_checks
     from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
@@ -51,7 +53,10 @@ def _run(job: Job) -> None:
     # The board's file is read first, so that a mistake in it is found before the long work.
     board = {"board": read_board_results(settings.detections, sample, classes)} if settings.detections else {}
     found = detect_all(models, sample.photos, job.checkpoints, settings.scheduler) if models else {}
+    if models and board:
+        board["board"] = _comparable(board["board"], found["float"], settings)
     found = found | board
+    _warn_of_other_keypoints(sample, next(iter(found.values())))
     findings = []
     if labels and models and not sample.is_generated:
         checks = preprocessing_checks(
@@ -59,8 +64,38 @@ def _run(job: Job) -> None:
         )
         findings = list(checks)
     summarize(found, sample, labels, findings).write(job.target)
-    rows = {name: as_rows(boxes) for name, boxes in found.items()}
-    np.savez(job.path("evaluation_boxes.npz"), allow_pickle=False, **rows)
+    arrays: dict[str, np.ndarray] = {}
+    for name, boxes in found.items():  # only the shapes that the report draws are kept, since masks are large
+        arrays |= as_arrays(name, boxes) if name in ("float", "int8") else {name: as_rows(boxes)}
+    np.savez(job.path("evaluation_boxes.npz"), allow_pickle=False, **arrays)
+
+
+def _comparable(board: "Detections", reference: "Detections", settings: Settings) -> "Detections":
+    """A board's results, with their shapes only if those are like the float model's. If not, warn."""
+    from yolo2dpu.pipeline.evaluation.shape_scoring import shape_kind_of
+
+    kind = shape_kind_of(reference)
+    if shape_kind_of(board) == kind and _keypoint_count(board) == _keypoint_count(reference):
+        return board
+    if kind:
+        warn(f"{settings.detections} lacks the model's {SHAPE_TITLES[kind]}, so only its boxes are scored.")
+    return board.replace(keypoints=None, masks=None, rotated=None)
+
+
+def _keypoint_count(found: "Detections") -> int:
+    """How many keypoints each box has."""
+    return 0 if found.keypoints is None else found.keypoints.shape[1]
+
+
+def _warn_of_other_keypoints(sample: "ImageSet", found: "Detections") -> None:
+    """Warn of labelled objects that have another number of keypoints than the model."""
+    count = _keypoint_count(found)
+    counts = Counter(len(shape.keypoints) // 3 for entry in sample.entries for shape in entry.shapes)
+    for other, objects in counts.items():
+        if other not in (0, count):
+            warn(
+                f"{objects} labelled object(s) have {other} keypoints and the model {count}, so theirs are not scored."
+            )
 
 
 def _warn_of_unlabelled_classes(labels: "CocoEvaluator", classes: Sequence[str]) -> None:
@@ -85,18 +120,31 @@ def _warn_of_unknown_labels(labels: "CocoEvaluator") -> None:
 
 
 def show_figures(settings: Settings) -> None:
-    """Print the table of evaluation.json, with a row for each form of the model, and the best threshold."""
+    """Print the tables of evaluation.json, with a row for each form of the model, and the best threshold."""
     found = Evaluation.read(settings.out)
     say(f"\n{_subject(settings)}On {found.images} images from {found.source}; int8 is the simulator's:")
-    label_titles = ["AP", "AP50", "loss (95% interval)"] if found.labelled else []
-    rows = [_row(name, result, found.labelled) for name, result in found.results.items()]
-    print_table(["", *label_titles, "agreement", "boxes"], rows)
+    rows = [[*_row(name, result, found.labelled), result.boxes] for name, result in found.results.items()]
+    print_table([*_header("upright boxes" if found.shape_kind else "", found.labelled), "boxes"], rows)
+    if found.shape_kind:
+        _show_shapes(found, SHAPE_TITLES[found.shape_kind])
     last = list(found.results.values())[-1]
     if last.recall:
         there = f"a precision of {last.precision:.0%} and a recall of {last.recall:.0%}"
         say(f"The best threshold is score={last.best_score:g}, with {there}.")
     if not found.labelled:
         say("AP needs labels, which are looked for only with val=. Add val= a labelled set, or val=coco.")
+
+
+def _show_shapes(found: Evaluation, title: str) -> None:
+    """Print the table of the keypoints, masks or rotated boxes, and say if the labels lack them."""
+    has_ap = found.has_labelled_shapes
+    scored = {name: scores for name, scores in found.shapes.items() if has_ap or scores.agreement is not None}
+    rows = [_row(name, scores, has_ap) for name, scores in scored.items()]
+    if rows:
+        say("")
+        print_table(_header(title, has_ap), rows)
+    if found.labelled and not has_ap:
+        say(f"The labels have no {title} for this model, so those have no AP.")
 
 
 def _subject(settings: Settings) -> str:
@@ -108,12 +156,17 @@ def _subject(settings: Settings) -> str:
     return f"{settings.subject}. "
 
 
-def _row(form: str, result: Result, is_labelled: bool) -> list[object]:
+def _header(corner: str, is_labelled: bool) -> list[str]:
+    """The titles of the cells that `_row` gives."""
+    return [corner, *(["AP", "AP50", "loss (95% interval)"] if is_labelled else []), "agreement"]
+
+
+def _row(form: str, result: Scores, is_labelled: bool) -> list[object]:
     """The table's cells for one form of the model. Those that need labels are left out without them."""
     interval = " to ".join(map(as_points, result.loss_interval))
     loss = f"{as_points(result.loss)} ({interval})" if interval else ""
     scores = [as_points(result.ap), as_points(result.ap50), loss] if is_labelled else []
-    return [FORMS[form], *scores, as_points(result.agreement), result.boxes]
+    return [FORMS[form], *scores, as_points(result.agreement)]
 
 
 WORK = Work(
