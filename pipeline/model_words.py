@@ -1,4 +1,4 @@
-"""What a model finds and which unusual layers it has, in words for `freeze` and `inspect`."""
+"""What a model finds and which unusual layers it has, in words."""
 
 import re
 
@@ -11,15 +11,15 @@ def about_model(model: Model) -> list[str]:
     """Sentences on a model's task, its kind of head and any attention. A model with no heads has only the last."""
     sentences = []
     if model.heads:
-        suppression = (
-            "one-to-one, so no box is" if model.heads[0].one_to_one else "one-to-many, so overlapping boxes are"
-        )
-        task = f"Its task is {model.description.task}: {_findings(model.description)}."
-        sentences.append(f"{task} Its heads are {suppression} suppressed.")
+        task = f"Its task is {model.description.task}: {findings(model.description)}."
+        if model.heads[0].one_to_one:
+            sentences.append(f"{task} Its heads are one-to-one, so no box is suppressed.")
+        else:
+            sentences.append(f"{task} Its heads are one-to-many, so overlapping boxes are suppressed.")
     return sentences + _about_attention(model.graph)
 
 
-def _findings(description: Description) -> str:
+def findings(description: Description) -> str:
     """What a model with heads gives for each object."""
     fields = description.fields(0)
     coding = description.heads[0].keypoint_coding

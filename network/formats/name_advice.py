@@ -59,9 +59,9 @@ def advice_for(model: str) -> UserError:
     for pattern, what, nearest in _NOT_READ:
         if re.fullmatch(pattern, name.lower()):
             return UserError(f"model={model} is {what}. The nearest that works is {nearest}. {_how_to_get(nearest)}")
-    if meant := _nearest_name(name):
-        return UserError(f"model={model} is no file or known name. Did you mean {meant}? {_how_to_get(meant)}")
-    return UserError(f"model={model} is no file, and not one of {', '.join(NAMED_MODELS)}. Check it.")
+    meant = _nearest_name(name)
+    hint = f"Did you mean {meant}? {_how_to_get(meant)}" if meant else "Check it."
+    return UserError(f"model={model} is no file, and not one of {', '.join(NAMED_MODELS)}. {hint}")
 
 
 def _stem(model: str) -> str:

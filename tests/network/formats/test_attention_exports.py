@@ -54,7 +54,7 @@ def test_tflite_gives_our_outputs(calibration, tolerance):
         assert np.linalg.norm(interpreter.get_tensor(details["index"]) - wanted) < tolerance * np.linalg.norm(wanted)
 
 
-@pytest.mark.parametrize(("name", "write"), [("frozen.pb", write_graph_def)])
+@pytest.mark.parametrize(("name", "write"), [("frozen.pb", write_graph_def), ("float.onnx", write_onnx)])
 def test_a_float_export_reads_back_at_another_size(name, write):
     Path(name).write_bytes(write(MODEL.graph, as_metadata(MODEL)))
     read = read_model(identify(Path(name)), size=(64, 40))
