@@ -1,11 +1,13 @@
 """Loading an ONNX file within limits on its size."""
 
+import heapq
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import ModelProto, NodeProto, external_data_helper, helper, inliner
+from onnx import GraphProto, ModelProto, NodeProto, external_data_helper, helper, inliner
 
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
@@ -26,6 +28,7 @@ def load_onnx(path: Path) -> ModelProto:
     if model.functions:
         model = _inlined(model)
     limits.enforce(len(model.graph.node) + len(model.graph.initializer), _MOST_NODES, "its nodes", "Simplify it.")
+    _sort_nodes(model.graph)
     _check_external_data(model, path.parent)
     onnx.load_external_data_for_model(model, str(path.parent))
     return model
@@ -39,6 +42,35 @@ def _inlined(model: ModelProto) -> ModelProto:
     at_worst = len(model.graph.node) * max(len(function.node) for function in model.functions)
     limits.enforce(at_worst, 50 * _MOST_NODES, "its nodes, with functions inlined", "Simplify it.")
     return inliner.inline_local_functions(model)
+
+
+def _sort_nodes(graph: GraphProto) -> None:
+    """Put a graph's nodes in running order, and otherwise leave them as they are.
+
+    ONNX demands that order, but the conversion to half precision puts the input's Cast last.
+    """
+    producers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
+    sorter: TopologicalSorter[int] = TopologicalSorter()
+    for index, node in enumerate(graph.node):
+        sorter.add(index, *(producers[name] for name in _names_read(node) if name in producers))
+    sorter.prepare()
+    ready: list[int] = []
+    order = []
+    while sorter.is_active():
+        for index in sorter.get_ready():
+            heapq.heappush(ready, index)
+        order.append(heapq.heappop(ready))
+        sorter.done(order[-1])
+    if order != sorted(order):
+        nodes = [graph.node[index] for index in order]
+        graph.ClearField("node")
+        graph.node.extend(nodes)
+
+
+def _names_read(node: NodeProto) -> list[str]:
+    """The tensors that a node reads, itself or in its subgraphs."""
+    inner = [name for attribute in node.attribute for each in attribute.g.node for name in _names_read(each)]
+    return [*node.input, *inner]
 
 
 def _check_external_data(model: ModelProto, folder: Path) -> None:
