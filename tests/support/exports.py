@@ -81,6 +81,12 @@ def cells(stride):
 def yolov5(path, decodes=True, power=2.0, **metadata):
     """Write a model with two anchors a head, raw or decoded. A `power` other than 2 is a decoding that no YOLO has."""
     net = Export()
+    rows = yolov5_heads(net, decodes, power)
+    return net.save(path, *([net("Concat", *rows, axis=1)] if decodes else rows), **metadata)
+
+
+def yolov5_heads(net, decodes=True, power=2.0):
+    """Add a body and heads with anchors. Returns each head, if it `decodes`, as [1, boxes, 5 + classes]."""
     rows = []
     for stride, x in net.body().items():
         x = net("Reshape", net.conv(x, 2 * (5 + CLASSES), gain=0.5), [1, 2, 5 + CLASSES, *cells(stride).shape[:2]])
@@ -91,7 +97,7 @@ def yolov5(path, decodes=True, power=2.0, **metadata):
             size = net("Mul", net("Pow", net("Mul", size, 2.0), power), np.reshape(ANCHORS[stride], (2, 1, 1, 2)) * 1.0)
             x = net("Reshape", net("Concat", centre, size, scores, axis=4), [1, -1, 5 + CLASSES])
         rows.append(x)
-    return net.save(path, *([net("Concat", *rows, axis=1)] if decodes else rows), **metadata)
+    return rows
 
 
 def yolox(path, decodes=False, gain=0.01):

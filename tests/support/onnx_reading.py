@@ -51,3 +51,28 @@ def assert_same_boxes(model, rows, has_objectness=True):
     np.testing.assert_allclose(ours.corners, corners[chosen[order]], atol=0.02)
     np.testing.assert_allclose(ours.scores, scores[chosen, classes][order], atol=1e-4)
     np.testing.assert_array_equal(ours.class_indices, classes[order])
+
+
+def assert_same_results(model, rows):
+    """Check that the model finds in IMAGE the `rows`: centre, size, class scores, and any extras."""
+    count = len(model.classes)
+    scores = rows[:, 4 : 4 + count]
+    chosen, classes = np.nonzero(scores >= _LOWEST_SCORE)
+    assert len(chosen) > 10
+    outputs = [output[0] for output in runner(model.graph)(IMAGE)]
+    ours = Decoder(model.description, _LOWEST_SCORE).unsuppressed(outputs, [1] * len(outputs))
+    boxes = np.hstack([(ours.corners[:, :2] + ours.corners[:, 2:]) / 2, ours.sizes])
+    extras = np.empty((len(ours), 0))
+    if ours.rotated is not None:
+        boxes, extras = np.hsplit(ours.rotated, [4])
+    if ours.keypoints is not None:
+        extras = ours.keypoints[..., : model.heads[0].keypoint_coding.channels_each].reshape(len(ours), -1)
+    if ours.masks is not None:
+        extras = ours.masks.coefficients
+    found = np.column_stack([boxes / 100, ours.scores, ours.class_indices, extras / 10])
+    expected = np.column_stack(
+        [rows[chosen, :4] / 100, scores[chosen, classes], classes, rows[chosen, 4 + count :] / 10]
+    )
+    assert found.shape == expected.shape
+    # Rows are paired by their values, since nearly equal scores may sort either way.
+    assert np.abs(found[:, None] - expected).max(axis=2).min(axis=0).max() < 2e-4

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.special import expit, logit
 
 from yolo2dpu.board.model.codings import NUMPY, ExpCoding, SquareCoding
 from yolo2dpu.board.model.decoder import Decoder
-from yolo2dpu.board.model.description import BOX, CLASSES, FIELDS_BEFORE_CLASSES, MERGED, OBJECTNESS, Head
+from yolo2dpu.board.model.description import BOX, CLASSES, MERGED, OBJECTNESS, Head
 from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.network.formats.onnx.export import Tail
 from yolo2dpu.network.model import Model
@@ -170,14 +171,44 @@ def _corner_units(model: Model) -> np.ndarray:
 
 def _readings(outputs: list[np.ndarray], model: Model) -> list[Detections]:
     """The confident boxes in a file's outputs, read in each way that exporters lay them out and the shapes allow."""
-    arrays = [np.squeeze(output).astype(np.float64) for output in outputs]
-    tables = [array for array in arrays if array.ndim == 2] + [array[:, None] for array in arrays if array.ndim == 1]
-    return [*_suppressed_readings(tables, model), *_unsuppressed_readings(tables, model)]
+    return [
+        reading
+        for tables in _sets_of_tables(outputs)
+        for reading in (*_suppressed_readings(tables, model), *_unsuppressed_readings(tables, model))
+    ]
+
+
+def _sets_of_tables(outputs: list[np.ndarray]) -> list[list[np.ndarray]]:
+    """View the outputs as tables, by their first axis and by their last, and gather those that have the same rows.
+
+    Sets of the same widths are taken to be the scales of one result, and are joined.
+    """
+    by_length: dict[int, list[np.ndarray]] = {}
+    for output in outputs:
+        if output.ndim and output.size:
+            values = output.astype(np.float64)
+            for table in values.reshape(-1, values.shape[-1]), values.reshape(len(values), -1).T:
+                by_length.setdefault(len(table), []).append(table)
+    by_widths: dict[tuple[int, ...], list[list[np.ndarray]]] = {}
+    for tables in by_length.values():
+        tables.sort(key=lambda table: table.shape[1])
+        by_widths.setdefault(tuple(table.shape[1] for table in tables), []).append(tables)
+    return [list(map(np.vstack, zip(*scales, strict=True))) for scales in by_widths.values()]
+
+
+def _of_width(tables: list[np.ndarray], width: int) -> list[np.ndarray]:
+    """The tables that have so many columns."""
+    return [table for table in tables if table.shape[1] == width]
 
 
 def _suppressed_readings(tables: list[np.ndarray], model: Model) -> Iterator[Detections]:
-    """Read each table that could have a row for each box that suppression kept."""
-    for rows in tables:
+    """Read each table that could have a row for each box that suppression kept, or three that could together."""
+    joined = [
+        np.hstack([boxes, scores, labels])
+        for boxes in _of_width(tables, 4)
+        for scores, labels in permutations(_of_width(tables, 1), 2)
+    ]
+    for rows in tables + joined:
         for columns in _SUPPRESSED_LAYOUTS.get(rows.shape[1], []):
             confident = rows[rows[:, columns.score] > _LOWEST_SCORE]
             corners = confident[:, columns.corners : columns.corners + 4]
@@ -196,12 +227,15 @@ def _unsuppressed_readings(tables: list[np.ndarray], model: Model) -> Iterator[D
 
 
 def _boxes_and_scores(tables: list[np.ndarray], classes: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield each way to find [places, 4] boxes and [places, classes] scores in the tables or their transposes."""
-    for table in tables:
-        for rows in table, table.T:
-            if rows.shape[1] == FIELDS_BEFORE_CLASSES + classes:  # with an objectness
-                yield rows[:, :4], rows[:, 5:] * rows[:, 4:5]
-            if rows.shape[1] == 4 + classes:
-                yield rows[:, :4], rows[:, 4:]
-            if rows.shape[1] == 4:  # with the scores in another output
-                yield from ((rows, scores) for scores in tables if scores.shape == (len(rows), classes))
+    """Yield each way to find [places, 4] boxes and [places, classes] scores in one table or in several."""
+    boxes = _of_width(tables, 4)
+    beside_boxes = [(rows[:, :4], [rows[:, 4:]]) for rows in tables if rows.shape[1] > 4]
+    for box, factors in beside_boxes + [(box, []) for box in boxes]:
+        for count in range(3 - len(factors)):
+            for others in permutations(tables, count):
+                widths = [each.shape[1] for each in (*factors, *others)]
+                if widths == [classes]:
+                    yield box, np.hstack([*factors, *others])
+                elif widths in ([1 + classes], [1, classes]):  # with an objectness
+                    scores = np.hstack([*factors, *others])
+                    yield box, scores[:, 1:] * scores[:, :1]
