@@ -6,6 +6,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from yolo2dpu.network.arithmetic import add_operand_position, average_fraction
+from yolo2dpu.network.formats.integer_attention import Elementwise, Operand, Reduction, add_integer_attention
 from yolo2dpu.network.formats.model_files import METADATA_KEY
 from yolo2dpu.network.graph import (
     Activate,
@@ -31,6 +32,7 @@ from yolo2dpu.network.rewrites.spelling_out import spelled_out
 
 _TO_NCHW = [0, 3, 1, 2]
 _TO_NHWC = [0, 2, 3, 1]
+_TRANSPOSED = [0, 2, 1]  # of a batch of matrices
 
 
 def write_onnx(graph: Graph, metadata: str = "") -> bytes:
@@ -141,13 +143,34 @@ class _Writer:
                 assert_never(layer)
 
     def _attention(self, layer: Attention, sources: list[str]) -> str:
-        """Add a head of attention, in float."""
-        by_pixel = self._constant([0, 0, -1], np.int64)
-        queries, keys, values = (self._node("Reshape", source, by_pixel) for source in sources)
-        scores = self._node("MatMul", self._node("Transpose", keys, perm=[0, 2, 1]), queries)
-        attended = self._node("MatMul", values, self._node("Softmax", scores, axis=1))
+        """Add a head of attention: with a true softmax, or in a quantized graph with the DPU's."""
+        flat = self._constant([0, 0, -1], np.int64)
+        by_pixel = [self._node("Transpose", self._node("Reshape", each, flat), perm=_TRANSPOSED) for each in sources]
+        if self.graph.quantized:
+            attended = add_integer_attention(self, self.graph, layer, by_pixel)
+        else:
+            queries, keys, values = by_pixel
+            scores = self.product(queries, keys, transposes_second=True)
+            attended = self.product(self._node("Softmax", scores, axis=-1), values)
         height, width, channels = self.graph.shapes[layer.name]
-        return self._node("Reshape", attended, self._constant([1, channels, height, width], np.int64))
+        shape = self._constant([1, channels, height, width], np.int64)
+        return self._node("Reshape", self._node("Transpose", attended, perm=_TRANSPOSED), shape)
+
+    def elementwise(self, op: Elementwise, source: str, *others: Operand) -> str:
+        """Add an elementwise op, as `MatrixOps` asks."""
+        return self._node(op, source, *(each if isinstance(each, str) else self._constant(each) for each in others))
+
+    def reduce_rows(self, op: Reduction, source: str) -> str:
+        """Add the reduction of a tensor's last axis, as `MatrixOps` asks."""
+        if op == "Sum":  # whose axes are an input in this opset
+            return self._node("ReduceSum", source, self._constant([-1], np.int64))
+        return self._node("ReduceMax", source, axes=[-1])
+
+    def product(self, first: str, second: str, transposes_second: bool = False) -> str:
+        """Add a product of matrices, as `MatrixOps` asks."""
+        if transposes_second:
+            second = self._node("Transpose", second, perm=_TRANSPOSED)
+        return self._node("MatMul", first, second)
 
     def _average_pool(self, layer: Pool, source: str) -> str:
         """Add an average pool, and the gain by which the DPU's fraction differs from a true division."""

@@ -18,6 +18,7 @@ from yolo2dpu.network.arithmetic import (
     real_parameters,
     sums_are_exact_in_float32,
 )
+from yolo2dpu.network.formats.integer_attention import Elementwise, Operand, Reduction, add_integer_attention
 from yolo2dpu.network.formats.model_files import METADATA_KEY
 from yolo2dpu.network.formats.tensorflow.layer_ops import RELU_OPS, in_tensorflow_layout, integer_argument, main_op
 from yolo2dpu.network.formats.tensorflow.nodes import Dimensions, Node, constant
@@ -42,6 +43,7 @@ from yolo2dpu.network.rewrites.spelling_out import spelled_out
 POSITION_SUFFIX = "/quantize_pos"  # a constant beside each rounded tensor, for `dump`
 _ANY_BATCH = -1
 _LAST_AXIS = -1
+_ELEMENTWISE_OPS = {"Max": "Maximum", "Min": "Minimum"}  # those that TensorFlow names otherwise
 
 
 def write_graph_def(graph: Graph, metadata: str = "") -> bytes:
@@ -67,9 +69,11 @@ class _Writer:
         self._graph = graph
         self.nodes: dict[str, Node] = {}
         self._types: dict[str, np.dtype] = {}  # of each node's result
+        self._scope = ""  # the name of the layer that is being added
 
     def add_layer(self, layer: Layer, sources: list[str]) -> str:
         """Add the nodes of a layer that reads the nodes `sources`, and in a quantized graph round its result."""
+        self._scope = layer.name
         if isinstance(layer, Input):
             attributes = {"dtype": FLOAT32, "shape": Dimensions([None, *layer.shape])}
             result = self._add(Node(layer.name, "Placeholder", (), attributes), FLOAT32)
@@ -119,16 +123,40 @@ class _Writer:
         return self._op(op, layer.name, *sources, *constants, **attributes)
 
     def _attention(self, layer: Attention, sources: list[str]) -> str:
-        """Add a head of attention, in float. Inside it a tensor is [images, pixels, channels]."""
+        """Add a head of attention: with a true softmax, or in a quantized graph with the DPU's."""
         height, width, channels = self._graph.shapes[layer.name]
-        queries, keys, values = (
-            self._reshape(f"{layer.name}/{role}", source, height * width, self._graph.shapes[name].channels)
-            for role, source, name in zip(("queries", "keys", "values"), sources, layer.inputs, strict=True)
-        )
-        scores = self._op("BatchMatMul", f"{layer.name}/scores", queries, keys, adj_x=False, adj_y=True)
-        shares = self._op("Softmax", f"{layer.name}/Softmax", scores)
-        attended = self._op("BatchMatMul", f"{layer.name}/attended", shares, values, adj_x=False, adj_y=False)
+        by_pixel = []
+        for source, name in zip(sources, layer.inputs, strict=True):
+            flat = self._reshape(self._free_name("Reshape"), source, height * width, self._graph.shapes[name].channels)
+            by_pixel.append(self._widened(flat, flat))
+        if self._graph.quantized:
+            attended = add_integer_attention(self, self._graph, layer, by_pixel)
+        else:
+            queries, keys, values = by_pixel
+            scores = self.product(queries, keys, transposes_second=True)
+            attended = self.product(self._op("Softmax", self._free_name("Softmax"), scores), values)
         return self._reshape(layer.name, attended, height, width, channels)
+
+    def elementwise(self, op: Elementwise, source: str, *others: Operand) -> str:
+        """Add an elementwise op, as `MatrixOps` asks."""
+        name = self._free_name(op)
+        dtype = self._types[source]
+        operands = [each if isinstance(each, str) else self._constant(f"{name}/y", each, dtype) for each in others]
+        return self._op(_ELEMENTWISE_OPS.get(op, op), name, source, *operands)
+
+    def reduce_rows(self, op: Reduction, source: str) -> str:
+        """Add the reduction of a tensor's last axis, as `MatrixOps` asks."""
+        name = self._free_name(op)
+        axis = self._constant(f"{name}/axis", _LAST_AXIS, INT32)
+        return self._op(op, name, source, axis, keep_dims=True, Tidx=INT32)
+
+    def product(self, first: str, second: str, transposes_second: bool = False) -> str:
+        """Add a product of matrices, as `MatrixOps` asks."""
+        return self._op("BatchMatMul", self._free_name("MatMul"), first, second, adj_x=False, adj_y=transposes_second)
+
+    def _free_name(self, op: str) -> str:
+        """A name that no node has yet, in the scope of the layer that is being added."""
+        return f"{self._scope}/{op}_{len(self.nodes)}"
 
     def _reshape(self, name: str, source: str, *sides: int) -> str:
         """Add a Reshape that gives each image of the node `source` these sides."""

@@ -9,6 +9,7 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 from support.attention_models import attention_model
+from support.graphs import Builder
 from support.models import pictures
 from yolo2dpu.network.arithmetic import as_float
 from yolo2dpu.network.formats.model_files import identify
@@ -64,3 +65,25 @@ def test_a_float_export_reads_back_at_another_size(name, write):
     images = pictures(1, wanted.graph.input.shape)
     for ours, theirs in zip(runner(wanted.graph)(images), runner(read.graph)(images), strict=True):
         np.testing.assert_allclose(theirs, ours, atol=1e-4)
+
+
+@pytest.mark.parametrize("run", [in_tensorflow, in_onnx_runtime])
+@pytest.mark.parametrize(
+    ("sides", "positions", "rescale"),
+    [
+        ((2, 2), (7, 4, 4), 0),  # one band of probabilities
+        ((13, 13), (7, 4, 4), 1),  # two
+        ((16, 18), (6, 4, 5), 3),  # three, and a result that saturates
+        ((5, 7), (10, 9, 8), -7),  # the queries, keys and values all lose bits
+        ((5, 7), (1, 2, 4), 0),  # huge scores, whose maximum takes several rounds
+    ],
+)
+def test_an_int8_export_gives_exactly_the_simulators_values(run, sides, positions, rescale):
+    build = Builder((*sides, 3), position=7)
+    attended = build.attention_head(build.conv("image", 16), positions=positions, rescale=rescale)
+    graph = build.graph(attended, build.depth_to_space(*(build.conv(attended, 3) for _ in range(4))))
+    images = np.random.default_rng(0).random((2, *sides, 3), np.float32)
+    wanted = runner(graph)(images)
+    assert wanted[0].any()
+    for found, simulated in zip(run(graph, images), wanted, strict=True):
+        np.testing.assert_array_equal(found, simulated)

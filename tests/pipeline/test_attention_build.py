@@ -1,0 +1,75 @@
+"""The tasks on a tiny model with attention and masks, which dnnc's files cannot express."""
+
+import contextlib
+import io
+import json
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+
+import yolo2dpu
+from support.attention_models import attention_model
+from support.models import like_yolov5, pictures, write_model
+from yolo2dpu.datasets.images import preprocessed
+from yolo2dpu.network.model_archive import write_archive
+from yolo2dpu.network.runner import runner
+from yolo2dpu.pipeline.artifacts.loaders import calibration_set, load_quantized
+from yolo2dpu.pipeline.decent_q.cli import main as decent_q
+
+TASKS = "inspect", "quantize", "export", "dump"
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """The model's settings and what its build printed, in a folder that held an ordinary model's results."""
+    folder = tmp_path_factory.mktemp("attention")
+    (folder / "photos").mkdir()
+    for index, picture in enumerate(pictures(4, (32, 48, 3))):
+        cv2.imwrite(str(folder / f"photos/{index}.png"), picture)
+    settings = {"calib": folder / "photos", "refine": "no", "out": folder / "out"}
+    write_archive(folder / "attention.npz", attention_model(masks=True, one_to_one=True), with_names=True)
+    with contextlib.chdir(folder):
+        yolo2dpu.build("compile", model=write_model(folder, like_yolov5()), **settings)
+        settings["model"] = folder / "attention.npz"
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            yolo2dpu.build(*TASKS, **settings)
+    return SimpleNamespace(settings=settings, out=folder / "out", printed=printed.getvalue())
+
+
+def test_inspect_shows_the_new_layers_the_task_and_the_head(built):
+    kinds = [layer["kind"] for layer in json.loads((built.out / "inspect.json").read_text())["layers"]]
+    assert (kinds.count("attention"), kinds.count("depth-to-space")) == (2, 1)
+    assert "Its task is segment: boxes with masks, from 4 prototypes. Its heads are one-to-one" in built.printed
+    assert "2 head(s) of attention, among 6x4 pixels" in built.printed
+
+
+def test_the_deploy_model_is_left_out_with_the_reason_and_no_earlier_one_remains(built):
+    assert "deploy_model.pb, since dnnc's format cannot express this model's attention" in built.printed
+    assert not (built.out / "quantize_results/deploy_model.pb").exists()
+
+
+def test_dump_has_the_simulators_values(built):
+    model = load_quantized(built.out)
+    image = preprocessed(calibration_set(built.out).photos[:1], model.preprocessor)
+    name = model.graph.outputs[0]
+    file = model.graph[name].output_node.replace("/", "_")
+    dumped = np.fromfile(built.out / f"dump/dump_results_0/{file}_aquant.bin", np.int8)
+    np.testing.assert_array_equal(dumped, np.ldexp(runner(model.graph)(image)[0].ravel(), model.graph.position(name)))
+
+
+def test_a_second_run_is_up_to_date(built, capsys, monkeypatch):
+    monkeypatch.chdir(built.out.parent)
+    yolo2dpu.build(*TASKS, **built.settings)
+    assert not [line for line in capsys.readouterr().out.splitlines() if line.startswith(".  ")]
+
+
+def test_decent_q_refuses_it_before_calibrating(built, monkeypatch, capsys):
+    outputs = ",".join(json.loads((built.out / "model.json").read_text())["outputs"])
+    flags = f"--input_nodes input_1 --input_shapes ?,32,48,3 --output_nodes {outputs} --input_fn random".split()
+    monkeypatch.setattr("sys.argv", ["decent_q", "quantize", f"--input_frozen_graph={built.out}/frozen.pb", *flags])
+    assert decent_q() != 0
+    printed = capsys.readouterr()
+    assert "cannot become a deploy_model.pb" in printed.err
+    assert "Calibrating" not in printed.out
