@@ -14,8 +14,9 @@ from yolo2dpu.calibration.holdout import split
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError, total_error
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.network.arithmetic import HIGHEST, LOWEST, as_float
+from yolo2dpu.network.attention import attend
 from yolo2dpu.network.differentiable import ConvTensors, FloatLayers, Tensor
-from yolo2dpu.network.graph import Conv, Graph, Layer, PiecewiseLinear, only_moves_values
+from yolo2dpu.network.graph import Attention, Conv, Graph, Layer, PiecewiseLinear, only_moves_values
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
 from yolo2dpu.training.adam import Parameter
@@ -106,10 +107,29 @@ class _FakeQuantized:
             assert layer.weights_position is not None
             layer = replace(layer, slopes=layer.slopes * 2.0**-layer.weights_position)
         result = FloatLayers(tensors).run(layer, sources)
+        if isinstance(layer, Attention):
+            # The straight-through estimator again: the DPU's coarse softmax forward, and the true one's gradient back.
+            result = tf.stop_gradient(self._simulated(layer, sources)) + (result - tf.stop_gradient(result))
         if only_moves_values(layer):
             return result
         scale = 2.0 ** self._graph.position(layer.name)
         return _round(result * scale) / scale
+
+    def _simulated(self, layer: Attention, sources: list[Tensor]) -> Tensor:
+        """The real values that the simulator gives for a head of attention, whose `sources` are rounded already."""
+        positions = [self._graph.position(name) for name in layer.inputs]
+        position = self._graph.position(layer.name)
+
+        def simulate(*batches: np.ndarray) -> np.ndarray:
+            """Run each image of a batch, as [pixels, channels] of integers."""
+            integers = [
+                np.ldexp(batch, each).astype(np.int8).reshape(len(batch), -1, batch.shape[3])
+                for batch, each in zip(batches, positions, strict=True)
+            ]
+            results = [attend(inputs, positions, position) for inputs in zip(*integers, strict=True)]
+            return np.ldexp(results, -position).astype(np.float32).reshape(batches[-1].shape)
+
+        return tf.ensure_shape(tf.numpy_function(simulate, sources, tf.float32, stateful=False), sources[-1].shape)
 
     def _real_parameters(self, conv: Conv) -> ConvTensors:
         """The real values that a convolution's integer weights and bias stand for at its positions."""

@@ -43,8 +43,9 @@ def _head_loss(model: Model, index: int, outputs: Sequence[Tensor], grid: Tensor
     found = {role: tf.gather_nd(values, places) for role, values in logits.items()}
     truth = tf.gather_nd(grid, places)
     priors = tf.gather_nd(model.description.priors(index).astype(np.float32), places[:, 1:])
-    iou, penalty = _giou_terms(head.coding.corners(_BoundedOps(), found[BOX], priors), truth[:, CORNERS])
-    loss = _BOX_WEIGHT * tf.reduce_sum(1 - iou + penalty)
+    boxes = head.coding.corners(_BoundedOps(), found[BOX], priors)
+    iou, penalty = _giou_terms(boxes, truth[:, CORNERS])
+    loss = _BOX_WEIGHT * tf.reduce_sum(1 - iou + penalty + _emptiness(boxes, truth[:, CORNERS]))
 
     quality = tf.stop_gradient(0.5 + iou / 2)[:, None]  # the score to aim at, so that better boxes win suppression
     classes = tf.one_hot(tf.cast(truth[:, CLASS], tf.int32), len(model.classes))
@@ -58,6 +59,16 @@ def _head_loss(model: Model, index: int, outputs: Sequence[Tensor], grid: Tensor
     return loss + tf.reduce_sum(
         tf.nn.softplus(logits[head.confidence_role]) * is_background
     )  # the cross-entropy against 0
+
+
+def _emptiness(boxes: Tensor, truths: Tensor) -> Tensor:
+    """For each box, how far any side that is not positive is from the true side, as a share of that.
+
+    Plain distances, as YOLO26 has, may be negative, and GIoU has no gradient for a box that is inside out.
+    """
+    sides = boxes[:, 2:] - boxes[:, :2]
+    true_sides = truths[:, 2:] - truths[:, :2]
+    return tf.reduce_sum(tf.where(sides > 0, 0.0, 1 - sides / true_sides), axis=1)
 
 
 def _giou_terms(boxes: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:

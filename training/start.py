@@ -107,6 +107,18 @@ def _mean_best_iou(sides: np.ndarray, anchors: np.ndarray) -> float:
     return float((intersections / unions).max(axis=1).mean())
 
 
+def with_one_to_many_heads(model: Model) -> tuple[Model, str]:
+    """The model with heads whose boxes are suppressed, and a sentence if that is a change.
+
+    Label assignment gives each box to several cells, so a head that was one-to-one learns to give duplicates.
+    """
+    if not model.heads[0].one_to_one:
+        return model, ""
+    heads = tuple(head._replace(one_to_one=False) for head in model.heads)
+    note = "Its one-to-one heads are trained as one-to-many ones, so the trained model's boxes are suppressed."
+    return replace(model, heads=heads), note
+
+
 def with_new_classes(model: Model, classes: Sequence[str], known: Sequence[int | None]) -> Model:
     """The model with heads for `classes`. `known` has each one's index in the model, or None for a new class.
 

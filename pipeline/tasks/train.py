@@ -138,6 +138,7 @@ def _start(settings: Settings) -> _Start:
     from yolo2dpu.training import start
 
     model = with_resize_settings(given_model(settings), settings)
+    _require_boxes_alone(model, settings)
     training_part = ImageSet.read(settings.out / "data/train.json")
     entries = training_part.entries
     pictures = picture_sizes(entries)
@@ -153,9 +154,25 @@ def _start(settings: Settings) -> _Start:
         model, anchor_note = start.with_suited_anchors(model, sides)
         if anchor_note:
             notes.append(anchor_note)
+    model, heads_note = start.with_one_to_many_heads(model)
+    if heads_note:
+        notes.append(heads_note)
 
     classes = list(training_part.categories.values())
     return _Start(start.with_new_classes(model, classes, match_classes(classes, model.classes)), notes, sides)
+
+
+def _require_boxes_alone(model: "Model", settings: Settings) -> None:
+    """Refuse a model whose heads give keypoints, masks or rotated boxes, for which there is no loss."""
+    from yolo2dpu.board.model.description import DETECT
+    from yolo2dpu.pipeline.model_words import findings
+
+    task = model.description.task
+    if task != DETECT:
+        raise UserError(
+            f"{settings.model} has the task {task} ({findings(model.description)}), and only detectors of plain boxes "
+            f"can be trained here. Train it with `yolo {task} train`, and give its export as model= without data=."
+        )
 
 
 def _show(settings: Settings) -> None:

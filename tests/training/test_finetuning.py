@@ -1,15 +1,22 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pytest
+import tensorflow as tf
 
+from support.attention_models import attention_model
 from support.models import conv, head, net, pictures, read, write_model
 from yolo2dpu.calibration.min_diffs import calibrate
 from yolo2dpu.calibration.positions import round_to_nearest
 from yolo2dpu.common.checkpoints import Checkpoints
+from yolo2dpu.network.arithmetic import as_float
 from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
+from yolo2dpu.network.graph import Graph
+from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
+from yolo2dpu.network.runner import runner
 from yolo2dpu.training import loop
-from yolo2dpu.training.finetuning import finetune
+from yolo2dpu.training.finetuning import _FakeQuantized, finetune
 
 
 @pytest.fixture(scope="module")
@@ -50,3 +57,26 @@ def test_an_interrupted_fine_tuning_resumes_to_the_same_result(finetune_damaged,
     resumed = finetune_damaged(checkpoints=checkpoints)
     assert write_deploy(resumed.graph) == write_deploy(uninterrupted.graph)
     assert steps[70] == 51  # the first after the checkpoint at 50
+
+
+@pytest.fixture(scope="module")
+def with_attention():
+    """A quantized graph with attention, and some float images for it."""
+    graph = with_piecewise_activations(attention_model(masks=True)).graph
+    images = as_float(pictures(2, graph.input.shape))
+    return round_to_nearest(graph, calibrate(graph, [images])), images
+
+
+def test_the_forward_pass_has_the_dpus_own_attention(with_attention):
+    quantized, images = with_attention
+    block = Graph(quantized.layers, ("heads/concat",)).without_dead_layers()
+    np.testing.assert_array_equal(_FakeQuantized(block, 0).outputs(images)[0], runner(block)(images)[0])
+
+
+def test_gradients_reach_the_queries_the_keys_and_the_values(with_attention):
+    quantized, images = with_attention
+    student = _FakeQuantized(Graph(quantized.layers, ("heads/concat",)).without_dead_layers(), 0)
+    with tf.GradientTape() as tape:
+        loss = tf.nn.l2_loss(student.outputs(images)[0])
+    weights = [parameter.variable for parameter in student.parameters(1) if parameter.variable.shape.rank == 4]
+    assert all(np.any(gradient) for gradient in tape.gradient(loss, weights))

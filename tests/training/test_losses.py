@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 
 from support import exports
+from support.attention_models import attention_model
 from support.models import everything, read, write_model
 from yolo2dpu import Detections
 from yolo2dpu.board.model.decoder import Decoder
@@ -16,11 +17,13 @@ from yolo2dpu.training.targets import assign_targets
 BOXES = np.array([[3.0, 4, 12, 13], [11, 6, 30, 29]])
 
 
-@pytest.fixture(params=["darknet", "yolov5", "yolox", "yolov8"])
+@pytest.fixture(params=["darknet", "yolov5", "yolox", "yolov8", "plain distances"])
 def model(request, tmp_path):
     """A model of each way of coding a box."""
     if request.param == "darknet":
         return read(write_model(tmp_path, everything()))
+    if request.param == "plain distances":  # at 0 they give boxes with no area
+        return attention_model()
     return read_model(identify(getattr(exports, request.param)(tmp_path / "model.onnx")))
 
 

@@ -11,8 +11,10 @@ import pytest
 
 import yolo2dpu
 from support import exports, sets
+from support.attention_models import attention_model
 from yolo2dpu import UserError
 from yolo2dpu.datasets import scenes
+from yolo2dpu.network.model_archive import write_archive
 from yolo2dpu.pipeline.artifacts.loaders import load_float
 from yolo2dpu.training import loop
 
@@ -125,3 +127,19 @@ def test_labels_from_which_nothing_is_learnt_are_no_success():
 def test_a_setting_of_training_is_refused_without_data():
     with pytest.raises(UserError, match="epochs= is for training"):
         yolo2dpu.build("freeze", epochs=3)
+
+
+@pytest.mark.parametrize("task", ["pose", "segment", "obb"])
+def test_a_head_with_more_than_boxes_is_refused_by_name(task):
+    write_set("photos", 12)
+    with pytest.raises(UserError, match=f"has the task {task} .*only detectors of plain boxes"):
+        yolo2dpu.build("train", data="photos", model=exports.ultralytics("start.onnx", task=task))
+
+
+def test_a_one_to_one_head_comes_out_as_one_whose_boxes_are_suppressed(monkeypatch):
+    write_set("photos", 12)
+    write_archive(Path("start.npz"), attention_model(one_to_one=True), with_names=True)
+    monkeypatch.setattr("yolo2dpu.pipeline.tasks.train._NOTHING_LEARNT", 0)  # a seeded model learns little in an epoch
+    out = yolo2dpu.build("train", data="photos", model="start.npz", epochs=1)
+    assert [head.one_to_one for head in load_float(out / "trained").heads] == [False]
+    assert "trained as one-to-many" in " ".join(stored("trained/training.json")["notes"])
