@@ -18,6 +18,7 @@ from yolo2dpu.network.arithmetic import (
     quantized_activation,
     sum_position,
 )
+from yolo2dpu.network.attention import MOST_QUERY_CHANNELS, finest_position
 from yolo2dpu.network.cost import parameter_count, peak_live_values
 from yolo2dpu.network.graph import (
     Activate,
@@ -89,7 +90,9 @@ def _problems(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
             yield from _pool(graph, layer, dpu)
         case PiecewiseLinear():
             yield from _piecewise(layer, dpu)
-        case Lowered() | Attention():
+        case Attention():
+            yield from _attention(graph, layer, dpu)
+        case Lowered():
             yield "the DPU has no such layer. Let `freeze` rewrite the model"
         case Pad():
             yield from _padding(graph, layer)
@@ -174,6 +177,21 @@ def _piecewise(layer: PiecewiseLinear, dpu: Dpu) -> Iterator[str]:
         yield "its slopes are too steep for 8 bits. Calibrate on images that the model responds to"
 
 
+def _attention(graph: Graph, layer: Attention, dpu: Dpu) -> Iterator[str]:
+    """Yield the problems of an attention with too many pixels, each of which is a channel, or too long a query."""
+    height, width, channels = graph.shapes[layer.inputs[0]]
+    most = LIMITS.channel_blocks * dpu.output_parallel
+    if height * width > most:
+        stride = math.ceil(graph.input.shape.width / width)
+        side = math.isqrt(most) * stride
+        yield (
+            f"it attends among {height * width} pixels, and this DPU takes {most}. "
+            f"Use size={side} or less, or an oblong size of no more than {most} cells of {stride}x{stride}"
+        )
+    if channels > MOST_QUERY_CHANNELS:
+        yield f"its queries' {channels} channels are over the DPU's {MOST_QUERY_CHANNELS}. Use more heads"
+
+
 def _channels(graph: Graph, layer: Layer, dpu: Dpu) -> Iterator[str]:
     """Yield the problems of a layer that has more channels than the DPU takes, or filters too large for a bank."""
     source = graph.shapes[layer.inputs[0]]
@@ -214,6 +232,10 @@ def _shifts(graph: Graph, layer: Layer) -> Iterator[str]:
             yield f"its output shift of {sums - layer.position} is outside 0..{MAX_SHIFT}. {fix}"
         if isinstance(layer, Conv) and layer.bias_position is not None and sums - layer.bias_position > MAX_SHIFT:
             yield f"its bias shift of {sums - layer.bias_position} is over {MAX_SHIFT}. {fix}"
+        return
+    if isinstance(layer, Attention):
+        if layer.position > finest_position(sources[-1]):
+            yield f"its position {layer.position} is over {MAX_RESCALE} above its values' {sources[-1]}. {fix}"
         return
     rescaled = [min(sources)] if isinstance(layer, Add) else sources  # an add sums at its coarsest operand's position
     farthest = max(abs(each - layer.position) for each in rescaled)

@@ -5,6 +5,7 @@ from itertools import product
 
 from yolo2dpu.dpu.description import BANK_WORDS, LIMITS, Dpu
 from yolo2dpu.dpu.envelope import OBSERVED_MAX
+from yolo2dpu.network.arithmetic import LOWEST
 from yolo2dpu.network.graph import Shape
 
 PIECES = 4  # of a piecewise-linear activation
@@ -21,6 +22,11 @@ def augments(channels: int, kernel_width: int, dpu: Dpu) -> bool:
     words = dpu.words(kernel_width * channels)
     can_be_loaded = channels <= _PICTURE_CHANNELS and words * dpu.input_parallel <= _MOST_ZEROS
     return bool(dpu.channel_augmentation) and can_be_loaded and words < kernel_width
+
+
+def subtracting_channels(shift: int) -> int:
+    """How many channels of a product it takes to subtract an int8 shifted left so far. It is an even number."""
+    return max(2, (1 << shift) // -LOWEST)
 
 
 def dense_shape(source: Shape, dpu: Dpu) -> Shape | None:

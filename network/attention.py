@@ -15,11 +15,13 @@ import numpy as np
 from yolo2dpu.network.arithmetic import HIGHEST, LOWEST, MAX_RESCALE, MAX_SHIFT, shifted_right
 from yolo2dpu.network.softmax import EXPONENTIAL, SCORE_POSITION, TOP_SCORE, Curve, bands, logarithm
 
+MOST_INPUT_SHIFT = 8  # it leaves nothing of an int8
+MOST_QUERY_CHANNELS = 512  # with more, the first maximum's shift is over a convolution's
+
 _INT8_BITS = 7  # beside the sign
 _COARSEST_PRODUCTS = SCORE_POSITION + 1  # the position of a query times a key, in the accumulator
 _FINEST_PRODUCTS = 13
 _MAXIMUM_POSITION = 3  # a row's maximum is found to this position at least
-_MOST_INPUT_SHIFT = 8  # it leaves nothing of an int8
 _FEWEST_CHANNELS = 4  # that the first maximum allows for
 
 
@@ -45,8 +47,8 @@ class ScoreShifts(NamedTuple):
         while products - maxima[-1] < _MAXIMUM_POSITION:
             maxima.append(max(1, maxima[-1] - _INT8_BITS))
         return cls(
-            queries=min(excess - excess // 2, _MOST_INPUT_SHIFT),
-            keys=min(excess // 2, _MOST_INPUT_SHIFT),
+            queries=min(excess - excess // 2, MOST_INPUT_SHIFT),
+            keys=min(excess // 2, MOST_INPUT_SHIFT),
             scores=products - SCORE_POSITION,
             maxima=tuple(maxima),
         )
@@ -72,7 +74,7 @@ def attend(inputs: Sequence[np.ndarray], positions: Sequence[int], position: int
     shifts = ScoreShifts.of(queries.shape[1], queries_position, keys_position)
     if position is not None:
         shift = values_shift(len(values), values_position, position)
-        values = shifted_right(values, min(shift, _MOST_INPUT_SHIFT))
+        values = shifted_right(values, min(shift, MOST_INPUT_SHIFT))
         values_position -= shift
     result = np.zeros(values.shape)
     for band_position, probabilities in _probabilities(_scores(queries, keys, shifts)):

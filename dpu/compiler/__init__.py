@@ -2,7 +2,8 @@
 
 The passes, in order, and the files that each draws on:
 
-    group   layers become nodes and jobs (plan.py)   fusion.py, storage.py, jobs.py, axes.py
+    group   layers become nodes and jobs (plan.py)   fusion.py, storage.py, jobs.py, axes.py,
+                                                     attention.py, global_max.py
     lower   only if cautious: jobs of seen forms     blocks.py, kernel_sizes.py, shifts.py, sums.py,
                                                      pairwise_max.py, odd_channels.py
     place   buffers get addresses in memory

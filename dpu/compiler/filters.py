@@ -8,6 +8,7 @@ from functools import partial
 
 from yolo2dpu.dpu import isa
 from yolo2dpu.dpu.compiler.layout import BankLayout
+from yolo2dpu.dpu.compiler.plan import ProductJob
 from yolo2dpu.dpu.compiler.tiling import split_range
 from yolo2dpu.dpu.compiler.transfers import Code
 from yolo2dpu.dpu.compiler.windows import LoadedRows, WindowFields
@@ -109,14 +110,19 @@ class FilterEmitter:
         """Load whichever of the layer's first `groups` groups have not been loaded yet, each filter to its own bank."""
         if groups <= self._groups_loaded:
             return
-        job = self._job
         banks = self._weights.banks
-        taps = job.taps
-        channels = job.bank_channels
-        for index in range(self._groups_loaded * len(banks), min(groups * len(banks), job.filters)):
+        for index in range(self._groups_loaded * len(banks), min(groups * len(banks), self._job.filters)):
             group, lane = divmod(index, len(banks))
-            start = index * taps * channels
-            first_tap = range(start, start + channels)
-            addr = self._weights.address(group)
-            self._code.load_constant(job.weights, first_tap, banks[lane], addr, bursts=taps, step=channels)
+            self._load_filter(index, banks[lane], self._weights.address(group))
         self._groups_loaded = groups
+
+    def _load_filter(self, index: int, bank: int, addr: int) -> None:
+        """Load one filter: from the job's weights, or in a product from that pixel of its factor."""
+        job = self._job
+        channels = job.bank_channels
+        if isinstance(job, ProductJob):
+            row, column = divmod(index, job.factor.shape.width)
+            self._code.load_row(job.factor, range(column, column + 1), range(channels), row, bank, addr)
+            return
+        start = index * job.taps * channels
+        self._code.load_constant(job.weights, range(start, start + channels), bank, addr, job.taps, step=channels)

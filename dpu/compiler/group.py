@@ -1,11 +1,11 @@
 """Pass: from layers to nodes. A node is a convolution with the layers that are fused with it, or one other layer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import assert_never
 
 from yolo2dpu.dpu.compiler.fusion import Fusions
 from yolo2dpu.dpu.compiler.jobs import JobBuilder
-from yolo2dpu.dpu.compiler.plan import Batch, DpuJob, Plan, PlannedNode
+from yolo2dpu.dpu.compiler.plan import Batch, Plan, PlannedNode
 from yolo2dpu.dpu.compiler.storage import Storage
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.kernel import is_alias, node_names
@@ -37,13 +37,12 @@ def group(graph: Graph, dpu: Dpu) -> Plan:
     builder = JobBuilder(graph, dpu, names, fusions, storage)
     nodes = []
     for layer in _first_layers(graph, fusions):
-        jobs = _jobs(layer, builder)
-        if isinstance(layer, Upsample) and not jobs:  # dnnc gives it no node, where it gives a concat a virtual one
+        batches = _batches(layer, builder)
+        if isinstance(layer, Upsample) and not batches:  # dnnc gives it no node, where it gives a concat a virtual one
             continue
         sources, results = _tensors(layer, fusions)
         inputs = dict.fromkeys(map(storage.record, sources))
         outputs = [storage.record(name) for name in results if storage.targets[name]]
-        batches = tuple(Batch((job,)) for job in jobs)
         nodes.append(PlannedNode(names[layer.name], batches, tuple(inputs), tuple(outputs)))
     return Plan(tuple(nodes), storage.record(graph.input.name), tuple(map(storage.record, graph.outputs)))
 
@@ -64,18 +63,20 @@ def _first_layers(graph: Graph, fusions: Fusions) -> Iterator[Layer]:
             yield layer
 
 
-def _jobs(layer: Layer, builder: JobBuilder) -> Sequence[DpuJob]:
-    """The jobs of the node that starts with a layer. One that its sources are saved into has none."""
+def _batches(layer: Layer, builder: JobBuilder) -> tuple[Batch, ...]:
+    """The batches of the node that starts with a layer. One that its sources are saved into has none."""
     match layer:
         case Conv():
-            return [builder.conv_job(layer)]
+            return (Batch((builder.conv_job(layer),)),)
         case Pool():
-            return [builder.pool_job(layer)]
+            return (Batch((builder.pool_job(layer),)),)
         case Concat() | Upsample() | DepthToSpace():
-            return builder.copy_jobs(layer)
+            return tuple(Batch((job,)) for job in builder.copy_jobs(layer))
         case Add() | Activate() | Pad() | Reshape():
-            return [builder.sum_job(layer)]
-        case Input() | PiecewiseLinear() | Lowered() | Attention():
+            return (Batch((builder.sum_job(layer),)),)
+        case Attention():
+            return builder.attention_batches(layer)
+        case Input() | PiecewiseLinear() | Lowered():
             raise AssertionError("the input has no node, an activation shares one, and `legalize` removes slices")
         case _:
             assert_never(layer)

@@ -6,15 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from yolo2dpu.dpu import isa
+from yolo2dpu.dpu.compiler.attention import AttentionJobs
 from yolo2dpu.dpu.compiler.axes import conv_axes, explicit_padding, sliding_axis
 from yolo2dpu.dpu.compiler.fusion import Fusions
 from yolo2dpu.dpu.compiler.plan import (
     Axis,
+    Batch,
     Constant,
     ConvJob,
     DepthwiseJob,
     PiecewiseConstants,
     PoolJob,
+    Record,
     Shortcut,
     Sum,
     SumJob,
@@ -33,6 +36,7 @@ from yolo2dpu.network.arithmetic import (
 )
 from yolo2dpu.network.graph import (
     Add,
+    Attention,
     Conv,
     Graph,
     Layer,
@@ -101,6 +105,13 @@ class JobBuilder:
             source_columns=columns,
             zeros=zeros,
         )
+
+    def attention_batches(self, layer: Attention) -> tuple[Batch, ...]:
+        """The batches of one head of attention."""
+        inputs = [Record(self._storage.view(name), self._graph.position(name)) for name in layer.inputs]
+        targets = self._storage.targets[layer.name]
+        jobs = AttentionJobs(self._names[layer.name], inputs, targets, self._graph.position(layer.name), self._dpu)
+        return tuple(jobs.batches())
 
     def copy_jobs(self, layer: Assembled) -> list[SumJob]:
         """A job for each input of an assembled layer that its maker cannot save straight into it."""

@@ -20,7 +20,7 @@ from yolo2dpu.dpu.compiler.kernel_sizes import (
 )
 from yolo2dpu.dpu.compiler.odd_channels import needs_packing, with_packing
 from yolo2dpu.dpu.compiler.pairwise_max import pairwise_pools
-from yolo2dpu.dpu.compiler.plan import Batch, ConvJob, DepthwiseJob, DpuJob, Plan, PoolJob, SumJob, View
+from yolo2dpu.dpu.compiler.plan import Batch, ConvJob, DepthwiseJob, DpuJob, Plan, PoolJob, ProductJob, SumJob, View
 from yolo2dpu.dpu.compiler.shifts import has_seen_shifts, with_repeated_inputs, with_seen_shifts
 from yolo2dpu.dpu.compiler.sums import needs_convolutions, sum_blocks
 from yolo2dpu.dpu.description import Dpu
@@ -53,6 +53,8 @@ class _NodeLowering:
                 yield from self._unfused_add(job)
             case ConvJob() | DepthwiseJob() if job.piecewise:
                 yield from self._activated(job)
+            case ProductJob():  # its weights are not known yet, so nothing about them can be changed
+                yield Batch((job,))
             case ConvJob():
                 yield from self._conv(job)
             case DepthwiseJob():

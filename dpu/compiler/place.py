@@ -20,10 +20,11 @@ class Memory:
     constants: dict[Constant, int]  # offsets among the parameters, in order
 
     def address(self, view: View, row: int = 0, column: int = 0, channel: int = 0) -> int:
-        """The offset of one of a view's values in the IO region. Rows and columns count an upsampling's repeats."""
+        """The offset of one of a view's values in its region. Rows and columns count an upsampling's repeats."""
         buffer_row = view.row + row * view.row_step
-        pixel = buffer_row * view.shape.width * view.factor[1] + column
-        return self.buffers[view.buffer] + pixel * view.stride + view.channel + channel
+        pixel = buffer_row * (view.shape.width * view.factor[1] - view.overlap) + column
+        start = self.constants[view.constant] if view.constant else self.buffers[view.buffer]
+        return start + pixel * view.stride + view.channel + channel
 
 
 @dataclass

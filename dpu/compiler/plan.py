@@ -1,5 +1,6 @@
 """What the passes hand each other: nodes, their jobs, and views of the buffers that the jobs read and write."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -20,6 +21,8 @@ class View:
     factor: Pair = (1, 1)  # each value lies there this many times over, which is an upsampling
     row: int = 0  # the first of the buffer's rows that is this tensor's
     row_step: int = 1  # from one of its rows to the next, in the buffer's
+    overlap: int = 0  # pixels at the end of each row with which the next one begins
+    constant: "Constant | None" = None  # that holds the values, among the parameters, in place of a buffer
 
     @classmethod
     def whole(cls, buffer: str, shape: Shape) -> "View":
@@ -30,6 +33,15 @@ class View:
     def scratch(cls, buffer: str, shape: Shape) -> "View":
         """The view of a tensor that only its own node's jobs use. Every pixel starts at an even address."""
         return cls(buffer, shape, shape.channels + shape.channels % 2)
+
+    @classmethod
+    def of_constant(cls, constant: "Constant", shape: Shape) -> "View":
+        """The view of a constant as a tensor of that shape, which a job can only read."""
+        return cls(constant.name, shape, shape.channels, constant=constant)
+
+    def in_rows(self, height: int, width: int, pitch: int) -> "View":
+        """The view of the same pixels as rows of `width`, each of which starts `pitch` pixels after the last."""
+        return replace(self, shape=Shape(height, width, self.shape.channels), overlap=width - pitch)
 
     def take_channels(self, channels: range) -> "View":
         """The view of some consecutive channels of the tensor."""
@@ -259,6 +271,28 @@ class ConvJob(_FilterJob):
         return self.rows.size * self.bank_columns.size
 
 
+_NO_WEIGHTS = Constant.flat("", np.empty(0), position=0)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ProductJob(ConvJob):
+    """A product of two matrices: a 1x1 convolution whose filters are the pixels of a tensor, and not constants."""
+
+    factor: View
+    weights: Constant = _NO_WEIGHTS
+
+    @property
+    def operations(self) -> int:
+        """A multiplication and an addition for each channel of the source, at each value of the result."""
+        return 2 * self.source.shape.channels * math.prod(self.shape)
+
+    @property
+    def constants(self) -> tuple[Constant, ...]:
+        """The source, if that is a constant, and then the bias and the arrays of any piecewise-linear activation."""
+        own = tuple(constant for constant in super().constants if constant is not self.weights)
+        return (self.source.constant, *own) if self.source.constant else own
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DepthwiseJob(_FilterJob):
     """A depthwise convolution, on the MISC engine, with any convolution that is fused before it."""
@@ -319,7 +353,7 @@ DpuJob = ConvJob | DepthwiseJob | PoolJob | SumJob
 class Batch:
     """Jobs of which none reads what another writes, so that one need not wait for the last SAVE of the one before.
 
-    Only a cautious program has more than one job in a batch.
+    Only attention and a cautious program have more than one job in a batch.
     """
 
     jobs: tuple[DpuJob, ...]
@@ -334,7 +368,7 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PlannedNode:
-    """A node of the kernel before it has code. Most have one job. A concat has one for each input that it copies."""
+    """A node of the kernel before it has code. Most have one job, and attention about twenty."""
 
     name: str
     batches: tuple[Batch, ...]  # none in a virtual node

@@ -29,7 +29,7 @@ def tile_batch(batch: Batch, dpu: Dpu) -> list[Tiling]:
 
 
 def _are_alike(first: DpuJob, second: DpuJob) -> bool:
-    """Whether two jobs of one batch are convolutions, and so blocks of one layer, with as many inputs and filters."""
+    """Whether two jobs of one batch are convolutions with as many inputs and filters, as one layer's blocks are."""
     if not isinstance(first, ConvJob) or not isinstance(second, ConvJob):
         return False
     return first.weights.dimensions == second.weights.dimensions

@@ -71,7 +71,8 @@ class Code:
     def load_row(self, view: View, columns: range, channels: range, row: int, bank: int, addr: int) -> None:
         """Load those columns and channels of one row of a tensor."""
         ddr = self._memory.address(view, row, columns.start, channels.start)
-        self._load(IO, ddr, len(columns), len(channels), view.stride, bank, addr)
+        register = PARAMETERS if view.constant else IO
+        self._load(register, ddr, len(columns), len(channels), view.stride, bank, addr)
 
     def load_padded_row(self, job: PoolJob, columns: range, channels: range, row: int, bank: int, addr: int) -> None:
         """Load part of one row of a pool's padded input: runs of the source's pixels, and runs of zeros."""
