@@ -27,7 +27,7 @@ _BUILD_SECONDS = 300
 
 # A shared library: its name, its C files in FOLDER, and the flags that link it.
 BuildTarget = NamedTuple("BuildTarget", [("name", str), ("sources", List[str]), ("links", List[str])])
-MAIN = BuildTarget("main", ["preprocessing.c", "decoding.c"], ["-lm"])
+MAIN = BuildTarget("main", ["preprocessing.c", "decoding.c", "masks.c"], ["-lm"])
 JPEG = BuildTarget("jpeg", ["jpeg.c"], ["-ljpeg"])
 TRACKING = BuildTarget("tracking", ["tracking.c"], ["-lm"])
 

@@ -5,8 +5,9 @@ from typing import Optional
 import numpy as np
 
 from ..model.decoder import Loops
+from ..model.masks import BoxMask
 from ..model.preprocessing import Preprocessor, input_table
-from ..model.suppression import kept_rows
+from ..model.suppression import kept_rotated_rows, kept_rows
 from ..package import Package
 from .building import MAIN, NoLibrary, load_built
 from .jpeg import load_jpeg_decoder
@@ -28,6 +29,7 @@ def load_library(preprocessor: Preprocessor, position: int) -> Library:
     random = np.random.RandomState(0)
     _check_preprocessing(library, preprocessor, position, random)
     _check_decoding(library, random)
+    _check_masks(library, random)
     return library
 
 
@@ -82,6 +84,18 @@ def _check_decoding(library: Library, random: "np.random.RandomState") -> None:
     classes = random.randint(0, 2, _BOXES)
     if not np.array_equal(library.kept_rows(corners, classes, 0.2), kept_rows(corners, classes, 0.2)):
         raise _wrong("boxes after NMS")
+    rotated = random.rand(_BOXES, 5)
+    if not np.array_equal(library.kept_rotated_rows(rotated, classes, 0.4), kept_rotated_rows(rotated, classes, 0.4)):
+        raise _wrong("rotated boxes after NMS")
+
+
+def _check_masks(library: Library, random: "np.random.RandomState") -> None:
+    """Raise NoLibrary unless the library makes the Python's mask from random prototypes."""
+    prototypes = random.randint(-128, 128, (6, 7, 35)).astype(np.int8)
+    coefficients = random.randint(-128, 128, 35) / 16
+    mask = prototypes, coefficients, (11.5, 3, 38, 29), (40, 30), (0, 0.5, 7, 5)
+    if not np.array_equal(BoxMask(*mask, arithmetic=library).whole(), BoxMask(*mask).whole()):
+        raise _wrong("masks")
 
 
 def _wrong(what: str) -> NoLibrary:

@@ -1,5 +1,7 @@
-/* The two loops of decoding that grow with the heads and with the scene: the scan for candidates, and NMS. */
+/* The loops of decoding that grow with the heads and with the scene: the scan for candidates, and NMS. */
+#include <math.h>
 #include <stdint.h>
+#include <stdlib.h>
 #ifdef __ARM_NEON
 #include <arm_neon.h>
 #endif
@@ -66,5 +68,53 @@ int yolo2dpu_suppress(const double *corners, const intptr_t *classes, int count,
         if (is_spared)
             kept[length++] = box;
     }
+    return length;
+}
+
+/* A rotated box as a Gaussian: its mean, its covariances, and the square root of their determinant. */
+struct gaussian {
+    double x, y, xx, yy, xy, root;
+};
+
+static struct gaussian gaussian_of(const double *box) {
+    double along = box[2] * box[2] / 12, across = box[3] * box[3] / 12;
+    double cosine = cos(box[4]), sine = sin(box[4]);
+    double xx = along * cosine * cosine + across * sine * sine;
+    double xy = (along - across) * cosine * sine;
+    return (struct gaussian){box[0], box[1], xx, along + across - xx, xy, fabs(box[2] * box[3]) / 12};
+}
+
+/* Whether the Bhattacharyya distance of two Gaussians is under `limit`. */
+static int is_close(const struct gaussian *a, const struct gaussian *b, double limit) {
+    double dx = a->x - b->x, dy = a->y - b->y;
+    double xx = a->xx + b->xx, yy = a->yy + b->yy, xy = a->xy + b->xy;
+    double determinant = larger(xx * yy - xy * xy, SMALLEST_UNION);
+    double of_means = larger(yy * dx * dx + xx * dy * dy - 2 * xy * dx * dy, 0) / (4 * determinant);
+    /* The second term is never negative, so boxes that lie apart need no logarithm. */
+    return of_means < limit && of_means - log(4 * a->root * b->root / determinant) / 2 < limit;
+}
+
+/* List in `kept` the first `most` rotated boxes that no earlier one of their class overlaps by more than `threshold`.
+ *
+ * `boxes` has five values for each of `count`, and the overlap is ProbIoU, as in model/rotated.py. Return how many are
+ * kept, or -1 if there is no memory.
+ */
+int yolo2dpu_suppress_rotated(const double *boxes, const intptr_t *classes, int count, double threshold, int most,
+                              intptr_t *kept) {
+    struct gaussian *gaussians = malloc(count * sizeof *gaussians);
+    if (count && !gaussians)
+        return -1;
+    double limit = -log(1 - (1 - threshold) * (1 - threshold)); /* the distance at which ProbIoU is the threshold */
+    int length = 0;
+    for (intptr_t box = 0; box < count && length < most; box++) {
+        gaussians[box] = gaussian_of(boxes + 5 * box);
+        int is_spared = 1;
+        for (intptr_t better = 0; better < box && is_spared; better++)
+            if (classes[better] == classes[box])
+                is_spared = !is_close(gaussians + better, gaussians + box, limit);
+        if (is_spared)
+            kept[length++] = box;
+    }
+    free(gaussians);
     return length;
 }

@@ -2,12 +2,14 @@
 
 import ctypes
 from ctypes import POINTER, Structure, c_double, c_int, c_void_p
+from typing import Callable
 
 import numpy as np
 
 from ..model.decoder import Loops
+from ..model.masks import Samples
 from ..model.preprocessing import Preprocessor, size_of
-from ..model.suppression import MAX_BOXES
+from ..model.suppression import MAX_BOXES, MOST_ROTATED
 
 POSITIONS = range(1, 8)  # of an input that the library can write
 
@@ -38,7 +40,7 @@ class _Placement(Structure):
 
 
 class Library(Loops):
-    """The compiled preprocessing.c and decoding.c."""
+    """The compiled preprocessing.c, decoding.c and masks.c."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self._preprocess = library.yolo2dpu_preprocess
@@ -47,6 +49,13 @@ class Library(Loops):
         self._scan.argtypes = c_void_p, c_int, c_int, c_int, c_int, c_void_p
         self._suppress = library.yolo2dpu_suppress
         self._suppress.argtypes = c_void_p, c_void_p, c_int, c_double, c_int, c_void_p
+        self._suppress_rotated = library.yolo2dpu_suppress_rotated
+        self._suppress_rotated.argtypes = self._suppress.argtypes
+        self._weighted_sum = library.yolo2dpu_weighted_sum
+        self._weighted_sum.argtypes = c_void_p, c_int, c_int, c_int, c_int, c_void_p, c_void_p
+        self._weighted_sum.restype = None
+        self._enlarge = library.yolo2dpu_enlarge
+        self._enlarge.argtypes = (c_void_p, c_int, c_int) + 4 * (c_double,) + (c_void_p, c_int, c_int, c_int)
 
     def preprocess(self, preprocessor: Preprocessor, pixels: np.ndarray, position: int, out: np.ndarray) -> None:
         """Write a BGR or YUYV picture into `out`, a dense int8 input with one of POSITIONS."""
@@ -71,13 +80,45 @@ class Library(Loops):
 
     def kept_rows(self, corners: np.ndarray, class_indices: np.ndarray, threshold: float) -> np.ndarray:
         """The indices of the boxes that NMS keeps, as model/suppression.py has it."""
-        corners = np.ascontiguousarray(corners, np.float64)
-        classes = np.ascontiguousarray(class_indices, np.intp)
-        kept = np.empty(MAX_BOXES, np.intp)
-        length = self._suppress(
-            _address(corners), _address(classes), len(classes), threshold, MAX_BOXES, _address(kept)
+        return _kept_by(self._suppress, corners, class_indices, threshold)
+
+    def kept_rotated_rows(self, boxes: np.ndarray, class_indices: np.ndarray, threshold: float) -> np.ndarray:
+        """The indices of the rotated boxes that NMS keeps, as model/suppression.py has it."""
+        return _kept_by(self._suppress_rotated, boxes[:MOST_ROTATED], class_indices[:MOST_ROTATED], threshold)
+
+    def weighted_sum(self, prototypes: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        """The sum of int8 [rows, columns, channels] over its channels, weighted by `coefficients`, as float32."""
+        rows, columns, channels = prototypes.shape
+        assert prototypes.dtype == np.int8
+        assert prototypes[0].flags.c_contiguous
+        weights = coefficients.astype(np.float32).reshape(channels)
+        logits = np.empty((rows, columns), np.float32)
+        row_bytes = prototypes.strides[0]
+        self._weighted_sum(
+            _address(prototypes), rows, row_bytes, columns, channels, _address(weights), _address(logits)
         )
-        return kept[:length]
+        return logits
+
+    def enlarge(self, logits: np.ndarray, x: Samples, y: Samples, out: np.ndarray) -> None:
+        """Write a part of a mask into `out`, whose rows may lie apart, from the logits that `weighted_sum` gave."""
+        rows, columns = logits.shape
+        height, width = out.shape
+        arguments = (_address(logits), rows, columns) + x + y + (_address(out), height, out.strides[0], width)
+        if out.size and self._enlarge(*arguments):
+            raise MemoryError
+
+
+def _kept_by(
+    suppress: Callable[..., int], boxes: np.ndarray, class_indices: np.ndarray, threshold: float
+) -> np.ndarray:
+    """The indices of the boxes that one of the library's two kinds of NMS keeps."""
+    boxes = np.ascontiguousarray(boxes, np.float64)
+    classes = np.ascontiguousarray(class_indices, np.intp)
+    kept = np.empty(MAX_BOXES, np.intp)
+    length = suppress(_address(boxes), _address(classes), len(classes), threshold, MAX_BOXES, _address(kept))
+    if length < 0:
+        raise MemoryError
+    return kept[:length]
 
 
 def _address(array: np.ndarray) -> int:

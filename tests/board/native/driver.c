@@ -23,6 +23,7 @@ static void *guarded(size_t size) {
 #endif
 
 #include "decoding.c"
+#include "masks.c"
 #include "preprocessing.c"
 
 static int number(void) {
@@ -60,17 +61,33 @@ static void scan_case(void) {
     free(logits), free(n);
 }
 
-static void suppress_case(void) {
+static void suppress_by(int (*suppress)(const double *, const intptr_t *, int, double, int, intptr_t *), int values) {
     int count = number(), most = number();
-    double *threshold = bytes(sizeof *threshold), *corners = bytes(4 * count * sizeof *corners);
+    double *threshold = bytes(sizeof *threshold), *corners = bytes(values * count * sizeof *corners);
     intptr_t *classes = malloc(count * sizeof *classes), *kept = malloc(most * sizeof *kept);
     for (int i = 0; i < count; i++) classes[i] = number();
-    write_indices(kept, yolo2dpu_suppress(corners, classes, count, *threshold, most, kept));
+    write_indices(kept, suppress(corners, classes, count, *threshold, most, kept));
     free(threshold), free(corners), free(classes);
 }
 
+static void suppress_case(void) { suppress_by(yolo2dpu_suppress, 4); }
+static void suppress_rotated_case(void) { suppress_by(yolo2dpu_suppress_rotated, 5); }
+
+static void mask_case(void) {
+    int *n = bytes(6 * sizeof *n), rows = n[0], row_bytes = n[1], columns = n[2], channels = n[3];
+    int height = n[4], width = n[5];
+    double *s = bytes(4 * sizeof *s);
+    float *weights = bytes(channels * sizeof *weights), *logits = malloc(rows * columns * sizeof *logits);
+    int8_t *prototypes = bytes((rows - 1) * row_bytes + columns * channels);
+    uint8_t *out = malloc(height * width);
+    yolo2dpu_weighted_sum(prototypes, rows, row_bytes, columns, channels, weights, logits);
+    if (yolo2dpu_enlarge(logits, rows, columns, s[0], s[1], s[2], s[3], out, height, width, width)) abort();
+    fwrite(out, height * width, 1, stdout);
+    free(out), free(prototypes), free(logits), free(weights), free(s), free(n);
+}
+
 int main(void) {
-    void (*cases[])(void) = {preprocess_case, scan_case, suppress_case};
+    void (*cases[])(void) = {preprocess_case, scan_case, suppress_case, suppress_rotated_case, mask_case};
     for (int kind; (kind = number()) >= 0;) cases[kind]();
     return 0;
 }

@@ -10,12 +10,12 @@ import pytest
 from support import program
 from yolo2dpu.board.model.decoder import Loops
 from yolo2dpu.board.model.preprocessing import RESIZES, Preprocessor, input_table, size_of
-from yolo2dpu.board.model.suppression import MAX_BOXES, kept_rows
+from yolo2dpu.board.model.suppression import MAX_BOXES, kept_rotated_rows, kept_rows
 from yolo2dpu.board.native.building import FLAGS, FOLDER, NEON_FLAGS
 from yolo2dpu.board.native.library import POSITIONS
 
 CASES = 400
-PREPROCESS, SCAN, SUPPRESS = range(3)
+PREPROCESS, SCAN, SUPPRESS, SUPPRESS_ROTATED, MASK = range(5)
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 ARM = ["qemu-arm", "-cpu", "cortex-a9", "-L", "/usr/arm-linux-gnueabihf"]
 BUILDS = {  # the compiler, its flags, and what runs the program
@@ -149,4 +149,39 @@ def test_nms_keeps_the_pythons_boxes(driver):
         stream += integers(SUPPRESS, count, MAX_BOXES) + threshold.tobytes() + corners.tobytes() + integers(*classes)
         rows = kept_rows(corners, classes, threshold)
         expected += integers(len(rows), *rows)
+    assert driver(stream) == expected
+
+
+def test_nms_keeps_the_pythons_rotated_boxes(driver):
+    random = np.random.default_rng(0)
+    stream = b""
+    expected = b""
+    for count in random.choice([0, 1, 7, 60, 250], CASES // 10):
+        boxes = random.uniform([0, 0, -1, 0, -4], [20, 20, 12, 12, 4], (count, 5))
+        boxes[::9, 3] = 0
+        classes = random.integers(0, random.choice([1, 5]), count)
+        threshold = random.choice([0.01, 0.25, 0.45, 1])
+        stream += integers(SUPPRESS_ROTATED, count, MAX_BOXES) + threshold.tobytes()
+        stream += boxes.tobytes() + integers(*classes)
+        rows = kept_rotated_rows(boxes, classes, threshold)
+        expected += integers(len(rows), *rows)
+    assert driver(stream) == expected
+
+
+def test_masks_are_the_pythons(driver):
+    random = np.random.default_rng(0)
+    stream = b""
+    expected = b""
+    for _ in range(CASES // 4):
+        rows, columns = random.integers(1, 12, 2)
+        channels = random.choice([1, 8, 32, 37])
+        memory = random.integers(-128, 128, (rows, columns + random.choice([0, 3]), channels), np.int8)
+        weights = np.float32(random.integers(-128, 128, channels) / 16)
+        x, y = random.uniform([-1, 0.01], [3, random.choice([0.3, 3])], (2, 2))
+        out = np.empty((side(random), side(random)), bool)
+        Loops().enlarge(Loops().weighted_sum(memory[:, :columns], weights), x, y, out)
+        used = memory.size - memory[0, columns:].size
+        stream += integers(MASK, rows, memory[0].size, columns, channels, *out.shape) + x.tobytes() + y.tobytes()
+        stream += weights.tobytes() + memory.tobytes()[:used]
+        expected += out.tobytes()
     assert driver(stream) == expected
