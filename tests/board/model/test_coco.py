@@ -2,7 +2,7 @@ import numpy as np
 import pycocotools.mask
 import pytest
 
-from tests.support.task_heads import random_detections
+from support.task_heads import random_detections
 from yolo2dpu.board.model.coco import coco_members, rle_of
 from yolo2dpu.board.model.masks import BoxMask
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.support.task_heads import SCALE, decoded, random_detections, random_outputs, task_model
+from support.task_heads import SCALE, decoded, random_detections, random_outputs, task_model
 from yolo2dpu.board import Detections
 from yolo2dpu.board.model.decoder import Decoder
 

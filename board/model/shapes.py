@@ -1,0 +1,60 @@
+"""Masks, keypoints and the outlines of boxes on a picture."""
+
+from typing import List, Sequence
+
+import cv2
+import numpy as np
+
+from .labels import Pixel
+from .masks import BoxMask
+from .preprocessing import size_of
+from .rotated import vertices
+
+VISIBLE = 0.5  # the visibility from which a keypoint is shown
+COCO_KEYPOINTS = 17  # the nose, and then the left and the right eye, ear, shoulder, elbow, wrist, hip, knee and ankle
+_FACE = (0, 1), (0, 2), (1, 2), (1, 3), (2, 4), (3, 5), (4, 6)
+_TRUNK = (5, 6), (5, 11), (6, 12), (11, 12)
+_ARMS = (5, 7), (7, 9), (6, 8), (8, 10)
+_LEGS = (11, 13), (13, 15), (12, 14), (14, 16)
+SKELETON = _FACE + _TRUNK + _ARMS + _LEGS  # the pairs of COCO's keypoints that a line joins
+_MASK_OPACITY = 0.5
+_WHITE = 255, 255, 255
+_FARTHEST = 1 << 24  # pixels. OpenCV takes only integers of 32 bits
+
+
+def draw_mask(canvas: np.ndarray, mask: BoxMask, colour: Sequence[int]) -> None:
+    """Tint the pixels of a mask, which is resized to fit the BGR image `canvas`."""
+    fitted = mask.resized(size_of(canvas))
+    left, top, right, bottom = fitted.window
+    region = canvas[top:bottom, left:right]
+    if region.size:
+        blend = np.column_stack([(1 - _MASK_OPACITY) * np.eye(3), _MASK_OPACITY * np.array(colour)])
+        np.copyto(region, cv2.transform(region, blend), where=fitted.inside()[..., None])
+
+
+def draw_keypoints(canvas: np.ndarray, keypoints: np.ndarray, zoom: float, colour: Sequence[int], weight: int) -> None:
+    """Draw a dot at each visible keypoint, with its place times `zoom`. Seventeen are joined as COCO's skeleton."""
+    points = _as_pixels(zoom * keypoints[:, :2])
+    is_visible = (keypoints[:, 2] >= VISIBLE).tolist()
+    for one, other in SKELETON if len(points) == COCO_KEYPOINTS else ():
+        if is_visible[one] and is_visible[other]:
+            cv2.line(canvas, points[one], points[other], colour, weight + 1)
+    for point, is_shown in zip(points, is_visible):
+        if is_shown:
+            cv2.circle(canvas, point, weight + 2, colour, cv2.FILLED)
+            cv2.circle(canvas, point, weight, _WHITE, cv2.FILLED)
+
+
+def draw_rotated(canvas: np.ndarray, rotated: Sequence[float], zoom: float, colour: Sequence[int], weight: int) -> None:
+    """Draw the outline of a rotated box, with its place and size times `zoom`."""
+    cv2.polylines(canvas, [np.array(outline(rotated, zoom), np.int32)], True, colour, weight + 1)
+
+
+def outline(rotated: Sequence[float], zoom: float) -> List[Pixel]:
+    """The pixels of a rotated box's vertices, times `zoom`."""
+    return _as_pixels(zoom * vertices(np.array([rotated]))[0])
+
+
+def _as_pixels(points: np.ndarray) -> List[Pixel]:
+    """The pixel that is nearest to each row's x and y."""
+    return [(x, y) for x, y in np.clip(np.rint(points), -_FARTHEST, _FARTHEST).astype(int).tolist()]
