@@ -189,7 +189,10 @@ class Analytics:
         """Find and record a frame's events, and note the occupancy."""
         if not self._counter:
             return
-        self._record(frame, self._counter.update(rules, tracked, frame.time, frame.size))
+        events = self._counter.update(rules, tracked, frame.time, frame.size)
+        for event in events if self._counting.snapshots else ():
+            event.in_frame = tracked[tracked.tracks == event.track]
+        self._record(frame, events)
         occupancy = self._counter.occupancy
         if occupancy != self._occupancy:
             self._occupancy = occupancy

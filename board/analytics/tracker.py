@@ -196,11 +196,9 @@ def _with_tracks(detections: Detections, tracks: Dict[int, Track]) -> Detections
 
 
 def _with_track(item: Detection, track: Optional[Track]) -> Detection:
-    """A new `Detection` with an item's score and box, and with the number and the class of its track if it has one."""
-    if track is None:
-        return Detection(*item)
-    _, _, score, box = item
-    label, class_index = track.majority
-    tracked = Detection(label, class_index, score, box)
-    tracked.track = track.number
+    """A copy of an item as a `Detection`, with the number and the class of its track if it has one."""
+    found = item if isinstance(item, Detection) else Detection(*item)
+    label, class_index = track.majority if track else found[:2]
+    tracked = found._replace(label=label, class_index=class_index)
+    tracked.track = track.number if track else None
     return tracked

@@ -12,9 +12,10 @@ from ..model.detections import Detection, Detections
 from .frame_boxes import FrameBoxes
 from .track import Class
 
-MOST_BOXES = 500  # in a frame. The decoder gives at most 100
+MOST_BOXES = 500  # in a frame. The decoder gives at most 300
 _HIGHEST_FIRST_TRACK = 2 * 10**9  # the board's integers end at 2.1 billion
 _CORNERS = 4
+_ROTATED_VALUES = 5
 _USAGE = 'Give a label, a class index, a score and four corners, as in Detection("car", 2, 0.9, (10, 20, 90, 60)).'
 
 
@@ -51,12 +52,13 @@ def frame_of(detections: Detections) -> FrameBoxes:
         corners = np.asarray(detections.corners, np.float64).reshape(count, _CORNERS)
         scores = np.asarray(detections.scores, np.float64).reshape(count).tolist()
         classes = [(names[index], index) for index in detections.class_indices.reshape(count).tolist()]
+        rotated = () if detections.rotated is None else detections.rotated.reshape(count, _ROTATED_VALUES).tolist()
     except (AttributeError, IndexError, TypeError, ValueError):
         raise BoardError(
             "The columns of the Detections do not go together. Give numpy arrays with four corners, a score and "
             "an index into `classes` for each box."
         ) from None
-    return FrameBoxes(corners, scores, classes)
+    return FrameBoxes(corners, scores, classes, rotated)
 
 
 def frame_of_items(detections: Any) -> Tuple[List[Any], FrameBoxes]:
@@ -80,7 +82,9 @@ def frame_of_items(detections: Any) -> Tuple[List[Any], FrameBoxes]:
             corners += float(left), float(top), float(right), float(bottom)
         except (TypeError, ValueError, OverflowError):
             raise BoardError("Box {} of the frame is {!r:.120}. {}".format(index, item, _USAGE)) from None
-    return items, FrameBoxes(np.array(corners).reshape(-1, _CORNERS), scores, classes)
+    rotated = [item.rotated for item in items if isinstance(item, Detection) and item.rotated is not None]
+    all_corners = np.array(corners).reshape(-1, _CORNERS)
+    return items, FrameBoxes(all_corners, scores, classes, rotated if len(rotated) == len(items) else ())
 
 
 def _require_few_boxes(count: int) -> None:

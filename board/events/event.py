@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, Optional, Tuple
 
+from ..model.detections import Detections
+
 CROSSING = "crossing"
 ENTRY = "entry"
 EXIT = "exit"
@@ -33,6 +35,9 @@ class Event(_Event):
     direction: of a crossing, as up, down, left or right.
     occupancy: how many objects are in the zone after an entry or an exit.
     dwell: for an exit, the seconds since its entry, unless that was before a restart.
+
+    `in_frame` is no part of the tuple, and is not stored. It has the object's row of this frame's detections, or no
+    row if the object has gone, so that a snapshot can show its keypoints, its mask or its rotated box.
     """
 
-    __slots__ = ()
+    in_frame = None  # type: Optional[Detections]

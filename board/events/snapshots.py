@@ -184,7 +184,7 @@ def _size_or_zero(path: str) -> int:
 
 
 def _marked(image: np.ndarray, events: Sequence[Event]) -> np.ndarray:
-    """A copy of a BGR image, no larger than LONGEST_SIDE, with the box, label and track of each event."""
+    """A copy of a BGR image, no larger than LONGEST_SIDE, with each event's object, its label and its track."""
     width, height = size_of(image)
     scale = min(LONGEST_SIDE / max(width, height), 1)
     if scale < 1:
@@ -193,6 +193,8 @@ def _marked(image: np.ndarray, events: Sequence[Event]) -> np.ndarray:
     objects = {}
     for event in events:
         found = Detection(event.label, 0, 1.0, tuple(scale * side for side in event.box))
+        if event.in_frame:
+            found = event.in_frame.zoomed(scale)[0]._replace(**found._asdict())
         found.track = event.track
         objects[event.track] = found
     return annotated(image, [objects[track] for track in sorted(objects)], with_scores=False)

@@ -32,7 +32,9 @@ class Scene:
 
     def __init__(self, edits=None, **settings):
         counting = read_counting(settings, 0.3, CLASSES)
-        self.analytics = Analytics(counting, lambda rules: Recorder("events", "camera"), edits)
+        self.analytics = Analytics(
+            counting, lambda rules: Recorder("events", "camera", snapshots=counting.snapshots), edits
+        )
         self.events = []
         self._number = 0
 
