@@ -102,10 +102,14 @@ def _is_record(value: Any) -> bool:
 
 
 def _is_detection(found: Any) -> bool:
-    """Whether a JSON object has a label, a score, a class index and a box of four numbers. Other values may raise."""
+    """Whether a JSON object has a label, a score, a class index, a box of four numbers, and any keypoints as triples.
+
+    Other values may raise.
+    """
     return (
         {"label", "score"} <= found.keys()
         and type(found["class_index"]) is int
         and len(found["box"]) == 4
         and all(type(side) in (int, float) for side in found["box"])
+        and all(len(point) == 3 for point in found.get("keypoints", []))
     )

@@ -24,7 +24,7 @@ from yolo2dpu.board.sinks.journal import Journal
     [
         ("[" * 100_000 + "]" * 100_000, "nested past"),
         ("[" * 17 + "]" * 17, "nested past"),
-        ('"' + "a" * (5 << 20) + '"', "over the limit"),
+        ('"' + "a" * (17 << 20) + '"', "over the limit"),
     ],
     ids=["very deep", "deep", "long"],
 )
