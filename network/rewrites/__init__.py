@@ -2,10 +2,11 @@
 
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.rewrites.applying import Rewrite, apply_rewrite
-from yolo2dpu.network.rewrites.channel_slices import cut_at_slices, lower_slices
+from yolo2dpu.network.rewrites.channel_slices import cut_at_slices, read_parts_directly, slices_as_convs
 from yolo2dpu.network.rewrites.focus import merge_focus
 from yolo2dpu.network.rewrites.leaky_relu import carry_leaky_relu, check_carrier_size
 from yolo2dpu.network.rewrites.max_pools import chain_large_max_pool
+from yolo2dpu.network.rewrites.shuffles import fold_shuffles
 
 _REWRITES: list[tuple[Rewrite, str]] = [
     (merge_focus, "Merged {} Focus layer(s) into the convolutions after them."),
@@ -25,4 +26,5 @@ def legalize(model: Model) -> Model:
         graph, count = apply_rewrite(model.graph, rewrite)
         if count:
             model = model.with_graph(graph, note.format(count))
-    return model.with_graph(lower_slices(model.graph))
+    graph = fold_shuffles(read_parts_directly(model.graph))
+    return model.with_graph(slices_as_convs(graph))

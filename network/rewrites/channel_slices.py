@@ -13,7 +13,7 @@ from yolo2dpu.network.rewrites.applying import apply_rewrite
 def cut_at_slices(layer: Layer, graph: Graph) -> list[Layer]:
     """Replace a convolution whose result is sliced by one for each part, and their concat.
 
-    `lower_slices` then has each slice's readers read its part directly.
+    `read_parts_directly` then has each slice's readers read its part directly.
     """
     if not isinstance(layer, Conv) or layer.kind != "conv" or layer.name in graph.outputs:
         return []
@@ -36,8 +36,8 @@ def conv_part(conv: Conv, suffix: str, channels: Sequence[int]) -> Conv:
     return replace(part, stride=conv.stride, padding=conv.padding)
 
 
-def lower_slices(graph: Graph) -> Graph:
-    """Remove every slice. One that takes whole inputs of a concat is made of those, and any other a convolution."""
+def read_parts_directly(graph: Graph) -> Graph:
+    """Replace each slice that takes whole inputs of a concat by that input, or by the concat of those inputs."""
     layers = []
     same: dict[str, str] = {}
     for layer in graph.layers:
@@ -47,7 +47,7 @@ def lower_slices(graph: Graph) -> Graph:
         elif parts:
             layer = Concat(name=layer.name, inputs=parts)
         layers.append(rewired(layer, same))
-    return slices_as_convs(Graph(tuple(layers), graph.outputs).without_dead_layers())
+    return Graph(tuple(layers), graph.outputs).without_dead_layers()
 
 
 def _whole_parts(layer: ChannelSlice, graph: Graph) -> tuple[str, ...]:

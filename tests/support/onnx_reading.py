@@ -3,11 +3,17 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 
 from support.exports import HEIGHT, WIDTH
+from support.kernels import B1152, compiled
 from support.models import pictures
 from yolo2dpu.board.model.decoder import Decoder
+from yolo2dpu.calibration.min_diffs import calibrate
+from yolo2dpu.calibration.positions import round_to_nearest
+from yolo2dpu.dpu.checks import find_problems
+from yolo2dpu.dpu.verification import first_fault, noise
 from yolo2dpu.network.formats.anchors import GivenAnchors
 from yolo2dpu.network.formats.model_files import identify
 from yolo2dpu.network.formats.reading import read_model
@@ -25,6 +31,24 @@ def read(path, anchors=None, **options):
 def read_raw(path, **options):
     """Read a file whose one output of 6 channels is taken for a head with one anchor and one class."""
     return read(path, "300,400", family="yolov3", **options)
+
+
+def declare_input(path, sides, taking=onnx.TensorProto.FLOAT):
+    """Give a file's input other sides, which may be names, and another type. Returns `path`."""
+    file = onnx.load(path)
+    file.graph.input[0].CopyFrom(onnx.helper.make_tensor_value_info("images", taking, sides))
+    for output in file.graph.output:
+        output.type.tensor_type.ClearField("shape")
+    del file.graph.value_info[:]
+    onnx.save(file, path)
+    return path
+
+
+def assert_exact_on_the_emulator(model):
+    """Check that the model can be quantized and compiled, and that the emulator then gives the simulator's values."""
+    graph = round_to_nearest(model.graph, calibrate(model.graph, [IMAGE]))
+    assert find_problems(graph, B1152) == []
+    assert first_fault(compiled(graph), graph, {"noise": noise(graph)}) is None
 
 
 def runtime(path, fed):

@@ -97,14 +97,15 @@ def test_a_slice_of_no_channels_or_of_absent_ones_is_refused(channels, message):
         legalize(Model(sliced(channels)))
 
 
-def test_consecutive_channels_of_a_convolution_cost_no_layer():
-    graph = legalize(Model(sliced((2, 3)))).graph
+@pytest.mark.parametrize("channels", [(2, 3), (5, 0)])
+def test_channels_of_a_convolution_cost_no_layer(channels):
+    graph = legalize(Model(sliced(channels))).graph
     assert [conv.weights.shape[2:] for conv in graph.convs] == [(3, 2), (2, 5)]
 
 
-def test_other_channels_are_copied_by_a_convolution():
-    graph = legalize(Model(sliced((5, 0)))).graph
-    assert [conv.weights.shape[2:] for conv in graph.convs] == [(3, 6), (6, 2), (2, 5)]
+def test_channels_that_no_convolution_makes_or_reads_are_copied_by_one():
+    graph, _ = built(slice_of_the_input)
+    assert [conv.weights.shape[2:] for conv in legalize(Model(graph)).graph.convs] == [(3, 2)]
 
 
 def test_the_dpu_takes_a_slice_only_once_it_is_legalized():
