@@ -16,8 +16,8 @@ from yolo2dpu.network.graph import Attention
 _NO_ATTENTION = "is no part of a self-attention among all pixels"
 
 
-class AreaAttention(UnsupportedNode):
-    """A product in which each pixel meets only some of the others."""
+class AreaAttention(Exception):
+    """An attention in which each pixel meets only those of its own part of the picture, as in YOLO12."""
 
 
 class _Vectors(NamedTuple):
@@ -55,6 +55,16 @@ def product(left: Rearranged | Scores, right: Rearranged | Scores, builder: Grap
             weights = right._replace(indices=right.indices.swapaxes(-1, -2))
             return _transposed(_attended(weights, _transposed(left), builder))
     raise UnsupportedNode(_NO_ATTENTION)
+
+
+def scaled_dot_product(
+    queries: Rearranged, keys: Rearranged, values: Rearranged, factor: float | None, builder: GraphBuilder
+) -> Rearranged | Scores:
+    """Translate a whole attention of tensors that have a row for each pixel. The usual factor stands in for None."""
+    scores = product(queries, _transposed(keys), builder)
+    assert isinstance(scores, Scores)
+    scores = rescaled(scores, "Mul", np.array(factor or queries.indices.shape[-1] ** -0.5))
+    return product(softmax(scores, -1, flattens=False), values, builder)
 
 
 def rescaled(scores: Scores, op: str, constant: np.ndarray) -> Scores:
@@ -104,7 +114,7 @@ def _vectors(source: str, tensor: Rearranged, builder: GraphBuilder) -> _Vectors
     if not is_by_pixel or (channels != channels[:, :1]).any():
         raise UnsupportedNode(_NO_ATTENTION)
     if pixels.shape[1] < height * width:
-        raise AreaAttention("attends within parts of the picture")
+        raise AreaAttention
     if not _are_runs(pixels[:, :, 0], height * width):
         raise UnsupportedNode(_NO_ATTENTION)
     return _Vectors(source, tuple(images[:, 0, 0].tolist()), tuple(map(tuple, channels[:, 0].tolist())))

@@ -6,14 +6,12 @@ from typing import NamedTuple
 from onnx import NodeProto
 
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.network.formats.onnx.loading import attributes
 
 _READS_NO_VALUES = "Shape", "Size"
 _REARRANGES = "Transpose", "Reshape", "Cast"
 _MOST_REARRANGEMENTS = 4  # between a softmax and the convolution that takes its mean
 _ACTIVATIONS = "Relu", "LeakyRelu", "HardSwish", "Swish", "Mish"
 _GATES = "Sigmoid", "HardSigmoid"  # a tensor times one of these of itself is a SiLU or a Hardswish
-_TO_NCHW = [0, 3, 1, 2]
 
 
 class Cut(NamedTuple):
@@ -46,14 +44,6 @@ def leading_to(nodes: Sequence[NodeProto], tensors: Collection[str]) -> list[Nod
             needed.update(filter(None, node.input))
             found.append(node)
     return found[::-1]
-
-
-def channels_first(nodes: Sequence[NodeProto], image: str, sides: list[int]) -> tuple[str, list[int]]:
-    """The tensor that holds the input `image` as NCHW, and its sides. A file that takes NHWC begins by transposing."""
-    readers = [node for node in nodes if image in node.input]
-    if [node.op_type for node in readers] == ["Transpose"] and attributes(readers[0]).get("perm") == _TO_NCHW:
-        return readers[0].output[0], [sides[axis] for axis in _TO_NCHW]
-    return image, sides
 
 
 def cut(nodes: Sequence[NodeProto], image: str, named: Sequence[str]) -> Cut:

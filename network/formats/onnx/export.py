@@ -1,34 +1,23 @@
 """An exported ONNX file taken apart: the picture that it takes, its body as a graph, and its decoding as a function."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
-from onnx import ModelProto, TensorProto, ValueInfoProto, helper
+from onnx import ModelProto, ValueInfoProto, helper
 
 from yolo2dpu.board.model.preprocessing import Size
-from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats.onnx.companions import read_metadata
-from yolo2dpu.network.formats.onnx.cutting import channels_first, cut, depending_on, leading_to
+from yolo2dpu.network.formats.onnx.cutting import cut, depending_on, leading_to
 from yolo2dpu.network.formats.onnx.evaluator import Evaluator, is_standard
+from yolo2dpu.network.formats.onnx.picture import is_picture, picture_of
 from yolo2dpu.network.formats.onnx.translation import Translation
 from yolo2dpu.network.graph import Graph, Shape
 
-_LARGEST_BATCH = 16
 _USUAL_SIDE = 416
 _DECODING_OPS = "Mul", "Div", "Exp", "Pow", "Softmax"  # a tail that has none of these only rearranges the logits
 
 Tail = Callable[[Sequence[np.ndarray]], list[np.ndarray]]  # from our outputs for one image to the file's outputs
-
-
-class _Picture(NamedTuple):
-    """The picture that a file takes."""
-
-    tensor: str  # which holds it as NCHW
-    shape: Shape
-    batch: int
-    is_bytes: bool
 
 
 class Export:
@@ -44,18 +33,15 @@ class Export:
         self.metadata = read_metadata(file)
 
         inputs = [each for each in file.graph.input if each.name not in self._evaluator.constants]
-        self._picture = _picture_of(file, inputs, size or _usual_size(self.metadata.stride))
+        self._picture = picture_of(file, inputs, size or _usual_size(self.metadata.stride))
         self.takes_bytes = self._picture.is_bytes
-        other_inputs = [each for each in inputs if not _is_picture(each)]
+        other_inputs = [each for each in inputs if not is_picture(each)]
         self.has_other_inputs = bool(other_inputs)
         for each in other_inputs:
             self._evaluator.constants[each.name] = _without_resizing(each, self._picture.shape)
 
-        image = self._picture.tensor
-        body, body_outputs, tail = cut(
-            [node for node in file.graph.node if image not in node.output], image, named_outputs
-        )
-        translation = Translation(self._evaluator, image, self._picture.shape, self._picture.batch)
+        body, body_outputs, tail = cut(file.graph.node, self._picture.tensor, named_outputs)
+        translation = Translation(self._evaluator, self._picture)
         self.preprocessing, self.graph = translation.graph(body, body_outputs)
         self.notes = tuple(translation.notes)
         # The file's name for each output of the graph.
@@ -105,37 +91,10 @@ class Export:
         return run
 
 
-def declared_sides(tensor: ValueInfoProto) -> list[int]:
-    """The shape that a file declares for an input or an output, with 0 for each side that it leaves open."""
-    return [side.dim_value for side in tensor.type.tensor_type.shape.dim]
-
-
-def _is_picture(tensor: ValueInfoProto) -> bool:
-    """Whether an input has the four axes of a batch of pictures."""
-    return len(declared_sides(tensor)) == 4
-
-
 def _usual_size(stride: int | None) -> Size:
     """The size for a file that leaves it open: the usual one, or the next that the model's stride divides."""
     side = _USUAL_SIDE + -_USUAL_SIDE % (stride or 1)
     return side, side
-
-
-def _picture_of(file: ModelProto, inputs: list[ValueInfoProto], size: Size) -> _Picture:
-    """Find the one picture among a file's inputs. If its sides are open, it has `size`."""
-    pictures = list(filter(_is_picture, inputs))
-    if len(pictures) != 1:
-        raise UserError("it does not take one picture. Give the model it was made from.")
-    (picture,) = pictures
-    tensor, (batch, channels, height, width) = channels_first(file.graph.node, picture.name, declared_sides(picture))
-    if channels not in (0, 1, 3):
-        raise UserError("it takes neither an RGB nor a grey picture. Give the model it was made from.")
-    limits.enforce(batch, _LARGEST_BATCH, "its batch", "Export it with a batch of 1.")
-    if not (width and height):
-        width, height = size
-    limits.enforce(max(width, height), limits.INPUT_SIDE, "the input's side", "Export it with a smaller one.")
-    is_bytes = picture.type.tensor_type.elem_type == TensorProto.UINT8
-    return _Picture(tensor, Shape(height, width, channels or 3), batch or 1, is_bytes)
 
 
 def _without_resizing(tensor: ValueInfoProto, shape: Shape) -> np.ndarray:

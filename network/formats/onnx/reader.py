@@ -14,9 +14,10 @@ from yolo2dpu.common.errors import UserError, blaming
 from yolo2dpu.network.formats.families import FAMILIES, IMAGENET
 from yolo2dpu.network.formats.model_files import PADDLE_CONFIG
 from yolo2dpu.network.formats.onnx.companions import read_paddle_config
-from yolo2dpu.network.formats.onnx.export import Export, declared_sides
+from yolo2dpu.network.formats.onnx.export import Export
 from yolo2dpu.network.formats.onnx.heads import Reading, read_heads
 from yolo2dpu.network.formats.onnx.loading import load_onnx
+from yolo2dpu.network.formats.onnx.picture import declared_sides
 from yolo2dpu.network.formats.onnx.signs import distance_family
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model

@@ -1,4 +1,4 @@
-"""Following values through the operators that only move them, as in a channel shuffle or a change of layout.
+"""Following values through the operators that only move them, as in a channel shuffle, a Focus or an NHWC input.
 
 Each such node is run on the indices of the values in place of the values. What a chain of them does can then be read
 off its result, however the exporter spelled it.
@@ -6,6 +6,7 @@ off its result, however the exporter spelled it.
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,13 @@ import numpy as np
 from yolo2dpu.common import limits
 from yolo2dpu.network.formats.onnx.building import GraphBuilder, UnsupportedNode
 from yolo2dpu.network.formats.onnx.pointwise import Pointwise
+from yolo2dpu.network.graph import new_conv
 
-RESHAPING_OPS = "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze"
-OPS = *RESHAPING_OPS, "Split", "Slice", "Gather", "Concat"
+OPS = (
+    *("Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Tile", "SpaceToDepth"),
+    *("Split", "Slice", "Gather", "GatherND", "GatherElements", "ReverseSequence", "Concat"),
+)
+TO_NHWC = 0, 2, 3, 1
 _MOST_INDICES = 1 << 27  # in one tensor
 
 
@@ -41,9 +46,22 @@ def numbered(shape: tuple[int, ...]) -> np.ndarray:
     return np.arange(size, dtype=np.int32).reshape(shape)
 
 
-def unmoved(origin: Pointwise, builder: GraphBuilder) -> Rearranged:
-    """An ordinary NCHW tensor as a `Rearranged`."""
-    return Rearranged(origin, numbered(builder.onnx_shape(origin.source)))
+def channels_first(source: str, builder: GraphBuilder) -> Rearranged:
+    """A layer's result as an NCHW tensor."""
+    return Rearranged(Pointwise(source), numbered(builder.onnx_shape(source)))
+
+
+def channels_last(source: str, builder: GraphBuilder) -> Rearranged:
+    """A layer's result as an NHWC tensor."""
+    return Rearranged(Pointwise(source), numbered(builder.onnx_shape(source)).transpose(TO_NHWC))
+
+
+def as_channels_last(tensor: Rearranged, builder: GraphBuilder) -> str | None:
+    """The layer whose result a tensor holds as NHWC, or None if it holds something else."""
+    if tensor.indices.ndim != len(TO_NHWC):
+        return None
+    layer = settled(tensor._replace(indices=tensor.indices.transpose(np.argsort(TO_NHWC))), builder)
+    return layer.source if isinstance(layer, Pointwise) else None
 
 
 def places_of(tensor: Rearranged, builder: GraphBuilder) -> Places:
@@ -61,17 +79,32 @@ def placed(source: str, places: Places, builder: GraphBuilder) -> Rearranged:
 
 
 def settled(tensor: Rearranged, builder: GraphBuilder) -> Pointwise | Rearranged:
-    """The tensor as a layer, if it is NCHW again with every pixel in its place. Otherwise it stays as it is."""
-    batch, _, height, width = builder.onnx_shape(tensor.origin.source)
+    """The tensor as a layer, if it is NCHW again. Otherwise it stays as it is.
+
+    The layer is a slice of the channels, or a Focus: the strided convolution that copies each block of pixels to them.
+    """
+    batch, channel_count, height, width = builder.onnx_shape(tensor.origin.source)
     shape = tensor.indices.shape
-    if shape[:1] != (batch,) or shape[2:] != (height, width):
+    if len(shape) != len(TO_NHWC) or shape[0] != batch or not tensor.indices.size:
         return tensor
-    images, channels, pixels = places_of(tensor, builder)
-    kept = channels[:1, :, :1, :1]
-    is_in_place = (images == numbered((batch, 1, 1, 1))).all() and (pixels == numbered((height, width))).all()
-    if not is_in_place or (channels != kept).any():
+    side = height // shape[2]  # of the block of pixels that each of the tensor's stands for
+    if (shape[2] * side, shape[3] * side) != (height, width) or (side > 1 and shape[1] != channel_count * side**2):
         return tensor
-    return Pointwise(_selected(tensor.origin, kept.ravel().tolist(), builder))
+    # Every pixel must take from its block what the first takes from the first.
+    images, channels, pixels = places_of(tensor._replace(indices=tensor.indices[0, :, 0, 0]), builder)
+    rows, columns = np.divmod(pixels, width)
+    if images.any() or max(rows.max(), columns.max()) >= side:
+        return tensor
+    corners = channels_first(tensor.origin.source, builder).indices[:, :1, ::side, ::side]
+    if not np.array_equal(tensor.indices, corners + tensor.indices[:1, :, :1, :1]):
+        return tensor
+    if side == 1:
+        return Pointwise(_selected(tensor.origin, channels.tolist(), builder))
+    limits.enforce(shape[1] ** 2, limits.TENSOR_VALUES, "the weights of a Focus", "Check the model.")
+    weights = np.zeros((side, side, channel_count, shape[1]), np.float32)
+    weights[rows, columns, channels, np.arange(shape[1])] = 1
+    focus = new_conv(builder.scope("focus"), builder.computed(tensor.origin), weights, None)
+    return Pointwise(builder.add(replace(focus, stride=(side, side))))
 
 
 def _selected(origin: Pointwise, kept: list[int], builder: GraphBuilder) -> str:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from onnx import NodeProto
@@ -20,6 +19,7 @@ from yolo2dpu.network.formats.onnx.cutting import depending_on
 from yolo2dpu.network.formats.onnx.evaluator import Evaluator, Values
 from yolo2dpu.network.formats.onnx.fusing import fused
 from yolo2dpu.network.formats.onnx.loading import attributes
+from yolo2dpu.network.formats.onnx.picture import Picture
 from yolo2dpu.network.formats.onnx.pointwise import Pointwise
 from yolo2dpu.network.formats.onnx.rearranging import Rearranged
 from yolo2dpu.network.formats.preprocessing import Preprocessing, split_preprocessing
@@ -52,30 +52,12 @@ _REPEATING_MODES = (
 )
 _OPSET_WITH_RESIZE_MODES = 11
 _OPSET_WITH_SOFTMAX_OF_ONE_AXIS = 13
-_NOT_WHOLE = "reads a constant or a strided slice, where the DPU needs a whole tensor"
-_ADVICE = "The DPU can run YOLO26n, YOLO11n and YOLOv8n."
-
-
-class _Subsampled(NamedTuple):
-    """A tensor that has every second row or column, or both, of the layer `source`. A Focus joins four of these."""
-
-    source: str
-    row: int | None = None  # the first that is kept, or None if all are
-    column: int | None = None
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether every row and every column is kept."""
-        return self.row is None and self.column is None
-
-    @property
-    def is_quarter(self) -> bool:
-        """Whether both the rows and the columns are halved."""
-        return self.row is not None and self.column is not None
+_MOST_INDICES_IN_ALL = 1 << 29
+_ADVICE = "The DPU can run YOLO26, YOLO11 and YOLOv8, among others."
 
 
 # What an ONNX tensor that depends on the picture is. The name of a layer stands for that layer's result.
-_Held = Pointwise | _Subsampled | Rearranged | Scores
+_Held = Pointwise | Rearranged | Scores
 _Value = str | _Held
 
 
@@ -83,21 +65,33 @@ class Translation:
     """Builds a graph from ONNX nodes. Unless its docstring says otherwise, a method adds layers and names the last.
 
     An activation, a Focus, a shuffle or an attention takes several nodes. So their tensors are held as `Pointwise`,
-    `_Subsampled`, `Rearranged` or `Scores` values, and become layers only when they are whole.
+    `Rearranged` or `Scores` values, and become layers only when they are whole.
     """
 
-    def __init__(self, evaluator: Evaluator, image: str, shape: Shape, batch: int) -> None:
+    def __init__(self, evaluator: Evaluator, picture: Picture) -> None:
         self.notes: list[str] = []
         self._evaluator = evaluator
-        self._image = image
-        self._builder = GraphBuilder(batch)
+        self._image = picture.tensor
+        self._builder = GraphBuilder(picture.batch)
         self._values: dict[str, _Held] = {}  # by the tensor's name
-        self._bind(image, self._builder.add(Input(name=_IMAGE, shape=shape)))
+        self._index_count = 0  # in all of `_values`
+        self._bind(picture.tensor, self._input(picture))
+
+    def _input(self, picture: Picture) -> str | Rearranged:
+        """Add the graph's input, and return it as the file lays it out."""
+        name = self._builder.add(Input(name=_IMAGE, shape=picture.shape))
+        if picture.has_batch_axis and not picture.is_channels_last:
+            return name
+        lay_out = rearranging.channels_last if picture.is_channels_last else rearranging.channels_first
+        tensor = lay_out(name, self._builder)
+        return tensor if picture.has_batch_axis else tensor._replace(indices=tensor.indices[0])
 
     def graph(self, body: Sequence[NodeProto], tensors: Sequence[str]) -> tuple[Preprocessing, Graph]:
-        """Translate `body` into its preprocessing and the graph after that, whose outputs are the named `tensors`."""
+        """Translate `body` into its preprocessing and the graph after that, whose outputs are the named `tensors`.
+
+        Raises `AreaAttention` for YOLO12's kind of block, and a `UserError` for any other obstacle.
+        """
         live = depending_on(body, [self._image])
-        _refuse_foreign_ops([node for node in body if node.output[0] in live])
         for node in body:
             if node.output[0] not in live:
                 self._evaluator.fold(node)
@@ -106,6 +100,7 @@ class Translation:
                 for tensor, value in zip(node.output, self._translated(node), strict=False):
                     self._bind(tensor, value)
             except UnsupportedNode as problem:
+                _refuse_foreign_ops([node for node in body if node.output[0] in live])
                 raise UserError(f"{node.op_type} {node.name or node.output[0]} {problem}. {_ADVICE}") from None
         try:
             outputs = tuple(map(self._layer, tensors))
@@ -121,41 +116,42 @@ class Translation:
             value = Pointwise(value)
         if isinstance(value, Rearranged):
             value = rearranging.settled(value, self._builder)
+        if isinstance(value, Pointwise):
+            shape: tuple[int, ...] = self._builder.onnx_shape(value.source)
+        else:
+            shape = value.indices.shape
+            self._index_count += value.indices.size
+            advice = "Export it with a smaller size or batch."
+            limits.enforce(self._index_count, _MOST_INDICES_IN_ALL, "the values that it rearranges in all", advice)
         self._values[tensor] = value
-        self._evaluator.constants[tensor] = np.broadcast_to(np.float32(0), self._shape_of(value))
-
-    def _shape_of(self, value: _Held) -> tuple[int, ...]:
-        """The shape that a value has in the file."""
-        if isinstance(value, Rearranged | Scores):
-            return value.indices.shape
-        batch, channels, height, width = self._builder.onnx_shape(value.source)
-        if isinstance(value, _Subsampled):
-            height = height if value.row is None else height // 2
-            width = width if value.column is None else width // 2
-        return batch, channels, height, width
+        self._evaluator.constants[tensor] = np.broadcast_to(np.float32(0), shape)
 
     def _layer(self, tensor: str) -> str:
         """The name of the layer that holds a tensor. A pointwise function becomes one now, as it is known whole."""
-        value = self._values.get(tensor)
-        if isinstance(value, Rearranged | Scores):
-            raise UnsupportedNode("reads a tensor whose pixels have been moved, where the DPU needs them in place")
+        value = self._value(tensor)
         if not isinstance(value, Pointwise):
-            raise UnsupportedNode(_NOT_WHOLE)
+            raise UnsupportedNode("reads a tensor whose pixels have been moved or left out, which the DPU cannot do")
         return self._builder.computed(value)
 
-    def _rearranged(self, tensor: str) -> Rearranged:
-        """A tensor as a `Rearranged`, even if its values are still in their places."""
-        value = self._values.get(tensor)
-        if isinstance(value, Pointwise):
-            return rearranging.unmoved(value, self._builder)
-        if not isinstance(value, Rearranged):
-            raise UnsupportedNode(_NOT_WHOLE)
-        return value
+    def _value(self, tensor: str) -> _Held:
+        """What a tensor is, which must depend on the picture."""
+        if tensor not in self._values:
+            raise UnsupportedNode("reads a constant, where the DPU needs a layer's result")
+        return self._values[tensor]
 
     def _traced(self, tensor: str) -> Rearranged | Scores:
-        """A tensor as one of the values that have an index for each element."""
-        value = self._values.get(tensor)
-        return value if isinstance(value, Scores) else self._rearranged(tensor)
+        """A tensor with an index for each of its values, even if those are still in their places."""
+        value = self._value(tensor)
+        if isinstance(value, Pointwise):
+            return rearranging.channels_first(value.source, self._builder)._replace(origin=value)
+        return value
+
+    def _rearranged(self, tensor: str) -> Rearranged:
+        """A tensor as a `Rearranged`, which the scores of an attention cannot be."""
+        value = self._traced(tensor)
+        if isinstance(value, Scores):
+            raise UnsupportedNode("does more to an attention's scores than scale them")
+        return value
 
     def _constant(self, node: NodeProto, index: int) -> np.ndarray | None:
         """The value of a node's input, which must be a constant, or None if the node lacks that input."""
@@ -176,15 +172,33 @@ class Translation:
         if node.op_type in _PASSES:
             return [self._values[node.input[0]]]
         is_moved = any(isinstance(self._values.get(name), Rearranged | Scores) for name in node.input)
-        if node.op_type in rearranging.RESHAPING_OPS or (is_moved and node.op_type in rearranging.OPS):
-            return self._moved(node)
+        if node.op_type in rearranging.OPS:
+            return (not is_moved and self._of_channels(node)) or self._moved(node)
         if node.op_type in pointwise.OPS:
-            tensors = {name: self._values[name] for name in node.input if name in self._values}
-            constants = {name: self._evaluator.constants[name] for name in node.input if name and name not in tensors}
-            return [self._moved_arithmetic(node, constants) if is_moved else self._arithmetic(node, tensors, constants)]
-        if node.op_type == "Split":
-            return self._split(node)
+            names = [name for name in node.input if name and name not in self._values]
+            constants = {name: self._evaluator.constants[name] for name in names}
+            if is_moved:
+                return [self._moved_arithmetic(node, constants)]
+            operands = {name: value for name in node.input if isinstance(value := self._values.get(name), Pointwise)}
+            return [self._arithmetic(node, operands, constants)]
+        if node.op_type not in _LAYER_OPS:
+            raise UnsupportedNode("is an operator that the DPU lacks")
         return [_LAYER_OPS[node.op_type](self, node)]
+
+    def _of_channels(self, node: NodeProto) -> list[str]:
+        """Translate a node that joins or takes whole channels, which needs no indices. Any other gives no layers."""
+        if node.op_type == "Slice":
+            return self._slice(node)
+        if attributes(node).get("axis", 0) % _AXES != _CHANNELS:
+            return []
+        match node.op_type:
+            case "Concat":
+                return [self._builder.joined([self._layer(name) for name in node.input])]
+            case "Split":
+                return self._split(node)
+            case "Gather":
+                return self._gather(node)
+        return []
 
     def _moved(self, node: NodeProto) -> list[Rearranged | Scores]:
         """Translate a node that only moves values, by running it on their indices."""
@@ -233,6 +247,15 @@ class Translation:
         axis = attributes(node).get("axis", 1 if flattens else -1)
         return attention.softmax(self._values[node.input[0]], axis, flattens)
 
+    def _attention(self, node: NodeProto) -> Rearranged | Scores:
+        """Translate the Attention operator of opset 23, in its plain form: three tensors with an axis for the heads."""
+        given = attributes(node)
+        queries, keys, values = map(self._rearranged, node.input[:3])
+        has_options = any(node.input[3:]) or any(node.output[1:]) or given.get("is_causal") or given.get("softcap")
+        if has_options or queries.indices.ndim != _AXES:
+            raise UnsupportedNode("is not a plain self-attention")
+        return attention.scaled_dot_product(queries, keys, values, given.get("scale"), self._builder)
+
     def _transposed_convolution(self, node: NodeProto) -> str:
         """Translate a ConvTranspose."""
         source = self._layer(node.input[0])
@@ -244,12 +267,9 @@ class Translation:
         """Translate a DepthToSpace."""
         return interleaving.depth_to_space(self._layer(node.input[0]), attributes(node), self._builder)
 
-    def _arithmetic(self, node: NodeProto, tensors: Mapping[str, _Held], constants: Values) -> Pointwise:
+    def _arithmetic(self, node: NodeProto, functions: Mapping[str, Pointwise], constants: Values) -> Pointwise:
         """Translate an elementwise node: part of an activation, the sum of two layers, or a scale for each channel."""
-        functions = {name: value for name, value in tensors.items() if isinstance(value, Pointwise)}
         sources = {value.source for value in functions.values()}
-        if len(functions) < len(tensors):
-            raise UnsupportedNode(_NOT_WHOLE)
         if len(sources) == 1 and all(constant.size == 1 for constant in constants.values()):
             inputs = {name: function.samples for name, function in functions.items()}
             inputs |= {name: constant.astype(np.float32) for name, constant in constants.items()}
@@ -259,7 +279,7 @@ class Translation:
         if node.op_type == "Add" and not constants and len(shapes) == 1:
             return Pointwise(self._builder.add(Add(name=f"{self._builder.scope('add')}/add", inputs=layers)))
         # A constant less a tensor, or over one, is not taken for a scale.
-        is_affine = node.op_type in ("Add", "Mul") or (node.op_type in ("Sub", "Div") and node.input[0] in tensors)
+        is_affine = node.op_type in ("Add", "Mul") or (node.op_type in ("Sub", "Div") and node.input[0] in functions)
         if is_affine and constants:
             (constant,) = constants.values()
             channels = self._builder.shapes[layers[0]].channels
@@ -295,20 +315,25 @@ class Translation:
             layer = replace(layer, inputs=(self._builder.padded(source, *padding),), padding="VALID")
         return self._builder.add(layer)
 
-    def _pad(self, node: NodeProto) -> str:
-        """Translate a Pad, which may only add rows and columns of zeros."""
+    def _pad(self, node: NodeProto) -> str | Rearranged:
+        """Translate a Pad, which may only add rows and columns of zeros. Keras pads its input while that is NHWC."""
         given = attributes(node)
         pads = self._argument(node, 1, "pads")
         value = self._constant(node, 2)
         axes = self._argument(node, 3, "axes") or list(range(_AXES))
         sides = np.zeros((2, _AXES), int)  # before and after each axis
         sides[:, axes] = np.reshape(pads, (2, -1))
+        tensor = self._values[node.input[0]]
+        last = rearranging.as_channels_last(tensor, self._builder) if isinstance(tensor, Rearranged) else None
+        if last:
+            sides = sides[:, np.argsort(rearranging.TO_NHWC)]
         adds_zeros = given.get("mode", "constant") == "constant" and not given.get("value") and not np.any(value)
         if not adds_zeros or sides[:, :_ROWS].any() or sides.min() < 0:
             raise UnsupportedNode("does more than put zeros around the picture")
         top, bottom = sides[:, _ROWS].tolist()
         left, right = sides[:, _COLUMNS].tolist()
-        return self._builder.padded(self._layer(node.input[0]), (top, bottom), (left, right))
+        padded = self._builder.padded(last or self._layer(node.input[0]), (top, bottom), (left, right))
+        return rearranging.channels_last(padded, self._builder) if last else padded
 
     def _pool(self, node: NodeProto) -> str:
         """Translate a MaxPool or an AveragePool. Only a maximum may be padded, and by TensorFlow's rule or centred."""
@@ -348,84 +373,47 @@ class Translation:
         name = f"{self._builder.scope('up_sampling2d')}/ResizeNearestNeighbor"
         return self._builder.add(Upsample(name=name, inputs=(source,), factor=(int(rows), int(columns))))
 
-    def _gather(self, node: NodeProto) -> str:
-        """Translate a Gather, which may only take a list of channels."""
-        source = self._layer(node.input[0])
+    def _gather(self, node: NodeProto) -> list[str]:
+        """Translate a Gather of a list of channels. One whose indices have another shape gives no layer."""
         indices = np.asarray(self._constant(node, 1))
-        if attributes(node).get("axis", 0) % _AXES != _CHANNELS or indices.ndim != 1:
-            raise UnsupportedNode("takes something other than a list of channels")
-        return self._builder.selected(source, np.arange(self._builder.shapes[source].channels)[indices].tolist())
+        if indices.ndim != 1:
+            return []
+        source = self._layer(node.input[0])
+        return [self._builder.selected(source, np.arange(self._builder.shapes[source].channels)[indices].tolist())]
 
     def _split(self, node: NodeProto) -> list[str]:
         """Translate a Split of the channels, and return the slice for each of its outputs."""
         source = self._layer(node.input[0])
-        if attributes(node).get("axis", 0) % _AXES != _CHANNELS:
-            raise UnsupportedNode("divides something other than the channels")
         channels = self._builder.shapes[source].channels
         equal_sizes = [math.ceil(channels / len(node.output))] * len(node.output)
         sizes = self._argument(node, 1, "split") or equal_sizes
         bounds = np.cumsum([0, *sizes]).clip(0, channels).tolist()
         return [self._builder.selected(source, range(start, stop)) for start, stop in pairwise(bounds)]
 
-    def _slice(self, node: NodeProto) -> str | _Subsampled:
-        """Translate a Slice: a range of channels as a layer, and every second row or column as a `_Subsampled`."""
+    def _slice(self, node: NodeProto) -> list[str]:
+        """Translate a Slice of the channels. One that cuts another axis gives no layer."""
         starts = self._argument(node, 1, "starts")
         ends = self._argument(node, 2, "ends")
         axes = self._argument(node, 3, "axes") or range(_AXES)
         steps = self._argument(node, 4) or [1] * _AXES
-        value = self._values[node.input[0]]
-        shape = self._evaluator.constants[node.input[0]].shape
-        result = value if isinstance(value, _Subsampled) else _Subsampled(self._layer(node.input[0]))
+        whole = [range(side) for side in self._evaluator.constants[node.input[0]].shape]
+        kept = list(whole)
         for start, end, axis, step in zip(starts, ends, axes, steps, strict=False):
-            every = range(shape[axis])
-            kept = every[start:end:step]
-            if kept == every:
-                continue
-            axis %= _AXES
-            is_halved = step == 2 and 2 * len(kept) == len(every)
-            if axis == _CHANNELS and abs(step) == 1 and result.is_whole:
-                result = _Subsampled(self._builder.selected(result.source, kept))
-            elif axis == _ROWS and is_halved and result.row is None:
-                result = result._replace(row=kept.start)
-            elif axis == _COLUMNS and is_halved and result.column is None:
-                result = result._replace(column=kept.start)
-            else:
-                raise UnsupportedNode("takes neither a range of channels nor every second pixel")
-        return result.source if result.is_whole else result
-
-    def _concat(self, node: NodeProto) -> str:
-        """Translate a Concat of channels. One that joins only quarters of one layer is a Focus."""
-        if attributes(node)["axis"] % _AXES != _CHANNELS:
-            raise UnsupportedNode("joins something other than the channels")
-        values = [self._values.get(name) for name in node.input]
-        quarters = [value for value in values if isinstance(value, _Subsampled) and value.is_quarter]
-        if len(quarters) == len(values) and len({quarter.source for quarter in quarters}) == 1:
-            return self._focus(quarters)
-        return self._builder.joined([self._layer(name) for name in node.input])
-
-    def _focus(self, quarters: list[_Subsampled]) -> str:
-        """Add a Focus (space to depth), as the 2x2 convolution of stride 2 that copies each quarter to its channels."""
-        source = quarters[0].source
-        channels = self._builder.shapes[source].channels
-        limits.enforce(len(quarters) * channels**2, limits.TENSOR_VALUES, "the weights of a Focus", "Check the model.")
-        weights = np.zeros((2, 2, channels, len(quarters), channels), np.float32)
-        for index, quarter in enumerate(quarters):
-            weights[quarter.row, quarter.column, :, index] = np.eye(channels)
-        focus = new_conv(self._builder.scope("focus"), source, weights.reshape(2, 2, channels, -1), None)
-        return self._builder.add(replace(focus, stride=(2, 2)))
+            kept[axis] = whole[axis][start:end:step]
+        if any(kept[axis] != whole[axis] for axis in range(_AXES) if axis != _CHANNELS):
+            return []
+        return [self._builder.selected(self._layer(node.input[0]), kept[_CHANNELS])]
 
 
-# The method that translates each operator with one output, beside those of `_PASSES` and `pointwise.OPS`.
+# The method that translates each operator with one output, beside `_PASSES` and those of the other files' `OPS`.
 _LAYER_OPS: dict[str, Callable[[Translation, NodeProto], _Value]] = {
     "Conv": Translation._convolution,
     "ConvTranspose": Translation._transposed_convolution,
     "DepthToSpace": Translation._depth_to_space,
     "MatMul": Translation._product,
     "Softmax": Translation._softmax,
+    "Attention": Translation._attention,
     "BatchNormalization": Translation._batch_norm,
-    "Concat": Translation._concat,
-    "Slice": Translation._slice,
-    "Gather": Translation._gather,
     "Pad": Translation._pad,
     "MaxPool": Translation._pool,
     "AveragePool": Translation._pool,

@@ -1,12 +1,11 @@
 """Attention blocks in the spellings that exporters give them, against ONNX Runtime."""
 
 import numpy as np
-import onnx
 import pytest
 
 from support.exports import HEIGHT, WIDTH, Export
 from support.models import pictures
-from support.onnx_reading import IMAGE, assert_same_output, read_raw, runtime
+from support.onnx_reading import IMAGE, assert_same_output, declare_input, read_raw, runtime
 from yolo2dpu import UserError
 from yolo2dpu.network.graph import Attention
 from yolo2dpu.network.runner import runner
@@ -43,6 +42,10 @@ def scaled_dot_product(net, q, k, v):
     return swap(net, net("MatMul", net("Softmax", scores, axis=-1), swap(net, v)))
 
 
+def operator(net, q, k, v):
+    return swap(net, net("Attention", swap(net, q), swap(net, k), swap(net, v)))
+
+
 def keys_first(net, q, k, v):
     return net("MatMul", v, net("Softmax", net("Div", net("MatMul", swap(net, k), q), 1 / FACTOR), axis=2))
 
@@ -77,14 +80,8 @@ def block(path="a.onnx", attend=stock, heads=2, opset=13, divide=split, after_qk
     channels = heads * VALUES
     positions = net.conv(net("Reshape", v, as_picture, channels=channels), channels, 3, groups=channels)
     attended = net("Reshape", attend(net, q, k, v), as_picture, channels=channels)
-    file = onnx.load(net.save(path, net.conv(net("Add", attended, positions), 6)))
-    if sides:
-        image = onnx.helper.make_tensor_value_info("images", onnx.TensorProto.FLOAT, sides)
-        file.graph.input[0].CopyFrom(image)
-        file.graph.output[0].type.tensor_type.ClearField("shape")
-        del file.graph.value_info[:]
-        onnx.save(file, path)
-    return path
+    net.save(path, net.conv(net("Add", attended, positions), 6))
+    return declare_input(path, sides) if sides else path
 
 
 def batch_norm(net, x):
@@ -100,6 +97,7 @@ SPELLINGS = {
     "flattened softmax": {"attend": flattened},
     "opset 11": {"opset": 11},
     "opset 21": {"opset": 21},
+    "the operator of opset 23": {"attend": operator, "opset": 23},
     "slices": {"divide": sliced},
     "an unfused batch norm": {"after_qkv": batch_norm},
     "one head": {"heads": 1},
