@@ -63,7 +63,14 @@ def write_package(
 
     compilation = Compilation.read(out)
     programs = _programs(compilation, out / "compile", settings)
-    readme = render("package_readme.txt", name=settings.name, compilation=compilation, settings=settings, checks=checks)
+    readme = render(
+        "package_readme.txt",
+        name=settings.name,
+        compilation=compilation,
+        settings=settings,
+        checks=checks,
+        suppresses=not model.heads[0].one_to_one,
+    )
     contents = {name: tensor.integers.tobytes() for name, tensor in samples.items()}
     contents |= {
         "selftest/picture.jpg": as_jpeg(picture),

@@ -89,9 +89,7 @@ def _why_this_resize(model: "Model", settings: Settings) -> str:
 
 
 def _say_heads(model: "Model") -> None:
-    """Print a model's input size, its first classes, its task, and each head's stride and anchors."""
-    from yolo2dpu.pipeline.model_words import about_model
-
+    """Print a model's input size, its first classes, and each head's stride and anchors."""
     names = ", ".join(model.classes[:_CLASSES_SHOWN])
     if len(model.classes) > _CLASSES_SHOWN:
         names += ", ..."
@@ -99,8 +97,6 @@ def _say_heads(model: "Model") -> None:
         f"  It takes {model.preprocessor.width}x{model.preprocessor.height}, "
         f"and has {len(model.classes)} class(es): {names}"
     )
-    for sentence in about_model(model):
-        say(f"  {sentence}")
     for index, head in enumerate(model.heads):
         anchors = " ".join(f"{width:g},{height:g}" for width, height in head.anchors)
         having = f"has anchors {anchors}" if head.coding.has_anchors else "needs no anchors"

@@ -150,7 +150,10 @@ def _show(settings: Settings) -> None:
     say(f"The package is {settings.out / 'package'}, and {settings.out / 'package.tar.gz'} is the same as one file.")
     manifest = package_manifest(settings.out)
     say(Checks.model_validate(manifest["checks"]).accuracy)
-    say(f"On the board it reports boxes with score={settings.score:g} and nms={settings.nms:g}.")
+    if manifest["model"]["heads"][0].get("one_to_one"):
+        say(f"On the board it reports boxes with score={settings.score:g}. Its heads are one-to-one, and need no nms=.")
+    else:
+        say(f"On the board it reports boxes with score={settings.score:g} and nms={settings.nms:g}.")
     if app := app_summary(settings):
         say(app)
     if regions := [*parse_lines(settings.lines), *parse_zones(settings.zones)]:
