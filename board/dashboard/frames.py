@@ -12,6 +12,7 @@ from ..flow import Draw, Frame
 from ..model.detections import Detections
 from ..model.drawing import as_jpeg
 from ..sources.camera_jpeg import with_huffman_tables
+from .shapes import shape_members
 
 _JPEG_QUALITY = 75
 _LONGEST_SIDE = 1920  # of a picture that is encoded for the page
@@ -37,7 +38,7 @@ class ShownFrame:
         self._forms = {}  # type: Dict[str, bytes]
 
     def for_page(self) -> Tuple[bytes, bytes]:
-        """The boxes and times as a JSON object, and the bare picture as a JPEG: a camera's own if it gave one."""
+        """The boxes, their shapes and the times as JSON, and the bare picture as a JPEG: a camera's own, if any."""
         return self._once("boxes", self._make_boxes), self._once("bare", self._make_bare_jpeg)
 
     def drawn_jpeg(self, draw: Draw) -> bytes:
@@ -64,6 +65,7 @@ class ShownFrame:
             "classes": self._detections.class_indices.tolist(),
             "tracks": self._detections.tracks.tolist(),
         }
+        members.update(shape_members(self._detections, self._frame.size))
         return json.dumps(members).encode()
 
     def _make_bare_jpeg(self) -> bytes:

@@ -8,6 +8,7 @@ from ..addresses import without_secrets
 from ..analytics.analytics import Analytics
 from ..flow import Frame, ResumableSink
 from ..model.detections import Detections
+from ..model.shapes import COCO_KEYPOINTS, SKELETON
 from ..sinks.progress import note
 from .access import Address, dashboard_url, new_secret, token_for
 from .assets import Assets
@@ -40,6 +41,7 @@ class DashboardSink(ResumableSink):
             "classes": list(analytics.classes),
             "canCount": analytics.can_count,
             "trigger": analytics.trigger,
+            "skeletons": {COCO_KEYPOINTS: SKELETON},  # by the number of keypoints
             "key": key,
             "release": assets.digest,
         }

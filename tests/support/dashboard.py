@@ -47,6 +47,10 @@ class Dashboard:
         corners = np.array([row[0] for row in rows], float).reshape(-1, 4)
         scores = np.array([row[1] for row in rows], float)
         found = Detections(corners, scores, np.array([row[2] for row in rows], int), self.analytics.classes)
+        self.show_detections(found, picture)
+
+    def show_detections(self, found, picture=JPEG):
+        """Pass a frame with these `Detections` through the analytics to the sink."""
         frame = Frame(f"camera/{self._number}", self._number, self.seconds, picture)
         self._number += 1
         self.seconds += 0.1

@@ -1,7 +1,8 @@
-// The frame with its boxes, their labels and their tracks' trails, and the list of what is in view.
+// The frame with its boxes, their shapes, labels and their tracks' trails, and the list of what is in view.
 
 import {byId, element, patch, setText} from "./dom.js";
 import {classColour} from "./format.js";
+import {maskOf, poseOf, rotatedOutlineOf} from "./shapes.js";
 import {announce, listen, state} from "./state.js";
 
 const TRAIL_MS = 2000; // of the source's time
@@ -55,6 +56,27 @@ function outlineOf({left, top, right, bottom, colour}) {
   return element("div", {class: "box", style: `${place}; ${size}; --colour: ${colour}`});
 }
 
+// The elements that show where the frame's objects are, from the bottom up. The best box of each kind is on top.
+function outlinesOf({size, keypoints = [], vertices, masks = [], maskSize}, boxes, stageWidth) {
+  const zoom = stageWidth / size[0];
+  const tints = masks.map((mask, index) => maskOf(mask, maskSize, boxes[index].colour)).filter(Boolean);
+  const upright = vertices ? [] : boxes.map(outlineOf);
+  const rotated = (vertices ?? []).map((each, index) => rotatedOutlineOf(each, zoom, boxes[index].colour));
+  const poses = keypoints.map((each, index) =>
+    poseOf(each, state.run.skeletons[each.length] ?? [], zoom, boxes[index].colour));
+  const lines = element("svg", {}, ...rotated.reverse(), ...poses.reverse());
+  return [...tints.reverse(), ...upright.reverse(), lines];
+}
+
+// What each label goes beside: its box, or the highest vertex of a rotated one, whose upright corners are far from it.
+function anchorsOf({size: [width, height], vertices}, boxes) {
+  if (!vertices) return boxes;
+  return vertices.map(points => {
+    const [x, y] = points.reduce((highest, point) => point[1] < highest[1] ? point : highest);
+    return {left: x / width, top: y / height, bottom: y / height};
+  });
+}
+
 function labelOf({name, track, score, colour}, hasScore) {
   const words = [name, track ? `#${track}` : "", hasScore ? score.toFixed(2) : ""];
   const style = `left: 0; top: 0; --colour: ${colour}`;
@@ -91,9 +113,9 @@ function showFrame() {
   const boxes = boxesOf(state.frame);
   const labels = boxes.map(box => labelOf(box, !box.track || width >= NARROW_STAGE));
   const paths = boxes.filter(box => box.track).map(box => trailOf(box, width, height));
-  const outlines = boxes.map(outlineOf).reverse();
+  const outlines = outlinesOf(state.frame, boxes, width);
   byId("frame").replaceChildren(state.frame.image, element("svg", {class: "trails"}, ...paths), ...outlines, ...labels);
-  placeLabels(labels, boxes, width, height);
+  placeLabels(labels, anchorsOf(state.frame, boxes), width, height);
 }
 
 // List how many boxes each class has. For moving frames the list keeps one height, or all below it would jump.
