@@ -69,6 +69,8 @@ def _by_boxes(evaluation: Evaluation, speed: str) -> Summary:
         f"{subject} {100 * int8.ap:.1f} AP, against {100 * float_ap:.1f} in float{caveat}.",
         speed,
     ]
+    if evaluation.shape_kind == "keypoints":
+        sentences.insert(1, "A pose model learns only the objects that have keypoints, and may miss the rest.")
     if int8.recall < _WEAK_RECALL:
         return Summary("mixed", "It runs, but it misses most objects. Train it on pictures like these.", sentences)
     if _is_clearly_worse(evaluation.results["float"], int8):
