@@ -88,6 +88,8 @@ _SEEN: dict[str, _Seen] = {
     _BACKLOGS[Engine.CONV, Engine.LOAD]: _up_to(32, 32),
     _BACKLOGS[Engine.SAVE, Engine.MISC]: _up_to(18, 48),
     AUGMENTED_LOAD_QUANTITY: _Seen(AUGMENTED_LOADS, {(3, 9, 3, 10)}),
+    "LOAD of weights": _Seen({"from the parameters"}, ()),
+    "LOAD of an image": _Seen({"from the IO region"}, ()),
     "SAVE address": _Seen({"even"}, {"odd"}),
     "CONV kernel": _Seen({f"{kh}x{kw}" for kh, kw in CONV_KERNEL_SIZES}, {"2x2", "1x5", "8x8", "16x16"}),
     "CONV words in a filter": _Seen(range(FEWEST_FILTER_WORDS, BANK_WORDS + 1), {1}),
@@ -119,6 +121,9 @@ class Form(NamedTuple):
     def is_seen(self) -> bool:
         """Whether a real program for a B1152 has an instruction of this form."""
         return self.value in _SEEN[self.quantity].on_b1152
+
+
+WEIGHTS_FROM_IO = Form("LOAD of weights", "from the IO region")  # what makes a product of two tensors
 
 
 @dataclass(frozen=True)
@@ -200,7 +205,12 @@ def _step_in_use(transfer: isa.Load | isa.Save) -> int:
 
 
 def _measure_load(load: isa.Load, dpu: Dpu) -> Iterator[_Measurement]:
-    """Yield a LOAD's sizes, and its whole form if its bursts overlap or are padded, as in channel augmentation."""
+    """Yield a LOAD's region and sizes, and its whole form if it has overlaps or padding, as in channel augmentation."""
+    region = "from the IO region" if load.register == isa.IO else "from the parameters"
+    if load.bank < dpu.image_banks:
+        yield "LOAD of an image", region
+    elif load.bank in dpu.weight_banks:
+        yield "LOAD of weights", region
     yield "LOAD length", load.length
     yield "LOAD channels", load.channels
     yield "LOAD bytes", load.length * load.channels

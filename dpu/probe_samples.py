@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from yolo2dpu.dpu import isa
-from yolo2dpu.dpu.addresses import Inits, Windowed, bank_accesses, with_inits
+from yolo2dpu.dpu.addresses import Inits, bank_accesses, with_inits
 from yolo2dpu.dpu.description import Dpu
-from yolo2dpu.dpu.envelope import AUGMENTED_LOAD_QUANTITY, Form, instruction_forms
+from yolo2dpu.dpu.envelope import AUGMENTED_LOAD_QUANTITY, WEIGHTS_FROM_IO, Form, instruction_forms
 from yolo2dpu.dpu.kernel import Kernel, Node
 
 # Quantities that choose what an instruction does, so that their seen values are sampled too. Sizes are not among them.
@@ -54,6 +54,8 @@ class Sample(NamedTuple):
 
     inits: tuple[isa.Init, ...]
     instruction: isa.Instruction
+    # Where a CONV's weights are loaded from. No SAVE reads their banks, so only a CONV can show what a LOAD left there.
+    weights_register: int = isa.PARAMETERS
 
     def accesses(self, dpu: Dpu) -> tuple[np.ndarray, np.ndarray]:
         """The cells that the instruction reads, and those that it writes, each as one flat array."""
@@ -68,6 +70,8 @@ class Sample(NamedTuple):
         node = Node("sample", 0, (), (), (), isa.encode([*self.inits, self.instruction]))
         mnemonic = self.instruction.mnemonic
         forms = dict.fromkeys(self._unmeasured_forms(), True)
+        if self.weights_register == isa.IO:
+            forms[WEIGHTS_FROM_IO.name] = False
         for measured in instruction_forms(node, dpu):
             forms |= {_name(form, mnemonic): form.is_seen for form in measured if _is_sampled(form)}
         return forms
@@ -143,29 +147,47 @@ def _name(form: Form, mnemonic: str) -> str:
 def _distinct_samples(kernel: Kernel) -> Iterator[Sample]:
     """Yield a kernel's instructions as samples, but only the first of any that differ in addresses and tokens alone."""
     known = set()
+    for inits, instruction, weights_register in _samples(kernel):
+        alignment = instruction.ddr % ALIGNMENT if isinstance(instruction, isa.Save) else 0
+        loads_image = isinstance(instruction, isa.Load) and instruction.bank < kernel.dpu.image_banks
+        fields = (_FORM_FIELDS[type(each)](each) for each in [*inits, instruction])
+        key = alignment, loads_image, weights_register, *fields
+        if key not in known:
+            known.add(key)
+            free_inits = tuple(replace(init, wait=0, post=0) for init in inits)
+            yield Sample(free_inits, replace(instruction, wait=0, post=0), weights_register)
+
+
+def _samples(kernel: Kernel) -> Iterator[Sample]:
+    """Yield each of a kernel's instructions with its INITs. The region of a LOAD of weights passes to their CONVs."""
+    weights_register = isa.PARAMETERS
     for node in kernel.nodes:
         for instruction, in_force in with_inits(node.instructions):
-            if isinstance(instruction, isa.Init | isa.End):
-                continue
-            inits: Sequence[isa.Init] = ()
-            if isinstance(instruction, Windowed):
-                inits = [in_force.window(instruction)]
-            elif isinstance(instruction, isa.Elementwise):
-                inits = in_force.operands(instruction)
-            alignment = instruction.ddr % ALIGNMENT if isinstance(instruction, isa.Save) else 0
-            key = alignment, *(_FORM_FIELDS[type(each)](each) for each in [*inits, instruction])
-            if key not in known:
-                known.add(key)
-                free_inits = tuple(replace(init, wait=0, post=0) for init in inits)
-                yield Sample(free_inits, replace(instruction, wait=0, post=0))
+            match instruction:
+                case isa.Load() if instruction.bank in kernel.dpu.weight_banks and instruction.register == isa.IO:
+                    weights_register = isa.IO
+                    yield Sample((), replace(instruction, register=isa.PARAMETERS))
+                case isa.Load() if instruction.bank in kernel.dpu.weight_banks:
+                    weights_register = isa.PARAMETERS
+                    yield Sample((), instruction)
+                case isa.Load() | isa.Save():
+                    yield Sample((), instruction)
+                case isa.Convolve():
+                    yield Sample((in_force.window(instruction),), instruction, weights_register)
+                case isa.Depthwise() | isa.Pooling():
+                    yield Sample((in_force.window(instruction),), instruction)
+                case isa.Elementwise():
+                    yield Sample(tuple(in_force.operands(instruction)), instruction)
 
 
 def _simplified(sample: Sample, name: str, dpu: Dpu) -> Sample:
     """Make each simplification of a sample that keeps the form `name`, adds no unseen form, and leaves it runnable."""
+    if name != WEIGHTS_FROM_IO.name:
+        sample = sample._replace(weights_register=isa.PARAMETERS)
     forms = sample.forms(dpu)
     for init_fields, fields in _simplifications(sample.instruction, dpu):
         inits = tuple(replace(init, **init_fields) for init in sample.inits)
-        simpler = Sample(inits, replace(sample.instruction, **fields))
+        simpler = sample._replace(inits=inits, instruction=replace(sample.instruction, **fields))
         try:
             simpler_forms = simpler.forms(dpu)
             reads, writes = simpler.accesses(dpu)
@@ -186,6 +208,7 @@ def _simplifications(instruction: isa.Instruction, dpu: Dpu) -> Iterator[tuple[_
         case isa.Load():
             word = {"channels": dpu.input_parallel, "ddr_step": dpu.input_parallel, "bank_step": 1}
             yield {}, word | {"head_zeros": 0, "tail_zeros": 0, "tail_count": 1}
+            yield {}, {"register": isa.IO}
         case isa.Save():
             aligned = {"ddr": 0, "ddr_step": instruction.channels + -instruction.channels % ALIGNMENT}
             yield {}, aligned

@@ -90,8 +90,15 @@ class _Builder:
         """
         if not isinstance(instruction, isa.Load | isa.Save):
             return instruction
-        ddr = self._take(self._blocks_for(instruction)) + instruction.ddr % ALIGNMENT
-        return replace(instruction, register=isa.IO, ddr=ddr, bank=self._dpu.image_group(1)[0], port=0)
+        blocks = self._blocks_for(instruction)
+        if instruction.register == isa.PARAMETERS and instruction.bank < self._dpu.image_banks:  # which is a form
+            register = isa.PARAMETERS
+            start = self._take_parameters(blocks)
+        else:
+            register = isa.IO
+            start = self._take(blocks)
+        ddr = start + instruction.ddr % ALIGNMENT
+        return replace(instruction, register=register, ddr=ddr, bank=self._dpu.image_group(1)[0], port=0)
 
     def _blocks_for(self, transfer: isa.Load | isa.Save) -> int:
         """How many blocks of memory hold all of a transfer's bursts at any alignment, and a few bytes after them."""
@@ -102,6 +109,13 @@ class _Builder:
         """Reserve so many blocks of the IO region, and return the first one's offset."""
         offset = self._blocks_taken * self._block_bytes
         self._blocks_taken += blocks
+        return offset
+
+    def _take_parameters(self, blocks: int) -> int:
+        """Add so many blocks of noise to the parameters, and return the first one's offset, which is aligned."""
+        self.parameters += bytes(-len(self.parameters) % ALIGNMENT)
+        offset = len(self.parameters)
+        self.parameters += self._random.bytes(blocks * self._block_bytes)
         return offset
 
     def _tensor(self, role: TensorRole, offset: int, blocks: int) -> Tensor:
@@ -142,8 +156,13 @@ class _Builder:
         loads = self._loads(self._dpu.bias_bank, instruction.bias, bias_words, sum_rms / 2.0 ** (init.shift_bias + 1))
         for bank in banks:
             weight_rms = sum_rms / (_NOISE_RMS * math.sqrt(terms))
-            loads += self._loads(bank, instruction.weights, taps * instruction.groups, weight_rms)
+            weight_loads = self._loads(bank, instruction.weights, taps * instruction.groups, weight_rms)
+            loads += map(self._from_io, weight_loads) if sample.weights_register == isa.IO else weight_loads
         return loads
+
+    def _from_io(self, load: isa.Load) -> isa.Load:
+        """A LOAD of parameters, changed to bring noise from a place of its own in the IO region."""
+        return replace(load, register=isa.IO, ddr=self._take(self._blocks_for(load)))
 
     def _loads(self, bank: int, address: int, words: int, rms: float) -> list[isa.Load]:
         """The LOADs that fill so many words of a bank with random parameters. Probes share those of equal size."""

@@ -9,6 +9,8 @@ from yolo2dpu.dpu.description import Dpu, why_unknown
 from yolo2dpu.dpu.timing import time_kernel
 from yolo2dpu.network.graph import Graph
 
+_POSITION = 5  # at which attention finds its maxima in as many rounds as a trained model's does
+
 
 def compiled_ms(graph: Graph, dpu: Dpu, clock_mhz: float) -> float:
     """The milliseconds that a graph's `compiled_cycles` take at a clock."""
@@ -17,10 +19,10 @@ def compiled_ms(graph: Graph, dpu: Dpu, clock_mhz: float) -> float:
 
 def compiled_cycles(graph: Graph, dpu: Dpu) -> float:
     """Compile a graph and return the time model's cycles. What the compiler would refuse gets `layer_cycles`."""
-    # Positions of 0 make it a quantized graph whose shifts are all in range.
-    graph = graph.replacing(replace(layer, position=0) for layer in graph.layers)
+    # These positions make it a quantized graph whose shifts are all in range.
+    graph = graph.replacing(replace(layer, position=_POSITION) for layer in graph.layers)
     graph = graph.replacing(replace(layer, weights_position=0) for layer in graph.weighted)
-    graph = graph.replacing(replace(conv, bias_position=0) for conv in graph.convs)
+    graph = graph.replacing(replace(conv, bias_position=_POSITION) for conv in graph.convs)
     if why_unknown(dpu) or find_problems(graph, dpu):
         return layer_cycles(graph, dpu)
     return time_kernel(compile_graph(graph, dpu, "timed")).cycles

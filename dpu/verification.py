@@ -10,7 +10,7 @@ from yolo2dpu.dpu.emulator import Emulator, random_bytes
 from yolo2dpu.dpu.isa import Fault
 from yolo2dpu.dpu.kernel import Kernel, Tensor, TensorRole, boundary_nodes, node_names
 from yolo2dpu.dpu.ordering import first_hazard
-from yolo2dpu.network.graph import Conv, Graph, Layer, Pad, Weighted
+from yolo2dpu.network.graph import Attention, Conv, DepthToSpace, Graph, Layer, Pad, Shape, Weighted
 from yolo2dpu.network.simulator import every_tensor
 
 _MOST_FUSED_LAYERS = 4  # that may follow a node's first
@@ -82,7 +82,7 @@ def _value_faults(kernel: Kernel, graph: Graph, title: str, values: np.ndarray) 
     def compare(node: str, index: int, candidates: list[str]) -> Iterator[_NodeFault]:
         """Yield a fault of the node unless tensor `index` equals the simulator's result for one of those layers."""
         found = emulator.tensor(index)
-        wrong = min((np.count_nonzero(found != expected[name]) for name in candidates), default=0)
+        wrong = min((np.count_nonzero(found != expected[name][: len(found)]) for name in candidates), default=0)
         if not wrong:
             return
         text = f"on {title}, {wrong:,} of its {found.size:,} values are not the simulator's"
@@ -109,15 +109,23 @@ def _layers_it_may_be(graph: Graph, first: Layer, tensor: Tensor) -> list[str]:
     """The names of the layers that an output tensor of the node named after `first` may be the result of.
 
     The ELF does not say what was fused, so they are all that have the tensor's shape among the node's first layer and
-    the few after it, up to the next ordinary convolution.
+    the few after it, up to the next ordinary convolution or attention.
     """
     if isinstance(first, Pad):  # a rescaled Pad is stored without its zeros
         return []
     distances = {first.name: 0}
     for layer in graph.layers:
-        if isinstance(layer, Conv) and not layer.per_channel:
+        if isinstance(layer, Attention) or (isinstance(layer, Conv) and not layer.per_channel):
             continue
         nearest = min((distances[name] for name in layer.inputs if name in distances), default=_MOST_FUSED_LAYERS)
         if nearest < _MOST_FUSED_LAYERS:
             distances[layer.name] = nearest + 1
-    return [name for name in distances if graph.shapes[name] == tensor.shape]
+    return [name for name in distances if tensor.shape in _recorded_shapes(graph, name)]
+
+
+def _recorded_shapes(graph: Graph, name: str) -> list[Shape]:
+    """The shapes that a layer's record may have. One that is saved into a depth-to-space has its first row alone."""
+    shape = graph.shapes[name]
+    if any(isinstance(reader, DepthToSpace) for reader in graph.consumers[name]):
+        return [shape, shape._replace(height=1)]
+    return [shape]

@@ -2,19 +2,28 @@
 
 import math
 
-from yolo2dpu.network.graph import Conv, Graph, Layer, Shape
+from yolo2dpu.network.graph import Attention, Conv, Graph, Layer
 
 
-def operations(layer: Layer, shape: Shape) -> int:
-    """A layer's operations for an output of `shape`: two for each multiply-accumulate, as dnnc counts them."""
-    if not isinstance(layer, Conv):  # activations are never counted
-        return 0
-    return 2 * layer.weights.size * shape.height * shape.width
+def operations(layer: Layer, graph: Graph) -> int:
+    """A layer's operations: two for each multiply-accumulate, as dnnc counts them. Activations are never counted."""
+    height, width, channels = graph.shapes[layer.name]
+    if isinstance(layer, Conv):
+        return 2 * layer.weights.size * height * width
+    if isinstance(layer, Attention):
+        return 2 * _scores(layer, graph) * (graph.shapes[layer.inputs[0]].channels + channels)
+    return 0
+
+
+def _scores(layer: Layer, graph: Graph) -> int:
+    """How many scores a layer holds while it runs: in attention one for each pair of pixels, and otherwise none."""
+    height, width, _ = graph.shapes[layer.name]
+    return (height * width) ** 2 if isinstance(layer, Attention) else 0
 
 
 def total_operations(graph: Graph) -> int:
     """The operations of all layers, for one image."""
-    return sum(operations(layer, graph.shapes[layer.name]) for layer in graph.layers)
+    return sum(operations(layer, graph) for layer in graph.layers)
 
 
 def parameter_count(graph: Graph) -> int:
@@ -27,6 +36,6 @@ def peak_live_values(graph: Graph) -> int:
     live = peak = 0
     for layer in graph.layers:
         live += math.prod(graph.shapes[layer.name])
-        peak = max(peak, live)
+        peak = max(peak, live + _scores(layer, graph))
         live -= sum(math.prod(graph.shapes[name]) for name in graph.last_uses(layer))
     return peak

@@ -128,7 +128,7 @@ def _layers_to_unfreeze(graph: Graph, forward_passes: float) -> list[str]:
     shapes = [graph.shapes[layer.name] for layer in graph.layers]
     costs = np.array(
         [
-            operations(layer, shape) + _OPERATIONS_PER_VALUE * math.prod(shape)
+            operations(layer, graph) + _OPERATIONS_PER_VALUE * math.prod(shape)
             for layer, shape in zip(graph.layers, shapes, strict=True)
         ]
     )

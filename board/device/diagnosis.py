@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from typing import Any, Callable, Dict, List, NamedTuple, Set
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Set
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Diagnosis:
     sentences: for the user.
     details: for the report file.
     is_located: whether one form or one layer failed twice. A fault of heat or timing moves from run to run.
+    blames_attention: whether that layer is attention, or that form is one which only attention uses.
     """
 
     def __init__(self, package: Package, sample: np.ndarray) -> None:
@@ -34,6 +35,7 @@ class Diagnosis:
         self.sentences = []  # type: List[str]
         self.details = {"failing_forms": []}  # type: _Json
         self.is_located = False
+        self.blames_attention = False
         if PROBES in package.files:
             self._search(PROBES, self._find_forms)
         if LAYERS not in package.files:
@@ -97,6 +99,18 @@ class Diagnosis:
         else:
             message = "The first wrong layer is {}, but a second run differs: check cooling and clock."
             self.sentences.append(message.format(wrong["layer"]))
+        if self.is_located:
+            self._suspect_attention(record["layers"], wrong["layer"] if wrong else None)
+
+    def _suspect_attention(self, layers: List[_Json], first_wrong: Optional[str]) -> None:
+        """Name attention if it is the first wrong layer, or if no other kind of layer has one of the failing forms."""
+        attention = [layer for layer in layers if layer.get("is_attention")]
+        others = [layer for layer in layers if not layer.get("is_attention")]
+        failing_forms = (_forms_of(attention) - _forms_of(others)).intersection(self.details["failing_forms"])
+        if failing_forms or any(layer["layer"] == first_wrong for layer in attention):
+            self.blames_attention = True
+            self.details["attention_fails"] = True
+            self.sentences.append("The DPU fails at the model's attention.")
 
     def _suspect_forms_of(self, layer: _Json) -> None:
         """Note the unseen forms of a wrong layer. One of them may fail there, although no probe does."""
@@ -104,6 +118,11 @@ class Diagnosis:
         if forms:
             self.details["suspected_forms"] = forms
             self.sentences.append("It uses these forms, which no real program shows: {}.".format("; ".join(forms)))
+
+
+def _forms_of(layers: List[_Json]) -> Set[str]:
+    """The names of the unseen forms of some layers in the debug kernel's record."""
+    return {form for layer in layers for form in layer.get("unseen_forms", [])}
 
 
 # The names of the forms that one run of the probes blames, and what the report file says of that run.

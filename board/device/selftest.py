@@ -24,6 +24,7 @@ _FIRST_ATTEMPTS = 2  # of each program
 # Further runs after the diagnosis, by whether it has located a fault.
 _RUNS_IF_LOCATED = 1
 _RUNS_IF_NOT_LOCATED = 3
+_WITHOUT_ATTENTION = "Attention has no cautious form, so use a model without it, such as model=yolov8n."
 
 
 def run_selftest(package: Package, bitstream: Optional[str], report_path: str) -> None:
@@ -50,7 +51,8 @@ def run_selftest(package: Package, bitstream: Optional[str], report_path: str) -
     findings = dict(diagnosis.details, **_outcomes(trials))
     verdict = diagnosis.sentences + [write_report(package, findings, report_path)]
     if not (cautious and cautious.has_passed):
-        raise BoardError(" ".join(_problems(fast, cautious, diagnosis.is_located) + verdict))
+        advice = [_WITHOUT_ATTENTION] if diagnosis.blames_attention else []
+        raise BoardError(" ".join(_problems(fast, cautious, diagnosis.is_located) + verdict + advice))
     package.use(cautious.program)
     _print_passed(" with the cautious program")
     fault = "is wrong" if fast.is_wrong else "hangs"

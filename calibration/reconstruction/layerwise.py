@@ -85,7 +85,7 @@ class LayerwiseReconstruction:
         costs = []
         for layer in self.teacher.layers:
             shape = self.teacher.shapes[layer.name]
-            costs.append(operations(layer, shape) + _OPERATIONS_PER_VALUE * math.prod(shape))
+            costs.append(operations(layer, self.teacher) + _OPERATIONS_PER_VALUE * math.prod(shape))
         return costs
 
     def _draw_rows(self, conv: Conv, image_count: int, random: np.random.Generator) -> np.ndarray:

@@ -363,6 +363,7 @@ class Compilation(Stored):
     cautious: CautiousProgram | None = None  # none if it would avoid no unseen form
     cpu_work: CpuWork | None = None  # absent from the files of earlier releases
     no_hand_off: str | None = None  # why the files for dnnc are left out, if they are
+    has_attention: bool = False  # whose products no cautious program avoids
 
 
 class Checks(Part):

@@ -30,6 +30,7 @@ from yolo2dpu.dpu.kernel import Kernel, boundary_nodes
 from yolo2dpu.dpu.timing import time_kernel
 from yolo2dpu.dpu.verification import first_fault, noise
 from yolo2dpu.network.formats.tensorflow.deploy import why_no_deploy_model
+from yolo2dpu.network.graph import Attention
 from yolo2dpu.pipeline.artifacts.loaders import as_input, chosen_dpu, load_to_compile, sample_picture
 from yolo2dpu.pipeline.artifacts.schemas import CautiousProgram, Compilation, NodeTime, UnseenForm
 from yolo2dpu.pipeline.deployment.dnnc import refuse_to_need_dnnc, run_dnnc, write_hand_off
@@ -133,7 +134,8 @@ class _Build:
         path.write_bytes(write_elf(compile_graph(self.graph, self.dpu, self._settings.name)))
         kernel = read_elf(path)
         if finding := first_fault(kernel, self.graph, self._inputs):
-            raise UserError(f"our compiler went wrong: {finding}. Please report that. compiler=dnnc avoids it.")
+            way_round = "" if why_no_deploy_model(self.graph) else " compiler=dnnc avoids it."
+            raise UserError(f"our compiler went wrong: {finding}. Please report that.{way_round}")
         return _Outcome("builtin", path, kernel)
 
     def write_cautious(self, fast: Kernel, unseen: list[UnseenForm], path: Path) -> CautiousProgram | None:
@@ -224,6 +226,7 @@ class _Build:
             unseen_forms=_unseen_forms(kernel) if kernel else [],
             nodes=[NodeTime(name=node.name, cycles=round(each)) for node, each in zip(nodes, node_cycles, strict=True)],
             cpu_work=self._cpu_work,
+            has_attention=any(isinstance(layer, Attention) for layer in self.graph.layers),
         )
 
 

@@ -21,10 +21,10 @@ from yolo2dpu.dpu.debug import debug_twin
 from yolo2dpu.dpu.elf_writer import write_elf
 from yolo2dpu.dpu.emulator import Emulator
 from yolo2dpu.dpu.envelope import Form, unseen_forms
-from yolo2dpu.dpu.kernel import Kernel, Node, boundary_nodes
+from yolo2dpu.dpu.kernel import Kernel, Node, boundary_nodes, node_names
 from yolo2dpu.dpu.probe_samples import choose_samples
 from yolo2dpu.dpu.probes import probe_kernel
-from yolo2dpu.network.graph import Graph
+from yolo2dpu.network.graph import Attention, Graph
 
 
 def layer_files(kernel: Kernel, graph: Graph, sample: np.ndarray) -> dict[str, bytes]:
@@ -41,11 +41,13 @@ def layer_files(kernel: Kernel, graph: Graph, sample: np.ndarray) -> dict[str, b
         return {}
     emulator = Emulator(twin)
     emulator.tensor(twin_nodes[ends[0]].inputs[0])[:] = sample
+    attention_nodes = {node for layer, node in node_names(graph).items() if isinstance(graph[layer], Attention)}
     layers = []
     for node in track(nodes, "recording each layer", [len(node.code) for node in nodes]):
         unseen = unseen_forms(replace(kernel, nodes=(node,)))
         names = [Form(entry.quantity, value).name for entry in unseen for value in entry.values]
-        layers.append(_record_node(emulator, twin_nodes[node.name], node.name) | {"unseen_forms": names})
+        entry = _record_node(emulator, twin_nodes[node.name], node.name)
+        layers.append(entry | {"unseen_forms": names, "is_attention": node.name in attention_nodes})
     twin_ends = [twin_nodes[name].name for name in ends]
     record = {"version": RECORD_VERSION, "compiler": kernel.compiler, "ends": twin_ends, "layers": layers}
     without_parameters = replace(twin, parameters=bytes(4))  # one word stands in for them

@@ -113,6 +113,11 @@ def _show(settings: Settings) -> None:
             f"It takes {_milliseconds(cautious.cycles, settings):.1f} ms of the DPU: "
             f"{rates.phrase(found.cpu_work, cautious.cycles)}."
         )
+    if found.has_attention:
+        say(
+            "Attention has no cautious form: it loads weights from the IO region, and an image from the parameters. "
+            "If the board gets that wrong, its self-test says so, and the model cannot run there."
+        )
     say("Next: `rehearse` tries it here, and `package` builds for the board.")
 
 

@@ -91,7 +91,7 @@ def _add_layers(inspection: Inspection, graph: "Graph", settings: Settings) -> N
             kind=kind_of(layer),
             activation=layer.activation.kind if layer.activation else None,
             shape=graph.shapes[layer.name],
-            operations=cost.operations(layer, graph.shapes[layer.name]),
+            operations=cost.operations(layer, graph),
             parameters=layer.parameter_count,
             cycles=elapsed_cycles(layer, graph, dpu),
         )

@@ -15,7 +15,7 @@ from yolo2dpu.network.model_archive import read_archive, write_archive
 
 @pytest.mark.parametrize("quantized", [False, True])
 def test_an_archive_gives_back_every_kind_of_layer_that_the_dpu_runs(tmp_path, quantized):
-    graphs = [random_graph(seed, Dpu()) for seed in range(12)]
+    graphs = [random_graph(seed, Dpu()) for seed in range(20)]
     assert {type(layer) for graph in graphs for layer in graph.layers} == set(get_args(Layer)) - {ChannelSlice}
     for graph in graphs:
         graph = graph if quantized else graph.replacing([replace(graph.input, position=None)])

@@ -29,7 +29,11 @@ from yolo2dpu.network.graph import (
     output_shape,
 )
 
-_STEPS = "conv", "conv", "halve", "residual", "depthwise", "pool", "add", "concat", "upsample", "transposed", "rare"
+_STEPS = (
+    *("conv", "conv", "halve", "residual", "depthwise", "pool", "add", "concat", "upsample"),
+    *("transposed", "attention", "rare"),
+)
+_MOST_ATTENDING_PIXELS = 280  # enough for a third band of probabilities, and still quick
 
 
 class Builder:
@@ -250,6 +254,7 @@ class _RandomNetwork:
             "concat": self._concat,
             "upsample": self._upsample,
             "transposed": self._transposed,
+            "attention": self._attention,
             "rare": self._rare,
         }
         return methods[kind](source, draw)
@@ -315,6 +320,20 @@ class _RandomNetwork:
         else:
             phases = [build.conv(source, draw.filters, activation=draw.activation) for _ in range(count)]
         return build.depth_to_space(*phases, rescale=draw.rescale)
+
+    def _attention(self, source, draw):
+        """Add a head of attention: mostly with convolutions of its own, and else on any layers of the right shapes."""
+        build = self._build
+        height, width, _ = build.shapes[source]
+        if height * width > _MOST_ATTENDING_PIXELS:
+            return build.pool(source, (2, 4), (2, 4))
+        rescale = self._pick(0, 0, 1, 2, -1, -6)
+        if self._one_in(3):
+            peers = self._peers(source)
+            keys = self._pick(*(name for name in peers if build.shapes[name] == build.shapes[source]))
+            return build.attention(source, keys, self._pick(*peers), rescale)
+        positions = self._pick(7, 7, 6, 10, 1), self._pick(4, 4, 5, 7), 4
+        return build.attention_head(source, self._pick(1, 5, 12, 32, 36), draw.filters, positions, rescale)
 
     def _rare(self, source, draw):
         """Add one of the layers that detectors seldom have."""

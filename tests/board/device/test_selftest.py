@@ -3,16 +3,22 @@
 The emulator runs in the test's own process, in the supervisor's place, so that the many cases stay quick.
 """
 
+import contextlib
+import io
 import json
 import re
 import shutil
 import tempfile
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
+import yolo2dpu
+from support.attention_models import attention_model
 from support.faulty_dpu import HANGS, SPOILS, TIMEOUT, FaultyEmulator
+from support.models import pictures
 from yolo2dpu.board import BoardError
 from yolo2dpu.board.device import debug_kernel, trial
 from yolo2dpu.board.device.failures import explain_exit
@@ -20,6 +26,7 @@ from yolo2dpu.board.device.selftest import run_selftest
 from yolo2dpu.board.device.supervisor import TASKS
 from yolo2dpu.board.package import Package
 from yolo2dpu.dpu.elf_reader import read_elf
+from yolo2dpu.network.model_archive import write_archive
 
 AVOIDED_FORMS = [
     "CONV kernel 6x1",
@@ -34,6 +41,7 @@ AVOIDED_FORMS = [
     "POOL max 5x5/1",
     "SAVE address odd",
 ]
+ATTENTION_FORMS = ["LOAD of weights from the IO region", "LOAD of an image from the parameters"]
 
 
 class Board:
@@ -100,14 +108,40 @@ class InProcessSupervisor:
 
 
 @pytest.fixture
-def dpu(two_programs, monkeypatch, tmp_path):
+def board(monkeypatch, tmp_path):
     """A sound `Board`, on which `selftest` runs the package in package/."""
-    shutil.copytree(two_programs / "package", "package")
     board = Board()
     for module in trial, debug_kernel:
         monkeypatch.setattr(module, "Supervisor", lambda package, test: InProcessSupervisor(board, package, test))
     monkeypatch.setenv("YOLO2DPU_SYSTEM_ROOT", str(tmp_path))
     monkeypatch.setenv("CC", "absent")  # the C library has tests of its own
+    return board
+
+
+@pytest.fixture
+def dpu(board, two_programs):
+    """The board with a small model that has a cautious program."""
+    shutil.copytree(two_programs / "package", "package")
+    return board
+
+
+@pytest.fixture(scope="module")
+def attention_build(tmp_path_factory):
+    """The output folder of a tiny model with attention and masks, and what its build printed."""
+    folder = tmp_path_factory.mktemp("attention")
+    (folder / "photos").mkdir()
+    for index, picture in enumerate(pictures(4, (32, 48, 3))):
+        cv2.imwrite(str(folder / f"photos/{index}.png"), picture)
+    write_archive(folder / "model.npz", attention_model(masks=True), with_names=True)
+    settings = {"model": folder / "model.npz", "calib": folder / "photos", "refine": "no", "out": folder / "out"}
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        return yolo2dpu.build("compile", "package", **settings), printed.getvalue()
+
+
+@pytest.fixture
+def attending_dpu(board, attention_build):
+    """The board with that model."""
+    shutil.copytree(attention_build[0] / "package", "package")
     return board
 
 
@@ -237,3 +271,34 @@ def test_a_report_that_cannot_be_written_does_not_stop_the_fallback(dpu, capsys)
     dpu.accident = in_turn(SPOILS)
     assert selftest("absent/report.json") == "cautious"
     assert "The report could not be written" in capsys.readouterr().err
+
+
+def test_compile_says_that_the_cautious_program_keeps_attention(attention_build):
+    out, printed = attention_build
+    remaining = json.loads((out / "compile/compile.json").read_text())["cautious"]["unseen_forms"]
+    assert {f"{each['quantity']} {value}" for each in remaining for value in each["values"]} >= set(ATTENTION_FORMS)
+    assert "Attention has no cautious form" in printed
+
+
+@pytest.mark.parametrize("fault", [SPOILS, HANGS])
+@pytest.mark.parametrize("form", ATTENTION_FORMS)
+def test_a_fault_in_a_form_of_attention_names_it(attending_dpu, fault, form):
+    attending_dpu.fault = fault
+    attending_dpu.form = form
+    with pytest.raises(BoardError, match=f"{form}.*head0_attention.*the model's attention.*use a model without it"):
+        selftest()
+    assert report()["failing_forms"] == [form]
+
+
+def test_attention_is_named_if_its_pool_fails_and_the_cautious_program_takes_over(attending_dpu, capsys):
+    attending_dpu.fault = SPOILS
+    attending_dpu.form = "POOL max 1x6/1"
+    assert selftest() == "cautious"
+    assert "The DPU fails at the model's attention" in capsys.readouterr().err
+
+
+def test_attention_is_not_blamed_for_a_form_that_an_earlier_layer_fails_on(attending_dpu, capsys):
+    attending_dpu.fault = SPOILS
+    attending_dpu.form = "DPTWISE kernel 1x1"
+    assert selftest() == "cautious"
+    assert "the model's attention" not in capsys.readouterr().err

@@ -137,7 +137,8 @@ def test_a_max_pool_becomes_a_chain_of_2x2_pools_of_stride_2(size, stride):
 def test_a_chain_of_pools_sees_the_zeros_of_a_pad():
     build = Builder((4, 5, 6))
     pool = build.pool(build.pad("image", (2, 1), (0, 2)), (3, 3), (1, 1), "VALID")
-    assert_avoids(build.graph(pool), "POOL max 3x3/1")
+    kernel = assert_compiles_correctly(build.graph(pool), cautious=True)
+    assert unseen(kernel) == {"LOAD of an image from the parameters"}  # which the zeros are
 
 
 def test_a_6x6_first_layer_becomes_a_3x3_over_patches():

@@ -1,6 +1,7 @@
 """Our programs for whole networks, on the emulator, against the simulator and against the slow reference."""
 
 import os
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from support.programs import DPUS, assert_compiles_correctly
 from support.reference import run_deploy
 from yolo2dpu.calibration.min_diffs import calibrate
 from yolo2dpu.calibration.positions import round_to_nearest
+from yolo2dpu.dpu.compiler.fusion import Fusions
 from yolo2dpu.dpu.debug import debug_twin
 from yolo2dpu.dpu.envelope import unseen_forms
 from yolo2dpu.dpu.kernel import boundary_nodes
@@ -20,12 +22,27 @@ from yolo2dpu.dpu.verification import noise
 from yolo2dpu.network.formats.darknet.official import OFFICIAL_CFGS
 from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
 
+QUICK_SEEDS = 50
 
-@pytest.mark.parametrize("seed", range(3000 if os.environ.get("YOLO2DPU_FUZZ") == "long" else 60))
+
+@pytest.mark.parametrize("seed", range(3000 if os.environ.get("YOLO2DPU_FUZZ") == "long" else QUICK_SEEDS))
 def test_a_random_network_and_its_debug_twin(seed):
     dpu = DPUS[seed % len(DPUS)]
     kernel = assert_compiles_correctly(random_graph(seed, dpu), dpu)
     assert first_hazard(debug_twin(kernel)) is None
+
+
+def test_the_quick_share_of_random_networks_has_every_kind_of_layer_and_fusion():
+    found = Counter()
+    for seed in range(QUICK_SEEDS):
+        dpu = DPUS[seed % len(DPUS)]
+        graph = random_graph(seed, dpu)
+        found.update(type(layer).__name__ for layer in graph.layers)
+        fusions = Fusions(graph, dpu)
+        fused = *fusions.piecewise.values(), *fusions.depthwise.values(), *fusions.pool_or_add.values()
+        found.update(f"fused {type(layer).__name__}" for layer in fused)
+    kinds = "Attention", "DepthToSpace", "fused PiecewiseLinear", "fused Conv", "fused Pool", "fused Add"
+    assert min(found[kind] for kind in kinds) >= 5, found
 
 
 def test_the_emulator_gives_the_slow_references_values():
