@@ -1,30 +1,43 @@
-"""Real exports, against the boxes that their own projects find."""
+"""Real exports, against the results that their own projects find, and on the emulator."""
 
 import json
-import lzma
 import shutil
-from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 
 from support.onnx_reading import read
+from support.real_models import fault_on_the_emulator, unpacked
 from yolo2dpu import UserError
 from yolo2dpu.board.model.decoder import Decoder
-from yolo2dpu.dpu.checks import find_problems
-from yolo2dpu.dpu.description import Dpu
-from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
+from yolo2dpu.board.model.description import CLASSES
 from yolo2dpu.network.runner import runner
 
 COCO_ANCHORS = "10,13,16,30,33,23,30,61,62,45,59,119,116,90,156,198,373,326"
+SMALL = 96, 64  # for the emulator
+
+
+def outputs_for(model, picture):
+    """The float model's outputs for a picture."""
+    return [output[0] for output in runner(model.graph)(model.preprocessor.preprocess(picture)[None])]
+
+
+def as_ultralytics_finds(model, picture):
+    """What the model finds by Ultralytics' thresholds and its rule that a one-to-many cell has only its best class."""
+    outputs = outputs_for(model, picture)
+    for index, head in enumerate(model.heads):
+        if not head.one_to_one:
+            logits = outputs[model.description.fields(index)[CLASSES].output]
+            logits[logits < logits.max(axis=-1, keepdims=True)] = -20
+    return Decoder(model.description, 0.25, 0.45).decode(outputs, [1] * len(outputs), picture.shape[1::-1])
 
 
 def assert_the_peers_boxes(model, picture, expected, pixels=0.1, score=0.002):
     """Check that each `expected` box is one of ours, to within so many pixels and so much score."""
-    outputs = [output[0] for output in runner(model.graph)(model.preprocessor.preprocess(picture)[None])]
     size = picture.shape[1::-1]
     # A few peers keep one class for a box, or suppress after clipping, so ours may be more.
+    outputs = outputs_for(model, picture)
     found = Decoder(model.description, 0.24, nms=1).decode(outputs, [1] * len(outputs), size)
     last_pixels = np.subtract(size * 2, 1)
     for box in expected:
@@ -55,18 +68,79 @@ def test_real_exports_give_their_projects_boxes(data, name):
     options = {"cfg": path.with_suffix(".cfg")} if path.suffix == ".weights" else {"size": picture.shape[1::-1]}
     model = read(path, COCO_ANCHORS if name == "yolov7-tiny-seeded/default.onnx" else None, **options)
     assert_the_peers_boxes(model, picture, json.loads(path.with_name("expected.json").read_text())["boxes"])
-    assert find_problems(with_piecewise_activations(model).graph, Dpu()) == []
+    assert fault_on_the_emulator(model.resized(*SMALL), picture) is None
     if not name.startswith(("darknet", "erik", "yolov7")):  # which store no names
         assert model.classes == ("cat", "dog", "traffic light")
 
 
-@pytest.mark.parametrize("name", ["yolov5n", "yolov8n"])
-def test_a_stock_model_finds_its_projects_boxes_on_the_dog(data, name):
+def assert_the_peers_results(model, picture, expected):
+    """Check that the model finds the `expected` boxes in that order, with their keypoints or angles. Returns ours."""
+    found = as_ultralytics_finds(model, picture)
+    size = picture.shape[1::-1]
+    assert found.class_indices.tolist() == [box["cls"] for box in expected]
+    np.testing.assert_allclose(found.scores, [box["score"] for box in expected], atol=0.002)
+    for ours, box in zip(found, expected, strict=True):
+        if "xywhr" in box:
+            np.testing.assert_allclose(ours.rotated, box["xywhr"], atol=0.01)
+        else:
+            np.testing.assert_allclose(ours.box, np.clip(box["xyxy"], 0, size * 2), atol=0.1)
+        if "keypoints" in box:
+            points, visibilities = np.hsplit(np.array(box["keypoints"]), [2])
+            np.testing.assert_allclose(ours.keypoints[:, :2], points.clip(0, size), atol=0.1)
+            np.testing.assert_allclose(ours.keypoints[:, 2:], visibilities, atol=0.002)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        *((name, "default") for name in ("yolo11", "yolo11-pose", "yolo11-seg", "yolo11-obb", "yolo26", "yolov10")),
+        ("yolo26", "end2end"),
+        ("yolov10", "end2end"),
+    ],
+)
+def test_seeded_exports_with_attention_give_ultralytics_results(data, name, file):
+    folder = data / f"exports/ultralytics-{name}-seeded"
+    arrays = np.load(folder / "expected.npz")
+    picture = arrays["image"][..., ::-1]
+    expected = json.loads((folder / "expected.json").read_text())["end2end_boxes" if file == "end2end" else "boxes"]
+    model = read(folder / f"{file}.onnx")
+    assert model.notes[0].startswith(f"Read as family={name.split('-')[0]}.")
+    found = assert_the_peers_results(model, picture, expected)
+    if "masks" in arrays:
+        np.testing.assert_array_equal([each.mask for each in found], arrays["masks"])
+    assert fault_on_the_emulator(model, picture) is None
+
+
+@pytest.mark.parametrize(
+    "name", ["yolov5n", "yolov8n", "yolo11n", "yolo11n-pose", "yolo11n-seg", "yolo26n", "yolov10n"]
+)
+def test_a_trained_model_gives_its_projects_results(data, name):
     folder = data / f"exports/{name}-coco"
-    (file,) = folder.glob("*.onnx*")
-    Path("model.onnx").write_bytes(lzma.decompress(file.read_bytes()) if file.suffix == ".xz" else file.read_bytes())
+    picture = cv2.imread(str(data / ("coco/val2017/000000084674.jpg" if "pose" in name else "dog.jpg")))
     expected = json.loads((folder / "expected.json").read_text())["boxes"]
-    assert_the_peers_boxes(read("model.onnx"), cv2.imread(str(data / "dog.jpg")), expected)
+    model = read(unpacked(folder))
+    if name in ("yolov5n", "yolov8n"):
+        assert_the_peers_boxes(model, picture, expected)
+    else:
+        assert_the_peers_results(model, picture, expected)
+    assert fault_on_the_emulator(model.resized(*SMALL), picture) is None
+
+
+def test_the_trained_masks_are_ultralytics_masks(data):
+    folder = data / "exports/yolo11n-seg-coco"
+    model = read(unpacked(folder))
+    # The peer's masks are of the letterboxed input.
+    picture = model.preprocessor.preprocess(cv2.imread(str(data / "dog.jpg")))[..., ::-1]
+    found = as_ultralytics_finds(model, picture)
+    for expected in np.load(folder / "expected.npz")["masks"]:
+        assert min(np.count_nonzero(each.mask != expected) for each in found) <= 2
+
+
+def test_yolox_nano_is_exact_on_the_emulator(data):
+    model = read(unpacked(data / "exports/yolox-nano-coco"), size=SMALL)
+    assert model.notes[0].startswith("Read as family=yolox.")
+    assert fault_on_the_emulator(model, cv2.imread(str(data / "dog.jpg"))) is None
 
 
 def test_yolov4_tiny_finds_opencvs_boxes_on_the_dog(data):
