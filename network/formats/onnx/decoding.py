@@ -29,6 +29,7 @@ from yolo2dpu.network.formats.onnx.tables import has_columns, rows_by_score, tab
 _CHECKED_PIXELS = 64  # of the prototypes
 
 _Form = list[np.ndarray]  # blocks of columns, with a row for each object. Each may be anywhere in the file's outputs
+_Forms = tuple[_Form, list[_Form]]  # a role's raw form, and its decoded ones
 _Part = tuple[np.ndarray, np.ndarray]  # a table of the file's values, and the index of the object in each row
 
 
@@ -51,15 +52,18 @@ class Check:
         if description.task == SEGMENT and not self._gives_prototypes():
             return None
         objects = _Objects(description, self._scene)
-        readings = [(self._every_cell(description), False)]
-        readings += [([part], True) for part in rows_by_score(self._results, objects.best_scores)]
         forms = objects.forms()
-        for parts, selects in readings:
-            decoded = {role for role, (_, others) in forms.items() if any(_holds(parts, form) for form in others)}
-            if all(role in decoded or _holds(parts, raw) for role, (raw, _) in forms.items()):
-                if CLASSES in decoded and OBJECTNESS in description.heads[0].roles:
-                    decoded.add(OBJECTNESS)
-                return Agreement(frozenset(decoded), selects)
+        every_cell = self._every_cell(description)
+        # A file that has the finest grid's scores in their cells must be right in all its grids, not in a selection.
+        selects = _decoded_roles(every_cell[-1:], {CLASSES: forms[CLASSES]}) is None
+        readings = [[part] for part in rows_by_score(self._results, objects.best_scores)] if selects else [every_cell]
+        for parts in readings:
+            decoded = _decoded_roles(parts, forms)
+            if decoded is None:
+                continue
+            if CLASSES in decoded and OBJECTNESS in description.heads[0].roles:
+                decoded.add(OBJECTNESS)
+            return Agreement(frozenset(decoded), selects)
         return None
 
     def _every_cell(self, description: Description) -> list[_Part]:
@@ -85,6 +89,17 @@ def keeps_duplicates(tail: Tail, description: Description) -> bool:
     return any(len(indices) == len(TWIN_SCORES) for _, indices in readings)
 
 
+def _decoded_roles(parts: Sequence[_Part], forms: dict[str, _Forms]) -> set[str] | None:
+    """The roles that the tables have in a decoded form, or None if there is one that they have in no form."""
+    roles = set()
+    for role, (raw, decoded) in forms.items():
+        if any(_holds(parts, form) for form in decoded):
+            roles.add(role)
+        elif not _holds(parts, raw):
+            return None
+    return roles
+
+
 def _holds(parts: Sequence[_Part], form: _Form) -> bool:
     """Whether every table has every block of a form."""
     return all(has_columns(table, block[indices]) for table, indices in parts for block in form)
@@ -108,8 +123,8 @@ class _Objects:
             self._scores *= expit(self._logits[OBJECTNESS])
         self.best_scores = self._scores.max(axis=1)
 
-    def forms(self) -> dict[str, tuple[_Form, list[_Form]]]:
-        """For each role, its raw form and its decoded ones. Any objectness counts as part of the classes."""
+    def forms(self) -> dict[str, _Forms]:
+        """The forms of each role. Any objectness counts as part of the classes."""
         factors = [self._logits[role] for role in (OBJECTNESS, CLASSES) if role in self._logits]
         best = [self.best_scores[:, None], self._scores.argmax(axis=1)[:, None]]
         forms = {

@@ -10,7 +10,7 @@ from yolo2dpu.board.model.description import BOX, CLASSES, OBJECTNESS, SEGMENT, 
 BACKGROUND_LOGIT = -14.0
 TWIN_SCORES = np.array([0.99, 0.98])
 _OBJECTS = 24
-_LOWEST_SCORE = 0.55
+_LOWEST_SCORE = 0.7
 _HIGHEST_SCORE = 0.97
 _OBJECTNESS_LOGIT = 4.0
 _TWIN_DISTANCE = 20.0  # in cells. Boxes this large overlap by 0.95 when they are one cell apart

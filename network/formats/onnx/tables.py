@@ -40,14 +40,16 @@ def has_columns(table: np.ndarray, columns: np.ndarray) -> bool:
         allowed = _TOLERANCE * (np.abs(column) + np.abs(column).mean()) + _SMALLEST_ERROR
         errors = np.abs(table[:, starts + offset] - column[:, None])
         starts = starts[(errors < allowed[:, None]).all(axis=0)]
-    return len(starts) > 0
+        if not len(starts):
+            return False
+    return True
 
 
 def rows_by_score(outputs: Sequence[np.ndarray], scores: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each way to read the outputs as a selection of the boxes that have `scores`, as TopK or suppression leaves.
 
-    A reading is a table, and the index in `scores` of each of its rows. It has a column in which all the values that
-    are not near zero are among the scores, and none comes twice.
+    A reading is a table, and the index in `scores` of each of its rows. It has a column that holds the best score, and
+    in which all the values that are not near zero are among the scores, each once.
     """
     readings = []
     for length in sorted({side for output in outputs for side in output.shape if side}):
@@ -55,8 +57,8 @@ def rows_by_score(outputs: Sequence[np.ndarray], scores: np.ndarray) -> list[tup
         lists = [output for output in outputs if length in output.shape and np.squeeze(output).ndim <= 2]
         table = table_of(lists, length, np.arange(length))
         is_confident = table > scores.min() / 2
-        counts = is_confident.sum(axis=0)
-        for column in np.flatnonzero((counts > 0) & (counts <= len(scores))):
+        has_best = np.abs(table.max(axis=0) - scores.max()) < _TOLERANCE
+        for column in np.flatnonzero(has_best & (is_confident.sum(axis=0) <= len(scores))):
             rows = table[is_confident[:, column]]
             errors = np.abs(rows[:, column, None] - scores)
             indices = errors.argmin(axis=1)

@@ -117,6 +117,15 @@ def test_boxes_apart_that_are_decoded_otherwise_are_refused(with_raw):
         read(net.save("a.onnx", net("Add", boxes, 1.0), scores, *raw))
 
 
+@pytest.mark.parametrize("wrong", [0, 1])
+def test_a_decoding_that_differs_at_one_scale_is_refused(wrong):
+    net, _, heads = network(classes=40)
+    parts = [exports.decoded(net, stride, *head) for stride, head in heads.items()]
+    parts[wrong][0] = net("Mul", parts[wrong][0], 1.1)
+    with pytest.raises(UserError, match="does not reproduce"):
+        read(net.save("a.onnx", net("Concat", *joined(net, parts), axis=1)))
+
+
 def test_scores_apart_that_are_a_softmax_are_refused():
     net, _, heads = network()
     boxes, logits = fractions_and_logits(net, heads)
