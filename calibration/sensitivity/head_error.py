@@ -62,8 +62,7 @@ def features(model: Model, head: int, outputs: Sequence[Tensor], references: Seq
     if angle_coding := model.heads[head].angle_coding:
         parts.append(angle_features(angle_coding, logits[ANGLE], boxes))
     if COEFFICIENTS in logits:
-        prototypes = outputs[description.prototypes]
-        parts.append(mask_features(logits[COEFFICIENTS], prototypes, boxes, description.grid(head)))
+        parts.append(mask_features(description, head, outputs, boxes))
     return tf.concat([tf.reshape(part, [-1]) for part in parts], 0)
 
 

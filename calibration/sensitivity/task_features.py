@@ -4,12 +4,14 @@ Each is scaled to count as a move of the box's edges does, as a share of the box
 weigh them are the float network's, so no gradient goes through those.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from yolo2dpu.board.model.angles import AngleCoding
 from yolo2dpu.board.model.codings import DistanceCoding
+from yolo2dpu.board.model.description import COEFFICIENTS, Description
 from yolo2dpu.board.model.keypoints import KeypointCoding
 from yolo2dpu.network.differentiable import TENSORFLOW, Tensor
 from yolo2dpu.network.lazy_tensorflow import tf
@@ -64,13 +66,16 @@ def angle_features(coding: type[AngleCoding], logits: Tensor, boxes: FloatBoxes)
     return coding.radians(TENSORFLOW, logits) * swept * boxes.weights
 
 
-def mask_features(coefficients: Tensor, prototypes: Tensor, boxes: FloatBoxes, grid: tuple[int, int]) -> Tensor:
-    """Give the sigmoid of the best boxes' mask logits inside those boxes, over the root of their areas.
+def mask_features(description: Description, head: int, outputs: Sequence[Tensor], boxes: FloatBoxes) -> Tensor:
+    """Give the sigmoid of a head's best boxes' mask logits inside those boxes, over the root of their areas.
 
-    The sigmoid leaves out the pixels that lie too far from a mask's edge to change sides. `grid` is the head's.
+    The sigmoid leaves out the pixels that lie too far from a mask's edge to change sides.
     """
+    grid = description.grid(head)
     cells = grid[0] * grid[1]
-    _, rows, columns, channels = prototypes.shape
+    rows, columns, channels = description.shapes[description.prototypes]
+    prototypes = outputs[description.prototypes]
+    coefficients = outputs[description.fields(head)[COEFFICIENTS].output]
     weights, chosen = tf.math.top_k(tf.reshape(boxes.weights, [-1, cells]), min(_MASKS, cells))
     coefficients = tf.gather(tf.reshape(coefficients, [-1, cells, channels]), chosen, batch_dims=1)
     logits = tf.matmul(coefficients, tf.reshape(prototypes, [-1, rows * columns, channels]), transpose_b=True)

@@ -47,7 +47,9 @@ def pruned(masks, images):
     return prune(masks, 0.3, images[:8], Dpu()).graph
 
 
-@pytest.mark.parametrize(("step", "changes"), [(decorrelate, "phase3"), (equalize, "values0"), (fill_ranges, "values1")])
+@pytest.mark.parametrize(
+    ("step", "changes"), [(decorrelate, "phase3"), (equalize, "values0"), (fill_ranges, "values1")]
+)
 def test_a_float_step_goes_through_both_kinds_of_layer_and_changes_no_output(states, images, step, changes):
     before = states[STEPS.index(step)].graph
     after = states[STEPS.index(step) + 1].graph

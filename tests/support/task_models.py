@@ -17,6 +17,7 @@ from yolo2dpu.network.graph import (
     Graph,
     Input,
     Shape,
+    Upsample,
     new_conv,
     output_shape,
 )
@@ -66,6 +67,7 @@ class _FloatBuilder:
 
     def prototypes(self, source):
         """Add a transposed convolution, and after it the prototypes, which end in a SiLU."""
+        source = self.put(Upsample(name="same", inputs=(source,), factor=(1, 1)))  # TensorFlow forgets its shape
         phases = tuple(self.conv(f"phase{index}", source, 16) for index in range(4))
         spread = self.put(DepthToSpace(name="spread", inputs=phases, factor=2))
         return self.conv("prototypes", spread, _EXTRA_CHANNELS[COEFFICIENTS], size=3, activation="silu")
