@@ -30,7 +30,7 @@ DARKNET_MODELS = (
     "mobilenetv2-yolov3-nano-coco",
     "yolo-fastest-1.1-body",
 )
-ONNX_MODELS = "yolov5n-coco", "yolov8n-coco", "yolox-nano-coco"
+ONNX_MODELS = "yolov5n-coco", "yolov8n-coco", "yolox-nano-coco", "yolo11n-coco", "yolo26n-coco", "yolov10n-coco"
 CYCLES_PER_MS = 150e3
 SLOW_PORT_BITS = 48  # memory that moves 6 bytes a cycle, where the time model has 8
 

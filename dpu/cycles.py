@@ -7,6 +7,7 @@ from typing import assert_never
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.isa import SAVE_PORTS
 from yolo2dpu.dpu.lanes import PIECEWISE_PASSES, augments
+from yolo2dpu.dpu.timing import transfer_cycles
 from yolo2dpu.network.graph import (
     Activate,
     Add,
@@ -25,6 +26,10 @@ from yolo2dpu.network.graph import (
     Shape,
     Upsample,
 )
+from yolo2dpu.network.softmax import bands
+
+_OTHER_PRODUCTS = 3  # of attention, whose filters are pixels: two to find the maxima, and one to transpose the values
+_CYCLES_PER_PIXEL = 120  # of attention's copies, and of each job's first and last strip: a fit to compiled programs
 
 
 def cycles(layer: Layer, shapes: Mapping[str, Shape], dpu: Dpu) -> int:
@@ -36,18 +41,9 @@ def cycles(layer: Layer, shapes: Mapping[str, Shape], dpu: Dpu) -> int:
             return _window_cycles(layer, shapes, dpu)
         case Pool():  # a 2x2 one runs beside the convolution before it, as an add does
             return 0 if layer.size == layer.stride == (2, 2) else _window_cycles(layer, shapes, dpu)
-        case (
-            Input()
-            | Lowered()
-            | Add()
-            | Activate()
-            | Concat()
-            | Upsample()
-            | DepthToSpace()
-            | Attention()
-            | Pad()
-            | Reshape()
-        ):
+        case Attention():
+            return _attention_cycles(layer, shapes, dpu)
+        case Input() | Lowered() | Add() | Activate() | Concat() | Upsample() | DepthToSpace() | Pad() | Reshape():
             return 0
         case _:
             assert_never(layer)
@@ -66,6 +62,24 @@ def _window_cycles(layer: Conv | Pool, shapes: Mapping[str, Shape], dpu: Dpu) ->
         rows_at_once = math.ceil(dpu.pixel_parallel / 2)
     strips = math.ceil(result.height / rows_at_once)
     return strips * result.width * dpu.words(result.channels) * rows * row_words
+
+
+def _attention_cycles(layer: Attention, shapes: Mapping[str, Shape], dpu: Dpu) -> int:
+    """The cycles of attention's steps, which run in turn. Each counts with its busiest engine, and its filters' loads.
+
+    Subtracting the first maximum about doubles the channels of the queries and the keys.
+    """
+    height, width, query_channels = shapes[layer.inputs[0]]
+    pixels = height * width
+    products = len(bands(pixels))  # with the values
+    curves = products + 1
+    one_pass = math.ceil(pixels / dpu.pixel_parallel) * dpu.words(pixels)  # of CONV, over one word of input channels
+    loading = _moving_cycles(Shape(height, width, pixels), dpu)
+    maxima = one_pass * (dpu.words(query_channels) + dpu.words(2 * query_channels)) + loading // 2
+    activating = curves * 2 * PIECEWISE_PASSES * one_pass  # MISC takes half as many rows as CONV
+    weighing = products * max(one_pass * dpu.words(shapes[layer.name].channels), loading)
+    filters = (curves + _OTHER_PRODUCTS) * pixels * transfer_cycles(1, 2 * query_channels, 0, dpu)
+    return round(maxima + activating + loading + weighing + filters + _CYCLES_PER_PIXEL * pixels)
 
 
 def total_cycles(graph: Graph, dpu: Dpu) -> int:

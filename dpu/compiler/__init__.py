@@ -6,6 +6,7 @@ The passes, in order, and the files that each draws on:
                                                      attention.py, global_max.py
     lower   only if cautious: jobs of seen forms     blocks.py, kernel_sizes.py, shifts.py, sums.py,
                                                      pairwise_max.py, odd_channels.py
+    balance otherwise: quicker jobs, where any pay   blocks.py, cost.py
     place   buffers get addresses in memory
     tile    each job is cut to fit the banks         tiling.py, layout.py, cost.py
     emit    each job becomes instructions            layout.py, transfers.py, windows.py, filters.py, piecewise.py
@@ -14,6 +15,7 @@ The passes, in order, and the files that each draws on:
 """
 
 from yolo2dpu.common.console import track
+from yolo2dpu.dpu.compiler.balance import balance
 from yolo2dpu.dpu.compiler.emit import emit
 from yolo2dpu.dpu.compiler.group import group
 from yolo2dpu.dpu.compiler.lower import lower
@@ -35,8 +37,7 @@ def compile_graph(graph: Graph, dpu: Dpu, name: str, cautious: bool = False) -> 
     that no real program for a B1152 shows, wherever that can be done exactly.
     """
     plan = group(graph, dpu)
-    if cautious:
-        plan = lower(plan, dpu)
+    plan = lower(plan, dpu) if cautious else balance(plan, dpu)
     memory = place(plan)
     costs = [sum(job.operations + _PROGRESS_PER_JOB for job in batch.jobs) for batch in plan.batches]
     programs = []

@@ -1,4 +1,4 @@
-"""For the cautious program: what the depthwise engine would do, as ordinary convolutions.
+"""What the depthwise engine would do, as ordinary convolutions: to avoid that engine, or to relieve it.
 
 A filter that reads one channel alone is an ordinary filter whose other weights are 0. To keep those few, the channels
 are cut into blocks, and each block is a job that loads only its own.
@@ -23,7 +23,7 @@ CONSTANT_INPUT = 64  # of a channel that adds to a bias: the greatest power of 2
 
 
 def depthwise_blocks(job: DepthwiseJob, dpu: Dpu) -> list[ConvJob]:
-    """The ordinary convolutions, one for each block of channels, that compute a depthwise job with nothing fused."""
+    """The ordinary convolutions, one for each block of channels, that compute a depthwise job with no producer."""
     jobs = []
     for block in channel_blocks(job.shape.channels, job.taps, dpu):
         own_weights = job.weights.values[:, :, 0, block]
@@ -39,10 +39,26 @@ def depthwise_blocks(job: DepthwiseJob, dpu: Dpu) -> list[ConvJob]:
                 shift_bias=job.shift_bias,
                 shift_cut=job.shift_cut,
                 act=job.act,
-                piecewise=None,
+                piecewise=_piecewise_block(job.piecewise, block) if job.piecewise else None,
             )
         )
     return jobs
+
+
+def _piecewise_block(constants: PiecewiseConstants, block: range) -> PiecewiseConstants:
+    """A piecewise-linear activation's constants for one block of its channels."""
+
+    def part(constant: Constant) -> Constant:
+        """The block's channels of one constant."""
+        return Constant.flat(f"{constant.name}_{block.start}", constant.values[..., block], constant.position)
+
+    return PiecewiseConstants(
+        piece_weights=part(constants.piece_weights),
+        piece_biases=part(constants.piece_biases),
+        sum_weights=part(constants.sum_weights),
+        sum_bias=part(constants.sum_bias),
+        shift_cut=constants.shift_cut,
+    )
 
 
 def activation_blocks(

@@ -68,8 +68,14 @@ def _conv_cost(job: ConvJob, layout: BankLayout) -> float:
     first_rows = job.rows.most_inputs(tiling.strips.height) * one_input_row
     waiting = _conv_waiting(layout, counts.chunks, one_conv, one_weight_slot, first_rows, inputs)
     one_activation, activating = _conv_piecewise_cycles(job, layout, counts)
+    if activating:  # it starts after the first strip's CONVs. Its own last strip is added below
+        first_strip = first_rows + tiling.groups * max(one_weight_slot, one_conv)
+        activating += first_strip - one_activation
+    # However quick the first chunk's CONVs are, the other chunks' cannot start until its input and weights have come.
+    first_chunk_loads = inputs / input_passes + tiling.groups * one_weight_slot
+    after_first_chunk = first_chunk_loads + tiling.groups * one_conv + computing * (1 - tiling.groups / all_groups)
 
-    busiest = max(computing + waiting, loading + one_conv, saving, activating) + one_activation
+    busiest = max(computing + waiting, after_first_chunk, loading + one_conv, saving, activating) + one_activation
     bursts = counts.chunks * job.rows.outputs * job.columns.outputs
     prices = bursts * _BURST_PRICE + counts.chunks * _CHUNK_PRICE
     return busiest + tiling.strips.height * one_result_row + _TRAFFIC_PRICE * (loading + saving) + prices

@@ -20,13 +20,11 @@ def pooled_in_pairs(job: ProductJob, dpu: Dpu) -> ProductJob:
     height = dpu.pixel_parallel
     if pixels < height:
         return job
-    pitch = pixels // height
-    pitch -= (pixels - pitch) % 2  # which makes the width even
-    width = pixels - (height - 1) * pitch
+    width = 2 * math.ceil(pixels / (2 * height))
     (target,) = job.targets
     return replace(
         job,
-        source=job.source.in_rows(height, width, pitch),
+        source=job.source.in_rows(height, width),
         rows=sliding_axis(height, size=1, stride=1, before=0, outputs=height),
         columns=sliding_axis(width, size=1, stride=1, before=0, outputs=width),
         targets=(),
@@ -48,18 +46,16 @@ def global_max_jobs(source: View, target: View) -> Iterator[PoolJob]:
 
 def _pool(source: View, target: View, size: Pair) -> PoolJob:
     """The max pool whose windows of that size lie side by side, and together cover every pixel of `source`."""
-    pixels = source.shape.height * source.shape.width
     height = size[0] * target.shape.height
     width = size[1] * target.shape.width
-    last_start = pixels - width
     return PoolJob(
-        source=source.in_rows(last_start + 1, width, pitch=1),
+        source=source.in_rows(height, width),
         rows=sliding_axis(height, size[0], size[0], before=0, outputs=target.shape.height),
         columns=sliding_axis(width, size[1], size[1], before=0, outputs=target.shape.width),
         targets=(target,),
         average=False,
         shift=0,
-        source_rows=tuple(min(row * width, last_start) for row in range(height)),
+        source_rows=tuple(range(height)),
         source_columns=tuple(range(width)),
         zeros=None,
     )

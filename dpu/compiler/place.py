@@ -22,7 +22,7 @@ class Memory:
     def address(self, view: View, row: int = 0, column: int = 0, channel: int = 0) -> int:
         """The offset of one of a view's values in its region. Rows and columns count an upsampling's repeats."""
         buffer_row = view.row + row * view.row_step
-        pixel = buffer_row * (view.shape.width * view.factor[1] - view.overlap) + column
+        pixel = buffer_row * view.shape.width * view.factor[1] - view.repeated_columns(row) + column
         start = self.constants[view.constant] if view.constant else self.buffers[view.buffer]
         return start + pixel * view.stride + view.channel + channel
 

@@ -21,7 +21,7 @@ class View:
     factor: Pair = (1, 1)  # each value lies there this many times over, which is an upsampling
     row: int = 0  # the first of the buffer's rows that is this tensor's
     row_step: int = 1  # from one of its rows to the next, in the buffer's
-    overlap: int = 0  # pixels at the end of each row with which the next one begins
+    pixels: int | None = None  # how many the tensor really has, if `in_rows` has given it another shape
     constant: "Constant | None" = None  # that holds the values, among the parameters, in place of a buffer
 
     @classmethod
@@ -39,9 +39,14 @@ class View:
         """The view of a constant as a tensor of that shape, which a job can only read."""
         return cls(constant.name, shape, shape.channels, constant=constant)
 
-    def in_rows(self, height: int, width: int, pitch: int) -> "View":
-        """The view of the same pixels as rows of `width`, each of which starts `pitch` pixels after the last."""
-        return replace(self, shape=Shape(height, width, self.shape.channels), overlap=width - pitch)
+    def in_rows(self, height: int, width: int) -> "View":
+        """The view of the same pixels as other rows. One that would pass the last pixel starts earlier instead."""
+        pixels = self.pixels or self.shape.height * self.shape.width
+        return replace(self, shape=Shape(height, width, self.shape.channels), pixels=pixels)
+
+    def repeated_columns(self, row: int) -> int:
+        """How many pixels at the start of a row are in an earlier row too, because `in_rows` has moved it back."""
+        return 0 if self.pixels is None else max(0, (row + 1) * self.shape.width - self.pixels)
 
     def take_channels(self, channels: range) -> "View":
         """The view of some consecutive channels of the tensor."""
@@ -83,7 +88,7 @@ class View:
     def buffer_bytes(self) -> int:
         """The size of the whole buffer, with the channels of any other tensors in it."""
         height, width, _ = self.upsampled.shape
-        return height * self.row_step * width * self.stride
+        return (self.pixels or height * self.row_step * width) * self.stride
 
 
 @dataclass(frozen=True)
@@ -353,7 +358,7 @@ DpuJob = ConvJob | DepthwiseJob | PoolJob | SumJob
 class Batch:
     """Jobs of which none reads what another writes, so that one need not wait for the last SAVE of the one before.
 
-    Only attention and a cautious program have more than one job in a batch.
+    Most batches have one job.
     """
 
     jobs: tuple[DpuJob, ...]

@@ -141,7 +141,7 @@ class Code:
         for row, view in product(rows, targets):
             by_bank.setdefault(row.bank, []).extend(self._saves(view, row, columns, channels))
         # Two SAVEs run at once if they read different banks. Taking the longest queues first leaves the fewest alone.
-        queues = list(by_bank.values())
+        queues = [queue for queue in by_bank.values() if queue]
         while queues:
             for port, queue in enumerate(sorted(queues, key=len, reverse=True)[:SAVE_PORTS]):
                 save = queue.pop(0)
@@ -154,7 +154,10 @@ class Code:
         words = self._dpu.words(len(channels))
         tall, wide = view.factor
         step = wide * view.stride
-        longest = len(columns) if step <= self._longest_save_step else 1
+        repeated = max(0, view.repeated_columns(row.y) - columns.start)  # two SAVEs to one place would be a hazard
+        row = row.shifted(repeated * words)
+        columns = columns[repeated:]
+        longest = OBSERVED_MAX.save_length if step <= self._longest_save_step else 1
         for down, across, part in product(range(tall), range(wide), split_range(len(columns), longest)):
             yield Save(
                 bank=row.bank,

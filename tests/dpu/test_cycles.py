@@ -20,6 +20,13 @@ def milliseconds(measure, height, width):
     return measure(build.graph(build.conv("image", 96, (3, 3))), Dpu(), 150)
 
 
+@pytest.mark.parametrize("side", [10, 20])
+def test_the_estimate_of_attention_is_near_the_compiled_programs_time(side):
+    build = Builder((side, side, 12))
+    graph = build.graph(build.attention_head("image", 32, 64))
+    assert estimated_ms(graph, Dpu(), 150) == pytest.approx(compiled_ms(graph, Dpu(), 150), rel=0.25)
+
+
 def test_the_lanes_are_rows():
     assert milliseconds(estimated_ms, 5, 40) == milliseconds(estimated_ms, 8, 40) == 2 * 40 * 8 * 72 / 150e3
     assert milliseconds(estimated_ms, 40, 5) == 10 * 5 * 8 * 72 / 150e3

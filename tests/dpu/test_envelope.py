@@ -41,4 +41,4 @@ def test_each_instruction_has_its_own_forms_with_those_of_its_init(activated):
     assert len(depthwise) == sum(isinstance(instruction, isa.Depthwise) for instruction in node.instructions)
     assert ["DPTWISE kernel 2x2" in each for each in depthwise[:5]] == [False, False, False, False, True]
     assert depthwise[0]["DPTWISE kernel 1x1"] is False
-    assert depthwise[0]["DPTWISE groups 2"] is True
+    assert depthwise[0]["DPTWISE groups 1"] is True

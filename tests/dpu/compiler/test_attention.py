@@ -5,9 +5,10 @@ import pytest
 from support.graphs import Builder
 from support.kernels import B1152
 from support.programs import DPUS, assert_compiles_correctly
-from yolo2dpu.dpu.checks import find_problems
+from yolo2dpu.dpu.checks import find_problems, memory_bytes
 from yolo2dpu.dpu.debug import debug_twin
 from yolo2dpu.dpu.ordering import first_hazard
+from yolo2dpu.network.cost import total_operations
 
 
 def one_head(height, width, key_channels=8, value_channels=16, **options):
@@ -42,6 +43,13 @@ def test_any_positions(positions, rescale):
 def test_the_picture_may_be_all_three_inputs():
     build = Builder((3, 4, 13), position=6)
     assert_compiles_correctly(build.graph(build.attention("image", "image", "image")))
+
+
+def test_its_operations_and_its_memory_grow_with_the_square_of_its_pixels():
+    build = Builder((10, 10, 4))
+    graph = build.graph(build.attention("image", "image", "image"))
+    assert total_operations(graph) == 2 * 100 * 100 * (4 + 4)
+    assert memory_bytes(graph) == 100 * 100 + 2 * 100 * 4
 
 
 def test_too_many_pixels_are_refused_with_the_largest_size_that_fits():

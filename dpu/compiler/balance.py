@@ -1,0 +1,89 @@
+"""Pass, for the fast program alone: give idle lanes and idle engines work, wherever cost.py says that it pays.
+
+Each new job gives the same integers as the one that it replaces.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from yolo2dpu.dpu import isa
+from yolo2dpu.dpu.compiler.axes import sliding_axis
+from yolo2dpu.dpu.compiler.blocks import depthwise_blocks
+from yolo2dpu.dpu.compiler.cost import estimated_cost
+from yolo2dpu.dpu.compiler.layout import BankLayout
+from yolo2dpu.dpu.compiler.plan import Batch, ConvJob, DepthwiseJob, DpuJob, Plan
+from yolo2dpu.dpu.compiler.tile import tile_batch
+from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.dpu.envelope import CONV_KERNEL_SIZES
+
+
+def balance(plan: Plan, dpu: Dpu) -> Plan:
+    """The plan with the same nodes, in which each batch of one job is the quickest of its `_alternatives`."""
+    nodes = (replace(node, batches=tuple(_quickest(batch, dpu) for batch in node.batches)) for node in plan.nodes)
+    return replace(plan, nodes=tuple(nodes))
+
+
+def _quickest(batch: Batch, dpu: Dpu) -> Batch:
+    """The batch itself, or an alternative that costs less."""
+    alternatives = list(_alternatives(batch.jobs[0], dpu)) if len(batch.jobs) == 1 else []
+    if not alternatives:
+        return batch
+    return min([batch, *alternatives], key=lambda each: _cost(each, dpu))
+
+
+def _cost(batch: Batch, dpu: Dpu) -> float:
+    """About how many cycles a batch takes, with its best tilings."""
+    tilings = tile_batch(batch, dpu)
+    return sum(estimated_cost(BankLayout(job, tiling, dpu)) for job, tiling in zip(batch.jobs, tilings, strict=True))
+
+
+def _alternatives(job: DpuJob, dpu: Dpu) -> Iterator[Batch]:
+    """Yield other batches that compute what a job does."""
+    if isinstance(job, DepthwiseJob) and _crowds_its_engine(job):
+        yield Batch(tuple(depthwise_blocks(job, dpu)))
+    if isinstance(job, ConvJob) and _takes_pixels_in_any_rows(job):
+        for height in _full_heights(job, dpu):
+            yield Batch((_in_rows(job, height),))
+
+
+def _crowds_its_engine(job: DepthwiseJob) -> bool:
+    """Whether a depthwise job shares MISC with its piecewise-linear activation, while CONV could take it over."""
+    has_seen_size = (job.rows.size, job.columns.size) in CONV_KERNEL_SIZES
+    return bool(job.piecewise) and job.producer is None and job.act == isa.NO_ACTIVATION and has_seen_size
+
+
+def _takes_pixels_in_any_rows(job: ConvJob) -> bool:
+    """Whether a job works pixel by pixel, on tensors in which each row follows the last without a gap."""
+    axes = job.rows, job.columns
+    is_pointwise = all(axis.size == axis.stride == 1 and axis.length == axis.outputs for axis in axes)
+    return is_pointwise and not job.pooled and not any(view.is_spread_out for view in job.targets)
+
+
+def _full_heights(job: ConvJob, dpu: Dpu) -> list[int]:
+    """Numbers of rows that fill every strip, if the job's own leaves lanes idle: as many strips, half as many, and one.
+
+    The last row must have a pixel of its own, so that the job ends with a SAVE of all that it computed.
+    """
+    if job.rows.outputs % dpu.pixel_parallel == 0:
+        return []
+    strips = math.ceil(job.rows.outputs / dpu.pixel_parallel)
+    pixels = job.rows.outputs * job.columns.outputs
+    heights = {count * dpu.pixel_parallel for count in (strips, math.ceil(strips / 2), 1)}
+    return sorted(height for height in heights if (height - 1) * math.ceil(pixels / height) < pixels)
+
+
+def _in_rows(job: ConvJob, height: int) -> ConvJob:
+    """A pointwise job over the same pixels, which it takes as so many rows."""
+    width = math.ceil(job.rows.outputs * job.columns.outputs / height)
+    shortcut = job.shortcut
+    if shortcut:
+        shortcut = shortcut._replace(source=shortcut.source.in_rows(height, width))
+    return replace(
+        job,
+        source=job.source.in_rows(height, width),
+        rows=sliding_axis(height, size=1, stride=1, before=0, outputs=height),
+        columns=sliding_axis(width, size=1, stride=1, before=0, outputs=width),
+        targets=tuple(view.in_rows(height, width) for view in job.targets),
+        shortcut=shortcut,
+    )
