@@ -5,7 +5,9 @@ from difflib import get_close_matches
 from itertools import product
 
 from yolo2dpu.common.errors import UserError
+from yolo2dpu.network.formats import other_models
 from yolo2dpu.network.formats.named_models import NAMED_MODELS
+from yolo2dpu.network.formats.other_models import OtherModel
 
 _WITH_TASKS = "", "-pose", "-seg", "-obb"
 # Each of Ultralytics' families that can be read, with its scales and the endings of its names.
@@ -33,11 +35,14 @@ _EXPORTS = {
         for name in ("yolov5m", "yolov5l", "yolov5x")
     },
 }
-# Well-known names that no export would help, as patterns, each with what it is and the nearest model that works.
+# Well-known names that no export would help, as patterns.
 _NOT_READ = (
-    (r"yolo.*-cls", "a classifier, and only detectors can be read", "yolov8n"),
-    (r"yolov?12.*", "YOLO12, whose area attention cannot be read", "yolo11n"),
-    (r"rt-?detr.*|rf-?detr.*", "a transformer, which the DPU cannot run", "yolo26n"),
+    (r"yolo.*-cls", other_models.CLASSIFIER),
+    (r"yolo.*-sem", other_models.SEMANTIC),
+    (r"yolo.*-depth", other_models.DEPTH),
+    (r"yolov?12.*", other_models.YOLO12),
+    (r"rt-?detr.*|rf-?detr.*", other_models.TRANSFORMER),
+    (r"yolo.*-world.*", other_models.OPEN_VOCABULARY),
 )
 _SUFFIXES = ".onnx", ".pt", ".weights"
 _LEAST_SIMILARITY = 0.7
@@ -56,12 +61,25 @@ def advice_for(model: str) -> UserError:
         return UserError(f"model={model} is no file. To download that model, give model={name}.")
     if name in _EXPORTS:
         return UserError(f"model={model} is no file, and has no download that can be verified. {_how_to_get(name)}")
-    for pattern, what, nearest in _NOT_READ:
-        if re.fullmatch(pattern, name.lower()):
-            return UserError(f"model={model} is {what}. The nearest that works is {nearest}. {_how_to_get(nearest)}")
+    if other := other_model_named(name):
+        return refusal(f"model={model}", other)
     meant = _nearest_name(name)
     hint = f"Did you mean {meant}? {_how_to_get(meant)}" if meant else "Check it."
     return UserError(f"model={model} is no file, and not one of {', '.join(NAMED_MODELS)}. {hint}")
+
+
+def other_model_named(name: str) -> OtherModel | None:
+    """The kind of model that cannot be read which a name such as yolo12n-seg stands for, if any."""
+    name = name.lower()
+    other = next((other for pattern, other in _NOT_READ if re.fullmatch(pattern, name)), None)
+    task = next((task for task, ending in other_models.NAME_ENDINGS.items() if name.endswith(ending)), None)
+    return other.for_task(task) if other else None
+
+
+def refusal(subject: str, other: OtherModel) -> UserError:
+    """The error that says what `subject` is, which model is nearest to it, and how to get that."""
+    nearest = other.nearest
+    return UserError(f"{subject} is {other.what}. The nearest that works is {nearest}. {_how_to_get(nearest)}")
 
 
 def _stem(model: str) -> str:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from onnx import ModelProto
 
-from yolo2dpu.board.model.description import DETECT, OBB, POSE, SEGMENT
 from yolo2dpu.board.model.preprocessing import CORNER, STRETCH
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
@@ -29,14 +28,11 @@ class Metadata(NamedTuple):
 
 
 def read_metadata(model: ModelProto) -> Metadata:
-    """Read Ultralytics' metadata. A model for a task that has no boxes is refused."""
+    """Read Ultralytics' metadata."""
     stored = {each.key: each.value for each in model.metadata_props}
-    task = stored.get("task")
-    if task not in (None, DETECT, POSE, SEGMENT, OBB):
-        raise UserError(f"its task is {task}, which has no boxes. Train it with task=detect, pose, segment or obb.")
     return Metadata(
         _class_names(stored.get("names", "[]")),
-        task,
+        stored.get("task"),
         tuple(map(int, re.findall(_SMALL_NUMBER, stored.get("kpt_shape", "")))),
         {"True": True, "False": False}.get(stored.get("end2end", "")),
         int(stored["stride"]) if re.fullmatch(_SMALL_NUMBER, stored.get("stride", "")) else None,

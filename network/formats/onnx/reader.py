@@ -18,6 +18,7 @@ from yolo2dpu.network.formats.onnx.export import Export
 from yolo2dpu.network.formats.onnx.heads import Reading, read_heads
 from yolo2dpu.network.formats.onnx.loading import load_onnx
 from yolo2dpu.network.formats.onnx.picture import declared_sides
+from yolo2dpu.network.formats.onnx.refusing import refusing_other_models
 from yolo2dpu.network.formats.onnx.signs import distance_family
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
@@ -38,8 +39,10 @@ def read_onnx(
     A file that does not hold its anchors gives a model with no heads.
     """
     with _well_formed(path):
-        export = Export(load_onnx(path), size, output_nodes)
-        reading = read_heads(export, family)
+        file = load_onnx(path)
+        with refusing_other_models(file, bool(output_nodes)):
+            export = Export(file, size, output_nodes)
+            reading = read_heads(export, family)
         model = reading.model
         if family and model.heads and not export.decodes and FAMILIES[family].coding != model.heads[0].coding:
             raise UserError(f"its heads are not those of family={family}. Remove family=.")

@@ -5,9 +5,9 @@ import pytest
 
 from support.exports import HEIGHT, WIDTH, Export
 from support.models import pictures
-from support.onnx_reading import IMAGE, assert_same_output, declare_input, read_raw, runtime
+from support.onnx_reading import IMAGE, assert_same_output, declare_input, read, read_raw, runtime
 from yolo2dpu import UserError
-from yolo2dpu.network.graph import Attention
+from yolo2dpu.network.graph import Attention, Graph
 from yolo2dpu.network.runner import runner
 
 ROWS = HEIGHT // 8
@@ -165,3 +165,16 @@ def test_weights_that_sum_to_one_over_the_queries_are_refused():
 def test_what_only_resembles_attention_is_refused(options, message):
     with pytest.raises(UserError, match=message):
         read_raw(block(**options))
+
+
+@pytest.mark.parametrize("family", ["yolo11", "yolo26", "yolov10"])
+def test_the_blocks_of_a_real_export_give_pytorchs_values(data, family):
+    folder = data / f"exports/ultralytics-{family}-seeded"
+    expected = np.load(folder / "expected.npz")
+    graph = read(folder / "default.onnx").graph
+    heads = [layer for layer in graph.layers if isinstance(layer, Attention)]
+    blocks = {head.name.split("/")[0]: graph.consumers[graph.consumers[head.name][0].name][0] for head in heads}
+    assert len(blocks) == sum(key.startswith("attended") for key in expected)
+    sums = Graph(graph.layers, tuple(add.name for add in blocks.values())).without_dead_layers()
+    for index, found in enumerate(runner(sums)(expected["image"][None])):
+        np.testing.assert_allclose(found, expected[f"attended{index}"].transpose(0, 2, 3, 1), atol=1e-3)

@@ -36,8 +36,3 @@ def test_a_file_that_is_cut_short_is_refused():
     Path("cut.onnx").write_bytes(Path(exports.yolov8("a.onnx")).read_bytes()[:5000])
     with pytest.raises(UserError, match="cut short"):
         read("cut.onnx")
-
-
-def test_a_model_for_another_task_is_refused():
-    with pytest.raises(UserError, match="classify"):
-        read(exports.yolov5("masks.onnx", task="classify"))
