@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,9 +9,9 @@ from onnx import NodeProto
 
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.network.formats.folding import batch_norm_terms, ungrouped, usable_variance
+from yolo2dpu.network.formats.folding import batch_norm_terms, usable_variance
 from yolo2dpu.network.formats.obstacles import Obstacle, refuse_obstacles
-from yolo2dpu.network.formats.onnx import attention, interleaving, pointwise, rearranging
+from yolo2dpu.network.formats.onnx import attention, interleaving, pointwise, rearranging, windows
 from yolo2dpu.network.formats.onnx.attention import Scores
 from yolo2dpu.network.formats.onnx.building import GraphBuilder, UnsupportedNode
 from yolo2dpu.network.formats.onnx.cutting import depending_on
@@ -25,15 +24,8 @@ from yolo2dpu.network.formats.onnx.rearranging import Rearranged
 from yolo2dpu.network.formats.preprocessing import Preprocessing, split_preprocessing
 from yolo2dpu.network.graph import (
     Add,
-    Conv,
     Graph,
     Input,
-    Pair,
-    Pool,
-    Shape,
-    Upsample,
-    new_conv,
-    window_padding,
 )
 
 _IMAGE = "input_1"
@@ -43,13 +35,6 @@ _AXES = 4
 _CHANNELS = 1
 _ROWS = 2
 _COLUMNS = 3
-# The pairs of a Resize's coordinate_transformation_mode and nearest_mode that repeat each pixel.
-_REPEATING_MODES = (
-    ("asymmetric", "floor"),
-    ("half_pixel", "round"),
-    ("pytorch_half_pixel", "round"),
-    ("tf_half_pixel_for_nn", "floor"),
-)
 _OPSET_WITH_RESIZE_MODES = 11
 _OPSET_WITH_SOFTMAX_OF_ONE_AXIS = 13
 _MOST_INDICES_IN_ALL = 1 << 29
@@ -297,23 +282,10 @@ class Translation:
         return self._builder.scaled(self._layer(node.input[0]), *batch_norm_terms(gamma, beta, mean, variance, epsilon))
 
     def _convolution(self, node: NodeProto) -> str:
-        """Translate a Conv, after a `Pad` if it pads otherwise than TensorFlow would. A grouped one is ungrouped."""
-        source = self._layer(node.input[0])
-        given = attributes(node)
-        groups = given.get("group", 1)
-        weights = np.ascontiguousarray(np.asarray(self._constant(node, 1)).transpose(2, 3, 1, 0))
-        is_depthwise = 1 < groups == weights.shape[3] == self._builder.shapes[source].channels
-        blocks = 1 if is_depthwise else groups
-        limits.enforce(weights.size * blocks, limits.PARAMETERS, "parameters", "Check the model.")
-        layer = replace(
-            new_conv(self._builder.scope("conv2d"), source, ungrouped(weights, blocks), self._constant(node, 2)),
-            kind="depthwise" if is_depthwise else "conv",
-            stride=tuple(given.get("strides", (1, 1))),
-        )
-        padding = _padding_reached(node, layer, self._builder.shapes[source])
-        if padding != window_padding(layer, self._builder.shapes[source]):
-            layer = replace(layer, inputs=(self._builder.padded(source, *padding),), padding="VALID")
-        return self._builder.add(layer)
+        """Translate a Conv."""
+        weights = np.asarray(self._constant(node, 1))
+        bias = self._constant(node, 2)
+        return windows.convolution(self._layer(node.input[0]), weights, bias, attributes(node), self._builder)
 
     def _pad(self, node: NodeProto) -> str | Rearranged:
         """Translate a Pad, which may only add rows and columns of zeros. Keras pads its input while that is NHWC."""
@@ -336,42 +308,18 @@ class Translation:
         return rearranging.channels_last(padded, self._builder) if last else padded
 
     def _pool(self, node: NodeProto) -> str:
-        """Translate a MaxPool or an AveragePool. Only a maximum may be padded, and by TensorFlow's rule or centred."""
-        given = attributes(node)
-        source = self._layer(node.input[0])
-        is_max = node.op_type == "MaxPool"
-        kind, op = ("max_pooling2d", "MaxPool") if is_max else ("average_pooling2d", "AvgPool")
-        name = f"{self._builder.scope(kind)}/{op}"
-        size = tuple(given["kernel_shape"])
-        pool = Pool(name=name, inputs=(source,), size=size, stride=tuple(given.get("strides", (1, 1))), padding="SAME")
-        padding = _padding_reached(node, pool, self._builder.shapes[source])
-        if is_max and padding == window_padding(pool, self._builder.shapes[source]):
-            return self._builder.add(pool)
-        if not np.any(padding):
-            return self._builder.add(replace(pool, kind="max" if is_max else "average", padding="VALID"))
-        is_centred = given.get("pads") == [side // 2 for side in size * 2] and all(side % 2 for side in size)
-        overhangs = any(after > side // 2 for (_, after), side in zip(padding, size, strict=True))  # with ceil_mode
-        if is_max and is_centred and not overhangs:  # pool at every pixel, then subsample
-            dense = self._builder.add(replace(pool, name=f"{name}_dense", stride=(1, 1)))
-            return self._builder.add(replace(pool, inputs=(dense,), size=(1, 1)))
-        raise UnsupportedNode("pads in a way that the DPU does not")
+        """Translate a MaxPool or an AveragePool."""
+        return windows.pool(self._layer(node.input[0]), node.op_type == "MaxPool", attributes(node), self._builder)
 
     def _resize(self, node: NodeProto) -> str:
-        """Translate a Resize or an Upsample, which must repeat each pixel a whole number of times."""
-        given = attributes(node)
+        """Translate a Resize or an Upsample."""
         source = self._layer(node.input[0])
         has_modes = self._evaluator.opsets[""] >= _OPSET_WITH_RESIZE_MODES
         if sizes := self._argument(node, 3):
-            rows, columns = np.divide(sizes[-2:], self._builder.shapes[source][:2])
+            factors = np.divide(sizes[-2:], self._builder.shapes[source][:2]).tolist()
         else:
-            rows, columns = self._argument(node, 2 if has_modes else 1, "scales")[-2:]
-        coordinates = given.get("coordinate_transformation_mode", "half_pixel")
-        rounding = given.get("nearest_mode", "round").split("_")[0]  # which way ties go does not matter
-        repeats = not has_modes or (coordinates, rounding) in _REPEATING_MODES
-        if given.get("mode", "nearest") != "nearest" or not repeats or rows % 1 or columns % 1:
-            raise UnsupportedNode("is no nearest-neighbour upsampling by a whole factor")
-        name = f"{self._builder.scope('up_sampling2d')}/ResizeNearestNeighbor"
-        return self._builder.add(Upsample(name=name, inputs=(source,), factor=(int(rows), int(columns))))
+            factors = self._argument(node, 2 if has_modes else 1, "scales")[-2:]
+        return windows.upsampling(source, factors, has_modes, attributes(node), self._builder)
 
     def _gather(self, node: NodeProto) -> list[str]:
         """Translate a Gather of a list of channels. One whose indices have another shape gives no layer."""
@@ -437,29 +385,6 @@ def _gain_and_offset(op: str, constant: np.ndarray) -> tuple[np.ndarray | float,
         case "Mul":
             return constant, 0
     return 1 / constant, 0
-
-
-def _padding_reached(node: NodeProto, layer: Conv | Pool, source: Shape) -> tuple[Pair, Pair]:
-    """The rows and columns of padding, before and after, that the windows of a Conv or a pool really read."""
-    given = attributes(node)
-    if set(given.get("dilations", [1])) != {1}:
-        raise UnsupportedNode("is dilated")
-    limits.enforce(max(layer.size + layer.stride), limits.KERNEL_SIDE, "a kernel's side", "Check the model.")
-    automatic = given.get("auto_pad", "")
-    if automatic.startswith("SAME"):
-        rows, columns = window_padding(replace(layer, padding="SAME"), source)
-        return (rows, columns) if automatic == "SAME_UPPER" else (rows[::-1], columns[::-1])
-
-    def reached(length: int, size: int, stride: int, before: int, after: int) -> Pair:
-        """The padding read along one axis: less where the last window stops short, and more with ceil_mode."""
-        unread = (length + before + after - size) % stride
-        overhang = (stride - unread) % stride if given.get("ceil_mode") else -unread
-        return before, max(after + overhang, 0)
-
-    top, left, bottom, right = given.get("pads", [0, 0, 0, 0])
-    rows = reached(source.height, layer.size[0], layer.stride[0], top, bottom)
-    columns = reached(source.width, layer.size[1], layer.stride[1], left, right)
-    return rows, columns
 
 
 def _refuse_foreign_ops(nodes: Sequence[NodeProto]) -> None:
