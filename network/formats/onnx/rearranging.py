@@ -98,6 +98,8 @@ def settled(tensor: Rearranged, builder: GraphBuilder) -> Pointwise | Rearranged
     corners = channels_first(tensor.origin.source, builder).indices[:, :1, ::side, ::side]
     if not np.array_equal(tensor.indices, corners + tensor.indices[:1, :, :1, :1]):
         return tensor
+    if side == 1 and channels.tolist() == list(range(channel_count)):
+        return tensor.origin  # which may be the first half of an activation
     if side == 1:
         return Pointwise(_selected(tensor.origin, channels.tolist(), builder))
     limits.enforce(shape[1] ** 2, limits.TENSOR_VALUES, "the weights of a Focus", "Check the model.")

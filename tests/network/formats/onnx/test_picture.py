@@ -106,6 +106,16 @@ def test_an_input_with_its_channels_last_may_have_any_batch_and_size(sides):
     assert_same_output(model, RGB / 255)
 
 
+def test_layers_may_have_their_channels_last_between_convolutions():
+    def begin(net, image):
+        x = net("Transpose", net.conv(to_nchw(net, image), 4), perm=[0, 2, 3, 1])
+        x = net("Add", x, net.random.normal(size=4))
+        x = net("Concat", x, net("Add", net("Relu", x), net("Slice", x, [-1], [-99], [3], [-1])), axis=3, channels=8)
+        return net("Mul", to_nchw(net, x), to_nchw(net, net("Sigmoid", x)))
+
+    assert_same_output(read_raw(written(begin, NHWC)), RGB / 255)
+
+
 def test_a_swap_of_colours_costs_no_layer():
     model = read_raw(written(BEGINNINGS["gathered"][0], NHWC))
     assert len(model.graph.convs) == 2

@@ -76,7 +76,7 @@ def test_a_slice_gives_the_files_output_in_layers_that_the_dpu_can_run(kind):
 @pytest.mark.parametrize(
     ("layers", "message"),
     [
-        (lambda net, x: net("Erf", net("GlobalAveragePool", x)), "2 obstacles"),
+        (lambda net, x: net("Erf", net("LRN", x, size=3)), "2 obstacles"),
         (lambda net, x: net("Tanh", x), "follows an activation that is no"),
         (lambda net, x: net("Mul", x, net.conv(x, 8)), "is neither an activation"),
         (lambda net, x: net("Resize", x, "", [1.0, 1, 2, 2], mode="linear"), "nearest-neighbour"),
