@@ -1,6 +1,7 @@
 """The part of dashboard.py that runs on the emulated ARM: the same frames with no dashboard, with one, and watched.
 
-Its arguments are the checkout, the counter's folder, jpeg or yuyv, the frames a second, and the number of frames.
+Its arguments are the checkout, the counter's folder, jpeg or yuyv, the frames a second, the number of frames, and
+what each object has: box, keypoints or mask.
 It prints the dashboard's link, waits for a line that says that a page is open, and prints its counts as JSON.
 """
 
@@ -14,7 +15,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-root, counts_folder, camera, rate, frame_count = sys.argv[1:]
+root, counts_folder, camera, rate, frame_count, shape = sys.argv[1:]
 sys.path.insert(0, root)
 
 from board.analytics.analytics import Analytics  # noqa: E402
@@ -23,6 +24,9 @@ from board.dashboard.sink import DashboardSink  # noqa: E402
 from board.events.recorder import Recorder  # noqa: E402
 from board.flow import Frame  # noqa: E402
 from board.model.detections import Detections  # noqa: E402
+from board.model.masks import BoxMask, Masks  # noqa: E402
+from board.model.preprocessing import Preprocessor  # noqa: E402
+from board.native.checking import load_library  # noqa: E402
 
 INTERVAL = 1 / int(rate)
 FRAMES = int(frame_count)
@@ -42,6 +46,9 @@ first_frame = Frame(
     "camera/1700000000.0000", 0, 0, Path("frame.jpg").read_bytes() if camera == "jpeg" else np.load("yuyv.npy")
 )
 WIDTH, HEIGHT = first_frame.size  # which decodes it, as detecting would have
+library = load_library(Preprocessor(64, 64, 3, "letterbox", 114), 7) if shape == "mask" else None
+prototypes = np.random.RandomState(0).randint(-128, 128, (104, 104, 32)).astype(np.int8)  # of an input of 416x416
+PLACEMENT = 0, 13, 104, 78  # of the picture in the prototypes
 
 
 def executed() -> int:
@@ -58,7 +65,15 @@ def scene(number: int) -> tuple[Frame, Detections]:
     lefts = places * WIDTH / OBJECTS
     tops = (HEIGHT - SIDE * 4) * (1 + np.sin(2 * np.pi * frame.time / SECONDS_A_ROUND + places)) / 2
     corners = np.column_stack([lefts, tops, lefts + SIDE, tops + SIDE * 4])
-    return frame, Detections(corners, np.full(OBJECTS, 0.8), places % BUSY_CLASSES, CLASSES)
+    found = Detections(corners, np.full(OBJECTS, 0.8), places % BUSY_CLASSES, CLASSES)
+    if shape == "keypoints":
+        found.keypoints = np.column_stack([lefts, tops, np.ones(OBJECTS)])[:, None].repeat(17, axis=1)
+    if shape == "mask":
+        size = WIDTH, HEIGHT
+        found.masks = Masks(BoxMask(prototypes, np.ones(32), box, size, PLACEMENT, library) for box in corners.tolist())
+        for mask in found.masks.box_masks:
+            mask.detach()  # as the decoder does
+    return frame, found
 
 
 def event_count(analytics: Analytics) -> int:
