@@ -174,7 +174,8 @@ class _Folding:
 
     def _sliced(self, name: str, source: str, channels: list[int]) -> str:
         """Append the slice that takes those channels of `source`, unless they are all of them, in order."""
-        if channels == list(range(len(self._origins.of[source]))):
+        is_output = name in self._graph.outputs  # which keeps a layer of its own, since `source` may be another
+        if not is_output and channels == list(range(len(self._origins.of[source]))):
             return source
         return self._add(ChannelSlice(name=name, inputs=(source,), channels=tuple(channels)), len(channels))
 
