@@ -33,7 +33,7 @@ class Export:
         self.metadata = read_metadata(file)
 
         inputs = [each for each in file.graph.input if each.name not in self._evaluator.constants]
-        self._picture = picture_of(file, inputs, size or _usual_size(self.metadata.stride))
+        self._picture = picture_of(file, inputs, _reading_size(size, self.metadata.stride))
         self.takes_bytes = self._picture.is_bytes
         other_inputs = [each for each in inputs if not is_picture(each)]
         self.has_other_inputs = bool(other_inputs)
@@ -91,8 +91,13 @@ class Export:
         return run
 
 
-def _usual_size(stride: int | None) -> Size:
-    """The size for a file that leaves it open: the usual one, or the next that the model's stride divides."""
+def _reading_size(size: Size | None, stride: int | None) -> Size:
+    """The size at which to read a file that leaves it open: the usual one, or the next that its stride divides.
+
+    The `size` that was asked for is used only if the stride is unknown, as it may have fewer cells than a TopK takes.
+    """
+    if size and not stride:
+        return size
     side = _USUAL_SIDE + -_USUAL_SIDE % (stride or 1)
     return side, side
 

@@ -132,14 +132,24 @@ def test_nodes_that_are_out_of_order_are_read_as_half_precision_leaves_them():
     assert_same_results(read("shuffled.onnx"), columns_of("a.onnx"))
 
 
-def test_a_dynamic_size_is_one_that_the_stated_stride_divides():
+def with_open_size(stride):
+    """Write a model of one head at `stride`, with a dynamic size and that stride in its metadata."""
     net = Export()
-    features = net.conv("images", 4, 3, 64)
-    file = onnx.load(net.save("a.onnx", net.conv(features, 64), net.conv(features, CLASSES), stride="64"))
+    features = net.conv("images", 4, 3, stride)
+    file = onnx.load(net.save("a.onnx", net.conv(features, 64), net.conv(features, CLASSES), stride=str(stride)))
     for side in file.graph.input[0].type.tensor_type.shape.dim[2:]:
         side.dim_param = "open"
     onnx.save(file, "a.onnx")
-    assert read("a.onnx").graph.input.shape == (448, 448, 3)
+    return "a.onnx"
+
+
+def test_a_dynamic_size_is_one_that_the_stated_stride_divides():
+    assert read(with_open_size(64)).graph.input.shape == (448, 448, 3)
+
+
+def test_a_dynamic_file_is_decoded_at_the_size_that_is_asked_for():
+    model = read(with_open_size(32), size=(96, 64))
+    assert (model.description.grid(0), model.heads[0].anchors) == ((2, 3), ((32, 32),))
 
 
 @pytest.mark.parametrize("task", TASKS[1:])
