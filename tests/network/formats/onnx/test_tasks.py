@@ -1,6 +1,7 @@
 """Poses, masks, rotated boxes and one-to-one heads in small ONNX files, against ONNX Runtime."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,7 +13,9 @@ from support.exports import CLASSES, Export
 from support.onnx_reading import IMAGE, assert_same_results, read, runtime
 from yolo2dpu import UserError
 from yolo2dpu.board.model.description import read_description
+from yolo2dpu.network.formats.onnx.writer import write_onnx
 from yolo2dpu.network.model import keep_classes
+from yolo2dpu.network.model_archive import as_metadata
 from yolo2dpu.network.runner import runner
 
 TASKS = "detect", "pose", "segment", "obb"
@@ -163,3 +166,13 @@ def test_keeping_some_classes_leaves_their_results_as_they_were(task):
 def test_model_json_describes_the_heads_whole(task):
     model = read(exports.ultralytics("a.onnx", task, 26, one_to_one=True))
     assert read_description(json.loads(json.dumps(model.describe()))) == model.description
+
+
+@pytest.mark.parametrize("task", TASKS[1:])
+def test_our_own_export_reads_back_with_its_heads(task):
+    model = read(exports.ultralytics("a.onnx", task, 26, one_to_one=True))
+    Path("ours.onnx").write_bytes(write_onnx(model.graph, as_metadata(model)))
+    again = read("ours.onnx")
+    assert again.description == model.description
+    for found, expected in zip(runner(again.graph)(IMAGE), runner(model.graph)(IMAGE), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
