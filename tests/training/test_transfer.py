@@ -31,6 +31,13 @@ def test_layers_at_a_stride_under_8_stay_frozen(model, training_set):
     assert changed_convs(model, result.model) == [False, True, True, True]
 
 
+def test_a_deep_network_learns_at_a_quarter_of_the_rate(model, training_set, monkeypatch):
+    monkeypatch.setattr("yolo2dpu.training.transfer._MOST_SHALLOW", 2)
+    trained = transfer_learn(model, training_set, seconds=0, epochs=1).model
+    moved = np.abs(trained.graph.convs[1].bias - model.graph.convs[1].bias).max()
+    assert moved == pytest.approx(0.02 / 4, rel=0.01)  # the epoch is one step, and Adam's first is its rate
+
+
 def test_with_no_time_left_only_the_heads_are_trained(model, training_set):
     result = transfer_learn(model, training_set, seconds=0, epochs=None)
     assert changed_convs(model, result.model) == [False, False, False, True]
