@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import shutil
 from types import SimpleNamespace
 
 import cv2
@@ -12,13 +13,13 @@ import pytest
 import yolo2dpu
 from support.attention_models import attention_model
 from support.models import like_yolov5, pictures, write_model
-from yolo2dpu.datasets.images import preprocessed
+from yolo2dpu import UserError
 from yolo2dpu.network.model_archive import write_archive
 from yolo2dpu.network.runner import runner
-from yolo2dpu.pipeline.artifacts.loaders import calibration_set, load_quantized
+from yolo2dpu.pipeline.artifacts.loaders import load_quantized
 from yolo2dpu.pipeline.decent_q.cli import main as decent_q
 
-TASKS = "inspect", "quantize", "export", "dump"
+TASKS = "inspect", "quantize", "export", "dump", "compile", "rehearse"
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +29,7 @@ def built(tmp_path_factory):
     (folder / "photos").mkdir()
     for index, picture in enumerate(pictures(4, (32, 48, 3))):
         cv2.imwrite(str(folder / f"photos/{index}.png"), picture)
-    settings = {"calib": folder / "photos", "refine": "no", "out": folder / "out"}
+    settings = {"calib": folder / "photos", "images": folder / "photos/0.png", "refine": "no", "out": folder / "out"}
     write_archive(folder / "attention.npz", attention_model(masks=True, one_to_one=True), with_names=True)
     with contextlib.chdir(folder):
         yolo2dpu.build("compile", model=write_model(folder, like_yolov5()), **settings)
@@ -50,9 +51,28 @@ def test_the_deploy_model_is_left_out_with_the_reason_and_no_earlier_one_remains
     assert not (built.out / "quantize_results/deploy_model.pb").exists()
 
 
+def test_the_files_for_dnnc_are_left_out_too(built):
+    assert "The files for Xilinx's compiler are left out" in built.printed
+    assert {path.suffix for path in (built.out / "compile").iterdir()} == {".elf", ".json"}
+
+
+def test_asking_for_dnnc_is_refused(built, monkeypatch):
+    copy = shutil.copytree(built.out.parent, "copy")
+    monkeypatch.chdir(copy)
+    with pytest.raises(UserError, match=r"cannot express this model's attention.*compiler=builtin"):
+        yolo2dpu.build("compile", compiler="dnnc")
+
+
+def test_the_package_finds_the_simulators_boxes(built):
+    found = json.loads((built.out / "rehearsal/detections.json").read_text())["images"][0]["detections"]
+    wanted = yolo2dpu.load(built.out).detect(built.settings["images"])
+    assert found
+    np.testing.assert_allclose([each["box"] for each in found], wanted.corners, atol=0.1)
+
+
 def test_dump_has_the_simulators_values(built):
     model = load_quantized(built.out)
-    image = preprocessed(calibration_set(built.out).photos[:1], model.preprocessor)
+    image = model.preprocessor.preprocess(cv2.imread(str(built.settings["images"])))[None]
     name = model.graph.outputs[0]
     file = model.graph[name].output_node.replace("/", "_")
     dumped = np.fromfile(built.out / f"dump/dump_results_0/{file}_aquant.bin", np.int8)
