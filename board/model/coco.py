@@ -1,11 +1,12 @@
 """Boxes, keypoints and masks as COCO's results have them. The board has no pycocotools."""
 
-from typing import Any, Dict
+from typing import Any, Dict, Tuple
 
 import numpy as np
 
 from .masks import BoxMask
 
+_WORD_BYTES = 8
 # A run's length is written in groups of five bits, the lowest first, with one character for each.
 _GROUP_BITS = 5
 _SHIFTS = _GROUP_BITS * np.arange(7, dtype=np.int32)  # enough for 32 bits
@@ -39,16 +40,29 @@ def rle_of(mask: BoxMask) -> Dict[str, Any]:
 def _runs(mask: BoxMask) -> np.ndarray:
     """The lengths of a mask's runs, down each column of the picture in turn. The first is of zeros, and may be 0."""
     width, height = mask.size
-    left, top, right, bottom = mask.window
-    padded = np.zeros((right - left, bottom - top + 2), bool)
-    padded[:, 1:-1] = mask.inside().T
-    values = padded.ravel()
-    columns, rows = np.divmod(np.flatnonzero(values[1:] != values[:-1]), padded.shape[1])
-    changes = (left + columns) * height + top + rows
+    left, top, _, _ = mask.window
+    rows, columns = _vertical_edges(mask.inside())
+    changes = np.sort((left + columns) * height + top + rows)
     # A run that goes on from the foot of a column to the head of the next has not ended.
     repeats = np.flatnonzero(changes[1:] == changes[:-1])
     changes = np.delete(changes, np.concatenate([repeats, repeats + 1]))
     return np.diff(np.concatenate([[0], changes[changes < width * height], [width * height]]))
+
+
+def _vertical_edges(pixels: np.ndarray) -> Tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the booleans that differ from the one above, with False above and below them all.
+
+    Few do, so they are compared eight at a time, as words.
+    """
+    height, width = pixels.shape
+    padded = np.zeros((height + 2, (width // _WORD_BYTES + 1) * _WORD_BYTES), bool)
+    padded[1:-1, :width] = pixels
+    words = padded.view(np.uint64)
+    differences = (words[1:] ^ words[:-1]).ravel()
+    changed = np.flatnonzero(differences != 0)
+    indices, offsets = np.divmod(np.flatnonzero(differences[changed].view(bool)), _WORD_BYTES)
+    rows, columns = np.divmod(_WORD_BYTES * changed[indices] + offsets, padded.shape[1])
+    return rows, columns
 
 
 def _compressed(runs: np.ndarray) -> str:

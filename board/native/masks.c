@@ -57,13 +57,14 @@ static void widen_logits(const float *logits, const struct neighbours *samples, 
 static void threshold_row(const float *top, const float *bottom, float share, int width, uint8_t *out) {
     int x = 0;
 #ifdef __ARM_NEON
+    float32x4_t shares = vdupq_n_f32(share);
     for (; x + LANES <= width; x += LANES) {
         float32x4_t low = vld1q_f32(top + x), high = vld1q_f32(top + x + LANES / 2);
-        low = vmlaq_n_f32(low, vsubq_f32(vld1q_f32(bottom + x), low), share);
-        high = vmlaq_n_f32(high, vsubq_f32(vld1q_f32(bottom + x + LANES / 2), high), share);
-        uint16x4_t low_hits = vmovn_u32(vcgtq_f32(low, vdupq_n_f32(0)));
-        uint16x4_t high_hits = vmovn_u32(vcgtq_f32(high, vdupq_n_f32(0)));
-        vst1_u8(out + x, vshr_n_u8(vmovn_u16(vcombine_u16(low_hits, high_hits)), 7));
+        low = vmlaq_f32(low, vsubq_f32(vld1q_f32(bottom + x), low), shares);
+        high = vmlaq_f32(high, vsubq_f32(vld1q_f32(bottom + x + LANES / 2), high), shares);
+        /* A float is above 0 if its bits are, as an integer. gcc would compare floats one at a time. */
+        int16x8_t bits = vcombine_s16(vqmovn_s32(vreinterpretq_s32_f32(low)), vqmovn_s32(vreinterpretq_s32_f32(high)));
+        vst1_u8(out + x, vmin_u8(vqmovun_s16(bits), vdup_n_u8(1)));
     }
 #endif
     for (; x < width; x++)
