@@ -17,6 +17,8 @@ _TRUNK = (5, 6), (5, 11), (6, 12), (11, 12)
 _ARMS = (5, 7), (7, 9), (6, 8), (8, 10)
 _LEGS = (11, 13), (13, 15), (12, 14), (14, 16)
 SKELETON = _FACE + _TRUNK + _ARMS + _LEGS  # the pairs of COCO's keypoints that a line joins
+# The colour of a line, by how many of its ends are on the person's left, where the keypoints are odd. The nose is even.
+_SIDE_COLOURS = (0, 160, 255), (0, 255, 255), (80, 255, 80)
 _MASK_OPACITY = 0.5
 _WHITE = 255, 255, 255
 _FARTHEST = 1 << 24  # pixels. OpenCV takes only integers of 32 bits
@@ -38,7 +40,7 @@ def draw_keypoints(canvas: np.ndarray, keypoints: np.ndarray, zoom: float, colou
     is_visible = (keypoints[:, 2] >= VISIBLE).tolist()
     for one, other in SKELETON if len(points) == COCO_KEYPOINTS else ():
         if is_visible[one] and is_visible[other]:
-            cv2.line(canvas, points[one], points[other], colour, weight + 1)
+            cv2.line(canvas, points[one], points[other], _SIDE_COLOURS[one % 2 + other % 2], weight + 1)
     for point, is_shown in zip(points, is_visible):
         if is_shown:
             cv2.circle(canvas, point, weight + 2, colour, cv2.FILLED)
