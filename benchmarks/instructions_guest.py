@@ -11,6 +11,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from instruction_counter import InstructionCounter
 
 package_folder, counts_folder, spin_library = sys.argv[1:]
 sys.path.insert(0, package_folder)
@@ -22,27 +23,13 @@ from yolo2dpu.board.overlap import run_frames  # noqa: E402
 from yolo2dpu.board.package import Package  # noqa: E402
 from yolo2dpu.board.sources.opening import open_source  # noqa: E402
 
-REPEATS = 2
 SETTLING_FRAMES = 5
 CAMERA_FRAMES = 40
 SPINS = 1_000_000
 SPIN_INSTRUCTIONS = 4
 
-
-def executed() -> int:
-    """The instructions so far of this process and of its children."""
-    return sum(int.from_bytes(path.read_bytes(), "little") for path in Path(counts_folder).iterdir())
-
-
-def millions(action) -> float:
-    """The millions of instructions in a call of `action`, once a first call has warmed it."""
-    action()
-    first = executed()
-    second = executed()
-    for _ in range(REPEATS):
-        action()
-    reading = second - first
-    return (executed() - second - reading) / REPEATS / 1e6
+counter = InstructionCounter(counts_folder)
+millions = counter.millions
 
 
 def round_trip(inference: Inference) -> None:
@@ -57,7 +44,7 @@ class CountingSink(Sink):
         self.counts = []
 
     def write(self, frame, detections) -> None:
-        self.counts.append(executed())
+        self.counts.append(counter.executed())
 
 
 def millions_from_camera(inference: Inference, size: tuple[int, int]) -> float:

@@ -23,18 +23,29 @@ _CROWDED = 20  # how many of the validation images, by their labels, are tried a
 _JPEG_BYTES_PER_PIXEL = 58_000 / (640 * 480)  # a webcam's
 
 
+def built(name: str) -> Path:
+    """The output folder, with a package, of a reference model. `name` may be such a folder already."""
+    with redirect_stdout(stderr):
+        return Path(name) if Path(name).is_dir() else yolo2dpu.build("package", **model_settings(name))
+
+
+def staged_package(out: Path, size: tuple[int, int]) -> Path:
+    """A copy of an output folder's package with this checkout's runtime, in the folder for frames of that size."""
+    package = WORK / "runtime" / "{}-{}x{}".format(out.name, *size) / "package"
+    shutil.copytree(out / "package", package, dirs_exist_ok=True)
+    for member, path in runtime_files().items():  # an output folder may be older than this checkout
+        (package / member).parent.mkdir(exist_ok=True)
+        shutil.copyfile(path, package / member)
+    return package
+
+
 def staged(name: str, size: tuple[int, int]) -> Path:
     """A folder with a model's package/ and a folder for each scene. `name` is a reference model or an output folder.
 
     A scene has its frame of that size as bgr.npy, yuyv.npy and frame.jpg, and the DPU's outputs as `answer`.
     """
-    with redirect_stdout(stderr):
-        out = Path(name) if Path(name).is_dir() else yolo2dpu.build("package", **model_settings(name))
-    folder = WORK / "runtime" / "{}-{}x{}".format(out.name, *size)
-    shutil.copytree(out / "package", folder / "package", dirs_exist_ok=True)
-    for member, path in runtime_files().items():  # an output folder may be older than this checkout
-        (folder / "package" / member).parent.mkdir(exist_ok=True)
-        shutil.copyfile(path, folder / "package" / member)
+    out = built(name)
+    folder = staged_package(out, size).parent
     model = load_quantized(out)
     if not (folder / "crowd/answer").exists():
         _write_scene(folder / "plain", model, cv2.resize(cv2.imread(str(DATA / "dog.jpg")), size))
