@@ -64,6 +64,11 @@ _DECODING = {
     True: _Decoding(call=0.88e6, objectness=55, class_score=1.8),
     False: _Decoding(call=1.1e6, objectness=86, class_score=5.6),
 }
+# What five objects add to that, by the model's task, from benchmarks/instructions_tasks.py. Their masks are all made.
+_FIVE_OBJECTS = {
+    True: {"detect": 0, "pose": 0.5e6, "segment": 3.4e6, "obb": 0.7e6},
+    False: {"detect": 0, "pose": 0.5e6, "segment": 23e6, "obb": 1.5e6},
+}
 
 _Workload = NamedTuple(
     "_Workload",
@@ -75,6 +80,7 @@ _Workload = NamedTuple(
         ("output_bytes", int),
         ("objectness_values", int),
         ("class_values", int),
+        ("task", str),
     ],
 )
 _Stages = NamedTuple(
@@ -89,6 +95,7 @@ class Workload(_Workload):
     is_stretched: whether a frame fills the input, and is not resized in proportion.
     output_bytes: the size of all the outputs.
     objectness_values, class_values: how many of each are scanned for candidates. A head has only one kind scanned.
+    task: what the model finds, as `Description.task` names it.
     """
 
     __slots__ = ()
@@ -151,6 +158,7 @@ def workload_of(model: "Description") -> Workload:
         output_bytes=sum(rows * columns * channels for rows, columns, channels in model.shapes),
         objectness_values=objectness_values,
         class_values=class_values,
+        task=model.task,
     )
 
 
@@ -173,7 +181,7 @@ def estimate_stages(
         preprocess=_resizing_instructions(workload, frame, _RESIZING[is_native, pixel_format]) * _MS_PER_INSTRUCTION,
         transfer=_ROUND_TRIP * _MS_PER_INSTRUCTION + tensor_bytes * (_MS_PER_COPIED_BYTE + _MS_PER_FLUSHED_BYTE),
         dpu=dpu_ms,
-        postprocess=_decoding_instructions(workload, _DECODING[is_native]) * _MS_PER_INSTRUCTION,
+        postprocess=_decoding_instructions(workload, is_native) * _MS_PER_INSTRUCTION,
     )
 
 
@@ -190,6 +198,8 @@ def _resizing_instructions(workload: Workload, frame: Size, costs: _Resizing) ->
     )
 
 
-def _decoding_instructions(workload: Workload, costs: _Decoding) -> float:
-    """The instructions that scan a plain scene's outputs, and make boxes of the candidates."""
-    return costs.call + costs.objectness * workload.objectness_values + costs.class_score * workload.class_values
+def _decoding_instructions(workload: Workload, is_native: bool) -> float:
+    """The instructions that scan a plain scene's outputs, and make boxes, keypoints and masks of the candidates."""
+    costs = _DECODING[is_native]
+    scan = costs.objectness * workload.objectness_values + costs.class_score * workload.class_values
+    return costs.call + scan + _FIVE_OBJECTS[is_native][workload.task]

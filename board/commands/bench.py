@@ -85,6 +85,7 @@ def _time_stages(inference: Inference, yuyv: np.ndarray, runs: int) -> Stages:
     """The median milliseconds of `runs` runs of each stage alone.
 
     Capture is the copy of a camera's buffer. Transfer is a round trip to the DPU less the DPU's own time.
+    Postprocess makes every mask, as the estimates assume.
     """
     dpu_times = []
     transfer_times = []
@@ -100,7 +101,7 @@ def _time_stages(inference: Inference, yuyv: np.ndarray, runs: int) -> Stages:
         preprocess=preprocess_ms,
         transfer=max(1000 * float(np.median(transfer_times)), 0),
         dpu=1000 * float(np.median(dpu_times)),
-        postprocess=_median_ms(lambda: inference.decode(0, size_of(yuyv)), runs),
+        postprocess=_median_ms(lambda: list(inference.decode(0, size_of(yuyv)).masks or ()), runs),
     )
 
 

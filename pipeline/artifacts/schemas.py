@@ -98,6 +98,7 @@ class CpuWork(Part):
     output_bytes: Count
     objectness_values: Count
     class_values: Count
+    task: Literal["detect", "pose", "segment", "obb"] = "detect"
 
 
 class InspectedLayer(Part):

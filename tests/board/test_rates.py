@@ -5,12 +5,13 @@ import sys
 
 import pytest
 
+from support.task_heads import task_model
 from yolo2dpu.board import rates
 from yolo2dpu.board.model.description import read_description
 from yolo2dpu.board.model.preprocessing import RESIZES, Preprocessor
 from yolo2dpu.board.rates import MJPEG, YUYV, Stages, Workload, estimate_stages, workload_of
 
-YOLOV5N = Workload(416, 416, 3, False, output_bytes=904_995, objectness_values=10_647, class_values=0)
+YOLOV5N = Workload(416, 416, 3, False, output_bytes=904_995, objectness_values=10_647, class_values=0, task="detect")
 
 
 def description(head):
@@ -32,12 +33,16 @@ def test_the_busiest_part_sets_the_rate(stages, fps, limit):
 
 def test_a_head_with_anchors_has_its_objectness_scanned():
     model = description({"shape": [2, 4, 21], "anchors": [[8, 8], [9, 9], [10, 10]]})
-    assert workload_of(model) == Workload(64, 32, 3, False, output_bytes=168, objectness_values=24, class_values=0)
+    assert workload_of(model) == Workload(
+        64, 32, 3, False, output_bytes=168, objectness_values=24, class_values=0, task="detect"
+    )
 
 
 def test_a_head_without_objectness_has_its_classes_scanned():
     model = description({"shape": [2, 4, 66], "anchors": [[16, 16]], "kind": "distances"})
-    assert workload_of(model) == Workload(64, 32, 3, False, output_bytes=528, objectness_values=0, class_values=16)
+    assert workload_of(model) == Workload(
+        64, 32, 3, False, output_bytes=528, objectness_values=0, class_values=16, task="detect"
+    )
 
 
 @pytest.mark.parametrize("resize", RESIZES)
@@ -63,3 +68,12 @@ def test_a_large_motion_jpeg_frame_leaves_the_dpu_waiting_and_a_yuyv_one_does_no
 def test_importing_the_model_loads_no_numpy():
     code = "import sys, yolo2dpu.board.rates; print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+@pytest.mark.parametrize("is_native", [True, False])
+@pytest.mark.parametrize("task", ["pose", "segment", "obb"])
+def test_keypoints_masks_and_angles_take_time_to_copy_and_to_decode(task, is_native):
+    boxes = estimate_stages(workload_of(task_model("detect")), 0, is_native=is_native)
+    more = estimate_stages(workload_of(task_model(task)), 0, is_native=is_native)
+    assert more.transfer > boxes.transfer
+    assert more.postprocess > boxes.postprocess
