@@ -12,7 +12,7 @@ from yolo2dpu.calibration.positions import Positions, apply_rules, round_to_near
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.machine import parallel_map
-from yolo2dpu.network.arithmetic import ALL_ZERO_POSITION, HIGHEST, non_overflow_position
+from yolo2dpu.network.arithmetic import ALL_ZERO_POSITION, HIGHEST, MAX_SHIFT, non_overflow_position
 from yolo2dpu.network.graph import Conv, Graph, Input, Layer, PiecewiseLinear
 from yolo2dpu.network.simulator import Fixed, accumulator, chunks
 from yolo2dpu.network.sums import Sums
@@ -92,6 +92,8 @@ class _Calibrator:
         self._biases = {conv.name: position_of(conv.bias, method) for conv in graph.convs if conv.bias is not None}
         rounded = round_to_nearest(graph, Positions({}, self._weights, self._biases))
         self._accumulators = {layer.name: accumulator(layer) for layer in rounded.layers}
+        # A piecewise-linear activation's breakpoints are values of its input, so they must not be clipped.
+        self._finest = {layer.inputs[0]: position_of(layer.breakpoints, "non-overflow") for layer in graph.piecewise}
         self._votes: dict[str, Counter[int]] = {layer.name: Counter() for layer in graph.layers}
 
     def vote(self, batch: np.ndarray, score: ScoreImages) -> Arrays:
@@ -115,9 +117,8 @@ class _Calibrator:
     def positions(self) -> Positions:
         """The most frequent choice of each tensor, the smallest on a tie, under the DPU's rules."""
         outputs = {name: max(sorted(votes), key=votes.__getitem__) for name, votes in self._votes.items()}
-        for layer in self._graph.piecewise:  # its breakpoints are values of its input, so they must not be clipped
-            (source,) = layer.inputs
-            outputs[source] = min(outputs[source], position_of(layer.breakpoints, "non-overflow"))
+        for name, finest in self._finest.items():
+            outputs[name] = min(outputs[name], finest)
         return apply_rules(self._graph, Positions(outputs, self._weights, self._biases))
 
     def _calibrate_layer(self, layer: Layer, sources: list[Fixed]) -> Fixed:
@@ -137,5 +138,7 @@ class _Calibrator:
             raise UserError(f"the values of {layer.name} overflow. The weights are damaged; use an earlier copy.")
         method = "non-overflow" if isinstance(layer, Input) else self._method
         position = _choose_position(parts, extremes, method)
+        if layer.name in self._finest:  # at the position of a result that is all but zero, breakpoints would overflow
+            position = min(position, self._finest[layer.name] + MAX_SHIFT)
         parallel_map(lambda index: parts[index].rounded(position, out[image_chunks[index]]), range(len(parts)))
         return Fixed(out, position)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support.models import conv, head, net
 from support.reference import parse
 from yolo2dpu.calibration.min_diffs import calibrate, position_of
-from yolo2dpu.network.graph import Activation
+from yolo2dpu.network.graph import Activation, Graph, Input, PiecewiseLinear, Shape, new_conv
 from yolo2dpu.network.sums import Sums
 
 
@@ -53,6 +53,17 @@ def test_a_tie_goes_to_the_smaller_position():
 def test_the_most_frequent_position_wins(model_of, peaks, position):
     graph = model_of(net(conv(2), head())).graph
     assert calibrate(graph, [np.full((1, 32, 32, 3), peak, "f") for peak in peaks]).outputs["input_1"] == position
+
+
+@pytest.mark.parametrize("weight", [0, 1e-36])
+def test_a_dead_convolution_before_a_piecewise_activation_gets_the_position_of_its_breakpoints(weight):
+    dead = new_conv("dead", "image", np.full((1, 1, 3, 1), weight, "f"), None)
+    breakpoints = np.array([[-5], [-1], [0], [1]], "f")
+    slopes = np.array([[-0.1], [0.3], [0.7], [1]], "f")
+    curve = PiecewiseLinear(name="curve", inputs=(dead.name,), breakpoints=breakpoints, slopes=slopes)
+    graph = Graph((Input(name="image", shape=Shape(2, 2, 3)), dead, curve), ("curve",))
+    outputs = calibrate(graph, [np.ones((1, 2, 2, 3), "f")]).outputs
+    assert (outputs[dead.name], outputs["curve"]) == (4, 10)
 
 
 @pytest.mark.parametrize("name", ["miniresnet_dnndk31", "cfgflow_vai1x", "mnist_vai12_b"])
