@@ -63,6 +63,15 @@ def test_asking_for_dnnc_is_refused(built, monkeypatch):
         yolo2dpu.build("compile", compiler="dnnc")
 
 
+def test_a_dnnc_that_is_only_on_the_path_is_passed_over(built, monkeypatch, tmp_path):
+    (tmp_path / "dnnc").write_text("#!/bin/sh\nexit 1\n")
+    (tmp_path / "dnnc").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.chdir(shutil.copytree(built.out.parent, "copy"))
+    out = yolo2dpu.build("compile")
+    assert json.loads((out / "compile/compile.json").read_text())["compiler"] == "builtin"
+
+
 def test_the_package_finds_the_simulators_boxes(built):
     found = json.loads((built.out / "rehearsal/detections.json").read_text())["images"][0]["detections"]
     wanted = yolo2dpu.load(built.out).detect(built.settings["images"])
