@@ -21,7 +21,7 @@
 #include <time.h>
 #include <unistd.h>
 
-static struct tensor { char *node; int height, width, channels, position, offset; } tensors[8];
+static struct tensor { char *node; int height, width, channels, position, offset; } tensors[32];
 static int count, opened, runs, tasks, output_bytes;
 static pthread_mutex_t dpu = PTHREAD_MUTEX_INITIALIZER;
 
@@ -67,6 +67,7 @@ void *pyc_dpuLoadKernel(const char *name) {
         for (int role = 2; role <= 4; role += 2, word += 1 + *word) { /* its inputs, then its outputs */
             int *record = records + 13 * word[1];
             if (record[0] != role || (role == 2 && count)) continue;
+            if (count == sizeof tensors / sizeof *tensors) die("the stand-in has no room for more tensors");
             tensors[count] = (struct tensor){node, record[1], record[2], record[3], record[7], output_bytes};
             output_bytes += count++ ? record[5] : 0;
         }
