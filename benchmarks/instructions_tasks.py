@@ -22,7 +22,8 @@ from scenes import built, staged_package
 
 from yolo2dpu.board.model.angles import SigmoidAngle
 from yolo2dpu.board.model.decoder import Decoder
-from yolo2dpu.board.model.description import ANGLE, POSE, Description, Head
+from yolo2dpu.board.model.description import ANGLE, Description, Head
+from yolo2dpu.board.model.tasks import POSE
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.simulator import Simulator
 from yolo2dpu.pipeline.artifacts.loaders import load_quantized

@@ -7,8 +7,9 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from yolo2dpu.board.model.description import CLASSES, SEGMENT, Description, Head
+from yolo2dpu.board.model.description import CLASSES, Description, Head
 from yolo2dpu.board.model.preprocessing import GREY, LETTERBOX, Preprocessor
+from yolo2dpu.board.model.tasks import SEGMENT
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.spelling import setting

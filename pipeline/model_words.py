@@ -2,7 +2,8 @@
 
 import re
 
-from yolo2dpu.board.model.description import COEFFICIENTS, KEYPOINTS, OBB, POSE, SEGMENT, Description
+from yolo2dpu.board.model.description import COEFFICIENTS, KEYPOINTS, Description
+from yolo2dpu.board.model.tasks import OBB, POSE, SEGMENT
 from yolo2dpu.network.graph import Attention, Conv, Graph, Layer, Pool
 from yolo2dpu.network.model import Model
 

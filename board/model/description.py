@@ -11,6 +11,7 @@ from .angles import ANGLE_CODINGS, AngleCoding
 from .codings import CODINGS, NUMPY, Array, ArrayOps, BoxCoding, DistanceCoding, ExpCoding
 from .keypoints import KeypointCoding
 from .preprocessing import GREY, LETTERBOX, RESIZES, Preprocessor
+from .tasks import DETECT, OBB, POSE, SEGMENT
 
 DESCRIPTION_VERSION = 3  # 2 added `resize`, `padding` and a head's `kind`, and 3 a head's `outputs` and other tasks
 FIELDS_BEFORE_CLASSES = 5  # in a head with anchors, x, y, w, h and objectness come before the classes of each
@@ -25,11 +26,6 @@ KEYPOINTS = "keypoints"
 COEFFICIENTS = "coefficients"  # of the prototypes, whose weighted sum is a box's mask
 ANGLE = "angle"
 
-# What a model finds, by Ultralytics' names: boxes, boxes with keypoints, boxes with masks, or rotated boxes.
-DETECT = "detect"
-POSE = "pose"
-SEGMENT = "segment"
-OBB = "obb"
 TASK_OF_ROLE = {KEYPOINTS: POSE, COEFFICIENTS: SEGMENT, ANGLE: OBB}  # such an output is the last of its head
 
 Shape = Tuple[int, ...]  # rows, columns, channels

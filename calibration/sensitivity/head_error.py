@@ -11,7 +11,8 @@ import numpy as np
 from scipy.special import logit
 
 from yolo2dpu.board.model.decoder import EVALUATION_SCORE
-from yolo2dpu.board.model.description import ANGLE, BOX, CLASSES, COEFFICIENTS, KEYPOINTS, OBJECTNESS, SEGMENT
+from yolo2dpu.board.model.description import ANGLE, BOX, CLASSES, COEFFICIENTS, KEYPOINTS, OBJECTNESS
+from yolo2dpu.board.model.tasks import SEGMENT
 from yolo2dpu.calibration.sensitivity.task_features import FloatBoxes, angle_features, keypoint_features, mask_features
 from yolo2dpu.network.differentiable import TENSORFLOW, Tensor
 from yolo2dpu.network.graph import Graph

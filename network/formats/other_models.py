@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from yolo2dpu.board.model.description import OBB, POSE, SEGMENT
+from yolo2dpu.board.model.tasks import OBB, POSE, SEGMENT
 
 NAME_ENDINGS = {POSE: "-pose", SEGMENT: "-seg", OBB: "-obb"}
 

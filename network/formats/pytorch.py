@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from yolo2dpu.board.model.description import OBB, POSE, SEGMENT
+from yolo2dpu.board.model.tasks import OBB, POSE, SEGMENT
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import first_bytes
 from yolo2dpu.network.formats import other_models

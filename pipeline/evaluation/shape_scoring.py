@@ -12,9 +12,9 @@ import numpy as np
 from pycocotools import mask as coco_masks
 from pycocotools.cocoeval import COCOeval
 
-from yolo2dpu.board.model.description import OBB, POSE, SEGMENT
 from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.board.model.rotated import rotated_overlaps
+from yolo2dpu.board.model.tasks import OBB, POSE, SEGMENT
 from yolo2dpu.datasets.boxes import xywh_of
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.datasets.labels.base import Rle, Shape, ShapeKind

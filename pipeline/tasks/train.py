@@ -164,7 +164,7 @@ def _start(settings: Settings) -> _Start:
 
 def _require_boxes_alone(model: "Model", settings: Settings) -> None:
     """Refuse a model whose heads give keypoints, masks or rotated boxes, for which there is no loss."""
-    from yolo2dpu.board.model.description import DETECT
+    from yolo2dpu.board.model.tasks import DETECT
     from yolo2dpu.pipeline.model_words import findings
 
     task = model.description.task

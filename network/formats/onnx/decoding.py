@@ -12,16 +12,8 @@ from scipy.special import expit
 
 from yolo2dpu.board.model.angles import SigmoidAngle
 from yolo2dpu.board.model.codings import NUMPY, DistanceCoding
-from yolo2dpu.board.model.description import (
-    ANGLE,
-    BOX,
-    CLASSES,
-    COEFFICIENTS,
-    KEYPOINTS,
-    OBJECTNESS,
-    SEGMENT,
-    Description,
-)
+from yolo2dpu.board.model.description import ANGLE, BOX, CLASSES, COEFFICIENTS, KEYPOINTS, OBJECTNESS, Description
+from yolo2dpu.board.model.tasks import SEGMENT
 from yolo2dpu.network.formats.onnx.export import Tail
 from yolo2dpu.network.formats.onnx.scenes import TWIN_SCORES, Scene, random_scene, twin_outputs
 from yolo2dpu.network.formats.onnx.tables import has_columns, rows_by_score, table_of, table_of_cells

@@ -8,16 +8,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from yolo2dpu.board.model.codings import DistanceCoding, ExpCoding
-from yolo2dpu.board.model.description import (
-    ANGLE,
-    BOX,
-    DETECT,
-    FIELDS_BEFORE_CLASSES,
-    KEYPOINTS,
-    MERGED,
-    POSE,
-    Head,
-)
+from yolo2dpu.board.model.description import ANGLE, BOX, FIELDS_BEFORE_CLASSES, KEYPOINTS, MERGED, Head
+from yolo2dpu.board.model.tasks import DETECT, POSE
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats.onnx.anchors import decodes_alike, with_anchors_of
 from yolo2dpu.network.formats.onnx.candidates import Candidate, Groups, candidates

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from yolo2dpu.board.model.codings import DistanceCoding, ExpCoding
-from yolo2dpu.board.model.description import ANGLE, DETECT, KEYPOINTS, OBB, POSE, SEGMENT
+from yolo2dpu.board.model.description import ANGLE, KEYPOINTS
 from yolo2dpu.board.model.preprocessing import Size
+from yolo2dpu.board.model.tasks import DETECT, OBB, POSE, SEGMENT
 from yolo2dpu.common.errors import UserError, blaming
 from yolo2dpu.network.formats.families import FAMILIES, IMAGENET
 from yolo2dpu.network.formats.model_files import PADDLE_CONFIG

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from onnx import ModelProto, NodeProto
 
-from yolo2dpu.board.model.description import DETECT, OBB, POSE, SEGMENT
+from yolo2dpu.board.model.tasks import DETECT, OBB, POSE, SEGMENT
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats import other_models
 from yolo2dpu.network.formats.name_advice import refusal

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from yolo2dpu.board.model.description import BOX, CLASSES, OBJECTNESS, SEGMENT, Description
+from yolo2dpu.board.model.description import BOX, CLASSES, OBJECTNESS, Description
+from yolo2dpu.board.model.tasks import SEGMENT
 
 BACKGROUND_LOGIT = -14.0
 TWIN_SCORES = np.array([0.99, 0.98])

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 
 from yolo2dpu.board.model.codings import DistanceCoding
-from yolo2dpu.board.model.description import BOX, CLASSES, DETECT, OBJECTNESS, Description
+from yolo2dpu.board.model.description import BOX, CLASSES, OBJECTNESS, Description
+from yolo2dpu.board.model.tasks import DETECT
 from yolo2dpu.network.formats.families import FAMILIES
 from yolo2dpu.network.formats.onnx.candidates import Candidate
 from yolo2dpu.network.formats.onnx.export import Export
