@@ -6,6 +6,7 @@ from typing import assert_never
 
 import numpy as np
 
+from yolo2dpu.common.errors import UserError
 from yolo2dpu.dpu.description import LIMITS, Dpu, missing_options
 from yolo2dpu.dpu.lanes import dense_shape
 from yolo2dpu.network.arithmetic import (
@@ -39,6 +40,7 @@ from yolo2dpu.network.graph import (
     Weighted,
     window_padding,
 )
+from yolo2dpu.network.model import total_stride
 
 _MEGABYTE = 1 << 20
 
@@ -60,6 +62,19 @@ def find_problems(graph: Graph, dpu: Dpu) -> list[str]:
             f"{LIMITS.memory_bytes // _MEGABYTE}. Use a smaller size= or model."
         )
     return problems
+
+
+def require_attention_fits(graph: Graph, dpu: Dpu) -> None:
+    """Refuse a graph whose attention is too large for a DPU, with the largest size that fits.
+
+    Other problems can wait for the compiler. But attention's time and memory grow with the square of its pixels, and
+    its integer softmax holds only for as many as a DPU takes.
+    """
+    attentions = [layer for layer in graph.layers if isinstance(layer, Attention)]
+    finest_first = sorted(attentions, key=lambda layer: -graph.shapes[layer.name].width)
+    for layer in finest_first:
+        for problem in _attention(graph, layer, dpu):
+            raise UserError(f"{layer.name} will not run on the {dpu.name}: {problem}.")
 
 
 def caveats(graph: Graph) -> Iterator[str]:
@@ -183,7 +198,8 @@ def _attention(graph: Graph, layer: Attention, dpu: Dpu) -> Iterator[str]:
     most = LIMITS.channel_blocks * dpu.output_parallel
     if height * width > most:
         stride = math.ceil(graph.input.shape.width / width)
-        side = math.isqrt(most) * stride
+        step = total_stride(graph.layers)  # which must divide the size, and may be coarser than the attention's
+        side = math.isqrt(most) * stride // step * step
         yield (
             f"it attends among {height * width} pixels, and this DPU takes {most}. "
             f"Use size={side} or less, or an oblong size of no more than {most} cells of {stride}x{stride}"

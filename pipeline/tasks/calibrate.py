@@ -17,9 +17,11 @@ def _run(job: Job) -> None:
     from yolo2dpu.calibration.diagnostics import layer_statistics
     from yolo2dpu.calibration.holdout import FEW_IMAGES
     from yolo2dpu.calibration.positions import Positions
+    from yolo2dpu.dpu.checks import require_attention_fits
     from yolo2dpu.pipeline.artifacts.loaders import (
         calibration_feed,
         calibration_set,
+        chosen_dpu,
         load_last_float,
         make_and_save_piecewise,
         recipe,
@@ -28,6 +30,7 @@ def _run(job: Job) -> None:
 
     settings = job.settings
     model = load_last_float(settings)
+    require_attention_fits(model.graph, chosen_dpu(settings))
     count = len(calibration_set(job.out).entries)
     if count < FEW_IMAGES:
         warn(f"{count} calibration images are few. It will work, but 100 or more give better accuracy.")

@@ -19,10 +19,12 @@ def _run(job: Job) -> None:
     import numpy as np
 
     from yolo2dpu.common.checkpoints import Arrays
+    from yolo2dpu.dpu.checks import require_attention_fits
     from yolo2dpu.network.model_archive import as_arrays, from_arrays
     from yolo2dpu.pipeline.artifacts.loaders import (
         calibration_feed,
         calibration_images,
+        chosen_dpu,
         load_float,
         make_and_save_piecewise,
         recipe,
@@ -31,6 +33,7 @@ def _run(job: Job) -> None:
     )
 
     original = load_float(job.out)
+    require_attention_fits(original.graph, chosen_dpu(job.settings))
     feed = calibration_feed(job.settings, original.preprocessor)
     model = make_and_save_piecewise(job, original, feed, "pruned")
 

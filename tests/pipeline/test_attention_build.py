@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -61,6 +62,13 @@ def test_asking_for_dnnc_is_refused(built, monkeypatch):
     monkeypatch.chdir(copy)
     with pytest.raises(UserError, match=r"cannot express this model's attention.*compiler=builtin"):
         yolo2dpu.build("compile", compiler="dnnc")
+
+
+@pytest.mark.parametrize("settings", [{}, {"prune": 0.25}])
+def test_too_large_an_attention_is_refused_before_it_is_calibrated_or_pruned(built, settings):
+    with pytest.raises(UserError, match=r"3136 pixels.*size=440 or less"):
+        yolo2dpu.build("quantize", model=built.settings["model"], calib=built.settings["calib"], size=448, **settings)
+    assert not {"calibration.json", "pruned"} & {path.name for path in Path("out").iterdir()}
 
 
 def test_a_dnnc_that_is_only_on_the_path_is_passed_over(built, monkeypatch, tmp_path):

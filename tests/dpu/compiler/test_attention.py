@@ -5,7 +5,8 @@ import pytest
 from support.graphs import Builder
 from support.kernels import B1152
 from support.programs import DPUS, assert_compiles_correctly
-from yolo2dpu.dpu.checks import find_problems, memory_bytes
+from yolo2dpu import UserError
+from yolo2dpu.dpu.checks import find_problems, memory_bytes, require_attention_fits
 from yolo2dpu.dpu.debug import debug_twin
 from yolo2dpu.dpu.ordering import first_hazard
 from yolo2dpu.network.cost import total_operations
@@ -62,3 +63,11 @@ def test_too_many_pixels_are_refused_with_the_largest_size_that_fits():
     assert "3136 pixels" in problem
     assert "size=1760 or less" in problem
     assert not problems(1760)
+
+
+def test_the_largest_size_that_is_named_is_one_that_the_networks_stride_divides():
+    build = Builder((1792, 1792, 3))
+    coarse = build.pool(build.pool(build.pool("image", (4, 4), (4, 4)), (4, 4), (4, 4)), (2, 2), (2, 2))
+    graph = build.graph(build.pool(build.attention_head(coarse), (2, 2), (2, 2)))
+    with pytest.raises(UserError, match="size=1728 or less"):
+        require_attention_fits(graph, B1152)
