@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from onnx import ModelProto, ValueInfoProto, helper
+from onnx import ModelProto, NodeProto, ValueInfoProto, helper
 
 from yolo2dpu.board.model.preprocessing import Size
 from yolo2dpu.common.errors import UserError
@@ -15,6 +15,7 @@ from yolo2dpu.network.formats.onnx.translation import Translation
 from yolo2dpu.network.graph import Graph, Shape
 
 _USUAL_SIDE = 416
+_OPSET_WITH_GATHER_ELEMENTS = 11
 _DECODING_OPS = "Mul", "Div", "Exp", "Pow", "Softmax"  # a tail that has none of these only rearranges the logits
 
 Tail = Callable[[Sequence[np.ndarray]], list[np.ndarray]]  # from our outputs for one image to the file's outputs
@@ -41,6 +42,7 @@ class Export:
             self._evaluator.constants[each.name] = _without_resizing(each, self._picture.shape)
 
         body, body_outputs, tail = cut(file.graph.node, self._picture.tensor, named_outputs)
+        _refuse_one_hot_selection(tail, self._evaluator.opsets[""])
         translation = Translation(self._evaluator, self._picture)
         self.preprocessing, self.graph = translation.graph(body, body_outputs)
         self.notes = tuple(translation.notes)
@@ -100,6 +102,19 @@ def _reading_size(size: Size | None, stride: int | None) -> Size:
         return size
     side = _USUAL_SIDE + -_USUAL_SIDE % (stride or 1)
     return side, side
+
+
+def _refuse_one_hot_selection(tail: Sequence[NodeProto], opset: int) -> None:
+    """Refuse a tail that gathers its best boxes as PyTorch does in early opsets: by products with one-hot tensors.
+
+    At 640x640 with 80 classes, one such product has 200 million values.
+    """
+    ops = {node.op_type for node in tail}
+    if opset < _OPSET_WITH_GATHER_ELEMENTS and {"TopK", "OneHot"} <= ops:
+        raise UserError(
+            f"at opset {opset} it selects its best boxes with one-hot tensors, so its decoding cannot be checked. "
+            f"Export it with opset={_OPSET_WITH_GATHER_ELEMENTS} or later."
+        )
 
 
 def _without_resizing(tensor: ValueInfoProto, shape: Shape) -> np.ndarray:

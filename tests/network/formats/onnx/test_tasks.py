@@ -50,6 +50,16 @@ def test_the_metadata_has_the_last_word_on_suppression(one_to_one):
     assert model.heads[0].one_to_one == one_to_one
 
 
+def test_a_selection_by_one_hot_tensors_is_refused_with_the_opset_that_needs_none():
+    net = Export(opset=10)
+    scores = exports.flat(net, net("Sigmoid", net.conv("images", 1)))
+    _, best = net("TopK", scores, [3], axis=2, outputs=2)
+    one_hot = net("OneHot", best, [exports.WIDTH * exports.HEIGHT], [0.0, 1.0], axis=2)
+    selected = net("ReduceSum", net("Mul", net("Unsqueeze", scores, axes=[3]), one_hot), axes=[2], keepdims=0)
+    with pytest.raises(UserError, match=r"at opset 10 .* Export it with opset=11 or later"):
+        read(net.save("a.onnx", selected))
+
+
 def test_a_head_with_suppression_in_its_file_is_not_one_to_one():
     net = Export()
     heads = exports.last_convolutions(net, net.body())
