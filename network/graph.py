@@ -379,7 +379,7 @@ def _unchecked_shape(layer: Layer, sources: Sequence[Shape]) -> Shape:
         case Upsample():
             return Shape(height * layer.factor[0], width * layer.factor[1], channels)
         case DepthToSpace():
-            require(list(sources) == [source] * layer.factor**2)
+            require(len(sources) == layer.factor**2 and set(sources) == {source})
             return Shape(height * layer.factor, width * layer.factor, channels)
         case Attention():
             _, keys, values = sources

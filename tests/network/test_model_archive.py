@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from support.graphs import random_graph
+from yolo2dpu import UserError
 from yolo2dpu.dpu.description import Dpu
-from yolo2dpu.network.graph import ChannelSlice, Layer
+from yolo2dpu.network.graph import ChannelSlice, DepthToSpace, Graph, Input, Layer, Shape
 from yolo2dpu.network.model import Model
-from yolo2dpu.network.model_archive import read_archive, write_archive
+from yolo2dpu.network.model_archive import as_arrays, read_archive, write_archive
 
 
 @pytest.mark.parametrize("quantized", [False, True])
@@ -24,3 +25,13 @@ def test_an_archive_gives_back_every_kind_of_layer_that_the_dpu_runs(tmp_path, q
         np.testing.assert_equal(list(map(vars, found.layers)), list(map(vars, graph.layers)))
         assert found.outputs == graph.outputs
         assert found.shapes == graph.shapes
+
+
+def test_a_depth_to_space_with_a_huge_factor_is_refused(tmp_path):
+    image = Input(name="image", shape=Shape(2, 2, 3))
+    enlarged = DepthToSpace(name="enlarged", inputs=("image",) * 4, factor=2)
+    arrays = as_arrays(Model(Graph((image, enlarged), ("enlarged",))))
+    header = arrays["header"].tobytes().replace(b'"factor": 2', b'"factor": 1000000000')
+    np.savez(tmp_path / "m.npz", header=np.frombuffer(header, np.uint8))
+    with pytest.raises(UserError, match="enlarged cannot take inputs"):
+        read_archive(tmp_path / "m.npz").describe()
