@@ -15,14 +15,14 @@ import numpy as np
 from yolo2dpu.network.arithmetic import HIGHEST, LOWEST, MAX_RESCALE, MAX_SHIFT, shifted_right
 from yolo2dpu.network.softmax import EXPONENTIAL, SCORE_POSITION, TOP_SCORE, Curve, bands, logarithm
 
-MOST_INPUT_SHIFT = 8  # it leaves nothing of an int8
-MOST_QUERY_CHANNELS = 512  # with more, the first maximum's shift is over a convolution's
+MOST_INPUT_SHIFT = 8  # a shift this far leaves nothing of an int8
+MOST_QUERY_CHANNELS = 512  # with more, the first maximum needs a larger shift than a convolution has
 
 _INT8_BITS = 7  # beside the sign
 _COARSEST_PRODUCTS = SCORE_POSITION + 1  # the position of a query times a key, in the accumulator
 _FINEST_PRODUCTS = 13
 _MAXIMUM_POSITION = 3  # a row's maximum is found to this position at least
-_FEWEST_CHANNELS = 4  # that the first maximum allows for
+_FEWEST_CHANNELS = 4  # queries of fewer get the first maximum's shift for this many
 
 
 class ScoreShifts(NamedTuple):

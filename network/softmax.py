@@ -62,7 +62,8 @@ class Band(NamedTuple):
 
     @property
     def bias(self) -> int:
-        """What is added to a score less its row's maximum and `Logarithm`, so that 127 gives a result of 127 steps."""
+        """What is added to a score less its row's maximum and logarithm, to put the curve's result at `position`."""
+        # The curve gives 127 at the input HIGHEST, and the logarithm that is subtracted counts from LOWEST.
         return round(2.0**SCORE_POSITION * math.log(2.0**self.position / HIGHEST)) + HIGHEST + LOWEST
 
 
@@ -86,6 +87,7 @@ class Ramps(NamedTuple):
     shift: int
 
     def __call__(self, totals: np.ndarray) -> np.ndarray:
+        """Each filter's int8 result for each of `totals`, along a new last axis."""
         sums = totals[..., None] * self.weights + (self.biases << self.shift)
         return shifted_right(sums, self.shift)
 
@@ -98,6 +100,7 @@ class Logarithm(NamedTuple):
     bias: int  # at the position of the result
 
     def __call__(self, totals: np.ndarray) -> np.ndarray:
+        """The int8 logarithm of each of `totals`."""
         values = np.concatenate([ramps(totals) for ramps in self.ramps], axis=-1)
         return shifted_right(values @ self.weights + (self.bias << LOGARITHM_SHIFT), LOGARITHM_SHIFT)
 

@@ -7,7 +7,7 @@ from all the scores of a query, that query gets it in more channels, and every k
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -62,8 +62,9 @@ class AttentionJobs:
         self._values_shift = values_shift(self._pixels, self._values.position, position)
         # What is subtracted: each round's maximum, and then the logarithm. Each starts at an even address.
         self._subtracted_shifts = *self._shifts.maxima, self._shifts.scores
-        ends = list(accumulate(map(subtracting_channels, self._subtracted_shifts), initial=channels + channels % 2))
-        self._extra_channels = list(map(range, ends, ends[1:]))
+        extra_counts = map(subtracting_channels, self._subtracted_shifts)
+        ends = list(accumulate(extra_counts, initial=channels + channels % 2))
+        self._extra_channels = [range(start, stop) for start, stop in pairwise(ends)]
         self._wide_queries = self._buffer("queries", ends[-1])
         self._wide_keys = self._buffer("keys", ends[-1])
         self._matrix = self._buffer("matrix", self._pixels)  # the exponentials, and then each band in turn
@@ -114,9 +115,8 @@ class AttentionJobs:
         channels = self._extra_channels[0].start
         weights = _ONE * np.eye(channels, source.shape.channels)
         target = self._wide_queries.take_channels(range(channels))
-        return self._pointwise(
-            "queries", source, target, weights, np.zeros(channels), _ONE_SHIFT + self._shifts.queries
-        )
+        shift = _ONE_SHIFT + self._shifts.queries
+        return self._pointwise("queries", source, target, weights, np.zeros(channels), shift)
 
     def _widen_keys(self) -> ConvJob:
         """The job that copies the keys, and gives them the constants that subtract the queries' extra channels."""
@@ -155,7 +155,8 @@ class AttentionJobs:
         by_pixel = View.whole(maxima.buffer, Shape(self._height, self._width, 1))
         target = self._wide_queries.take_channels(extra)
         ones = np.full((len(extra), 1), _ONE)
-        yield Batch((self._pointwise(f"{purpose}_copy", by_pixel, target, ones, np.zeros(len(extra)), _ONE_SHIFT),))
+        copy = self._pointwise(f"{purpose}_copy", by_pixel, target, ones, np.zeros(len(extra)), _ONE_SHIFT)
+        yield Batch((copy,))
 
     def _exponentials(self, purpose: str, curve: Curve, bias: int, channels: int) -> Iterator[Batch]:
         """Yield the batches that fill the matrix with a curve of the scores, taken over the first so many channels."""
@@ -198,9 +199,8 @@ class AttentionJobs:
         extra = self._extra_channels[-1]
         target = self._wide_queries.take_channels(extra)
         filters = np.tile(weights, (len(extra), 1))
-        yield Batch(
-            (self._pointwise("logarithm", totals, target, filters, np.full(len(extra), bias), LOGARITHM_SHIFT),)
-        )
+        weighted_sum = self._pointwise("logarithm", totals, target, filters, np.full(len(extra), bias), LOGARITHM_SHIFT)
+        yield Batch((weighted_sum,))
 
     def _weigh_values(self, transposed: View) -> Iterator[Batch]:
         """Yield the batches that make each band of the probabilities, and add up their products with the values."""

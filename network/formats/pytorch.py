@@ -93,7 +93,8 @@ def how_to_export(path: Path) -> UserError:
     pickle = _start_of_pickle(path)
     classes = {name.decode() for name in re.findall(rb"ultralytics\.nn[\w.]{0,40}\n(\w{1,40})\n", pickle)}
     project = next((each for each in _PROJECTS if any(sign in pickle for sign in each.signs)), None)
-    if other := _other_model(classes) if project else other_model_named(path.stem):
+    other = _other_model(classes) if project else other_model_named(path.stem)
+    if other:
         return refusal(str(path), other)
     family = next((name for signs, name in _FAMILIES if signs <= classes), None)
     if not project and (named := re.match(r"yolo(v8|v10|11|26)(?!\d)", path.stem.lower())):

@@ -32,7 +32,7 @@ class Agreement(NamedTuple):
     selects: bool  # whether it gives its best boxes, and not every cell's
 
 
-class Check:
+class DecodingCheck:
     """Runs a file's tail on a scene once, to hold it against any model that has the same outputs and classes."""
 
     def __init__(self, tail: Tail, description: Description) -> None:
@@ -48,7 +48,9 @@ class Check:
         every_cell = self._every_cell(description)
         # A file that has the finest grid's scores in their cells must be right in all its grids, not in a selection.
         selects = _decoded_roles(every_cell[-1:], {CLASSES: forms[CLASSES]}) is None
-        readings = [[part] for part in rows_by_score(self._results, objects.best_scores)] if selects else [every_cell]
+        readings = [every_cell]
+        if selects:
+            readings = [[part] for part in rows_by_score(self._results, objects.best_scores)]
         for parts in readings:
             decoded = _decoded_roles(parts, forms)
             if decoded is None:

@@ -64,11 +64,11 @@ def _slice_as_conv(layer: ChannelSlice, source: Layer, count: int) -> Conv:
 
 def _with_interleaving_last(graph: Graph) -> Graph:
     """Move the scales and activations that follow a `DepthToSpace` before it, where they can join convolutions."""
-    moved = 1
-    while moved:
+    while True:
         graph, moved = apply_rewrite(graph, _before_interleaving)
         graph = graph.without_dead_layers()
-    return graph
+        if not moved:
+            return graph
 
 
 def _before_interleaving(layer: Layer, graph: Graph) -> list[Layer]:

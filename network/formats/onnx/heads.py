@@ -13,7 +13,7 @@ from yolo2dpu.board.model.tasks import DETECT, POSE
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats.onnx.anchors import decodes_alike, with_anchors_of
 from yolo2dpu.network.formats.onnx.candidates import Candidate, Groups, candidates
-from yolo2dpu.network.formats.onnx.decoding import Agreement, Check, keeps_duplicates
+from yolo2dpu.network.formats.onnx.decoding import Agreement, DecodingCheck, keeps_duplicates
 from yolo2dpu.network.formats.onnx.export import Export
 from yolo2dpu.network.formats.onnx.signs import likeliest, stated_one_to_one
 from yolo2dpu.network.graph import Conv, Graph, Layer, new_conv
@@ -63,7 +63,9 @@ def _grouped_by_grid(graph: Graph) -> tuple[Groups, str | None]:
     for name in graph.outputs:
         by_grid.setdefault(graph.shapes[name][:2], []).append(name)
     groups = [by_grid[grid] for grid in sorted(by_grid)]
-    prototypes = groups.pop()[0] if len(groups[0]) == 3 and len(groups[-1]) == 1 else None
+    prototypes = None
+    if len(groups[0]) == 3 and len(groups[-1]) == 1:
+        (prototypes,) = groups.pop()
     channels = {tuple(sorted(graph.shapes[name].channels for name in names)) for names in groups}
     if len(channels) > 1 or len(groups[0]) > 3:
         raise UserError(_UNKNOWN_HEADS)
@@ -99,16 +101,24 @@ def _without_anchors(export: Export, possible: list[Candidate], family: str | No
     if not agreements:
         raise UserError(_OTHER_DECODING.format("boxes" if len(possible[0].head.roles) == 2 else "heads"))
     most = max(len(agreement.decoded) for agreement in agreements.values())
-    best = likeliest([each for each in agreements if len(agreements[each].decoded) == most], export, family)
+    most_decoded = [each for each, agreement in agreements.items() if len(agreement.decoded) == most]
+    best = likeliest(most_decoded, export, family)
     if len(best) > 1:
         raise _cannot_tell(export, best)
     (chosen,) = best
     agreement = agreements[chosen]
     model = _as_model(export.graph, chosen, _is_one_to_one(export, chosen, agreement))
-    # A rotated box's centre depends on its angle, so a decoded one bears that out too.
-    borne_out = agreement.decoded | {ANGLE} if BOX in agreement.decoded else agreement.decoded
-    assumed = next((role for role in (KEYPOINTS, ANGLE) if role in chosen.head.roles and role not in borne_out), None)
-    return Reading(model, BOX in agreement.decoded, assumed)
+    return Reading(model, BOX in agreement.decoded, _assumed_role(chosen.head, agreement))
+
+
+def _assumed_role(head: Head, agreement: Agreement) -> str | None:
+    """A head's keypoints or angle, if the file's decoding does not show how that role is coded."""
+    if KEYPOINTS in head.roles and KEYPOINTS not in agreement.decoded:
+        return KEYPOINTS
+    # A rotated box's centre depends on its angle, so a decoded box shows the angle's coding too.
+    if ANGLE in head.roles and agreement.decoded.isdisjoint((ANGLE, BOX)):
+        return ANGLE
+    return None
 
 
 def _agreements(export: Export, possible: list[Candidate]) -> dict[Candidate, Agreement]:
@@ -116,12 +126,12 @@ def _agreements(export: Export, possible: list[Candidate]) -> dict[Candidate, Ag
     unchecked = dict.fromkeys(possible, _UNCHECKED)
     if not export.can_run_tail:
         return unchecked
-    checks: dict[tuple[tuple[str, ...], ...], Check] = {}
+    checks: dict[tuple[tuple[str, ...], ...], DecodingCheck] = {}
     agreements = {}
     for each in possible:
         scene = each.outputs, each.head.roles[:2]  # all that a scene depends on
         if scene not in checks:
-            checks[scene] = Check(export.tail(each.outputs), each.description)
+            checks[scene] = DecodingCheck(export.tail(each.outputs), each.description)
         agreement = checks[scene].agreement(each.description)
         if agreement and not _overlooks_decoding(export, each, agreement):
             agreements[each] = agreement

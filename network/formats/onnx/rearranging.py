@@ -60,7 +60,8 @@ def as_channels_last(tensor: Rearranged, builder: GraphBuilder) -> str | None:
     """The layer whose result a tensor holds as NHWC, or None if it holds something else."""
     if tensor.indices.ndim != len(TO_NHWC):
         return None
-    layer = settled(tensor._replace(indices=tensor.indices.transpose(np.argsort(TO_NHWC))), builder)
+    transposed = tensor._replace(indices=tensor.indices.transpose(np.argsort(TO_NHWC)))
+    layer = as_layer_if_nchw(transposed, builder)
     return layer.source if isinstance(layer, Pointwise) else None
 
 
@@ -78,7 +79,7 @@ def placed(source: str, places: Places, builder: GraphBuilder) -> Rearranged:
     return Rearranged(Pointwise(source), indices.astype(np.int32))
 
 
-def settled(tensor: Rearranged, builder: GraphBuilder) -> Pointwise | Rearranged:
+def as_layer_if_nchw(tensor: Rearranged, builder: GraphBuilder) -> Pointwise | Rearranged:
     """The tensor as a layer, if it is NCHW again. Otherwise it stays as it is.
 
     The layer is a slice of the channels, or a Focus: the strided convolution that copies each block of pixels to them.
@@ -88,7 +89,9 @@ def settled(tensor: Rearranged, builder: GraphBuilder) -> Pointwise | Rearranged
     if len(shape) != len(TO_NHWC) or shape[0] != batch or not tensor.indices.size:
         return tensor
     side = height // shape[2]  # of the block of pixels that each of the tensor's stands for
-    if (shape[2] * side, shape[3] * side) != (height, width) or (side > 1 and shape[1] != channel_count * side**2):
+    covers_origin = (shape[2] * side, shape[3] * side) == (height, width)
+    has_whole_blocks = side == 1 or shape[1] == channel_count * side**2
+    if not (covers_origin and has_whole_blocks):
         return tensor
     # Every pixel must take from its block what the first takes from the first.
     images, channels, pixels = places_of(tensor._replace(indices=tensor.indices[0, :, 0, 0]), builder)

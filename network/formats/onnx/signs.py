@@ -69,7 +69,8 @@ def _has_codings_of(family: str, candidate: Candidate) -> bool:
 def distance_family(description: Description, export: Export) -> str:
     """The family of a model whose boxes are distances.
 
-    Only YOLO26 has no bins, but for plain YOLOv6. YOLOv10 differs from YOLO11 in its strided depthwise convolutions.
+    A box without bins is YOLO26's, unless the model is a plain detector with no attention, as YOLOv6 is.
+    YOLOv10 differs from YOLO11 in its strided depthwise convolutions.
     """
     has_attention = any(isinstance(layer, Attention) for layer in export.graph.layers)
     is_plain = description.task == DETECT and not description.heads[0].one_to_one
@@ -87,4 +88,6 @@ def _is_strided_depthwise(conv: Conv) -> bool:
 
 def stated_one_to_one(candidate: Candidate, export: Export) -> bool | None:
     """Whether the file's names or metadata say that its head is one-to-one, or None if they are silent."""
-    return "one2one" in export.names_of(candidate.layers[CLASSES]) or export.metadata.end_to_end
+    if "one2one" in export.names_of(candidate.layers[CLASSES]):
+        return True
+    return export.metadata.end_to_end

@@ -22,11 +22,7 @@ from yolo2dpu.network.formats.onnx.picture import Picture
 from yolo2dpu.network.formats.onnx.pointwise import Pointwise
 from yolo2dpu.network.formats.onnx.rearranging import Rearranged
 from yolo2dpu.network.formats.preprocessing import Preprocessing, split_preprocessing
-from yolo2dpu.network.graph import (
-    Add,
-    Graph,
-    Input,
-)
+from yolo2dpu.network.graph import Add, Graph, Input
 
 _IMAGE = "input_1"
 _PASSES = "Identity", "Dropout", "Cast"  # operators that pass their input on
@@ -100,7 +96,7 @@ class Translation:
         if isinstance(value, str):
             value = Pointwise(value)
         if isinstance(value, Rearranged):
-            value = rearranging.settled(value, self._builder)
+            value = rearranging.as_layer_if_nchw(value, self._builder)
         if isinstance(value, Pointwise):
             shape: tuple[int, ...] = self._builder.onnx_shape(value.source)
         else:
@@ -158,7 +154,8 @@ class Translation:
             return [self._values[node.input[0]]]
         is_moved = any(isinstance(self._values.get(name), Rearranged | Scores) for name in node.input)
         if node.op_type in rearranging.OPS:
-            return (not is_moved and self._of_channels(node)) or self._moved(node)
+            layers = [] if is_moved else self._channel_layers(node)
+            return layers or self._moved(node)
         if node.op_type in pointwise.OPS:
             names = [name for name in node.input if name and name not in self._values]
             constants = {name: self._evaluator.constants[name] for name in names}
@@ -170,7 +167,7 @@ class Translation:
             raise UnsupportedNode("is an operator that the DPU lacks")
         return [_LAYER_OPS[node.op_type](self, node)]
 
-    def _of_channels(self, node: NodeProto) -> list[str]:
+    def _channel_layers(self, node: NodeProto) -> list[str]:
         """Translate a node that joins or takes whole channels, which needs no indices. Any other gives no layers."""
         if node.op_type == "Slice":
             return self._slice(node)
@@ -201,11 +198,11 @@ class Translation:
 
     def _moved_arithmetic(self, node: NodeProto, constants: Values) -> Rearranged | Scores:
         """Translate an elementwise node whose operands have been rearranged, as if it came before that."""
-        first = self._values.get(node.input[0])
-        last = self._values.get(node.input[-1])
-        scores = last if first is None and node.op_type == "Mul" else first
-        if isinstance(scores, Scores) and constants:
-            return attention.rescaled(scores, node.op_type, *constants.values())
+        operand = self._values.get(node.input[0])
+        if operand is None and node.op_type == "Mul":  # which may have its constant first
+            operand = self._values.get(node.input[1])
+        if isinstance(operand, Scores) and constants:
+            return attention.rescaled(operand, node.op_type, *constants.values())
         tensors = {name: self._rearranged(name) for name in node.input if name in self._values}
         some = next(iter(tensors.values()))
         has_one_source = all(tensor.origin.source == some.origin.source for tensor in tensors.values())
@@ -296,16 +293,16 @@ class Translation:
         sides = np.zeros((2, _AXES), int)  # before and after each axis
         sides[:, axes] = np.reshape(pads, (2, -1))
         tensor = self._values[node.input[0]]
-        last = rearranging.as_channels_last(tensor, self._builder) if isinstance(tensor, Rearranged) else None
-        if last:
+        nhwc_source = rearranging.as_channels_last(tensor, self._builder) if isinstance(tensor, Rearranged) else None
+        if nhwc_source:
             sides = sides[:, np.argsort(rearranging.TO_NHWC)]
         adds_zeros = given.get("mode", "constant") == "constant" and not given.get("value") and not np.any(value)
         if not adds_zeros or sides[:, :_ROWS].any() or sides.min() < 0:
             raise UnsupportedNode("does more than put zeros around the picture")
         top, bottom = sides[:, _ROWS].tolist()
         left, right = sides[:, _COLUMNS].tolist()
-        padded = self._builder.padded(last or self._layer(node.input[0]), (top, bottom), (left, right))
-        return rearranging.channels_last(padded, self._builder) if last else padded
+        padded = self._builder.padded(nhwc_source or self._layer(node.input[0]), (top, bottom), (left, right))
+        return rearranging.channels_last(padded, self._builder) if nhwc_source else padded
 
     def _pool(self, node: NodeProto) -> str:
         """Translate a MaxPool or an AveragePool."""
