@@ -24,16 +24,16 @@ def place_heads(state: RefinementState) -> RefinementState:
     """Choose each output's position: the one at which rounding it alone changes the detections least."""
     model = state.model
     exact = runner(state.graph)(state.context.images[:_IMAGES])
-    references = [floor_scores(model, index, values) for index, values in enumerate(exact)]
+    targets = [floor_scores(model, index, values) for index, values in enumerate(exact)]
     errors = np.zeros((len(exact), _CANDIDATES))
     firsts = [position_of(values, "non-overflow") for values in exact]
     for head, indices in enumerate(output_groups(model)):  # prototypes are in every group, so their errors add up
-        wanted = features(model, head, references, references)
+        wanted = features(model, head, targets, exact)
         for index, finer in product(indices, range(_CANDIDATES)):
             position = firsts[index] + finer
             rounded = Fixed(round_activations(exact[index], position), position).real()
-            outputs = [*references[:index], floor_scores(model, index, rounded), *references[index + 1 :]]
-            errors[index, finer] += float(squared_distance(features(model, head, outputs, references), wanted))
+            outputs = [*targets[:index], floor_scores(model, index, rounded), *targets[index + 1 :]]
+            errors[index, finer] += float(squared_distance(features(model, head, outputs, exact), wanted))
     chosen = dict(zip(state.graph.outputs, (firsts + errors.argmin(axis=1)).tolist(), strict=True))
     positions = replace(state.positions, outputs=state.positions.outputs | chosen)
     return replace(state, positions=apply_rules(state.graph, positions))

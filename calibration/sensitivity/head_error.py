@@ -72,11 +72,16 @@ def squared_distance(first: Tensor, second: Tensor) -> Tensor:
     return tf.reduce_sum(tf.square(first - second))
 
 
-def total_error(model: Model, outputs: Sequence[Tensor], references: Sequence[Tensor]) -> Tensor:
-    """The error of a batch's `outputs` against the float network's, summed over its heads and images."""
+def total_error(
+    model: Model, outputs: Sequence[Tensor], references: Sequence[Tensor], targets: Sequence[Tensor] | None = None
+) -> Tensor:
+    """The error of a batch's `outputs` against the float network's, summed over its heads and images.
+
+    With `targets`, the outputs are compared with those, and the `references` only weigh the error.
+    """
     errors = []
     for head in range(len(output_groups(model))):
-        wanted = features(model, head, references, references)
+        wanted = features(model, head, targets or references, references)
         errors.append(squared_distance(features(model, head, outputs, references), wanted))
     return tf.add_n(errors)
 
@@ -84,7 +89,8 @@ def total_error(model: Model, outputs: Sequence[Tensor], references: Sequence[Te
 def floor_scores(model: Model, index: int, values: np.ndarray) -> np.ndarray:
     """Raise the score logits of output `index` to the lowest that is ever reported, and leave all other values.
 
-    Thousands of scores below that would otherwise outvote the boxes.
+    Thousands of scores below that would otherwise outvote the boxes. The scores that weigh boxes must not be raised,
+    or the boxes of the background would do so.
     """
     floors = np.full(values.shape[-1], -np.inf, np.float32)
     for head in range(len(model.heads)):
@@ -101,19 +107,20 @@ class HoldoutError:
     def __init__(self, model: Model, images: np.ndarray) -> None:
         self._model = model
         self._images = images
-        self._references = self._outputs(model.graph)
+        self._references = runner(model.graph)(images)
+        self._targets = self._floored(self._references)
 
     def __call__(self, graph: Graph) -> float:
         """The mean error for an image of a float or a quantized graph. Lower is better."""
-        return float(total_error(self._model, self._outputs(graph), self._references)) / len(self._images)
+        outputs = self._floored(runner(graph)(self._images))
+        return float(total_error(self._model, outputs, self._references, self._targets)) / len(self._images)
 
-    def _outputs(self, graph: Graph) -> list[np.ndarray]:
-        """A graph's outputs on the images, with the scores of a head that has no objectness floored.
+    def _floored(self, outputs: list[np.ndarray]) -> list[np.ndarray]:
+        """A graph's outputs with the scores of a head that has no objectness floored.
 
         Such a head's class output is best clipped far below any score that is reported. With no objectness to multiply
         them away, the thousands of clipped scores would count for more than all the boxes.
         """
-        outputs = runner(graph)(self._images)
         if any(head.coding.has_objectness for head in self._model.heads):
             return outputs
         return [floor_scores(self._model, index, values) for index, values in enumerate(outputs)]

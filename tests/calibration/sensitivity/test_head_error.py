@@ -21,3 +21,10 @@ def test_scores_count_only_if_they_could_be_reported(clipped_at, counts):
     model = with_class_logits(read(exports.yolov8("model.onnx")), -15)
     error = HoldoutError(model, IMAGE)(with_class_logits(model, clipped_at).graph)
     assert (error > 0) == counts
+
+
+def test_the_boxes_of_the_background_count_for_nothing():
+    model = with_class_logits(read(exports.yolov8("model.onnx")), -30)
+    box = model.graph[model.graph.outputs[0]]
+    moved = model.graph.replacing([replace(box, weights=-box.weights, bias=-box.bias)])
+    assert HoldoutError(model, IMAGE)(moved) < 1e-9
