@@ -7,7 +7,14 @@ from harness import ap, feed, prepared, row
 
 from yolo2dpu.calibration.recipe import Recipe
 
-MODELS = "yolov3-tiny", "yolo-fastest-1.1-xl", "mobilenetv2-yolov3-nano-coco"
+MODELS = (
+    "yolov3-tiny",
+    "yolo-fastest-1.1-xl",
+    "mobilenetv2-yolov3-nano-coco",
+    "yolov10n-coco",
+    "yolo11n-coco",
+    "yolo26n-coco",
+)
 
 
 def compare_quantizers(name: str) -> None:

@@ -12,6 +12,9 @@ MODELS = (
     "yolov4-tiny",
     "yolov5n-coco",
     "yolov8n-coco",
+    "yolov10n-coco",
+    "yolo11n-coco",
+    "yolo26n-coco",
     "yolo-fastest-1.1-xl",
     "mobilenetv2-yolov3-nano-coco",
 )
