@@ -17,6 +17,7 @@ from yolo2dpu.calibration.refinement.image_selection import top_scoring, total_s
 from yolo2dpu.calibration.refinement.reconstruction import reconstruct
 from yolo2dpu.calibration.refinement.state import RefinementContext, RefinementState, measure
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
+from yolo2dpu.calibration.smooth import smooth_originals
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS
 from yolo2dpu.network.graph import Conv
 from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
@@ -59,11 +60,11 @@ def compare_variants(name: str) -> None:
     original = load_float(out)
     images, holdout = np.split(calibration_images(out, original.preprocessor, count), [TRAINING_IMAGES])
     model = Recipe().with_piecewise(original, feed(images))
-    holdout_error = HoldoutError(model, holdout)
+    holdout_error = HoldoutError(original, holdout)
     batches = np.split(images, TRAINING_IMAGES // BATCH_SIZE)
     plain, scores = calibrate_and_score(model.graph, batches, partial(total_scores, model), "min-diffs", NO_CHECKPOINTS)
     chosen = top_scoring(model.graph, np.arange(TRAINING_IMAGES), scores)
-    start = RefinementState(model, plain, RefinementContext(images[chosen]))
+    start = RefinementState(model, plain, RefinementContext(images[chosen]), smooth=smooth_originals(model.graph))
 
     @cache
     def after(steps: tuple[RefinementStep, ...]) -> RefinementState:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from yolo2dpu.calibration.smooth import SmoothActivations
 from yolo2dpu.network.arithmetic import HIGHEST, LOWEST, as_float
 from yolo2dpu.network.differentiable import FloatLayers, Tensor, activate
 from yolo2dpu.network.graph import Conv, Graph, Layer, Weighted, only_moves_values
@@ -26,15 +27,25 @@ class LayerStatistics:
     clipped: float  # the share of the float values that lie outside the tensor's range
 
 
-def layer_statistics(reference: Graph, quantized: Graph, images: np.ndarray) -> list[LayerStatistics]:
-    """Compare each layer of `quantized` that rounds with the layer of the same name in the float `reference`."""
+def layer_statistics(
+    reference: Graph, quantized: Graph, images: np.ndarray, smooth: SmoothActivations | None = None
+) -> list[LayerStatistics]:
+    """Compare each layer of `quantized` that rounds with the layer of the same name in the float `reference`.
+
+    The reference runs with the `smooth` activations in place of its pieces.
+    """
     floats = FloatLayers.with_constants(reference.layers)
     simulator = Simulator(quantized)
     totals = {layer.name: np.zeros(3) for layer in quantized.layers if not only_moves_values(layer)}
 
     def step(layer: Layer, sources: list[tuple[Tensor, Fixed]]) -> tuple[Tensor, Fixed]:
         """Run a layer both in floats and in int8, and add their difference to its totals."""
-        exact = floats.run(reference[layer.name], [source for source, _ in sources])
+        inputs = [source for source, _ in sources]
+        exact = (
+            smooth[layer.name](*inputs)
+            if smooth and layer.name in smooth
+            else floats.run(reference[layer.name], inputs)
+        )
         rounded = simulator.step(layer, [source for _, source in sources])
         if layer.name in totals:
             totals[layer.name] += _compare(np.asarray(exact), rounded, is_output=layer.name in quantized.outputs)

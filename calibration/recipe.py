@@ -49,7 +49,8 @@ class Recipe:
         model = self.with_piecewise(original, feed)
         if self.prune:
             model = self.pruned(model, feed)
-        return model.with_graph(self.calibrated(model, feed).graph)
+            original = model  # its weights now suit the pieces
+        return model.with_graph(self.calibrated(model, feed, original=original).graph)
 
     def with_piecewise(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Model:
         """The model with a fitted piecewise-linear activation for each smooth one, or `model` itself if it has none."""
@@ -61,15 +62,30 @@ class Recipe:
         """The float model with the share `prune` of its cycles removed."""
         return prune(model, self.prune, feed.sample, self.dpu, self.seed, checkpoints)
 
-    def calibrated(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Calibrated:
-        """Quantize a float model that the DPU can run, by min-diffs and then, if `refine` is set, by refinement."""
+    def calibrated(
+        self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS, original: Model | None = None
+    ) -> Calibrated:
+        """Quantize a float model that the DPU can run, by min-diffs and then, if `refine` is set, by refinement.
+
+        `original` is what `with_piecewise` made `model` from.
+        """
         sample = feed.sample if self.refine else None  # first, so that its batches are loaded only once
         score = partial(total_scores, model)
         plain, scores = calibrate_and_score(model.graph, feed.batches(), score, self.method, checkpoints)
         if sample is None:
             return Calibrated(round_to_nearest(model.graph, plain), plain, None)
         _refuse_huge_values(plain)
-        refinement = refine(model, plain, sample, self.seed, checkpoints, dpu=self.dpu, widen=self.widen, scores=scores)
+        refinement = refine(
+            model,
+            plain,
+            sample,
+            self.seed,
+            checkpoints,
+            dpu=self.dpu,
+            widen=self.widen,
+            scores=scores,
+            original=None if original is model else original,
+        )
         return Calibrated(refinement.graph, plain, refinement)
 
 

@@ -21,13 +21,15 @@ from yolo2dpu.calibration.reconstruction.activation_cache import (
     peak_values,
 )
 from yolo2dpu.calibration.reconstruction.least_squares import Damping, NormalEquations, Solution
+from yolo2dpu.calibration.reconstruction.pieces import input_histogram, with_best_integers
 from yolo2dpu.calibration.sensitivity.tensors import Sensitivities, pixel_weights
+from yolo2dpu.calibration.smooth import SmoothActivations
 from yolo2dpu.common.checkpoints import Arrays, Checkpoints
 from yolo2dpu.common.console import track
 from yolo2dpu.common.machine import parallel_map, release_freed_memory, slices
 from yolo2dpu.network.cost import operations
 from yolo2dpu.network.differentiable import FloatLayers, activate
-from yolo2dpu.network.graph import Conv, Graph, Layer, Shape, window_padding
+from yolo2dpu.network.graph import Conv, Graph, Layer, PiecewiseLinear, Shape, window_padding
 from yolo2dpu.network.simulator import Fixed, accumulator
 
 _CACHE_BYTES = 2_500_000_000  # of activations; images beyond that are left out
@@ -54,6 +56,7 @@ class LayerwiseReconstruction:
     apply_solution: ApplySolution
     damping: Damping
     kept: Mapping[str, np.ndarray] = field(default_factory=dict)  # the teacher's channels in a pruned student's tensors
+    smooth: SmoothActivations = field(default_factory=dict)  # what the teacher has in place of its pieces
 
     def run(self, images: list[np.ndarray], seed: int, checkpoints: Checkpoints) -> Graph:
         """The student with every convolution solved on `images`. The last images are left out if memory is short."""
@@ -68,8 +71,10 @@ class LayerwiseReconstruction:
                 targets = self._advance_teacher(original, teacher_cache, row_weights)
                 layer = self._solve_layer(layer, student_cache[layer.inputs[0]], targets, row_weights, checkpoints)
             else:
-                teacher_cache.advance(original, _float_runner(original))
+                teacher_cache.advance(original, self._teacher_runner(original))
                 layer = with_rounded_parameters(layer)
+                if isinstance(layer, PiecewiseLinear) and layer.name in self.smooth:
+                    layer = self._solve_pieces(layer, student_cache[layer.inputs[0]])
             student_cache.advance(layer, self._int8_runner(layer) if self.student.quantized else _float_runner(layer))
             layers.append(layer)
             release_freed_memory()
@@ -115,6 +120,12 @@ class LayerwiseReconstruction:
         cache.advance(layer, run)
         return [targets[image] for image in sorted(targets)]
 
+    def _teacher_runner(self, layer: Layer) -> RunLayer:
+        """What computes a layer of the teacher that gives no targets, from and to cached float16 values."""
+        if layer.name in self.smooth:
+            return lambda sources, _: as_float16(self.smooth[layer.name](*as_float32(layer, sources)))
+        return _float_runner(layer)
+
     def _int8_runner(self, layer: Layer) -> RunLayer:
         """What computes a layer of the quantized student as the DPU does, from and to cached integers."""
         accumulate = accumulator(layer)
@@ -146,6 +157,11 @@ class LayerwiseReconstruction:
 
         arrays = checkpoints.remember(conv.name, solve)
         return replace(conv, weights=arrays["weights"], bias=None if conv.bias is None else arrays["bias"])
+
+    def _solve_pieces(self, layer: PiecewiseLinear, inputs: list[np.ndarray]) -> PiecewiseLinear:
+        """The quantized activation with the integers that best match its smooth one on its `inputs`."""
+        histogram = input_histogram(inputs, pixel_weights(self.sensitivities[layer.name].by_pixel[: len(inputs)]))
+        return with_best_integers(layer, self.smooth[layer.name], histogram, self.student.position(layer.inputs[0]))
 
     def _equations(
         self, conv: Conv, inputs: list[np.ndarray], targets: list[np.ndarray], row_weights: np.ndarray

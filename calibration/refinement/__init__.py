@@ -18,6 +18,7 @@ from yolo2dpu.calibration.refinement.placement import place_tensors
 from yolo2dpu.calibration.refinement.reconstruction import reconstruct
 from yolo2dpu.calibration.refinement.state import RefinementContext, RefinementState, measure
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
+from yolo2dpu.calibration.smooth import SmoothActivations, smooth_originals
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.common.console import warn
 from yolo2dpu.common.machine import release_all_unused_memory
@@ -46,6 +47,7 @@ class Refinement:
 
     graph: Graph  # quantized: the plain one, if the steps did not beat it
     reference: Graph  # the float graph whose tensors `graph` approximates, one for one
+    smooth: SmoothActivations  # what `graph` approximates in place of the pieces in `reference`
     plain_error: float
     refined_error: float
 
@@ -65,20 +67,23 @@ def refine(
     dpu: Dpu | None = None,
     widen: float = 0,
     scores: np.ndarray | None = None,
+    original: Model | None = None,
 ) -> Refinement:
     """Quantize a float model by `steps`, and keep the result if it beats the `plain` positions on a hold-out.
 
     `scores` are the `total_scores` of the images, by which the ones to learn from are chosen. Without them, the steps
-    learn from all that are not in the hold-out.
+    learn from all that are not in the hold-out. If `model` is an `original` with its smooth activations replaced, the
+    steps aim at that original.
     """
     training, holdout = split(len(images), seed)
     if scores is not None:
         training = top_scoring(model.graph, training, scores)
-    holdout_error = HoldoutError(model, images[holdout])
+    holdout_error = HoldoutError(original or model, images[holdout])
     plain_error = holdout_error(round_to_nearest(model.graph, plain))
 
     context = RefinementContext(images[training], seed, checkpoints, dpu or Dpu(), widen)
-    state = RefinementState(model, plain, context)
+    smooth = smooth_originals(model.graph) if original else {}
+    state = RefinementState(model, plain, context, smooth=smooth)
     try:
         for step in steps:
             state = step(state)
@@ -89,5 +94,5 @@ def refine(
     refined = state.quantized()
     refined_error = holdout_error(refined)
     if refined_error < plain_error:
-        return Refinement(refined, state.graph, plain_error, refined_error)
-    return Refinement(round_to_nearest(model.graph, plain), model.graph, plain_error, refined_error)
+        return Refinement(refined, state.graph, state.smooth, plain_error, refined_error)
+    return Refinement(round_to_nearest(model.graph, plain), model.graph, smooth, plain_error, refined_error)

@@ -19,6 +19,7 @@ def centre_piecewise_inputs(state: RefinementState) -> RefinementState:
     """Move each channel and its breakpoints so that zero lies midway between its first breakpoint and its top."""
     changed: list[Layer] = []
     sensitivities = dict(state.sensitivities)
+    smooth = dict(state.smooth)
     for layer in state.graph.piecewise:
         conv = state.graph[layer.inputs[0]]
         assert isinstance(conv, Conv)
@@ -28,7 +29,9 @@ def centre_piecewise_inputs(state: RefinementState) -> RefinementState:
         changed.append(replace(conv, bias=conv.bias_or_zeros - middle))
         changed.append(replace(layer, breakpoints=layer.breakpoints - middle))
         sensitivities[conv.name] = _concentrated_at(sensitivities[conv.name], (top - bottom) / 2)
-    return state.with_layers(changed, sensitivities)
+        if layer.name in smooth:
+            smooth[layer.name] = smooth[layer.name].lowered(middle)
+    return replace(state.with_layers(changed, sensitivities), smooth=smooth)
 
 
 def _concentrated_at(sensitivity: TensorSensitivity, ranges: np.ndarray) -> TensorSensitivity:

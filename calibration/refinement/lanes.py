@@ -156,7 +156,8 @@ def _with_copies(state: RefinementState, channels: Channels, copies: np.ndarray)
             layer = _with_staggered_bias(layer, made, state.positions.outputs[layer.name])
         changed.append(layer)
     sensitivities = {name: sensitivity.repeated(counts[name]) for name, sensitivity in state.sensitivities.items()}
-    return state.with_layers(changed, sensitivities)
+    smooth = {name: activation.repeated(counts[name]) for name, activation in state.smooth.items()}
+    return replace(state.with_layers(changed, sensitivities), smooth=smooth)
 
 
 def _reading_copies(conv: Conv, copies: np.ndarray) -> Conv:

@@ -21,6 +21,8 @@ def reconstruct(state: RefinementState, rounding: ApplySolution = with_rounded_s
     sensitivities = state.sensitivities
     if len(images) > len(context.images):
         sensitivities = {name: sensitivity.with_mirror_images() for name, sensitivity in sensitivities.items()}
-    reconstruction = LayerwiseReconstruction(state.graph, student, sensitivities, rounding, _DAMPING)
+    reconstruction = LayerwiseReconstruction(
+        state.graph, student, sensitivities, rounding, _DAMPING, smooth=state.smooth
+    )
     reconstructed = reconstruction.run(images, context.seed, context.checkpoints.within("reconstruction"))
     return replace(state, reconstructed=reconstructed)

@@ -7,6 +7,7 @@ import numpy as np
 
 from yolo2dpu.calibration.positions import Positions, round_to_nearest
 from yolo2dpu.calibration.sensitivity.tensors import Sensitivities, TensorSensitivity, measure_sensitivities
+from yolo2dpu.calibration.smooth import SmoothActivations
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.graph import DepthToSpace, Graph, Layer
@@ -32,6 +33,7 @@ class RefinementState:
     positions: Positions  # those of min-diffs, until `place_tensors`
     context: RefinementContext
     sensitivities: Sensitivities = field(default_factory=dict)  # of `model`, from `measure` on
+    smooth: SmoothActivations = field(default_factory=dict)  # what the pieces in `model` stand in for, if known
     reconstructed: Graph | None = None  # the quantized graph, from `reconstruct` on
 
     @property

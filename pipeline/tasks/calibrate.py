@@ -36,7 +36,7 @@ def _run(job: Job) -> None:
         warn(f"{count} calibration images are few. It will work, but 100 or more give better accuracy.")
     feed = calibration_feed(settings, model.preprocessor)
     piecewise = make_and_save_piecewise(job, model, feed)
-    result = recipe(settings).calibrated(piecewise, feed, job.checkpoints)
+    result = recipe(settings).calibrated(piecewise, feed, job.checkpoints, original=model)
     stored = Calibration(
         positions=Positions.of(result.graph),
         adjusted_weights=None,
@@ -51,7 +51,8 @@ def _run(job: Job) -> None:
         if refined.improved:
             share = refined.refined_error / refined.plain_error
             say(f"  On the hold-out images, refinement leaves {share:.0%} of the error.")
-            stored.layers = layer_statistics(refined.reference, result.graph, feed.sample[:IMAGES_FOR_STATISTICS])
+            images = feed.sample[:IMAGES_FOR_STATISTICS]
+            stored.layers = layer_statistics(refined.reference, result.graph, images, refined.smooth)
             stored.adjusted_weights = Calibration.save_model(job.target, model.with_graph(result.graph))
         else:
             say(f"  Refinement did no better on the hold-out images, so plain {settings.method} is kept.")

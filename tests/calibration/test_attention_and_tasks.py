@@ -17,6 +17,7 @@ from yolo2dpu.calibration.refinement.decorrelation import decorrelate
 from yolo2dpu.calibration.refinement.gains import fill_ranges
 from yolo2dpu.calibration.refinement.state import RefinementContext, RefinementState
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
+from yolo2dpu.calibration.smooth import smooth_originals
 from yolo2dpu.dpu.cycles import total_cycles
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
@@ -29,14 +30,15 @@ def masks():
 
 
 @pytest.fixture(scope="module")
-def error(masks, other_images):
-    return HoldoutError(masks, other_images)
+def error(other_images):
+    return HoldoutError(task_model(COEFFICIENTS), other_images)
 
 
 @pytest.fixture(scope="module")
 def states(masks, images):
     """The state at the start of refinement, and then after each step."""
-    found = [RefinementState(masks, calibrate(masks.graph, [images]), RefinementContext(images))]
+    plain = calibrate(masks.graph, [images])
+    found = [RefinementState(masks, plain, RefinementContext(images), smooth=smooth_originals(masks.graph))]
     for step in STEPS:
         found.append(step(found[-1]))
     return found
@@ -63,7 +65,7 @@ def test_refinement_beats_min_diffs(masks, states, error):
 
 
 def test_every_refined_layer_is_close_to_its_float_one(states, other_images):
-    statistics = layer_statistics(states[-1].graph, states[-1].quantized(), other_images[:2])
+    statistics = layer_statistics(states[-1].graph, states[-1].quantized(), other_images[:2], states[-1].smooth)
     decibels = {each.layer: each.snr_db for each in statistics}
     assert {"attention0", "attention1", states[-1].graph.outputs[-1]} <= set(decibels)
     assert min(decibels.values()) > 15

@@ -1,0 +1,60 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from yolo2dpu.calibration.positions import with_rounded_parameters
+from yolo2dpu.calibration.reconstruction.pieces import input_histogram, with_best_integers
+from yolo2dpu.calibration.smooth import SmoothActivation
+from yolo2dpu.network.arithmetic import round_breakpoints
+from yolo2dpu.network.graph import Activation, PiecewiseLinear
+from yolo2dpu.network.rewrites.piecewise import APPROXIMATIONS
+from yolo2dpu.network.simulator import Fixed, accumulator
+
+POSITION = 3
+SCALES = np.linspace(0.6, 1.1, 12)
+ONES = np.ones(12)
+
+
+@pytest.fixture(scope="module")
+def nearest():
+    """A SiLU's pieces for inputs and results that are multiplied by `SCALES`, rounded to the nearest integers."""
+    silu = APPROXIMATIONS["silu"]
+    layer = PiecewiseLinear(
+        name="pieces",
+        inputs=("sums",),
+        breakpoints=np.outer(silu.breakpoints, SCALES).astype("f"),
+        slopes=np.outer(silu.slopes, ONES).astype("f"),
+        position=POSITION,
+        weights_position=6,
+    )
+    return with_rounded_parameters(replace(layer, breakpoints=round_breakpoints(layer, POSITION)))
+
+
+def solved(layer, integers):
+    smooth = SmoothActivation(Activation("silu", "silu"), ONES, 0 * ONES, ONES).rescaled(SCALES, SCALES)
+    return with_best_integers(layer, smooth, input_histogram(integers, np.ones(integers.shape[:3])), POSITION)
+
+
+def squared_errors(layer, integers):
+    """Each channel's mean squared distance from the SiLU, before the result is rounded."""
+    inputs = Fixed(integers, POSITION)
+    sums = accumulator(layer)([inputs])
+    wanted = inputs.real() / (1 + np.exp(-inputs.real() / SCALES))
+    return np.mean((sums.values * 2.0**-sums.position - wanted) ** 2, axis=(0, 1, 2))
+
+
+def test_the_chosen_integers_beat_the_nearest_ones_on_other_inputs(nearest):
+    seen, unseen = np.random.default_rng(0).normal(0, 14, (2, 1, 30, 30, 12)).round().astype(np.int8)
+    shares = squared_errors(solved(nearest, seen), unseen) / squared_errors(nearest, unseen)
+    assert shares.max() < 1.05
+    assert shares.min() < 0.6  # four pieces leave the rest, however they are rounded
+
+
+@pytest.mark.parametrize("value", [-128, 0, 127])
+def test_a_channel_that_was_constant_keeps_a_sound_function_that_the_dpu_can_run(nearest, value):
+    layer = solved(nearest, np.full((1, 2, 2, 12), value, np.int8))
+    every_input = np.arange(-128, 128).astype(np.int8).repeat(12).reshape(1, 1, 256, 12)
+    assert squared_errors(layer, every_input).max() < 0.2**2
+    assert not (layer.breakpoints * 2**POSITION % 2).any()
+    assert not (layer.slopes % 1).any()
