@@ -27,8 +27,9 @@ _PRIOR_SHARE = 0.01  # of a channel's weight, spread over values that these imag
 _PRIOR_SCALE = 4  # of that Laplace distribution
 
 _PIECES = 4
-_OTHER_STARTS = (-5.0, -1.0, 0.0, 0.9), (-4.5, -1.0, -0.4, 0.3)  # breakpoints to start from, besides the layer's own
-_ITERATIONS = 20
+# Breakpoints to start from, besides the layer's own.
+_OTHER_STARTS = (-5.0, -1.0, 0.0, 0.9), (-6.0, -1.1, -0.2, 0.7), (-4.5, -0.8, 0.2, 1.2)
+_ITERATIONS = 14
 _FIRST_DAMPING = 1e-3
 _DAMPING_AFTER_SUCCESS = 0.3  # factors
 _DAMPING_AFTER_FAILURE = 6
@@ -87,18 +88,26 @@ def _fit_layer(layer: PiecewiseLinear, histogram: np.ndarray) -> PiecewiseLinear
     prior = np.exp(-np.abs(_BIN_CENTRES) / _PRIOR_SCALE)
     weights = histogram / histogram.sum(axis=1, keepdims=True) + _PRIOR_SHARE * prior / prior.sum()
 
-    own = layer.breakpoints.T
+    own = np.hstack([layer.breakpoints.T, layer.slope_deltas.T])
+    others = [_with_best_slopes(np.array(breakpoints), prior, wanted) for breakpoints in _OTHER_STARTS]
     parameters = []
     errors = []
-    for breakpoints in (own, *_OTHER_STARTS):
-        start = np.hstack([np.broadcast_to(breakpoints, own.shape), layer.slope_deltas.T]).astype(np.float32)
-        fit = _levenberg_marquardt(start, weights, wanted)
+    for start in (own, *others):
+        fit = _levenberg_marquardt(np.broadcast_to(start, own.shape).astype(np.float32), weights, wanted)
         parameters.append(fit.parameters)
         errors.append(fit.errors)
 
     best = np.array(parameters)[np.argmin(errors, axis=0), np.arange(len(weights))]
     slopes = best[:, _PIECES:].cumsum(axis=1)
     return replace(layer, breakpoints=np.ascontiguousarray(best[:, :_PIECES].T), slopes=np.ascontiguousarray(slopes.T))
+
+
+def _with_best_slopes(breakpoints: np.ndarray, weights: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The parameters of the function with those breakpoints that is nearest to `wanted`, by the bins' `weights`."""
+    roots = np.sqrt(weights)
+    ramps = np.maximum(_BIN_CENTRES - breakpoints[:, None], 0)
+    deltas, *_ = np.linalg.lstsq((ramps * roots).T, wanted * roots)
+    return np.concatenate([breakpoints, deltas])
 
 
 def _levenberg_marquardt(start: np.ndarray, weights: np.ndarray, wanted: np.ndarray) -> _Fit:
