@@ -21,6 +21,12 @@ class SmoothActivation:
     gains: np.ndarray
     offsets: np.ndarray
     output_scales: np.ndarray
+    originals: np.ndarray  # which channel each was at first. Copies of a channel have the same
+
+    @classmethod
+    def plain(cls, activation: Activation, channels: int) -> "SmoothActivation":
+        """The activation itself, on so many channels."""
+        return cls(activation, np.ones(channels), np.zeros(channels), np.ones(channels), np.arange(channels))
 
     def __call__(self, values: Tensor) -> Tensor:
         """Apply the function to NHWC values."""
@@ -45,7 +51,7 @@ class SmoothActivation:
     def repeated(self, copies: np.ndarray) -> "SmoothActivation":
         """The function once each channel stands `copies` times."""
         gains, offsets, output_scales = np.repeat([self.gains, self.offsets, self.output_scales], copies, axis=1)
-        return SmoothActivation(self.activation, gains, offsets, output_scales)
+        return SmoothActivation(self.activation, gains, offsets, output_scales, self.originals.repeat(copies))
 
 
 SmoothActivations = Mapping[str, SmoothActivation]  # by the name of the piecewise-linear layer
@@ -53,9 +59,8 @@ SmoothActivations = Mapping[str, SmoothActivation]  # by the name of the piecewi
 
 def smooth_originals(graph: Graph) -> SmoothActivations:
     """The activations that a graph's piecewise-linear ones were fitted to. No channel may have been moved since."""
-    originals = {}
-    for layer in graph.piecewise:
-        if layer.approximates:
-            ones = np.ones(layer.slopes.shape[1])
-            originals[layer.name] = SmoothActivation(Activation(layer.approximates, layer.name), ones, 0 * ones, ones)
-    return originals
+    return {
+        layer.name: SmoothActivation.plain(Activation(layer.approximates, layer.name), layer.slopes.shape[1])
+        for layer in graph.piecewise
+        if layer.approximates
+    }

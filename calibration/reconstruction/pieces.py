@@ -6,6 +6,7 @@ does. So the breakpoints around the nearest ones are tried, each set with its ow
 
 from dataclasses import replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,10 +18,27 @@ from yolo2dpu.network.graph import PiecewiseLinear
 from yolo2dpu.network.loops import compiled
 
 _INPUTS = np.arange(LOWEST, HIGHEST + 1)
-_MOVES = 0, -2, 2  # of a breakpoint, which lies on even steps
+_LEAST_MOVE = 2  # of a breakpoint, which lies on even steps
+_COPIES_MOVES = 16, 8, 4, 8, 4, 2, 4, 2
+_CANCELLED_SHARE = 0.9  # below 1, so that each copy stays close by itself too, as a max pool needs
 _PRIOR_SHARE = 0.02  # of a channel's weight, spread over values that these images may not have given it
 _PRIOR_SCALE = 4  # of that Laplace distribution, in the smooth activation's own units
 _RIDGE = 1e-4  # toward the slopes that the layer has, which settles those of a piece that gets no input
+
+
+class _Pieces(NamedTuple):
+    """Some channels' functions in integers, each field as [channels, pieces]."""
+
+    breakpoints: np.ndarray  # in steps of the input
+    deltas: np.ndarray  # the changes of slope
+
+    def take(self, channels: np.ndarray) -> "_Pieces":
+        """The functions of only those channels."""
+        return _Pieces(self.breakpoints[channels], self.deltas[channels])
+
+    def results(self) -> np.ndarray:
+        """[channels, 256]: each function's unrounded result for each input."""
+        return np.asarray(np.vecmat(self.deltas, np.maximum(_INPUTS - self.breakpoints[..., None], 0)))
 
 
 def input_histogram(inputs: list[np.ndarray], pixel_weights: np.ndarray) -> np.ndarray:
@@ -51,24 +69,50 @@ def with_best_integers(
     prior = np.exp(-np.abs(smooth.arguments(inputs).T) / _PRIOR_SCALE) + 1e-30
     weights = _normalized(histogram.astype(np.float64)) + _PRIOR_SHARE * _normalized(prior)
 
-    # From here on, arrays are [channels, candidates, pieces]. The first candidate has the layer's own breakpoints.
-    own = np.rint(np.ldexp(layer.breakpoints.T, input_position)).astype(int)
-    moves = np.array(list(product(_MOVES, repeat=own.shape[1])))
-    breakpoints = np.sort((own[:, None] + moves).clip(LOWEST, HIGHEST - 1), axis=-1)
-    gram, correlation = _normal_equations(breakpoints, weights, wanted)
-    own_deltas = layer.slope_deltas.T[:, None]
-    deltas = _rounded_solutions(gram, correlation, own_deltas)
-    deltas[:, :1] = own_deltas  # so that the layer as it is stays a candidate
-
-    slopes = deltas.cumsum(axis=-1)
-    errors = np.einsum("cni,cni->cn", deltas, np.matvec(gram, deltas) - 2 * correlation)
-    errors[np.maximum(np.abs(slopes), np.abs(deltas)).max(axis=-1) > HIGHEST] = np.inf
-    best = np.arange(len(own)), errors.argmin(axis=1)
+    breakpoints = np.rint(np.ldexp(layer.breakpoints.T, input_position)).astype(int)
+    pieces = _best_nearby(_Pieces(breakpoints, layer.slope_deltas.T.astype(float)), weights, wanted, _LEAST_MOVE)
+    _interleave_copies(pieces, smooth.originals, weights, wanted)
     return replace(
         layer,
-        breakpoints=np.ascontiguousarray(np.ldexp(breakpoints[best].T, -input_position), np.float32),
-        slopes=np.ascontiguousarray(slopes[best].T, np.float32),
+        breakpoints=np.ascontiguousarray(np.ldexp(pieces.breakpoints.T, -input_position), np.float32),
+        slopes=np.ascontiguousarray(pieces.deltas.cumsum(axis=1).T, np.float32),
     )
+
+
+def _best_nearby(pieces: _Pieces, weights: np.ndarray, wanted: np.ndarray, move: int) -> _Pieces:
+    """Each channel's best pieces, among those whose breakpoints are its own or `move` steps from them.
+
+    `weights` and `wanted` are [channels, 256], for each input.
+    """
+    # These arrays are [channels, candidates, pieces]. The first candidate is the pieces as they are.
+    moves = np.array(list(product((0, -move, move), repeat=pieces.breakpoints.shape[1])))
+    breakpoints = np.sort((pieces.breakpoints[:, None] + moves).clip(LOWEST, HIGHEST - 1), axis=-1)
+    gram, correlation = _normal_equations(breakpoints, weights, wanted)
+    deltas = _rounded_solutions(gram, correlation, pieces.deltas[:, None])
+    deltas[:, 0] = pieces.deltas
+
+    errors = np.einsum("cni,cni->cn", deltas, np.matvec(gram, deltas) - 2 * correlation)
+    errors[np.maximum(np.abs(deltas.cumsum(axis=-1)), np.abs(deltas)).max(axis=-1) > HIGHEST] = np.inf
+    best = np.arange(len(errors)), errors.argmin(axis=1)
+    return _Pieces(breakpoints[best], deltas[best])
+
+
+def _interleave_copies(pieces: _Pieces, originals: np.ndarray, weights: np.ndarray, wanted: np.ndarray) -> None:
+    """Change the pieces of channels with the same entry of `originals`, in place, so that their errors cancel.
+
+    Their readers take their mean, which can have more pieces than each. The copies take turns to make up for the rest.
+    """
+    same = originals[:, None] == originals
+    copied = np.flatnonzero(same.sum(axis=1) > 1)
+    others = same[np.ix_(copied, copied)] & ~np.eye(len(copied), dtype=bool)
+    turns = np.tril(others).sum(axis=1)
+    for move, turn in product(_COPIES_MOVES, np.unique(turns)):
+        errors = pieces.take(copied).results() - wanted[copied]
+        channels = copied[turns == turn]
+        target = wanted[channels] - _CANCELLED_SHARE * (others[turns == turn] @ errors)
+        better = _best_nearby(pieces.take(channels), weights[channels], target, move)
+        pieces.breakpoints[channels] = better.breakpoints
+        pieces.deltas[channels] = better.deltas
 
 
 def _normalized(weights: np.ndarray) -> np.ndarray:

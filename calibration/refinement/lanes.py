@@ -19,6 +19,7 @@ from yolo2dpu.dpu.description import LIMITS, Dpu
 from yolo2dpu.network.graph import Conv, Graph, Layer, Shape
 
 _DECAY = 1.3  # a channel's error falls as its copies to this power. 2 would be perfect offsets, and 1 mere averaging
+_PIECES_STEP = 0.04  # fitted pieces are about as far from a smooth activation as rounding it with this step is
 _FREE_SHARE = 0.004  # of all cycles, for an average group: copies take no arithmetic, but they are loaded and saved
 _MOST_WIDENINGS = 1000  # each is charged at least one in so many of all cycles, so that free ones come to an end
 
@@ -30,6 +31,9 @@ def use_idle_lanes(state: RefinementState) -> RefinementState:
     for name, sensitivity in state.sensitivities.items():
         squared_step = 4.0 ** -state.positions.outputs[name]
         np.add.at(errors, channels.ids[name], sensitivity.by_channel * squared_step)
+    for name, smooth in state.smooth.items():  # copies get different pieces, so those errors fall too
+        squared_steps = (_PIECES_STEP * smooth.output_scales) ** 2
+        np.add.at(errors, channels.ids[name], state.sensitivities[name].by_channel * squared_steps)
     groups = [_Group(ids, errors[ids], channels.occurrences(ids[0])) for ids in channel_groups(state.graph, channels)]
 
     planner = _LanePlanner(state.graph, state.context.dpu, groups)

@@ -13,7 +13,7 @@ from yolo2dpu.network.simulator import Fixed, accumulator
 
 POSITION = 3
 SCALES = np.linspace(0.6, 1.1, 12)
-ONES = np.ones(12)
+SILU = SmoothActivation.plain(Activation("silu", "silu"), 12).rescaled(SCALES, SCALES)
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def nearest():
         name="pieces",
         inputs=("sums",),
         breakpoints=np.outer(silu.breakpoints, SCALES).astype("f"),
-        slopes=np.outer(silu.slopes, ONES).astype("f"),
+        slopes=np.outer(silu.slopes, np.ones(12)).astype("f"),
         position=POSITION,
         weights_position=6,
     )
@@ -32,16 +32,16 @@ def nearest():
 
 
 def solved(layer, integers):
-    smooth = SmoothActivation(Activation("silu", "silu"), ONES, 0 * ONES, ONES).rescaled(SCALES, SCALES)
-    return with_best_integers(layer, smooth, input_histogram(integers, np.ones(integers.shape[:3])), POSITION)
+    return with_best_integers(layer, SILU, input_histogram(integers, np.ones(integers.shape[:3])), POSITION)
 
 
 def squared_errors(layer, integers):
-    """Each channel's mean squared distance from the SiLU, before the result is rounded."""
+    """Each channel's mean squared distance from the SiLU, before the result is rounded. Copies are averaged."""
     inputs = Fixed(integers, POSITION)
     sums = accumulator(layer)([inputs])
-    wanted = inputs.real() / (1 + np.exp(-inputs.real() / SCALES))
-    return np.mean((sums.values * 2.0**-sums.position - wanted) ** 2, axis=(0, 1, 2))
+    found = np.ldexp(sums.values, -sums.position).reshape(*integers.shape[:3], 12, -1).mean(axis=-1)
+    values = inputs.real().reshape(*found.shape, -1)[..., 0]
+    return np.mean((found - values / (1 + np.exp(-values / SCALES))) ** 2, axis=(0, 1, 2))
 
 
 def test_the_chosen_integers_beat_the_nearest_ones_on_other_inputs(nearest):
@@ -58,3 +58,13 @@ def test_a_channel_that_was_constant_keeps_a_sound_function_that_the_dpu_can_run
     assert squared_errors(layer, every_input).max() < 0.2**2
     assert not (layer.breakpoints * 2**POSITION % 2).any()
     assert not (layer.slopes % 1).any()
+
+
+def test_the_mean_of_two_copies_is_much_closer_than_one_channel_can_be(nearest):
+    integers = np.random.default_rng(0).normal(0, 14, (1, 30, 30, 12)).round().astype(np.int8)
+    twice = np.arange(12).repeat(2)
+    copied = integers[..., twice]
+    smooth = SILU.repeated(np.full(12, 2))
+    histogram = input_histogram(copied, np.ones(copied.shape[:3]))
+    layer = with_best_integers(nearest.take_outputs(twice), smooth, histogram, POSITION)
+    assert squared_errors(layer, copied).mean() < 0.5 * squared_errors(solved(nearest, integers), integers).mean()
