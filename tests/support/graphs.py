@@ -1,6 +1,7 @@
 """Quantized graphs of any shape, with seeded integers and with shifts that keep the values lively."""
 
 import math
+import os
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -33,7 +34,8 @@ _STEPS = (
     *("conv", "conv", "halve", "residual", "depthwise", "pool", "add", "concat", "upsample"),
     *("transposed", "attention", "rare"),
 )
-_MOST_ATTENDING_PIXELS = 280  # enough for a third band of probabilities, and still quick
+# Attention's time grows with its pixels. Only the long run has enough for a third band of probabilities.
+_MOST_ATTENDING_PIXELS = 280 if os.environ.get("YOLO2DPU_FUZZ") == "long" else 72
 
 
 class Builder:

@@ -34,6 +34,10 @@ def test_any_number_of_pixels(sides):
     assert_compiles_correctly(one_head(*sides, key_channels=3, value_channels=5))
 
 
+def test_many_pixels_in_the_cautious_program():
+    assert_compiles_correctly(one_head(19, 15, key_channels=3, value_channels=5), cautious=True)
+
+
 @pytest.mark.parametrize(
     ("positions", "rescale"), [((0, 1, 4), 0), ((4, 4, 4), 7), ((9, 8, 4), -7), ((30, 12, 30), -26)]
 )

@@ -22,7 +22,7 @@ from yolo2dpu.dpu.verification import noise
 from yolo2dpu.network.formats.darknet.official import OFFICIAL_CFGS
 from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
 
-QUICK_SEEDS = 50
+QUICK_SEEDS = 52
 
 
 @pytest.mark.parametrize("seed", range(3000 if os.environ.get("YOLO2DPU_FUZZ") == "long" else QUICK_SEEDS))
