@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -123,6 +124,15 @@ def number(text: object) -> float:
     if not math.isfinite(value):
         raise ValueError(text)
     return value
+
+
+def outline_length(polygon: Sequence[float]) -> float:
+    """The length of the path through a polygon's corners, whose x and y are given in turn.
+
+    It needs a limit, since pycocotools keeps every step along the path, and crashes when memory runs out.
+    """
+    corners = zip(polygon[0::2], polygon[1::2], strict=True)
+    return sum(math.dist(one, other) for one, other in pairwise(corners))
 
 
 def stated_size(width: object, height: object) -> tuple[int, int] | None:

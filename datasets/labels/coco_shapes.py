@@ -4,16 +4,17 @@ from array import array
 from typing import Any
 
 from yolo2dpu.common import limits
-from yolo2dpu.datasets.labels.base import Rle, Shape, number
+from yolo2dpu.datasets.labels.base import Rle, Shape, number, outline_length
 
 _FEWEST_POLYGON_VALUES = 6
-_FARTHEST = 1e5  # pixels. pycocotools walks along each edge of a polygon, and keeps every step
+_FARTHEST = 1e5  # pixels
+_LONGEST_OUTLINE = 1e6  # pixels
 # A character of a compressed RLE holds five bits of a number, above the character "0".
 _FIRST_CHARACTER = 48
 _BITS = 5
 _MORE = 0x20  # the number goes on in the next character
 _SIGN = 0x10
-_MOST_CHARACTERS = 7  # of one number
+_MOST_CHARACTERS = 6  # of one number, which is enough for any picture. pycocotools misreads a longer one
 
 
 def read_keypoints(entry: Any) -> Shape:
@@ -30,8 +31,10 @@ def read_segmentation(entry: Any) -> Shape:
     if isinstance(segmentation, dict):
         return Shape(rle=_read_rle(segmentation))
     polygons = [array("d", map(number, polygon)) for polygon in segmentation]
-    if any(len(polygon) % 2 or max(map(abs, polygon), default=0) > _FARTHEST for polygon in polygons):
-        raise ValueError("segmentation")
+    for polygon in polygons:
+        is_far = max(map(abs, polygon), default=0) > _FARTHEST
+        if len(polygon) % 2 or is_far or outline_length(polygon) > _LONGEST_OUTLINE:
+            raise ValueError("segmentation")
     return Shape(polygons=[polygon for polygon in polygons if len(polygon) >= _FEWEST_POLYGON_VALUES])
 
 

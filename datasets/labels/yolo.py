@@ -18,11 +18,13 @@ from yolo2dpu.datasets.labels.base import (
     SetContext,
     Shape,
     number,
+    outline_length,
 )
 
 _BOX_VALUES = 4
 _OVERHANG = 0.1  # tools let a box stick out of the picture a little
 _FARTHEST_KEYPOINT = 2  # in sides of the picture. A limb may be labelled outside it
+_LONGEST_OUTLINE = 200  # of a polygon, in sides of the picture
 _REACH = 0.55  # how far from its box's centre a keypoint lies at most, in sides of the box
 
 
@@ -45,7 +47,7 @@ def read_yolo(path: Path, context: SetContext) -> FileLabels:
             boxes.add_around(label, values[::2], values[1::2])
             polygons_like_poses.append(_is_like_a_pose(values))
             if context.shape_kind:
-                shapes.append(Shape() if context.shape_kind == "keypoints" else Shape(polygons=[values]))
+                shapes.append(Shape() if context.shape_kind == "keypoints" else _polygon(place, values))
         else:
             x, y, width, height = values[:_BOX_VALUES]
             if min(width, height) < 0 or not _are_fractions(values[:_BOX_VALUES]):
@@ -55,6 +57,13 @@ def read_yolo(path: Path, context: SetContext) -> FileLabels:
                 shapes.append(_pose(place, values, layout) if context.shape_kind == "keypoints" else Shape())
     picture = PictureLabels(path.name, boxes.build(), in_fractions=True, shapes=tuple(shapes))
     return FileLabels([picture], polygons_like_poses=polygons_like_poses)
+
+
+def _polygon(place: str, values: list[float]) -> Shape:
+    """A line's polygon, which must not be too long to be filled."""
+    if outline_length(values) > _LONGEST_OUTLINE:
+        raise UserError(f"{place}: the polygon is over {_LONGEST_OUTLINE} times as long as the picture. Simplify it.")
+    return Shape(polygons=[values])
 
 
 def _pose(place: str, values: list[float], layout: KeypointLayout | None) -> Shape:

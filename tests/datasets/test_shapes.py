@@ -72,6 +72,12 @@ def test_a_yolo_polygon_is_kept_in_pixels():
     assert shapes("masks") == (Shape(), Shape(polygons=[TRIANGLE]))
 
 
+def test_a_yolo_polygon_that_is_too_long_to_fill_is_refused():
+    sets.put("set/a.txt", "0" + " 0.1 0.1 0.9 0.8" * 200)
+    with pytest.raises(UserError, match="line 1: the polygon is over 200 times as long"):
+        shapes("masks")
+
+
 def test_coco_masks_are_read_from_polygons_and_from_both_forms_of_rle():
     mask = np.zeros((40, 60))
     mask[:, 2:5] = 1
@@ -96,6 +102,8 @@ def test_any_rle_that_pycocotools_writes_is_accepted():
         ("masks", {"segmentation": {"size": [40, 60], "counts": [80, 120]}}),
         ("masks", {"segmentation": {"size": [40, 60], "counts": [2500, -100]}}),
         ("masks", {"segmentation": {"size": [40, 60], "counts": "123"}}),
+        ("masks", {"segmentation": {"size": [40, 60], "counts": "T3Xo0Pi0\\`ooooO"}}),  # -500 in seven characters
+        ("masks", {"segmentation": [[-1e5, 0, 1e5, 1] * 2000]}),
     ],
 )
 def test_a_malformed_shape_is_refused_only_if_it_is_wanted(kind, fields):
