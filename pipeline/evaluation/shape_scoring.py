@@ -69,13 +69,21 @@ class MaskEvaluator(CocoEvaluator):
         for annotation in truth.dataset["annotations"]:
             rle = annotation["segmentation"]
             if not coco_masks.area(rle):
-                (annotation["segmentation"],) = coco_masks.frPyObjects(np.array([annotation["bbox"]]), *rle["size"])
+                annotation["segmentation"] = _filled_box(annotation["bbox"], *rle["size"])
         return COCOeval(truth, found, "segm")
 
     def _shape_fields(self, boxes: Detections) -> list[dict[str, Any]]:
         """Each box's mask."""
         assert boxes.masks is not None
         return [{"segmentation": rle} for rle in as_encoded(boxes.masks).rles]
+
+
+def _filled_box(xywh: Sequence[float], height: int, width: int) -> Rle:
+    """The mask of a box on a picture of that size. It is clipped first, since pycocotools walks along its edges."""
+    start = np.clip(xywh[:2], 0, (width, height))
+    end = np.clip(np.add(xywh[:2], xywh[2:]), 0, (width, height))
+    (rle,) = coco_masks.frPyObjects(np.array([[*start, *(end - start)]], float), height, width)
+    return dict(rle)
 
 
 class RotatedEvaluator(CocoEvaluator):

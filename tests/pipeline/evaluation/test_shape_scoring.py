@@ -117,6 +117,14 @@ def test_an_object_that_has_only_a_box_is_neither_found_nor_missed():
     assert evaluated("masks", found, found).results["int8"].masks.ap == pytest.approx(1)
 
 
+def test_a_box_without_a_mask_may_reach_far_beyond_its_picture():
+    found = found_by("segment")
+    found = found[np.array([mask.any() for mask in found.masks])]
+    results = as_results(found)
+    put_labels([*results[1:], results[0] | {"segmentation": [], "bbox": [-1e9, -1e9, 2e9, 2e9]}])
+    assert evaluated("masks", found, found).results["int8"].masks.ap == pytest.approx(1)
+
+
 @pytest.mark.parametrize("task", KINDS)
 def test_json_lines_give_the_shapes_that_were_written(task):
     found = found_by(task)
