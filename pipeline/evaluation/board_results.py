@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pycocotools import mask as coco_masks
 
 from yolo2dpu.board.model.coco import coco_members
 from yolo2dpu.board.model.decoder import EVALUATION_SCORE
@@ -18,16 +17,13 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import open_text
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.datasets.json_stream import stream_items
-from yolo2dpu.datasets.labels.base import MALFORMED, ShapeKind, number
+from yolo2dpu.datasets.labels.base import MALFORMED, ShapeKind
 from yolo2dpu.datasets.labels.class_matching import match_classes
 from yolo2dpu.datasets.labels.coco import read_bbox
-from yolo2dpu.datasets.labels.coco_shapes import read_keypoints, read_segmentation
 from yolo2dpu.datasets.labels.pairing import pair_names
 from yolo2dpu.pipeline.evaluation.box_rows import from_rows
 from yolo2dpu.pipeline.evaluation.encoded_masks import EncodedMasks
-
-_SHAPE_FIELDS: dict[ShapeKind, str] = {"keypoints": "keypoints", "masks": "segmentation", "rotated": "rotated"}
-_ROTATED_VALUES = 5
+from yolo2dpu.pipeline.evaluation.result_shapes import box_around, kind_of_result, read_shape
 
 
 def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> Detections:
@@ -50,8 +46,7 @@ def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> 
 def shape_kind_in(path: Path) -> ShapeKind | None:
     """The kind of shape that the first result in a file has, if any."""
     try:
-        first = next(_coco_results(path), {})
-        return next((kind for kind, field in _SHAPE_FIELDS.items() if first.get(field)), None)
+        return kind_of_result(next(_coco_results(path), {}))
     except MALFORMED:
         raise _malformed(path, "its start") from None
 
@@ -95,8 +90,10 @@ class _Results:
         if label not in self._class_of:
             (self._class_of[label],) = match_classes([label], self._classes)
         class_index = self._class_of[label]
-        shape = self._read_shape(result)
-        left, top, width, height = read_bbox(result) if "bbox" in result else self._box_around(shape)
+        shape: Any = read_shape(result, self._shape_kind) if self._shape_kind else None
+        if self._shape_kind == "keypoints" and self._shapes and len(shape) != len(self._shapes[0]):
+            raise ValueError("keypoints")
+        left, top, width, height = read_bbox(result) if "bbox" in result else box_around(shape, self._shape_kind)
         if not math.isfinite(result["score"]):
             raise ValueError("score")
         self._lowest_score = min(self._lowest_score, result["score"])
@@ -141,32 +138,6 @@ class _Results:
         elif self._shape_kind == "rotated":
             found.rotated = np.array(self._shapes)
         return found
-
-    def _read_shape(self, result: dict[str, Any]) -> Any:
-        """A result's keypoints as [keypoints, 3], its RLE or its rotated box, whichever the file has. Or else None."""
-        shape: Any = None
-        is_valid = True
-        if self._shape_kind == "keypoints":
-            shape = np.array(read_keypoints(result).keypoints, np.float32).reshape(-1, 3)
-            is_valid = len(shape) > 0 and (not self._shapes or len(shape) == len(self._shapes[0]))
-        elif self._shape_kind == "masks":
-            shape = read_segmentation(result).rle
-            is_valid = shape is not None
-        elif self._shape_kind == "rotated":
-            shape = list(map(number, result["rotated"]))
-            is_valid = len(shape) == _ROTATED_VALUES
-        if not is_valid:
-            raise ValueError(self._shape_kind)
-        return shape
-
-    def _box_around(self, shape: Any) -> list[float]:
-        """The left, top, width and height around keypoints or a mask, for which COCO's results need no `bbox`."""
-        if self._shape_kind == "masks":
-            return list(coco_masks.toBbox(shape).tolist())
-        if self._shape_kind != "keypoints":
-            raise KeyError("bbox")
-        points = shape[:, :2]
-        return [*points.min(axis=0).tolist(), *np.ptp(points, axis=0).tolist()]
 
     def _require_size_of(self, image: int, mask_size: list[int]) -> None:
         """Stop unless a mask's height and width are its picture's, since it would otherwise overlap nothing."""

@@ -134,6 +134,33 @@ def test_json_lines_give_the_shapes_that_were_written(task):
     np.testing.assert_allclose(getattr(again, KINDS[task]), getattr(found, KINDS[task]), atol=0.01)
 
 
+def test_results_whose_masks_are_polygons_are_scored_by_their_boxes():
+    results = as_results(found_by("detect"))
+    put_labels(results)
+    sets.put("results.json", [each | {"segmentation": [[1, 1, 9, 1, 9, 9]]} for each in results])
+    figures = board_figures()
+    assert figures.ap > 0.9
+    assert figures.masks is None
+
+
+@pytest.mark.parametrize(
+    ("task", "damage"),
+    [
+        ("obb", {"rotated": [5, 5, 1e200, 1e200, 0]}),
+        ("obb", {"rotated": [5, 5, 9, 9]}),
+        ("pose", {"keypoints": [1e300] * 51}),
+        ("pose", {"keypoints": [1, 2, 1]}),
+        ("segment", {"segmentation": []}),
+    ],
+)
+def test_a_result_with_a_damaged_shape_is_refused(task, damage):
+    first, second, *_ = as_results(found_by(task))
+    put_labels([first])
+    sets.put("results.json", [first, second | damage])
+    with pytest.raises(UserError, match="is neither COCO results nor"):
+        read_board_results(Path("results.json"), read(), "ab")
+
+
 def test_masks_of_another_size_than_their_picture_are_refused():
     sets.put("results.json", as_results(random_detections("segment", size=(64, 32))))
     put_labels(as_results(found_by("detect")))
