@@ -56,7 +56,7 @@ def measure(job: Job, model: Model, names: Sequence[str]) -> Measured | None:
     cause = None
     if ap50 < POOR_AP50:
         findings = preprocessing_checks(model, found, sample, evaluator, job.checkpoints, None)
-        cause = " ".join(findings) or label_mismatch(ap50, found, evaluator)
+        cause = " ".join(findings) or label_mismatch(ap50, found, evaluator, model.heads[0].coding.has_anchors)
     return Measured(ap50, len(sample.entries), sample.source, cause)
 
 

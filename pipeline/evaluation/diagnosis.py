@@ -29,13 +29,14 @@ def diagnose(
     images: int,
     evaluator: CocoEvaluator | None,
     findings: Sequence[str],
+    has_anchors: bool,
 ) -> Verdict:
     """Name the first step whose model is broken, with the likely fix, or say that none is.
 
     `results` are by form, with at least "float" and "int8". `evaluator` has the labels, if there are any, and
-    `findings` are those of `preprocessing_checks`.
+    `findings` are those of `preprocessing_checks`. Only a model that `has_anchors` gets advice on them.
     """
-    if fault := " ".join(findings) or _float_fault(results["float"], float_boxes, images, evaluator):
+    if fault := " ".join(findings) or _float_fault(results["float"], float_boxes, images, evaluator, has_anchors):
         return Verdict(culprit="float model", text=fault)
     kind = shape_kind_of(float_boxes)
     title = SHAPE_TITLES[kind] if kind else ""
@@ -84,16 +85,18 @@ def _float_shapes_fault(scores: Scores | None, title: str) -> str:
     )
 
 
-def _float_fault(result: Result, found: Detections, images: int, evaluator: CocoEvaluator | None) -> str:
+def _float_fault(
+    result: Result, found: Detections, images: int, evaluator: CocoEvaluator | None, has_anchors: bool
+) -> str:
     """What is wrong with the float model, whose result and boxes these are. It is empty if nothing is."""
     if not result.boxes:
+        with_anchors = " with these anchors and this class count" if has_anchors else ""
         return (
             f"The float model itself finds nothing: its best score on {images} images is "
-            f"{result.top_score:.3f}. Quantization is not the cause. Check that the weights are trained and "
-            "belong to the cfg (class count and anchors), that size= is near the size it was trained at, and "
-            "that the images show its classes."
+            f"{result.top_score:.3f}. Quantization is not the cause. Check that the weights were trained"
+            f"{with_anchors}, that size= is near the size it was trained at, and that the images show its classes."
         )
-    mismatch = label_mismatch(result.ap50 or 0, found, evaluator) if evaluator else ""
+    mismatch = label_mismatch(result.ap50 or 0, found, evaluator, has_anchors) if evaluator else ""
     return f"{mismatch} This is so in float, so quantization is not the cause." if mismatch else ""
 
 
@@ -121,17 +124,18 @@ def _quantization_fault(results: Mapping[str, Scores], subject: str, ap_title: s
     return ""
 
 
-def label_mismatch(ap50: float, found: Detections, evaluator: CocoEvaluator) -> str:
+def label_mismatch(ap50: float, found: Detections, evaluator: CocoEvaluator, has_anchors: bool) -> str:
     """Say how a model's boxes, which scored `ap50`, differ from the labels as a rule: in size, in class, or wholly.
 
-    It is empty if they do not.
+    It is empty if they do not. Only a model that `has_anchors` gets advice on them.
     """
     size_ratios, is_right_class = _compare_at_same_places(confident(found)[:_MOST_BOXES], evaluator)
     if len(size_ratios) >= _FEWEST_PAIRS:
         if np.mean(np.abs(np.log(size_ratios)) > np.log(_WRONG_SIZE)) > _MANY_WRONG_SIZES:
+            suspect = "the model's anchors and their masks" if has_anchors else "the labels' widths and heights"
             return (
                 "The boxes are in the right places but of the wrong size, "
-                f"typically {np.median(size_ratios):.2f} times the true one. Check the cfg's anchors= and mask=."
+                f"typically {np.median(size_ratios):.2f} times the true one. Check {suspect}."
             )
         if np.mean(is_right_class) < _FEW_RIGHT_CLASSES:
             return (
@@ -139,7 +143,8 @@ def label_mismatch(ap50: float, found: Detections, evaluator: CocoEvaluator) -> 
                 "Check the order of the names in names=, and that the labels count from 0."
             )
     if ap50 < POOR_AP50:
-        return "The model's boxes match almost no label. Check the cfg's anchors and class count, size= and labels=."
+        suspects = "its anchors and class count, size= and labels=" if has_anchors else "size= and labels="
+        return f"The model's boxes match almost no label. Check {suspects}."
     return ""
 
 

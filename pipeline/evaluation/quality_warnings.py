@@ -63,7 +63,7 @@ def _quick_check_fault(settings: Settings, quantization: Quantization) -> str | 
     if quantization.float_boxes == 0:
         return (
             f"the float model finds nothing on {quantization.images} calibration images, so the calibration may be "
-            "poor. Check that they show its classes, and that the weights belong to the cfg. `report` tells more."
+            "poor. Check that they show its classes, and that size= suits the model. `report` tells more."
         )
     if quantization.agreement is not None and quantization.agreement < BROKEN_AGREEMENT:
         return f"the int8 model agrees only {quantization.agreement:.0%} with the float one. {_remedy(settings)}"

@@ -22,12 +22,17 @@ from yolo2dpu.pipeline.evaluation.shape_scoring import labelled_shapes, shape_ag
 
 
 def summarize(
-    found: Mapping[str, Detections], sample: ImageSet, evaluator: CocoEvaluator | None, findings: Sequence[str] = ()
+    found: Mapping[str, Detections],
+    sample: ImageSet,
+    evaluator: CocoEvaluator | None,
+    findings: Sequence[str] = (),
+    has_anchors: bool = False,
 ) -> Evaluation:
     """Score each form's boxes and shapes on a sample, compare them with the float model's, and give a verdict.
 
     `found` has the boxes of "float" and of whatever is compared with it, or those of a board alone. `evaluator` has the
-    sample's labels, if there are any, and `findings` are those of `preprocessing_checks`.
+    sample's labels, if there are any, and `findings` are those of `preprocessing_checks`. `has_anchors` is whether the
+    model has any, for the verdict's advice.
     """
     images = len(sample.entries)
     results = {}
@@ -44,7 +49,7 @@ def summarize(
         with_shapes = {name: boxes for name, boxes in found.items() if shape_kind_of(boxes) == shape_kind}
         for name, shape_scores in _score_shapes(with_shapes, sample, evaluator).items():
             setattr(results[name], shape_kind, shape_scores)
-    verdict = diagnose(results, found["float"], images, evaluator, findings) if "float" in found else None
+    verdict = diagnose(results, found["float"], images, evaluator, findings, has_anchors) if "float" in found else None
     evaluation = Evaluation(
         results=results, verdict=verdict, images=images, source=sample.source, labelled=bool(evaluator)
     )

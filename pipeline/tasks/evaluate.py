@@ -63,7 +63,8 @@ def _run(job: Job) -> None:
             models["float"], found["float"], sample, labels, job.checkpoints, settings.scheduler
         )
         findings = list(checks)
-    summarize(found, sample, labels, findings).write(job.target)
+    has_anchors = bool(models) and models["float"].heads[0].coding.has_anchors
+    summarize(found, sample, labels, findings, has_anchors).write(job.target)
     arrays: dict[str, np.ndarray] = {}
     for name, boxes in found.items():  # only the shapes that the report draws are kept, since masks are large
         arrays |= as_arrays(name, boxes) if name in ("float", "int8") else {name: as_rows(boxes)}
