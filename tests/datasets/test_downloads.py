@@ -10,10 +10,12 @@ import cv2
 import pytest
 
 import yolo2dpu
+from support import exports
 from support.models import pictures, seeded_weights, serve_named_model
 from yolo2dpu import UserError
 from yolo2dpu.datasets import coco
 from yolo2dpu.datasets.downloads import fetch
+from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.network.formats.darknet.official import OFFICIAL_CFGS
 
 CHECKSUM = hashlib.sha256(b"weights").hexdigest()
@@ -60,6 +62,9 @@ def tutorial(server, monkeypatch):
             boxes = [{"image_id": number, "category_id": 4, "bbox": [2, 2, 20, 20]} for number in range(30)]
             content = {"images": images, "annotations": boxes, "categories": [{"id": 4, "name": "motorcycle"}]}
             files.writestr(f"annotations/instances_{split}.json", json.dumps(content))
+            poses = [box | {"keypoints": [split.count("val"), 9, 2], "area": 300} for box in boxes]
+            people = content | {"annotations": poses, "categories": [{"id": 4, "name": "person"}]}
+            files.writestr(f"annotations/person_keypoints_{split}.json", json.dumps(people))
             for image, picture in zip(images, pictures(30, (32, 48, 3)), strict=True):
                 server.answers[f"/{split}/{image['file_name']}"] = [
                     b"<html>",
@@ -82,6 +87,14 @@ def test_the_tutorials_command_downloads_only_what_it_samples(server, tutorial):
     out = yolo2dpu.build("evaluate", **tutorial)
     assert list(json.loads((out / "evaluation.json").read_text())["float"]["per_class"]) == ["motorcycle"]
     assert len({path.removeprefix("/images.cocodataset.org") for path in server.asked if path.endswith(".jpg")}) == 8
+
+
+def test_a_pose_model_is_validated_on_cocos_keypoints(tutorial):
+    exports.ultralytics("pose.onnx", task="pose")
+    out = yolo2dpu.build("validation", model="pose.onnx", val="coco", val_count=3)
+    sample = ImageSet.read(out / "validation.json")
+    assert list(sample.categories.values()) == ["person"]
+    assert [shape.keypoints for entry in sample.entries for shape in entry.shapes] == [[1, 9, 2]] * 3
 
 
 def test_a_second_output_folder_downloads_nothing(server, tutorial):
