@@ -6,7 +6,8 @@ from .rotated import rotated_overlaps
 
 MAX_BOXES = 100
 _BLOCK = 2 * MAX_BOXES  # candidates that are compared at once
-MOST_ROTATED = 3000  # candidates that are looked at, since each is compared with all the better ones
+MAX_ROTATED_BOXES = 300  # as in Ultralytics, since aerial pictures are crowded
+MAX_ROTATED_CANDIDATES = 3000  # that are looked at, since each is compared with all the better ones
 
 
 def overlaps(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -42,11 +43,12 @@ def kept_rows(corners: np.ndarray, class_indices: np.ndarray, threshold: float) 
 
 
 def kept_rotated_rows(boxes: np.ndarray, class_indices: np.ndarray, threshold: float) -> np.ndarray:
-    """The indices of the first MAX_BOXES rotated boxes that no better one of their class overlaps by over `threshold`.
+    """The indices of the rotated boxes that no better one of their class overlaps by more than `threshold`.
 
-    The best box must come first. This is Fast NMS, as Ultralytics uses: a box that was dropped still drops others.
+    The best box must come first, and at most MAX_ROTATED_BOXES are kept.
+    This is Fast NMS, as Ultralytics uses: a box that was dropped still drops others.
     """
-    count = min(len(boxes), MOST_ROTATED)
+    count = min(len(boxes), MAX_ROTATED_CANDIDATES)
     is_kept = np.zeros(count, bool)
     for start in range(0, count, _BLOCK):
         classes = class_indices[: min(start + _BLOCK, count)]
@@ -55,6 +57,6 @@ def kept_rotated_rows(boxes: np.ndarray, class_indices: np.ndarray, threshold: f
             rows = rivals[rivals >= start]
             is_close = rotated_overlaps(boxes[rows], boxes[rivals]) > threshold
             is_kept[rows] = ~(is_close & (rivals < rows[:, None])).any(axis=1)
-        if np.count_nonzero(is_kept) >= MAX_BOXES:
+        if np.count_nonzero(is_kept) >= MAX_ROTATED_BOXES:
             break
-    return np.flatnonzero(is_kept)[:MAX_BOXES]
+    return np.flatnonzero(is_kept)[:MAX_ROTATED_BOXES]

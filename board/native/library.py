@@ -9,7 +9,7 @@ import numpy as np
 from ..model.decoder import Loops
 from ..model.masks import Samples
 from ..model.preprocessing import Preprocessor, size_of
-from ..model.suppression import MAX_BOXES, MOST_ROTATED
+from ..model.suppression import MAX_BOXES, MAX_ROTATED_BOXES, MAX_ROTATED_CANDIDATES
 
 POSITIONS = range(1, 8)  # of an input that the library can write
 
@@ -80,11 +80,12 @@ class Library(Loops):
 
     def kept_rows(self, corners: np.ndarray, class_indices: np.ndarray, threshold: float) -> np.ndarray:
         """The indices of the boxes that NMS keeps, as model/suppression.py has it."""
-        return _kept_by(self._suppress, corners, class_indices, threshold)
+        return _kept_by(self._suppress, corners, class_indices, threshold, MAX_BOXES)
 
     def kept_rotated_rows(self, boxes: np.ndarray, class_indices: np.ndarray, threshold: float) -> np.ndarray:
         """The indices of the rotated boxes that NMS keeps, as model/suppression.py has it."""
-        return _kept_by(self._suppress_rotated, boxes[:MOST_ROTATED], class_indices[:MOST_ROTATED], threshold)
+        best = slice(MAX_ROTATED_CANDIDATES)
+        return _kept_by(self._suppress_rotated, boxes[best], class_indices[best], threshold, MAX_ROTATED_BOXES)
 
     def weighted_sum(self, prototypes: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """The sum of int8 [rows, columns, channels] over its channels, weighted by `coefficients`, as float32."""
@@ -109,13 +110,13 @@ class Library(Loops):
 
 
 def _kept_by(
-    suppress: Callable[..., int], boxes: np.ndarray, class_indices: np.ndarray, threshold: float
+    suppress: Callable[..., int], boxes: np.ndarray, class_indices: np.ndarray, threshold: float, most: int
 ) -> np.ndarray:
-    """The indices of the boxes that one of the library's two kinds of NMS keeps."""
+    """The indices of the first `most` boxes that one of the library's two kinds of NMS keeps."""
     boxes = np.ascontiguousarray(boxes, np.float64)
     classes = np.ascontiguousarray(class_indices, np.intp)
-    kept = np.empty(MAX_BOXES, np.intp)
-    length = suppress(_address(boxes), _address(classes), len(classes), threshold, MAX_BOXES, _address(kept))
+    kept = np.empty(most, np.intp)
+    length = suppress(_address(boxes), _address(classes), len(classes), threshold, most, _address(kept))
     if length < 0:
         raise MemoryError
     return kept[:length]

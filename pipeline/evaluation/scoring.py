@@ -13,6 +13,7 @@ from pycocotools.cocoeval import COCOeval
 
 from yolo2dpu.board.model.decoder import DEFAULT_SCORE
 from yolo2dpu.board.model.detections import Detections
+from yolo2dpu.board.model.suppression import MAX_ROTATED_BOXES
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets.boxes import labels_of, true_boxes, xywh_of
 from yolo2dpu.datasets.image_set import ImageSet
@@ -21,7 +22,6 @@ from yolo2dpu.network.model import unnamed_classes
 from yolo2dpu.pipeline.evaluation.average_precision import Matches, Score
 
 _MOST_BOXES = 100  # of one class on one image, as in COCO's own AP
-_MOST_ROTATED = 300  # as in Ultralytics' validation, since aerial pictures are crowded
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +153,7 @@ def _with_classes(boxes: Detections, class_indices: np.ndarray, classes: Sequenc
 
 def most_a_picture(found: Detections) -> int:
     """How many boxes of this kind are scored on one picture."""
-    return _MOST_BOXES if found.rotated is None else _MOST_ROTATED
+    return _MOST_BOXES if found.rotated is None else MAX_ROTATED_BOXES
 
 
 def to_be_scored(found: Detections) -> Detections:

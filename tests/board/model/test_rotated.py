@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from yolo2dpu.board.model.rotated import rotated_overlaps, vertices, zoomed_boxes
-from yolo2dpu.board.model.suppression import MAX_BOXES, MOST_ROTATED, kept_rotated_rows
+from yolo2dpu.board.model.suppression import MAX_ROTATED_CANDIDATES, kept_rotated_rows
 
 
 def random_boxes(count, spread=30):
@@ -36,13 +36,13 @@ def test_a_box_is_dropped_by_any_better_one_of_its_class(spread):
     classes = np.arange(450) % 3
     close = rotated_overlaps(boxes, boxes) > 0.45
     expected = [row for row in range(450) if not np.any(close[row, :row] & (classes[:row] == classes[row]))]
-    assert kept_rotated_rows(boxes, classes, 0.45).tolist() == expected[:MAX_BOXES]
+    assert kept_rotated_rows(boxes, classes, 0.45).tolist() == expected[:300]
 
 
 def test_only_the_best_candidates_are_looked_at():
     boxes = np.tile([5.0, 5, 9, 9, 0], (50_000, 1))
-    boxes[MOST_ROTATED - 1 :, 0] = 100 * np.arange(1, 50_002 - MOST_ROTATED)
-    assert kept_rotated_rows(boxes, np.arange(50_000) % 30, 0.45).tolist() == [*range(30), MOST_ROTATED - 1]
+    boxes[MAX_ROTATED_CANDIDATES - 1 :, 0] = 100 * np.arange(1, 50_002 - MAX_ROTATED_CANDIDATES)
+    assert kept_rotated_rows(boxes, np.arange(50_000) % 30, 0.45).tolist() == [*range(30), MAX_ROTATED_CANDIDATES - 1]
 
 
 def test_a_stretched_box_keeps_its_long_axis_and_its_share_of_the_area():

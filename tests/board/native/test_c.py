@@ -10,7 +10,7 @@ import pytest
 from support import program
 from yolo2dpu.board.model.decoder import Loops
 from yolo2dpu.board.model.preprocessing import RESIZES, Preprocessor, input_table, size_of
-from yolo2dpu.board.model.suppression import MAX_BOXES, kept_rotated_rows, kept_rows
+from yolo2dpu.board.model.suppression import MAX_BOXES, MAX_ROTATED_BOXES, kept_rotated_rows, kept_rows
 from yolo2dpu.board.native.building import FLAGS, FOLDER, NEON_FLAGS
 from yolo2dpu.board.native.library import POSITIONS
 
@@ -156,12 +156,12 @@ def test_nms_keeps_the_pythons_rotated_boxes(driver):
     random = np.random.default_rng(0)
     stream = b""
     expected = b""
-    for count in random.choice([0, 1, 7, 60, 250], CASES // 10):
+    for count in random.choice([0, 1, 7, 60, 330], CASES // 10):
         boxes = random.uniform([0, 0, -1, 0, -4], [20, 20, 12, 12, 4], (count, 5))
         boxes[::9, 3] = 0
         classes = random.integers(0, random.choice([1, 5]), count)
         threshold = random.choice([0.01, 0.25, 0.45, 1])
-        stream += integers(SUPPRESS_ROTATED, count, MAX_BOXES) + threshold.tobytes()
+        stream += integers(SUPPRESS_ROTATED, count, MAX_ROTATED_BOXES) + threshold.tobytes()
         stream += boxes.tobytes() + integers(*classes)
         rows = kept_rotated_rows(boxes, classes, threshold)
         expected += integers(len(rows), *rows)
