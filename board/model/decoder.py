@@ -18,6 +18,7 @@ DEFAULT_SCORE = 0.3
 DEFAULT_NMS = 0.45
 EVALUATION_SCORE = 0.005  # COCO AP needs the weak boxes too
 MAX_ONE_TO_ONE = 300  # boxes of a one-to-one head, as in Ultralytics' exports
+_LEAST_PROBIOU = 1e-3  # that suppresses. Gaussians overlap at any distance, so nms=0 would keep one box of a class
 _ROUNDING = 1e-6  # by which a logit may be under the lowest, and its sigmoid still round to the score
 
 
@@ -134,7 +135,7 @@ class Decoder:
         if self._model.heads[0].one_to_one:
             kept = np.arange(min(len(boxes), MAX_ONE_TO_ONE))
         elif ANGLE in candidates.logits:
-            kept = self._loops.kept_rotated_rows(boxes, candidates.class_indices, self._nms)
+            kept = self._loops.kept_rotated_rows(boxes, candidates.class_indices, max(self._nms, _LEAST_PROBIOU))
         else:
             kept = self._loops.kept_rows(boxes, candidates.class_indices, self._nms)
         return kept, boxes[kept]

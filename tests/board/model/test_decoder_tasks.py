@@ -64,6 +64,14 @@ def test_rotated_boxes_are_in_the_pictures_pixels_inside_upright_ones():
         np.testing.assert_allclose(each.box, np.clip([*points.min(0), *points.max(0)], 0, SIZE * 2), atol=1e-3)
 
 
+def test_rotated_boxes_that_lie_apart_are_kept_at_an_nms_of_zero():
+    model = task_model("obb")
+    outputs = [np.full(shape, -100, np.int8) for shape in model.shapes]
+    outputs[0][:] = 16  # boxes of two cells a side
+    outputs[1][0, [0, 5], 0] = 100
+    assert len(decoded(model, outputs, (64, 48), nms=0)) == 2
+
+
 @pytest.mark.parametrize(("resize", "size", "rows"), [("letterbox", SIZE, (16, 80)), ("stretch", (37, 90), (0, 90))])
 def test_a_mask_is_the_enlarged_sum_of_the_prototypes_inside_its_box(resize, size, rows):
     model = task_model("segment", resize)
