@@ -6,10 +6,10 @@ from typing import Any, Dict, List
 import numpy as np
 
 from ..model.detections import Detections
+from ..model.keypoints import VISIBLE
 from ..model.masks import BoxMask
 from ..model.preprocessing import Size
 from ..model.rotated import vertices
-from ..model.shapes import VISIBLE
 
 _MASK_SIDE = 320  # the most pixels along the picture. The prototypes have far fewer, and the browser enlarges it
 

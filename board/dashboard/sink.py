@@ -8,7 +8,7 @@ from ..addresses import without_secrets
 from ..analytics.analytics import Analytics
 from ..flow import Frame, ResumableSink
 from ..model.detections import Detections
-from ..model.shapes import COCO_KEYPOINTS, SKELETON
+from ..model.keypoints import COCO_KEYPOINTS, SKELETON
 from ..sinks.progress import note
 from .access import Address, dashboard_url, new_secret, token_for
 from .assets import Assets

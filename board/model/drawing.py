@@ -10,7 +10,7 @@ import numpy as np
 from .labels import Font, Label, LabelPlacer, Pixel
 from .name_bitmaps import drawable
 from .preprocessing import size_of
-from .shapes import draw_keypoints, draw_mask, draw_rotated, outline
+from .shape_drawing import draw_keypoints, draw_mask, draw_rotated, outline
 
 if TYPE_CHECKING:
     from .detections import Detection

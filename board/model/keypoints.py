@@ -1,10 +1,18 @@
-"""How a head's logits stand for keypoints."""
+"""How a head's logits stand for keypoints, and the order of COCO's."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from .codings import NUMPY
+
+VISIBLE = 0.5  # the visibility from which a keypoint counts as seen
+COCO_KEYPOINTS = 17  # the nose, and then the left and the right eye, ear, shoulder, elbow, wrist, hip, knee and ankle
+_FACE = (0, 1), (0, 2), (1, 2), (1, 3), (2, 4), (3, 5), (4, 6)
+_TRUNK = (5, 6), (5, 11), (6, 12), (11, 12)
+_ARMS = (5, 7), (7, 9), (6, 8), (8, 10)
+_LEGS = (11, 13), (13, 15), (12, 14), (14, 16)
+SKELETON = _FACE + _TRUNK + _ARMS + _LEGS  # the pairs of COCO's keypoints that a line joins
 
 _KeypointCoding = NamedTuple("_KeypointCoding", [("has_visibility", bool), ("gain", float), ("offset", float)])
 

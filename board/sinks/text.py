@@ -4,7 +4,7 @@ import math
 
 from ..flow import Frame, ResumableSink
 from ..model.detections import Detection, Detections
-from ..model.shapes import VISIBLE
+from ..model.keypoints import VISIBLE
 
 _CORNERS = "{:.0f},{:.0f} to {:.0f},{:.0f}"
 _ROTATED = "{:.0f},{:.0f}, {:.0f}x{:.0f} turned by {} degrees"

@@ -13,6 +13,7 @@ from pycocotools import mask as coco_masks
 from pycocotools.cocoeval import COCOeval
 
 from yolo2dpu.board.model.detections import Detections
+from yolo2dpu.board.model.keypoints import COCO_KEYPOINTS, VISIBLE
 from yolo2dpu.board.model.rotated import rotated_overlaps
 from yolo2dpu.board.model.tasks import OBB, POSE, SEGMENT
 from yolo2dpu.datasets.boxes import xywh_of
@@ -22,10 +23,8 @@ from yolo2dpu.pipeline.evaluation.average_precision import Score
 from yolo2dpu.pipeline.evaluation.encoded_masks import EncodedMasks, as_encoded
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, confident, most_a_picture
 
-_COCO_KEYPOINTS = 17
 _COCO_MOST_POSES = 20  # of one class on one image
 _AREA_OF_BOX = 0.53  # the share of its box that an object is taken to fill if its area is unknown, as by Ultralytics
-_VISIBLE = 0.5
 _RECTANGLE_VALUES = 8
 
 
@@ -43,7 +42,7 @@ class KeypointEvaluator(CocoEvaluator):
             annotation["num_keypoints"] = np.count_nonzero(annotation["keypoints"][2::3])
         evaluation = COCOeval(truth, found, "keypoints")
         count = self.truth.keypoints.shape[1]
-        if count != _COCO_KEYPOINTS:
+        if count != COCO_KEYPOINTS:
             evaluation.params.kpt_oks_sigmas = np.full(count, 1 / count)
         return evaluation
 
@@ -231,7 +230,7 @@ def reference_shapes(reference: Detections, images: int) -> CocoEvaluator | None
 
 def _as_labelled(keypoints: np.ndarray) -> np.ndarray:
     """A model's keypoints as labels. The visible ones of an object count, or all if it has no visible one."""
-    is_visible = keypoints[..., 2] >= _VISIBLE
+    is_visible = keypoints[..., 2] >= VISIBLE
     labelled = keypoints.astype(float)
     labelled[..., 2] = is_visible | ~is_visible.any(axis=1, keepdims=True)
     return labelled

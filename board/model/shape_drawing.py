@@ -1,22 +1,16 @@
-"""Masks, keypoints and the outlines of boxes on a picture."""
+"""Drawing masks, keypoints and rotated boxes on a picture."""
 
 from typing import List, Sequence
 
 import cv2
 import numpy as np
 
+from .keypoints import COCO_KEYPOINTS, SKELETON, VISIBLE
 from .labels import Pixel
 from .masks import BoxMask
 from .preprocessing import size_of
 from .rotated import vertices
 
-VISIBLE = 0.5  # the visibility from which a keypoint is shown
-COCO_KEYPOINTS = 17  # the nose, and then the left and the right eye, ear, shoulder, elbow, wrist, hip, knee and ankle
-_FACE = (0, 1), (0, 2), (1, 2), (1, 3), (2, 4), (3, 5), (4, 6)
-_TRUNK = (5, 6), (5, 11), (6, 12), (11, 12)
-_ARMS = (5, 7), (7, 9), (6, 8), (8, 10)
-_LEGS = (11, 13), (13, 15), (12, 14), (14, 16)
-SKELETON = _FACE + _TRUNK + _ARMS + _LEGS  # the pairs of COCO's keypoints that a line joins
 # The colour of a line, by how many of its ends are on the person's left, where the keypoints are odd. The nose is even.
 _SIDE_COLOURS = (0, 160, 255), (0, 255, 255), (80, 255, 80)
 _MASK_OPACITY = 0.5
