@@ -11,7 +11,7 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, write_json
 from yolo2dpu.datasets.boxes import NO_BOXES, as_manifest_rows, from_manifest_rows, with_xywh, xywh_of
 from yolo2dpu.datasets.images import Photo
-from yolo2dpu.datasets.labels.base import PictureLabels, Shape
+from yolo2dpu.datasets.labels.base import ObjectShape, PictureLabels
 from yolo2dpu.datasets.orientation import ignores_rotation, turned_xywh
 from yolo2dpu.datasets.shapes import as_manifest_shapes, from_manifest_shapes, upright_shapes
 
@@ -23,7 +23,7 @@ class Entry:
     photo: Photo
     image_id: int | str  # as COCO's results name it
     boxes: Detections = field(default_factory=lambda: NO_BOXES)  # the true ones, in the upright picture's pixels
-    shapes: Sequence[Shape] = ()  # one for each box, if they were asked for and the labels' format has them
+    shapes: Sequence[ObjectShape] = ()  # one for each box, if they were asked for and the labels' format has them
 
 
 @dataclass(frozen=True)

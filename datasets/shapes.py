@@ -8,21 +8,23 @@ import numpy as np
 from pycocotools import mask as coco_masks
 
 from yolo2dpu.datasets.images import Header
-from yolo2dpu.datasets.labels.base import PictureLabels, Rle, Shape
+from yolo2dpu.datasets.labels.base import ObjectShape, PictureLabels, Rle
 from yolo2dpu.datasets.orientation import turned_mask, turned_points
 
 FRACTIONS = 1, 1  # a picture's size, to labels that are in fractions of it
 
 
-def upright_shapes(labels: PictureLabels, header: Header, must_turn: bool) -> Sequence[Shape]:
+def upright_shapes(labels: PictureLabels, header: Header, must_turn: bool) -> Sequence[ObjectShape]:
     """A picture's shapes in its upright pixels. `must_turn` is whether they were drawn without its EXIF rotation."""
     in_pixels = header.stored if must_turn else header.upright
     drawn_on = FRACTIONS if labels.in_fractions else in_pixels
     orientation = header.orientation if must_turn else 1
-    return tuple(moved(shape, drawn_on, header.upright, orientation) for shape in labels.shapes)
+    return tuple(moved_shape(shape, drawn_on, header.upright, orientation) for shape in labels.shapes)
 
 
-def moved(shape: Shape, old_size: tuple[int, int], new_size: tuple[int, int], orientation: int = 1) -> Shape:
+def moved_shape(
+    shape: ObjectShape, old_size: tuple[int, int], new_size: tuple[int, int], orientation: int = 1
+) -> ObjectShape:
     """A shape from a picture of `old_size`, once that is turned by an EXIF orientation and scaled to `new_size`.
 
     A mask in RLE has a size of its own, so it is left as it is if the new size is FRACTIONS.
@@ -55,7 +57,7 @@ def moved_rle(rle: Rle, size: tuple[int, int], orientation: int = 1) -> Rle:
     return {"size": [height, width], "counts": coco_masks.encode(np.asfortranarray(scaled))["counts"].decode()}
 
 
-def as_manifest_shapes(shapes: Iterable[Shape]) -> list[dict[str, Any]]:
+def as_manifest_shapes(shapes: Iterable[ObjectShape]) -> list[dict[str, Any]]:
     """The shapes as validation.json holds them: each as an object, with only the fields that it has."""
     plain = (
         shape._replace(keypoints=list(shape.keypoints), polygons=list(map(list, shape.polygons))) for shape in shapes
@@ -63,6 +65,6 @@ def as_manifest_shapes(shapes: Iterable[Shape]) -> list[dict[str, Any]]:
     return [{name: value for name, value in shape._asdict().items() if value} for shape in plain]
 
 
-def from_manifest_shapes(stored: Iterable[dict[str, Any]]) -> Sequence[Shape]:
+def from_manifest_shapes(stored: Iterable[dict[str, Any]]) -> Sequence[ObjectShape]:
     """The shapes that `as_manifest_shapes` stored."""
-    return tuple(Shape(**fields) for fields in stored)
+    return tuple(ObjectShape(**fields) for fields in stored)

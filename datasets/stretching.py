@@ -8,7 +8,7 @@ import numpy as np
 from yolo2dpu.board.model.preprocessing import Size
 from yolo2dpu.datasets.boxes import with_xywh, xywh_of
 from yolo2dpu.datasets.labels.base import PictureLabels
-from yolo2dpu.datasets.shapes import FRACTIONS, moved
+from yolo2dpu.datasets.shapes import FRACTIONS, moved_shape
 
 _OVERHANG = 2  # pixels by which a box may stick out of the frame that it was drawn on
 
@@ -39,5 +39,5 @@ def _in_fractions(labels: PictureLabels, size: Size) -> PictureLabels:
     if labels.in_fractions:
         return replace(labels, size=None)
     boxes = with_xywh(labels.boxes, xywh_of(labels.boxes) / np.tile(size, 2))
-    shapes = [moved(shape, size, FRACTIONS) for shape in labels.shapes]
+    shapes = [moved_shape(shape, size, FRACTIONS) for shape in labels.shapes]
     return replace(labels, boxes=boxes, shapes=shapes, size=None, in_fractions=True)

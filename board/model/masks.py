@@ -83,9 +83,8 @@ class BoxMask:
     @property
     def window(self) -> Window:
         """The picture's pixels that lie in the box: those with left <= x < right and top <= y < bottom."""
-        left, top, right, bottom = [
-            min(max(math.ceil(side), 0), limit) for side, limit in zip(self._box, self.size + self.size)
-        ]
+        limits = self.size + self.size
+        left, top, right, bottom = [min(max(math.ceil(side), 0), limit) for side, limit in zip(self._box, limits)]
         return left, top, max(left, right), max(top, bottom)
 
     def inside(self) -> np.ndarray:
@@ -108,7 +107,7 @@ class BoxMask:
         changed = copy.copy(self)
         changed.size = size
         changed._box = [side * new / old for side, new, old in zip(self._box, size + size, self.size + self.size)]
-        changed._arithmetic = self._arithmetic
+        changed._arithmetic = self._arithmetic  # which the copy lost, in `__getstate__`
         return changed
 
     def _enlarge(self, left: int, top: int, out: np.ndarray) -> None:

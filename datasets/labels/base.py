@@ -21,7 +21,7 @@ ShapeKind = Literal["keypoints", "masks", "rotated"]
 Rle = dict[str, Any]  # a mask in COCO's compressed run-length encoding: "size", as [height, width], and "counts"
 
 
-class Shape(NamedTuple):
+class ObjectShape(NamedTuple):
     """What a label says of an object beside its box, in the box's units. A field that it does not give is empty."""
 
     keypoints: Sequence[float] = ()  # x, y and visibility of each. One with a visibility of 0 is not labelled
@@ -50,7 +50,7 @@ class PictureLabels:
     size: tuple[int, int] | None = None  # the width and height that the labels assume, if they say
     image_id: int | str | None = None
     in_fractions: bool = False  # the boxes are in fractions of the picture's sides, not in pixels
-    shapes: Sequence[Shape] = ()  # one for each box, or none at all
+    shapes: Sequence[ObjectShape] = ()  # one for each box, or none at all
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,9 +10,9 @@ from yolo2dpu.datasets.labels.base import (
     BoxesBuilder,
     FileLabels,
     Format,
+    ObjectShape,
     PictureLabels,
     SetContext,
-    Shape,
     number,
     stated_size,
 )
@@ -26,7 +26,7 @@ def read_coco(path: Path, context: SetContext) -> FileLabels:
     Keypoints and masks are kept only if the context asks for them.
     """
     read_shape = read_keypoints if context.shape_kind == "keypoints" else read_segmentation
-    shapes: dict[int | str, list[Shape]] = {}  # by the image's id
+    shapes: dict[int | str, list[ObjectShape]] = {}  # by the image's id
     categories: dict[int | str, str] = {}
     images: dict[int | str, tuple[str, tuple[int, int] | None]] = {}  # each one's name and size, by id
     unwanted = []

@@ -4,7 +4,7 @@ from array import array
 from typing import Any
 
 from yolo2dpu.common import limits
-from yolo2dpu.datasets.labels.base import Rle, Shape, number, outline_length
+from yolo2dpu.datasets.labels.base import ObjectShape, Rle, number, outline_length
 
 _FEWEST_POLYGON_VALUES = 6
 _FARTHEST = 1e5  # pixels
@@ -17,25 +17,25 @@ _SIGN = 0x10
 _MOST_CHARACTERS = 6  # of one number, which is enough for any picture. pycocotools misreads a longer one
 
 
-def read_keypoints(entry: Any) -> Shape:
+def read_keypoints(entry: Any) -> ObjectShape:
     """An entry's keypoints, if it has any, and its object's area, by which OKS is scaled."""
     keypoints = array("d", map(number, entry.get("keypoints") or ()))
     if len(keypoints) % 3:
         raise ValueError("keypoints")
-    return Shape(keypoints=keypoints, area=max(number(entry.get("area") or 0), 0))
+    return ObjectShape(keypoints=keypoints, area=max(number(entry.get("area") or 0), 0))
 
 
-def read_segmentation(entry: Any) -> Shape:
+def read_segmentation(entry: Any) -> ObjectShape:
     """An entry's mask, if it has one: as polygons, or as RLE in either of its forms."""
     segmentation = entry.get("segmentation") or []
     if isinstance(segmentation, dict):
-        return Shape(rle=_read_rle(segmentation))
+        return ObjectShape(rle=_read_rle(segmentation))
     polygons = [array("d", map(number, polygon)) for polygon in segmentation]
     for polygon in polygons:
         is_far = max(map(abs, polygon), default=0) > _FARTHEST
         if len(polygon) % 2 or is_far or outline_length(polygon) > _LONGEST_OUTLINE:
             raise ValueError("segmentation")
-    return Shape(polygons=[polygon for polygon in polygons if len(polygon) >= _FEWEST_POLYGON_VALUES])
+    return ObjectShape(polygons=[polygon for polygon in polygons if len(polygon) >= _FEWEST_POLYGON_VALUES])
 
 
 def _read_rle(stored: dict[str, Any]) -> Rle:

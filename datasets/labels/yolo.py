@@ -14,9 +14,9 @@ from yolo2dpu.datasets.labels.base import (
     FileLabels,
     Format,
     KeypointLayout,
+    ObjectShape,
     PictureLabels,
     SetContext,
-    Shape,
     number,
     outline_length,
 )
@@ -46,27 +46,27 @@ def read_yolo(path: Path, context: SetContext) -> FileLabels:
                 raise _not_in_fractions(place)
             boxes.add_around(label, values[::2], values[1::2])
             polygons_like_poses.append(_is_like_a_pose(values))
-            if context.shape_kind:
-                shapes.append(Shape() if context.shape_kind == "keypoints" else _polygon(place, values))
+            shapes.append(_polygon(place, values) if context.shape_kind in ("masks", "rotated") else ObjectShape())
         else:
             x, y, width, height = values[:_BOX_VALUES]
             if min(width, height) < 0 or not _are_fractions(values[:_BOX_VALUES]):
                 raise _not_in_fractions(place)
             boxes.add(label, x - width / 2, y - height / 2, width, height)
-            if context.shape_kind:
-                shapes.append(_pose(place, values, layout) if context.shape_kind == "keypoints" else Shape())
-    picture = PictureLabels(path.name, boxes.build(), in_fractions=True, shapes=tuple(shapes))
+            shapes.append(_pose(place, values, layout) if context.shape_kind == "keypoints" else ObjectShape())
+    picture = PictureLabels(
+        path.name, boxes.build(), in_fractions=True, shapes=tuple(shapes) if context.shape_kind else ()
+    )
     return FileLabels([picture], polygons_like_poses=polygons_like_poses)
 
 
-def _polygon(place: str, values: list[float]) -> Shape:
+def _polygon(place: str, values: list[float]) -> ObjectShape:
     """A line's polygon, which must not be too long to be filled."""
     if outline_length(values) > _LONGEST_OUTLINE:
         raise UserError(f"{place}: the polygon is over {_LONGEST_OUTLINE} times as long as the picture. Simplify it.")
-    return Shape(polygons=[values])
+    return ObjectShape(polygons=[values])
 
 
-def _pose(place: str, values: list[float], layout: KeypointLayout | None) -> Shape:
+def _pose(place: str, values: list[float], layout: KeypointLayout | None) -> ObjectShape:
     """The keypoints after a line's box, if it has any. Without a visibility, one at 0, 0 or below 0 is hidden."""
     values_each = layout.values_each if layout else 3  # with no layout, it is the visibilities that show a pose
     after_box = values[_BOX_VALUES:]
@@ -77,7 +77,7 @@ def _pose(place: str, values: list[float], layout: KeypointLayout | None) -> Sha
         if is_labelled and max(abs(x), abs(y)) > _FARTHEST_KEYPOINT:
             raise UserError(f"{place}: a keypoint is not in fractions of 0..1. Divide it by the image's size.")
         keypoints += x, y, float(is_labelled)
-    return Shape(keypoints=keypoints)
+    return ObjectShape(keypoints=keypoints)
 
 
 def _parse_line(place: str, text: str, keypoint_values: int) -> tuple[str, list[float]]:

@@ -63,7 +63,7 @@ class CocoEvaluator:
     def from_detections(cls, found: Detections, images: int) -> "CocoEvaluator | None":
         """An evaluator that takes a model's confident boxes on that many images for the truth. None if it has none."""
         truth = confident(found)
-        return cls(truth, images, list(range(len(found.classes))), most_a_picture(found)) if truth else None
+        return cls(truth, images, list(range(len(found.classes))), most_scored(found)) if truth else None
 
     @property
     def categories(self) -> Sequence[str]:
@@ -151,7 +151,7 @@ def _with_classes(boxes: Detections, class_indices: np.ndarray, classes: Sequenc
     return changed
 
 
-def most_a_picture(found: Detections) -> int:
+def most_scored(found: Detections) -> int:
     """How many boxes of this kind are scored on one picture."""
     return _MOST_BOXES if found.rotated is None else MAX_ROTATED_BOXES
 
@@ -159,7 +159,7 @@ def most_a_picture(found: Detections) -> int:
 def to_be_scored(found: Detections) -> Detections:
     """One picture's boxes, which are best first, without the weakest if they have shapes, which take much memory."""
     has_shapes = found.keypoints is not None or found.masks is not None or found.rotated is not None
-    return found[: most_a_picture(found)] if has_shapes else found
+    return found[: most_scored(found)] if has_shapes else found
 
 
 def confident(found: Detections) -> Detections:

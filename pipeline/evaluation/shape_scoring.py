@@ -18,10 +18,10 @@ from yolo2dpu.board.model.rotated import rotated_overlaps
 from yolo2dpu.board.model.tasks import OBB, POSE, SEGMENT
 from yolo2dpu.datasets.boxes import xywh_of
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.datasets.labels.base import Rle, Shape, ShapeKind
+from yolo2dpu.datasets.labels.base import ObjectShape, Rle, ShapeKind
 from yolo2dpu.pipeline.evaluation.average_precision import Score
 from yolo2dpu.pipeline.evaluation.encoded_masks import EncodedMasks, as_encoded
-from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, confident, most_a_picture
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, confident, most_scored
 
 _COCO_MOST_POSES = 20  # of one class on one image
 _AREA_OF_BOX = 0.53  # the share of its box that an object is taken to fill if its area is unknown, as by Ultralytics
@@ -126,13 +126,15 @@ def shape_kind_of(found: Detections) -> ShapeKind | None:
     return None if found.rotated is None else "rotated"
 
 
-def labelled_shapes(labels: CocoEvaluator, sample: ImageSet, found: Detections) -> CocoEvaluator | None:
+def shape_evaluator_from_labels(labels: CocoEvaluator, sample: ImageSet, found: Detections) -> CocoEvaluator | None:
     """An evaluator of the kind of shapes that `found` has, by a sample's labels. `labels` is that of their boxes.
 
     It is None if no object that the model should find is labelled with such a shape.
     """
-    shapes = [shape for entry in sample.entries for shape in entry.shapes or [Shape()] * len(entry.boxes)]
-    if not any(map(any, shapes)):
+    shapes: list[ObjectShape] = []
+    for entry in sample.entries:
+        shapes += entry.shapes or [ObjectShape()] * len(entry.boxes)
+    if not any(shape.keypoints or shape.polygons or shape.rle for shape in shapes):
         return None
     evaluator: CocoEvaluator
     if found.keypoints is not None:
@@ -140,13 +142,13 @@ def labelled_shapes(labels: CocoEvaluator, sample: ImageSet, found: Detections) 
     elif found.masks is not None:
         evaluator = _labelled_masks(labels, shapes, sample)
     elif found.rotated is not None:
-        evaluator = _labelled_rotated(labels, shapes, most_a_picture(found))
+        evaluator = _labelled_rotated(labels, shapes, most_scored(found))
     else:
         return None
     return evaluator if evaluator.is_scored.any() else None
 
 
-def _labelled_keypoints(labels: CocoEvaluator, shapes: Sequence[Shape], count: int) -> KeypointEvaluator:
+def _labelled_keypoints(labels: CocoEvaluator, shapes: Sequence[ObjectShape], count: int) -> KeypointEvaluator:
     """An evaluator by the objects that have `count` keypoints. Any other has none that is labelled."""
     keypoints = np.zeros((len(shapes), count, 3))
     for row, shape in enumerate(shapes):
@@ -164,7 +166,7 @@ def _guessed_areas(boxes: Detections) -> np.ndarray:
     return np.asarray(_AREA_OF_BOX * boxes.sizes.prod(axis=1))
 
 
-def _labelled_masks(labels: CocoEvaluator, shapes: Sequence[Shape], sample: ImageSet) -> MaskEvaluator:
+def _labelled_masks(labels: CocoEvaluator, shapes: Sequence[ObjectShape], sample: ImageSet) -> MaskEvaluator:
     """An evaluator by the objects' polygons and RLEs."""
     sizes = [photo.header().upright for photo in sample.photos]
     on_images = zip(shapes, labels.truth.image_indices.tolist(), strict=True)
@@ -173,7 +175,7 @@ def _labelled_masks(labels: CocoEvaluator, shapes: Sequence[Shape], sample: Imag
     return MaskEvaluator(truth, labels.image_count, labels.category_of)
 
 
-def _true_mask(shape: Shape, width: int, height: int) -> Rle:
+def _true_mask(shape: ObjectShape, width: int, height: int) -> Rle:
     """An object's mask on a picture of that size. It is empty if the object has none."""
     if shape.rle:
         return shape.rle
@@ -182,7 +184,7 @@ def _true_mask(shape: Shape, width: int, height: int) -> Rle:
     return dict(coco_masks.merge(coco_masks.frPyObjects(list(map(list, shape.polygons)), height, width)))
 
 
-def _labelled_rotated(labels: CocoEvaluator, shapes: Sequence[Shape], most: int) -> RotatedEvaluator:
+def _labelled_rotated(labels: CocoEvaluator, shapes: Sequence[ObjectShape], most: int) -> RotatedEvaluator:
     """An evaluator by the objects that are polygons of four corners, if most are. Any other is ignored."""
     xywh = xywh_of(labels.truth)
     rotated = np.column_stack([xywh[:, :2] + xywh[:, 2:] / 2, xywh[:, 2:], np.zeros(len(xywh))])
@@ -211,7 +213,7 @@ def _with_pixels(found: Detections) -> Detections:
     return found.replace(masks=masks)[~masks.is_empty]
 
 
-def reference_shapes(reference: Detections, images: int) -> CocoEvaluator | None:
+def shape_evaluator_from_detections(reference: Detections, images: int) -> CocoEvaluator | None:
     """An evaluator that takes the shapes of a model's confident boxes for the truth. None if it has no such shape."""
     truth = confident(reference)
     if truth.masks is not None:
@@ -219,7 +221,7 @@ def reference_shapes(reference: Detections, images: int) -> CocoEvaluator | None
     if not truth:
         return None
     category_of: list[int | None] = list(range(len(truth.classes)))
-    most = most_a_picture(truth)
+    most = most_scored(truth)
     if truth.keypoints is not None:
         truth = truth.replace(keypoints=_as_labelled(truth.keypoints))
         return KeypointEvaluator(truth, images, category_of, most, areas=_guessed_areas(truth))
@@ -238,5 +240,5 @@ def _as_labelled(keypoints: np.ndarray) -> np.ndarray:
 
 def shape_agreement(reference: Detections, found: Detections, images: int) -> float | None:
     """The AP of the shapes of `found`, with the confident ones of `reference` as the truth, if it has any."""
-    evaluator = reference_shapes(reference, images)
+    evaluator = shape_evaluator_from_detections(reference, images)
     return evaluator.score(found).ap if evaluator else None

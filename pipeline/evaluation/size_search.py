@@ -30,7 +30,11 @@ from yolo2dpu.pipeline.engine.stamps import digest_of
 from yolo2dpu.pipeline.evaluation.box_rows import from_arrays
 from yolo2dpu.pipeline.evaluation.detecting import Encoded, ImageShard, ModelSet, decoded, detect_with, encoded
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
-from yolo2dpu.pipeline.evaluation.shape_scoring import labelled_shapes, reference_shapes, shape_kind_of
+from yolo2dpu.pipeline.evaluation.shape_scoring import (
+    shape_evaluator_from_detections,
+    shape_evaluator_from_labels,
+    shape_kind_of,
+)
 from yolo2dpu.pipeline.evaluation.shards import map_shards
 from yolo2dpu.pipeline.evaluation.size_candidates import Choice, choose_candidates, input_sizes
 from yolo2dpu.pipeline.rates import BoardRates, cpu_work
@@ -195,10 +199,14 @@ def _evaluator(validation: ImageSet, float_boxes: Detections) -> tuple[CocoEvalu
     by_shapes = f" by {SHAPE_TITLES[kind]}" if kind else ""
     labels = CocoEvaluator.from_labels(validation, float_boxes.classes) if validation.categories else None
     if labels and kind:
-        labels = labelled_shapes(labels, validation, float_boxes)
+        labels = shape_evaluator_from_labels(labels, validation, float_boxes)
     if labels:
         return labels, f"AP{by_shapes}"
-    evaluator = reference_shapes(float_boxes, images) if kind else CocoEvaluator.from_detections(float_boxes, images)
+    evaluator = (
+        shape_evaluator_from_detections(float_boxes, images)
+        if kind
+        else CocoEvaluator.from_detections(float_boxes, images)
+    )
     if evaluator is None:
         raise UserError(
             f"the float model finds nothing in {validation.source}, so fit has nothing to go by. Run `report`."

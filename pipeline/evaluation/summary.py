@@ -18,7 +18,7 @@ from yolo2dpu.pipeline.artifacts.schemas import Evaluation, Result, Scores
 from yolo2dpu.pipeline.evaluation.average_precision import Score, loss_intervals
 from yolo2dpu.pipeline.evaluation.diagnosis import diagnose
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, agreement, confident, to_be_scored
-from yolo2dpu.pipeline.evaluation.shape_scoring import labelled_shapes, shape_agreement, shape_kind_of
+from yolo2dpu.pipeline.evaluation.shape_scoring import shape_agreement, shape_evaluator_from_labels, shape_kind_of
 
 
 def summarize(
@@ -64,7 +64,7 @@ def _score_shapes(found: Mapping[str, Detections], sample: ImageSet, labels: Coc
     for name, boxes in found.items():
         if name != "float" and "float" in found:
             results[name].agreement = shape_agreement(found["float"], boxes, len(sample.entries))
-    if labels and (evaluator := labelled_shapes(labels, sample, next(iter(found.values())))):
+    if labels and (evaluator := shape_evaluator_from_labels(labels, sample, next(iter(found.values())))):
         _add_accuracy(results, {name: evaluator.score(boxes) for name, boxes in found.items()})
     return results
 

@@ -23,7 +23,7 @@ from yolo2dpu.pipeline.artifacts.stages import IMAGES_FOR_STATISTICS, Calibratio
 from yolo2dpu.pipeline.evaluation.box_rows import from_arrays
 from yolo2dpu.pipeline.evaluation.mistakes import Mistakes, find_mistakes
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
-from yolo2dpu.pipeline.evaluation.shape_scoring import labelled_shapes
+from yolo2dpu.pipeline.evaluation.shape_scoring import shape_evaluator_from_labels
 from yolo2dpu.pipeline.evaluation.size_search import subject_of
 from yolo2dpu.pipeline.privacy import without_folders
 from yolo2dpu.pipeline.rates import BoardRates, cpu_work
@@ -179,7 +179,7 @@ class _Report:
             its_tables["confusion"] = tables.confusion(mistakes, evaluator.categories)
             values["threshold_plots"] = plots.threshold_plots(curves)
             values["confusion"] = tables.confusion(mistakes, evaluator.categories, _CONFUSED_CLASSES)
-            if with_shapes := labelled_shapes(evaluator, sample, found["float"]):
+            if with_shapes := shape_evaluator_from_labels(evaluator, sample, found["float"]):
                 # Objects without a shape are drawn too, since their boxes count among the mistakes.
                 evaluator = replace(evaluator, truth=with_shapes.truth.replace(ignored=evaluator.truth.ignored))
             truth = evaluator.scored_truth(self._model.classes)

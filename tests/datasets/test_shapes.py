@@ -11,7 +11,7 @@ from support import sets
 from support.labels import read
 from yolo2dpu import UserError
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.datasets.labels.base import PictureLabels, Shape
+from yolo2dpu.datasets.labels.base import ObjectShape, PictureLabels
 from yolo2dpu.datasets.labels.coco_shapes import read_segmentation
 from yolo2dpu.datasets.stretching import stretched_labels
 
@@ -58,7 +58,7 @@ def test_a_yolo_pose_has_its_keypoints_in_pixels_and_the_hidden_one_unlabelled(l
     pose, bare = shapes("keypoints")
     assert pose.keypoints[:3] == [30, 10, 1]
     assert pose.keypoints[5:] == [0]
-    assert bare == Shape()
+    assert bare == ObjectShape()
 
 
 def test_yolo_keypoints_in_pixels_are_refused():
@@ -69,7 +69,7 @@ def test_yolo_keypoints_in_pixels_are_refused():
 
 def test_a_yolo_polygon_is_kept_in_pixels():
     sets.put("set/a.txt", "0 0.2 0.2 0.1 0.1\n1 0.1 0.1 0.5 0.1 0.1 0.5\n")
-    assert shapes("masks") == (Shape(), Shape(polygons=[TRIANGLE]))
+    assert shapes("masks") == (ObjectShape(), ObjectShape(polygons=[TRIANGLE]))
 
 
 def test_a_yolo_polygon_that_is_too_long_to_fill_is_refused():
@@ -83,7 +83,12 @@ def test_coco_masks_are_read_from_polygons_and_from_both_forms_of_rle():
     mask[:, 2:5] = 1
     runs = {"size": [40, 60], "counts": [80, 120, 2200]}
     put_coco({"segmentation": [TRIANGLE, [1, 1, 2, 2]]}, {"segmentation": runs}, {"segmentation": rle_of(mask)}, {})
-    assert shapes("masks") == (Shape(polygons=[TRIANGLE]), Shape(rle=rle_of(mask)), Shape(rle=rle_of(mask)), Shape())
+    assert shapes("masks") == (
+        ObjectShape(polygons=[TRIANGLE]),
+        ObjectShape(rle=rle_of(mask)),
+        ObjectShape(rle=rle_of(mask)),
+        ObjectShape(),
+    )
 
 
 def test_any_rle_that_pycocotools_writes_is_accepted():
@@ -116,14 +121,14 @@ def test_a_malformed_shape_is_refused_only_if_it_is_wanted(kind, fields):
 def test_a_pose_model_gets_the_keypoints_beside_the_instances_unless_a_file_is_named():
     put_coco({}, {}, path="set/annotations/instances_val.json")
     put_coco({"keypoints": [7, 8, 2], "area": 90}, path="set/annotations/person_keypoints_val.json")
-    assert shapes("keypoints") == (Shape(keypoints=[7, 8, 2], area=90),)
+    assert shapes("keypoints") == (ObjectShape(keypoints=[7, 8, 2], area=90),)
     assert len(shapes("keypoints", labels="set/annotations/instances_val.json")) == 2
     assert len(read().entries[0].boxes) == 2
 
 
 def test_a_file_of_keypoints_alone_is_found():
     put_coco({"keypoints": [7, 8, 2]}, path="set/annotations/person_keypoints_val.json")
-    assert shapes("keypoints") == (Shape(keypoints=[7, 8, 2]),)
+    assert shapes("keypoints") == (ObjectShape(keypoints=[7, 8, 2]),)
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
@@ -147,6 +152,6 @@ def test_shapes_that_ignored_exif_are_turned_onto_their_object(orientation):
 
 def test_shapes_on_a_stored_frame_become_fractions_with_their_boxes():
     put_coco({})
-    labels = PictureLabels("a", read().entries[0].boxes, (60, 40), shapes=[Shape([30, 10, 2], area=600)])
+    labels = PictureLabels("a", read().entries[0].boxes, (60, 40), shapes=[ObjectShape([30, 10, 2], area=600)])
     (shape,) = stretched_labels({"a": labels}, {"a": (60, 40)})["a"].shapes
-    assert shape == Shape([0.5, 0.25, 2], [], area=0.25)
+    assert shape == ObjectShape([0.5, 0.25, 2], [], area=0.25)
