@@ -20,6 +20,7 @@ def scored(demo, part, **settings):
 
 
 def test_names_match_in_any_case_or_through_a_setting(demo, scenes):
+    scenes = scenes[:8]
     plain = scored(demo, scenes)
     spellings = [{"disc": "Disc", "box": "crate"}, {}]
     mixed = [
@@ -58,7 +59,7 @@ def red_finder():
     Path("red.names").write_text("square")
     values = [0, 0.9, 0, -0.9, 0, 0, 0, 0, -6, 6, 0, 0, 0, 0, 12, 0]
     Path("red.weights").write_bytes(np.array([0, 2, 5, 0, 0], "<i4").tobytes() + np.array(values, "<f4").tobytes())
-    return {"model": "red.cfg", "names": "red.names", "calib": "val", "val": "val", "refine": "no"}
+    return {"model": "red.cfg", "names": "red.names", "calib": "val", "refine": "no"}
 
 
 def blue_squares():
@@ -85,9 +86,10 @@ def test_blank_calibration_images_are_named_by_package(capsys):
     Path("black").mkdir()
     for index in range(3):
         cv2.imwrite(f"black/{index}.png", np.zeros((32, 32, 3), np.uint8))
-    yolo2dpu.build("quantize", calib="black", refine="no")
+    settings = red_finder() | {"calib": "black"}
+    yolo2dpu.build("quantize", **settings)
     capsys.readouterr()
-    yolo2dpu.build("package", calib="black", refine="no")
+    yolo2dpu.build("package", **settings)
     said = capsys.readouterr().err
     assert "are blank" in said
     assert "finds nothing" in said

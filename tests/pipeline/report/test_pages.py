@@ -3,7 +3,9 @@
 import csv
 import re
 import shutil
+from contextlib import chdir, redirect_stdout
 from importlib.resources import files
+from io import StringIO
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,7 +13,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import yolo2dpu
-from support import command, program, run, sets
+from support import program, sets
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.datasets.scenes import CLASSES
 
@@ -121,10 +123,10 @@ def private_build(demo, tmp_path_factory):
     sets.yolo(pictures, part, CLASSES)
     (pictures / "broken.png").write_bytes(b"no picture")
     settings = {"model": DEMO, "calib": pictures, "val": pictures, "refine": "no"}
-    typed = [f"{name}={value}" for name, value in settings.items()]
-    printed = run(command("yolo2dpu", "report", *typed), cwd=folder).stdout
+    with chdir(folder), redirect_stdout(StringIO()) as printed:
+        yolo2dpu.build("report", **settings)
     page = (folder / "out/report.html").read_text()
-    return SimpleNamespace(folder=folder, settings=settings, page=page, printed=printed)
+    return SimpleNamespace(folder=folder, settings=settings, page=page, printed=printed.getvalue())
 
 
 def test_the_report_has_no_absolute_path(private_build):
