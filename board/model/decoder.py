@@ -97,6 +97,7 @@ class Decoder:
         else:
             corners = (boxes - (left, top, left, top)) * (zoom + zoom)
         corners = np.minimum(np.maximum(corners, 0), size + size)
+        corners[:, 2:] = np.maximum(corners[:, 2:], corners[:, :2])  # plain distances may be negative
 
         found = Detections(corners, candidates.scores[kept], candidates.class_indices[kept], self._model.classes)
         found.rotated = rotated

@@ -40,6 +40,13 @@ def test_a_one_to_one_head_gives_its_best_300_pairs_unsuppressed():
     assert found.class_indices.tolist() == [pair[1] for pair in pairs[:300]]
 
 
+def test_negative_distances_give_a_box_of_no_size_and_not_one_turned_inside_out():
+    model = task_model("detect")
+    outputs = random_outputs(model)
+    outputs[0] = -outputs[0]
+    assert decoded(model, outputs, SIZE).sizes.min() == 0
+
+
 def test_keypoints_are_in_the_pictures_pixels():
     model = task_model("pose")
     outputs = random_outputs(model)
