@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from yolo2dpu.network.arithmetic import HIGHEST, LOWEST, MAX_RESCALE, MAX_SHIFT, shifted_right
+from yolo2dpu.network.loops import matrix_product
 from yolo2dpu.network.softmax import EXPONENTIAL, SCORE_POSITION, TOP_SCORE, Curve, bands, logarithm
 
 MOST_INPUT_SHIFT = 8  # a shift this far leaves nothing of an int8
@@ -78,7 +79,7 @@ def attend(inputs: Sequence[np.ndarray], positions: Sequence[int], position: int
         values_position -= shift
     result = np.zeros(values.shape)
     for band_position, probabilities in _probabilities(_scores(queries, keys, shifts)):
-        sums = probabilities @ values.astype(np.float32)  # exact, since a row's probabilities add up to about 1
+        sums = _product(probabilities, values)  # exact, since a row's probabilities add up to about 1
         sums_position = band_position + values_position
         if position is None:
             result += np.ldexp(sums.astype(np.float64), -sums_position)
@@ -88,11 +89,16 @@ def attend(inputs: Sequence[np.ndarray], positions: Sequence[int], position: int
     return result
 
 
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The product of two matrices of whole numbers, in float32, which is exact up to 2**24."""
+    return matrix_product(np.ascontiguousarray(left, np.float32), np.ascontiguousarray(right, np.float32))
+
+
 def _scores(queries: np.ndarray, keys: np.ndarray, shifts: ScoreShifts) -> np.ndarray:
     """[queries, keys]: each score less its row's maximum, at `SCORE_POSITION`. They are rounded, but not clipped."""
-    queries = shifted_right(queries, shifts.queries).astype(np.float64)
-    keys = shifted_right(keys, shifts.keys).astype(np.float64)
-    products = (queries @ keys.T).astype(np.int32)
+    queries = shifted_right(queries, shifts.queries)
+    keys = shifted_right(keys, shifts.keys)
+    products = _product(queries, keys.T).astype(np.int32)  # exact, up to `MOST_QUERY_CHANNELS`
     greatest = products.max(axis=1, keepdims=True)
     maximum = np.zeros_like(greatest)
     for shift in shifts.maxima:

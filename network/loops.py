@@ -62,6 +62,21 @@ def depthwise_sums(images: np.ndarray, weights: np.ndarray, stride: int, channel
 
 
 @compiled()
+def matrix_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The product of two float32 matrices, in the calling thread.
+
+    numpy's would wake the BLAS's threads, which then spin on the cores that the simulator's other threads need.
+    """
+    product = np.zeros((left.shape[0], right.shape[1]), np.float32)
+    for row in range(left.shape[0]):
+        for inner in range(left.shape[1]):
+            factor = left[row, inner]
+            for column in range(right.shape[1]):
+                product[row, column] += factor * right[inner, column]
+    return product
+
+
+@compiled()
 def _piecewise_values(rows: np.ndarray, breakpoints: np.ndarray, deltas: np.ndarray, out: np.ndarray) -> None:
     """Write to `out` each value's sum over the pieces of delta * relu(value - breakpoint)."""
     for row in range(rows.shape[0]):
