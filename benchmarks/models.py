@@ -1,29 +1,55 @@
 """The table of models, by the commands that a user would run. Name models, or none for all."""
 
+import shutil
 import sys
 
 from harness import cli, model_settings, row, timed
 
 import yolo2dpu
 from yolo2dpu.pipeline.artifacts.schemas import Compilation, Evaluation
+from yolo2dpu.pipeline.rates import BoardRates
+from yolo2dpu.pipeline.settings import load_settings
 
 MODELS = (
-    "yolov3-tiny",
-    "yolov4-tiny",
-    "yolov5n-coco",
-    "yolov8n-coco",
-    "yolov10n-coco",
-    "yolo11n-coco",
     "yolo26n-coco",
+    "yolo11n-coco",
+    "yolov10n-coco",
+    "yolov8n-coco",
+    "yolox-nano-coco",
+    "yolov5n-coco",
+    "yolov4-tiny",
+    "yolov3-tiny",
     "yolo-fastest-1.1-xl",
     "mobilenetv2-yolov3-nano-coco",
+    "yolo11n-pose-coco",
+    "yolo11n-seg-coco",
 )
+FORMS = "float", "curves", "plain", "int8"
+CYCLES_PER_MS = 150e3
 
-row("model", "float", "activations replaced", "min-diffs", "int8", "modelled ms", "quantize, s", "GB")
+
+def accuracy_cells(results):
+    """Each form's AP, and the agreement of int8's keypoints or masks with the float model's."""
+    scores = [100 * results[form].ap if form in results else "" for form in FORMS]
+    shapes = results["int8"].shapes
+    return *scores, 100 * shapes.agreement if shapes else ""
+
+
+def program_cells(compilation):
+    """The modelled ms, the whole board's rate, the unseen forms, and those that the cautious program still has."""
+    stages = BoardRates(load_settings({})).stages(compilation.cpu_work, compilation.cycles)
+    programs = compilation, compilation.cautious or compilation
+    counts = [sum(len(form.names) for form in program.unseen_forms) for program in programs]
+    return compilation.cycles / CYCLES_PER_MS, stages.fps, *counts
+
+
+accuracy_titles = "float", "activations replaced", "min-diffs", "int8", "agreement of keypoints or masks"
+program_titles = "modelled ms", "frames a second", "unseen forms", "in the cautious program"
+row("model", *accuracy_titles, *program_titles, "package, s", "GB")
 for name in sys.argv[1:] or MODELS:
     settings = model_settings(name)
-    seconds, gigabytes = timed(cli("-a", "quantize", **settings))
+    shutil.rmtree(settings["out"], ignore_errors=True)
+    seconds, gigabytes = timed(cli("package", **settings))
     out = yolo2dpu.build("evaluate", "rehearse", **settings)
-    results = Evaluation.read(out).results
-    scores = (100 * results[form].ap if form in results else "" for form in ("float", "curves", "plain", "int8"))
-    row(name, *scores, Compilation.read(out).cycles / 150e3, round(seconds), gigabytes)
+    accuracy = accuracy_cells(Evaluation.read(out).results)
+    row(name, *accuracy, *program_cells(Compilation.read(out)), round(seconds), gigabytes)
