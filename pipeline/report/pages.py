@@ -12,6 +12,7 @@ import numpy as np
 from yolo2dpu.board.model.decoder import DEFAULT_SCORE
 from yolo2dpu.calibration.diagnostics import layer_statistics
 from yolo2dpu.calibration.positions import round_to_nearest
+from yolo2dpu.calibration.smooth import smooth_originals
 from yolo2dpu.common.files import sha256_of
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.dpu.checks import find_problems
@@ -211,8 +212,10 @@ class _Report:
         """Each layer's noise and clipping. The plot shows plain rounding too, and the table only the model as kept."""
         graph = self._model.graph
         images = loaders.calibration_images(self._out, self._model.preprocessor, IMAGES_FOR_STATISTICS)
-        plain = layer_statistics(graph, round_to_nearest(graph, self._calibration.plain_positions), images)
         refined = self._calibration.layers
+        # Both series are held against the network that refinement aimed at.
+        smooth = smooth_originals(graph) if refined and not self._settings.prune else None
+        plain = layer_statistics(graph, round_to_nearest(graph, self._calibration.plain_positions), images, smooth)
         series = {"refined": refined, self._plain_method: plain} if refined else {self._plain_method: plain}
         return _Section({"layers_plot": plots.layers_plot(series)}, {"layers": tables.layers(refined or plain)})
 

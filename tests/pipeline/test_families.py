@@ -57,7 +57,8 @@ def test_the_boards_own_python_finds_the_same_boxes(out):
 
 def test_each_form_agrees_with_the_float_model(out):
     evaluation = stored(out / "evaluation.json")
-    assert 0.3 < evaluation["curves"]["agreement"] < 1
+    assert evaluation["curves"]["agreement"] > 0.3
+    assert evaluation["curves"]["top_score"] != evaluation["float"]["top_score"]
     assert evaluation["int8"]["agreement"] > 0.2
 
 
