@@ -132,7 +132,9 @@ def _start(settings: Settings) -> _Start:
     from yolo2dpu.datasets.boxes import xywh_of
     from yolo2dpu.datasets.image_set import ImageSet
     from yolo2dpu.datasets.labels.class_matching import match_classes
+    from yolo2dpu.dpu.checks import require_attention_fits
     from yolo2dpu.dpu.description import Dpu
+    from yolo2dpu.pipeline.artifacts.loaders import chosen_dpu
     from yolo2dpu.pipeline.reading import given_model, with_resize_settings
     from yolo2dpu.pipeline.training_data import picture_sizes
     from yolo2dpu.training import start
@@ -144,6 +146,7 @@ def _start(settings: Settings) -> _Start:
     pictures = picture_sizes(entries)
     width, height = settings.size or start.suited_size(model, pictures, Dpu())
     model = model.resized(width, height)
+    require_attention_fits(model.graph, chosen_dpu(settings))
     preprocessor = model.preprocessor
     notes = [f"It is trained at {preprocessor.width}x{preprocessor.height} with resize={preprocessor.resize}."]
 

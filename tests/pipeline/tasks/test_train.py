@@ -143,3 +143,10 @@ def test_a_one_to_one_head_comes_out_as_one_whose_boxes_are_suppressed(monkeypat
     out = yolo2dpu.build("train", data="photos", model="start.npz", epochs=1)
     assert [head.one_to_one for head in load_float(out / "trained").heads] == [False]
     assert "trained as one-to-many" in " ".join(stored("trained/training.json")["notes"])
+
+
+def test_too_large_an_attention_is_refused_before_it_is_trained():
+    write_set("photos", 12)
+    write_archive(Path("start.npz"), attention_model(), with_names=True)
+    with pytest.raises(UserError, match="size=440 or less"):
+        yolo2dpu.build("train", data="photos", model="start.npz", size=448)
