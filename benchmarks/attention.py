@@ -45,7 +45,7 @@ def heads_inputs(model):
     """Yield the float queries, keys and values of each of a model's heads, on some training pictures."""
     files = sorted(IMAGES["calib"].iterdir())[:PICTURES]
     images = np.stack([model.preprocessor.preprocess(cv2.imread(str(file))) for file in files])
-    names = [name for layer in model.graph.layers if isinstance(layer, Attention) for name in layer.inputs]
+    names = [name for layer in model.graph.attentions for name in layer.inputs]
     tensors = runner(Graph(model.graph.layers, tuple(names)).without_dead_layers())(images)
     for start in range(0, len(tensors), 3):
         yield [each.reshape(PICTURES, -1, each.shape[3]) for each in tensors[start : start + 3]]

@@ -70,7 +70,7 @@ def require_attention_fits(graph: Graph, dpu: Dpu) -> None:
     Other problems can wait for the compiler. But attention's time and memory grow with the square of its pixels, and
     its integer softmax holds only for as many as a DPU takes.
     """
-    attentions = [layer for layer in graph.layers if isinstance(layer, Attention)]
+    attentions = graph.attentions
     finest_first = sorted(attentions, key=lambda layer: -graph.shapes[layer.name].width)
     for layer in finest_first:
         for problem in _attention(graph, layer, dpu):

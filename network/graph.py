@@ -454,6 +454,11 @@ class Graph:
         return [layer for layer in self.layers if isinstance(layer, PiecewiseLinear)]
 
     @property
+    def attentions(self) -> list[Attention]:
+        """The heads of attention, in running order."""
+        return [layer for layer in self.layers if isinstance(layer, Attention)]
+
+    @property
     def weighted(self) -> list[Weighted]:
         """The layers that have parameters, in running order."""
         return [layer for layer in self.layers if isinstance(layer, Weighted)]

@@ -4,7 +4,7 @@ import re
 
 from yolo2dpu.board.model.description import COEFFICIENTS, KEYPOINTS, Description
 from yolo2dpu.board.model.tasks import OBB, POSE, SEGMENT
-from yolo2dpu.network.graph import Attention, Conv, Graph, Layer, Pool
+from yolo2dpu.network.graph import Conv, Graph, Layer, Pool
 from yolo2dpu.network.model import Model
 
 
@@ -33,7 +33,7 @@ def findings(description: Description) -> str:
 
 def _about_attention(graph: Graph) -> list[str]:
     """A sentence on how many heads of attention a graph has, and among how many pixels, or none if it has none."""
-    shapes = [graph.shapes[layer.name] for layer in graph.layers if isinstance(layer, Attention)]
+    shapes = [graph.shapes[layer.name] for layer in graph.attentions]
     if not shapes:
         return []
     grids = dict.fromkeys(f"{shape.width}x{shape.height}" for shape in shapes)

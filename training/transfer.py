@@ -23,9 +23,8 @@ from yolo2dpu.training.training_set import BATCH_SIZE, TrainingSet
 
 _RATES = Rates(weights=0.14, bias=0.02)
 _HEAD_RATES = Rates(weights=0.1, bias=0.02 * 0.1 / 0.14)  # in the same proportion
-# With no batch norms, the steps of many layers add up, and at the usual rates the first few undo what they knew.
-_DEEP_RATES = Rates(weights=_RATES.weights / 4, bias=_RATES.bias / 4)
-_MOST_SHALLOW = 32  # unfrozen convolutions. YOLOv8n has up to 64, and YOLO26n up to 114
+# Networks with attention are deep. With no batch norms, their layers' steps add up, and undo what they knew.
+_ATTENTION_RATES = Rates(weights=_RATES.weights / 4, bias=_RATES.bias / 4)
 
 _MOST_CACHED = 400  # examples
 _CACHE_SHARE = 0.04  # of the time
@@ -101,7 +100,7 @@ def transfer_learn(
     unfrozen = _layers_to_unfreeze(model.graph, forward_passes)
     trainable = TrainableModel(model, unfrozen, training_set, seed + 1)
     if forward_passes > 0:
-        spec = trainable.spec(_RATES if len(unfrozen) <= _MOST_SHALLOW else _DEEP_RATES)
+        spec = trainable.spec(_ATTENTION_RATES if model.graph.attentions else _RATES)
         points = train(spec, trainable.evaluate, schedule, checkpoints, lambda point: report(as_progress(point)))
         history += map(as_progress, points[1:])
     return TrainResult(model.with_graph(with_arrays(model.graph, trainable.arrays())), history, len(unfrozen))

@@ -30,7 +30,6 @@ from yolo2dpu.dpu.kernel import Kernel, boundary_nodes
 from yolo2dpu.dpu.timing import time_kernel
 from yolo2dpu.dpu.verification import first_fault, noise
 from yolo2dpu.network.formats.tensorflow.deploy import why_no_deploy_model
-from yolo2dpu.network.graph import Attention
 from yolo2dpu.pipeline.artifacts.loaders import as_input, chosen_dpu, load_to_compile, sample_picture
 from yolo2dpu.pipeline.artifacts.schemas import CautiousProgram, Compilation, NodeTime, UnseenForm
 from yolo2dpu.pipeline.deployment.dnnc import refuse_to_need_dnnc, run_dnnc, write_hand_off
@@ -226,7 +225,7 @@ class _Build:
             unseen_forms=_unseen_forms(kernel) if kernel else [],
             nodes=[NodeTime(name=node.name, cycles=round(each)) for node, each in zip(nodes, node_cycles, strict=True)],
             cpu_work=self._cpu_work,
-            has_attention=any(isinstance(layer, Attention) for layer in self.graph.layers),
+            has_attention=bool(self.graph.attentions),
         )
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from support.attention_models import attention_model
 from support.models import conv, head, net, pictures, read, write_model
 from yolo2dpu import Detections
 from yolo2dpu.training.training_set import Example, TrainingSet
@@ -31,10 +32,11 @@ def test_layers_at_a_stride_under_8_stay_frozen(model, training_set):
     assert changed_convs(model, result.model) == [False, True, True, True]
 
 
-def test_a_deep_network_learns_at_a_quarter_of_the_rate(model, training_set, monkeypatch):
-    monkeypatch.setattr("yolo2dpu.training.transfer._MOST_SHALLOW", 2)
+def test_a_network_with_attention_learns_at_a_quarter_of_the_rate(training_set):
+    model = attention_model().resized(32, 32)
     trained = transfer_learn(model, training_set, seconds=0, epochs=1).model
-    moved = np.abs(trained.graph.convs[1].bias - model.graph.convs[1].bias).max()
+    values = model.graph.attentions[0].inputs[-1]
+    moved = np.abs(trained.graph[values].bias - model.graph[values].bias).max()
     assert moved == pytest.approx(0.02 / 4, rel=0.01)  # the epoch is one step, and Adam's first is its rate
 
 

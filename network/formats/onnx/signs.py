@@ -9,7 +9,7 @@ from yolo2dpu.board.model.tasks import DETECT
 from yolo2dpu.network.formats.families import FAMILIES
 from yolo2dpu.network.formats.onnx.candidates import Candidate
 from yolo2dpu.network.formats.onnx.export import Export
-from yolo2dpu.network.graph import Attention, Conv
+from yolo2dpu.network.graph import Conv
 
 _USUAL_BOX_CHANNELS = 64  # 16 bins for each edge
 _BRANCHES = "2", "3", "4"  # Ultralytics' cv2 gives the box, cv3 the classes, and cv4 whatever else there is
@@ -72,7 +72,7 @@ def distance_family(description: Description, export: Export) -> str:
     A box without bins is YOLO26's, unless the model is a plain detector with no attention, as YOLOv6 is.
     YOLOv10 differs from YOLO11 in its strided depthwise convolutions.
     """
-    has_attention = any(isinstance(layer, Attention) for layer in export.graph.layers)
+    has_attention = bool(export.graph.attentions)
     is_plain = description.task == DETECT and not description.heads[0].one_to_one
     if description.shapes[0][2] == 4 and (has_attention or not is_plain):
         return "yolo26"
