@@ -6,7 +6,7 @@ Zhang et al., "Accelerating Very Deep Convolutional Networks for Classification 
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -57,16 +57,17 @@ class LayerwiseReconstruction:
     damping: Damping
     kept: Mapping[str, np.ndarray] = field(default_factory=dict)  # the teacher's channels in a pruned student's tensors
     smooth: SmoothActivations = field(default_factory=dict)  # what the teacher has in place of its pieces
+    unsolved: Collection[str] = ()  # the convolutions that keep their weights
 
     def run(self, images: list[np.ndarray], seed: int, checkpoints: Checkpoints) -> Graph:
-        """The student with every convolution solved on `images`. The last images are left out if memory is short."""
+        """The student with its convolutions solved on `images`. The last images are left out if memory is short."""
         images = images[: self._image_capacity()]
         teacher_cache = ActivationCache(self.teacher, images)
         student_cache = ActivationCache(self.student, images)
         layers = []
         for index, layer in enumerate(track(self.student.layers, "reconstructing layers", self._layer_costs())):
             original = self.teacher[layer.name]
-            if isinstance(layer, Conv) and not layer.is_identity:
+            if isinstance(layer, Conv) and not layer.is_identity and layer.name not in self.unsolved:
                 row_weights = self._draw_rows(layer, len(images), np.random.default_rng([seed, index]))
                 targets = self._advance_teacher(original, teacher_cache, row_weights)
                 layer = self._solve_layer(layer, student_cache[layer.inputs[0]], targets, row_weights, checkpoints)

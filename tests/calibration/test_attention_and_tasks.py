@@ -15,6 +15,7 @@ from yolo2dpu.calibration.refinement import STEPS
 from yolo2dpu.calibration.refinement.cross_layer_equalization import equalize
 from yolo2dpu.calibration.refinement.decorrelation import decorrelate
 from yolo2dpu.calibration.refinement.gains import fill_ranges
+from yolo2dpu.calibration.refinement.reconstruction import reconstruct
 from yolo2dpu.calibration.refinement.state import RefinementContext, RefinementState
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
 from yolo2dpu.calibration.smooth import smooth_originals
@@ -64,6 +65,14 @@ def test_a_float_step_goes_through_both_kinds_of_layer_and_changes_no_output(sta
 
 def test_refinement_beats_min_diffs(masks, states, error):
     assert error(states[-1].quantized()) < 0.6 * error(round_to_nearest(masks.graph, states[0].positions))
+
+
+def test_a_one_to_one_heads_classes_are_rounded_and_not_solved(states):
+    placed = states[-2]
+    heads = tuple(head._replace(one_to_one=True) for head in placed.model.heads)
+    graph = reconstruct(replace(placed, model=replace(placed.model, heads=heads))).quantized()
+    np.testing.assert_array_equal(graph["classes"].weights, placed.quantized()["classes"].weights)
+    assert (graph["classes"].weights != states[-1].quantized()["classes"].weights).any()
 
 
 def test_every_refined_layer_is_close_to_its_float_one(states, other_images):
