@@ -176,8 +176,11 @@ class Service:
     def _wait(self, seconds: Optional[float]) -> None:
         """Wait for a signal or for output, for at most `seconds` unless that is None. Output goes to the log."""
         watched = [self._wakeups, self._output] if self._log else [self._wakeups]
-        readable, _, _ = select.select(watched, [], [], seconds)
-        for descriptor in readable:
+        # Not select(): in Python 3.5 it calls all descriptors ready if a signal is handled as its time runs out.
+        poller = select.poll()
+        for descriptor in watched:
+            poller.register(descriptor, select.POLLIN)
+        for descriptor, _ in poller.poll(None if seconds is None else 1000 * seconds):
             data = os.read(descriptor, _READ_BYTES)
             if self._log and descriptor == self._output:
                 self._log.write(data)

@@ -140,5 +140,6 @@ class Routes:
 
 def _has_left(connection: socket.socket) -> bool:
     """Whether the client has closed a connection on which it has nothing more to send."""
-    readable, _, _ = select.select([connection], [], [], 0)
-    return bool(readable) and not connection.recv(1)
+    poller = select.poll()  # Python 3.5's select() can claim that there is data after a signal
+    poller.register(connection, select.POLLIN)
+    return bool(poller.poll(0)) and not connection.recv(1)

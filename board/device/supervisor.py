@@ -251,9 +251,10 @@ class Supervisor:
 
     def _reply(self, seconds: float) -> Any:
         """The JSON value of the child's next line, or None if the child has died or is silent for `seconds`."""
+        poller = select.poll()  # Python 3.5's select() can claim that there is data after a signal
+        poller.register(self._replies, select.POLLIN)
         while b"\n" not in self._unread:
-            readable, _, _ = select.select([self._replies], [], [], seconds)
-            data = os.read(self._replies, _READ_BYTES) if readable else b""
+            data = os.read(self._replies, _READ_BYTES) if poller.poll(1000 * seconds) else b""
             if not data:
                 return None
             self._unread += data
