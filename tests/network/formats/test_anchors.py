@@ -7,7 +7,7 @@ import pytest
 from support.models import everything, read, write_model
 from yolo2dpu import UserError
 from yolo2dpu.board.model.codings import ExpCoding
-from yolo2dpu.board.model.description import MERGED
+from yolo2dpu.board.model.description import MERGED, Head
 from yolo2dpu.network.formats.anchors import GivenAnchors
 from yolo2dpu.network.formats.model_files import identify
 from yolo2dpu.network.formats.reading import read_model
@@ -61,8 +61,8 @@ def test_masks_may_overlap(cfg, masks):
 def test_anchors_override_a_cfg_and_keep_the_rest_of_it(cfg):
     model = read(cfg, anchors=GivenAnchors("40,40,30,30,20,20,10,10", None))
     assert model.heads == (
-        (((20, 20), (10, 10)), 1.1, ExpCoding, (MERGED,)),
-        (((40, 40), (30, 30)), 1, ExpCoding, (MERGED,)),
+        Head(((20, 20), (10, 10)), 1.1, ExpCoding, (MERGED,)),
+        Head(((40, 40), (30, 30)), 1, ExpCoding, (MERGED,)),
     )
 
 
