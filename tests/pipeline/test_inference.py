@@ -63,13 +63,13 @@ def test_a_stretched_model_is_stretched_by_its_package_too(demo):
         return [image[key] for image in json.loads(Path(path).read_text())["images"]]
 
     sets.save("few", sets.examples_of(ImageSet.read(demo["out"] / "validation.json").entries[:2]))
-    found = {}
-    for resize in "letterbox", "stretch":
-        yolo2dpu.build("rehearse", "detect", images="few", resize=resize, calib_count=8, refine="no", out=resize)
-        found[resize] = boxes(f"{resize}/detect/detections.json", "int8")
-        assert boxes(f"{resize}/rehearsal/detections.json", "detections") == found[resize]
-        assert all(found[resize])
-    assert found["letterbox"] != found["stretch"]
+    settings = {"images": "few", "calib_count": 8, "refine": "no"}
+    yolo2dpu.build("detect", resize="letterbox", out="letterbox", **settings)
+    yolo2dpu.build("rehearse", "detect", resize="stretch", out="stretch", **settings)
+    stretched = boxes("stretch/detect/detections.json", "int8")
+    assert all(stretched)
+    assert boxes("stretch/rehearsal/detections.json", "detections") == stretched
+    assert boxes("letterbox/detect/detections.json", "int8") != stretched
 
 
 def test_labels_on_a_small_crowded_picture_are_whole_and_cover_no_other(monkeypatch):

@@ -32,7 +32,7 @@ def input_fn(expression, module="feed"):
     Path(f"{module}.py").write_text(f"import numpy as np\ndef calib_input(iter):\n    return {expression}\n")
 
 
-def test_the_vendors_deploy_model_node_for_node(data):
+def test_the_vendors_deploy_model_node_for_node(data, in_process):
     folder = data / "vendor/mnist_dnndk31_pynqz2"
     np.save("images.npy", np.load(folder / "calib_images.npz")["images"])
     input_fn("{'images_in': list(np.load('images.npy', 'r')[50 * iter : 50 * iter + 50] / 255)}")
@@ -40,20 +40,22 @@ def test_the_vendors_deploy_model_node_for_node(data):
         "--input_nodes images_in --input_shapes=?,28,28,1 --output_nodes dense_1/BiasAdd --input_fn "
         "feed.calib_input --calib_iter 200"
     )
-    decent_q(f"quantize --input_frozen_graph {folder}/frozen_graph.pb {flags}")
+    status, printed = in_process(f"quantize --input_frozen_graph {folder}/frozen_graph.pb {flags}")
+    assert status == 0, printed
     assert parse(Path("quantize_results/deploy_model.pb").read_bytes()) == parse(
         (folder / "deploy_model.pb").read_bytes()
     )
 
 
-def test_the_vendors_dump_from_the_vendors_eval_graph(data):
+def test_the_vendors_dump_from_the_vendors_eval_graph(data, in_process):
     folder = data / "vendor/mnist_vai12_b"
     np.save("images.npy", np.fromfile(folder / "dump/dump_results_0/images_in_aquant.bin", np.int8) / 64)
     input_fn("{'images_in': np.load('images.npy').reshape(10, 28, 28, 1)}")
-    decent_q(
+    status, printed = in_process(
         f"dump --input_frozen_graph {folder}/quantize_eval_model.pb --input_fn feed.calib_input --output_dir "
         f"dump --dump_float 1"
     )
+    assert status == 0, printed
     theirs = contents(folder / "dump")
     ours = contents(Path("dump"))
     assert len(theirs) == 14
@@ -120,17 +122,20 @@ def test_quantize_gives_the_files_of_the_task(small, in_process, refine, flags):
     assert contents(Path("quantize_results")) == contents(out / "quantize_results")
 
 
-def test_dump_gives_the_files_of_the_task(small):
+def test_dump_gives_the_files_of_the_task(small, in_process):
     out = yolo2dpu.build("dump", **small)
     feed_the_calibration_images(out, count=1)
     graph = "out/quantize_results/quantize_eval_model.pb"
-    decent_q(f"dump --input_frozen_graph {graph} --input_fn feed.calib_input --output_dir dump")
+    status, printed = in_process(f"dump --input_frozen_graph {graph} --input_fn feed.calib_input --output_dir dump")
+    assert status == 0, printed
     assert contents(Path("dump")) == contents(out / "dump")
     assert Path("dump/dump_results_0/conv2d_8_BiasAdd_aquant.txt").exists()
 
 
-def test_inspect_lists_the_op_types(frozen):
-    assert decent_q("inspect --input_frozen_graph out/frozen.pb").stdout.startswith("Op types used: ")
+def test_inspect_lists_the_op_types(frozen, in_process):
+    status, printed = in_process("inspect --input_frozen_graph out/frozen.pb")
+    assert status == 0, printed
+    assert printed.startswith("Op types used: ")
 
 
 @pytest.mark.parametrize(
@@ -194,15 +199,16 @@ def test_what_cannot_be_honoured_is_refused(flag):
     assert flag.split()[0] in decent_q(f"{TUTORIAL} {flag}", ok=False).stderr.splitlines()[-1]
 
 
-def test_a_file_in_the_output_folder_that_it_did_not_write_is_kept(demo):
+def test_a_file_in_the_output_folder_that_it_did_not_write_is_kept(demo, in_process):
     Path("quantize_results").mkdir()
     Path("quantize_results/deploy_model.pb").write_text("twelve hours of work")
     model = json.loads((demo["out"] / "model.json").read_text())
     for level in 0.2, 0.9:
         input_fn(f"{{'input_1': np.full((1, 160, 160, 3), {level})}}", f"feed{int(10 * level)}")
-        decent_q(
+        status, printed = in_process(
             f"quantize --input_frozen_graph {demo['out']}/frozen.pb --input_nodes input_1 --input_shapes ?,160,160,3 "
             f"--output_nodes {','.join(model['outputs'])} --input_fn feed{int(10 * level)}.calib_input --calib_iter 1"
         )
+        assert status == 0, printed
     kept = [path.read_text() for path in Path("quantize_results").glob("*.orig")]
     assert kept == ["twelve hours of work"]
