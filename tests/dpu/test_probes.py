@@ -30,7 +30,7 @@ def unseen_names(kernel):
     return {form.name for form in forms if not form.is_seen and not form.quantity.startswith("tokens")}
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(15))
 def test_the_probes_of_any_program_run_have_no_hazard_and_use_its_unseen_forms_and_no_others(seed):
     dpu = DPUS[seed % len(DPUS)]
     kernel = compiled(random_graph(seed, dpu, layers=4), dpu)

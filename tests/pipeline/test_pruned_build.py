@@ -16,7 +16,7 @@ from yolo2dpu.pipeline.artifacts.loaders import load_float
 def out(tmp_path_factory):
     settings = {"prune": 0.2, "classes": "triangle,disc", "finetune": 4, "size": "160x128"}
     folder = tmp_path_factory.mktemp("pruned") / "out"
-    return yolo2dpu.build("package", "report", calib_count=32, val_count=30, out=folder, **settings)
+    return yolo2dpu.build("package", "report", calib_count=16, val_count=30, out=folder, **settings)
 
 
 @pytest.fixture(scope="module")

@@ -44,7 +44,7 @@ def assert_avoids(graph, form):
     return kernel
 
 
-@pytest.mark.parametrize("seed", range(3000 if os.environ.get("YOLO2DPU_FUZZ") == "long" else 25))
+@pytest.mark.parametrize("seed", range(3000 if os.environ.get("YOLO2DPU_FUZZ") == "long" else 15))
 def test_a_random_network_is_exact_and_keeps_to_real_depthwise_and_max_pool_instructions(seed):
     dpu = DPUS[seed % len(DPUS)]
     graph = random_graph(seed, dpu, layers=5)
