@@ -9,16 +9,14 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from types import SimpleNamespace
 
-import cv2
 import pytest
 from hypothesis import HealthCheck, settings
 
 import yolo2dpu
 from support import ROOT, need
-from support.models import everything, like_yolov5, pictures, write_model
+from support.models import everything, like_yolov5, write_model, write_photos
 
 # A shell starts background jobs with Ctrl-C ignored, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -60,9 +58,7 @@ def demo(tmp_path_factory):
 def two_programs(tmp_path_factory):
     """The output folder of a tiny model whose package has a fast and a cautious program, with its boxes in detect/."""
     folder = tmp_path_factory.mktemp("two_programs")
-    (folder / "photos").mkdir()
-    for index, picture in enumerate(pictures(4, (16, 16, 3))):
-        cv2.imwrite(str(folder / f"photos/{index}.png"), picture)
+    write_photos(folder / "photos", 4, (16, 16, 3))
     settings = {"calib": folder / "photos", "images": folder / "photos/0.png", "refine": "no", "out": folder / "out"}
     return yolo2dpu.build("package", "detect", model=write_model(folder, like_yolov5()), score=0.2, **settings)
 
@@ -70,9 +66,7 @@ def two_programs(tmp_path_factory):
 @pytest.fixture
 def small(tmp_path):
     """Settings for a tiny model with every kind of layer, and a folder of pictures."""
-    Path("photos").mkdir()
-    for index, picture in enumerate(pictures(10, (36, 48, 3))):
-        cv2.imwrite(f"photos/{index}.png", picture)
+    write_photos("photos", 10, (36, 48, 3))
     return {"model": write_model(tmp_path, everything()).name, "calib": "photos", "refine": "no"}
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import yolo2dpu
 from support.attention_models import attention_model
-from support.models import like_yolov5, pictures, write_model
+from support.models import like_yolov5, write_model, write_photos
 from yolo2dpu import UserError
 from yolo2dpu.network.model_archive import write_archive
 from yolo2dpu.network.runner import runner
@@ -27,9 +27,7 @@ TASKS = "inspect", "quantize", "export", "dump", "compile", "rehearse"
 def built(tmp_path_factory):
     """The model's settings and what its build printed, in a folder that held an ordinary model's results."""
     folder = tmp_path_factory.mktemp("attention")
-    (folder / "photos").mkdir()
-    for index, picture in enumerate(pictures(4, (32, 48, 3))):
-        cv2.imwrite(str(folder / f"photos/{index}.png"), picture)
+    write_photos(folder / "photos", 4, (32, 48, 3))
     settings = {"calib": folder / "photos", "images": folder / "photos/0.png", "refine": "no", "out": folder / "out"}
     write_archive(folder / "attention.npz", attention_model(masks=True, one_to_one=True), with_names=True)
     with contextlib.chdir(folder):

@@ -4,7 +4,6 @@ import json
 from contextlib import chdir
 from pathlib import Path
 
-import cv2
 import numpy as np
 import onnxruntime
 import pytest
@@ -12,7 +11,7 @@ import pytest
 import yolo2dpu
 from support import exports, run
 from support.board import ON_THE_EMULATOR, PYTHON
-from support.models import pictures
+from support.models import write_photos
 from yolo2dpu.board.model.decoder import Decoder
 from yolo2dpu.network.arithmetic import as_float
 from yolo2dpu.network.runner import runner
@@ -26,9 +25,7 @@ def out(request, tmp_path_factory):
     """The output folder of one family's export, with the folder of its pictures beside it."""
     folder = tmp_path_factory.mktemp(request.param)
     with chdir(folder):
-        Path("photos").mkdir()
-        for index, picture in enumerate(pictures(10, (36, 48, 3))):
-            cv2.imwrite(f"photos/{index}.png", picture)
+        write_photos("photos", 10, (36, 48, 3))
         model = getattr(exports, request.param)("model.onnx")
         settings = {"model": model, "calib": "photos", "images": "photos/0.png"} | FAMILIES[request.param]
         yolo2dpu.build("rehearse", "detect", "evaluate", "export", **settings)

@@ -4,6 +4,7 @@ import hashlib
 import re
 import struct
 from dataclasses import replace
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import cv2
@@ -144,6 +145,13 @@ def pictures(count, shape, seed=0):
     coarse = np.random.default_rng(seed).integers(0, 256, (count, shape[0] // 4, shape[1] // 4, shape[2]))
     grain = np.random.default_rng(seed).integers(-20, 21, (count, *shape))
     return np.clip(coarse.repeat(4, 1).repeat(4, 2) + grain, 0, 255).astype(np.uint8)
+
+
+def write_photos(folder, count, shape):
+    """Make a folder of seeded pictures, named 0.png and so on."""
+    Path(folder).mkdir()
+    for index, picture in enumerate(pictures(count, shape)):
+        cv2.imwrite(f"{folder}/{index}.png", picture)
 
 
 def assert_matches_opencv(cfg, model, tolerance=2e-3):

@@ -11,14 +11,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
 
 import yolo2dpu
 from support.attention_models import attention_model
 from support.faulty_dpu import HANGS, SPOILS, TIMEOUT, FaultyEmulator
-from support.models import pictures
+from support.models import write_photos
 from yolo2dpu.board import BoardError
 from yolo2dpu.board.device import debug_kernel, trial
 from yolo2dpu.board.device.failures import explain_exit
@@ -129,9 +128,7 @@ def dpu(board, two_programs):
 def attention_build(tmp_path_factory):
     """The output folder of a tiny model with attention and masks, and what its build printed."""
     folder = tmp_path_factory.mktemp("attention")
-    (folder / "photos").mkdir()
-    for index, picture in enumerate(pictures(4, (32, 48, 3))):
-        cv2.imwrite(str(folder / f"photos/{index}.png"), picture)
+    write_photos(folder / "photos", 4, (32, 48, 3))
     write_archive(folder / "model.npz", attention_model(masks=True), with_names=True)
     settings = {"model": folder / "model.npz", "calib": folder / "photos", "refine": "no", "out": folder / "out"}
     with contextlib.redirect_stdout(io.StringIO()) as printed:

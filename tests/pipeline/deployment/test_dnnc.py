@@ -8,12 +8,11 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from types import SimpleNamespace
 
-import cv2
 import pytest
 
 import yolo2dpu
 from support import DNNC, run
-from support.models import everything, pictures, seeded_weights, write_model
+from support.models import everything, seeded_weights, write_model, write_photos
 from yolo2dpu import UserError
 from yolo2dpu.dpu.dcf import write_dcf
 from yolo2dpu.dpu.description import Dpu
@@ -34,9 +33,7 @@ def record():
 def handed_off(tmp_path_factory):
     """A package built without an ELF, and a copy of its hand-off folder in which compile.sh was then run."""
     folder = tmp_path_factory.mktemp("handed_off")
-    (folder / "photos").mkdir()
-    for index, picture in enumerate(pictures(10, (36, 48, 3))):
-        cv2.imwrite(f"{folder}/photos/{index}.png", picture)
+    write_photos(folder / "photos", 10, (36, 48, 3))
     settings = {
         "model": write_model(folder, everything()),
         "calib": folder / "photos",

@@ -2,14 +2,13 @@
 
 import json
 
-import cv2
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 
 import yolo2dpu
-from support.models import everything, pictures, write_model
+from support.models import everything, write_model, write_photos
 from yolo2dpu.network.arithmetic import as_float
 from yolo2dpu.network.runner import runner
 from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float, load_quantized
@@ -19,9 +18,7 @@ from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float, 
 def out(tmp_path_factory):
     """The folder of a tiny model with every kind of layer, exported at two sizes."""
     folder = tmp_path_factory.mktemp("onnx")
-    (folder / "photos").mkdir()
-    for index, picture in enumerate(pictures(10, (36, 48, 3))):
-        cv2.imwrite(str(folder / f"photos/{index}.png"), picture)
+    write_photos(folder / "photos", 10, (36, 48, 3))
     settings = {"model": write_model(folder, everything()), "calib": folder / "photos", "refine": "no"}
     with pytest.MonkeyPatch.context() as patch:  # as each test is isolated
         patch.chdir(folder)
