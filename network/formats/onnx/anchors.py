@@ -13,12 +13,12 @@ from yolo2dpu.board.model.decoder import Decoder
 from yolo2dpu.board.model.description import BOX, CLASSES, MERGED, OBJECTNESS, Head
 from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.network.formats.onnx.export import Tail
+from yolo2dpu.network.formats.onnx.scenes import BACKGROUND_LOGIT, background
 from yolo2dpu.network.model import Model
 
 _LOWEST_SCORE = 0.3
 _SCORE_TOLERANCE = 0.003
 _CORNER_TOLERANCE = 0.003  # as a share of the input's longer side
-_BACKGROUND_LOGIT = -14.0
 _RANDOM_OBJECTS = 24
 _ANCHOR_CODINGS = ExpCoding, SquareCoding
 # The logits of the boxes that measure the anchors. Small boxes are neither clipped nor suppressed.
@@ -57,14 +57,14 @@ def with_anchors_of(tail: Tail, model: Model) -> Iterator[Model]:
 
 def _one_box_for_each_anchor(model: Model, size_logit: float, scores: np.ndarray) -> list[np.ndarray]:
     """Outputs in which each anchor, head by head, has one box of that size and the next of `scores`."""
-    outputs = _background(model)
+    outputs = background(model.description)
     places = [(index, anchor) for index, head in enumerate(model.heads) for anchor in range(len(head.anchors))]
     for number, (index, anchor) in enumerate(places):
         column, row = _cell(model, index, anchor)
         cell = row * model.description.grid(index)[1] + column
         logits = model.description.logits(index, outputs)  # views of `outputs`
         logits[BOX][cell, anchor] = _CENTRE_LOGIT, _CENTRE_LOGIT, size_logit, size_logit
-        logits[OBJECTNESS][cell, anchor] = -_BACKGROUND_LOGIT
+        logits[OBJECTNESS][cell, anchor] = -BACKGROUND_LOGIT
         logits[CLASSES][cell, anchor, number % len(model.classes)] = logit(scores[number])
     return outputs
 
@@ -133,13 +133,13 @@ def decodes_alike(tail: Tail, model: Model) -> bool:
 def _random_objects(model: Model) -> list[np.ndarray]:
     """Outputs with a few confident boxes in each head, at random places and of random sizes and classes."""
     random = np.random.default_rng(0)
-    outputs = _background(model)
+    outputs = background(model.description)
     for index in range(len(model.heads)):
         logits = model.description.logits(index, outputs)  # views of `outputs`
         logits[BOX][:] = random.normal(-0.5, 1, logits[BOX].shape)
         for _ in range(_RANDOM_OBJECTS // len(model.heads) + 1):
             cell, anchor, label = random.integers(logits[CLASSES].shape)
-            logits[CLASSES][cell, anchor] = _BACKGROUND_LOGIT
+            logits[CLASSES][cell, anchor] = BACKGROUND_LOGIT
             logits[CLASSES][cell, anchor, label] = random.uniform(1, 4)
             logits[OBJECTNESS][cell, anchor] = random.uniform(1, 4)
     return outputs
@@ -157,11 +157,6 @@ def _are_among(theirs: Detections, ours: Detections, last_pixels: np.ndarray) ->
     same_score = np.abs(theirs.scores[:, None] - ours.scores) < _SCORE_TOLERANCE
     same_class = theirs.class_indices[:, None] == ours.class_indices
     return bool((same_place & same_score & same_class).any(axis=1).all())
-
-
-def _background(model: Model) -> list[np.ndarray]:
-    """Outputs in which no cell has a box."""
-    return [np.full(shape, _BACKGROUND_LOGIT, np.float32) for shape in model.description.shapes]
 
 
 def _corner_units(model: Model) -> np.ndarray:

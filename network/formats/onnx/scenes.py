@@ -1,4 +1,4 @@
-"""Made-up outputs of anchor-free heads, with a few objects in them, for a file's own decoding to be run on."""
+"""Made-up outputs of a network's heads, with a few objects in them, for a file's own decoding to be run on."""
 
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ def random_scene(description: Description) -> Scene:
     The heads take turns in the order of the scores, so that a file which keeps only the best few shows them all.
     """
     random = np.random.default_rng(0)
-    outputs = _background(description)
+    outputs = background(description)
     if description.task == SEGMENT:
         outputs[-1][:] = random.normal(size=outputs[-1].shape)
     count = len(description.heads)
@@ -64,7 +64,7 @@ def _random_logits(random: np.random.Generator, role: str, channels: int, score:
 
 def twin_outputs(description: Description) -> list[np.ndarray]:
     """Outputs in which two neighbouring cells of the last head have nearly the same box, with `TWIN_SCORES`."""
-    outputs = _background(description)
+    outputs = background(description)
     logits = description.logits(len(description.heads) - 1, outputs)  # views of `outputs`
     bins = logits[BOX].shape[-1] // 4
     logits[BOX][:2, 0, bins - 1 :: bins] = _TWIN_DISTANCE  # the distance itself, or the logit of the farthest bin
@@ -72,6 +72,6 @@ def twin_outputs(description: Description) -> list[np.ndarray]:
     return outputs
 
 
-def _background(description: Description) -> list[np.ndarray]:
+def background(description: Description) -> list[np.ndarray]:
     """Outputs in which no cell has a box."""
     return [np.full(shape, BACKGROUND_LOGIT, np.float32) for shape in description.shapes]
