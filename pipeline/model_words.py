@@ -2,7 +2,7 @@
 
 import re
 
-from yolo2dpu.board.model.description import COEFFICIENTS, KEYPOINTS, Description
+from yolo2dpu.board.model.description import COEFFICIENTS, Description
 from yolo2dpu.board.model.tasks import OBB, POSE, SEGMENT
 from yolo2dpu.network.graph import Conv, Graph, Layer, Pool
 from yolo2dpu.network.model import Model
@@ -22,12 +22,10 @@ def about_model(model: Model) -> list[str]:
 
 def findings(description: Description) -> str:
     """What a model with heads gives for each object."""
-    fields = description.fields(0)
-    coding = description.heads[0].keypoint_coding
-    if description.task == POSE and coding:
-        return f"boxes with {fields[KEYPOINTS].stop // coding.channels_each} keypoints"
+    if description.task == POSE:
+        return f"boxes with {description.keypoint_count} keypoints"
     if description.task == SEGMENT:
-        return f"boxes with masks, from {fields[COEFFICIENTS].stop} prototypes"
+        return f"boxes with masks, from {description.fields(0)[COEFFICIENTS].stop} prototypes"
     return "rotated boxes" if description.task == OBB else "boxes"
 
 

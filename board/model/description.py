@@ -103,6 +103,12 @@ class Description(_Description):
         """The index of the output that has the prototypes, in a model with masks."""
         return sum(len(head.roles) for head in self.heads)
 
+    @property
+    def keypoint_count(self) -> int:
+        """How many keypoints each box has. It is 0 unless the model finds poses."""
+        coding = self.heads[0].keypoint_coding
+        return self.fields(0)[KEYPOINTS].stop // coding.channels_each if coding else 0
+
     def outputs_of(self, head: int) -> range:
         """The indices of a head's outputs among the network's."""
         first = sum(len(earlier.roles) for earlier in self.heads[:head])

@@ -102,9 +102,7 @@ def _recognition(reading: Reading, family: str) -> str:
     task = model.description.task
     sentences = [f"Read as family={family}."]
     if task == POSE:
-        coding = model.heads[0].keypoint_coding
-        assert coding is not None
-        sentences.append(f"It finds poses of {model.description.shapes[2][2] // coding.channels_each} keypoint(s).")
+        sentences.append(f"It finds poses of {model.description.keypoint_count} keypoint(s).")
     elif task != DETECT:
         sentences.append(f"It finds {_RESULTS[task]}.")
     if model.heads and model.heads[0].one_to_one:

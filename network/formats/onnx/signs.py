@@ -38,7 +38,7 @@ def likeliest(candidates: list[Candidate], export: Export, family: str | None) -
 def _has_keypoint_shape(description: Description, shape: tuple[int, ...]) -> bool:
     """Whether a model has `shape`: so many keypoints, of so many channels each."""
     coding = description.heads[0].keypoint_coding
-    return coding is not None and shape == (description.shapes[2][2] // coding.channels_each, coding.channels_each)
+    return coding is not None and shape == (description.keypoint_count, coding.channels_each)
 
 
 def _has_ultralytics_names(candidate: Candidate, export: Export) -> bool:
