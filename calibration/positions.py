@@ -73,8 +73,8 @@ def _shared_position(graph: Graph, group: list[str], positions: Positions) -> in
 
 def _too_fine_attention(graph: Graph, outputs: dict[str, int]) -> Attention | None:
     """Find an attention whose result is at a finer position than the DPU can shift its values to."""
-    for layer in graph.layers:
-        if isinstance(layer, Attention) and outputs[layer.name] > finest_position(outputs[layer.inputs[-1]]):
+    for layer in graph.attentions:
+        if outputs[layer.name] > finest_position(outputs[layer.inputs[-1]]):
             return layer
     return None
 

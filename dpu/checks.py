@@ -70,8 +70,7 @@ def require_attention_fits(graph: Graph, dpu: Dpu) -> None:
     Other problems can wait for the compiler. But attention's time and memory grow with the square of its pixels, and
     its integer softmax holds only for as many as a DPU takes.
     """
-    attentions = graph.attentions
-    finest_first = sorted(attentions, key=lambda layer: -graph.shapes[layer.name].width)
+    finest_first = sorted(graph.attentions, key=lambda layer: -graph.shapes[layer.name].width)
     for layer in finest_first:
         for problem in _attention(graph, layer, dpu):
             raise UserError(f"{layer.name} will not run on the {dpu.name}: {problem}.")

@@ -15,7 +15,7 @@ from yolo2dpu.calibration.positions import tied_tensors
 from yolo2dpu.calibration.refinement.expected_error import ExpectedError, activation_error, bias_error, weights_error
 from yolo2dpu.calibration.refinement.rescaling import rescale, scalable_channels
 from yolo2dpu.calibration.refinement.state import RefinementState
-from yolo2dpu.network.graph import Attention, Conv, Graph, Weighted
+from yolo2dpu.network.graph import Conv, Graph, Weighted
 
 _LEVELS = 24
 _GAINS = 2.0 ** (np.arange(_LEVELS) / _LEVELS)  # for each level
@@ -46,7 +46,7 @@ def fill_ranges(state: RefinementState) -> RefinementState:
 
 def _regions(graph: Graph) -> list[list[str]]:
     """Group the tensors that have no weights between them. Attention's result scales with its values alone."""
-    on_values = [replace(layer, inputs=layer.inputs[-1:]) for layer in graph.layers if isinstance(layer, Attention)]
+    on_values = [replace(layer, inputs=layer.inputs[-1:]) for layer in graph.attentions]
     return graph.replacing(on_values).linked_by(lambda layer: not isinstance(layer, Weighted) or is_identity(layer))
 
 
