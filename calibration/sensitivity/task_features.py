@@ -1,4 +1,4 @@
-"""The features of keypoints, masks and angles: values whose squared change says how much a box's extras have changed.
+"""The features of keypoints, masks and angles: values whose squared change measures the error of each.
 
 Each is scaled to count as a move of the box's edges does, as a share of the box's size. The box and the score that
 weigh them are the float network's, so no gradient goes through those.

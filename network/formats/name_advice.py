@@ -49,7 +49,7 @@ _LEAST_SIMILARITY = 0.7
 
 
 def is_well_known_file(name: str) -> bool:
-    """Whether a file's name, such as yolo11n.pt, is that of a model for which `advice_for` has a way."""
+    """Whether a file's name, such as yolo11n.pt, is that of a model that can be downloaded or exported."""
     stem = _stem(name)
     return stem != name and (stem in NAMED_MODELS or stem in _EXPORTS)
 
