@@ -20,7 +20,7 @@ from yolo2dpu.dpu.emulator import Emulator
 from yolo2dpu.dpu.timing import time_kernel
 from yolo2dpu.network.formats.tensorflow.deploy import read_deploy
 from yolo2dpu.pipeline.artifacts.loaders import load_quantized
-from yolo2dpu.pipeline.artifacts.schemas import Compilation
+from yolo2dpu.pipeline.artifacts.schemas.compilation import Compilation
 
 DARKNET_MODELS = (
     "yolov3-tiny",

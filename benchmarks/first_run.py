@@ -19,7 +19,7 @@ import yolo2dpu
 from support import faulty_dpu
 from support.ssh import dropbear
 from yolo2dpu.board.package import Package
-from yolo2dpu.pipeline.artifacts.schemas import Compilation
+from yolo2dpu.pipeline.artifacts.schemas.compilation import Compilation
 
 MODELS = "yolov5n-coco", "yolov8n-coco"
 ORDINARY_FORMS = "CONV kernel 3x3", "any ELEW"

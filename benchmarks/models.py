@@ -6,7 +6,8 @@ import sys
 from harness import cli, model_settings, row, timed
 
 import yolo2dpu
-from yolo2dpu.pipeline.artifacts.schemas import Compilation, Evaluation
+from yolo2dpu.pipeline.artifacts.schemas.compilation import Compilation
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import Evaluation
 from yolo2dpu.pipeline.rates import BoardRates
 from yolo2dpu.pipeline.settings import load_settings
 

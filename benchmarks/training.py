@@ -3,7 +3,9 @@
 from harness import DATA, WORK, cli, model_settings, row, timed
 
 import yolo2dpu
-from yolo2dpu.pipeline.artifacts.schemas import Compilation, Evaluation, Training
+from yolo2dpu.pipeline.artifacts.schemas.compilation import Compilation
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import Evaluation
+from yolo2dpu.pipeline.artifacts.schemas.training import Training
 
 CYCLES_PER_MS = 150e3  # at 150 MHz
 

@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from yolo2dpu.pipeline.artifacts.schemas import Evaluation, Result, Scores
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import Evaluation, Result, Scores
 
 
 class ShapeFigures(NamedTuple):

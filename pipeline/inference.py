@@ -20,7 +20,7 @@ from yolo2dpu.datasets.images import Examined, examine
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.runner import runner
 from yolo2dpu.pipeline.artifacts.loaders import FLOAT_MODEL, load_float, load_quantized
-from yolo2dpu.pipeline.artifacts.schemas import Quantization
+from yolo2dpu.pipeline.artifacts.schemas.quantization import Quantization
 from yolo2dpu.pipeline.engine.failures import plain_errors
 from yolo2dpu.pipeline.fonts import use_fonts
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_names
-from yolo2dpu.pipeline.artifacts.schemas import Data
+from yolo2dpu.pipeline.artifacts.schemas.training import Data
 from yolo2dpu.pipeline.settings import PIXEL_SETTINGS, Settings
 from yolo2dpu.pipeline.sources import deploy_model_path, is_demo, model_source
 

@@ -11,7 +11,8 @@ from yolo2dpu.board.limits import IMAGE_PIXELS
 from yolo2dpu.board.rates import USUAL_FRAME, Stages, Workload, estimate_stages, workload_of
 from yolo2dpu.common import limits
 from yolo2dpu.pipeline.artifacts.bench_file import Bench, Conditions, read_bench
-from yolo2dpu.pipeline.artifacts.schemas import CpuWork, Size
+from yolo2dpu.pipeline.artifacts.schemas.base import Size
+from yolo2dpu.pipeline.artifacts.schemas.inspection import CpuWork
 from yolo2dpu.pipeline.settings import Settings, as_text
 
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ from pydantic import Field, ValidationError
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json
-from yolo2dpu.pipeline.artifacts.schemas import CpuWork, Part, PositiveCount
+from yolo2dpu.pipeline.artifacts.schemas.base import Part, PositiveCount
+from yolo2dpu.pipeline.artifacts.schemas.inspection import CpuWork
 
 _NEWEST = 1
 _LONGEST_MS = 1e7

@@ -7,7 +7,8 @@ from typing import Any
 from yolo2dpu.common.console import warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json
-from yolo2dpu.pipeline.artifacts.schemas import Compilation, Quantization
+from yolo2dpu.pipeline.artifacts.schemas.compilation import Compilation
+from yolo2dpu.pipeline.artifacts.schemas.quantization import Quantization
 from yolo2dpu.pipeline.settings import Settings
 
 APP_LOG = "app.log"  # in rehearsal/

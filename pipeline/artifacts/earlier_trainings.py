@@ -6,7 +6,7 @@ from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json
-from yolo2dpu.pipeline.artifacts.schemas import Data
+from yolo2dpu.pipeline.artifacts.schemas.training import Data
 from yolo2dpu.pipeline.artifacts.trainings import Origin, Record, ScratchName, Split, Trainings
 from yolo2dpu.pipeline.engine.stamps import Stamps
 from yolo2dpu.pipeline.engine.task import Task

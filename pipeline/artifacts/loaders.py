@@ -28,7 +28,7 @@ from yolo2dpu.network.model import Model
 from yolo2dpu.network.model_archive import as_metadata, read_archive, write_archive
 from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
 from yolo2dpu.pipeline.artifacts import release_1_0
-from yolo2dpu.pipeline.artifacts.schemas import Quantization
+from yolo2dpu.pipeline.artifacts.schemas.quantization import Quantization
 from yolo2dpu.pipeline.engine.task import Job
 from yolo2dpu.pipeline.reading import with_resize_settings
 from yolo2dpu.pipeline.settings import Settings

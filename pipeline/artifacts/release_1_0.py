@@ -7,7 +7,7 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.network.formats.model_files import ModelFile
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
-from yolo2dpu.pipeline.artifacts.schemas import ModelJson
+from yolo2dpu.pipeline.artifacts.schemas.base import ModelJson
 
 
 def float_model(frozen: Path, description: ModelJson) -> Model:

@@ -9,7 +9,7 @@ from yolo2dpu.network.model import Model
 from yolo2dpu.network.model_archive import is_archive, read_archive, write_archive
 from yolo2dpu.pipeline.artifacts import release_1_1
 from yolo2dpu.pipeline.artifacts.loaders import load_float, load_piecewise, load_quantized, load_to_quantize
-from yolo2dpu.pipeline.artifacts.schemas import Part, Stored
+from yolo2dpu.pipeline.artifacts.schemas.base import Part, Stored
 from yolo2dpu.pipeline.settings import Settings
 
 IMAGES_FOR_STATISTICS = 4  # for each layer's error in the report

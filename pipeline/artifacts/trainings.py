@@ -13,7 +13,7 @@ from typing import Any
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, sha256_of
-from yolo2dpu.pipeline.artifacts.schemas import Part, Stored
+from yolo2dpu.pipeline.artifacts.schemas.base import Part, Stored
 from yolo2dpu.pipeline.engine.stamps import Sources, Stamps, differing_keys, digest_of
 from yolo2dpu.pipeline.engine.task import Task
 from yolo2dpu.pipeline.settings import NOT_ABOUT_RESULTS, Settings, as_text

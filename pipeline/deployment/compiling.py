@@ -31,7 +31,7 @@ from yolo2dpu.dpu.timing import time_kernel
 from yolo2dpu.dpu.verification import first_fault, noise
 from yolo2dpu.network.formats.tensorflow.deploy import why_no_deploy_model
 from yolo2dpu.pipeline.artifacts.loaders import as_input, chosen_dpu, load_to_compile, sample_picture
-from yolo2dpu.pipeline.artifacts.schemas import CautiousProgram, Compilation, NodeTime, UnseenForm
+from yolo2dpu.pipeline.artifacts.schemas.compilation import CautiousProgram, Compilation, NodeTime, UnseenForm
 from yolo2dpu.pipeline.deployment.dnnc import refuse_to_need_dnnc, run_dnnc, write_hand_off
 from yolo2dpu.pipeline.forcing import stop_unless_forced
 from yolo2dpu.pipeline.rates import cpu_work

@@ -10,7 +10,7 @@ from yolo2dpu.dpu.isa import Convolve, Depthwise, Elementwise, Fault, Pooling, d
 from yolo2dpu.dpu.kernel import Kernel, Node, TensorRole
 from yolo2dpu.dpu.ordering import first_hazard
 from yolo2dpu.dpu.timing import Timing, time_kernel
-from yolo2dpu.pipeline.artifacts.schemas import ElfInspection, ElfNode, ElfTensor
+from yolo2dpu.pipeline.artifacts.schemas.inspection import ElfInspection, ElfNode, ElfTensor
 
 _WORK: dict[type, str] = {Convolve: "conv", Depthwise: "depthwise", Pooling: "pool", Elementwise: "add or copy"}
 _OPTIONS = {

@@ -23,7 +23,7 @@ from yolo2dpu.network.model import Model
 from yolo2dpu.network.simulator import Fixed, Simulator
 from yolo2dpu.pipeline.artifacts.board_files import elf_name
 from yolo2dpu.pipeline.artifacts.loaders import as_input
-from yolo2dpu.pipeline.artifacts.schemas import Checks, Compilation
+from yolo2dpu.pipeline.artifacts.schemas.compilation import Checks, Compilation
 from yolo2dpu.pipeline.counting import counting_json
 from yolo2dpu.pipeline.deployment.app import is_executable, packed_app
 from yolo2dpu.pipeline.deployment.archives import runtime_files

@@ -26,7 +26,7 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.dpu import library
 from yolo2dpu.dpu.run_cache import CACHE_VARIABLE, RunCache
 from yolo2dpu.pipeline.artifacts.board_files import APP_LOG
-from yolo2dpu.pipeline.artifacts.schemas import PictureBoxes
+from yolo2dpu.pipeline.artifacts.schemas.detections import PictureBoxes
 from yolo2dpu.pipeline.deployment.watching import Progress, watch
 from yolo2dpu.pipeline.rendering import render
 

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json
-from yolo2dpu.pipeline.artifacts.schemas import Stored
+from yolo2dpu.pipeline.artifacts.schemas.base import Stored
 from yolo2dpu.pipeline.engine.stamps import STATE, Stamps, digest_of
 from yolo2dpu.pipeline.settings import PATH_SETTINGS, Settings, given_values, restored, validated
 from yolo2dpu.pipeline.sources import is_named

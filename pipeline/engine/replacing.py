@@ -5,7 +5,7 @@ from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, read_names
-from yolo2dpu.pipeline.artifacts.schemas import Quantization
+from yolo2dpu.pipeline.artifacts.schemas.quantization import Quantization
 from yolo2dpu.pipeline.artifacts.trainings import TRAININGS
 from yolo2dpu.pipeline.engine.remembered import Request
 from yolo2dpu.pipeline.engine.stamps import Stamps

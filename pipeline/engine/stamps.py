@@ -16,7 +16,7 @@ from typing import Any
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, sha256_of, write_json
-from yolo2dpu.pipeline.artifacts.schemas import Part, Stored
+from yolo2dpu.pipeline.artifacts.schemas.base import Part, Stored
 from yolo2dpu.pipeline.engine.task import Need, Task
 from yolo2dpu.pipeline.settings import Settings, as_text
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.datasets.boxes import xywh_of
-from yolo2dpu.pipeline.artifacts.schemas import SHAPE_TITLES, Result, Scores, Verdict
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import SHAPE_TITLES, Result, Scores, Verdict
 from yolo2dpu.pipeline.evaluation.quality_warnings import BROKEN_AGREEMENT
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, confident
 from yolo2dpu.pipeline.evaluation.shape_scoring import shape_kind_of

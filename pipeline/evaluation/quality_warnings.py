@@ -6,7 +6,9 @@ They are read from the output folder's JSON files, so nothing heavy is imported.
 from collections.abc import Collection, Iterator
 
 from yolo2dpu.common.files import read_json
-from yolo2dpu.pipeline.artifacts.schemas import SHAPE_TITLES, Evaluation, Quantization, Training
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import SHAPE_TITLES, Evaluation
+from yolo2dpu.pipeline.artifacts.schemas.quantization import Quantization
+from yolo2dpu.pipeline.artifacts.schemas.training import Training
 from yolo2dpu.pipeline.engine.stamps import Stamps
 from yolo2dpu.pipeline.settings import Settings
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from yolo2dpu.network.model import Model, total_stride
-from yolo2dpu.pipeline.artifacts.schemas import Size
+from yolo2dpu.pipeline.artifacts.schemas.base import Size
 from yolo2dpu.pipeline.settings import Settings, as_text
 
 FrameRate = Callable[[Size, float], float]  # frames a second, from the input's size and the DPU's cycles

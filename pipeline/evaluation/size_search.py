@@ -25,7 +25,9 @@ from yolo2dpu.network.model import Model
 from yolo2dpu.network.model_archive import as_arrays, as_metadata
 from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
 from yolo2dpu.pipeline.artifacts.loaders import calibration_set, chosen_dpu, load_float, recipe
-from yolo2dpu.pipeline.artifacts.schemas import SHAPE_TITLES, Candidate, Fit, Point, Size
+from yolo2dpu.pipeline.artifacts.schemas.base import Size
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import SHAPE_TITLES
+from yolo2dpu.pipeline.artifacts.schemas.fit import Candidate, Fit, Point
 from yolo2dpu.pipeline.engine.stamps import digest_of
 from yolo2dpu.pipeline.evaluation.box_rows import from_arrays
 from yolo2dpu.pipeline.evaluation.detecting import Encoded, ImageShard, ModelSet, decoded, detect_with, encoded

@@ -14,7 +14,7 @@ from yolo2dpu.datasets.labels.base import ShapeKind
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.runner import runner
-from yolo2dpu.pipeline.artifacts.schemas import Evaluation, Result, Scores
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import Evaluation, Result, Scores
 from yolo2dpu.pipeline.evaluation.average_precision import Score, loss_intervals
 from yolo2dpu.pipeline.evaluation.diagnosis import diagnose
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, agreement, confident, to_be_scored

@@ -19,7 +19,10 @@ from yolo2dpu.dpu.checks import find_problems
 from yolo2dpu.dpu.description import why_unserved
 from yolo2dpu.dpu.speed import compiled_cycles
 from yolo2dpu.pipeline.artifacts import loaders
-from yolo2dpu.pipeline.artifacts.schemas import FORMS, SHAPE_TITLES, Data, Evaluation, Fit, Quantization, Training
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import FORMS, SHAPE_TITLES, Evaluation
+from yolo2dpu.pipeline.artifacts.schemas.fit import Fit
+from yolo2dpu.pipeline.artifacts.schemas.quantization import Quantization
+from yolo2dpu.pipeline.artifacts.schemas.training import Data, Training
 from yolo2dpu.pipeline.artifacts.stages import IMAGES_FOR_STATISTICS, Calibration, Finetuning
 from yolo2dpu.pipeline.evaluation.box_rows import from_arrays
 from yolo2dpu.pipeline.evaluation.mistakes import Mistakes, find_mistakes

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from matplotlib.figure import Figure
 
 from yolo2dpu.calibration.diagnostics import LayerStatistics
-from yolo2dpu.pipeline.artifacts.schemas import Fit, Training
+from yolo2dpu.pipeline.artifacts.schemas.fit import Fit
+from yolo2dpu.pipeline.artifacts.schemas.training import Training
 from yolo2dpu.pipeline.evaluation.average_precision import PrecisionRecall
 
 BLUE = "#2563b0"

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from yolo2dpu.board.rates import Stages
 from yolo2dpu.calibration.diagnostics import LayerStatistics
-from yolo2dpu.pipeline.artifacts.schemas import Data, Result, Scores, Training
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import Result, Scores
+from yolo2dpu.pipeline.artifacts.schemas.training import Data, Training
 from yolo2dpu.pipeline.evaluation.average_precision import PrecisionRecall
 from yolo2dpu.pipeline.evaluation.mistakes import Mistakes
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from yolo2dpu.pipeline.artifacts.schemas import SHAPE_TITLES, Evaluation, Result, Scores
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import SHAPE_TITLES, Evaluation, Result, Scores
 
 _WEAK_RECALL = 0.25
 _STRONG_F1 = 0.8

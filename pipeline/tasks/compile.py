@@ -9,7 +9,7 @@ from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import require_file
 from yolo2dpu.pipeline.artifacts.board_files import elf_name, warn_of_faulty_elf
-from yolo2dpu.pipeline.artifacts.schemas import Compilation, UnseenForm
+from yolo2dpu.pipeline.artifacts.schemas.compilation import Compilation, UnseenForm
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.model_inputs import deploy_model_files
 from yolo2dpu.pipeline.rates import BoardRates

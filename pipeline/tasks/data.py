@@ -7,7 +7,7 @@ from typing import Final
 from yolo2dpu.common.console import print_table, say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import require_file
-from yolo2dpu.pipeline.artifacts.schemas import Data, SplitFigures
+from yolo2dpu.pipeline.artifacts.schemas.training import Data, SplitFigures
 from yolo2dpu.pipeline.artifacts.trainings import kept_trainings
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.settings import Settings

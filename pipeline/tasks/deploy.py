@@ -6,7 +6,7 @@ from pathlib import Path
 from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.pipeline.artifacts.board_files import require_elf
-from yolo2dpu.pipeline.artifacts.schemas import Checks
+from yolo2dpu.pipeline.artifacts.schemas.compilation import Checks
 from yolo2dpu.pipeline.deployment.remote_settings import boot_arguments, remote_of
 from yolo2dpu.pipeline.deployment.ssh import connection_to, deploy
 from yolo2dpu.pipeline.engine.task import Job, Work

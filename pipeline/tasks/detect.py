@@ -4,7 +4,8 @@ from pathlib import Path
 
 from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.pipeline.artifacts.schemas import Detected, DetectionsJson, PictureBoxes
+from yolo2dpu.pipeline.artifacts.schemas.base import DetectionsJson
+from yolo2dpu.pipeline.artifacts.schemas.detections import Detected, PictureBoxes
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.image_inputs import chosen_photos, image_facts, image_paths, names_under_one_root
 from yolo2dpu.pipeline.model_inputs import require_anchors

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from yolo2dpu.common.console import as_points, print_table, say, warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import require_file
-from yolo2dpu.pipeline.artifacts.schemas import FORMS, SHAPE_TITLES, Evaluation, Scores
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import FORMS, SHAPE_TITLES, Evaluation, Scores
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.model_inputs import require_anchors, scores_board_alone
 from yolo2dpu.pipeline.settings import Settings

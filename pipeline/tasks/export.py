@@ -1,7 +1,7 @@
 """Write the float and int8 models as ONNX or TensorFlow Lite."""
 
 from yolo2dpu.common.console import say
-from yolo2dpu.pipeline.artifacts.schemas import Export, ExportedSize
+from yolo2dpu.pipeline.artifacts.schemas.export import Export, ExportedSize
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.settings import Settings
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json
-from yolo2dpu.pipeline.artifacts.schemas import Quantization
+from yolo2dpu.pipeline.artifacts.schemas.quantization import Quantization
 from yolo2dpu.pipeline.artifacts.trainings import examples_digest
 from yolo2dpu.pipeline.engine.stamps import digest_of
 from yolo2dpu.pipeline.engine.task import Job, Work

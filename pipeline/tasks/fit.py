@@ -4,7 +4,7 @@ import re
 
 from yolo2dpu.common.console import print_table, say
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.pipeline.artifacts.schemas import Candidate, Fit
+from yolo2dpu.pipeline.artifacts.schemas.fit import Candidate, Fit
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.model_inputs import require_anchors
 from yolo2dpu.pipeline.rates import BoardRates

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from yolo2dpu.common.console import print_table, say, warn
 from yolo2dpu.common.files import require_file
-from yolo2dpu.pipeline.artifacts.schemas import ElfInspection, InspectedLayer, Inspection
+from yolo2dpu.pipeline.artifacts.schemas.inspection import ElfInspection, InspectedLayer, Inspection
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.rates import BoardRates, cpu_work
 from yolo2dpu.pipeline.settings import Settings

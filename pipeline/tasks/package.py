@@ -7,7 +7,7 @@ from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import require_file
 from yolo2dpu.pipeline.artifacts.board_files import elf_name, package_manifest, warn_of_faulty_elf
-from yolo2dpu.pipeline.artifacts.schemas import Checks, Compilation
+from yolo2dpu.pipeline.artifacts.schemas.compilation import Checks, Compilation
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.forcing import stop_unless_forced
 from yolo2dpu.pipeline.model_inputs import (

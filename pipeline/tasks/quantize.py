@@ -2,7 +2,7 @@
 
 from yolo2dpu.common.console import say
 from yolo2dpu.common.files import sha256_of
-from yolo2dpu.pipeline.artifacts.schemas import Quantization
+from yolo2dpu.pipeline.artifacts.schemas.quantization import Quantization
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.settings import Settings
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from yolo2dpu.common.console import say
 from yolo2dpu.pipeline.artifacts.board_files import APP_LOG, package_manifest, require_elf
-from yolo2dpu.pipeline.artifacts.schemas import Rehearsed
+from yolo2dpu.pipeline.artifacts.schemas.detections import Rehearsed
 from yolo2dpu.pipeline.deployment.remote_settings import app_arguments
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.image_inputs import chosen_photos, image_facts, image_paths, names_under_one_root

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from yolo2dpu.common.console import say, warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import sha256_of
-from yolo2dpu.pipeline.artifacts.schemas import Epoch, Training
+from yolo2dpu.pipeline.artifacts.schemas.training import Epoch, Training
 from yolo2dpu.pipeline.artifacts.trainings import TRAININGS, examples_digest
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.model_inputs import READING_SETTINGS, require_anchors

@@ -11,7 +11,8 @@ import yolo2dpu
 from yolo2dpu import UserError
 from yolo2dpu.dpu.dcf import write_dcf
 from yolo2dpu.dpu.description import Dpu
-from yolo2dpu.pipeline.artifacts.schemas import Compilation, CpuWork, Inspection
+from yolo2dpu.pipeline.artifacts.schemas.compilation import Compilation
+from yolo2dpu.pipeline.artifacts.schemas.inspection import CpuWork, Inspection
 from yolo2dpu.pipeline.cli import main
 from yolo2dpu.pipeline.engine.workspace import Workspace
 from yolo2dpu.pipeline.rates import BoardRates

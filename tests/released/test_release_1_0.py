@@ -9,7 +9,12 @@ import pytest
 import yolo2dpu
 from support import ROOT, command, contents, run
 from support.board import PYTHON, stand_in_board
-from yolo2dpu.pipeline.artifacts.schemas import Compilation, Detected, Evaluation, Fit, Inspection, Quantization
+from yolo2dpu.pipeline.artifacts.schemas.compilation import Compilation
+from yolo2dpu.pipeline.artifacts.schemas.detections import Detected
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import Evaluation
+from yolo2dpu.pipeline.artifacts.schemas.fit import Fit
+from yolo2dpu.pipeline.artifacts.schemas.inspection import Inspection
+from yolo2dpu.pipeline.artifacts.schemas.quantization import Quantization
 from yolo2dpu.pipeline.settings import load_settings
 
 

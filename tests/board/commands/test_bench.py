@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from yolo2dpu.board.commands.bench import yuyv_of
-from yolo2dpu.pipeline.artifacts.schemas import Compilation, Inspection
+from yolo2dpu.pipeline.artifacts.schemas.compilation import Compilation
+from yolo2dpu.pipeline.artifacts.schemas.inspection import Inspection
 from yolo2dpu.pipeline.rates import BoardRates
 from yolo2dpu.pipeline.settings import load_settings
 

@@ -15,7 +15,7 @@ from yolo2dpu.dpu.elf_reader import read_elf
 from yolo2dpu.dpu.envelope import unseen_forms
 from yolo2dpu.dpu.timing import time_kernel
 from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
-from yolo2dpu.pipeline.artifacts.schemas import Compilation
+from yolo2dpu.pipeline.artifacts.schemas.compilation import Compilation
 from yolo2dpu.pipeline.deployment import compiling
 
 FAST = Path("out/compile/dpu_yolo.elf")

@@ -1,0 +1,35 @@
+"""The file of `fit`."""
+
+from yolo2dpu.pipeline.artifacts.schemas.base import Part, Size, Stored
+
+
+class Point(Part):
+    """A model's DPU time, the whole board's estimated frame rate with it, and its accuracy."""
+
+    estimated_ms: float
+    fps: float = 0
+    limit: str = ""  # what limits that rate, in words. Releases before 1.2 stored none, and rates of the DPU alone
+    score: float
+
+
+class Candidate(Point):
+    """One int8 model that `fit` built and scored, with the settings that make it."""
+
+    size: Size
+    prune: float
+    widen: float = 0
+
+
+class Fit(Stored):
+    """The candidates that `fit` tried for a frame rate, and the best of them."""
+
+    FILE = "fit.json"
+    subject: str  # a digest of all that its scores depend on
+    fps: float
+    measure: str  # what the scores are: "AP" or "agreement", and of what if not of boxes
+    images: int
+    original: Point  # the float model at its own size
+    candidates: list[Candidate]
+    best: Candidate | None  # of those that are fast enough
+    outcome: str  # a sentence on the choice
+    basis: str  # a sentence on how the rates were estimated
