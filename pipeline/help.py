@@ -14,7 +14,7 @@ DOIT_COMMANDS = {
 }
 # Every setting, under the headings that docs/usage.md has too.
 GROUPS = {
-    "The model": "model weights cfg names anchors masks family size classes input_nodes output_nodes",
+    "The model": "model weights cfg names anchors masks family size tiles classes input_nodes output_nodes",
     "Preprocessing": "resize padding channel_order input_range mean std",
     "Training": "data minutes epochs mirror recolour run_size",
     "Quantizing": "calib calib_count seed refine method batch prune widen finetune",

@@ -45,6 +45,8 @@ PATH_SETTINGS = (
 USUAL_START = "yolov3-tiny"  # what data= trains from, without model=
 # What the model was fed in training.
 PIXEL_SETTINGS = "channel_order", "input_range", "mean", "std"
+NO_TILES = 1, 1  # what tiles=no means: the whole picture is the only tile
+_MOST_TILES_A_SIDE = 16
 
 
 def _parse_size(value: Any) -> Any:
@@ -55,6 +57,16 @@ def _parse_size(value: Any) -> Any:
     if not match:
         raise ValueError("should be one number, or WIDTHxHEIGHT as in 416x320")
     return int(match[1]), int(match[2] or match[1])
+
+
+def _parse_tiles(value: Any) -> Any:
+    """Parse 3x2 into columns and rows. `no` is one tile. A list or a tuple is left for pydantic to check."""
+    if str(_yes_or_no(value)).strip().lower() in ("no", "false", "off"):
+        return NO_TILES
+    try:
+        return _parse_size(value)
+    except ValueError:
+        raise ValueError("should be COLUMNSxROWS as in 3x2, or no") from None
 
 
 def _split_commas(value: Any) -> Any:
@@ -139,6 +151,8 @@ def _zones_text(value: Any) -> str | None:
 
 
 Size = Annotated[tuple[PositiveInt, PositiveInt], BeforeValidator(_parse_size)]
+_TileCount = Annotated[int, Field(ge=1, le=_MOST_TILES_A_SIDE)]
+Tiles = Annotated[tuple[_TileCount, _TileCount], BeforeValidator(_parse_tiles)]  # columns and rows
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas), AfterValidator(_distinct)]
 PathOrWord = Annotated[str, BeforeValidator(_path_as_text)]  # a word is such as coco or yolov3
 Pictures = Annotated[PathOrWord, AfterValidator(_no_address)]
@@ -193,6 +207,11 @@ class Settings(BaseModel):
     size: Size | None = _setting(
         None, "input size, as 416 or 416x320, width first; by default the file's own, and 416 for a named model"
     )
+    tiles: Tiles | None = _setting(
+        None,
+        "cut each picture into overlapping tiles, as 3x2, columns first, or no; by default the model's own, "
+        "and with data= as its objects' sizes need",
+    )
     input_nodes: str | None = _setting(
         None, "the node where a TensorFlow graph's network starts; by default it is found"
     )
@@ -205,8 +224,12 @@ class Settings(BaseModel):
     epochs: int | None = _setting(
         None, "passes over the training pictures, in place of minutes=, for a repeatable result", ge=1
     )
-    mirror: bool = _setting(True, "no, if a class differs from another by being its mirror image")
-    recolour: bool = _setting(True, "no, if a class differs from another only in colour or brightness")
+    mirror: bool | None = _setting(
+        None, "whether training mirrors pictures; by default it does, unless a class is another's mirror image"
+    )
+    recolour: bool | None = _setting(
+        None, "whether training recolours pictures; by default it does, unless classes differ only in colour"
+    )
     run_size: Size | None = _setting(None, "with data=, the size to run at, if not the size= that it is trained at")
     calib: Pictures | None = _setting(None, "calibration images: coco, or a data set, folder, zip, list or video")
     calib_count: int = _setting(128, "how many calibration images to sample", ge=1)
@@ -403,10 +426,11 @@ def as_text(value: Any) -> str:
 
 def as_toml(values: Mapping[str, Any]) -> str:
     """The text of a settings file that has these values, and the format's version."""
+    pairs = "size", "run_size", "camera", "tiles"
 
     def literal(name: str, value: Any) -> str:
         """One value in TOML, with a size or a path as text."""
-        plain = as_text(value) if name in ("size", "run_size", "camera") or isinstance(value, Path) else value
+        plain = as_text(value) if name in pairs or isinstance(value, Path) else value
         return json.dumps(plain, ensure_ascii=False)  # JSON's strings, numbers and lists are TOML's too
 
     entries = {"version": FORMAT_VERSION, **values}

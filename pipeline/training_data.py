@@ -36,7 +36,7 @@ def training_set_for(model: Model, settings: Settings, cache: Checkpoints = NO_C
     def example(index: int) -> Example:
         return _example(train.entries[index], model, cache)
 
-    return TrainingSet(len(train.entries), example, score, settings.mirror, settings.recolour)
+    return TrainingSet(len(train.entries), example, score, settings.mirror is not False, settings.recolour is not False)
 
 
 def picture_sizes(entries: Sequence[Entry]) -> np.ndarray:

@@ -16,3 +16,14 @@ def test_a_bad_webhook_is_refused_without_its_address():
     with pytest.raises(UserError, match="must start with http") as refusal:
         load_settings({"webhook": "htp://127.0.0.1/secret"})
     assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(("given", "tiles"), [("3x2", (3, 2)), ("2", (2, 2)), ("no", (1, 1)), (False, (1, 1))])
+def test_tiles_are_columns_and_rows(given, tiles):
+    assert load_settings({"tiles": given}).tiles == tiles
+
+
+@pytest.mark.parametrize("given", ["yes", True, "0x2", "3x", "416x416"])
+def test_tiles_that_are_no_small_grid_are_refused(given):
+    with pytest.raises(UserError, match=r"tiles=.*3x2"):
+        load_settings({"tiles": given})
