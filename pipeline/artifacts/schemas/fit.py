@@ -1,5 +1,7 @@
 """The file of `fit`."""
 
+from typing import Any
+
 from yolo2dpu.pipeline.artifacts.schemas.base import Part, Size, Stored
 
 
@@ -20,6 +22,15 @@ class Candidate(Point):
     widen: float = 0
 
 
+class Choice(Part):
+    """The settings that a search with data= chose, which later commands for that data= go on with."""
+
+    asked: dict[str, Any]  # the search's own settings
+    settings: dict[str, Any]  # those that build the best candidate
+    working_folder: str  # which the paths among them are relative to
+    working_folder_from_out: str  # the same, in case both were moved
+
+
 class Fit(Stored):
     """The candidates that `fit` tried for a frame rate, and the best of them."""
 
@@ -33,3 +44,4 @@ class Fit(Stored):
     best: Candidate | None  # of those that are fast enough
     outcome: str  # a sentence on the choice
     basis: str  # a sentence on how the rates were estimated
+    choice: Choice | None = None  # with data=, if there is a best
