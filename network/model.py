@@ -10,6 +10,7 @@ import numpy as np
 from yolo2dpu.board.model.description import CLASSES, Description, Head
 from yolo2dpu.board.model.preprocessing import GREY, LETTERBOX, Preprocessor
 from yolo2dpu.board.model.tasks import SEGMENT
+from yolo2dpu.board.model.tiling import Tiling, stored_tiling
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.spelling import setting
@@ -49,6 +50,7 @@ class Model:
     resize: str | None = None  # None unless the model's file or a setting says how, which means letterboxing
     padding: int = GREY
     trained_on: Pixels = field(default_factory=Pixels)  # for the record: `read_model` makes the graph take RGB in 0..1
+    tiling: Tiling | None = None  # how a picture is cut up, if the graph takes it a tile at a time
 
     @property
     def preprocessor(self) -> Preprocessor:
@@ -60,7 +62,7 @@ class Model:
     def description(self) -> Description:
         """The model without its layers, as the decoder and the board know it."""
         shapes = tuple(self.graph.shapes[name] for name in self.graph.outputs)
-        return Description(self.preprocessor, self.heads, shapes, self.classes)
+        return Description(self.preprocessor, self.heads, shapes, self.classes, self.tiling)
 
     def with_graph(self, graph: Graph, *notes: str) -> "Model":
         """The model with another graph that has the same outputs, and with any further notes."""
@@ -83,6 +85,7 @@ class Model:
             "channels": graph.input.shape.channels,
             "resize": self.preprocessor.resize,
             "padding": self.padding,
+            **stored_tiling(self.tiling),
             "trained_on": asdict(self.trained_on),
             "input": graph.input.name,
             "outputs": [graph[name].output_node for name in graph.outputs],

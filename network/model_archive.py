@@ -1,7 +1,7 @@
 """Our own file for a model at any stage: an .npz of its arrays, with a JSON header for the rest.
 
-The member `header` has `version`, `layers`, `outputs`, `heads`, the number of `classes`, `resize` and `padding`.
-Each layer is a record with its `type`. A field that is an array is left out of the record, and is the member
+The member `header` has `version`, `layers`, `outputs`, `heads`, the number of `classes`, `resize`, `padding` and any
+`tiling`. Each layer is a record with its `type`. A field that is an array is left out of the record, and is the member
 `<index of the layer>.<field>`: float32, or float16 in a quantized model.
 
 The tables below are the format. Their stored names never change, whatever Python calls a class or a field. A field
@@ -25,6 +25,7 @@ from yolo2dpu.board.model.codings import CODINGS
 from yolo2dpu.board.model.description import Head
 from yolo2dpu.board.model.keypoints import KeypointCoding
 from yolo2dpu.board.model.preprocessing import GREY, LETTERBOX
+from yolo2dpu.board.model.tiling import read_tiling, stored_tiling
 from yolo2dpu.common import limits
 from yolo2dpu.common.checkpoints import Arrays
 from yolo2dpu.common.errors import UserError, blaming
@@ -189,6 +190,7 @@ def _header(model: Model, with_names: bool) -> dict[str, Any]:
         "heads": [_HEAD.encode(head) for head in model.heads],
         "resize": model.preprocessor.resize,
         "padding": model.padding,
+        **stored_tiling(model.tiling),
     }
     if with_names:
         header["names"] = model.classes
@@ -256,6 +258,7 @@ def described_by(header: dict[str, Any], graph: Graph) -> Model:
         resize=header.get("resize", LETTERBOX),
         padding=header.get("padding", GREY),
         trained_on=_PIXELS.decode(header.get("trained_on", {})),
+        tiling=read_tiling(header),
     )
 
 

@@ -12,6 +12,7 @@ from .codings import CODINGS, NUMPY, Array, ArrayOps, BoxCoding, DistanceCoding,
 from .keypoints import KeypointCoding
 from .preprocessing import GREY, LETTERBOX, RESIZES, Preprocessor
 from .tasks import DETECT, OBB, POSE, SEGMENT
+from .tiling import Tiling, read_tiling
 
 DESCRIPTION_VERSION = 3  # 2 added `resize`, `padding` and a head's `kind`, and 3 a head's `outputs` and other tasks
 FIELDS_BEFORE_CLASSES = 5  # in a head with anchors, x, y, w, h and objectness come before the classes of each
@@ -79,6 +80,7 @@ _Description = NamedTuple(
         ("heads", Tuple[Head, ...]),
         ("shapes", Tuple[Shape, ...]),
         ("classes", Tuple[str, ...]),
+        ("tiling", Optional[Tiling]),
     ],
 )
 
@@ -91,7 +93,19 @@ class Description(_Description):
     """A model without its layers. `shapes` has one entry for each output: the first head's outputs, then the next's.
 
     A model with masks has one more output after those of its heads: the prototypes.
+    With a `tiling`, the network's input is one tile of a picture at a time.
     """
+
+    def __new__(
+        cls,
+        preprocessor: Preprocessor,
+        heads: Tuple[Head, ...],
+        shapes: Tuple[Shape, ...],
+        classes: Tuple[str, ...],
+        tiling: Optional[Tiling] = None,
+    ) -> "Description":
+        """Give the last field its default, which Python 3.5's named tuples cannot have."""
+        return super().__new__(cls, preprocessor, heads, shapes, classes, tiling)
 
     @property
     def task(self) -> str:
@@ -202,7 +216,7 @@ def read_description(stored: Dict[str, Any]) -> Description:
     for shape in [preprocessor.shape] + shapes:
         _require(len(shape) == 3 and all(type(side) is int and 0 < side <= _LARGEST_SIDE for side in shape))
 
-    description = Description(preprocessor, tuple(heads), tuple(shapes), tuple(classes))
+    description = Description(preprocessor, tuple(heads), tuple(shapes), tuple(classes), read_tiling(stored))
     for index in range(len(heads)):
         _check_head(description, index)
     _require(("prototypes" in stored) == (description.task == SEGMENT))

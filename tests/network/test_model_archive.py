@@ -8,6 +8,7 @@ import pytest
 
 from support.graphs import random_graph
 from yolo2dpu import UserError
+from yolo2dpu.board.model.tiling import Tiling
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.graph import ChannelSlice, DepthToSpace, Graph, Input, Layer, Shape
 from yolo2dpu.network.model import Model
@@ -25,6 +26,12 @@ def test_an_archive_gives_back_every_kind_of_layer_that_the_dpu_runs(tmp_path, q
         np.testing.assert_equal(list(map(vars, found.layers)), list(map(vars, graph.layers)))
         assert found.outputs == graph.outputs
         assert found.shapes == graph.shapes
+
+
+@pytest.mark.parametrize("tiling", [None, Tiling(3, 2, 0.1)])
+def test_an_archive_gives_back_the_tiling(tmp_path, tiling):
+    write_archive(tmp_path / "m.npz", Model(random_graph(0, Dpu()), tiling=tiling))
+    assert read_archive(tmp_path / "m.npz").description.tiling == tiling
 
 
 def test_a_depth_to_space_with_a_huge_factor_is_refused(tmp_path):
