@@ -22,7 +22,7 @@ GROUPS = {
     "Trying it": "images score nms",
     "Counting": "lines zones track trigger webhook snapshots",
     "Frame rates": "camera bench",
-    "Other sizes and formats": "fps sizes prunes format",
+    "Other sizes and formats": "fps fit_minutes models sizes prunes format",
     "Compiling": "name dcf clock compiler dnnc elf",
     "The board": "host ssh remote boot app bitstream",
     "Everything": "force out",

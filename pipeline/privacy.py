@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from yolo2dpu.pipeline.settings import PATH_SETTINGS, Settings
+from yolo2dpu.pipeline.settings import Settings
 
 _PATH_START = r"(?<![\w./<])"  # not within a word, a relative path or a closing HTML tag
 _ANY_FOLDERS = r"(?:/[^\s/]+)+/(?=[^\s/])"  # up to the last slash before a file's name
@@ -23,8 +23,7 @@ def without_folders(text: str, settings: Settings) -> str:
 def _known_folders(settings: Settings) -> list[str]:
     """The working folder and the parent of each path in the settings, with and without links, longest first."""
     folders = {str(Path.cwd())}
-    for name in "out", *PATH_SETTINGS:
-        if path := getattr(settings, name):
-            folders.add(os.path.dirname(os.path.abspath(path)))
-            folders.add(os.path.dirname(os.path.realpath(path)))
+    for path in settings.out, *settings.paths():
+        folders.add(os.path.dirname(os.path.abspath(path)))
+        folders.add(os.path.dirname(os.path.realpath(path)))
     return sorted(folders - {"/"}, key=len, reverse=True)

@@ -37,10 +37,10 @@ BOARD_SETTINGS = "host", "ssh", "remote", "boot"
 NOT_ABOUT_RESULTS = "out", *BOARD_SETTINGS, "scheduler", "force"
 # What a video or a camera is tracked and counted by. Not webhook=, which `as_text` masks in stamps.
 COUNTING_SETTINGS = "track", "lines", "zones", "trigger", "snapshots"
-# Those that may name one of the user's files or folders.
+# Those that may name the user's files or folders.
 PATH_SETTINGS = (
     *("model", "weights", "cfg", "names", "anchors", "data", "calib", "val", "labels"),
-    *("detections", "images", "bench", "dcf", "elf", "bitstream", "dnnc", "app"),
+    *("detections", "images", "bench", "dcf", "elf", "bitstream", "dnnc", "app", "models"),
 )
 USUAL_START = "yolov3-tiny"  # what data= trains from, without model=
 # What the model was fed in training.
@@ -279,6 +279,14 @@ class Settings(BaseModel):
         (), "input sizes for export to write or fit to try, as 320,416x320"
     )
     fps: float | None = _setting(None, "the whole board's frame rate for fit to reach", gt=0)
+    fit_minutes: float = _setting(
+        30, "the most minutes that fit may take, with all its training, quantizing and scoring", gt=0, le=1e6
+    )
+    models: Annotated[tuple[PathOrWord, ...], BeforeValidator(_split_commas), AfterValidator(_distinct)] = _setting(
+        (),
+        "with data=, the models that fit may start from, by name or as files; "
+        "by default those whose licence lets you ship the result",
+    )
     camera: Size | None = _setting(
         None, "the camera's frame size, for frame rates (by default 640x480) and for the shape of fit's sizes"
     )
@@ -339,6 +347,11 @@ class Settings(BaseModel):
         if self.data:
             return f"{self.model or USUAL_START}, trained on {self.data}"
         return self.model or "the built-in demo"
+
+    def paths(self) -> list[str | Path]:
+        """Every value that may name one of the user's files or folders."""
+        values = [getattr(self, name) for name in PATH_SETTINGS]
+        return [path for value in values for path in (value if isinstance(value, tuple) else [value]) if path]
 
     def as_plain(self, without: Collection[str] = ()) -> dict[str, Any]:
         """The settings that are not at their defaults, as values that JSON can hold. `without` names any to omit."""

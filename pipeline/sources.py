@@ -223,6 +223,7 @@ def given_paths(settings: Settings) -> set[Path]:
         settings.val,
         settings.images,
         settings.anchors,
+        *settings.models,
     ]
     paths = [value for name, value in settings if isinstance(value, Path) and name != "out"]
     return {Path(path).resolve() for path in (*paths_or_words, *paths) if path and len(str(path)) <= _LONGEST_PATH}

@@ -29,6 +29,7 @@ _DISPLACES = {
     "elf": ("compiler", "dnnc"),
     "compiler": ("elf",),
     "dnnc": ("elf", "compiler"),
+    "models": ("model",),
     "val": ("detections",),
 }
 # The tasks of release 1.1 that recorded their settings, the last in the flow first.
@@ -162,8 +163,10 @@ def _inherited(memory: Memory, given: Mapping[str, Any], out: Path) -> dict[str,
     }
 
 
-def _found_from_here(place: str, memory: Memory, out: Path) -> str:
-    """Spell a remembered path from this working folder, even if the project has moved since."""
+def _found_from_here(place: Any, memory: Memory, out: Path) -> Any:
+    """Spell a remembered path, or a list of them, from this working folder, even if the project has moved since."""
+    if isinstance(place, list):
+        return [_found_from_here(each, memory, out) for each in place]
     if place in ("", "coco") or (os.path.isabs(place) and _exists(place)):
         return place
     relative = os.path.relpath(os.path.join(memory.working_folder, place), memory.working_folder)
