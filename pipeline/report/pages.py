@@ -1,4 +1,4 @@
-"""report.html and fit.html: each one file, with its pictures inside it and no script."""
+"""report.html: one file, with its pictures inside it and no script."""
 
 import shlex
 from dataclasses import replace
@@ -20,7 +20,6 @@ from yolo2dpu.dpu.description import why_unserved
 from yolo2dpu.dpu.speed import compiled_cycles
 from yolo2dpu.pipeline.artifacts import loaders
 from yolo2dpu.pipeline.artifacts.schemas.evaluation import FORMS, SHAPE_TITLES, Evaluation
-from yolo2dpu.pipeline.artifacts.schemas.fit import Fit
 from yolo2dpu.pipeline.artifacts.schemas.quantization import Quantization
 from yolo2dpu.pipeline.artifacts.schemas.training import Data, Training
 from yolo2dpu.pipeline.artifacts.stages import IMAGES_FOR_STATISTICS, Calibration, Finetuning
@@ -28,11 +27,11 @@ from yolo2dpu.pipeline.evaluation.box_rows import from_arrays
 from yolo2dpu.pipeline.evaluation.mistakes import Mistakes, find_mistakes
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 from yolo2dpu.pipeline.evaluation.shape_scoring import shape_evaluator_from_labels
-from yolo2dpu.pipeline.evaluation.size_search import subject_of
 from yolo2dpu.pipeline.privacy import without_folders
 from yolo2dpu.pipeline.rates import BoardRates, cpu_work
 from yolo2dpu.pipeline.rendering import render
 from yolo2dpu.pipeline.report import plots, tables
+from yolo2dpu.pipeline.report.fit_page import fit_section
 from yolo2dpu.pipeline.report.gallery import gallery
 from yolo2dpu.pipeline.report.verdict import summarize
 from yolo2dpu.pipeline.settings import NOT_ABOUT_RESULTS, Settings, as_text
@@ -51,11 +50,6 @@ def write_report(settings: Settings, target: Path) -> None:
     (target / "report").mkdir()
     for name, table in all_tables.items():
         (target / f"report/{name}.csv").write_bytes(table.as_csv())
-
-
-def fit_page(settings: Settings, fit: Fit) -> str:
-    """The text of fit.html, which shows a size search's candidates."""
-    return render("fit.html", title=_title(settings), fit=fit, fit_plot=plots.fit_plot(fit))
 
 
 def _title(settings: Settings) -> str:
@@ -223,8 +217,5 @@ class _Report:
         return _Section({"layers_plot": plots.layers_plot(series)}, {"layers": tables.layers(refined or plain)})
 
     def _search(self) -> _Section:
-        """The result of `fit`, unless it is of another release, model, DPU, recipe or set of images."""
-        fit = Fit.read(self._out) if (self._out / Fit.FILE).exists() else None
-        if fit is None or not fit.original.limit or fit.subject != subject_of(self._settings):
-            return _Section({"fit": None, "fit_plot": None}, {})
-        return _Section({"fit": fit, "fit_plot": plots.fit_plot(fit)}, {})
+        """The result of `fit`, if it is about this model."""
+        return _Section(fit_section(self._settings), {})

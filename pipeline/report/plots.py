@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from matplotlib.figure import Figure
 
 from yolo2dpu.calibration.diagnostics import LayerStatistics
-from yolo2dpu.pipeline.artifacts.schemas.fit import Fit
 from yolo2dpu.pipeline.artifacts.schemas.training import Training
 from yolo2dpu.pipeline.evaluation.average_precision import PrecisionRecall
 
@@ -15,9 +14,6 @@ BLUE = "#2563b0"
 ORANGE = "#d9730d"
 GREY = "#8a8f98"
 _PERCENT_RANGE = 0, 102
-_ABOVE = 4, 6  # where a point's label starts, in typographic points, clear of a line that falls to the right
-_BELOW = -36, -13
-_NEAR = 3  # a line further than this factor from every point would squeeze the points together
 
 
 def data_url(content: bytes, kind: str) -> str:
@@ -25,7 +21,7 @@ def data_url(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _as_url(figure: Figure) -> str:
+def as_url(figure: Figure) -> str:
     """Give a figure the look that all the plots share, and render it as a PNG in a data URL."""
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
@@ -50,30 +46,7 @@ def layers_plot(series: Mapping[str, Sequence[LayerStatistics]]) -> str:
     clipping.set_ylim(-0.002, 100)
     clipping.set_yticks([0, 0.1, 1, 10, 100], ["0", "0.1", "1", "10", "100"])
     clipping.locator_params(axis="x", integer=True)
-    return _as_url(figure)
-
-
-def fit_plot(fit: Fit) -> str:
-    """A size search's accuracy against the board's frame rate, with a line for each level of pruning or widening."""
-    figure = Figure((9, 4.2), layout="constrained")
-    axes = figure.subplots()
-    for prune, widen in sorted({(row.prune, row.widen) for row in fit.candidates}):
-        rows = [row for row in fit.candidates if row.prune == prune and row.widen == widen]
-        rates = [row.fps for row in rows]
-        scores = [100 * row.score for row in rows]
-        axes.plot(rates, scores, "o-", label=f"int8, widen={widen:g}" if widen else f"int8, prune={prune:g}")
-        offset = _ABOVE if prune == widen == 0 else _BELOW  # a pruned candidate may lie on an unpruned one
-        for row, point in zip(rows, zip(rates, scores, strict=True), strict=True):
-            weight = "bold" if row == fit.best else "normal"
-            axes.annotate("{}x{}".format(*row.size), point, offset, textcoords="offset points", size=8, weight=weight)
-    axes.plot(fit.original.fps, 100 * fit.original.score, "s", color=GREY, label="the original, in float")
-    every_rate = [fit.original.fps, *(row.fps for row in fit.candidates)]
-    if min(every_rate) / _NEAR < fit.fps < max(every_rate) * _NEAR:
-        axes.axvline(fit.fps, color=GREY, linestyle="--", label=f"fps={fit.fps:g}")
-    axes.set(xlabel="estimated frames a second, on the whole board", ylabel=fit.measure)
-    axes.margins(0.1)
-    axes.legend(frameon=False)
-    return _as_url(figure)
+    return as_url(figure)
 
 
 def threshold_plots(curves: Mapping[str, PrecisionRecall]) -> dict[str, str]:
@@ -104,7 +77,7 @@ def _precision_recall_plot(curves: Mapping[str, PrecisionRecall]) -> str:
     int8 = curves["int8"]
     axes.plot(100 * int8.recall[int8.best], 100 * int8.precision[int8.best], "o", color=ORANGE)
     axes.set(xlabel="recall, %", ylabel="precision, %", xlim=_PERCENT_RANGE, ylim=_PERCENT_RANGE)
-    return _as_url(figure)
+    return as_url(figure)
 
 
 def _f1_plot(curves: Mapping[str, PrecisionRecall]) -> str:
@@ -117,7 +90,7 @@ def _f1_plot(curves: Mapping[str, PrecisionRecall]) -> str:
     axes.plot(threshold, 100 * int8.f1[int8.best], "o", color=ORANGE, label=f"score={threshold:g}")
     axes.set(xlabel="score=", ylabel="F1, %", xlim=(0, 1), ylim=_PERCENT_RANGE)
     axes.legend(frameon=False)
-    return _as_url(figure)
+    return as_url(figure)
 
 
 def _loss_plot(training: Training) -> str:
@@ -125,7 +98,7 @@ def _loss_plot(training: Training) -> str:
     axes = figure.subplots()
     axes.plot([each.epoch for each in training.history], [each.loss for each in training.history], ".-", color=BLUE)
     axes.set(xlabel="epoch", ylabel="loss", ylim=0)
-    return _as_url(figure)
+    return as_url(figure)
 
 
 def _accuracy_plot(training: Training) -> str:
@@ -138,7 +111,7 @@ def _accuracy_plot(training: Training) -> str:
     axes.axvline(training.best.epoch, color=GREY, linestyle="--", label="kept")
     axes.set(xlabel="epoch", ylabel="on the valid part", ylim=_PERCENT_RANGE)
     axes.legend(frameon=False)
-    return _as_url(figure)
+    return as_url(figure)
 
 
 def _box_sizes_plot(training: Training) -> str:
@@ -147,4 +120,4 @@ def _box_sizes_plot(training: Training) -> str:
     axes = figure.subplots()
     axes.plot(training.box_sides, range(101), color=BLUE)
     axes.set(xlabel="a box's side, in the input's pixels", ylabel="% of boxes that are smaller", xlim=0)
-    return _as_url(figure)
+    return as_url(figure)

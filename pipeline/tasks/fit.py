@@ -65,7 +65,7 @@ def _check(settings: Settings) -> None:
 def _run(job: Job) -> None:
     """Build and score the candidates, and write fit.json, fit.html and, if one is fast enough, fit.toml."""
     from yolo2dpu.pipeline.evaluation.size_search import search_sizes
-    from yolo2dpu.pipeline.report.pages import fit_page
+    from yolo2dpu.pipeline.report.fit_page import fit_page
 
     result = search_sizes(job.settings, job.kept)
     result.write(job.target)
