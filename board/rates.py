@@ -2,12 +2,15 @@
 
 Two threads each capture a frame and preprocess it. A worker process copies the input to the DPU and the outputs back,
 which takes CPU time but never stalls the DPU. The main thread decodes the boxes. All of them share two cores.
+A model with tiles has every stage but the capture once for each tile.
 
 The estimates are counts of ARM instructions and of bytes copied. They leave out the camera's own rate, the kernel's
 work for USB, and the sinks. Only the standard library is imported, so that a rate can be printed at once.
 """
 
-from typing import TYPE_CHECKING, NamedTuple, Tuple
+from typing import TYPE_CHECKING, NamedTuple, Optional, Tuple
+
+from .model.tiling import Tiling, tile_count, tiles_of
 
 if TYPE_CHECKING:
     from .model.description import Description
@@ -15,6 +18,13 @@ if TYPE_CHECKING:
 Size = Tuple[int, int]  # width first
 
 USUAL_FRAME = 640, 480
+_CAMERA_FRAMES = (
+    USUAL_FRAME,
+    (1280, 720),
+    (1920, 1080),
+    (2560, 1440),
+    (3840, 2160),
+)  # that a model with tiles may ask for
 
 # The pixel formats of frames.
 YUYV = "YUYV"
@@ -35,6 +45,7 @@ _YUYV_BYTES = 2  # for each pixel
 _THREADS = 0.5e6  # for each frame: the camera's reader, and the hand-overs between the threads
 _JPEG_PIXEL = 41.7  # to decode a pixel of a webcam's 4:2:2 JPEG with OpenCV. jpeg.c takes a quarter less
 _ROUND_TRIP = 0.14e6  # a request to the worker and its reply, without the copies
+_JOINING = 1.5e6  # the boxes of a plain scene's tiles, from benchmarks/instructions_tiles.py
 
 _Resizing = NamedTuple(
     "_Resizing",
@@ -81,6 +92,7 @@ _Workload = NamedTuple(
         ("objectness_values", int),
         ("class_values", int),
         ("task", str),
+        ("tiling", Optional[Tiling]),
     ],
 )
 _Stages = NamedTuple(
@@ -96,9 +108,30 @@ class Workload(_Workload):
     output_bytes: the size of all the outputs.
     objectness_values, class_values: how many of each are scanned for candidates. A head has only one kind scanned.
     task: what the model finds, as `Description.task` names it.
+    tiling: how a frame is cut up, if it is. The other fields are then those of one tile.
     """
 
     __slots__ = ()
+
+    @property
+    def tensor_bytes(self) -> int:
+        """The size of the input and all the outputs, for one run of the DPU."""
+        return self.width * self.height * self.channels + self.output_bytes
+
+    @property
+    def usual_frame(self) -> Size:
+        """The frame size that a camera is asked for, and that rates are given for, unless the user names another.
+
+        With tiles, it is the smallest of cameras' common sizes whose tiles need not be enlarged to fill the input.
+        """
+        if self.tiling is None:
+            return USUAL_FRAME
+        for frame in _CAMERA_FRAMES:
+            tile_width, tile_height = self.tiling.tiles(frame)[0].size
+            width, height = self.resized((tile_width, tile_height))
+            if round(width) <= tile_width and round(height) <= tile_height:
+                return frame
+        return _CAMERA_FRAMES[-1]
 
     def resized(self, frame: Size) -> Tuple[float, float]:
         """The width and height that a frame of that size has in the input, unrounded. The rest is padding."""
@@ -159,34 +192,39 @@ def workload_of(model: "Description") -> Workload:
         objectness_values=objectness_values,
         class_values=class_values,
         task=model.task,
+        tiling=model.tiling,
     )
 
 
 def estimate_stages(
-    workload: Workload, dpu_ms: float, frame: Size = USUAL_FRAME, pixel_format: str = YUYV, is_native: bool = True
+    workload: Workload, dpu_ms: float, frame: Optional[Size] = None, pixel_format: str = YUYV, is_native: bool = True
 ) -> Stages:
     """Estimate a PYNQ-Z2's time for each stage, on frames of one size in YUYV or MJPEG, of a plain scene.
 
-    `dpu_ms` is the DPU's time, which may be 0 for the rate that the CPU alone allows. `is_native` is whether the C
-    library preprocesses and scans, and not the Python.
+    `dpu_ms` is the DPU's time for one run, which may be 0 for the rate that the CPU alone allows. `frame` is by default
+    the workload's usual one. `is_native` is whether the C library preprocesses and scans, and not the Python.
     """
+    frame = frame or workload.usual_frame
+    runs = tile_count(workload.tiling)
+    tile = tiles_of(workload.tiling, frame)[0]
     frame_pixels = frame[0] * frame[1]
     if pixel_format == MJPEG:
         reading_ms = _JPEG_PIXEL * frame_pixels * _MS_PER_INSTRUCTION
     else:
         reading_ms = _YUYV_BYTES * frame_pixels * _MS_PER_COPIED_BYTE
-    tensor_bytes = workload.width * workload.height * workload.channels + workload.output_bytes
+    resizing = _resizing_instructions(workload, tile.size, _RESIZING[is_native, pixel_format])
+    copying_ms = workload.tensor_bytes * (_MS_PER_COPIED_BYTE + _MS_PER_FLUSHED_BYTE)
     return Stages(
         capture=_THREADS * _MS_PER_INSTRUCTION + reading_ms,
-        preprocess=_resizing_instructions(workload, frame, _RESIZING[is_native, pixel_format]) * _MS_PER_INSTRUCTION,
-        transfer=_ROUND_TRIP * _MS_PER_INSTRUCTION + tensor_bytes * (_MS_PER_COPIED_BYTE + _MS_PER_FLUSHED_BYTE),
-        dpu=dpu_ms,
+        preprocess=runs * resizing * _MS_PER_INSTRUCTION,
+        transfer=runs * (_ROUND_TRIP * _MS_PER_INSTRUCTION + copying_ms),
+        dpu=runs * dpu_ms,
         postprocess=_decoding_instructions(workload, is_native) * _MS_PER_INSTRUCTION,
     )
 
 
 def _resizing_instructions(workload: Workload, frame: Size, costs: _Resizing) -> float:
-    """The instructions that preprocess a frame. Bilinear resizing is a pass along some of its rows, and one down."""
+    """The instructions that preprocess a frame or a tile. Bilinear resizing is a pass along some rows, and one down."""
     frame_width, frame_height = frame
     width, height = workload.resized(frame)
     rows_read = min(frame_height, 2 * height)  # each resized row lies between two of the frame's
@@ -202,4 +240,6 @@ def _decoding_instructions(workload: Workload, is_native: bool) -> float:
     """The instructions that scan a plain scene's outputs, and make boxes, keypoints and masks of the candidates."""
     costs = _DECODING[is_native]
     scan = costs.objectness * workload.objectness_values + costs.class_score * workload.class_values
-    return costs.call + scan + _FIVE_OBJECTS[is_native][workload.task]
+    runs = tile_count(workload.tiling)
+    joining = _JOINING if runs > 1 else 0
+    return runs * (costs.call + scan) + joining + _FIVE_OBJECTS[is_native][workload.task]

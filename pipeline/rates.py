@@ -8,6 +8,7 @@ import math
 from typing import TYPE_CHECKING
 
 from yolo2dpu.board.limits import IMAGE_PIXELS
+from yolo2dpu.board.model.tiling import tile_count
 from yolo2dpu.board.rates import USUAL_FRAME, Stages, Workload, estimate_stages, workload_of
 from yolo2dpu.common import limits
 from yolo2dpu.pipeline.artifacts.bench_file import Bench, Conditions, read_bench
@@ -30,31 +31,42 @@ def cpu_work(model: "Model") -> CpuWork:
 class BoardRates:
     """Estimates the board's stages for any model, on the frames of camera=, with the times of bench= if it is given.
 
-    A model is given as its work for the CPU and its program's cycles. A bad bench= or camera= is a `UserError`.
+    A model is given as its work for the CPU and the cycles of one run of its program. A frame takes a run for each of
+    the model's tiles. A bad bench= or camera= is a `UserError`.
     """
 
     def __init__(self, settings: Settings) -> None:
         self._clock_mhz = settings.clock
         self._bench = read_bench(settings.bench) if settings.bench else None
         self._bench_name = settings.bench.name if settings.bench else ""  # the report holds no path
+        self._camera = settings.camera
+        frame = self.frame_of()
+        what = f"camera={as_text(frame)}, pixels"
+        limits.enforce(math.prod(frame), IMAGE_PIXELS, what, "The board takes no such frame. Give a smaller one.")
+
+    def frame_of(self, work: CpuWork | None = None) -> Size:
+        """The frame size of a model's rate: camera=, or else that of a bench with its tiles, or else its usual one."""
+        if self._camera:
+            return self._camera
         conditions = self._bench.conditions if self._bench else None
-        self.frame: Size = settings.camera or (conditions.frame if conditions else USUAL_FRAME)
-        what = f"camera={as_text(self.frame)}, pixels"
-        limits.enforce(math.prod(self.frame), IMAGE_PIXELS, what, "The board takes no such frame. Give a smaller one.")
+        if conditions and (work is None or work.tiling == conditions.cpu_work.tiling):
+            return conditions.frame
+        return _workload(work).usual_frame if work else USUAL_FRAME
 
     def stages(self, work: CpuWork, cycles: float) -> Stages:
         """The milliseconds of each stage of a frame."""
         dpu_ms = cycles / self._clock_mhz / 1e3
+        frame = self.frame_of(work)
         bench = self._bench
         if bench is None:
-            return _estimate(work, dpu_ms, self.frame)
+            return _estimate(work, dpu_ms, frame)
         conditions = bench.conditions
         if conditions is None:
-            return _scaled_by_area(bench, work, _estimate(work, dpu_ms, self.frame))
+            return _scaled_by_area(bench, work, _estimate(work, dpu_ms, frame))
         if conditions.cycles and bench.dpu_ms:
-            dpu_ms = bench.dpu_ms * cycles / conditions.cycles
-        estimate = _estimate(work, dpu_ms, self.frame, conditions.native)
-        return _scaled_by_estimates(bench, conditions, estimate, self.frame)
+            dpu_ms = bench.dpu_ms / tile_count(conditions.cpu_work.tiling) * cycles / conditions.cycles
+        estimate = _estimate(work, dpu_ms, frame, conditions.native)
+        return _scaled_by_estimates(bench, conditions, estimate, frame)
 
     def phrase(self, work: CpuWork, cycles: float) -> str:
         """The rate and its limit, as "an estimated 27.5 frames a second, limited by the DPU"."""
@@ -73,12 +85,18 @@ class BoardRates:
 
     def basis(self, work: CpuWork | None = None, cycles: float = 0) -> list[str]:
         """Sentences on the frames and the times that the rates rest on: for one model, or without `work` for many."""
-        frames = f"Frames are {as_text(self.frame)} YUYV (camera=), and the camera's own rate is not counted."
+        sentences = [
+            f"Frames are {as_text(self.frame_of(work))} YUYV (camera=), and the camera's own rate is not counted."
+        ]
+        if work and work.tiling:
+            sentences.append(self.cost_of_tiles(work, cycles))
         bench = self._bench
         if bench is None:
-            return [frames, "The CPU's times are from counted instructions, with the C library. bench= replaces them."]
+            return [
+                *sentences,
+                "The CPU's times are from counted instructions, with the C library. bench= replaces them.",
+            ]
         name = self._bench_name
-        sentences = [frames]
         if bench.is_of_another_machine:
             sentences.append(f"{name} was measured on {bench.machine}, so these rates say nothing about a board's.")
         conditions = bench.conditions
@@ -97,6 +115,14 @@ class BoardRates:
             sentences.append("That board ran the cautious program, so expect that program's rate on it.")
         return sentences
 
+    def cost_of_tiles(self, work: CpuWork, cycles: float) -> str:
+        """A sentence on the runs that a model's tiles take, with the rate of the same network without tiles."""
+        untiled = self.stages(work.model_copy(update={"tiling": None}), cycles)
+        return (
+            f"Each frame is cut into {work.tiling} tiles, and so takes {tile_count(work.tiling)} runs of the DPU. "
+            f"Without tiles, the rate would be {untiled.fps:.1f} a second."
+        )
+
     def _differences(self, conditions: Conditions, work: CpuWork, cycles: float) -> str:
         """How what a bench timed differs from a model on these frames, as "from its ...", or "" if in nothing."""
         timed = conditions.cpu_work
@@ -104,16 +130,23 @@ class BoardRates:
         differences = []
         if (timed.width, timed.height) != (work.width, work.height):
             differences.append(f"its input of {timed.width}x{timed.height}")
+        elif timed.tiling != work.tiling:
+            differences.append(f"its {timed.tiling} tiles" if timed.tiling else "its one run for each frame")
         elif timed != work or not has_same_cycles:
             differences.append("another program")
-        if conditions.frame != self.frame:
+        if conditions.frame != self.frame_of(work):
             differences.append(f"its frames of {as_text(conditions.frame)}")
         return f"from {' and '.join(differences)}" if differences else ""
 
 
+def _workload(work: CpuWork) -> Workload:
+    """A stored workload, as board/rates.py takes it."""
+    return Workload(**dict(work))
+
+
 def _estimate(work: CpuWork, dpu_ms: float, frame: Size, is_native: bool = True) -> Stages:
     """The stages that board/rates.py estimates for a stored workload, on YUYV frames."""
-    return estimate_stages(Workload(**work.model_dump()), dpu_ms, frame, is_native=is_native)
+    return estimate_stages(_workload(work), dpu_ms, frame, is_native=is_native)
 
 
 def _scaled_by_estimates(bench: Bench, conditions: Conditions, estimate: Stages, frame: Size) -> Stages:
@@ -132,7 +165,7 @@ def _scaled_by_estimates(bench: Bench, conditions: Conditions, estimate: Stages,
 
 def _scaled_by_area(bench: Bench, work: CpuWork, estimate: Stages) -> Stages:
     """Put into an estimate the three CPU times of a bench that knows only its input's size, scaled by the area."""
-    growth = work.width * work.height / (bench.width * bench.height)
+    growth = tile_count(work.tiling) * work.width * work.height / (bench.width * bench.height)
     return estimate._replace(
         preprocess=bench.preprocess_ms * growth,
         transfer=bench.transfer_ms * growth,

@@ -84,11 +84,12 @@ def _show(settings: Settings) -> None:
     folder = settings.out / "compile"
     found = Compilation.read(settings.out)
     basis = "the compiled program's instructions" if found.nodes else "the layers"
+    assert found.cpu_work, "a compile.json of an earlier release is never up to date"
+    each = " for each tile" if found.cpu_work.tiling else ""
     say(
         f"Every layer fits the {found.dpu}. DPU time at {settings.clock:g} MHz: "
-        f"{_milliseconds(found.cycles, settings):.1f} ms, an estimate from {basis}."
+        f"{_milliseconds(found.cycles, settings):.1f} ms{each}, an estimate from {basis}."
     )
-    assert found.cpu_work, "a compile.json of an earlier release is never up to date"
     rates = BoardRates(settings)
     say(rates.summary(found.cpu_work, found.cycles))
     if not found.wrote_elf:
@@ -110,7 +111,7 @@ def _show(settings: Settings) -> None:
             f"The board falls back on it if {elf_name(settings)} fails there."
         )
         say(
-            f"It takes {_milliseconds(cautious.cycles, settings):.1f} ms of the DPU: "
+            f"It takes {_milliseconds(cautious.cycles, settings):.1f} ms of the DPU{each}: "
             f"{rates.phrase(found.cpu_work, cautious.cycles)}."
         )
     if found.has_attention:

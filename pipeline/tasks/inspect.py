@@ -136,7 +136,9 @@ def _show_speed(found: Inspection, settings: Settings) -> None:
         basis = "a compiled program"
     else:
         basis = "the layers alone. `compile` times the whole program"
-    say(f"DPU time on a {found.dpu} at {found.clock_mhz:g} MHz: {found.estimated_ms:.1f} ms, an estimate from {basis}.")
+    each = " for each tile" if found.cpu_work and found.cpu_work.tiling else ""
+    time = f"{found.estimated_ms:.1f} ms{each}"
+    say(f"DPU time on a {found.dpu} at {found.clock_mhz:g} MHz: {time}, an estimate from {basis}.")
     say("\n".join(f"Will not compile: {obstacle}" for obstacle in obstacles) or "Every layer fits this DPU.")
     if obstacles or found.cpu_work is None:
         return

@@ -9,9 +9,12 @@ from support.task_heads import task_model
 from yolo2dpu.board import rates
 from yolo2dpu.board.model.description import read_description
 from yolo2dpu.board.model.preprocessing import RESIZES, Preprocessor
+from yolo2dpu.board.model.tiling import Tiling
 from yolo2dpu.board.rates import MJPEG, YUYV, Stages, Workload, estimate_stages, workload_of
 
-YOLOV5N = Workload(416, 416, 3, False, output_bytes=904_995, objectness_values=10_647, class_values=0, task="detect")
+YOLOV5N = Workload(
+    416, 416, 3, False, output_bytes=904_995, objectness_values=10_647, class_values=0, task="detect", tiling=None
+)
 
 
 def description(head):
@@ -34,14 +37,14 @@ def test_the_busiest_part_sets_the_rate(stages, fps, limit):
 def test_a_head_with_anchors_has_its_objectness_scanned():
     model = description({"shape": [2, 4, 21], "anchors": [[8, 8], [9, 9], [10, 10]]})
     assert workload_of(model) == Workload(
-        64, 32, 3, False, output_bytes=168, objectness_values=24, class_values=0, task="detect"
+        64, 32, 3, False, output_bytes=168, objectness_values=24, class_values=0, task="detect", tiling=None
     )
 
 
 def test_a_head_without_objectness_has_its_classes_scanned():
     model = description({"shape": [2, 4, 66], "anchors": [[16, 16]], "kind": "distances"})
     assert workload_of(model) == Workload(
-        64, 32, 3, False, output_bytes=528, objectness_values=0, class_values=16, task="detect"
+        64, 32, 3, False, output_bytes=528, objectness_values=0, class_values=16, task="detect", tiling=None
     )
 
 
@@ -51,6 +54,28 @@ def test_the_resized_picture_is_the_one_that_preprocessing_makes(resize, frame):
     place = Preprocessor(416, 320, 3, resize, 128).placement(frame)
     workload = YOLOV5N._replace(height=320, is_stretched=resize == "stretch")
     assert workload.resized(frame) == pytest.approx((place.width, place.height), abs=0.5)
+
+
+def test_each_tile_costs_what_a_frame_of_its_size_does_and_the_frame_is_captured_once():
+    tiled = estimate_stages(YOLOV5N._replace(tiling=Tiling(3, 2)), 20, (1920, 1080))
+    one = estimate_stages(YOLOV5N, 20, (740, 600))
+    assert tiled.capture == estimate_stages(YOLOV5N, 20, (1920, 1080)).capture
+    assert (tiled.preprocess, tiled.transfer, tiled.dpu) == pytest.approx((6 * one.preprocess, 6 * one.transfer, 120))
+    assert 6 * one.postprocess < tiled.postprocess < 8 * one.postprocess
+
+
+@pytest.mark.parametrize(
+    ("tiling", "frame"),
+    [
+        (None, (640, 480)),
+        (Tiling(2, 1), (640, 480)),
+        (Tiling(3, 2), (1280, 720)),
+        (Tiling(4, 3), (1920, 1080)),
+        (Tiling(8, 8), (3840, 2160)),
+    ],
+)
+def test_the_usual_frame_has_the_detail_that_the_tiles_can_use(tiling, frame):
+    assert YOLOV5N._replace(tiling=tiling).usual_frame == frame
 
 
 @pytest.mark.parametrize("pixel_format", [YUYV, MJPEG])

@@ -9,6 +9,7 @@ import pytest
 
 import yolo2dpu
 from yolo2dpu import UserError
+from yolo2dpu.board.model.tiling import Tiling
 from yolo2dpu.dpu.dcf import write_dcf
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.pipeline.artifacts.schemas.compilation import Compilation
@@ -28,6 +29,7 @@ WORK = CpuWork(
     class_values=0,
 )
 SMALLER = WORK.model_copy(update={"width": 208, "height": 208, "output_bytes": 225_000, "objectness_values": 2_500})
+TILED = WORK.model_copy(update={"tiling": Tiling(3, 2)})
 CYCLES = 3_000_000  # 20 ms at 150 MHz
 # The keys that release 1.1 wrote.
 OLD_BENCH = {
@@ -66,6 +68,26 @@ def test_the_summary_labels_the_rate_and_names_its_limit_and_frames():
 
 def test_the_clock_sets_the_dpus_time():
     assert rates(clock=100).stages(WORK, CYCLES).dpu == 30
+
+
+def test_the_summary_gives_the_cost_of_tiles_on_frames_that_suit_them():
+    summary = rates().summary(TILED, CYCLES)
+    assert "an estimated 8.3 frames a second, limited by the DPU" in summary
+    assert "1280x720 YUYV" in summary
+    assert "3x2 tiles, and so takes 6 runs of the DPU. Without tiles, the rate would be 50.0 a second." in summary
+
+
+def test_a_bench_without_tiles_is_scaled_to_each_tile():
+    measured = rates(bench())
+    assert measured.stages(TILED, CYCLES).dpu == 6 * 50
+    assert measured.stages(TILED, CYCLES).transfer == pytest.approx(6 * 8)
+    assert "from its one run for each frame and its frames of 640x480" in measured.summary(TILED, CYCLES)
+
+
+def test_a_bench_with_tiles_has_counted_them_already():
+    measured = rates(bench(cpu_work=TILED.model_dump(), frame=[1920, 1080]))
+    assert measured.stages(TILED, CYCLES) == pytest.approx((3, 48, 8, 50, 12))
+    assert measured.stages(WORK, CYCLES).dpu == pytest.approx(50 / 6)
 
 
 def test_a_large_camera_makes_the_cpu_the_limit():
@@ -108,7 +130,7 @@ def test_a_bench_of_another_model_says_so():
 
 
 def test_a_benchs_frames_are_the_default():
-    assert rates(bench(frame=[1280, 720])).frame == (1280, 720)
+    assert rates(bench(frame=[1280, 720])).frame_of(WORK) == (1280, 720)
 
 
 def test_a_bench_of_the_cautious_program_says_so():

@@ -1,8 +1,18 @@
 """The file of `inspect`, for a model or for an ELF."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+from pydantic import AfterValidator, GetPydanticSchema
+
+from yolo2dpu.board.model.tiling import Tiling
 from yolo2dpu.pipeline.artifacts.schemas.base import Count, Part, PositiveCount, Stored
+
+# A `Tiling`, which is stored as the list of its fields.
+StoredTiling = Annotated[
+    Tiling,
+    GetPydanticSchema(lambda _, handler: handler(tuple[int, int, float])),
+    AfterValidator(lambda fields: Tiling(*fields)),
+]
 
 
 class CpuWork(Part):
@@ -16,6 +26,7 @@ class CpuWork(Part):
     objectness_values: Count
     class_values: Count
     task: Literal["detect", "pose", "segment", "obb"] = "detect"
+    tiling: StoredTiling | None = None
 
 
 class InspectedLayer(Part):

@@ -41,7 +41,7 @@ def test_its_file_replaces_the_estimates_of_the_same_model(board, demo):
     _, times = bench(board, "--camera-size", "320x240", STANDIN_MILLISECONDS="5")
     rates = BoardRates(load_settings({"bench": "bench.json"}))
     stages = rates.stages(Inspection.read(demo["out"]).cpu_work, Compilation.read(demo["out"]).cycles)
-    assert rates.frame == (320, 240)
+    assert rates.frame_of() == (320, 240)
     assert stages == pytest.approx([times[f"{stage}_ms"] for stage in STAGES])
 
 
