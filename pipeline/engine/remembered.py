@@ -13,9 +13,9 @@ from pydantic import ValidationError
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json
 from yolo2dpu.pipeline.artifacts.schemas.base import Stored
+from yolo2dpu.pipeline.engine.places import with_paths_from_here
 from yolo2dpu.pipeline.engine.stamps import STATE, Stamps, digest_of
-from yolo2dpu.pipeline.settings import PATH_SETTINGS, Settings, given_values, restored, validated
-from yolo2dpu.pipeline.sources import is_named
+from yolo2dpu.pipeline.settings import Settings, given_values, restored, validated
 
 _NEVER_REMEMBERED = "out", "force", "boot", "scheduler"
 _BOARD = "host", "ssh", "remote"  # they outlast a change of model
@@ -156,31 +156,8 @@ def _inherited(memory: Memory, given: Mapping[str, Any], out: Path) -> dict[str,
         names -= set(_DISPLACES.get(name, ()))
     if "val" in changed and "data" not in memory.settings:  # with data=, the labels are the training set's
         names.discard("labels")
-    return {
-        name: _found_from_here(value, memory, out) if name in PATH_SETTINGS else value
-        for name, value in memory.settings.items()
-        if name in names and name not in given
-    }
-
-
-def _found_from_here(place: Any, memory: Memory, out: Path) -> Any:
-    """Spell a remembered path, or a list of them, from this working folder, even if the project has moved since."""
-    if isinstance(place, list):
-        return [_found_from_here(each, memory, out) for each in place]
-    if place in ("", "coco") or (os.path.isabs(place) and _exists(place)):
-        return place
-    relative = os.path.relpath(os.path.join(memory.working_folder, place), memory.working_folder)
-    moved_with_out = os.path.normpath(out.resolve() / memory.working_folder_from_out)
-    for folder in moved_with_out, memory.working_folder:
-        if _exists(os.path.join(folder, relative)) and not is_named(place, folder):
-            is_here = folder == os.getcwd() and not os.path.isabs(place)
-            return place if is_here else os.path.relpath(os.path.join(folder, relative))
-    return place
-
-
-def _exists(place: str) -> bool:
-    """Whether a path names a file, a folder or a TensorFlow checkpoint, which is named without its endings."""
-    return any(os.path.exists(place + ending) for ending in ("", ".meta", ".index"))
+    kept = {name: value for name, value in memory.settings.items() if name in names and name not in given}
+    return with_paths_from_here(kept, memory, out)
 
 
 def _owner() -> str:
