@@ -7,8 +7,7 @@ from typing import Any
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.dodo import TASKS
 from yolo2dpu.pipeline.engine.failures import plain_errors
-from yolo2dpu.pipeline.engine.remembered import request_for
-from yolo2dpu.pipeline.engine.runner import Pipeline
+from yolo2dpu.pipeline.engine.fit_first import prepared_pipeline
 
 
 def build(*tasks: str, **settings: Any) -> Path:
@@ -22,7 +21,7 @@ def build(*tasks: str, **settings: Any) -> Path:
             hint = f" Did you mean {nearest[0]}?" if nearest else ""
             raise UserError(f"there is no task {name}.{hint} There are {', '.join(TASKS)}.")
     with plain_errors():
-        pipeline = Pipeline(TASKS, request_for(settings), tasks, quiet=True)
+        pipeline = prepared_pipeline(TASKS, settings, tasks, quiet=True)
     status = pipeline.main(["run", *tasks])
     if status != 0:
         raise pipeline.session.error or UserError("doit could not run the tasks. Its own message is above.")

@@ -16,7 +16,7 @@ DOIT_COMMANDS = {
 GROUPS = {
     "The model": "model weights cfg names anchors masks family size tiles classes input_nodes output_nodes",
     "Preprocessing": "resize padding channel_order input_range mean std",
-    "Training": "data minutes epochs mirror recolour run_size",
+    "Training": "data minutes epochs mirror recolour run_size draft_count",
     "Quantizing": "calib calib_count seed refine method batch prune widen finetune",
     "Evaluating": "val labels rename val_count detections photographs scheduler",
     "Trying it": "images score nms",

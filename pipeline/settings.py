@@ -1,6 +1,7 @@
 """The settings: yolo2dpu.toml in the working folder, then name=value, as one frozen and validated object."""
 
 import json
+import math
 import re
 import shlex
 import tomllib
@@ -24,6 +25,7 @@ from pydantic import (
 
 from yolo2dpu.board.addresses import HIDDEN, argument_without_secrets, is_address
 from yolo2dpu.board.analytics.regions import require_distinct_names
+from yolo2dpu.board.model.tiling import MAX_TILES
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import FORMAT_VERSION, read_text
@@ -42,11 +44,12 @@ PATH_SETTINGS = (
     *("model", "weights", "cfg", "names", "anchors", "data", "calib", "val", "labels"),
     *("detections", "images", "bench", "dcf", "elf", "bitstream", "dnnc", "app", "models"),
 )
-USUAL_START = "yolov3-tiny"  # what data= trains from, without model=
+USUAL_START = "yolox-nano"  # what data= trains from, without model=
+# The same in earlier releases, and still with the settings that only a Darknet model takes.
+DARKNET_START = "yolov3-tiny"
 # What the model was fed in training.
 PIXEL_SETTINGS = "channel_order", "input_range", "mean", "std"
 NO_TILES = 1, 1  # what tiles=no means: the whole picture is the only tile
-_MOST_TILES_A_SIDE = 16
 
 
 def _parse_size(value: Any) -> Any:
@@ -67,6 +70,13 @@ def _parse_tiles(value: Any) -> Any:
         return _parse_size(value)
     except ValueError:
         raise ValueError("should be COLUMNSxROWS as in 3x2, or no") from None
+
+
+def _few_tiles(grid: tuple[int, int]) -> tuple[int, int]:
+    """Refuse more tiles than a model may have."""
+    if math.prod(grid) > MAX_TILES:
+        raise ValueError(f"should be at most {MAX_TILES} tiles in all")
+    return grid
 
 
 def _split_commas(value: Any) -> Any:
@@ -151,8 +161,7 @@ def _zones_text(value: Any) -> str | None:
 
 
 Size = Annotated[tuple[PositiveInt, PositiveInt], BeforeValidator(_parse_size)]
-_TileCount = Annotated[int, Field(ge=1, le=_MOST_TILES_A_SIDE)]
-Tiles = Annotated[tuple[_TileCount, _TileCount], BeforeValidator(_parse_tiles)]  # columns and rows
+Tiles = Annotated[tuple[PositiveInt, PositiveInt], BeforeValidator(_parse_tiles), AfterValidator(_few_tiles)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas), AfterValidator(_distinct)]
 PathOrWord = Annotated[str, BeforeValidator(_path_as_text)]  # a word is such as coco or yolov3
 Pictures = Annotated[PathOrWord, AfterValidator(_no_address)]
@@ -173,7 +182,7 @@ class Settings(BaseModel):
     model: PathOrWord | None = _setting(
         None,
         "a .cfg, .onnx, .pb, .h5, .keras, .meta, SavedModel or trained .npz, or a name to download: "
-        f"{', '.join(NAMED_MODELS)}; without it, the demo, or with data= yolov3-tiny",
+        f"{', '.join(NAMED_MODELS)}; without it, the demo, or with data= {USUAL_START}",
     )
     weights: File | None = _setting(None, "Darknet weights; by default the .weights beside the cfg")
     cfg: PathOrWord | None = _setting(
@@ -231,6 +240,7 @@ class Settings(BaseModel):
         None, "whether training recolours pictures; by default it does, unless classes differ only in colour"
     )
     run_size: Size | None = _setting(None, "with data=, the size to run at, if not the size= that it is trained at")
+    draft_count: int | None = _setting(None, "how many pictures draft keeps, the least certain; by default all", ge=1)
     calib: Pictures | None = _setting(None, "calibration images: coco, or a data set, folder, zip, list or video")
     calib_count: int = _setting(128, "how many calibration images to sample", ge=1)
     batch: int = _setting(16, "images per min-diffs vote", ge=1, le=1024)
@@ -254,9 +264,9 @@ class Settings(BaseModel):
     photographs: bool = _setting(True, "no leaves every photograph out of the report")
     scheduler: str | None = _setting(None, "address of a Dask scheduler, for evaluate and fit")
     images: Pictures | None = _setting(
-        None, "what detect, dump and rehearse run on; by default a few calibration images"
+        None, "what detect, dump and rehearse run on, by default a few calibration images; or what draft labels"
     )
-    score: float = _setting(0.3, "lowest score that detect and the board report", gt=0, lt=1)
+    score: float = _setting(0.3, "lowest score that detect and the board report, and that draft keeps", gt=0, lt=1)
     nms: float = _setting(0.45, "overlap (IoU) at which detect and the board suppress a box", ge=0, le=1)
     track: bool = _setting(False, "yes numbers each object in a video or a camera's view; any line or zone does too")
     lines: Annotated[str | None, BeforeValidator(_lines_text)] = _setting(
@@ -342,10 +352,18 @@ class Settings(BaseModel):
         return {old.strip(): new.strip() for old, _, new in pairs}
 
     @property
+    def start(self) -> str | None:
+        """The name or path of the model that is read: model=, or else what data= starts from. None is the demo."""
+        if self.model or not self.data:
+            return self.model
+        is_for_darknet = self.weights or self.cfg or self.anchors or self.masks
+        return DARKNET_START if is_for_darknet else USUAL_START
+
+    @property
     def subject(self) -> str:
         """The model, and any data that it is trained on, in words for a title or a message."""
         if self.data:
-            return f"{self.model or USUAL_START}, trained on {self.data}"
+            return f"{self.start}, trained on {self.data}"
         return self.model or "the built-in demo"
 
     def paths(self) -> list[str | Path]:

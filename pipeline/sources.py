@@ -13,7 +13,7 @@ from yolo2dpu.network.formats.anchors import GivenAnchors
 from yolo2dpu.network.formats.model_files import ModelFile, identify
 from yolo2dpu.network.formats.name_advice import advice_for, is_well_known_file
 from yolo2dpu.network.formats.named_models import DARKNET_NAMES, NAMED_MODELS
-from yolo2dpu.pipeline.settings import USUAL_START, Settings
+from yolo2dpu.pipeline.settings import Settings
 
 DEMO = Path(str(files("yolo2dpu.demo") / "demo.cfg"))
 
@@ -90,8 +90,8 @@ def is_demo(settings: Settings) -> bool:
 
 
 def is_onnx(settings: Settings) -> bool:
-    """Whether model= names an ONNX file, or a model that is published as one."""
-    model = settings.model or ""
+    """Whether the model that is read is an ONNX file, or is published as one."""
+    model = settings.start or ""
     return _model_suffix(settings) == ".onnx" or (is_named(model) and model not in DARKNET_NAMES)
 
 
@@ -128,9 +128,7 @@ def model_source(settings: Settings) -> ModelSource:
 
 def _locate(settings: Settings) -> ModelSource:
     """Find the weights, the cfg and the class names of the demo, of a named model or of the user's own."""
-    model = settings.model
-    if not model and settings.data:
-        model = USUAL_START
+    model = settings.start
     cfg = settings.cfg if settings.cfg is None or settings.cfg in DARKNET_NAMES else Path(settings.cfg)
     weights = ModelFile("darknet", settings.weights) if settings.weights else None
     if not model:

@@ -1,4 +1,4 @@
-"""Moving into `trainings/` whatever is not there: the models and checkpoints that earlier releases left."""
+"""The models and checkpoints that earlier releases left: what they started from, and moving them into `trainings/`."""
 
 import re
 from contextlib import suppress
@@ -6,11 +6,20 @@ from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json
+from yolo2dpu.pipeline.artifacts.earlier_defaults import had_earlier_defaults
 from yolo2dpu.pipeline.artifacts.schemas.training import Data
-from yolo2dpu.pipeline.artifacts.trainings import Origin, Record, ScratchName, Split, Trainings
+from yolo2dpu.pipeline.artifacts.trainings import (
+    KeptTraining,
+    Origin,
+    Record,
+    ScratchName,
+    Split,
+    Trainings,
+    kept_trainings,
+)
 from yolo2dpu.pipeline.engine.stamps import Stamps
 from yolo2dpu.pipeline.engine.task import Task
-from yolo2dpu.pipeline.settings import Settings, restored
+from yolo2dpu.pipeline.settings import DARKNET_START, USUAL_START, Settings, restored
 
 _RUNS_BEFORE = {"train": "data", "finetune": "calibrate"}
 
@@ -18,9 +27,36 @@ _RUNS_BEFORE = {"train": "data", "finetune": "calibrate"}
 def adopt(task: Task, out: Path, stamps: Stamps) -> None:
     """Give a folder in `trainings/` to the model and the checkpoints of a task that have none."""
     _adopt_finished(task, out, stamps)
-    for scratch in sorted((stamps.folder / "resume" / task.name).glob("*")):
-        if any(scratch.glob("*.npz")):
-            _adopt_interrupted(task, out, stamps, scratch)
+    for scratch in _scratch_folders(task.name, stamps):
+        _adopt_interrupted(task, out, stamps, scratch)
+
+
+def earlier_settings(out: Path) -> list[Settings]:
+    """The settings of each training that an earlier release finished or began in the folder, where they were recorded.
+
+    This only reads, and finds the same before `adopt` as after it.
+    """
+    stamps = Stamps(out)
+    stamp = stamps.load("train")
+    usable = [each.record for each in kept_trainings(out) if each.is_finished or each.has_checkpoints]
+    found = [record.given for record in usable if record.task == "train" and record.has_earlier_defaults]
+    if stamp.sources and had_earlier_defaults(stamp.sources.settings):
+        found.append(stamp.given)
+    if _scratch_folders("train", stamps):
+        found.append(stamps.load(_RUNS_BEFORE["train"]).given)
+    return [restored({"model": DARKNET_START} | given, out) for given in found if given]
+
+
+def has_changed_to_usual_start(out: Path) -> bool:
+    """Whether the model in trained/ is from today's default model, and is not an earlier release's."""
+    files = Stamps(out).load("train").files
+    records = [each.record for each in kept_trainings(out) if files and each.record.files == files]
+    return any(not each.has_earlier_defaults and restored(each.given, out).start == USUAL_START for each in records)
+
+
+def _scratch_folders(task: str, stamps: Stamps) -> list[Path]:
+    """The folders in which release 1.1 left checkpoints of a task's interrupted runs."""
+    return [scratch for scratch in sorted((stamps.folder / "resume" / task).glob("*")) if any(scratch.glob("*.npz"))]
 
 
 def _adopt_finished(task: Task, out: Path, stamps: Stamps) -> None:
@@ -36,6 +72,7 @@ def _adopt_finished(task: Task, out: Path, stamps: Stamps) -> None:
     if stamp.sources:
         settings = restored(stamp.given, out)
         record.origin = Origin.of(stamp.sources)
+        record.has_earlier_defaults = had_earlier_defaults(stamp.sources.settings)
         if stamp.sources.needs == stamps.needs(task, settings):
             _add_contents(record, task, settings)
     trainings.add(record).finish(out, intact)

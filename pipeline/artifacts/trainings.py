@@ -13,10 +13,11 @@ from typing import Any
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, sha256_of
+from yolo2dpu.pipeline.artifacts.earlier_defaults import as_stamped_earlier, without_earlier_defaults
 from yolo2dpu.pipeline.artifacts.schemas.base import Part, Stored
 from yolo2dpu.pipeline.engine.stamps import Sources, Stamps, differing_keys, digest_of
 from yolo2dpu.pipeline.engine.task import Task
-from yolo2dpu.pipeline.settings import NOT_ABOUT_RESULTS, Settings, as_text
+from yolo2dpu.pipeline.settings import DARKNET_START, NOT_ABOUT_RESULTS, USUAL_START, Settings, as_text
 
 TRAININGS = "trainings"
 _START_SETTINGS = "model", "weights", "cfg", "names", "anchors"
@@ -57,7 +58,8 @@ class ScratchName(Part):
 
     def matches(self, sources: Sources) -> bool:
         """Whether the interrupted training had these settings and this model, whatever the code is now."""
-        return sources.model_copy(update={"code": self.code, "needs": self.needs}).digest() == self.digest
+        as_then = {"code": self.code, "needs": self.needs, "settings": as_stamped_earlier(sources.settings)}
+        return sources.model_copy(update=as_then).digest() == self.digest
 
 
 class Split(Part):
@@ -79,6 +81,13 @@ class Record(Stored):
     files: dict[str, str]  # checksums, by their names in the output folder. Empty until it is finished
     scratch_name: ScratchName | None = None
     split: Split | None = None  # where an earlier release drew it, so that it cannot be drawn again
+    has_earlier_defaults: bool = True  # whether its unset settings mean what earlier_defaults.py says
+
+    def comparable(self, origin: Origin) -> Origin:
+        """An origin without the settings that say no more than this training's defaults did."""
+        if not self.has_earlier_defaults:
+            return origin
+        return origin.model_copy(update={"settings": without_earlier_defaults(origin.settings)})
 
 
 @dataclass(frozen=True)
@@ -111,7 +120,8 @@ class KeptTraining:
         """Whether it had the settings and the starting model of these sources."""
         if self.record.scratch_name:
             return self.record.scratch_name.matches(sources)
-        return self.record.origin == Origin.of(sources)
+        origin = self.record.origin
+        return origin is not None and self.record.comparable(origin) == self.record.comparable(Origin.of(sources))
 
     def finish(self, source: Path, names: list[str]) -> "KeptTraining":
         """Copy the named files of the result in from `source`. It counts as finished once the record lists them."""
@@ -195,7 +205,10 @@ class Trainings:
         if others and not may_begin:
             raise _refusal(task, others, sources, contents)
         given = settings.as_plain(without=(*NOT_ABOUT_RESULTS, "webhook"))
-        return self.add(Record(task=task.name, origin=Origin.of(sources), contents=contents, given=given, files={}))
+        origin = Origin.of(sources)
+        return self.add(
+            Record(task=task.name, origin=origin, contents=contents, given=given, files={}, has_earlier_defaults=False)
+        )
 
     def refuse_other_settings(self, task: Task, settings: Settings) -> None:
         """Refuse, as `choose` would, settings that no kept training had, before any needed task has run."""
@@ -253,16 +266,18 @@ def _origin_differences(training: KeptTraining, sources: Sources) -> list[str]:
     """How a training's settings and starting model differ from those of `sources`, in words."""
     if training.is_from(sources):
         return []
-    then = training.record.origin
-    if then is None:
+    record = training.record
+    if record.origin is None:
         return ["an earlier release began it, with other settings or another model="]
-    now = Origin.of(sources)
+    then = record.comparable(record.origin)
+    now = record.comparable(Origin.of(sources))
     found = [
         f"{name}= was {then.settings.get(name, _default(name))}, and is now {now.settings.get(name, _default(name))}"
         for name in differing_keys(then.settings, now.settings)
     ]
     if then.reads != now.reads or then.facts != now.facts:
-        given = training.record.given or {}
+        given = record.given or {}
         start = " ".join(f"{name}={given[name]}" for name in _START_SETTINGS if name in given)
-        found.append(f"it started from another model's files ({start or 'the default model='})")
+        default = DARKNET_START if record.has_earlier_defaults else USUAL_START
+        found.append(f"it started from another model's files ({start or f'model={default}'})")
     return found

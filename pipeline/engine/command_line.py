@@ -9,7 +9,7 @@ from doit.exceptions import InvalidCommand
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.machine import collect_garbage_rarely, reuse_freed_memory
 from yolo2dpu.pipeline.engine.failures import plain_errors
-from yolo2dpu.pipeline.engine.remembered import request_for
+from yolo2dpu.pipeline.engine.fit_first import prepared_pipeline
 from yolo2dpu.pipeline.engine.runner import Pipeline
 from yolo2dpu.pipeline.engine.task import Tasks
 
@@ -39,7 +39,7 @@ def pipeline_for(tasks: Tasks, arguments: Sequence[str]) -> Pipeline:
     _set_up_process(words)
     try:
         with plain_errors():
-            return Pipeline(tasks, request_for(overrides), words)
+            return prepared_pipeline(tasks, overrides, words)
     except UserError as error:
         raise InvalidCommand(str(error)) from None
 

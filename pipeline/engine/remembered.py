@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json
 from yolo2dpu.pipeline.artifacts.schemas.base import Stored
+from yolo2dpu.pipeline.engine.held import ENDING, Held, held_for_data
 from yolo2dpu.pipeline.engine.places import with_paths_from_here
 from yolo2dpu.pipeline.engine.stamps import STATE, Stamps, digest_of
 from yolo2dpu.pipeline.settings import Settings, given_values, restored, validated
@@ -56,16 +57,19 @@ class Memory(Stored):
     working_folder: str  # which the paths among them are relative to
     working_folder_from_out: str  # the same, in case both were moved
     owner: str  # a digest of the user and the machine
+    overriding: tuple[str, ...] = ()  # the settings that were given in place of those that `fit` chose
 
 
 @dataclass(frozen=True)
 class Request:
     """The settings of one command, and where they came from."""
 
-    settings: Settings
+    settings: Settings  # all that the command runs with
+    own: Settings  # the user's alone, without those that the folder holds for its data=
     given: Mapping[str, Any]  # by the command and the settings file, empty values included
     inherited: Mapping[str, Any]  # from the folder
     memory: Memory | None
+    held: Held
 
     @property
     def asks_for_demo(self) -> bool:
@@ -80,7 +84,10 @@ class Request:
 
     def remember(self) -> None:
         """Store these settings in the output folder, for later commands to go on with."""
-        values = self.settings.as_plain(without=_NEVER_REMEMBERED)
+        values = self.own.as_plain(without=_NEVER_REMEMBERED)
+        for name in self.held.overriding:  # a default that overrides must be remembered too
+            default = Settings.model_fields[name].default
+            values.setdefault(name, "" if default in (None, ()) else default)
         if self.asks_for_demo:
             values["model"] = ""
         out = self.settings.out
@@ -89,6 +96,7 @@ class Request:
             working_folder=str(Path.cwd()),
             working_folder_from_out=os.path.relpath(Path.cwd(), out.resolve()),
             owner=_owner(),
+            overriding=self.held.overriding,
         ).write(out)
 
     def put_memory_back(self) -> None:
@@ -99,16 +107,27 @@ class Request:
             (self.settings.out / Memory.FILE).unlink(missing_ok=True)
 
 
-def request_for(overrides: Mapping[str, Any]) -> Request:
+def request_for(overrides: Mapping[str, Any], is_for_fit: bool = False) -> Request:
     """Gather a command's settings from its name=value pairs, the settings file and the output folder.
 
     A run that has neither model= nor data= goes on with the folder's settings, changed by what it is given.
+    With `is_for_fit` the command searches, and so must not be bound by what an earlier search chose.
     """
     given = given_values(overrides)
     out = validated(given, overrides).out
     memory = _recall(out)
     inherited = _inherited(memory, given, out) if memory else {}
-    return Request(validated({**inherited, **given}, overrides), given, inherited, memory)
+    still_overriding = [name for name in memory.overriding if name in inherited] if memory else []
+    if is_for_fit:
+        inherited = {
+            name: value for name, value in inherited.items() if name not in ENDING or name not in still_overriding
+        }
+    values = {**inherited, **given}
+    own = validated(values, overrides)
+    held = Held(values)
+    if not is_for_fit:
+        held = held_for_data(own, values, overrides, still_overriding, (*_NEVER_REMEMBERED, *_ONLY_FOR_OWNER))
+    return Request(validated(held.values, overrides), own, given, inherited, memory, held)
 
 
 def _recall(out: Path) -> Memory | None:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,9 +54,11 @@ class DoitTask(doit.task.Task):  # type: ignore[misc]
 class Pipeline:
     """One command, ready for doit: its session, doit's configuration, and the tasks in doit's form."""
 
-    def __init__(self, tasks: Tasks, request: Request, words: Sequence[str], quiet: bool = False) -> None:
-        """`words` are the command's tasks and doit's options. With `quiet`, the caller reports the session's error."""
-        self.session = Session(tasks, request, words)
+    def __init__(
+        self, tasks: Tasks, request: Request, words: Sequence[str], quiet: bool = False, done: Collection[str] = ()
+    ) -> None:
+        """`words` and `done` are as for a `Session`. With `quiet`, the caller reports the session's error."""
+        self.session = Session(tasks, request, words, done)
         names_no_task = not any(word in tasks for word in words)
         self.config = {
             "default_tasks": ["quantize"],
@@ -132,7 +134,7 @@ class _Reporter(ZeroReporter):  # type: ignore[misc]
 
     def skip_uptodate(self, task: DoitTask) -> None:
         """Say that a task is current, and show its result if it was asked for."""
-        if not self._quiet:
+        if not self._quiet and task.name not in self._session.done:
             say(f"-- {task.name} (up to date)")
         try:
             self._session.skip(self._session.tasks[task.name])

@@ -1,6 +1,6 @@
 """One command, from the check of its settings to the release of its output folder."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -28,8 +28,8 @@ _IMAGE_TASKS = "data", "dataset", "validation"  # that these succeed says nothin
 class Session:
     """One command: its settings, the tasks that it asks for, and the output folder, which it locks on first use."""
 
-    def __init__(self, tasks: Tasks, request: Request, words: Sequence[str]) -> None:
-        """`words` are the command's tasks and doit's options."""
+    def __init__(self, tasks: Tasks, request: Request, words: Sequence[str], done: Collection[str] = ()) -> None:
+        """`words` are the command's tasks and doit's options. `done` names those of them that have just been run."""
         self.settings = request.settings
         self.workspace = Workspace(tasks, self.settings)
         named = [word for word in words if word in tasks]
@@ -37,6 +37,7 @@ class Session:
         self.tasks = with_deploy_alone(tasks) if self._deploys_as_it_is else tasks
         self.goals: Sequence[str] = ()  # the tasks that were asked for, once a run has begun
         self.error: BaseException | None = None  # the first
+        self.done = done
         self._request = request
         self._reruns_all = "-a" in words or "--always-execute" in words
         self._tolerated_error: str | None = None  # of a task whose goals can do without it
@@ -49,13 +50,18 @@ class Session:
 
         A mistake is kept in `error`, and the first task that doit runs raises it.
         """
+        goals = [goal for goal in goals if goal not in self.done]
         self.goals = goals
         planned = [task for task in plan(self.tasks, self.settings, goals) if task.work.run]
+        if "status" in goals and not planned:
+            self._say_what_is_held()
         if not planned:
             return
-        if inherited := as_typed(self.settings, self._request.inherited):
+        if inherited := as_typed(self._request.own, self._request.inherited):
             say(f"Going on with the settings of {self.settings.out}: {inherited}")
             say("  (name= with no value drops one, and model= returns to the demo.)")
+        if any(task.name == "train" for task in planned):
+            self._say_what_is_held()
         if self._deploys_as_it_is:
             say(f"{self.settings.out / 'package.tar.gz'} is sent as it is: what it was built from is not all here.")
         else:
@@ -75,6 +81,11 @@ class Session:
                     self._has_remembered = True
         except UserError as error:
             self.error = error
+
+    def _say_what_is_held(self) -> None:
+        """Print which settings the output folder has added for its data=, if any."""
+        for line in self._request.held.lines:
+            say(line)
 
     def end(self) -> None:
         """Release the output folder, and have it forget settings that led to nothing but an error."""
@@ -103,6 +114,8 @@ class Session:
 
     def why_stale(self, task: Task) -> str | None:
         """The first reason for a task to run, in words, or None if it is current."""
+        if task.name in self.done:
+            return None
         if self.error or not task.work.run:
             return "it always runs"
         try:
@@ -137,7 +150,7 @@ class Session:
 
     def _build(self, task: Task) -> None:
         """Have the workspace run a task. Its failure is only noted if every goal is tolerant of one."""
-        if not task.work.run:
+        if not task.work.run or task.name in self.done:
             return
         release_all_unused_memory()
         try:

@@ -7,6 +7,7 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.dodo import TASKS
 from yolo2dpu.pipeline.artifacts.trainings import Trainings
 from yolo2dpu.pipeline.engine.failures import plain_errors
+from yolo2dpu.pipeline.engine.held import as_fit_was_asked
 from yolo2dpu.pipeline.engine.stamps import Stamps
 from yolo2dpu.pipeline.engine.task import Work
 from yolo2dpu.pipeline.settings import NOT_ABOUT_RESULTS, Settings, as_typed, restored
@@ -46,7 +47,8 @@ def _reasons(names: list[str], settings: Settings, stamps: Stamps) -> dict[str, 
         try:
             with plain_errors():
                 stale_needs = (f"{need} is stale" for need in task.needed_tasks(settings) if reasons.get(need))
-                reasons[name] = stamps.why_stale(task, settings) or next(stale_needs, None)
+                its_settings = as_fit_was_asked(settings) if name == "fit" else settings
+                reasons[name] = stamps.why_stale(task, its_settings) or next(stale_needs, None)
         except UserError as error:
             reasons[name] = str(error)
     return reasons

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from yolo2dpu.common.console import say, warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import sha256_of
+from yolo2dpu.network.formats.named_models import NAMED_MODELS
 from yolo2dpu.pipeline.artifacts.schemas.training import Epoch, Training
 from yolo2dpu.pipeline.artifacts.trainings import TRAININGS, examples_digest
 from yolo2dpu.pipeline.engine.task import Job, Work
@@ -60,6 +61,7 @@ def _run(job: Job) -> None:
 
     settings = job.settings
     start, notes, sides = training_start(settings)
+    notes = [_start_and_licence(settings), *notes]
     warnings = _small_box_warnings(sides)
     say("\n".join(f"  {note}" for note in notes))
     for warning in warnings:
@@ -106,6 +108,14 @@ def _run(job: Job) -> None:
     ).write(job.target)
 
 
+def _start_and_licence(settings: Settings) -> str:
+    """A sentence on the model that training starts from, and on its licence, which passes on to the result."""
+    source = model_source(settings)
+    if source.file:
+        return f"It starts from {source.file.path}, whose licence applies to the trained model too."
+    return f"It starts from {source.name}, whose licence is {NAMED_MODELS[source.name].licence}."
+
+
 def _small_box_warnings(sides: "np.ndarray") -> list[str]:
     """A warning if many boxes are too small to find, or else none. `sides` has their widths and heights in pixels."""
     share = float((sides.min(axis=1) < _TOO_SMALL).mean())
@@ -131,7 +141,7 @@ def _show(settings: Settings) -> None:
 WORK = Work(
     run=_run,
     makes=(Training.FILE, "trained/model.npz", "trained/model.json"),
-    settings=(*READING_SETTINGS, "minutes", "epochs", "mirror", "recolour", "seed"),
+    settings=(*READING_SETTINGS, "minutes", "epochs", "tiles", "mirror", "recolour", "seed"),
     reads=lambda settings: model_source(settings).files(),
     facts=lambda settings: [model_source(settings).official_name],
     learns_from=lambda settings: {"examples": examples_digest(settings.out)},

@@ -23,7 +23,7 @@ def test_tiles_are_columns_and_rows(given, tiles):
     assert load_settings({"tiles": given}).tiles == tiles
 
 
-@pytest.mark.parametrize("given", ["yes", True, "0x2", "3x", "416x416"])
+@pytest.mark.parametrize("given", ["yes", True, "0x2", "3x", "9x8"])
 def test_tiles_that_are_no_small_grid_are_refused(given):
     with pytest.raises(UserError, match=r"tiles=.*3x2"):
         load_settings({"tiles": given})
