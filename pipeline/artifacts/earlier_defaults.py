@@ -6,7 +6,6 @@ from yolo2dpu.pipeline.settings import NO_TILES, Settings, as_text
 
 # Today the data decides each of these.
 _VALUES = {"mirror": True, "recolour": True, "tiles": NO_TILES}
-IN_WORDS = "mirror=yes recolour=yes tiles=no"
 
 
 def had_earlier_defaults(stamped: Mapping[str, str]) -> bool:

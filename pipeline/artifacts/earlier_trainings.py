@@ -8,15 +8,7 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json
 from yolo2dpu.pipeline.artifacts.earlier_defaults import had_earlier_defaults
 from yolo2dpu.pipeline.artifacts.schemas.training import Data
-from yolo2dpu.pipeline.artifacts.trainings import (
-    KeptTraining,
-    Origin,
-    Record,
-    ScratchName,
-    Split,
-    Trainings,
-    kept_trainings,
-)
+from yolo2dpu.pipeline.artifacts.trainings import Origin, Record, ScratchName, Split, Trainings, kept_trainings
 from yolo2dpu.pipeline.engine.stamps import Stamps
 from yolo2dpu.pipeline.engine.task import Task
 from yolo2dpu.pipeline.settings import DARKNET_START, USUAL_START, Settings, restored

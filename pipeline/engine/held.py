@@ -11,10 +11,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.pipeline.artifacts.earlier_trainings import keeps_earlier_start
+from yolo2dpu.pipeline.artifacts.earlier_trainings import earlier_settings, has_changed_to_usual_start
 from yolo2dpu.pipeline.artifacts.schemas.fit import Fit
 from yolo2dpu.pipeline.engine.places import with_paths_from_here
-from yolo2dpu.pipeline.settings import DARKNET_START, USUAL_START, Settings, as_typed, restored
+from yolo2dpu.pipeline.settings import DARKNET_START, NO_TILES, USUAL_START, Settings, as_typed, restored, validated
 
 # What a search decides. The rest of its choice is carried over from the settings that it was given.
 _CHOSEN = "model", "size", "run_size", "tiles", "minutes", "epochs", "prune", "widen"
@@ -31,6 +31,10 @@ class Held:
     values: Mapping[str, Any]
     overriding: tuple[str, ...] = ()  # the user's settings that take the place of `fit`'s
     lines: tuple[str, ...] = ()  # which tell the user
+
+    def adding(self, values: Mapping[str, Any], *lines: str) -> "Held":
+        """The same with more settings, and with the lines that tell of them."""
+        return replace(self, values={**self.values, **values}, lines=(*self.lines, *lines))
 
 
 @dataclass(frozen=True)
@@ -61,13 +65,36 @@ def held_for_data(
     if choice := _choice_for(own, never):
         insisted = {*overriding, *(name for name in ENDING if name in typed)}
         held = _with_choice(choice, own, values, insisted)
-    if not held.values.get("model") and own.start == USUAL_START and keeps_earlier_start(own.out):
-        lines = (
-            f"{own.out} was trained from {DARKNET_START}, and goes on with it, in new trainings too.",
-            f"  (`train {as_typed(own, ['data'])} model={USUAL_START}` starts from today's default, and keeps both.)",
+    return _as_trained_earlier(held, validated(held.values, held.values))
+
+
+def _as_trained_earlier(held: Held, settings: Settings) -> Held:
+    """Add what the folder's trainings of an earlier release took for granted: their starting model, and no tiles."""
+    out = settings.out
+    earlier = earlier_settings(out)
+    is_from_tiny = any(each.model == DARKNET_START for each in earlier)
+    if is_from_tiny and not settings.model and not has_changed_to_usual_start(out):
+        settings = settings.model_copy(update={"model": DARKNET_START})
+        command = f"train {as_typed(settings, ['data'])} model={USUAL_START}"
+        held = held.adding(
+            {"model": DARKNET_START},
+            f"{out} was trained from {DARKNET_START}, and goes on with it, in new trainings too.",
+            f"  (`{command}` starts from today's default, and keeps both.)",
         )
-        return replace(held, values={**held.values, "model": DARKNET_START}, lines=(*held.lines, *lines))
+    if not settings.tiles and any(_asks_for_the_same_training(settings, each) for each in earlier):
+        held = held.adding({"tiles": NO_TILES}, "An earlier release trained with these settings, so tiles=no holds.")
     return held
+
+
+def _asks_for_the_same_training(first: Settings, second: Settings) -> bool:
+    """Whether two sets of settings agree on the main ones of training. Files go by name, as they may have moved."""
+
+    def main_ones(settings: Settings) -> list[object]:
+        """What is compared."""
+        files = [Path(str(place)).name for place in (settings.start, settings.data)]
+        return [*files, settings.size, settings.epochs or settings.minutes, settings.seed]
+
+    return main_ones(first) == main_ones(second)
 
 
 def as_fit_was_asked(settings: Settings) -> Settings:

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import KeepsFiles, UserError
-from yolo2dpu.pipeline.artifacts import earlier_defaults
+from yolo2dpu.pipeline.artifacts.earlier_defaults import with_earlier_defaults
 from yolo2dpu.pipeline.artifacts.earlier_trainings import adopt
 from yolo2dpu.pipeline.artifacts.trainings import KeptTraining, Trainings, nearest_training
 from yolo2dpu.pipeline.engine.publishing import files_in, is_input, publish, remove_files
@@ -104,8 +104,8 @@ class Workspace:
             if training.is_finished:
                 say(f"-- {task.name} (done already, in {training.folder})")
                 if training.record.has_earlier_defaults and task.name == "train":
-                    say(f"  An earlier release trained it, when the defaults were {earlier_defaults.IN_WORDS}.")
-                    say("  `-a train` trains another beside it, for which the data decides these.")
+                    say("  An earlier release trained it, when mirror= and recolour= were yes by default.")
+                    say("  `-a train` trains another beside it, for which the data decides them.")
                 for name in self.trainings.intact_files(training):
                     (staged / name).parent.mkdir(exist_ok=True)
                     shutil.copyfile(training.path(name), staged / name)
@@ -129,7 +129,7 @@ class Workspace:
             say("  resuming the work of an interrupted run")
         settings = self.settings
         if training.record.has_earlier_defaults:  # it ends as it began
-            settings = earlier_defaults.with_earlier_defaults(settings)
+            settings = with_earlier_defaults(settings)
         task.work.run(Job(settings, staged, training.checkpoints, training.checkpoints, None))
         training.finish(staged, files_in(staged))
         if self.stamps.sources(task, self.settings) != sources:
