@@ -5,6 +5,8 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:  # rich is imported on first use, which an idle run never comes to
@@ -16,6 +18,7 @@ _LOG_INTERVAL = 10.0  # seconds between progress lines when there is no terminal
 _QUIET_START = 0.3  # seconds; quicker work shows nothing
 # Held by the one `Meter` that draws a bar. Those of tasks that run beside it print lines.
 _TERMINAL = threading.Lock()
+_GATHERED: ContextVar[list[str] | None] = ContextVar("gathered warnings", default=None)
 
 
 def say(text: str, end: str = "\n") -> None:
@@ -27,8 +30,23 @@ def say(text: str, end: str = "\n") -> None:
 
 
 def warn(text: str) -> None:
-    """Print a warning to standard error."""
-    print(f"warning: {text}", file=sys.stderr, flush=True)
+    """Print a warning to standard error, unless `gathered_warnings` takes it."""
+    gathered = _GATHERED.get()
+    if gathered is None:
+        print(f"warning: {text}", file=sys.stderr, flush=True)
+    else:
+        gathered.append(text)
+
+
+@contextmanager
+def gathered_warnings() -> Iterator[list[str]]:
+    """Put this thread's warnings into a list in place of printing them, so that they can be stored with a result."""
+    gathered: list[str] = []
+    token = _GATHERED.set(gathered)
+    try:
+        yield gathered
+    finally:
+        _GATHERED.reset(token)
 
 
 def as_points(fraction: float | None) -> str:

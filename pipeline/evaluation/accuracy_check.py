@@ -18,7 +18,8 @@ from yolo2dpu.network.model import Model
 from yolo2dpu.pipeline.artifacts.loaders import calibration_set
 from yolo2dpu.pipeline.engine.task import Job
 from yolo2dpu.pipeline.evaluation.detecting import detect_with
-from yolo2dpu.pipeline.evaluation.diagnosis import POOR_AP50, label_mismatch
+from yolo2dpu.pipeline.evaluation.diagnosis import label_mismatch
+from yolo2dpu.pipeline.evaluation.judging import POOR_AP50
 from yolo2dpu.pipeline.evaluation.preprocessing_checks import preprocessing_checks
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 from yolo2dpu.pipeline.sources import is_demo

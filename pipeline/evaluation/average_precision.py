@@ -3,7 +3,8 @@
 AP is COCO's: interpolated precision, averaged over 101 recalls, the IoU thresholds 0.5 to 0.95, and the categories.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,6 +84,7 @@ class Score:
     categories: list[str]  # those that have objects
     matches: list[Matches]  # for each category that has objects or boxes
     image_count: int
+    by_size: dict[str, float] = field(default_factory=dict)  # the AP of each size that has objects, if it was asked for
 
     @property
     def ap(self) -> float:
@@ -123,17 +125,17 @@ class Score:
         with_objects = [ap for ap in aps if ap is not None]
         return float(np.mean(with_objects)) if with_objects else 0.0
 
+    @cached_property
+    def bootstrap(self) -> np.ndarray:
+        """The mean AP on each of some resamples of the images. Those are the same for any score on as many images."""
+        count = self.image_count
+        resamples = np.random.default_rng(0).multinomial(count, [1 / count] * count, _RESAMPLES)
+        return np.array([self.resampled_ap(counts) for counts in resamples])
 
-def loss_intervals(reference: Score, others: dict[str, Score]) -> dict[str, list[float]]:
-    """For each of `others`, a 95% interval on `reference.ap - other.ap`, by a paired bootstrap over the images."""
-    count = reference.image_count
-    resamples = np.random.default_rng(0).multinomial(count, [1 / count] * count, _RESAMPLES)
-    reference_aps = np.array([reference.resampled_ap(counts) for counts in resamples])
-    intervals = {}
-    for name, other in others.items():
-        losses = reference_aps - [other.resampled_ap(counts) for counts in resamples]
-        intervals[name] = np.percentile(losses, [2.5, 97.5]).tolist()
-    return intervals
+
+def interval(resampled: np.ndarray) -> list[float]:
+    """The 95% confidence interval of a figure, from its values on the bootstrap's resamples."""
+    return list(np.percentile(resampled, [2.5, 97.5]).tolist())
 
 
 def _count_reaching(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.datasets.orientation import turned_corners
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.pixels import Pixels, taking_rgb
-from yolo2dpu.pipeline.evaluation.average_precision import Score, loss_intervals
+from yolo2dpu.pipeline.evaluation.average_precision import Score, interval
 from yolo2dpu.pipeline.evaluation.detecting import detect_with
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 
@@ -94,7 +94,7 @@ def _finding_if_better(change: _Change, changed: Score, usual: Score) -> Iterato
     """Yield a finding if a change gains more than a trifle of AP, and more than chance would explain."""
     if changed.ap - usual.ap <= _LEAST_GAIN:
         return
-    lowest_gain, _ = loss_intervals(changed, {"usual": usual})["usual"]
+    lowest_gain, _ = interval(changed.bootstrap - usual.bootstrap)
     if lowest_gain > 0:
         scores = f"{100 * changed.ap:.1f} AP in place of {100 * usual.ap:.1f}"
         yield f"{change.title}, the float model scores {scores}: {change.fix}."

@@ -55,8 +55,8 @@ def _evaluated_fault(settings: Settings, stamps: Stamps) -> str | None:
     if not stamps.was_made_from("evaluate", "quantize") or not (settings.out / Evaluation.FILE).exists():
         return None
     evaluation = Evaluation.read(settings.out)
-    if evaluation.verdict and evaluation.verdict.culprit != "nothing":
-        return f"on {evaluation.source}: {evaluation.verdict.text}"
+    if evaluation.verdict and evaluation.verdict.tone == "bad":
+        return f"on {evaluation.source}: {' '.join(evaluation.verdict.sentences)}"
     return None
 
 

@@ -22,6 +22,7 @@ from yolo2dpu.network.model import unnamed_classes
 from yolo2dpu.pipeline.evaluation.average_precision import Matches, Score
 
 _MOST_BOXES = 100  # of one class on one image, as in COCO's own AP
+_AREAS = {"small": [0, 32**2], "medium": [32**2, 96**2], "large": [96**2, np.inf]}  # COCO's sizes of objects
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +81,19 @@ class CocoEvaluator:
         """A mask of the true boxes that the model should find: those of its classes that are not ignored."""
         return np.asarray(np.isin(self.truth.class_indices, self.matched_categories) & ~self.truth.ignored)
 
+    @property
+    def objects_by_class(self) -> dict[str, int]:
+        """How many objects are scored in each category that has any."""
+        counts = np.bincount(self.truth.class_indices[self.is_scored])
+        return {self.categories[index]: int(counts[index]) for index in np.flatnonzero(counts)}
+
+    @property
+    def objects_by_size(self) -> dict[str, int]:
+        """How many objects are scored in each size that has any. As in pycocotools, one on a border is in both."""
+        areas = xywh_of(self.truth[self.is_scored])[:, 2:].prod(axis=1)
+        counts = {size: int(np.sum((areas >= least) & (areas <= most))) for size, (least, most) in _AREAS.items()}
+        return {size: count for size, count in counts.items() if count}
+
     def scored_truth(self, classes: Sequence[str]) -> Detections:
         """The true boxes that the model should find, with its own `classes` in place of the categories."""
         boxes = self.truth[self.is_scored]
@@ -92,12 +106,16 @@ class CocoEvaluator:
         indices = np.array([self.category_of[index] for index in known.class_indices.tolist()], int)
         return _with_classes(known, indices, self.categories)
 
-    def score(self, found: Detections) -> Score:
-        """Match a model's boxes on all the images with the true ones, and compute the AP of each category."""
+    def score(self, found: Detections, by_size: bool = False) -> Score:
+        """Match a model's boxes on all the images with the true ones, and compute the AP of each category.
+
+        `by_size` adds the AP of each size of object, for which pycocotools matches them all again.
+        """
+        areas = _AREAS if by_size else {}
         with contextlib.redirect_stdout(io.StringIO()):  # pycocotools prints its progress
             evaluation = self._evaluation(self._as_coco(self.truth), self._as_coco(self.by_category(found)))
             evaluation.params.catIds = self.matched_categories
-            evaluation.params.areaRng = [[0, np.inf]]
+            evaluation.params.areaRng = [[0, np.inf], *areas.values()]
             evaluation.params.maxDets = [self.most_boxes]
             evaluation.evaluate()
             evaluation.accumulate()
@@ -105,10 +123,12 @@ class CocoEvaluator:
         category_ap = evaluation.eval["precision"][:, :, :, 0, 0].mean(axis=1)
         has_objects = category_ap[0] >= 0  # pycocotools gives -1 to a category without any
         names = [self.categories[index] for index in np.array(self.matched_categories)[has_objects]]
-        by_category_and_image = np.array(evaluation.evalImgs, object).reshape(len(has_objects), -1)
-        records = [list(filter(None, row)) for row in by_category_and_image]
+        by_category_area_and_image = np.array(evaluation.evalImgs, object).reshape(len(has_objects), 1 + len(areas), -1)
+        records = [list(filter(None, row)) for row in by_category_area_and_image[:, 0]]
         matches = [Matches.from_coco(row) for row in records if row]
-        return Score(category_ap[:, has_objects], names, matches, self.image_count)
+        precisions = {size: evaluation.eval["precision"][:, :, :, index, 0] for index, size in enumerate(areas, 1)}
+        size_ap = {size: float(each[each >= 0].mean()) for size, each in precisions.items() if each.max() >= 0}
+        return Score(category_ap[:, has_objects], names, matches, self.image_count, size_ap)
 
     def _evaluation(self, truth: Any, found: Any) -> Any:
         """pycocotools' evaluation of two results of `_as_coco`, before it is run."""

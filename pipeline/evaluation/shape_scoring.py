@@ -201,9 +201,9 @@ def _labelled_rotated(labels: CocoEvaluator, shapes: Sequence[ObjectShape], most
 class _MaskAgreement(MaskEvaluator):
     """Scores masks against another model's. Empty masks are left out, since no two of them overlap."""
 
-    def score(self, found: Detections) -> Score:
+    def score(self, found: Detections, by_size: bool = False) -> Score:
         """Match the masks that are not empty."""
-        return super().score(_with_pixels(found))
+        return super().score(_with_pixels(found), by_size)
 
 
 def _with_pixels(found: Detections) -> Detections:

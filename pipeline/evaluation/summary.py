@@ -15,24 +15,18 @@ from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.runner import runner
 from yolo2dpu.pipeline.artifacts.schemas.evaluation import Evaluation, Result, Scores
-from yolo2dpu.pipeline.evaluation.average_precision import Score, loss_intervals
-from yolo2dpu.pipeline.evaluation.diagnosis import diagnose
+from yolo2dpu.pipeline.evaluation.average_precision import Score, interval
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, agreement, confident, to_be_scored
 from yolo2dpu.pipeline.evaluation.shape_scoring import shape_agreement, shape_evaluator_from_labels, shape_kind_of
 
+_FORMS_BY_SIZE = "float", "int8", "board"
 
-def summarize(
-    found: Mapping[str, Detections],
-    sample: ImageSet,
-    evaluator: CocoEvaluator | None,
-    findings: Sequence[str] = (),
-    has_anchors: bool = False,
-) -> Evaluation:
-    """Score each form's boxes and shapes on a sample, compare them with the float model's, and give a verdict.
+
+def summarize(found: Mapping[str, Detections], sample: ImageSet, evaluator: CocoEvaluator | None) -> Evaluation:
+    """Score each form's boxes and shapes on a sample, and compare them with the float model's. There is no verdict yet.
 
     `found` has the boxes of "float" and of whatever is compared with it, or those of a board alone. `evaluator` has the
-    sample's labels, if there are any, and `findings` are those of `preprocessing_checks`. `has_anchors` is whether the
-    model has any, for the verdict's advice.
+    sample's labels, if there are any.
     """
     images = len(sample.entries)
     results = {}
@@ -40,7 +34,7 @@ def summarize(
         results[name] = Result(boxes=len(confident(boxes)), top_score=float(boxes.scores.max(initial=0)))
         if name != "float" and "float" in found:
             results[name].agreement = agreement(found["float"], boxes, images)
-    scores = {name: evaluator.score(boxes) for name, boxes in found.items()} if evaluator else {}
+    scores = {name: evaluator.score(boxes, name in _FORMS_BY_SIZE) for name, boxes in found.items() if evaluator}
     _add_accuracy(results, scores)
     for name, score in scores.items():
         _add_best_threshold(results[name], score)
@@ -49,10 +43,12 @@ def summarize(
         with_shapes = {name: boxes for name, boxes in found.items() if shape_kind_of(boxes) == shape_kind}
         for name, shape_scores in _score_shapes(with_shapes, sample, evaluator).items():
             setattr(results[name], shape_kind, shape_scores)
-    verdict = diagnose(results, found["float"], images, evaluator, findings, has_anchors) if "float" in found else None
     evaluation = Evaluation(
-        results=results, verdict=verdict, images=images, source=sample.source, labelled=bool(evaluator)
+        results=results, verdict=None, images=images, source=sample.source, labelled=bool(evaluator)
     )
+    if evaluator:
+        evaluation.objects_by_class = evaluator.objects_by_class
+        evaluation.objects_by_size = evaluator.objects_by_size
     if shape_kind:
         evaluation.shape_kind = shape_kind
     return evaluation
@@ -76,11 +72,12 @@ def _add_accuracy(results: Mapping[str, Scores], scores: Mapping[str, Score]) ->
         results[name].ap50 = score.ap50
         results[name].ap75 = score.ap75
         results[name].per_class = score.per_class
-    if "float" in scores:
-        others = {name: score for name, score in scores.items() if name != "float"}
-        for name, interval in loss_intervals(scores["float"], others).items():
-            results[name].loss = scores["float"].ap - scores[name].ap
-            results[name].loss_interval = interval
+        results[name].ap_interval = interval(score.bootstrap)
+        if score.by_size:
+            results[name].by_size = score.by_size
+        if name != "float" and "float" in scores:
+            results[name].loss = scores["float"].ap - score.ap
+            results[name].loss_interval = interval(scores["float"].bootstrap - score.bootstrap)
 
 
 def _add_best_threshold(result: Result, score: Score) -> None:

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from yolo2dpu.common.console import as_points, print_table, say, warn
+from yolo2dpu.common.console import as_points, gathered_warnings, print_table, say, warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import require_file
-from yolo2dpu.pipeline.artifacts.schemas.evaluation import FORMS, SHAPE_TITLES, Evaluation, Scores
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import FORMS, SHAPE_TITLES, Caveat, Evaluation, Scores, Verdict
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.model_inputs import require_anchors, scores_board_alone
 from yolo2dpu.pipeline.settings import Settings
@@ -35,7 +35,8 @@ def _run(job: Job) -> None:
     from yolo2dpu.pipeline.evaluation.board_results import read_board_results
     from yolo2dpu.pipeline.evaluation.box_rows import as_arrays, as_rows
     from yolo2dpu.pipeline.evaluation.detecting import detect_all
-    from yolo2dpu.pipeline.evaluation.preprocessing_checks import preprocessing_checks
+    from yolo2dpu.pipeline.evaluation.diagnosis import diagnose
+    from yolo2dpu.pipeline.evaluation.judging import judge
     from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
     from yolo2dpu.pipeline.evaluation.summary import summarize
 
@@ -46,25 +47,29 @@ def _run(job: Job) -> None:
     models = {} if scores_board_alone(settings) else load_forms(settings)
     classes = models["float"].classes if models else tuple(sample.categories.values())
     labels = CocoEvaluator.from_labels(sample, classes) if sample.categories else None
-    if labels:
-        _warn_of_unlabelled_classes(labels, classes)
-    if labels and models and not settings.classes:
-        _warn_of_unknown_labels(labels)
     # The board's file is read first, so that a mistake in it is found before the long work.
-    board = {"board": read_board_results(settings.detections, sample, classes)} if settings.detections else {}
+    with gathered_warnings() as of_board:
+        board = {"board": read_board_results(settings.detections, sample, classes)} if settings.detections else {}
     found = detect_all(models, sample.photos, job.checkpoints, settings.scheduler) if models else {}
-    if models and board:
-        board["board"] = _comparable(board["board"], found["float"], settings)
-    found = found | board
-    _warn_of_other_keypoints(sample, next(iter(found.values())))
-    findings = []
-    if labels and models and not sample.is_generated:
-        checks = preprocessing_checks(
-            models["float"], found["float"], sample, labels, job.checkpoints, settings.scheduler
-        )
-        findings = list(checks)
-    has_anchors = bool(models) and models["float"].heads[0].coding.has_anchors
-    summarize(found, sample, labels, findings, has_anchors).write(job.target)
+    with gathered_warnings() as of_scoring:
+        if labels:
+            _warn_of_unlabelled_classes(labels, classes)
+        if labels and models and not settings.classes:
+            _warn_of_unknown_labels(labels)
+        if models and board:
+            board["board"] = _comparable(board["board"], found["float"], settings)
+        found = found | board
+        _warn_of_other_keypoints(sample, next(iter(found.values())))
+    evaluation = summarize(found, sample, labels)
+    evaluation.warnings = [
+        *(Caveat(about="labels", text=text) for text in sample.notes),
+        *(Caveat(about="scoring", text=text) for text in of_scoring),
+        *(Caveat(about="board", text=text) for text in of_board),
+    ]
+    if models:
+        findings = diagnose(models["float"], found["float"], sample, labels, settings)
+        evaluation.verdict = judge(evaluation, findings, settings)
+    evaluation.write(job.target)
     arrays: dict[str, np.ndarray] = {}
     for name, boxes in found.items():  # only the shapes that the report draws are kept, since masks are large
         arrays |= as_arrays(name, boxes) if name in ("float", "int8") else {name: as_rows(boxes)}
@@ -121,7 +126,7 @@ def _warn_of_unknown_labels(labels: "CocoEvaluator") -> None:
 
 
 def show_figures(settings: Settings) -> None:
-    """Print the tables of evaluation.json, with a row for each form of the model, and the best threshold."""
+    """Print the tables of evaluation.json, with a row for each form of the model, its warnings and its verdict."""
     found = Evaluation.read(settings.out)
     say(f"\n{_subject(settings)}On {found.images} images from {found.source}; int8 is the simulator's:")
     rows = [[*_row(name, result, found.labelled), result.boxes] for name, result in found.results.items()]
@@ -133,7 +138,20 @@ def show_figures(settings: Settings) -> None:
         there = f"a precision of {last.precision:.0%} and a recall of {last.recall:.0%}"
         say(f"The best threshold is score={last.best_score:g}, with {there}.")
     if not found.labelled:
-        say("AP needs labels, which are looked for only with val=. Add val= a labelled set, or val=coco.")
+        say("AP needs labels, which are looked for only with val=.")
+    for caveat in found.warnings:
+        if caveat.about != "labels":  # `validation` says those
+            warn(caveat.text)
+    if found.verdict:
+        _show_verdict(found.verdict)
+
+
+def _show_verdict(verdict: Verdict) -> None:
+    """Print a verdict. The sentences of a bad one are left to the warning that ends every task on this model."""
+    colour = {"good": "green", "mixed": "amber", "bad": "red"}[verdict.tone]
+    say(f"\nVerdict ({colour}): {verdict.headline}")
+    if verdict.tone != "bad":
+        say("\n".join(verdict.sentences))
 
 
 def _show_shapes(found: Evaluation, title: str) -> None:

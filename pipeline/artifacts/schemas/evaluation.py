@@ -7,13 +7,48 @@ from pydantic import model_serializer, model_validator
 from yolo2dpu.datasets.labels.base import ShapeKind
 from yolo2dpu.pipeline.artifacts.schemas.base import Part, Stored
 
+Tone = Literal["good", "mixed", "bad"]  # green, amber and red
+Culprit = Literal["nothing", "float model", "labels", "activations", "pruning", "quantization", "board"]
+# What is wrong before any rounding. "pixels" are their range, mean and deviation.
+Cause = Literal["names", "anchors", "box size", "channel order", "pixels", "resize", "padding", "labels"]
+
 
 class Verdict(Part):
-    """The step at which a model lost its accuracy, if any, with the figures and the likely fix in words."""
+    """Whether a model is accurate enough to deploy, why, and what to do next."""
 
-    culprit: Literal["nothing", "float model", "activations", "pruning", "quantization"]
+    tone: Tone
+    headline: str
+    text: str  # the evidence, with its figures
+    culprit: Culprit = "nothing"  # where accuracy is lost, if that is known
+    cause: Cause | None = None  # named only if undoing it was tried, and mended the model
+    next_step: str = ""  # empty only if the tone is good
+
+    @property
+    def sentences(self) -> list[str]:
+        """What follows the headline, on the page and in the terminal."""
+        return [self.text, f"Next: {self.next_step}"] if self.next_step else [self.text]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_tone(cls, stored: Any) -> Any:
+        """Give a tone and a headline to a verdict that was stored without them."""
+        if not isinstance(stored, dict) or "tone" in stored:
+            return stored
+        if stored.get("culprit") == "nothing":
+            next_step = "run `evaluate` again."
+            return {"tone": "mixed", "headline": "An earlier release evaluated it.", "next_step": next_step} | stored
+        return {"tone": "bad", "headline": "Do not deploy this yet."} | stored
+
+
+class Caveat(Part):
+    """A warning that bears on the figures: from reading the labels, from scoring, or about a board's results."""
+
+    about: Literal["labels", "scoring", "board"]
     text: str
 
+
+# COCO's sizes of objects. Here they go by the area of the box, in the picture's own pixels.
+SIZE_TITLES = {"small": "small (under 32x32)", "medium": "medium", "large": "large (over 96x96)"}
 
 # Each kind of shape that a model may give beside its boxes, in words.
 SHAPE_TITLES: dict[ShapeKind, str] = {"keypoints": "keypoints", "masks": "masks", "rotated": "rotated boxes"}
@@ -27,6 +62,8 @@ class Scores(Part):
     ap50: float | None = None
     ap75: float | None = None
     per_class: dict[str, float] = {}
+    by_size: dict[str, float] = {}  # the AP of each of SIZE_TITLES that has objects, for float, int8 and a board
+    ap_interval: list[float] = []  # the 95% confidence interval of the AP
     loss: float | None = None  # of AP, from the float model
     loss_interval: list[float] = []  # its 95% confidence interval
 
@@ -77,6 +114,9 @@ class Evaluation(Stored):
     source: str
     labelled: bool
     shape_kind: ShapeKind | None = None  # what was scored beside the boxes
+    objects_by_class: dict[str, int] = {}  # those that are scored
+    objects_by_size: dict[str, int] = {}
+    warnings: list[Caveat] = []
 
     @property
     def shapes(self) -> dict[str, Scores]:

@@ -12,6 +12,7 @@ import yolo2dpu
 from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.datasets.scenes import CLASSES
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import Evaluation
 from yolo2dpu.pipeline.evaluation.board_results import read_board_results
 from yolo2dpu.pipeline.evaluation.mistakes import find_mistakes
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
@@ -54,16 +55,19 @@ class Peer:
     def __init__(self, labels, results):
         truth = COCO(labels)
         evaluation = COCOeval(truth, truth.loadRes(str(results)), "bbox")
-        evaluation.params.areaRng = evaluation.params.areaRng[:1]
         evaluation.evaluate()
         evaluation.accumulate()
-        records = list(filter(None, evaluation.evalImgs))
+        records = [each for each in evaluation.evalImgs if each and each["aRng"] == evaluation.params.areaRng[0]]
         counted = np.concatenate([each["dtIgnore"][0] for each in records]) == 0
         self._scores = np.concatenate([each["dtScores"] for each in records])[counted]
         self._is_right = np.concatenate([each["dtMatches"][0] for each in records])[counted] > 0
         self.objects = sum((each["gtIgnore"] == 0).sum() for each in records)
         precision = evaluation.eval["precision"][:, :, :, 0, -1]
         self.ap = precision[precision >= 0].mean()
+        evaluation.summarize()
+        self.by_size = dict(zip(["small", "medium", "large"], evaluation.stats[3:6], strict=True))
+        areas = [each["area"] for each in truth.anns.values() if not each["iscrowd"]]
+        self.small_objects = sum(area <= 32**2 for area in areas)
 
     def precision_and_recall(self, threshold):
         kept = self._is_right[self._scores >= threshold]
@@ -89,6 +93,7 @@ def board(data, tmp_path_factory):
         boxes=read_board_results(results, sample, classes),
         evaluator=CocoEvaluator.from_labels(sample, classes),
         figures=yolo2dpu.figures(out)["board"],
+        evaluation=Evaluation.read(out),
         peer=Peer(labels, results),
     )
 
@@ -96,6 +101,21 @@ def board(data, tmp_path_factory):
 def test_a_boards_ap_is_that_of_pycocotools(board):
     assert board.figures.ap == pytest.approx(board.peer.ap, abs=1e-3)  # ties fall by image order
     assert round(100 * board.figures.ap, 1) == 26.1
+
+
+def test_the_ap_by_size_is_that_of_pycocotools(board):
+    assert board.evaluation.results["board"].by_size == pytest.approx(board.peer.by_size, abs=1e-3)
+    assert board.evaluation.objects_by_size["small"] == board.peer.small_objects
+    assert sum(board.evaluation.objects_by_class.values()) == board.peer.objects
+
+
+def test_a_size_has_an_ap_of_its_own_and_only_if_it_has_objects(demo_sample):
+    evaluator = CocoEvaluator.from_labels(demo_sample, CLASSES)
+    evaluator = replace(evaluator, truth=evaluator.truth[evaluator.truth.sizes.prod(axis=1) < 90**2])
+    truth = evaluator.scored_truth(CLASSES)
+    is_medium = truth.sizes.prod(axis=1) > 32**2
+    assert evaluator.score(truth[is_medium], by_size=True).by_size == pytest.approx({"small": 0, "medium": 1}, abs=0.03)
+    assert list(evaluator.objects_by_size) == ["small", "medium"]
 
 
 def test_the_precision_recall_curve_is_that_of_pycocotools_matches(board):

@@ -20,10 +20,11 @@ from yolo2dpu.board.model.rotated import upright_corners, vertices
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.pipeline.evaluation.board_results import read_board_results
 from yolo2dpu.pipeline.evaluation.box_rows import as_arrays, from_arrays
+from yolo2dpu.pipeline.evaluation.judging import judge
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator, to_be_scored
 from yolo2dpu.pipeline.evaluation.shape_scoring import shape_agreement
 from yolo2dpu.pipeline.evaluation.summary import summarize
-from yolo2dpu.pipeline.report import verdict
+from yolo2dpu.pipeline.settings import Settings
 
 WIDTH = 128
 HEIGHT = 64
@@ -212,8 +213,9 @@ def test_rotated_boxes_are_scored_by_their_angle_and_not_by_their_upright_boxes(
     int8 = evaluation.results["int8"]
     assert (int8.ap, int8.agreement, evaluation.results["float"].rotated.ap) == pytest.approx((1, 1, 1))
     assert (int8.rotated.ap, int8.rotated.agreement) == (0, 0)
-    assert evaluation.verdict.culprit == "quantization"
-    assert "the rotated boxes of float and int8 agree 0%" in evaluation.verdict.text
+    verdict = judge(evaluation, [], Settings())
+    assert verdict.culprit == "quantization"
+    assert "The rotated boxes of float and int8 agree 0%" in verdict.text
 
 
 @pytest.mark.parametrize(("task", "kind"), KINDS.items())
@@ -229,17 +231,17 @@ def test_labels_of_boxes_alone_give_the_boxes_an_ap_and_the_shapes_an_agreement(
 def test_keypoints_in_another_order_than_the_labels_are_the_float_models_fault():
     found = found_by("pose")
     put_labels(as_results(found.replace(keypoints=found.keypoints[:, ::-1])))
-    diagnosis = evaluated("keypoints", found, found).verdict
+    diagnosis = judge(evaluated("keypoints", found, found), [], Settings())
     assert diagnosis.culprit == "float model"
-    assert "in the same order" in diagnosis.text
+    assert "in the same order" in diagnosis.next_step
 
 
-def test_the_reports_verdict_is_mixed_if_only_the_keypoints_differ():
+def test_the_verdict_is_mixed_if_only_the_keypoints_differ():
     found = found_by("pose")
     moved = found.keypoints.copy()
     moved[::3] += 50
     sample = ImageSet("set", read().entries, {}, [])
     evaluation = summarize({"float": found, "int8": found.replace(keypoints=moved)}, sample, None)
-    summary = verdict.summarize(evaluation, "", will_compile=True)
+    summary = judge(evaluation, [], Settings())
     assert summary.tone == "mixed"
     assert "its keypoints clearly differ" in summary.headline
