@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
 
+from yolo2dpu.common.deadline import check_time
+
 if TYPE_CHECKING:  # rich is imported on first use, which an idle run never comes to
     from rich.progress import Progress
 
@@ -97,6 +99,8 @@ class Meter:
     def update(self, amount: float) -> None:
         """Count `amount` more of the total as done, and show the progress if it is time to."""
         self._done += amount
+        if self._done < self.total:  # finished work is never thrown away
+            check_time()
         now = time.monotonic()
         if not 0 < self._done < self.total or now - self._started < _QUIET_START:
             return
