@@ -22,7 +22,7 @@ from yolo2dpu.network.model import unnamed_classes
 from yolo2dpu.pipeline.evaluation.average_precision import Matches, Score
 
 _MOST_BOXES = 100  # of one class on one image, as in COCO's own AP
-_AREAS = {"small": [0, 32**2], "medium": [32**2, 96**2], "large": [96**2, np.inf]}  # COCO's sizes of objects
+_AREAS = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}  # COCO's sizes of objects
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,7 @@ class CocoEvaluator:
     def objects_by_class(self) -> dict[str, int]:
         """How many objects are scored in each category that has any."""
         counts = np.bincount(self.truth.class_indices[self.is_scored])
-        return {self.categories[index]: int(counts[index]) for index in np.flatnonzero(counts)}
+        return {self.categories[index]: int(counts[index]) for index in np.flatnonzero(counts).tolist()}
 
     @property
     def objects_by_size(self) -> dict[str, int]:

@@ -83,5 +83,5 @@ def test_without_labels_it_is_never_green():
 def test_a_file_whose_verdict_has_no_tone_opens(culprit, tone):
     verdict = {"culprit": culprit, "text": "Some figures."}
     stored = {"float": FOUND, "int8": FOUND, "verdict": verdict, "images": 4, "source": "set", "labelled": False}
-    Path("evaluation.json").write_text(json.dumps(stored))
+    Path("evaluation.json").write_text(json.dumps({"version": 1} | stored))
     assert Evaluation.read(Path()).verdict.tone == tone
