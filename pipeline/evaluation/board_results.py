@@ -1,4 +1,4 @@
-"""Reading a board's detections, from COCO results or from the runtime's JSON lines, so that they can be scored."""
+"""Reading a board's detections, from COCO results, JSON lines or the tutorial's text, so that they can be scored."""
 
 import math
 from collections import Counter
@@ -24,10 +24,11 @@ from yolo2dpu.datasets.labels.pairing import pair_names
 from yolo2dpu.pipeline.evaluation.box_rows import from_rows
 from yolo2dpu.pipeline.evaluation.encoded_masks import EncodedMasks
 from yolo2dpu.pipeline.evaluation.result_shapes import box_around, kind_of_result, read_shape
+from yolo2dpu.pipeline.evaluation.text_results import result_files, text_results
 
 
 def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> Detections:
-    """The boxes in a file of results that are on the images of `sample` and of a model's `classes`.
+    """The boxes in a file or a folder of results that are on the images of `sample` and of a model's `classes`.
 
     They have keypoints, masks or rotated boxes if the file's first result has.
     Whatever would lower their AP unfairly gets a warning.
@@ -35,8 +36,8 @@ def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> 
     results = _Results(path, sample, classes)
     result: Any = None
     try:
-        results.find_images({each["file_name"] for each in _coco_results(path) if each.get("file_name")})
-        for result in _coco_results(path):
+        results.find_images(_file_names(path))
+        for result in text_results(path, classes) if path.is_dir() else _coco_results(path):
             results.add(result)
     except MALFORMED:
         raise _malformed(path, result) from None
@@ -44,11 +45,20 @@ def read_board_results(path: Path, sample: ImageSet, classes: Sequence[str]) -> 
 
 
 def shape_kind_in(path: Path) -> ShapeKind | None:
-    """The kind of shape that the first result in a file has, if any."""
+    """The kind of shape that the first result in a file has, if any. A folder of text has only boxes."""
+    if path.is_dir():
+        return None
     try:
         return kind_of_result(next(_coco_results(path), {}))
     except MALFORMED:
         raise _malformed(path, "its start") from None
+
+
+def _file_names(path: Path) -> set[str]:
+    """The names by which results know their pictures. For a folder, they are those of its text files."""
+    if path.is_dir():
+        return set(result_files(path))
+    return {each["file_name"] for each in _coco_results(path) if each.get("file_name")}
 
 
 def _malformed(path: Path, near: object) -> UserError:
@@ -80,7 +90,7 @@ class _Results:
     def find_images(self, file_names: set[str]) -> None:
         """Work out which image of the sample each of the results' file names means."""
         index_of = {photo.path: index for index, photo in enumerate(self._sample.photos)}
-        pairs = pair_names(file_names, index_of, self._path)
+        pairs = pair_names(file_names, index_of, self._path, by_stem=self._path.is_dir())
         self._image_by_name = {name: index_of[image] for name, image in pairs.items()}
 
     def add(self, result: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""A board's results that cannot be scored as they are."""
+"""A board's results: the tutorial's text, and those that cannot be scored as they are."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,9 @@ import pytest
 
 import yolo2dpu
 from support import sets
+from support.labels import PART, read
 from yolo2dpu import UserError
+from yolo2dpu.pipeline.evaluation.board_results import read_board_results
 
 
 def evaluate(part, text):
@@ -28,3 +30,46 @@ def test_boxes_of_a_class_that_the_labels_lack_are_counted_in_a_warning(scenes, 
     records = [{"version": 1, "image": f"val/{name}.png", "detections": boxes} for name, _, _ in scenes[:4]]
     evaluate(scenes[:4], "".join(json.dumps(record) + "\n" for record in records))
     assert "4 of 'square'" in capsys.readouterr().err
+
+
+def write_text_results(part, order=sets.ORDER):
+    """Write a labelled part, and its true boxes as the tutorial's program would."""
+    sets.save("val", part)
+    sets.coco("labels.json", part)
+    for name, _, boxes in part:
+        lines = [f"{order.index(label)} 0.90 {x} {y} {w} {h}\n" for label, x, y, w, h in boxes]
+        sets.put(f"found/{name}.txt", "".join(lines))
+
+
+def read_text_results():
+    return read_board_results(Path("found"), read("val", "labels.json"), sets.ORDER)
+
+
+@pytest.mark.parametrize("has_names", [False, True])
+def test_the_tutorials_text_gives_its_boxes(has_names):
+    order = sets.ORDER[::-1] if has_names else sets.ORDER
+    write_text_results(PART, order)
+    if has_names:
+        sets.put("found/classes.txt", "\n".join(order))
+    found = read_text_results()
+    assert [(each.label, *each.box) for each in found] == [
+        (label, x, y, x + w, y + h) for _, _, boxes in PART for label, x, y, w, h in boxes
+    ]
+    assert found.image_indices.tolist() == sorted(2 * list(range(len(PART))))
+    assert found.scores == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("0 4 8 16 12", "is not `class score left top width height`"),
+        ("0 4 8 16 12 0.9", "is not `class score left top width height`"),
+        ("0 0.5 0.5 0.2 0.2 0.9", "is in fractions"),
+        ("3 0.9 4 8 16 12", "class 3 is not among the 3 names"),
+    ],
+)
+def test_a_bad_line_of_text_is_refused_by_its_place(line, message):
+    write_text_results(PART)
+    sets.put("found/p1.txt", line)
+    with pytest.raises(UserError, match=rf"found/p1\.txt, line 1.*{message}"):
+        read_text_results()
