@@ -14,6 +14,7 @@ from yolo2dpu.datasets.labels.layout import Layout, find_layout
 from yolo2dpu.datasets.labels.locating import locate_labels
 from yolo2dpu.datasets.labels.reading import read_labels
 from yolo2dpu.datasets.labels.splits import Purpose
+from yolo2dpu.datasets.repeats import without_repeated_boxes
 from yolo2dpu.datasets.sampling import first_readable, shuffled, with_videos_as_frames
 from yolo2dpu.datasets.stretching import stretched_labels
 
@@ -103,11 +104,11 @@ def choose_validation(
     stretched = stretched_labels(truth.pictures, layout.stored_sizes)
     by_path = {Path(path): each for path, each in (truth.pictures | stretched).items()}
     labelled = [labelled_entry(photo, by_path[photo.path]) for photo in photos]
-    entries = [entry for entry, _ in labelled]
+    entries, repeat_notes = without_repeated_boxes([entry for entry, _ in labelled])
     if not any(entry.boxes for entry in entries):
         raise UserError(f"the labels of {source} hold no boxes. {without_boxes}")
     label_notes = [] if source == "coco" else truth.notes  # most of COCO's pictures are absent on purpose
-    notes = layout.notes + label_notes + sample.notes
+    notes = layout.notes + files.notes + label_notes + repeat_notes + sample.notes
     if turned := sum(was_turned for _, was_turned in labelled):
         notes.append(f"The boxes of {turned} picture(s) ignored their EXIF rotation, and were turned with them.")
     if stretched:

@@ -6,11 +6,10 @@ from pathlib import Path
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_lines, read_names, read_yaml
 from yolo2dpu.datasets.labels.base import KeypointLayout
-from yolo2dpu.datasets.labels.splits import split_named
+from yolo2dpu.datasets.labels.splits import is_plain_split_name, split_named
 from yolo2dpu.datasets.listing import find_path
 
 _SUFFIXES = ".yaml", ".yml", ".data"
-_SPLIT_KEYS = "train", "val", "valid", "validation", "test"
 
 
 def has_config_suffix(path: Path) -> bool:
@@ -26,7 +25,7 @@ def configured_splits(config: Path) -> dict[str, list[Path]]:
     entries = _entries(config)
     splits = {}
     for key, value in entries.items():
-        if key not in _SPLIT_KEYS or not value:
+        if not is_plain_split_name(key) or not value:
             continue
         texts = value if isinstance(value, list) else [value]
         paths = [_split_path(config, entries.get("path"), text) for text in texts if isinstance(text, str)]

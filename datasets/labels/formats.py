@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from yolo2dpu.common.files import first_bytes
-from yolo2dpu.datasets.labels import box_list, coco, createml, csv_table, cvat, label_studio, labelme, voc, yolo
+from yolo2dpu.datasets.labels import box_list, coco, createml, csv_table, cvat, label_studio, labelme, ndjson, voc, yolo
 from yolo2dpu.datasets.labels.base import Format
 
 # A file has the first format that matches it, so one with no signature comes after the others of its suffix.
@@ -15,6 +15,7 @@ FORMATS = (
     coco.FORMAT,
     createml.FORMAT,
     label_studio.FORMAT,
+    ndjson.FORMAT,
     cvat.FORMAT,
     voc.FORMAT,
     csv_table.FORMAT,

@@ -8,12 +8,20 @@ from pathlib import Path
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_lines
 from yolo2dpu.datasets.archives import unpacked
+from yolo2dpu.datasets.labels import ndjson
 from yolo2dpu.datasets.labels.config import configured_splits, has_config_suffix
 from yolo2dpu.datasets.labels.formats import format_of
-from yolo2dpu.datasets.labels.splits import Purpose, first_split_named, preferred_split, split_named
+from yolo2dpu.datasets.labels.splits import (
+    Purpose,
+    first_split_named,
+    is_plain_split_name,
+    preferred_split,
+    split_named,
+)
 from yolo2dpu.datasets.listing import is_list, is_picture, list_pictures
 
 _LARGEST_CONFIG = 1 << 18  # bytes
+_FLATTERS = "flatters a model trained on them"
 
 
 @dataclass(frozen=True)
@@ -31,9 +39,10 @@ class Layout:
 
 
 def find_layout(source: Path, purpose: Purpose) -> Layout:
-    """Find the pictures that serve a purpose in a folder, a zip, a config file, a list, a picture or a video.
+    """Find the pictures that serve a purpose in a folder, an archive, a config file, a list, a picture or a video.
 
-    A set's splits are those of its config file, or else of its lists of pictures, or else of its folders' names.
+    A set's splits are those of its config file, or else of its lists of pictures, or else of its NDJSON file, or else
+    of its folders' names.
     """
     root = _without_wrapping_folders(unpacked(source))
     config = _find_config(root, purpose)
@@ -49,7 +58,11 @@ def find_layout(source: Path, purpose: Purpose) -> Layout:
         split = _choose_split(list(sources), purpose, source, notes)
         pictures = list(dict.fromkeys(path for each in sources[split] for path in list_pictures(each, notes)))
         lists = tuple(filter(is_list, sources[split]))
+        if split != "train" and sources[split] == sources.get("train"):
+            notes.append(f"{source} gives its training pictures for {split} too, which {_FLATTERS}.")
         layout = Layout(root if root.is_dir() else root.parent, pictures, split, tuple(sources), config, lists, notes)
+    elif listing := _find_ndjson(root, purpose):
+        layout = _layout_by_ndjson(listing, purpose, notes)
     elif root.is_dir():
         layout = _layout_by_folder_names(root, purpose, notes)
     else:
@@ -96,7 +109,7 @@ def _listed_splits(root: Path) -> dict[str, list[Path]]:
     """The list of pictures of each split: those in Pascal VOC's ImageSets, or two or more such as train.txt."""
     voc_lists = root / "ImageSets" / "Main"
     if voc_lists.is_dir():
-        paths = [voc_lists / f"{name}.txt" for name in ("train", "val", "test", "trainval")]
+        paths = [path for path in sorted(voc_lists.glob("*.txt")) if is_plain_split_name(path.stem)]
         return {str(split_named(path.stem)): [path] for path in paths if path.is_file() and path.stat().st_size}
     paths = sorted(path for path in root.glob("*.txt") if split_named(path.stem) and path.is_file())
     found = {str(split_named(path.stem)): [path] for path in paths if _starts_with_a_file_name(path)}
@@ -107,6 +120,26 @@ def _starts_with_a_file_name(path: Path) -> bool:
     """Whether a text file's first line names a file, which tells a list train.txt from the labels of a train.jpg."""
     lines = [text for _, text in read_lines(path)]
     return bool(lines and re.search(r"\.[A-Za-z]{3,4}\b", lines[0]))
+
+
+def _find_ndjson(root: Path, purpose: Purpose) -> Path | None:
+    """The set's file of Ultralytics' NDJSON: `root` itself, or the only one in that folder."""
+    if not root.is_dir():
+        return root if root.suffix.lower() == ndjson.SUFFIX and root.is_file() else None
+    if purpose == "all":
+        return None
+    paths = [path for path in _visible_entries(root) if path.suffix.lower() == ndjson.SUFFIX and path.is_file()]
+    found = [path for path in paths if format_of(path)]
+    return found[0] if len(found) == 1 else None
+
+
+def _layout_by_ndjson(listing: Path, purpose: Purpose, notes: list[str]) -> Layout:
+    """The layout of a set whose NDJSON file gives each picture's split."""
+    splits = ndjson.pictures_by_split(listing)
+    if purpose == "all":
+        return Layout(listing.parent, [path for pictures in splits.values() for path in pictures], lists=(listing,))
+    split = _choose_split(list(splits), purpose, listing, notes)
+    return Layout(listing.parent, splits[split], split, tuple(splits), lists=(listing,), notes=notes)
 
 
 def _layout_by_folder_names(root: Path, purpose: Purpose, notes: list[str]) -> Layout:
@@ -132,7 +165,5 @@ def _choose_split(splits: list[str], purpose: Purpose, source: Path, notes: list
     """The split that best serves a purpose. A note is added if a model would be scored on training pictures."""
     split = preferred_split(splits, purpose)
     if purpose in ("valid", "test") and split in ("train", "trainval"):
-        notes.append(
-            f"{source} has only training pictures, so they are scored, which flatters a model trained on them."
-        )
+        notes.append(f"{source} has only training pictures, so they are scored, which {_FLATTERS}.")
     return split

@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from yolo2dpu.board.sources.listing import find_files
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.common.files import require_file
+from yolo2dpu.common.files import first_bytes, require_file
 from yolo2dpu.datasets.archives import unpacked
 from yolo2dpu.datasets.labels.base import Format
 from yolo2dpu.datasets.labels.config import configured_names_file, has_config_suffix
@@ -22,12 +22,16 @@ from yolo2dpu.datasets.labels.formats import (
 )
 from yolo2dpu.datasets.labels.layout import Layout
 from yolo2dpu.datasets.labels.names import is_names_file, names_file_near
-from yolo2dpu.datasets.labels.pairing import is_of_another_split, normalized, pair_names
+from yolo2dpu.datasets.labels.pairing import is_of_another_split, normalized, pair_names, pair_uploads
 from yolo2dpu.datasets.labels.splits import Purpose, first_split_named, preferred_split, split_named
+from yolo2dpu.datasets.labels.uploads import PictureNames
 from yolo2dpu.datasets.listing import is_list, is_picture
 
-_PICTURE_FOLDERS = "images", "JPEGImages", "img", "imgs"
+_PICTURE_FOLDERS = "images", "jpegimages", "img", "imgs"  # in lower case
 _LABEL_FOLDERS = "labels", "Annotations", "annotations"
+_LIKE_A_LABEL_FOLDER = re.compile("(?i)^ann|annot|label")
+_NUMBERS = re.compile(rb"(?:\xef\xbb\xbf)?\d+(?:[ \t]+[-+.,\deE]+){4,}")
+_RESULT_WORDS = 6  # in a line of a model's results: a class, a box and a score
 _OTHER_COCO_TASKS = re.compile("captions_|image_info_|stuff_|panoptic_")  # beside instances_*.json
 _COCO_BOXES = "instances_"
 _COCO_POSES = "person_keypoints_"
@@ -42,6 +46,7 @@ class LabelFiles:
     set_files: dict[Path, Format] = field(default_factory=dict)  # files that each label many pictures
     split: str | None = None  # the chosen one, if it is the set files that divide the set
     config: Path | None = None
+    notes: list[str] = field(default_factory=list)  # what was guessed
 
     def __bool__(self) -> bool:
         return bool(self.per_picture or self.set_files)
@@ -67,7 +72,7 @@ def poses_beside(path: Path) -> Path | None:
 
 
 def locate_labels(layout: Layout, labels: Path | None, purpose: Purpose) -> LabelFiles:
-    """Find the label files of a layout's pictures: in the file, folder or zip `labels`, or else in the usual places.
+    """Find the label files of a layout's pictures: in the file, folder or archive `labels`, or else near them.
 
     If `labels` is given and has none for these pictures, that is an error.
     """
@@ -83,6 +88,8 @@ def locate_labels(layout: Layout, labels: Path | None, purpose: Purpose) -> Labe
             LabelFiles(set_files=_with_set_file_formats(list(layout.lists)))
             or _per_picture_nearby(layout.pictures)
             or _set_files_in(list(_set_file_folders(layout)), layout, purpose)
+            or _per_picture_elsewhere(layout)
+            or _set_files_in(_folders_named_like_labels(layout), layout, purpose)
         )
     if labels and not found:
         raise UserError(f"{labels} gives no labels for the images in {layout.root}. {FORMAT_HINT}")
@@ -112,15 +119,77 @@ def _from_given_file(path: Path, layout: Layout) -> LabelFiles:
 
 def _per_picture_nearby(pictures: list[str]) -> LabelFiles:
     """Find each picture's own label file, beside it or in a folder of labels that mirrors the picture's."""
+    return _per_picture_in(_label_folders, pictures)
+
+
+def _per_picture_elsewhere(layout: Layout) -> LabelFiles:
+    """Find the label files in folders of any name, such as annots/ beside photos/, by their names and content."""
+    chosen = {}
+    for folder, pictures in _by_folder(layout.pictures).items():
+        places = [place for place in _other_folders(folder, layout.root) if _labels_pictures(place, pictures)]
+        places = [place for place in places if _LIKE_A_LABEL_FOLDER.search(os.path.basename(place))] or places
+        if len(places) > 1:
+            raise UserError(f"{places[0]} and {places[1]} both have labels for {folder}. Choose one with labels=.")
+        chosen[folder] = places
+    places = [place for places in chosen.values() for place in places]
+    if not places:
+        return LabelFiles()
+    note = f"The labels are taken from {places[0]}, whose files are named after the pictures. labels= gives others."
+    return replace(_per_picture_in(chosen.__getitem__, layout.pictures), notes=[note])
+
+
+def _other_folders(folder: str, root: Path) -> Iterator[str]:
+    """The folders in a folder of pictures, and those whose path differs from its path in one name inside the set."""
+    own = Path(os.path.abspath(folder))
+    top = _enclosing_folders(Path(os.path.abspath(root)))[-1]
+    yield from map(str, _subfolders(own))
+    for replaced in own, *own.parents:
+        if top not in replaced.parents:
+            return
+        for other in _subfolders(replaced.parent):
+            if other != replaced and not split_named(other.name):
+                yield str(other / own.relative_to(replaced))
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    """The folders in a folder that are not hidden."""
+    paths = [folder / name for name in _names_in(str(folder)) if not is_picture(name)]
+    return list(filter(Path.is_dir, paths))
+
+
+def _labels_pictures(place: str, pictures: list[str]) -> bool:
+    """Whether a folder holds label files that are mostly for these pictures, and no pictures of its own."""
+    if any(map(is_picture, _names_in(place))):
+        return False
+    found = _per_picture_in(lambda _: [place], pictures)
+    sample = next((path for path in found.per_picture.values() if first_bytes(path).strip()), None)
+    return sample is not None and len(found.per_picture) > len(found.orphans) and _holds_true_boxes(sample)
+
+
+def _holds_true_boxes(path: Path) -> bool:
+    """Whether a file that is named after a picture holds labels, and not a caption or a model's results."""
+    if path.suffix.lower() != ".txt":
+        return format_of(path) is not None
+    first_line = first_bytes(path).strip().splitlines()[0]
+    return bool(_NUMBERS.match(first_line)) and len(first_line.split()) != _RESULT_WORDS
+
+
+def _by_folder(pictures: list[str]) -> dict[str, list[str]]:
+    """Some pictures' paths, by their folders."""
     by_folder: dict[str, list[str]] = {}
     for picture in pictures:
         by_folder.setdefault(os.path.dirname(picture), []).append(picture)
+    return by_folder
+
+
+def _per_picture_in(places_for: Callable[[str], list[str]], pictures: list[str]) -> LabelFiles:
+    """Find each picture's own label file, in the places for the picture's folder, of which the likeliest is first."""
     paired: dict[str, Path] = {}
     orphans: list[Path] = []
-    for folder, its_pictures in by_folder.items():
+    for folder, its_pictures in _by_folder(pictures).items():
         by_stem = {
             _stem(name): Path(place, name)
-            for place in reversed(_label_folders(folder))  # so that the likeliest folder's file wins
+            for place in reversed(places_for(folder))  # so that the likeliest folder's file wins
             for name in _preferred_last(_names_in(place))
         }
         for picture in its_pictures:
@@ -129,14 +198,22 @@ def _per_picture_nearby(pictures: list[str]) -> LabelFiles:
             if path := by_stem.get(_stem(name)) or by_stem.get(normalized(name)):
                 paired[picture] = path
         present = {key for name in _names_in(folder) if is_picture(name) for key in (_stem(name), normalized(name))}
-        orphans += [path for stem, path in by_stem.items() if stem not in present]
+        spare = {str(path): stem for stem, path in by_stem.items() if stem not in present}
+        if spare:
+            lacking = {os.path.basename(picture): picture for picture in its_pictures if picture not in paired}
+            stems = {Path(folder, name): _stem(name) for name in _names_in(folder) if is_picture(name)}
+            for file, image in pair_uploads(spare, stems, Path(folder)).items():
+                del spare[file]
+                if image.name in lacking:
+                    paired[lacking[image.name]] = Path(file)
+        orphans += map(Path, spare)
     return _without_other_files(paired, orphans)
 
 
 def _label_folders(folder: str) -> list[str]:
     """Where the label files of a folder of pictures may be, the likeliest first: labels/val for images/val, say."""
     parts = Path(os.path.abspath(folder)).parts
-    places = [index for index, part in enumerate(parts) if part in _PICTURE_FOLDERS]
+    places = [index for index, part in enumerate(parts) if part.lower() in _PICTURE_FOLDERS]
     mirrors = []
     if places:
         last = places[-1]
@@ -159,7 +236,8 @@ def _per_picture_under(folder: Path, pictures: list[str]) -> LabelFiles:
         )
     used_folders = {os.path.dirname(file) for file in own_pairs}
     picture_folders = {os.path.dirname(path) for path in pictures}
-    present = {_stem(name) for each in picture_folders for name in _names_in(each) if is_picture(name)}
+    stems = {_stem(name) for each in picture_folders for name in _names_in(each) if is_picture(name)}
+    present = PictureNames(stems)
     orphans = [
         Path(file)
         for file in files
@@ -183,19 +261,26 @@ def _without_other_files(paired: dict[str, Path], orphans: list[Path]) -> LabelF
 
 
 def _set_file_folders(layout: Layout) -> Iterator[Path]:
-    """Where a layout's set files may be: the pictures' folders and the set's own, and their folders of labels.
-
-    A folder that is named after a split, or `images`, is part of a larger set, so its parent counts too.
-    """
+    """Where a layout's set files may be: the pictures' folders and the set's own, and their folders of labels."""
     picture_folders = sorted({Path(os.path.dirname(path)) for path in layout.pictures})
     for folder in [*picture_folders, layout.root]:
-        while True:
-            yield folder
-            yield from (folder / name for name in _LABEL_FOLDERS)
-            name = folder.absolute().name
-            if name not in _PICTURE_FOLDERS and not split_named(name):
-                break
-            folder = folder.absolute().parent
+        for place in _enclosing_folders(folder):
+            yield place
+            yield from (place / name for name in _LABEL_FOLDERS)
+
+
+def _folders_named_like_labels(layout: Layout) -> list[Path]:
+    """The folders at the top of a set that have a name such as annots/ or Labels/."""
+    folders = [folder for place in _enclosing_folders(layout.root) for folder in _subfolders(place)]
+    return [folder for folder in folders if _LIKE_A_LABEL_FOLDER.search(folder.name)]
+
+
+def _enclosing_folders(folder: Path) -> list[Path]:
+    """A folder and those above it, up to the set's own. One named `images` or after a split is part of a larger set."""
+    folders = [folder]
+    while (name := folders[-1].absolute().name).lower() in _PICTURE_FOLDERS or split_named(name):
+        folders.append(folders[-1].absolute().parent)
+    return folders
 
 
 def _set_files_in(folders: list[Path], layout: Layout, purpose: Purpose) -> LabelFiles:
@@ -240,9 +325,9 @@ def _stem(name: str) -> str:
 
 
 def _names_in(folder: str) -> list[str]:
-    """The sorted names in a folder that are not hidden. A folder that does not exist has none."""
+    """The sorted names in a folder that are not hidden. A folder that is absent or closed to us has none."""
     folder = folder or "."
-    if not os.path.isdir(folder):
+    if not os.path.isdir(folder) or not os.access(folder, os.R_OK):
         return []
     return sorted(name for name in os.listdir(folder) if name[0] != ".")
 

@@ -2,11 +2,12 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets.labels.splits import are_disjoint, first_split_named, split_named
+from yolo2dpu.datasets.labels.uploads import as_uploaded, without_prefixes
 
 
 def normalized(name: str) -> str:
@@ -23,7 +24,7 @@ def pair_names(names: Iterable[str], images: Iterable[Path], source: Path, by_st
     """Map each path that `source` names to the image that it means, where there is one.
 
     Paths that share the longest ending go together first, and nothing is paired twice. A tie is an error.
-    With `by_stem`, the suffixes may differ.
+    With `by_stem`, the suffixes may differ. Last come the names that Label Studio has changed.
     """
 
     def parts_of(path: str) -> tuple[str, ...]:
@@ -52,6 +53,32 @@ def pair_names(names: Iterable[str], images: Iterable[Path], source: Path, by_st
                 del free_names[name], free_images[image]
                 if depth > 1:
                     named_folders.add(image.parent)
+    names_left = {name: parts[-1] for name, parts in free_names.items() if parts}
+    images_left = {image: parts[-1] for image, parts in free_images.items()}
+    return pairs | pair_uploads(names_left, images_left, source)
+
+
+def pair_uploads(names: Mapping[str, str], images: Mapping[Path, str], source: Path) -> dict[str, Path]:
+    """Map each name that Label Studio gave to an upload to the image that was uploaded, where there is one.
+
+    The values of `names` and `images` are what is compared: their file names, or their stems.
+    """
+    originals = {name: found for name, compared in names.items() if (found := without_prefixes(compared))}
+    if not originals:
+        return {}
+    images_by_original: dict[str, list[Path]] = {}
+    for image, compared in images.items():
+        images_by_original.setdefault(as_uploaded(compared), []).append(image)
+    pairs = {}
+    name_of: dict[Path, str] = {}
+    for name, candidates in originals.items():
+        its_images = next(filter(None, map(images_by_original.get, candidates)), None)
+        if not its_images:
+            continue
+        _, image = _only_pair([name], its_images, source)
+        if name_of.setdefault(image, name) != name:
+            raise UserError(f"{source} labels {image} twice, as {name_of[image]} and as {name}. Remove one.")
+        pairs[name] = image
     return pairs
 
 

@@ -14,6 +14,12 @@ _PREFERENCE = {
 _SPLIT_NAME = re.compile(
     r"(?i)(?:\w+?[_-])?(trainval|train|val|test)(?:ing|id|idation)?[_-]?(?:\d{4}|data|images|set|list|labels)?"
 )
+_PLAIN_SPLIT_NAME = re.compile(r"(?i)trainval|train(ing)?|val(id|idation)?|test(ing)?")
+
+
+def is_plain_split_name(name: str) -> bool:
+    """Whether a name is a split's and no more, in any letter case: `Validation`, but not `cat_val`."""
+    return bool(_PLAIN_SPLIT_NAME.fullmatch(name))
 
 
 def split_named(name: str) -> str | None:

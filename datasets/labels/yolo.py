@@ -5,6 +5,7 @@ points of a polygon.
 """
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
@@ -17,6 +18,7 @@ from yolo2dpu.datasets.labels.base import (
     ObjectShape,
     PictureLabels,
     SetContext,
+    ShapeKind,
     number,
     outline_length,
 )
@@ -29,33 +31,37 @@ _REACH = 0.55  # how far from its box's centre a keypoint lies at most, in sides
 
 
 def read_yolo(path: Path, context: SetContext) -> FileLabels:
+    """Read a picture's label file, with the keypoints or polygons if the context asks for them."""
+    rows = ((f"{path}, line {line}", text) for line, text in read_lines(path))
+    return read_rows(path.name, rows, context.keypoint_layout(path), context.shape_kind)
+
+
+def read_rows(
+    name: str, rows: Iterable[tuple[str, str]], layout: KeypointLayout | None, shape_kind: ShapeKind | None
+) -> FileLabels:
     """Read a picture's boxes, as fractions and with class numbers as labels. A polygon gives the box around it.
 
-    Keypoints and polygons are kept only if the context asks for them.
+    Each row is its place, for messages, and its text. Keypoints and polygons are kept only if `shape_kind` asks.
     """
-    layout = context.keypoint_layout(path)
     keypoint_values = layout.keypoints * layout.values_each if layout else 0
     boxes = BoxesBuilder()
     shapes = []
     polygons_like_poses = []
-    for line, text in read_lines(path):
-        place = f"{path}, line {line}"
+    for place, text in rows:
         label, values = _parse_line(place, text.split("#")[0], keypoint_values)
         if _is_polygon(values, keypoint_values):
             if not _are_fractions(values):
                 raise _not_in_fractions(place)
             boxes.add_around(label, values[::2], values[1::2])
             polygons_like_poses.append(_is_like_a_pose(values))
-            shapes.append(_polygon(place, values) if context.shape_kind in ("masks", "rotated") else ObjectShape())
+            shapes.append(_polygon(place, values) if shape_kind in ("masks", "rotated") else ObjectShape())
         else:
             x, y, width, height = values[:_BOX_VALUES]
             if min(width, height) < 0 or not _are_fractions(values[:_BOX_VALUES]):
                 raise _not_in_fractions(place)
             boxes.add(label, x - width / 2, y - height / 2, width, height)
-            shapes.append(_pose(place, values, layout) if context.shape_kind == "keypoints" else ObjectShape())
-    picture = PictureLabels(
-        path.name, boxes.build(), in_fractions=True, shapes=tuple(shapes) if context.shape_kind else ()
-    )
+            shapes.append(_pose(place, values, layout) if shape_kind == "keypoints" else ObjectShape())
+    picture = PictureLabels(name, boxes.build(), in_fractions=True, shapes=tuple(shapes) if shape_kind else ())
     return FileLabels([picture], polygons_like_poses=polygons_like_poses)
 
 

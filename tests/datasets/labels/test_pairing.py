@@ -63,3 +63,26 @@ def test_one_splits_table_does_not_label_anothers_pictures_of_the_same_names():
     sets.coco("train.json", PART)
     with pytest.raises(UserError, match="labels none of the images"):
         read("images/val", "train.json")
+
+
+OWN = [(f"my photo ({name})", pixels, boxes) for name, pixels, boxes in PART]
+UPLOADED = [(f"0a1b2c3{index}-my_photo_{name}", *rest) for index, (name, *rest) in enumerate(PART)]
+
+
+@pytest.mark.parametrize("labels", [None, "set"])
+def test_label_studios_yolo_export_pairs_with_the_users_own_pictures(labels):
+    sets.save("set/images", OWN)
+    sets.yolo("set/labels", UPLOADED)
+    sets.put("set/classes.txt", "\n".join(sets.ORDER))
+    found = read("set/images", labels)
+    assert boxes_of(found) == expected(OWN)
+    assert not found.notes
+
+
+def test_a_name_with_a_prefix_goes_first_to_the_picture_that_has_it_too():
+    assert paired("20240101-a.txt", "a.png 20240101-a.png") == {"20240101-a.txt": "20240101-a.png"}
+
+
+def test_a_picture_that_was_uploaded_and_labelled_twice_is_refused():
+    with pytest.raises(UserError, match=r"labels a\.png twice, as 0a1b2c3d-a\.txt and as ffffffff-a\.txt"):
+        paired("0a1b2c3d-a.txt ffffffff-a.txt", "a.png")
