@@ -12,7 +12,7 @@ from ..model.detections import Detection, Detections
 from .frame_boxes import FrameBoxes
 from .track import Class
 
-MOST_BOXES = 500  # in a frame. The decoder gives at most 300
+MOST_BOXES = 500  # in a frame. The decoder gives at most 300, and the joining of tiles 500
 _HIGHEST_FIRST_TRACK = 2 * 10**9  # the board's integers end at 2.1 billion
 _CORNERS = 4
 _ROTATED_VALUES = 5

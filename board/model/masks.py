@@ -110,6 +110,19 @@ class BoxMask:
         changed._arithmetic = self._arithmetic  # which the copy lost, in `__getstate__`
         return changed
 
+    def placed(self, left: int, top: int, size: Size) -> "BoxMask":
+        """The same mask on a larger picture of `size`, in which this mask's picture starts at that pixel."""
+        self.detach()
+        x, y, width, height = self._placement
+        x_step = width / self.size[0]
+        y_step = height / self.size[1]
+        changed = copy.copy(self)
+        changed.size = size
+        changed._box = [side + shift for side, shift in zip(self._box, (left, top, left, top))]
+        changed._placement = x - left * x_step, y - top * y_step, size[0] * x_step, size[1] * y_step
+        changed._arithmetic = self._arithmetic  # which the copy lost, in `__getstate__`
+        return changed
+
     def _enlarge(self, left: int, top: int, out: np.ndarray) -> None:
         """Write into `out` the part of the mask that starts at that pixel of the picture."""
         self.detach()
@@ -123,6 +136,33 @@ class BoxMask:
     def __getstate__(self) -> Dict[str, Any]:
         self.detach()
         return dict(self.__dict__, _arithmetic=IN_NUMPY)  # the C library cannot be pickled
+
+
+class JoinedMask(BoxMask):
+    """The union of the masks of an object's pieces, which are all on one picture. It has the first's coefficients."""
+
+    def __init__(self, pieces: Sequence[BoxMask]) -> None:
+        self.coefficients = pieces[0].coefficients
+        self.size = pieces[0].size
+        self._pieces = pieces
+        lefts, tops, rights, bottoms = zip(*(piece.window for piece in pieces))
+        self._box = min(lefts), min(tops), max(rights), max(bottoms)
+
+    def detach(self) -> None:
+        """Detach each piece."""
+        for piece in self._pieces:
+            piece.detach()
+
+    def resized(self, size: Size) -> "JoinedMask":
+        """The same mask on a copy of the picture that is resized to `size`."""
+        return JoinedMask([piece.resized(size) for piece in self._pieces])
+
+    def _enlarge(self, left: int, top: int, out: np.ndarray) -> None:
+        """Write the mask into `out`, which is its window and starts at that pixel of the picture."""
+        out[:] = False
+        for piece in self._pieces:
+            piece_left, piece_top, right, bottom = piece.window
+            out[piece_top - top : bottom - top, piece_left - left : right - left] |= piece.inside()
 
 
 def _covering(low: float, high: float, length: int) -> slice:

@@ -27,6 +27,20 @@ def upright_corners(boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([points.min(axis=1), points.max(axis=1)], axis=1)
 
 
+def enclosing_box(boxes: np.ndarray) -> np.ndarray:
+    """The smallest box that holds all of `boxes` and is turned as one of them is."""
+    points = vertices(boxes).reshape(-1, 2)
+    candidates = []
+    for angle in boxes[:, 4]:
+        axes = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+        projected = points.dot(axes.T)
+        lows = projected.min(axis=0)
+        sides = projected.max(axis=0) - lows
+        centre = (lows + sides / 2).dot(axes)
+        candidates.append(np.concatenate([centre, sides, [angle]]))
+    return min(candidates, key=lambda box: box[2] * box[3])
+
+
 def zoomed_boxes(boxes: np.ndarray, zoom: Tuple[float, float]) -> np.ndarray:
     """The boxes in a picture whose x and y are multiplied by the two factors of `zoom`.
 
@@ -53,8 +67,18 @@ def rotated_overlaps(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
 
     A box is taken for the Gaussian with its mean and covariance. The overlap is 1 less the Hellinger distance of two.
     """
-    x, y, xx, yy, xy, root = _gaussians(boxes)[:, :, None]
-    other_x, other_y, other_xx, other_yy, other_xy, other_root = _gaussians(others)
+    return _gaussian_overlaps(_gaussians(boxes)[:, :, None], _gaussians(others))
+
+
+def paired_rotated_overlaps(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The ProbIoU of each of `boxes` with the same row of `others`."""
+    return _gaussian_overlaps(_gaussians(boxes), _gaussians(others))
+
+
+def _gaussian_overlaps(gaussians: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The ProbIoU of boxes as `_gaussians` gives them. The axes after the first are broadcast."""
+    x, y, xx, yy, xy, root = gaussians
+    other_x, other_y, other_xx, other_yy, other_xy, other_root = others
     dx = x - other_x
     dy = y - other_y
     sum_xx = xx + other_xx
