@@ -33,8 +33,8 @@ millions = counter.millions
 
 
 def round_trip(inference: Inference) -> None:
-    inference.dpu.submit(0)
-    inference.dpu.wait()
+    inference.submit(0)
+    inference.wait()
 
 
 class CountingSink(Sink):

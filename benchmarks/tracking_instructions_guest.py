@@ -72,8 +72,8 @@ def count_decoding() -> dict[str, float]:
     package = Package(package_folder)
     inference = Inference(package, DEFAULT_SCORE, package.nms, None)
     assert inference.is_native
-    inference.dpu.submit(0)
-    inference.dpu.wait()
+    inference.submit(0)
+    inference.wait()
     call = 0, PICTURE.shape[1::-1]
     counts = {"boxes": len(inference.decode(*call))}
     without_weak = millions(inference.decode, [call] * 3)

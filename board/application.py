@@ -14,7 +14,6 @@ from .model.detections import Detections
 from .model.preprocessing import Size
 from .overlap import detected_frames
 from .package import Package, own_folder
-from .rates import USUAL_FRAME
 from .run import Run, RunOptions, RunSink
 from .sinks.progress import warn_of_unreadable
 
@@ -60,12 +59,12 @@ class Application:
         self.classes = self._package.model.classes
 
     def run(
-        self, source: Any = "camera", serve: Union[int, str, None] = None, camera_size: Size = USUAL_FRAME
+        self, source: Any = "camera", serve: Union[int, str, None] = None, camera_size: Optional[Size] = None
     ) -> Iterator[Result]:
         """Yield the result of each frame of a source that `detect` takes. Leaving the loop releases all that it held.
 
         `serve` is the dashboard's PORT or HOST:PORT. Crossings that are settled only by a video's end come in one
-        more result, which has no boxes.
+        more result, which has no boxes. `camera_size` is by default 640x480, or more if the model has tiles.
         """
         try:
             address = None if serve is None else parse_address(serve)

@@ -20,7 +20,6 @@ from .model.name_bitmaps import use_packed
 from .model.preprocessing import Size
 from .overlap import Results, detected_frames
 from .package import Package, own_folder
-from .rates import USUAL_FRAME
 from .sinks.progress import warn_of_unreadable
 from .sources.camera_modes import estimated_rate
 from .sources.opening import open_source
@@ -88,13 +87,14 @@ class Detector:
         return found
 
     def stream(
-        self, images: Union[Picture, int, Iterable[Picture]], camera_size: Size = USUAL_FRAME
+        self, images: Union[Picture, int, Iterable[Picture]], camera_size: Optional[Size] = None
     ) -> Iterator[Detections]:
         """Yield the boxes of each frame in turn, with the CPU preparing the next frames while the DPU works.
 
         `images` is an iterable of pictures, or any source of `run.py detect`: the path of an image, a folder or a
         video, "camera" or a camera's number, or an address. A result's `seconds` is its frame's time. For a picture
-        of an iterable, that is the monotonic clock's when the picture was taken from it.
+        of an iterable, that is the monotonic clock's when the picture was taken from it. A camera is asked for
+        `camera_size`: by default 640x480, or more if the model has tiles.
 
         Leaving the loop releases the source. So does `close`, or a later `stream` or `detect`, after which this stream
         raises BoardError if it is continued.
@@ -108,7 +108,7 @@ class Detector:
         if name is None:
             yield from self._stream_pictures(_as_iterable(images), this_stream)
         else:
-            yield from self._stream_source(name, camera_size, this_stream)
+            yield from self._stream_source(name, camera_size or self._package.usual_frame, this_stream)
 
     def _stream_source(self, name: str, camera_size: Size, this_stream: int) -> Iterator[Detections]:
         """Yield the boxes of each frame of the named source, which is read on other threads, as `detect` reads it."""
@@ -126,15 +126,16 @@ class Detector:
     def _stream_pictures(self, pictures: Iterable[Picture], this_stream: int) -> Iterator[Detections]:
         """Yield the boxes of each picture. The iterable is the user's, so it is read on the user's thread."""
         frames = deque()  # type: deque[Frame]
+        most_frames = min(TASKS, self._inference.slots)
         for index, picture in enumerate(pictures):
             self._require_newest(this_stream)
             name = str(picture) if is_file(picture) else ""
             frame = Frame(name, index, time.monotonic(), board_pixels(picture))
-            slot = index % TASKS
+            slot = index % most_frames
             self._inference.preprocess(frame.pixels, slot)
-            self._dpu.submit(slot)
+            self._inference.submit(slot)
             frames.append(frame)
-            if len(frames) == TASKS:
+            if len(frames) == most_frames:
                 yield self._finish(frames.popleft())
         while frames:
             self._require_newest(this_stream)
@@ -149,7 +150,7 @@ class Detector:
 
     def _finish(self, frame: Frame) -> Detections:
         """Wait for the oldest frame on the DPU, which is `frame`, and decode its boxes."""
-        slot, _ = self._dpu.wait()
+        slot, _ = self._inference.wait()
         return self._as_latest(frame, self._inference.decode(slot, frame.size))
 
     def _as_latest(self, frame: Frame, found: Detections) -> Detections:

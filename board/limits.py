@@ -13,7 +13,7 @@ JOURNAL_LINE_BYTES = 16 << 20  # one of 100 boxes has 10 kB, and each mask of a 
 JSON_DEPTH = 16  # ours go 7 deep
 ELF_BYTES = 512 << 20
 ELF_NAMES_BYTES = 16 << 20
-TENSOR_BYTES = 256 << 20  # a model's input and outputs together
+TENSOR_BYTES = 256 << 20  # a model's input and outputs together, for all of a frame's tiles
 
 
 class PastLimit(ValueError):

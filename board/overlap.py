@@ -3,7 +3,8 @@
     feeder thread     two threads             worker process     main thread
     takes a frame ──  decode, preprocess ───  copy, DPU, copy ── boxes, steps, sinks
 
-A frame keeps one of the DPU's slots from the first stage until the sinks have its boxes.
+A frame keeps one of `Inference`'s slots from the first stage until the sinks have its boxes. Its tiles go through
+each stage together.
 """
 
 import atexit
@@ -15,7 +16,6 @@ from contextlib import closing
 from itertools import islice
 from typing import Container, Generator, Iterator, NamedTuple, Optional, Tuple, Union
 
-from .device.supervisor import SLOTS
 from .errors import BadImage, BoardError
 from .flow import Frame, Sink, Source, Unreadable
 from .inference import Inference
@@ -92,7 +92,7 @@ def _finish(job: _Job, feeder: "_Feeder", inference: Inference) -> Iterator[Tupl
         feeder.note_outputs()
         feeder.release(job, None)
         raise _DamagedFrame from None
-    slot, dpu_seconds = inference.dpu.wait()
+    slot, dpu_seconds = inference.wait()
     received = feeder.note_outputs()
     detections = inference.decode(slot, job.frame.size)
     detections.seconds = job.frame.time
@@ -119,7 +119,7 @@ class _Feeder:
         self._fed = MonotonicEvent()  # set as the thread ends
         self._lock = threading.Lock()  # it guards the attributes below
         self._pacer = Pacer() if source.is_live else None
-        self._free_slots = list(range(SLOTS))
+        self._free_slots = list(range(inference.slots))
         self._held_bytes = 0
         self._thread = threading.Thread(target=self._feed, daemon=True)
         self._thread.start()
@@ -226,5 +226,5 @@ class _Feeder:
             if previous:  # even after a failure, or the next frame could overtake that one
                 wait([previous])
         submitted = time.monotonic()
-        self._inference.dpu.submit(slot)
+        self._inference.submit(slot)
         return seconds, submitted

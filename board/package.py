@@ -15,6 +15,9 @@ from .errors import BoardError
 from .files import replace_file
 from .model.decoder import DEFAULT_NMS, DEFAULT_SCORE
 from .model.description import DESCRIPTION_VERSION, Description, Shape, read_description
+from .model.preprocessing import Size
+from .model.tiling import tile_count
+from .rates import workload_of
 
 MANIFEST = "manifest.json"
 FALLBACK = ".fallback.json"  # there once the self-test has put the cautious program in use
@@ -122,6 +125,11 @@ class Package:
         return self.program.dpu_ms
 
     @property
+    def usual_frame(self) -> Size:
+        """The size that a camera is asked for, unless the user names one. It is larger for a model with tiles."""
+        return workload_of(self.model).usual_frame
+
+    @property
     def state_folder(self) -> str:
         """Where counts, events and the dashboard's edits are kept. It may not exist yet."""
         return os.path.abspath(os.environ.get(STATE_VARIABLE) or self.path(STATE))
@@ -200,6 +208,5 @@ def _validate(manifest: Dict[str, Any], model: Description, tensors: List[Packed
     ]
     if not all(checks):
         raise ValueError
-    shapes = [tensor.shape for tensor in tensors]
-    if sum(height * width * channels for height, width, channels in shapes) > limits.TENSOR_BYTES:
+    if tile_count(model.tiling) * workload_of(model).tensor_bytes > limits.TENSOR_BYTES:
         raise limits.PastLimit("for tensors over the limit of {} MiB".format(limits.TENSOR_BYTES >> 20))

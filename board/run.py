@@ -30,7 +30,7 @@ _RunOptions = NamedTuple(
     "_RunOptions",
     [
         ("source", str),
-        ("camera_size", Size),
+        ("camera_size", Optional[Size]),
         ("serve", Optional[Address]),
         ("bitstream", Optional[str]),
         ("score", Optional[float]),
@@ -62,7 +62,8 @@ class Run:
         self._options = options
         self._nms = package.nms if options.nms is None else options.nms
         self._inference = None  # type: Optional[Inference]
-        self.source = open_source(options.source, options.camera_size, self._processing_rate, bool(options.serve))
+        camera_size = options.camera_size or package.usual_frame
+        self.source = open_source(options.source, camera_size, self._processing_rate, bool(options.serve))
         default_events = _LIVE_EVENTS if self.source.is_live else _VIDEO_EVENTS
         self.events_folder = options.events or os.path.join(package.state_folder, default_events)
         self.dashboard = None  # type: Optional[DashboardSink]

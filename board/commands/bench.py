@@ -20,7 +20,7 @@ from ..native.checking import library_status
 from ..overlap import run_frames
 from ..own_files import OwnFile
 from ..package import CAUTIOUS, Package
-from ..rates import USUAL_FRAME, Stages, workload_of
+from ..rates import Stages, workload_of
 from ..sources.camera_jpeg import decode_camera_jpeg
 from ..sources.image_files import require_room
 from ..sources.pictures import board_bgr
@@ -40,6 +40,8 @@ def bench(package: Package, options: Namespace) -> None:
     print(library_status(package))
     message = "Timing the {} program on {}x{} YUYV frames, on {}."
     print(message.format(package.program.name, width, height, platform.machine()))
+    if package.model.tiling:
+        print("Each time is for a whole frame, which is cut into {} tiles.".format(package.model.tiling))
 
     with closing(Inference(package, package.score, package.nms, options.bitstream)) as inference:
         stages = _time_stages(inference, yuyv, options.frames)
@@ -66,7 +68,7 @@ def _picture(package: Package, path: Optional[str], size: Optional[Size]) -> np.
     Without `size`, a file keeps its size and the package's picture gets the usual one. The width is made even for YUYV.
     """
     image = board_bgr(path or package.path("selftest/picture.jpg"))
-    width, height = size or (size_of(image) if path else USUAL_FRAME)
+    width, height = size or (size_of(image) if path else package.usual_frame)
     if size and not (width and height):
         raise BoardError("--camera-size {}x{} has no pixels. Give a size such as 640x480.".format(width, height))
     require_room(width, height, "The frame")
@@ -92,8 +94,8 @@ def _time_stages(inference: Inference, yuyv: np.ndarray, runs: int) -> Stages:
     preprocess_ms = _median_ms(lambda: inference.preprocess(yuyv, 0), runs)
     for _ in range(runs):
         started = time.perf_counter()
-        inference.dpu.submit(0)
-        _, dpu_seconds = inference.dpu.wait()
+        inference.submit(0)
+        _, dpu_seconds = inference.wait()
         transfer_times.append(time.perf_counter() - started - dpu_seconds)
         dpu_times.append(dpu_seconds)
     return Stages(

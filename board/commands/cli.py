@@ -132,7 +132,7 @@ def parser() -> ArgumentParser:
 
     add = command(bench, "bench", "time each stage, and say what limits the frame rate").add_argument
     add("image", nargs="?", help="default: the package's own picture")
-    add("--camera-size", type=_size, metavar="WxH", help="the frames' size (default: the image's, or else 640x480)")
+    add("--camera-size", type=_size, metavar="WxH", help="the frames' size (default: the image's, or as `detect`)")
     add("--frames", type=_count, default=50, metavar="N", help="runs per stage (default %(default)s)")
     add("--json", metavar="FILE", help="also write the times, for bench= on your computer")
 
@@ -172,7 +172,12 @@ def _add_detect_options(command: ArgumentParser) -> None:
     add("--track", action="store_true", help="number each object, as a package with lines or zones always does")
     add("--events", metavar="DIR", help="keep the events, counts and snapshots here (default: in the package's state/)")
     add("--frames", type=_count, metavar="N", help="stop after this many")
-    add("--camera-size", type=_size, default=(640, 480), metavar="WxH", help="what to ask of the camera")
+    add(
+        "--camera-size",
+        type=_size,
+        metavar="WxH",
+        help="what to ask of the camera (default: 640x480, or more for tiles)",
+    )
 
 
 def _size(text: str) -> Size:

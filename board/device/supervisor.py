@@ -59,15 +59,15 @@ def library_name() -> str:
 
 
 class _SharedMemory:
-    """A file in memory that the child maps too, with SLOTS copies of each tensor.
+    """A file in memory that the child maps too, with a copy of each tensor for each of `slots`.
 
     `offsets` has each tensor's place in the file, and `arrays` its int8 view, both by slot and then by tensor.
     """
 
-    def __init__(self, shapes: Sequence[Shape]) -> None:
+    def __init__(self, shapes: Sequence[Shape], slots: int) -> None:
         self.offsets = []  # type: List[List[int]]
         size = 0
-        for _ in range(SLOTS):
+        for _ in range(slots):
             self.offsets.append([])
             for shape in shapes:
                 self.offsets[-1].append(size)
@@ -86,12 +86,12 @@ class Supervisor:
     """Runs a package's kernel in worker.py, and starts that again whenever it dies or hangs.
 
     Write `inputs[slot]`, call `submit(slot)`, and after `wait()` read `outputs[slot]`. Runs end in order.
-    One thread may wait while others submit.
+    One thread may wait while others submit. There may be up to 256 `slots`, since a request is one byte.
     `scales` has the input's scale, which multiplies real values, and then the outputs', which multiply integers.
     A `test` kernel runs in place of the program in use. It gets one attempt, and leaves any dumps under `folder`.
     """
 
-    def __init__(self, package: Package, test: Optional[TestKernel] = None) -> None:
+    def __init__(self, package: Package, test: Optional[TestKernel] = None, slots: int = SLOTS) -> None:
         self._package = package
         self._is_test = test is not None
         self._is_debug = test is not None and test.is_debug
@@ -109,7 +109,7 @@ class Supervisor:
         self._folder = tempfile.TemporaryDirectory(prefix="yolo2dpu-")
         self.folder = self._folder.name
         os.symlink(elf, os.path.join(self.folder, "libdpumodel{}.so".format(package.kernel)))
-        self._shared = _SharedMemory(self._shapes)
+        self._shared = _SharedMemory(self._shapes, slots)
         self.inputs = [slot[0] for slot in self._shared.arrays]
         self.outputs = [slot[1:] for slot in self._shared.arrays]
         try:
@@ -299,10 +299,10 @@ class Supervisor:
             return status, self._log.read().decode("utf-8", "replace")
 
 
-def open_dpu(package: Package, bitstream: Optional[str] = None) -> Supervisor:
+def open_dpu(package: Package, bitstream: Optional[str] = None, slots: int = SLOTS) -> Supervisor:
     """Start the program that a package has in use, after loading `bitstream` or else the package's own, if any."""
     with design_ready(package, bitstream):
-        return Supervisor(package)
+        return Supervisor(package, slots=slots)
 
 
 @contextmanager

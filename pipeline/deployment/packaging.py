@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from yolo2dpu.board.device.supervisor import TASKS
-from yolo2dpu.board.model.description import DESCRIPTION_VERSION
+from yolo2dpu.board.model.description import DESCRIPTION_VERSION, Description
 from yolo2dpu.board.model.drawing import as_jpeg
 from yolo2dpu.board.package import CAUTIOUS, FAST, MANIFEST
+from yolo2dpu.board.rates import workload_of
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import sha256_of, write_json
 from yolo2dpu.datasets.labels.class_matching import match_classes
@@ -32,7 +33,7 @@ from yolo2dpu.pipeline.fonts import package_files
 from yolo2dpu.pipeline.privacy import without_folders
 from yolo2dpu.pipeline.regions import parse_lines, parse_zones
 from yolo2dpu.pipeline.rendering import render
-from yolo2dpu.pipeline.settings import Settings
+from yolo2dpu.pipeline.settings import Settings, as_text
 
 # The category ids of COCO's 80 classes, which have gaps.
 _COCO_IDS = [number for number in range(1, 91) if number not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
@@ -70,6 +71,7 @@ def write_package(
         settings=settings,
         checks=checks,
         suppresses=not model.heads[0].one_to_one,
+        tiles=about_tiles(model.description),
     )
     contents = {name: tensor.integers.tobytes() for name, tensor in samples.items()}
     contents |= {
@@ -113,6 +115,14 @@ def write_package(
         "files": digests,
     }
     write_json(folder / MANIFEST, manifest)
+
+
+def about_tiles(model: Description) -> str:
+    """A sentence on a model's tiles and the frames that it asks a camera for, or "" if it has no tiles."""
+    if model.tiling is None:
+        return ""
+    frame = as_text(workload_of(model).usual_frame)
+    return f"It cuts each picture into {model.tiling} tiles, and asks a camera for {frame} (--camera-size)."
 
 
 def _programs(compilation: Compilation, folder: Path, settings: Settings) -> dict[str, _Program]:

@@ -18,6 +18,7 @@ from yolo2dpu.board.commands.boot import ARGUMENTS_VARIABLE
 from yolo2dpu.board.device.system import EMULATOR
 from yolo2dpu.board.events.checkpoint import read_checkpoint
 from yolo2dpu.board.events.folder import Folder
+from yolo2dpu.board.model.tiling import tile_count
 from yolo2dpu.board.package import MANIFEST, STATE_VARIABLE, Package
 from yolo2dpu.board.sources.opening import STAND_IN_VARIABLE
 from yolo2dpu.board.sources.video_reader import VideoReader
@@ -33,7 +34,7 @@ from yolo2dpu.pipeline.rendering import render
 PATIENCE_SECONDS = 20  # with an app that takes no new frame, besides the time that one may need
 
 _APP_STATE = "app-state"
-_SLOWEST_FRAME = 3  # in self-tests, each of which starts the emulator and runs a frame
+_SLOWEST_FRAME = 3  # in self-tests, each of which starts the emulator and runs a frame, or one of its tiles
 _QUOTED = 12  # lines from the end of a failed command's output
 _LOGGED_LINES = 10_000
 _WARNING = "warning: "
@@ -58,6 +59,7 @@ class Rehearsal:
         with tarfile.open(archive) as unpacking:
             unpacking.extractall(folder, filter="data")
         self._package = Package(str(folder / "package"))
+        self._runs_each_frame = tile_count(self._package.model.tiling)
         script = render(
             "rehearse.sh",
             variable=EMULATOR,
@@ -136,7 +138,7 @@ class Rehearsal:
             say(f"  {said[-1]}")
 
         state = self._folder / _APP_STATE
-        patience = PATIENCE_SECONDS + _SLOWEST_FRAME * self._selftest_seconds
+        patience = PATIENCE_SECONDS + _SLOWEST_FRAME * self._runs_each_frame * self._selftest_seconds
         progress = self._progress("running the app", frames, patience)
         env = self._environment(state) | {STAND_IN_VARIABLE: str(camera.absolute())}
         env[ARGUMENTS_VARIABLE] = shlex.join(["app", *arguments])  # they may hold a password, which `ps` would show
@@ -155,9 +157,9 @@ class Rehearsal:
         return f"The app ended well, after {done}."
 
     def _progress(self, description: str, frames: int, patience: float | None) -> Progress:
-        """The progress of a command that is about to begin, counted in the emulator's runs."""
+        """The progress of a command that is about to begin, in frames, from the count of the emulator's runs."""
         before = self._cache.runs()
-        return Progress(description, frames, lambda: self._cache.runs() - before, patience)
+        return Progress(description, frames, lambda: (self._cache.runs() - before) // self._runs_each_frame, patience)
 
     def _without_webhook(self, folder: Path) -> Path:
         """Make in `folder` the same package with no webhook, so that a clip's events are not posted a second time."""

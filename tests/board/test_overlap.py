@@ -19,15 +19,15 @@ PATIENCE = 30  # seconds, after which a thread that waits for another fails the 
 
 
 class Stages:
-    """Stands for `Inference` and its DPU. A frame's one box has the frame's first byte for a score, in %."""
+    """Stands for `Inference`. A frame's one box has the frame's first byte for a score, in %."""
 
     def __init__(self):
-        self.dpu = self
-        self.slots = {}
+        self.slots = SLOTS
+        self.inputs = {}
         self.submitted = queue.Queue()
 
     def preprocess(self, pixels, slot):
-        self.slots[slot] = int(pixels[0, 0, 0])
+        self.inputs[slot] = int(pixels[0, 0, 0])
 
     def submit(self, slot):
         self.submitted.put(slot)
@@ -36,7 +36,7 @@ class Stages:
         return self.submitted.get(timeout=PATIENCE), 0.0
 
     def decode(self, slot, size):
-        return cats(self.slots[slot] / 100)
+        return cats(self.inputs[slot] / 100)
 
 
 class Listed(Source):
