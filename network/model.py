@@ -51,6 +51,7 @@ class Model:
     padding: int = GREY
     trained_on: Pixels = field(default_factory=Pixels)  # for the record: `read_model` makes the graph take RGB in 0..1
     tiling: Tiling | None = None  # how a picture is cut up, if the graph takes it a tile at a time
+    untrained: tuple[str, ...] = ()  # the convolutions that a backbone's file lacked, which training must not freeze
 
     @property
     def preprocessor(self) -> Preprocessor:
