@@ -135,7 +135,7 @@ def _count(forms: list[UnseenForm]) -> int:
 WORK = Work(
     run=_run,
     makes=(Compilation.FILE,),
-    settings=("name", "compiler", "resize", "padding", "force"),
+    settings=("name", "compiler", "resize", "padding", "tiles", "force"),
     reads=lambda settings: {**deploy_model_files(settings), "dcf": settings.dcf, "elf": settings.elf},
     facts=_dnnc_facts,
     # compile.sh may leave an ELF there.

@@ -182,6 +182,7 @@ WORK = Work(
         "masks",
         "resize",
         "padding",
+        "tiles",
         "score",
         "nms",
         "rename",
