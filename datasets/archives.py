@@ -30,9 +30,6 @@ def is_archive(path: Path | None) -> bool:
     return path is not None and bool(_SUFFIX.search(path.name)) and not path.is_dir()
 
 
-is_zip = is_archive
-
-
 def unpacked(path: Path) -> Path:
     """The folder in the cache that has an archive's content, unpacked on first use. Any other path is left as it is."""
     if not is_archive(path):

@@ -228,7 +228,7 @@ class Settings(BaseModel):
         (), "the nodes where the network ends, separated by commas; by default they are found"
     )
     classes: Names = _setting((), "keep only these classes, separated by commas")
-    data: PathOrWord | None = _setting(None, "a labelled data set, folder or zip to train on, starting from model=")
+    data: PathOrWord | None = _setting(None, "a labelled data set, folder or archive to train on, starting from model=")
     minutes: float = _setting(15, "how many minutes to train", gt=0, le=1e6)
     epochs: int | None = _setting(
         None, "passes over the training pictures, in place of minutes=, for a repeatable result", ge=1
@@ -241,7 +241,7 @@ class Settings(BaseModel):
     )
     run_size: Size | None = _setting(None, "with data=, the size to run at, if not the size= that it is trained at")
     draft_count: int | None = _setting(None, "how many pictures draft keeps, the least certain; by default all", ge=1)
-    calib: Pictures | None = _setting(None, "calibration images: coco, or a data set, folder, zip, list or video")
+    calib: Pictures | None = _setting(None, "calibration images: coco, or a data set, folder, archive, list or video")
     calib_count: int = _setting(128, "how many calibration images to sample", ge=1)
     batch: int = _setting(16, "images per min-diffs vote", ge=1, le=1024)
     seed: int = _setting(0, "the random seed of the calibration sample and of refinement", ge=0, lt=2**32)
@@ -252,7 +252,7 @@ class Settings(BaseModel):
     prune: Share = _setting(0, "share of the DPU's cycles to remove, such as 0.25")
     widen: Share = _setting(0, "share of the DPU's cycles to add, for less rounding error where it counts")
     finetune: int = _setting(0, "steps of quantization-aware fine-tuning against the float model", ge=0)
-    val: Pictures | None = _setting(None, "validation images: coco, or a data set, folder, zip, list or video")
+    val: Pictures | None = _setting(None, "validation images: coco, or a data set, folder, archive, list or video")
     labels: File | None = _setting(
         None, "the images' labels, as a file or a folder; by default looked for beside the images"
     )

@@ -230,15 +230,15 @@ def given_paths(settings: Settings) -> set[Path]:
 def listed_inputs(source: str | None, purpose: _Purpose) -> list[Path | str]:
     """The inputs for the stamp of a task that reads the images of `source`: files to hash, and text to compare.
 
-    A zip or a video is hashed whole. Pictures count as one digest of their names, so that any folder costs one listing.
+    An archive or a video is hashed whole. Pictures count as one digest of their names, so a folder costs one listing.
     """
     if source is None or source == "coco":
         return []
-    from yolo2dpu.datasets.archives import is_zip
+    from yolo2dpu.datasets.archives import is_archive
     from yolo2dpu.datasets.labels.layout import find_layout
     from yolo2dpu.datasets.listing import videos_among
 
-    if is_zip(Path(source)):
+    if is_archive(Path(source)):
         return [Path(source)]
     paths = find_layout(Path(source), purpose).pictures
     names = "\0".join([str(Path.cwd()), *paths]).encode(errors="surrogateescape")
@@ -248,17 +248,17 @@ def listed_inputs(source: str | None, purpose: _Purpose) -> list[Path | str]:
 
 def labelled_inputs(source: str, labels: Path | None, purpose: _Purpose) -> list[Path | str]:
     """The inputs for the stamp of a task that reads labelled images: those of `listed_inputs`, and the label files."""
-    from yolo2dpu.datasets.archives import is_zip
+    from yolo2dpu.datasets.archives import is_archive
     from yolo2dpu.datasets.labels.layout import find_layout
     from yolo2dpu.datasets.labels.locating import locate_labels
     from yolo2dpu.datasets.listing import videos_among
 
     images = listed_inputs(source, purpose)
-    brings_its_labels = source == "coco" or (is_zip(Path(source)) and not labels)
+    brings_its_labels = source == "coco" or (is_archive(Path(source)) and not labels)
     if brings_its_labels:
         return [*images, labels or ""]
     layout = find_layout(Path(source), purpose)
-    if labels and videos_among(layout.pictures) and (labels.is_dir() or is_zip(labels)):
+    if labels and videos_among(layout.pictures) and (labels.is_dir() or is_archive(labels)):
         # Which of the files belong to frames is known only once those have been saved.
         files = sorted(filter(Path.is_file, labels.rglob("*"))) if labels.is_dir() else [labels]
         return [*images, *map(str, files), *files]
