@@ -15,7 +15,8 @@ import simplejpeg
 from PIL import Image, ImageOps
 
 from yolo2dpu.board.errors import BadImage
-from yolo2dpu.board.model.preprocessing import Preprocessor
+from yolo2dpu.board.model.preprocessing import Preprocessor, size_of
+from yolo2dpu.board.model.tiling import Tiling, tiles_of
 from yolo2dpu.board.sources.image_decoding import decode_image, skips_a_restart
 from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
@@ -153,9 +154,14 @@ def _has_stray_bytes(data: bytes, path: Path) -> bool:
     return False
 
 
-def preprocessed(photos: Sequence[Photo], preprocessor: Preprocessor) -> np.ndarray:
-    """Read and preprocess some images in parallel, as one batch of [images, height, width, channels]."""
-    return np.stack(parallel_map(lambda photo: preprocessor.preprocess(photo.pixels()), photos))
+def inputs_of(picture: np.ndarray, preprocessor: Preprocessor, tiling: Tiling | None) -> np.ndarray:
+    """A BGR picture's inputs, as [tiles, height, width, channels]. Without a tiling there is one."""
+    return np.stack([preprocessor.preprocess(tile.cut(picture)) for tile in tiles_of(tiling, size_of(picture))])
+
+
+def preprocessed(photos: Sequence[Photo], preprocessor: Preprocessor, tiling: Tiling | None = None) -> np.ndarray:
+    """Read and preprocess some images in parallel, as one batch of inputs: each image, or each of its tiles in turn."""
+    return np.concatenate(parallel_map(lambda photo: inputs_of(photo.pixels(), preprocessor, tiling), photos))
 
 
 def save_png(path: Path, image: np.ndarray) -> Path:

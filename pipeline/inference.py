@@ -11,12 +11,15 @@ from yolo2dpu.board.model.decoder import DEFAULT_NMS, DEFAULT_SCORE, Decoder
 from yolo2dpu.board.model.description import DESCRIPTION_VERSION
 from yolo2dpu.board.model.detections import Detection, Detections
 from yolo2dpu.board.model.drawing import annotated
-from yolo2dpu.board.model.preprocessing import size_of
+from yolo2dpu.board.model.joining import join_tiles
+from yolo2dpu.board.model.preprocessing import Size, size_of
+from yolo2dpu.board.model.tiling import Tiling, tile_count, tiles_of
 from yolo2dpu.board.sources.pictures import Picture, as_bgr, is_file
 from yolo2dpu.common.console import warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, sha256_of
-from yolo2dpu.datasets.images import Examined, examine
+from yolo2dpu.common.machine import slices
+from yolo2dpu.datasets.images import Examined, examine, inputs_of
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.runner import runner
 from yolo2dpu.pipeline.artifacts.loaders import FLOAT_MODEL, load_float, load_quantized
@@ -24,25 +27,41 @@ from yolo2dpu.pipeline.artifacts.schemas.quantization import Quantization
 from yolo2dpu.pipeline.engine.failures import plain_errors
 from yolo2dpu.pipeline.fonts import use_fonts
 
+_INPUTS_AT_ONCE = 16  # unless one picture has more tiles
+
 
 class BatchDetector:
-    """Preprocesses a batch of pictures, runs a model on it, and decodes the boxes."""
+    """Preprocesses a batch of pictures, in tiles if the model has them, runs the model, and decodes the boxes."""
 
     def __init__(self, model: Model, score: float = DEFAULT_SCORE, nms: float = DEFAULT_NMS) -> None:
         model.require_heads("Finding boxes")
         self._preprocessor = model.preprocessor
+        self._tiling = model.tiling
         self._run = runner(model.graph)
         with plain_errors():
             self._decoder = Decoder(model.description, score, nms)
 
     def detect(self, pictures: Sequence[np.ndarray]) -> list[Detections]:
         """The boxes on each BGR picture, in its own pixels, best first."""
-        outputs = self._run(np.stack([self._preprocessor.preprocess(picture) for picture in pictures]))
-        scales = [1] * len(outputs)  # the runner's outputs are real values already
-        return [
-            self._decoder.decode([output[index] for output in outputs], scales, size_of(picture))
-            for index, picture in enumerate(pictures)
-        ]
+        found = []
+        for batch in slices(len(pictures), max(_INPUTS_AT_ONCE // tile_count(self._tiling), 1)):
+            inputs = [inputs_of(picture, self._preprocessor, self._tiling) for picture in pictures[batch]]
+            sizes = list(map(size_of, pictures[batch]))
+            found += decode_pictures(self._decoder, self._run(np.concatenate(inputs)), sizes, self._tiling)
+        return found
+
+
+def decode_pictures(
+    decoder: Decoder, outputs: Sequence[np.ndarray], sizes: Sequence[Size], tiling: Tiling | None
+) -> list[Detections]:
+    """The boxes of pictures of those `sizes`, from a runner's outputs for each one's tiles in turn."""
+    scales = [1] * len(outputs)  # a runner's outputs are real values already
+    each_input = zip(*outputs, strict=True)
+    found = []
+    for size in sizes:
+        tiles = tiles_of(tiling, size)
+        found.append(join_tiles([decoder.decode(next(each_input), scales, tile.size) for tile in tiles], tiles))
+    return found
 
 
 class Network:

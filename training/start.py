@@ -14,7 +14,7 @@ from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.graph import Conv
 from yolo2dpu.network.model import Model, channels_for_classes, total_stride
 
-_LONGEST_SIDE = 416
+LONGEST_SIDE = 416
 _LEAST_DETAIL = 0.97  # of what a square would keep
 _MOST_PICTURES = 1000  # that are looked at
 _SIZES_COMPARED = 6  # by their cycles
@@ -33,12 +33,11 @@ _LEAST_ODDS_AGAINST = 0.1  # a class, so that a single one does not start at inf
 def suited_size(model: Model, pictures: np.ndarray, dpu: Dpu) -> tuple[int, int]:
     """The input's width and height that is quickest on the DPU and shows the pictures as large as a square does.
 
-    `pictures` has the width and height of each. The square's side is the model's own longer one, up to 416.
+    `pictures` has the width and height of each. The square's side is `square_side`.
     """
     stride = total_stride(model.graph.layers)
-    square = min(max(model.graph.input.shape[:2]), _LONGEST_SIDE)
-    square = max(square // stride, 1) * stride
-    pictures = _thinned(pictures, _MOST_PICTURES)
+    square = square_side(model)
+    pictures = thinned(pictures, _MOST_PICTURES)
     scales_in_square = np.minimum(square / pictures.max(axis=1), 1)  # there is nothing to gain by enlarging
 
     def keeps_detail(size: Size) -> bool:
@@ -51,7 +50,14 @@ def suited_size(model: Model, pictures: np.ndarray, dpu: Dpu) -> tuple[int, int]
     return min(smallest, key=lambda size: total_cycles(model.resized(*size).graph, dpu))
 
 
-def _thinned(rows: np.ndarray, most: int) -> np.ndarray:
+def square_side(model: Model) -> int:
+    """The side of the square input that bounds the size at which a model is trained: its own longer one, up to 416."""
+    stride = total_stride(model.graph.layers)
+    side = min(max(model.graph.input.shape[:2]), LONGEST_SIDE)
+    return max(side // stride, 1) * stride
+
+
+def thinned(rows: np.ndarray, most: int) -> np.ndarray:
     """No more than `most` of `rows`, evenly spaced."""
     return rows[:: len(rows) // most + 1]
 
@@ -72,7 +78,7 @@ def with_suited_anchors(model: Model, sides: np.ndarray) -> tuple[Model, str]:
     """
     if not model.heads[0].coding.has_anchors:
         return model, ""
-    sides = _thinned(sides, _MOST_BOXES)
+    sides = thinned(sides, _MOST_BOXES)
     own = np.concatenate([head.anchors for head in model.heads])
     found = _cluster_sides(sides, len(own))
     before = _mean_best_iou(sides, own)

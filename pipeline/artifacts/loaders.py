@@ -5,6 +5,7 @@
 - The recipe and the DPU that the settings choose.
 """
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,11 +14,11 @@ import numpy as np
 
 from yolo2dpu.board.model.description import DESCRIPTION_VERSION
 from yolo2dpu.board.model.preprocessing import Preprocessor, input_table
+from yolo2dpu.board.model.tiling import Tiling
 from yolo2dpu.calibration.holdout import split
 from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, write_json
-from yolo2dpu.common.machine import slices
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.datasets.images import preprocessed
 from yolo2dpu.datasets.scenes import CALIBRATION, scene
@@ -143,8 +144,20 @@ def load_to_compile(settings: Settings) -> Model:
     if path := deploy_model_path(settings):
         source = model_source(settings)
         model = read_quantized(path, source.cfg, source.names, source.anchors)
-        return with_resize_settings(model, settings)
+        return with_tiles(with_resize_settings(model, settings), settings)
     return load_quantized(settings.out)
+
+
+def with_tiles(model: Model, settings: Settings) -> Model:
+    """The model with tiles= in place of its own tiling, if that is set. One that has the same grid keeps its overlap."""
+    if not settings.tiles:
+        return model
+    if math.prod(settings.tiles) == 1:
+        return replace(model, tiling=None)
+    model.require_heads("tiles=")
+    if model.tiling and sorted(settings.tiles) == sorted([model.tiling.columns, model.tiling.rows]):
+        return model
+    return replace(model, tiling=Tiling(*settings.tiles))
 
 
 # Images
@@ -156,17 +169,22 @@ def calibration_set(out: Path) -> ImageSet:
 
 
 def calibration_images(out: Path, preprocessor: Preprocessor, most: int) -> np.ndarray:
-    """The first `most` calibration images, preprocessed, as one NHWC array of bytes."""
+    """The first `most` calibration images, whole and preprocessed, as one NHWC array of bytes."""
     return preprocessed(calibration_set(out).photos[:most], preprocessor)
 
 
-def calibration_feed(settings: Settings, preprocessor: Preprocessor) -> "Feed":
-    """All the calibration images in batches of batch=, each read and preprocessed when it is asked for."""
-    from yolo2dpu.calibration.feed import Feed
+def calibration_inputs(settings: Settings, model: Model, most: int) -> np.ndarray:
+    """Up to `most` of the calibration images, or of their tiles if the float model has any, as one array of bytes."""
+    return calibration_feed(settings, model, most).sample
+
+
+def calibration_feed(settings: Settings, model: Model, most: int | None = None) -> "Feed":
+    """The calibration images, or tiles of them, in batches of batch=: `most` inputs, or else up to calib_count=."""
+    from yolo2dpu.calibration.inputs import feed_of
 
     photos = calibration_set(settings.out).photos
-    batches = slices(len(photos), settings.batch)
-    return Feed(lambda index: preprocessed(photos[batches[index]], preprocessor), len(batches))
+    most = most or settings.calib_count
+    return feed_of(model, lambda index: photos[index].pixels(), len(photos), most, settings.batch, settings.seed)
 
 
 def holdout_set(settings: Settings) -> ImageSet:

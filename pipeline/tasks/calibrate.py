@@ -16,6 +16,7 @@ def _run(job: Job) -> None:
     """Calibrate the float model, and write calibration.json, with the weights if refinement improved them."""
     from yolo2dpu.calibration.diagnostics import layer_statistics
     from yolo2dpu.calibration.holdout import FEW_IMAGES
+    from yolo2dpu.calibration.inputs import input_count
     from yolo2dpu.calibration.positions import Positions
     from yolo2dpu.dpu.checks import require_attention_fits
     from yolo2dpu.pipeline.artifacts.loaders import (
@@ -31,10 +32,10 @@ def _run(job: Job) -> None:
     settings = job.settings
     model = load_last_float(settings)
     require_attention_fits(model.graph, chosen_dpu(settings))
-    count = len(calibration_set(job.out).entries)
+    count = input_count(model, len(calibration_set(job.out).entries), settings.calib_count)
     if count < FEW_IMAGES:
         warn(f"{count} calibration images are few. It will work, but 100 or more give better accuracy.")
-    feed = calibration_feed(settings, model.preprocessor)
+    feed = calibration_feed(settings, model)
     piecewise = make_and_save_piecewise(job, model, feed)
     result = recipe(settings).calibrated(piecewise, feed, job.checkpoints, original=model)
     stored = Calibration(
@@ -62,7 +63,7 @@ def _run(job: Job) -> None:
 WORK = Work(
     run=_run,
     makes=("calibration.json",),
-    settings=("method", "batch", "refine", "widen", "seed"),
+    settings=("method", "batch", "calib_count", "refine", "widen", "seed"),
     reads=lambda settings: {"dcf": settings.dcf if settings.refine else None},
     example="model=my.cfg calib=photos widen=0.1",
     also_takes=("dcf",),

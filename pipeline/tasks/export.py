@@ -1,5 +1,6 @@
 """Write the float and int8 models as ONNX or TensorFlow Lite."""
 
+from yolo2dpu.board.model.tiling import read_tiling
 from yolo2dpu.common.console import say
 from yolo2dpu.pipeline.artifacts.schemas.export import Export, ExportedSize
 from yolo2dpu.pipeline.engine.task import Job, Work
@@ -31,7 +32,7 @@ def _run(job: Job) -> None:
             contents["float.onnx"] = write_onnx(graph, as_metadata(resized))
             contents["int8.onnx"] = write_onnx(quantized.resized(width, height))
         if "tflite" in settings.format:
-            images = loaders.calibration_images(job.out, resized.preprocessor, _TFLITE_IMAGES)
+            images = loaders.calibration_inputs(settings, resized, _TFLITE_IMAGES)
             contents |= {"float.tflite": write_tflite(graph), "int8.tflite": write_tflite(graph, images)}
         for ending, content in contents.items():
             job.path(f"export/{stem}_{ending}").write_bytes(content)
@@ -40,9 +41,15 @@ def _run(job: Job) -> None:
 
 
 def _show(settings: Settings) -> None:
-    """Print the path of each file that was written."""
-    for name in Export.read(settings.out).files:
+    """Print the path of each file that was written, and what a tiled model's files leave to their user."""
+    export = Export.read(settings.out)
+    for name in export.files:
         say(f"Wrote {settings.out / 'export' / name}.")
+    if tiling := read_tiling(export.model):
+        say(
+            f"Each takes one tile at a time. Cut a picture into {tiling} tiles that overlap by {tiling.overlap:.0%}, "
+            "and join their boxes."
+        )
 
 
 WORK = Work(

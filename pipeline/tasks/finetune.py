@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
@@ -30,7 +31,7 @@ def _run(job: Job) -> None:
     settings = job.settings
     original = load_float(job.out)
     quantized = Calibration.read(job.out).load_graph(settings)
-    feed = calibration_feed(settings, original.preprocessor)
+    feed = calibration_feed(settings, original)
     training_set = training_set_for(original, settings, job.checkpoints.within("pictures")) if settings.data else None
     graph, before, after = finetune(
         original, quantized, feed.sample, settings.finetune, settings.seed, job.checkpoints, training_set
@@ -56,13 +57,15 @@ def _learns_from(settings: Settings) -> dict[str, str]:
     calibrated_from = "pruned/model.npz" if settings.prune else "model.npz"
     archives = [name for name in ("model.npz", calibrated_from, calibration["adjusted_weights"]) if name]
     checksums = {name: _arrays_in(out / name) for name in set(archives)}  # without pruning, the first two are one file
-    contents = {
+    contents: dict[str, Any] = {
         "arrays": [checksums[name] for name in archives],
         "fitting": [description[key] for key in ("width", "height", "resize", "padding")],
         "positions": calibration["positions"],
         "pictures": [image["sha256"] for image in read_json(out / "dataset.json")["images"]],
         "examples": examples_digest(out) if settings.data else None,
     }
+    if "tiling" in description:
+        contents["fitting"].append(description["tiling"])
     return {name: digest_of(value) for name, value in contents.items()}
 
 

@@ -34,7 +34,7 @@ def _run(job: Job) -> None:
     """Read the user's model or the trained one, keep only classes=, and write model.npz, model.json and frozen.pb."""
     from yolo2dpu.network.model import keep_classes
     from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
-    from yolo2dpu.pipeline.artifacts.loaders import load_float, save_float
+    from yolo2dpu.pipeline.artifacts.loaders import load_float, save_float, with_tiles
 
     settings = job.settings
     if settings.data:
@@ -42,6 +42,9 @@ def _run(job: Job) -> None:
         model = model.resized(*settings.run_size) if settings.run_size else model
     else:
         model = _read_and_describe(settings)
+    model = with_tiles(model, settings)
+    if tiling := model.tiling:
+        say(f"  Each picture is cut into {tiling} tiles that overlap by {tiling.overlap:.0%}, and run one by one.")
     if settings.classes:
         model = keep_classes(model, settings.classes)
     for note in with_piecewise_activations(model).notes:
@@ -136,7 +139,7 @@ def _show(settings: Settings) -> None:
 WORK = Work(
     run=_run,
     makes=("model.npz", "model.json", "frozen.pb"),
-    settings=(*READING_SETTINGS, "classes", "run_size", "force"),
+    settings=(*READING_SETTINGS, "classes", "run_size", "tiles", "force"),
     reads=lambda settings: model_source(settings).files(),
     facts=lambda settings: [model_source(settings).official_name],
     makes_demo=is_demo,

@@ -23,7 +23,7 @@ def _run(job: Job) -> None:
     from yolo2dpu.network.model_archive import as_arrays, from_arrays
     from yolo2dpu.pipeline.artifacts.loaders import (
         calibration_feed,
-        calibration_images,
+        calibration_inputs,
         chosen_dpu,
         load_float,
         make_and_save_piecewise,
@@ -34,7 +34,7 @@ def _run(job: Job) -> None:
 
     original = load_float(job.out)
     require_attention_fits(original.graph, chosen_dpu(job.settings))
-    feed = calibration_feed(job.settings, original.preprocessor)
+    feed = calibration_feed(job.settings, original)
     model = make_and_save_piecewise(job, original, feed, "pruned")
 
     def prune() -> Arrays:
@@ -46,14 +46,14 @@ def _run(job: Job) -> None:
     pruned = model.with_graph(from_arrays(arrays).graph, str(arrays["note"]))
     say(f"  {pruned.notes[-1]}")
     save_float(pruned, job.target / "pruned")
-    images = calibration_images(job.out, model.preprocessor, _IMAGES_FOR_BATCH_NORMS)
+    images = calibration_inputs(job.settings, original, _IMAGES_FOR_BATCH_NORMS)
     save_darknet(pruned, images, job.path("pruned/pruned"))
 
 
 WORK = Work(
     run=_run,
     makes=("pruned/model.npz", "pruned/model.json", "pruned/frozen.pb"),
-    settings=("prune", "seed"),
+    settings=("prune", "calib_count", "seed"),
     reads=lambda settings: {"dcf": settings.dcf},
     keeps_across=("freeze:model.json",),
     example="model=my.cfg calib=photos prune=0.25",

@@ -1,5 +1,8 @@
 """Write the int8 model: in our own file, and in the two that Xilinx's quantizer would have written."""
 
+import math
+
+from yolo2dpu.board.model.tiling import tile_count
 from yolo2dpu.common.console import say
 from yolo2dpu.common.files import sha256_of
 from yolo2dpu.pipeline.artifacts.schemas.quantization import Quantization
@@ -8,6 +11,7 @@ from yolo2dpu.pipeline.settings import Settings
 
 _CHECK_OPERATIONS = 1e11  # that the closing check may spend on each of float and int8
 _FEWEST_CHECK_IMAGES = 2
+_MOST_CHECK_INPUTS = 64
 _FLOAT_BYTES = 4
 
 
@@ -29,8 +33,9 @@ def _run(job: Job) -> None:
     if not no_deploy_model:
         job.path(loaders.DEPLOY_MODEL).write_bytes(write_deploy(graph))
     job.path(loaders.EVAL_MODEL).write_bytes(write_graph_def(graph))
-    affordable = int(_CHECK_OPERATIONS / max(total_operations(graph), 1))
-    photos = loaders.holdout_set(settings).photos[: max(_FEWEST_CHECK_IMAGES, affordable)]
+    affordable = min(int(_CHECK_OPERATIONS / max(total_operations(graph), 1)), _MOST_CHECK_INPUTS)
+    inputs = max(_FEWEST_CHECK_IMAGES, affordable)
+    photos = loaders.holdout_set(settings).photos[: math.ceil(inputs / tile_count(original.tiling))]
     Quantization(
         version=Quantization.NEWEST,
         float_bytes=_FLOAT_BYTES * parameter_count(original.graph),
