@@ -12,7 +12,6 @@ from yolo2dpu.calibration.feed import Feed
 from yolo2dpu.calibration.holdout import split
 from yolo2dpu.common.console import track_each
 from yolo2dpu.common.machine import parallel_map, slices
-from yolo2dpu.datasets.images import inputs_of
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.runner import runner
 
@@ -64,7 +63,9 @@ def _chosen_tiles(model: Model, read_picture: ReadPicture, picture_count: int, c
 
     def holds_objects(picture: int) -> list[bool]:
         """Whether the model finds anything in each of a picture's tiles."""
-        outputs = run(inputs_of(read_picture(picture), model.preprocessor, model.tiling))
+        pixels = read_picture(picture)
+        tiles = tiles_of(model.tiling, size_of(pixels))
+        outputs = run(np.stack([model.preprocessor.preprocess(tile.cut(pixels)) for tile in tiles]))
         return [bool(decoder.unsuppressed(each, [1] * len(each))) for each in zip(*outputs, strict=True)]
 
     def choose(pictures: Sequence[int], wanted: int) -> list[_Place]:
@@ -94,5 +95,4 @@ def _objects_first(holds: dict[_Place, bool], wanted: int, random: np.random.Gen
     with_objects = [place for place in places if holds[place]]
     empty = [place for place in places if not holds[place]]
     share = round(_OBJECT_SHARE * wanted)
-    first = with_objects[:share] + empty
-    return first + with_objects[share:]
+    return with_objects[:share] + empty + with_objects[share:]

@@ -33,10 +33,11 @@ _LEAST_ODDS_AGAINST = 0.1  # a class, so that a single one does not start at inf
 def suited_size(model: Model, pictures: np.ndarray, dpu: Dpu) -> tuple[int, int]:
     """The input's width and height that is quickest on the DPU and shows the pictures as large as a square does.
 
-    `pictures` has the width and height of each. The square's side is `square_side`.
+    `pictures` has the width and height of each. The square's side is the model's own longer one, up to 416.
     """
     stride = total_stride(model.graph.layers)
-    square = square_side(model)
+    square = min(max(model.graph.input.shape[:2]), LONGEST_SIDE)
+    square = max(square // stride, 1) * stride
     pictures = thinned(pictures, _MOST_PICTURES)
     scales_in_square = np.minimum(square / pictures.max(axis=1), 1)  # there is nothing to gain by enlarging
 
@@ -48,13 +49,6 @@ def suited_size(model: Model, pictures: np.ndarray, dpu: Dpu) -> tuple[int, int]
     sides = range(stride, 2 * square + 1, stride)
     smallest = sorted(filter(keeps_detail, product(sides, sides)), key=np.prod)[:_SIZES_COMPARED]
     return min(smallest, key=lambda size: total_cycles(model.resized(*size).graph, dpu))
-
-
-def square_side(model: Model) -> int:
-    """The side of the square input that bounds the size at which a model is trained: its own longer one, up to 416."""
-    stride = total_stride(model.graph.layers)
-    side = min(max(model.graph.input.shape[:2]), LONGEST_SIDE)
-    return max(side // stride, 1) * stride
 
 
 def thinned(rows: np.ndarray, most: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from yolo2dpu.board.model.tiling import Tiling, tile_count
 from yolo2dpu.dpu.cycles import layer_cycles
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.model import Model, total_stride
-from yolo2dpu.training.start import preprocessed_sides, square_side, suited_size, thinned
+from yolo2dpu.training.start import LONGEST_SIDE, preprocessed_sides, suited_size, thinned
 
 TOO_SMALL = 8  # input pixels, which is one cell of most detectors' finest head
 _LARGE_ENOUGH = 16
@@ -27,6 +27,7 @@ _LEAST_CLASS_SHARE = 0.05  # of all boxes, likewise
 _SMALLEST_PICTURE = 800  # the longer side. For a smaller picture, a larger input costs less than tiles
 _LEAST_GAIN = 1.5  # in the objects' size, that is worth any tiles
 _MOST_TILES = 32
+_SIDE_STEP = 32
 _MOST_ELONGATED = 1.5  # a tile's input. A strip would cut more objects, and show less around them
 
 _OVERLAPS = 0.1, 0.15, 0.2, 0.25
@@ -119,11 +120,13 @@ def _cheapest_tiles(model: Model, objects: Objects, whole: View, sizes: list[Siz
     small = smallest_objects(objects, _preprocessor(model, whole.size))
     in_one_view = small.input_size(_preprocessor(model, whole.size), None)
     in_picture = float(np.median(_sizes(small.sides)))
-    preprocessors = {size: _preprocessor(model, size) for size in sizes}
-    shown = {
-        View(size, tiling): small.input_size(preprocessors[size], tiling)
-        for tiling, size in product(_tilings(objects.thinned()), sizes)
-    }
+    preprocessors = [_preprocessor(model, size) for size in sizes]
+    shown: dict[View, float] = {}
+    for tiling in _tilings(objects.thinned()):
+        tiles = tile_sizes(small.pictures, tiling)
+        sides = np.stack([preprocessed_sides(small.sides, tiles, preprocessor) for preprocessor in preprocessors])
+        medians = np.median(_sizes(sides), axis=1).tolist()
+        shown.update(zip([View(size, tiling) for size in sizes], medians, strict=True))
     useful = {view: side for view, side in shown.items() if _LEAST_GAIN * in_one_view <= side <= in_picture}
     if not useful:
         return whole
@@ -157,12 +160,11 @@ def _longest_share(objects: Objects, tiling: Tiling) -> float:
 
 
 def _tile_inputs(model: Model) -> list[Size]:
-    """The input sizes that a tile may have: nearly square, with half to all of the area of the model's own square."""
-    stride = total_stride(model.graph.layers)
-    square = square_side(model)
-    sides = range(stride, 2 * square + 1, stride)
+    """The input sizes that a tile may have: nearly square, with half to all of the area of the usual square."""
+    step = math.lcm(total_stride(model.graph.layers), _SIDE_STEP)
+    sides = range(step, 2 * LONGEST_SIDE, step)
     nearly_square = [size for size in product(sides, sides) if max(size) <= _MOST_ELONGATED * min(size)]
-    return [size for size in nearly_square if square**2 / 2 <= math.prod(size) <= square**2]
+    return [size for size in nearly_square if LONGEST_SIDE**2 / 2 <= math.prod(size) <= LONGEST_SIDE**2]
 
 
 def _preprocessor(model: Model, size: Size) -> Preprocessor:
@@ -173,4 +175,4 @@ def _preprocessor(model: Model, size: Size) -> Preprocessor:
 
 def _sizes(sides: np.ndarray) -> np.ndarray:
     """The root of each box's area."""
-    return np.asarray(np.sqrt(sides.prod(axis=1)))
+    return np.asarray(np.sqrt(sides.prod(axis=-1)))

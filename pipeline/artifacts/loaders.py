@@ -149,7 +149,7 @@ def load_to_compile(settings: Settings) -> Model:
 
 
 def with_tiles(model: Model, settings: Settings) -> Model:
-    """The model with tiles= in place of its own tiling, if that is set. One that has the same grid keeps its overlap."""
+    """The model with tiles= in place of its own tiling, if that is set. The same grid keeps its overlap."""
     if not settings.tiles:
         return model
     if math.prod(settings.tiles) == 1:

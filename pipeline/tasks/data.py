@@ -7,11 +7,13 @@ from typing import Final
 from yolo2dpu.common.console import print_table, say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import require_file
-from yolo2dpu.pipeline.artifacts.schemas.training import Data, SplitFigures
+from yolo2dpu.pipeline.artifacts.schemas.training import ChosenTiles, Data, SplitFigures
 from yolo2dpu.pipeline.artifacts.trainings import kept_trainings
 from yolo2dpu.pipeline.engine.task import Job, Work
-from yolo2dpu.pipeline.settings import Settings
-from yolo2dpu.pipeline.sources import labelled_inputs, manifest_files
+from yolo2dpu.pipeline.model_inputs import READING_SETTINGS
+from yolo2dpu.pipeline.rates import BoardRates
+from yolo2dpu.pipeline.settings import Settings, as_text
+from yolo2dpu.pipeline.sources import labelled_inputs, manifest_files, model_source
 
 _PARTS: Final = "train", "valid", "test"
 _USES = "to learn from", "to choose the best epoch by", "to report on"
@@ -29,6 +31,7 @@ def _run(job: Job) -> None:
     """Write each part's pictures and boxes, and data.json. A division that a kept training recorded is used again."""
     from yolo2dpu.datasets.boxes import labels_of
     from yolo2dpu.datasets.splitting import RecordedSplit, split_for_training
+    from yolo2dpu.pipeline.small_objects import review_sizes
 
     settings = job.settings
     recorded = [
@@ -48,10 +51,35 @@ def _run(job: Job) -> None:
             background=sum(not entry.boxes for entry in part.entries),
             boxes={label: counts[label] for label in splits.classes},
         )
-    Data(classes=splits.classes, splits=figures, notes=splits.notes).write(job.target)
+    tiles, size_warnings = review_sizes(splits.parts["train"], settings)
+    Data(classes=splits.classes, splits=figures, notes=splits.notes + size_warnings, tiles=tiles).write(job.target)
     for use, split in zip(_USES, figures.values(), strict=True):
         background = f" ({split.background} show only background)" if split.background else ""
         say(f"  {split.pictures} pictures {use}{background}: {split.about}.")
+    if tiles and settings.tiles:
+        say(f"  {_about_tiles(tiles, settings)}")
+
+
+def _about_tiles(tiles: ChosenTiles, settings: Settings) -> str:
+    """Two sentences on what the tiles do for the small objects, and on what they cost in frame rate."""
+    # A bench's times are scaled by a compiled program's cycles, which are not known yet.
+    rates = BoardRates(settings.model_copy(update={"bench": None}))
+    tiled_fps, whole_fps = (rates.stages(view.cpu_work, view.cycles).fps for view in (tiles.tiled, tiles.whole))
+    return (
+        f"Each picture is cut into {tiles.columns}x{tiles.rows} tiles, for an input of {as_text(tiles.tiled.size)}, "
+        f"where the smaller objects have {tiles.tiled.object_size:.0f} pixels in place of "
+        f"{tiles.whole.object_size:.0f}. The board then runs at an estimated {tiled_fps:.1f} frames a second in place "
+        f"of {whole_fps:.1f}."
+    )
+
+
+def _notes(settings: Settings) -> list[str]:
+    """The warnings about the set, and one about any tiles that the user did not ask for."""
+    found = Data.read(settings.out)
+    if settings.tiles or not found.tiles:
+        return found.notes
+    about = _about_tiles(found.tiles, settings)
+    return [f"the objects are too small for one view. {about} tiles=no turns that off.", *found.notes]
 
 
 def _show(settings: Settings) -> None:
@@ -65,9 +93,11 @@ def _show(settings: Settings) -> None:
 WORK = Work(
     run=_run,
     makes=(Data.FILE, *(f"data/{name}.json" for name in _PARTS)),
-    settings=("data", "labels", "rename", "seed"),
+    settings=("data", "labels", "rename", "seed", "tiles", *READING_SETTINGS),
+    reads=lambda settings: {**model_source(settings).files(), "dcf": settings.dcf},
     facts=lambda settings: [
-        fact for part in _PARTS for fact in labelled_inputs(str(settings.data), settings.labels, part)
+        model_source(settings).official_name,
+        *(fact for part in _PARTS for fact in labelled_inputs(str(settings.data), settings.labels, part)),
     ],
     chosen=lambda settings: {
         path: checksum
@@ -77,5 +107,5 @@ WORK = Work(
     example="data=my-photos",
     check=_check,
     show=_show,
-    notes=lambda settings: Data.read(settings.out).notes,
+    notes=_notes,
 )

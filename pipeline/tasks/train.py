@@ -4,7 +4,7 @@ import math
 import shutil
 from typing import TYPE_CHECKING
 
-from yolo2dpu.common.console import say, warn
+from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import sha256_of
 from yolo2dpu.network.formats.named_models import NAMED_MODELS
@@ -16,13 +16,9 @@ from yolo2dpu.pipeline.settings import Settings
 from yolo2dpu.pipeline.sources import deploy_model_path, is_elf, model_source
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from yolo2dpu.training.transfer import Progress
 
 _NOTHING_LEARNT = 0.05  # AP50
-_TOO_SMALL = 8  # pixels
-_MANY = 0.1  # a share of the boxes
 _VIEWS_SHOWN = 12
 
 
@@ -62,10 +58,7 @@ def _run(job: Job) -> None:
     settings = job.settings
     start, notes, sides = training_start(settings)
     notes = [_start_and_licence(settings), *notes]
-    warnings = _small_box_warnings(sides)
     say("\n".join(f"  {note}" for note in notes))
-    for warning in warnings:
-        warn(warning)
     training_set = training_set_for(start, settings, job.checkpoints.within("pictures"))
 
     def as_epoch(progress: "Progress") -> Epoch:
@@ -104,7 +97,6 @@ def _run(job: Job) -> None:
         best=best,
         box_sides=np.percentile(np.sqrt(sides.prod(axis=1)), range(101)).round(1).tolist(),
         notes=notes,
-        warnings=warnings,
     ).write(job.target)
 
 
@@ -114,17 +106,6 @@ def _start_and_licence(settings: Settings) -> str:
     if source.file:
         return f"It starts from {source.file.path}, whose licence applies to the trained model too."
     return f"It starts from {source.name}, whose licence is {NAMED_MODELS[source.name].licence}."
-
-
-def _small_box_warnings(sides: "np.ndarray") -> list[str]:
-    """A warning if many boxes are too small to find, or else none. `sides` has their widths and heights in pixels."""
-    share = float((sides.min(axis=1) < _TOO_SMALL).mean())
-    if share <= _MANY:
-        return []
-    return [
-        f"{share:.0%} of the boxes are under {_TOO_SMALL} pixels at this size, and will mostly be missed. "
-        "Use a larger size=, or cut the pictures into tiles."
-    ]
 
 
 def _show(settings: Settings) -> None:

@@ -1,6 +1,7 @@
 """The files of `data` and `train`."""
 
 from yolo2dpu.pipeline.artifacts.schemas.base import Part, Size, Stored
+from yolo2dpu.pipeline.artifacts.schemas.inspection import CpuWork
 
 
 class SplitFigures(Part):
@@ -12,6 +13,25 @@ class SplitFigures(Part):
     boxes: dict[str, int]  # by class
 
 
+class ViewFigures(Part):
+    """What a model shows of the set's small objects with or without tiles, and what a frame then costs."""
+
+    size: Size  # of the input
+    object_size: float  # their median, in the input's pixels
+    cycles: float  # an estimate, for one run of the network
+    cpu_work: CpuWork
+
+
+class ChosenTiles(Part):
+    """The tiles that training will cut each picture into, and how they compare with one view of it."""
+
+    columns: int
+    rows: int
+    overlap: float
+    tiled: ViewFigures
+    whole: ViewFigures
+
+
 class Data(Stored):
     """How `data` divided the labelled set, and what about the set will hurt."""
 
@@ -19,6 +39,7 @@ class Data(Stored):
     classes: list[str]
     splits: dict[str, SplitFigures]
     notes: list[str]
+    tiles: ChosenTiles | None = None
 
 
 class Epoch(Part):
@@ -42,4 +63,4 @@ class Training(Stored):
     best: Epoch
     box_sides: list[float]  # the percentiles of the roots of the boxes' areas, in the input's pixels
     notes: list[str]
-    warnings: list[str]
+    warnings: list[str] = []
