@@ -21,6 +21,7 @@ from yolo2dpu.datasets.labels.formats import FORMAT_HINT
 from yolo2dpu.datasets.labels.layout import find_layout
 from yolo2dpu.datasets.labels.locating import locate_labels
 from yolo2dpu.datasets.listing import videos_among
+from yolo2dpu.datasets.repeats import without_repeated_splits
 
 _NEEDS_BOXES = "Training needs boxes: label the objects, or check labels=."
 _FEW_BOXES = 30
@@ -61,7 +62,7 @@ def split_for_training(
     If one of the `recorded` divisions is of these very pictures, it is kept instead. The other arguments are those of
     `choose_validation`.
     """
-    splits = _own_splits(source, labels, rename, folder)
+    splits = without_repeated_splits(_own_splits(source, labels, rename, folder))
     entries = [entry for split in splits.values() for entry in split.entries]
     if len(entries) < _FEWEST_PICTURES:
         raise UserError(f"{source} has {len(entries)} picture(s), too few to learn from and to test on. Add many more.")

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -68,9 +68,10 @@ class FileLabels:
 class SetContext:
     """What a reader may need to know of the data set around its file."""
 
-    wanted: Collection[str]  # the file names of the pictures at hand
+    wanted: Container[str]  # the file names of the pictures at hand
     keypoint_layout: Callable[[Path], KeypointLayout | None]  # for a label file, that of its set, if it has one
     shape_kind: ShapeKind | None = None  # what to read beside the boxes
+    split: str | None = None  # that of the pictures at hand, if the set has splits
 
 
 @dataclass(frozen=True)

@@ -82,4 +82,6 @@ def _identifier(value: Any) -> int | str:
     return int(value)
 
 
-FORMAT = Format("COCO", read_coco, ".json", r'\A\s*\{.*"(annotations|categories|file_name)"\s*:')
+# Categories alone count only at the start of a long file: Label Studio's notes.json has them, and nothing else.
+_SIGNATURE = r'\A\s*\{(.*"(annotations|file_name)"|(?=.{32000}).*"categories")\s*:'
+FORMAT = Format("COCO", read_coco, ".json", _SIGNATURE)

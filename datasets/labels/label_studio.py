@@ -1,8 +1,6 @@
 """Label Studio's own exports, JSON and JSON-MIN: a list of tasks, each a picture with its regions in percent."""
 
-import re
 from collections import Counter
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -19,10 +17,9 @@ from yolo2dpu.datasets.labels.base import (
     number,
     stated_size,
 )
-from yolo2dpu.datasets.labels.pairing import file_name
 
 
-def read_label_studio(path: Path, context: SetContext) -> FileLabels:
+def read_label_studio(path: Path, _: SetContext) -> FileLabels:
     """Read the upright rectangles and the polygons, as fractions, of each task that someone has labelled."""
     pictures = []
     left_out = Counter[str]()
@@ -38,7 +35,7 @@ def read_label_studio(path: Path, context: SetContext) -> FileLabels:
                     size = stated_size(region.get("original_width"), region.get("original_height"))
                 elif "x" in region:
                     left_out["rotated box" if region.get("rotation") else "other shape"] += 1
-            name = _picture_name(task.get("data", task), context.wanted)
+            name = _picture_name(task.get("data", task))
             pictures.append(PictureLabels(name, boxes.build(), size, in_fractions=True))
         except (*MALFORMED, StopIteration):
             raise UserError(
@@ -73,14 +70,10 @@ def _add_region(boxes: BoxesBuilder, region: dict[str, Any]) -> bool:
     return False
 
 
-def _picture_name(data: dict[str, Any], wanted: Collection[str]) -> str:
-    """The path of a task's picture, from the address in the task's data.
-
-    Label Studio puts eight random hex digits before an upload's name. They stay only if the user's file has them too.
-    """
+def _picture_name(data: dict[str, Any]) -> str:
+    """The path of a task's picture, from the address in the task's data. An upload's prefix is left to the pairing."""
     address = data.get("image") or next(text for text in data.values() if isinstance(text, str) and "/" in text)
-    name = unquote(address.rpartition("?d=")[2].partition("?")[0])
-    return name if file_name(name) in wanted else re.sub(r"(^|/)[0-9a-f]{8}-(?=[^/]*$)", r"\1", name)
+    return unquote(address.rpartition("?d=")[2].partition("?")[0])
 
 
 FORMAT = Format(

@@ -22,7 +22,7 @@ from yolo2dpu.datasets.labels.base import (
     stated_size,
 )
 from yolo2dpu.datasets.labels.pairing import file_name, pair_names
-from yolo2dpu.datasets.labels.splits import split_named
+from yolo2dpu.datasets.labels.splits import are_disjoint, split_named
 from yolo2dpu.datasets.labels.yolo import read_rows
 from yolo2dpu.datasets.listing import list_pictures
 
@@ -84,6 +84,8 @@ def read_ndjson(path: Path, context: SetContext) -> FileLabels:
     pictures = []
     unwanted = []
     for record in records:
+        if are_disjoint(record.split, context.split):
+            continue
         if file_name(record.name) in context.wanted:
             pictures.append(_picture(record, names, layout, context))
         else:

@@ -24,6 +24,7 @@ from yolo2dpu.datasets.labels.layout import Layout
 from yolo2dpu.datasets.labels.locating import LabelFiles
 from yolo2dpu.datasets.labels.names import ClassList, ClassLists
 from yolo2dpu.datasets.labels.pairing import file_name, means_another_picture, pair_names
+from yolo2dpu.datasets.labels.uploads import PictureNames
 
 _MOST_SWAPPED = 0.2  # of the boxes. More than that, and the second corner is probably a size
 _MOST_UNNAMED_CLASSES = 10_000
@@ -64,7 +65,8 @@ class _SetReader:
         self._layout = layout
         self._files = files
         self._class_lists = ClassLists(layout.root, files.config, model_classes)
-        self._context = SetContext(set(map(file_name, layout.pictures)), self._class_lists.keypoint_layout, shape_kind)
+        wanted = PictureNames(map(file_name, layout.pictures))
+        self._context = SetContext(wanted, self._class_lists.keypoint_layout, shape_kind, layout.split)
         self._format_names: list[str] = []
         self._categories: dict[int | str, str] = {}  # those that the files list
         # The files whose labels are class numbers. One that serves a.jpg and a.png is read, and listed, twice.
@@ -121,7 +123,7 @@ class _SetReader:
             orphans += [*set_file.unwanted, *(name for name in by_name if name not in pairs)]
         if not found:
             first = next(iter(self._files.set_files))
-            raise UserError(f"{first} labels none of the images in {self._layout.root}. Check val= and labels=.")
+            raise UserError(f"{first} labels none of the images in {self._layout.root}. Give theirs with labels=.")
         # If it is the set files that divide the set, the other pictures are another split's.
         unlabelled = [] if self._files.split else [picture for picture in self._layout.pictures if picture not in found]
         self._check_unpaired(len(found), unlabelled, "are left out", orphans, "listed image(s)")
@@ -175,7 +177,7 @@ class _SetReader:
         lacking = f"{len(unlabelled)} picture(s) have no labels, such as {unlabelled[0]}" if unlabelled else ""
         spare = f"{len(orphans)} {kind} have no picture here, such as {orphans[0]}" if orphans else ""
         if min(len(unlabelled), len(orphans)) > paired:
-            raise UserError(f"the labels seem to be of other pictures: {lacking}, and {spare}. Check val= and labels=.")
+            raise UserError(f"the labels seem to be of other pictures: {lacking}, and {spare}. Check labels=.")
         if unlabelled:
             self._notes.append(f"{lacking}, and {fate}.")
         if orphans:

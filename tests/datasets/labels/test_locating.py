@@ -78,3 +78,11 @@ def test_the_labels_of_another_split_are_not_borrowed():
     sets.save("set/val/images", VALID)
     sets.voc("set/train/images", VALID)
     assert not read().categories
+
+
+def test_label_studios_notes_are_no_file_of_labels():
+    sets.save("set/my_images", VALID)
+    sets.yolo("set/labels", VALID)
+    sets.put("set/classes.txt", "\n".join(sets.ORDER))
+    sets.put("set/notes.json", {"categories": [{"id": 0, "name": "triangle"}], "info": {"contributor": "Label Studio"}})
+    assert boxes_of(read()) == expected(VALID)

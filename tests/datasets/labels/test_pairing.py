@@ -86,3 +86,11 @@ def test_a_name_with_a_prefix_goes_first_to_the_picture_that_has_it_too():
 def test_a_picture_that_was_uploaded_and_labelled_twice_is_refused():
     with pytest.raises(UserError, match=r"labels a\.png twice, as 0a1b2c3d-a\.txt and as ffffffff-a\.txt"):
         paired("0a1b2c3d-a.txt ffffffff-a.txt", "a.png")
+
+
+def test_label_studios_coco_export_pairs_with_the_users_own_pictures():
+    sets.save("photos", OWN)
+    sets.coco("export/result.json", [(f"images/1/{name}", *rest) for name, *rest in UPLOADED])
+    found = read("photos", "export")
+    assert boxes_of(found) == expected(OWN)
+    assert not found.notes
