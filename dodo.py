@@ -35,6 +35,11 @@ TASKS = by_name(
         "train the model on the classes of a labelled set (with data=)",
         needs=lambda _: ["data:data/train.json", "data:data/valid.json"],
     ),
+    Task(
+        "draft",
+        "draft labels for the unlabelled pictures of data= or images=, to correct in CVAT or Label Studio",
+        needs=lambda settings: ["freeze", *_when(settings.data, "data")],
+    ),
     # From a model and images to int8
     Task(
         "freeze",

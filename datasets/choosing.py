@@ -7,6 +7,9 @@ from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets import coco, scenes
+from yolo2dpu.datasets.drafts.batch import Batch
+from yolo2dpu.datasets.drafts.locating import locate_truth, with_batches
+from yolo2dpu.datasets.drafts.truth import read_truth
 from yolo2dpu.datasets.image_set import Entry, ImageSet, labelled_entry, unlabelled_entry
 from yolo2dpu.datasets.images import save_png
 from yolo2dpu.datasets.labels.base import BoxesBuilder, ShapeKind
@@ -69,6 +72,7 @@ def choose_validation(
     purpose: Purpose = "valid",
     without_boxes: str = "Check labels=, or remove them to go without.",
     shape_kind: ShapeKind | None = None,
+    batches: Sequence[Batch] = (),
 ) -> ImageSet:
     """Sample `count` images of `source`, or take all, with their labels if they have any.
 
@@ -79,6 +83,7 @@ def choose_validation(
     rename: new class names by old ones.
     without_boxes: the advice to give if the labels hold no box.
     shape_kind: what to read beside the boxes, if the labels have it.
+    batches: drafts from elsewhere, whose checked pictures join the set.
     """
     wants_poses = shape_kind == "keypoints"
     if source == "coco":
@@ -88,13 +93,14 @@ def choose_validation(
         labels = labels or coco.annotations("val2017", "person_keypoints" if wants_poses else "instances")
     else:
         layout = _with_frames(find_layout(Path(source), purpose), count or _VIDEO_FRAMES, folder)
-    files = locate_labels(layout, labels, purpose)
+    layout = with_batches(layout, batches)
+    files = locate_truth(layout, labels, purpose)
     if wants_poses and labels not in files.set_files:  # a file that was named is taken as it is
         files = files.with_poses()
     layout = replace(layout, split=layout.split or files.split)
-    truth = read_labels(layout, files, classes, rename or {}, shape_kind) if files else None
+    truth = read_truth(layout, files, classes, rename or {}, shape_kind) if files else None
 
-    paths = sorted(truth.pictures) if truth and files.set_files else layout.pictures
+    paths = list(truth.pictures) if truth else layout.pictures
     sample = first_readable(shuffled(paths, _VALIDATION_SEED), count or len(paths), source)
     photos = sorted(sample.photos, key=lambda photo: photo.path)
     if truth is None:

@@ -6,6 +6,7 @@ A *split* is a division that the set came with. A *part* is one of our three, wh
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +15,13 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets.boxes import required_labels
 from yolo2dpu.datasets.choosing import choose_validation
 from yolo2dpu.datasets.clipping import with_clipped_boxes
+from yolo2dpu.datasets.drafts.batch import Batch, batches_for, batches_in
+from yolo2dpu.datasets.drafts.locating import locate_truth, with_batches
 from yolo2dpu.datasets.holdout import PART_NAMES, TEST, TRAIN, VALID, Division, divide, parts_as_recorded
 from yolo2dpu.datasets.image_set import Entry, ImageSet
 from yolo2dpu.datasets.labels.class_matching import canonical
 from yolo2dpu.datasets.labels.formats import FORMAT_HINT
 from yolo2dpu.datasets.labels.layout import find_layout
-from yolo2dpu.datasets.labels.locating import locate_labels
 from yolo2dpu.datasets.listing import videos_among
 from yolo2dpu.datasets.repeats import without_repeated_splits
 
@@ -56,13 +58,16 @@ def split_for_training(
     seed: int,
     folder: Path,
     recorded: Sequence[RecordedSplit] = (),
+    drafts: Path | None = None,
 ) -> DividedSet:
     """Read a labelled set and divide it. Its own splits are kept, and the parts that it lacks are drawn by `seed`.
 
-    If one of the `recorded` divisions is of these very pictures, it is kept instead. The other arguments are those of
+    If one of the `recorded` divisions is of these very pictures, it is kept instead. `drafts` is a folder of batches,
+    and the checked pictures of those that were drafted for this set join it. The other arguments are those of
     `choose_validation`.
     """
-    splits = without_repeated_splits(_own_splits(source, labels, rename, folder))
+    batches = batches_for(Path(source), drafts)
+    splits = without_repeated_splits(_own_splits(source, labels, rename, folder, batches))
     entries = [entry for split in splits.values() for entry in split.entries]
     if len(entries) < _FEWEST_PICTURES:
         raise UserError(f"{source} has {len(entries)} picture(s), too few to learn from and to test on. Add many more.")
@@ -86,33 +91,47 @@ def split_for_training(
 
     notes = [note for split in splits.values() for note in split.notes]
     notes += division.notes + clipping_notes + _class_notes(entries, box_counts, classes)
+    notes += _other_batch_notes(source, drafts) if drafts else []
     return DividedSet(parts, classes, list(dict.fromkeys(notes)))
 
 
 def _own_splits(
-    source: str, labels: Path | None, rename: Mapping[str, str], folder: Path
+    source: str, labels: Path | None, rename: Mapping[str, str], folder: Path, batches: Sequence[Batch]
 ) -> dict[str | None, ImageSet]:
     """Read the set's one, two or three labelled splits, by name, the one to train on first.
 
-    A set that has no splits gives one, under None.
+    A set that has no splits gives one, under None. The checked pictures of `batches` join the first.
     """
     splits: dict[str | None, ImageSet] = {}
     for purpose in PART_NAMES:
         layout = find_layout(Path(source), purpose)
+        added = () if splits else batches
+        read = partial(choose_validation, source, labels, None, (), folder, rename, purpose, _NEEDS_BOXES, None, added)
         try:
-            files = locate_labels(layout, labels, purpose)
+            files = locate_truth(with_batches(layout, added), labels, purpose)
         except UserError:
             if splits or not videos_among(layout.pictures):
                 raise
             # A label file for each frame can be paired only once the frames have been saved.
-            return {None: choose_validation(source, labels, None, (), folder, rename, purpose, _NEEDS_BOXES)}
+            return {None: read()}
         if not files and not splits:
             raise UserError(f"{source} has no labels, and training needs them. Give labels=. {FORMAT_HINT}")
         name = layout.split or files.split
         overlaps_earlier = name in splits or (name == "trainval" and bool(splits))
         if files and not overlaps_earlier:  # a test split is often unlabelled
-            splits[name] = choose_validation(source, labels, None, (), folder, rename, purpose, _NEEDS_BOXES)
+            splits[name] = read()
     return splits
+
+
+def _other_batch_notes(source: str, drafts: Path) -> list[str]:
+    """A note on each batch in the folder `drafts` that is not read with the set, since it was drafted for another."""
+    root = Path(source).resolve()
+    others = [batch.folder for batch in batches_in(drafts) if not batch.is_for(root)]
+    return [
+        f"{folder} was not drafted for {source}, and is not read. To train on it too, move it among those pictures."
+        for folder in others
+        if not folder.resolve().is_relative_to(root)
+    ]
 
 
 def _divide(

@@ -246,14 +246,21 @@ def listed_inputs(source: str | None, purpose: _Purpose) -> list[Path | str]:
     return [hashlib.sha256(names).hexdigest(), *videos]
 
 
-def labelled_inputs(source: str, labels: Path | None, purpose: _Purpose) -> list[Path | str]:
-    """The inputs for the stamp of a task that reads labelled images: those of `listed_inputs`, and the label files."""
+def labelled_inputs(
+    source: str, labels: Path | None, purpose: _Purpose, drafts: Path | None = None
+) -> list[Path | str]:
+    """The inputs for the stamp of a task that reads labelled images: those of `listed_inputs`, and the label files.
+
+    `drafts` is a folder of batches, of which those that were drafted for `source` are read with it.
+    """
     from yolo2dpu.datasets.archives import is_archive
+    from yolo2dpu.datasets.drafts.batch import batches_for
+    from yolo2dpu.datasets.drafts.locating import batch_inputs, locate_truth, with_batches
     from yolo2dpu.datasets.labels.layout import find_layout
-    from yolo2dpu.datasets.labels.locating import locate_labels
     from yolo2dpu.datasets.listing import videos_among
 
-    images = listed_inputs(source, purpose)
+    batches = batches_for(Path(source), drafts)
+    images = [*listed_inputs(source, purpose), *batch_inputs(batches)]
     brings_its_labels = source == "coco" or (is_archive(Path(source)) and not labels)
     if brings_its_labels:
         return [*images, labels or ""]
@@ -262,7 +269,7 @@ def labelled_inputs(source: str, labels: Path | None, purpose: _Purpose) -> list
         # Which of the files belong to frames is known only once those have been saved.
         files = sorted(filter(Path.is_file, labels.rglob("*"))) if labels.is_dir() else [labels]
         return [*images, *map(str, files), *files]
-    label_files = locate_labels(layout, labels, purpose)
+    label_files = locate_truth(with_batches(layout, batches), labels, purpose)
     return [*images, *label_files.per_picture, *map(str, label_files.orphans), *label_files.paths(layout.root)]
 
 

@@ -19,6 +19,8 @@ MALFORMED = (KeyError, IndexError, TypeError, ValueError, OverflowError, Attribu
 # What a model may give for an object beside its box. Each is the name of a column of `Detections`.
 ShapeKind = Literal["keypoints", "masks", "rotated"]
 Rle = dict[str, Any]  # a mask in COCO's compressed run-length encoding: "size", as [height, width], and "counts"
+# Who answers for a picture's labels. "nobody" is for a picture that an export lists, but was probably never opened.
+Author = Literal["person", "model", "nobody"]
 
 
 class ObjectShape(NamedTuple):
@@ -51,6 +53,7 @@ class PictureLabels:
     image_id: int | str | None = None
     in_fractions: bool = False  # the boxes are in fractions of the picture's sides, not in pixels
     shapes: Sequence[ObjectShape] = ()  # one for each box, or none at all
+    author: Author | None = None  # if the file tells
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +87,7 @@ class Format:
     signature: str = ""  # a regular expression that is found in a file's first 64 kB
     per_picture: bool = False  # a file labels the one picture that it is named after. If not, it is a set file
     numbered: bool = False  # the reader gives class numbers as labels, and their names are in another file
+    lists_unlabelled: bool = False  # tools list every picture of a task in it, labelled or not
 
 
 class BoxesBuilder:

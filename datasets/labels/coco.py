@@ -84,4 +84,4 @@ def _identifier(value: Any) -> int | str:
 
 # Categories alone count only at the start of a long file: Label Studio's notes.json has them, and nothing else.
 _SIGNATURE = r'\A\s*\{(.*"(annotations|file_name)"|(?=.{32000}).*"categories")\s*:'
-FORMAT = Format("COCO", read_coco, ".json", _SIGNATURE)
+FORMAT = Format("COCO", read_coco, ".json", _SIGNATURE, lists_unlabelled=True)

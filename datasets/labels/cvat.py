@@ -9,6 +9,7 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_xml
 from yolo2dpu.datasets.labels.base import (
     MALFORMED,
+    Author,
     BoxesBuilder,
     FileLabels,
     Format,
@@ -50,7 +51,19 @@ def _read_image(image: Element, left_out: Counter[str]) -> PictureLabels:
             boxes.add_around(shape.attrib["label"], points[::2], points[1::2])
         elif shape.tag != "tag":  # which labels the whole picture
             left_out[shape.tag] += 1
-    return PictureLabels(image.attrib["name"], boxes.build(), stated_size(image.get("width"), image.get("height")))
+    size = stated_size(image.get("width"), image.get("height"))
+    return PictureLabels(image.attrib["name"], boxes.build(), size, author=_author(image))
 
 
-FORMAT = Format("CVAT", read_cvat, ".xml", r"<annotations[\s>]")
+def _author(image: Element) -> Author | None:
+    """Who answers for an <image>, by the sources of its shapes. One shape that a person drew or moved is enough.
+
+    CVAT gives whatever it imports the source "file", which tells nothing.
+    """
+    sources = {shape.get("source") for shape in image}
+    if sources & {"manual", "semi-auto"}:
+        return "person"
+    return "model" if "auto" in sources else None
+
+
+FORMAT = Format("CVAT", read_cvat, ".xml", r"<annotations[\s>]", lists_unlabelled=True)

@@ -9,6 +9,7 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets.json_stream import stream_items
 from yolo2dpu.datasets.labels.base import (
     MALFORMED,
+    Author,
     BoxesBuilder,
     FileLabels,
     Format,
@@ -20,14 +21,18 @@ from yolo2dpu.datasets.labels.base import (
 
 
 def read_label_studio(path: Path, _: SetContext) -> FileLabels:
-    """Read the upright rectangles and the polygons, as fractions, of each task that someone has labelled."""
+    """Read the upright rectangles and the polygons, as fractions, of each task that has an annotation.
+
+    A task's predictions are never read.
+    """
     pictures = []
     left_out = Counter[str]()
     for task in stream_items(path, "item"):
         try:
-            regions = _regions(task)
-            if regions is None:
+            annotation = _last_annotation(task)
+            if annotation is None:
                 continue
+            regions = [region | region.get("value", {}) for region in annotation["result"]]
             boxes = BoxesBuilder()
             size = None
             for region in regions:
@@ -36,7 +41,7 @@ def read_label_studio(path: Path, _: SetContext) -> FileLabels:
                 elif "x" in region:
                     left_out["rotated box" if region.get("rotation") else "other shape"] += 1
             name = _picture_name(task.get("data", task))
-            pictures.append(PictureLabels(name, boxes.build(), size, in_fractions=True))
+            pictures.append(PictureLabels(name, boxes.build(), size, in_fractions=True, author=_author(annotation)))
         except (*MALFORMED, StopIteration):
             raise UserError(
                 f"{path}: this task is not as Label Studio has it: {str(task)[:160]}. Correct it."
@@ -44,15 +49,32 @@ def read_label_studio(path: Path, _: SetContext) -> FileLabels:
     return FileLabels(pictures, left_out=left_out)
 
 
-def _regions(task: dict[str, Any]) -> list[dict[str, Any]] | None:
-    """The regions of a task's last finished annotation, or None if nobody has labelled the task yet."""
-    if "data" not in task:  # JSON-MIN has them in a list, under a key that the user chose
-        lists = [value for value in task.values() if isinstance(value, list)]
-        return [item for items in lists for item in items if isinstance(item, dict)]
-    finished = [each for each in task.get("annotations", ()) if not each.get("was_cancelled")]
-    if not finished:
+def _last_annotation(task: dict[str, Any]) -> dict[str, Any] | None:
+    """A task's last finished annotation, as the full JSON has it, or None if the task has none yet."""
+    if "data" in task:
+        finished = [each for each in task.get("annotations", ()) if not each.get("was_cancelled")]
+        return finished[-1] if finished else None
+    if not task.get("annotation_id", True):
         return None
-    return [region | region.get("value", {}) for region in finished[-1]["result"]]
+    # JSON-MIN has the regions in a list, under a key that the user chose.
+    lists = [value for value in task.values() if isinstance(value, list)]
+    regions = [item for items in lists for item in items if isinstance(item, dict)]
+    return {"result": regions, "lead_time": task.get("lead_time"), "is_minimal": True}
+
+
+def _author(annotation: dict[str, Any]) -> Author | None:
+    """Who answers for an annotation. One that was made from a prediction, and that nobody spent time on, is a model's.
+
+    "Create Annotations From Predictions" makes those. JSON-MIN does not say what an annotation was made from.
+    """
+    if annotation.get("lead_time"):
+        return "person"
+    origins = {region.get("origin") for region in annotation["result"]}
+    if origins & {"manual", "prediction-changed"}:
+        return "person"
+    if annotation.get("parent_prediction") or "prediction" in origins:
+        return "model"
+    return None if annotation.get("is_minimal") else "person"
 
 
 def _add_region(boxes: BoxesBuilder, region: dict[str, Any]) -> bool:

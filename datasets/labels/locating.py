@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from yolo2dpu.board.sources.listing import find_files
 from yolo2dpu.common.errors import UserError
@@ -58,7 +59,7 @@ class LabelFiles:
         nearby_names = [names_file_near(folder, root) for folder in sorted({path.parent for path in files})]
         return [*files, *filter(None, [self.config, configured_names, *nearby_names])]
 
-    def with_poses(self) -> "LabelFiles":
+    def with_poses(self) -> Self:
         """The same files, with COCO's file of keypoints in place of each file of instances that has one beside it."""
         return replace(self, set_files={poses_beside(path) or path: each for path, each in self.set_files.items()})
 

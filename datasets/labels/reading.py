@@ -1,7 +1,7 @@
 """Reading a set's label files: pairing them with the pictures, naming the classes, and noting what is amiss."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,10 +24,13 @@ from yolo2dpu.datasets.labels.layout import Layout
 from yolo2dpu.datasets.labels.locating import LabelFiles
 from yolo2dpu.datasets.labels.names import ClassList, ClassLists
 from yolo2dpu.datasets.labels.pairing import file_name, means_another_picture, pair_names
+from yolo2dpu.datasets.labels.splits import first_split_named
 from yolo2dpu.datasets.labels.uploads import PictureNames
 
 _MOST_SWAPPED = 0.2  # of the boxes. More than that, and the second corner is probably a size
 _MOST_UNNAMED_CLASSES = 10_000
+_MOST_WITHOUT_FILE = 0.2  # of a finished set's pictures. More than that, and they are not all background
+_MOST_LISTED_EMPTY = 0.5  # of an export's pictures. More than that, and the labelling was probably cut short
 _BACKGROUND = PictureLabels("", NO_BOXES)
 
 
@@ -39,6 +42,13 @@ class SetLabels:
     categories: dict[int | str, str]  # class names by id
     about: str  # the format, and where the names came from
     notes: list[str]  # what was left out or repaired
+
+    def renamed(self, rename: Mapping[str, str]) -> "SetLabels":
+        """These labels under the new class names that `rename` has for old ones. The boxes are changed in place."""
+        new_names = _new_names(list(self.categories.values()), rename)
+        for picture in self.pictures.values():
+            rename_classes(picture.boxes, new_names)
+        return replace(self, categories={key: new_names[name] for key, name in self.categories.items()})
 
 
 def read_labels(
@@ -53,19 +63,34 @@ def read_labels(
     `model_classes` name the class numbers of a set that has no list of its own. `rename` maps old names to new ones.
     `shape_kind` is what to read beside the boxes.
     """
-    return _SetReader(layout, files, model_classes, shape_kind).read(rename)
+    wanted = PictureNames(map(file_name, layout.pictures))
+    return _SetReader(layout, files, model_classes, wanted, shape_kind).read().renamed(rename)
+
+
+def read_unpaired(
+    root: Path, files: Mapping[Path, Format], wanted: Container[str], model_classes: Sequence[str]
+) -> tuple[list[PictureLabels], list[str]]:
+    """What some label files under `root` say of each picture, for a caller that pairs them itself, and notes.
+
+    `wanted` has the file names of the pictures at hand.
+    """
+    return _SetReader(Layout(root, []), LabelFiles(), model_classes, wanted, None).read_unpaired(files)
 
 
 class _SetReader:
     """Reads one set's label files, and gathers what can be checked only when all have been read."""
 
     def __init__(
-        self, layout: Layout, files: LabelFiles, model_classes: Sequence[str], shape_kind: ShapeKind | None
+        self,
+        layout: Layout,
+        files: LabelFiles,
+        model_classes: Sequence[str],
+        wanted: Container[str],
+        shape_kind: ShapeKind | None,
     ) -> None:
         self._layout = layout
         self._files = files
         self._class_lists = ClassLists(layout.root, files.config, model_classes)
-        wanted = PictureNames(map(file_name, layout.pictures))
         self._context = SetContext(wanted, self._class_lists.keypoint_layout, shape_kind, layout.split)
         self._format_names: list[str] = []
         self._categories: dict[int | str, str] = {}  # those that the files list
@@ -75,25 +100,48 @@ class _SetReader:
         self._swapped: list[str] = []  # where each box is whose corners were the wrong way round
         self._notes: list[str] = []
 
-    def read(self, rename: Mapping[str, str]) -> SetLabels:
-        """Read and check every file, and give each class its final name."""
+    def read(self) -> SetLabels:
+        """Read and check every file, and pair the labels with the pictures."""
         pictures = self._read_set_files() if self._files.set_files else self._read_per_picture()
+        listed_names = self._finish(list(pictures.values()))
+        pictures = self._with_unopened_marked(pictures)
+        return SetLabels(pictures, with_ids(self._categories, listed_names, pictures), self._about(), self._notes)
+
+    def read_unpaired(self, files: Mapping[Path, Format]) -> tuple[list[PictureLabels], list[str]]:
+        """Read and check some files, and return every picture that they list, with the notes."""
+        pictures = [picture for path, each in files.items() for picture in self._read_file(path, each).pictures]
+        self._finish(pictures)
+        return pictures, self._notes
+
+    def _finish(self, pictures: Sequence[PictureLabels]) -> list[str]:
+        """Make the checks that need all the files, and name the class numbers. Returns all names of the lists used."""
         self._refuse_poses_as_polygons()
         listed_names = self._name_class_numbers()
-        self._check_swapped_corners(sum(len(picture.boxes) for picture in pictures.values()))
+        self._check_swapped_corners(sum(len(picture.boxes) for picture in pictures))
         for kind, count in self._left_out.items():
             self._notes.append(f"{count} shape(s) of the kind `{kind}` are no boxes, and are left out.")
+        return listed_names
 
-        used_names = {name for picture in pictures.values() for name in picture.boxes.classes}
-        categories = _with_ids(self._categories, [*listed_names, *sorted(used_names)])
-        new_names = _new_names(list(categories.values()), rename)
-        for picture in pictures.values():
-            rename_classes(picture.boxes, new_names)
-        categories = {key: new_names[name] for key, name in categories.items()}
-        return SetLabels(pictures, categories, self._about(), self._notes)
+    @property
+    def _comes_in_splits(self) -> bool:
+        """Whether the pictures are one split of several, which shows that their labelling was finished."""
+        layout = self._layout
+        if layout.splits:
+            return len(layout.splits) > 1
+        return bool(self._files.split or first_split_named(layout.root.absolute().parts[-2:]))
+
+    def _with_unopened_marked(self, pictures: dict[str, PictureLabels]) -> dict[str, PictureLabels]:
+        """Give the empty pictures the author "nobody", if they are most of an export that lists unlabelled ones too."""
+        is_yolo_export = bool(self._files.config and self._files.per_picture)  # CVAT's has a file for every picture
+        lists_unlabelled = is_yolo_export or any(each.lists_unlabelled for each in self._files.set_files.values())
+        empty = [path for path, labels in pictures.items() if not labels.boxes and not labels.author]
+        is_unfinished = _MOST_LISTED_EMPTY * len(pictures) < len(empty) < len(pictures)
+        if not lists_unlabelled or not is_unfinished or self._comes_in_splits:
+            return pictures
+        return pictures | {path: replace(pictures[path], author="nobody") for path in empty}
 
     def _read_per_picture(self) -> dict[str, PictureLabels]:
-        """Every picture's labels, from its own file. A picture without a file shows only background."""
+        """The labels of the pictures that have a file. In a finished set, the few that have none show background."""
         found = {}
         for picture, path in track_each(list(self._files.per_picture.items()), "reading labels"):
             label_format = format_of(path)
@@ -103,8 +151,12 @@ class _SetReader:
             found[picture] = in_file[0] if in_file else _BACKGROUND
         unlabelled = [picture for picture in self._layout.pictures if picture not in found]
         orphans = list(map(str, self._files.orphans))
-        self._check_unpaired(len(found), unlabelled, "count as pictures of nothing", orphans, "label file(s)")
-        return {picture: found.get(picture, _BACKGROUND) for picture in self._layout.pictures}
+        if self._comes_in_splits and len(unlabelled) <= _MOST_WITHOUT_FILE * len(self._layout.pictures):
+            self._check_unpaired(len(found), unlabelled, "count as pictures of nothing", orphans, "label file(s)")
+            return {picture: found.get(picture, _BACKGROUND) for picture in self._layout.pictures}
+        fate = "are left out. `draft` can label them; one that shows only background needs an empty label file"
+        self._check_unpaired(len(found), unlabelled, fate, orphans, "label file(s)")
+        return {picture: found[picture] for picture in self._layout.pictures if picture in found}
 
     def _read_set_files(self) -> dict[str, PictureLabels]:
         """The labels of those pictures that the set files list."""
@@ -127,7 +179,7 @@ class _SetReader:
         # If it is the set files that divide the set, the other pictures are another split's.
         unlabelled = [] if self._files.split else [picture for picture in self._layout.pictures if picture not in found]
         self._check_unpaired(len(found), unlabelled, "are left out", orphans, "listed image(s)")
-        return found
+        return dict(sorted(found.items()))
 
     def _pictures_for(self, set_file: Path, pictures: list[Path]) -> list[Path]:
         """The pictures that a set file may label. One of several has those under its folder, if there are any."""
@@ -246,10 +298,16 @@ def _class_name(number: int, class_list: ClassList, path: Path, numbers_in_set: 
     raise UserError(f"{path}: class {number} is not among the {len(names)} names, from 0, of {origin}. {fix}")
 
 
-def _with_ids(categories: Mapping[int | str, str], names: list[str]) -> dict[int | str, str]:
-    """Extend class names by id with the `names` that are new. A new one's id is its place, or if taken its name."""
+def with_ids(
+    categories: Mapping[int | str, str], names: Sequence[str], pictures: Mapping[str, PictureLabels]
+) -> dict[int | str, str]:
+    """Extend class names by id with those of `names`, and then of the pictures' boxes, that are new.
+
+    A new one's id is its place, or if that is taken its name.
+    """
+    used_names = {name for picture in pictures.values() for name in picture.boxes.classes}
     extended = dict(categories)
-    for name in dict.fromkeys(names):
+    for name in dict.fromkeys([*names, *sorted(used_names)]):
         if name not in extended.values():
             place = len(extended)
             extended[name if place in extended else place] = name

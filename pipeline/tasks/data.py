@@ -7,6 +7,7 @@ from typing import Final
 from yolo2dpu.common.console import print_table, say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import require_file
+from yolo2dpu.datasets.drafts.batch import DRAFTS
 from yolo2dpu.pipeline.artifacts.schemas.training import ChosenTiles, Data, SplitFigures
 from yolo2dpu.pipeline.artifacts.trainings import kept_trainings
 from yolo2dpu.pipeline.engine.task import Job, Work
@@ -40,7 +41,9 @@ def _run(job: Job) -> None:
         if (earlier := training.record.split) and earlier.seed == settings.seed
     ]
     source = str(settings.data)
-    splits = split_for_training(source, settings.labels, settings.renaming, settings.seed, job.scratch, recorded)
+    splits = split_for_training(
+        source, settings.labels, settings.renaming, settings.seed, job.scratch, recorded, job.out / DRAFTS
+    )
     figures = {}
     for name, part in splits.parts.items():
         part.write(job.path(f"data/{name}.json"))
@@ -97,7 +100,11 @@ WORK = Work(
     reads=lambda settings: {**model_source(settings).files(), "dcf": settings.dcf},
     facts=lambda settings: [
         model_source(settings).official_name,
-        *(fact for part in _PARTS for fact in labelled_inputs(str(settings.data), settings.labels, part)),
+        *(
+            fact
+            for part in _PARTS
+            for fact in labelled_inputs(str(settings.data), settings.labels, part, settings.out / DRAFTS)
+        ),
     ],
     chosen=lambda settings: {
         path: checksum

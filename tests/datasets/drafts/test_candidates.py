@@ -1,0 +1,102 @@
+"""Which pictures count as unlabelled: they are drafted, and neither learnt from nor scored."""
+
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from support import drafts, sets
+from support.drafts import LABELLED, PART, UNLABELLED, candidates, own_and, trained_on
+from support.labels import read
+from yolo2dpu.datasets.images import examine, save_png
+
+
+def stems(found):
+    return [each.photo.path.stem for each in found.pictures]
+
+
+def emptied(part):
+    return [(name, pixels, []) for name, pixels, _ in part]
+
+
+def test_a_picture_without_a_file_is_unlabelled_and_one_with_an_empty_file_is_background():
+    drafts.write_photos()
+    sets.voc("photos", emptied(UNLABELLED[:1]))
+    assert trained_on() == own_and({"p10": []})
+    assert stems(candidates()) == ["p11", "p12", "p13"]
+
+
+def test_in_a_set_with_splits_a_few_pictures_without_a_file_are_background():
+    sets.EXPORTS["ultralytics"](PART[:10], PART[10:])
+    for name in "train/p00", "val/p10", "val/p11":
+        Path(f"set/labels/{name}.txt").unlink()
+    found = trained_on("set")
+    assert found["p00"] == []
+    assert "p10" not in found
+    assert stems(candidates("set")) == ["p10", "p11"]
+
+
+def test_an_export_that_is_mostly_empty_is_unfinished_until_it_is_declared():
+    sets.save("set", PART)
+    sets.coco("set/instances_default.json", PART[:3] + emptied(PART[3:]))
+    assert len(read().entries) == 3
+    assert len(candidates("set").pictures) == 11
+    sets.put("set/checked.txt", "all")
+    assert len(read().entries) == 14
+    assert not candidates("set").pictures
+
+
+def test_a_few_empty_pictures_of_an_export_are_background():
+    sets.save("set", PART)
+    sets.coco("set/instances_default.json", LABELLED + emptied(UNLABELLED))
+    assert len(read().entries) == 14
+
+
+def test_copies_are_drafted_once_and_not_at_all_if_one_has_labels():
+    drafts.write_photos()
+    shutil.copy("photos/p00.png", "photos/q00.png")
+    shutil.copy("photos/p13.png", "photos/q13.png")
+    assert stems(candidates()) == ["p10", "p11", "p12", "p13"]
+
+
+def test_a_model_drafts_a_picture_once_and_another_model_drafts_those_that_are_unchecked():
+    drafts.write_photos()
+    sets.put(drafts.draft().folder / "checked.txt", "1")
+    assert candidates()[:3] == ([], 11, 3)
+    assert stems(candidates(model="second")) == ["p11", "p12", "p13"]
+
+
+def write_clip(frames):
+    writer = cv2.VideoWriter("clip.avi", cv2.CAP_FFMPEG, cv2.VideoWriter_fourcc(*"MJPG"), 10, frames[0].shape[1::-1])
+    for frame in frames:
+        writer.write(frame)
+    writer.release()
+
+
+def fixed_camera(positions):
+    """Noisy frames of one scene, with a small object at each of these distances from the left."""
+    random = np.random.default_rng(0)
+    scene = cv2.resize(random.integers(0, 128, (6, 8, 3), np.uint8), (384, 288), interpolation=cv2.INTER_CUBIC)
+    frames = [scene + random.integers(0, 12, scene.shape, np.uint8) for _ in positions]
+    for frame, left in zip(frames, positions, strict=True):
+        frame[100:106, left : left + 6] = 255
+    return frames
+
+
+def test_a_fixed_cameras_frames_are_kept_when_a_small_object_is_somewhere_new():
+    write_clip(fixed_camera([10] * 8 + [50] * 8 + [10] * 8))
+    assert [each.origin for each in candidates("clip.avi").pictures] == ["clip.avi, frame 0", "clip.avi, frame 8"]
+
+
+def test_frames_of_one_shot_are_half_a_second_apart_and_a_cut_is_kept_at_once():
+    frames = fixed_camera(range(0, 80, 10))
+    write_clip([*frames, 255 - frames[0]])
+    assert stems(candidates("clip.avi")) == ["clip-frame000000", "clip-frame000005", "clip-frame000008"]
+
+
+def test_a_frame_that_was_labelled_as_a_picture_is_not_drafted():
+    frames = fixed_camera([10] * 6 + [50] * 6)
+    write_clip(frames)
+    known = examine(save_png(Path("labelled.png"), frames[2])).photo
+    assert stems(candidates("clip.avi", known=[known])) == ["clip-frame000006"]
