@@ -27,6 +27,7 @@ def given_model(settings: Settings) -> Model:
         anchors=source.anchors,
         family=settings.family,
         pixels=pixels,
+        backbone_seed=settings.seed if settings.data else None,
     )
 
 

@@ -20,6 +20,7 @@ DESCRIPTION = "model.json"
 # Our exports hold their heads, names and preprocessing under this key. The underscore makes TensorFlow ignore it.
 METADATA_KEY = "_yolo2dpu"
 _GRAPH_BYTES = 16 << 20  # of an ONNX file whose weights are in another
+_BACKBONE_ENDING = re.compile(r"\.conv\.\d+$")  # as in yolov3-tiny.conv.15
 
 _KINDS: dict[str, Kind] = {
     ".cfg": "darknet",
@@ -93,6 +94,8 @@ def identify(path: Path) -> ModelFile:
         if (suffix == ".index" or suffix not in _KINDS) and path.with_suffix(ending).is_file():  # one of its files
             return ModelFile(_KINDS[ending], path.with_suffix(ending))
     require_file(path)
+    if _BACKBONE_ENDING.search(path.name):
+        return ModelFile("darknet", path)
     if suffix in pytorch.SUFFIXES:
         raise pytorch.how_to_export(path)
     if suffix not in _KINDS:

@@ -45,12 +45,13 @@ def read_model(
     anchors: GivenAnchors | None = None,
     family: str | None = None,
     pixels: Mapping[str, Any] | None = None,
+    backbone_seed: int | None = None,
 ) -> Model:
     """Read a float model of any format, give it heads and class names, legalize it, and make it take RGB in 0..1.
 
     A file of weights alone takes its layers from `cfg`. Any other takes only anchors, classes and resizing from it.
     With `images_only`, the model is to be fed pictures. Without, its caller feeds what the file's graph takes.
-    `pixels` has those fields of `Pixels` that the user gave.
+    `pixels` has those fields of `Pixels` that the user gave. `backbone_seed` is as for `read_darknet`.
     """
     if file.kind == "tflite":
         raise UserError(f"{file.path} is TensorFlow Lite, which only `inspect` reads. Give the original model.")
@@ -63,7 +64,7 @@ def read_model(
         model = _with_heads_of_any(read_own(file, size), architecture, file.path)
     elif file.kind == "darknet":
         assert architecture is not None
-        model = read_darknet(architecture, file.path)
+        model = read_darknet(architecture, file.path, backbone_seed)
     elif file.kind == "onnx":
         model, family = _from_onnx(file.path, architecture, size, output_nodes, anchors, family)
     else:

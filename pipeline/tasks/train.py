@@ -16,6 +16,7 @@ from yolo2dpu.pipeline.settings import Settings
 from yolo2dpu.pipeline.sources import deploy_model_path, is_elf, model_source
 
 if TYPE_CHECKING:
+    from yolo2dpu.network.model import Model
     from yolo2dpu.training.transfer import Progress
 
 _NOTHING_LEARNT = 0.05  # AP50
@@ -57,7 +58,7 @@ def _run(job: Job) -> None:
 
     settings = job.settings
     start, notes, sides = training_start(settings)
-    notes = [_start_and_licence(settings), *notes]
+    notes = [*_about_the_start(settings, start), *notes]
     say("\n".join(f"  {note}" for note in notes))
     training_set = training_set_for(start, settings, job.checkpoints.within("pictures"))
 
@@ -100,12 +101,18 @@ def _run(job: Job) -> None:
     ).write(job.target)
 
 
-def _start_and_licence(settings: Settings) -> str:
-    """A sentence on the model that training starts from, and on its licence, which passes on to the result."""
+def _about_the_start(settings: Settings, start: "Model") -> list[str]:
+    """Sentences on the model that training starts from, and on its licence, which passes on to the result."""
     source = model_source(settings)
-    if source.file:
-        return f"It starts from {source.file.path}, whose licence applies to the trained model too."
-    return f"It starts from {source.name}, whose licence is {NAMED_MODELS[source.name].licence}."
+    if not source.file:
+        return [f"It starts from {source.name}, whose licence is {NAMED_MODELS[source.name].licence}."]
+    sentences = [f"It starts from {source.file.path}, whose licence applies to the trained model too."]
+    if start.untrained:
+        sentences.append(
+            f"That file is a backbone, so the last {len(start.untrained)} convolution(s) start untrained. "
+            "A whole model's weights would learn faster."
+        )
+    return sentences
 
 
 def _show(settings: Settings) -> None:

@@ -42,6 +42,7 @@ class StoredConv:
 
     layer: str
     line: int  # in the cfg
+    section: int  # its index among the cfg's layers, as Darknet counts them
     shape: tuple[int, int, int, int]  # outputs, inputs per group, height, width
     groups: int  # 1 for a depthwise layer too, whose weights need no ungrouping
     normalized: bool
@@ -265,7 +266,8 @@ class _GraphBuilder:
         )
         normalized = section.flag("batch_normalize") or section.flag("cbn")
         shape = filters, channels // groups, size, size
-        self.stored.append(StoredConv(layer.name, section.line, shape, 1 if is_depthwise else groups, normalized))
+        stored_groups = 1 if is_depthwise else groups
+        self.stored.append(StoredConv(layer.name, section.line, len(self._results), shape, stored_groups, normalized))
         return self._append(section, layer, filters)
 
     def _max_pool(self, section: Section, source: str) -> str:

@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from yolo2dpu.board.model.description import FIELDS_BEFORE_CLASSES
 from yolo2dpu.common.errors import UserError, blaming
 from yolo2dpu.common.files import first_bytes, refuse_failed_download
 from yolo2dpu.network.formats.darknet.architecture import Architecture, StoredConv
+from yolo2dpu.network.formats.darknet.backbone import starting_values
 from yolo2dpu.network.formats.folding import batch_norm_terms, fold_affine, ungrouped, usable_variance
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.rewrites.channel_slices import selecting_conv
@@ -33,20 +35,35 @@ class Parameters(NamedTuple):
     batch_norm: list[np.ndarray]  # gamma, beta, mean and variance, or none
 
 
-def read_darknet(architecture: Architecture, weights: Path) -> Model:
-    """Read a Darknet weights file into the layers of its cfg. A file of another length is refused."""
+def read_darknet(architecture: Architecture, weights: Path, backbone_seed: int | None = None) -> Model:
+    """Read a Darknet weights file into the layers of its cfg. A file of another length is refused.
+
+    With `backbone_seed`, it may end after any convolution. The later ones are then drawn by that seed, to be trained.
+    """
     refuse_failed_download(weights)
     header = _header_bytes(architecture, weights)
-    _check_length(architecture, weights, weights.stat().st_size - header)
+    count = _convolutions_in(architecture, weights, weights.stat().st_size - header)
+    present = architecture.stored[:count]
+    missing = architecture.stored[count:]
+    if missing and backbone_seed is None:
+        raise UserError(
+            f"{weights} is a backbone of {present[-1].section + 1} layers, with the first {count} of the "
+            f"{len(architecture.stored)} convolutions of {architecture.source}, so it detects nothing yet. "
+            "Add data= to train from it, or give the weights of a whole model."
+        )
+    random = np.random.default_rng(backbone_seed)
     with weights.open("rb") as file:
         file.seek(header)
-        parameters = (_unpacked(stored, np.fromfile(file, "<f4", stored.count)) for stored in architecture.stored)
-        return with_parameters(architecture, parameters, BATCH_NORM_EPSILON, weights)
+        read = (np.fromfile(file, "<f4", stored.count) for stored in present)
+        drawn = (starting_values(architecture, stored, random) for stored in missing)
+        parameters = map(_unpacked, architecture.stored, chain(read, drawn))
+        model = with_parameters(architecture, parameters, BATCH_NORM_EPSILON, weights)
+    return replace(model, untrained=tuple(stored.layer for stored in missing))
 
 
-def _parameter_bytes(architecture: Architecture) -> int:
-    """The length of a cfg's weights file, without its header."""
-    return _FLOAT_BYTES * sum(stored.count for stored in architecture.stored)
+def _ends_of_convolutions(architecture: Architecture) -> list[int]:
+    """The place where each convolution ends in a cfg's weights file, in bytes after its header."""
+    return list(accumulate(_FLOAT_BYTES * stored.count for stored in architecture.stored))
 
 
 def _header_bytes(architecture: Architecture, weights: Path) -> int:
@@ -55,15 +72,16 @@ def _header_bytes(architecture: Architecture, weights: Path) -> int:
     if not (0 <= major < 1000 and 0 <= minor < 1000):
         raise UserError(f"{weights} does not start as Darknet weights do. Is it the right file?")
     # PyTorch-YOLOv3 writes the long header with any version.
-    has_room_for_long = weights.stat().st_size == _LONG_HEADER_BYTES + _parameter_bytes(architecture)
+    has_room_for_long = weights.stat().st_size - _LONG_HEADER_BYTES in _ends_of_convolutions(architecture)
     return _LONG_HEADER_BYTES if (major, minor) >= (0, 2) or has_room_for_long else _SHORT_HEADER_BYTES
 
 
-def _check_length(architecture: Architecture, weights: Path, found: int) -> None:
-    """Refuse a weights file that has `found` bytes after its header if the cfg needs another number, and say why."""
-    needed = _parameter_bytes(architecture)
-    if found == needed:
-        return
+def _convolutions_in(architecture: Architecture, weights: Path, found: int) -> int:
+    """How many of the cfg's convolutions fill the `found` bytes after a file's header. If none do, it says why."""
+    ends = _ends_of_convolutions(architecture)
+    needed = ends[-1]
+    if found in ends:
+        return ends.index(found) + 1
     if classes := _class_count_for(architecture, found - needed):
         filters = len(architecture.heads[0].anchors) * (FIELDS_BEFORE_CLASSES + classes)
         raise UserError(
