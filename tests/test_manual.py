@@ -35,7 +35,7 @@ QUICK = "calib_count=8", "refine=no", "force=yes"  # forced, because seeded weig
 
 @pytest.fixture
 def official_models(server, monkeypatch):
-    """Serves small models in place of YOLOv3, YOLOv3-tiny and YOLOv8n."""
+    """Serves small models in place of YOLOv3, YOLOv3-tiny, YOLOv8n and YOLOX-Nano."""
     every_layer = everything(classes=80)
     stand_ins = {
         "yolov3": (every_layer, seeded_weights(every_layer)),
@@ -45,6 +45,7 @@ def official_models(server, monkeypatch):
         monkeypatch.setitem(OFFICIAL_CFGS, name, cfg)
         serve_named_model(server, monkeypatch, name, weights)
     serve_named_model(server, monkeypatch, "yolov8n", exports.yolov8(Path("served.onnx")).read_bytes())
+    serve_named_model(server, monkeypatch, "yolox-nano", exports.yolox(Path("served.onnx")).read_bytes())
 
 
 @pytest.fixture

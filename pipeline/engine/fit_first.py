@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.pipeline.artifacts.schemas.fit import Fit
-from yolo2dpu.pipeline.engine.held import ENDING
+from yolo2dpu.pipeline.engine.held import ENDING, FitOutcome
 from yolo2dpu.pipeline.engine.remembered import request_for
 from yolo2dpu.pipeline.engine.runner import Pipeline
 from yolo2dpu.pipeline.engine.task import Tasks
@@ -29,7 +28,7 @@ def prepared_pipeline(
     search = Pipeline(tasks, request, search_words, quiet=True)
     if search.main(["run", *search_words]):
         raise search.session.error or UserError("doit could not run fit. Its own message is above.")
-    if not Fit.read(request.settings.out).choice:
+    if not FitOutcome.read(request.settings.out).choice:
         raise UserError(f"fit chose nothing, so {', '.join(others)} did not run. Give a lower fps=.")
     # These two were meant for the search, and would otherwise overrule it.
     for_others = {name: "" if name in ENDING else value for name, value in overrides.items()}

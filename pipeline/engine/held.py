@@ -12,7 +12,8 @@ from pydantic import ValidationError
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.pipeline.artifacts.earlier_trainings import earlier_settings, has_changed_to_usual_start
-from yolo2dpu.pipeline.artifacts.schemas.fit import Fit
+from yolo2dpu.pipeline.artifacts.schemas.base import Stored
+from yolo2dpu.pipeline.artifacts.schemas.fit import Choice, Fit
 from yolo2dpu.pipeline.engine.places import with_paths_from_here
 from yolo2dpu.pipeline.settings import DARKNET_START, NO_TILES, USUAL_START, Settings, as_typed, restored, validated
 
@@ -35,6 +36,14 @@ class Held:
     def adding(self, values: Mapping[str, Any], *lines: str) -> "Held":
         """The same with more settings, and with the lines that tell of them."""
         return replace(self, values={**self.values, **values}, lines=(*self.lines, *lines))
+
+
+class FitOutcome(Stored):
+    """The little of fit.json that bears on other tasks, which is quick to check."""
+
+    FILE = Fit.FILE
+    fps: float
+    choice: Choice | None = None
 
 
 @dataclass(frozen=True)
@@ -113,7 +122,7 @@ def _choice_for(settings: Settings, never: Collection[str] = ("out",)) -> _Choic
         return None
     damaged = UserError(f"{out / Fit.FILE} is damaged or is from a newer yolo2dpu. Delete it, or run `fit` again.")
     try:
-        fit = Fit.read(out)
+        fit = FitOutcome.read(out)
     except UserError:
         raise damaged from None
     stored = fit.choice

@@ -5,58 +5,32 @@ import json
 import os
 import random
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
-import cv2
-import numpy as np
 import pytest
 from filelock import FileLock
 
 import yolo2dpu
-from support.models import conv, everything, head, net, pictures, pool, seeded_weights, write_model
+from support.models import everything, seeded_weights
+from support.trainer import Killed, stand_in_trainer, write_project
 from yolo2dpu import UserError
 from yolo2dpu.board.sources.listing import find_files
 from yolo2dpu.dodo import TASKS
 from yolo2dpu.pipeline.engine import stamps
 from yolo2dpu.pipeline.engine.remembered import request_for
 from yolo2dpu.pipeline.engine.runner import Pipeline
-from yolo2dpu.training import finetuning, transfer
+from yolo2dpu.training import finetuning
 
 START = {"data": "set", "model": "model.cfg", "size": 32, "calib_count": 4, "refine": "no"}
 
 
-class Killed(BaseException):
-    pass
-
-
 @pytest.fixture
 def trainer(monkeypatch):
-    """Every training that it begins gives another model. With `dies`, it is killed after its first checkpoint."""
-    Path("project/set").mkdir(parents=True)
+    """A stand-in for training, in a project of its own that can be moved."""
+    Path("project").mkdir()
     monkeypatch.chdir("project")
-    write_model(Path(), net(conv(8, 3, 2), pool(2, 2), conv(8, 3, 2), head()))
-    Path("set/classes.txt").write_text("thing\n")
-    for index, picture in enumerate(pictures(12, (32, 32, 3))):
-        cv2.imwrite(f"set/{index}.png", picture)
-        Path(f"set/{index}.txt").write_text("0 0.5 0.5 0.4 0.4\n")
-    state = SimpleNamespace(begun=[], dies=False)
-
-    def transfer_learn(model, training_set, seconds, epochs, seed, checkpoints, tell):
-        if checkpoints.load("number") is None:
-            checkpoints.save("number", {"number": np.array(len(state.begun))})
-            state.begun.append((epochs or seconds, seed))
-        if state.dies:
-            raise Killed
-        last = model.graph.convs[-1]
-        last = replace(last, bias=last.bias + np.float32(checkpoints.load("number")["number"]))
-        return transfer.TrainResult(
-            model.with_graph(model.graph.replacing([last])), [transfer.Progress(4, 1, 1, 1, 1)], 1
-        )
-
-    monkeypatch.setattr(transfer, "transfer_learn", transfer_learn)
-    return state
+    write_project()
+    return stand_in_trainer(monkeypatch)
 
 
 def doit(*words, **settings):
