@@ -39,6 +39,12 @@ def earlier_settings(out: Path) -> list[Settings]:
     return [restored({"model": DARKNET_START} | given, out) for given in found if given]
 
 
+def later_settings(out: Path) -> list[Settings]:
+    """The settings of each training in the folder that is not an earlier release's, and is finished or can resume."""
+    usable = [each.record for each in kept_trainings(out) if each.is_finished or each.has_checkpoints]
+    return [restored(each.given, out) for each in usable if each.task == "train" and not each.has_earlier_defaults]
+
+
 def has_changed_to_usual_start(out: Path) -> bool:
     """Whether the model in trained/ is from today's default model, and is not an earlier release's."""
     files = Stamps(out).load("train").files

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.pipeline.artifacts.earlier_trainings import earlier_settings, has_changed_to_usual_start
+from yolo2dpu.pipeline.artifacts.earlier_trainings import earlier_settings, has_changed_to_usual_start, later_settings
 from yolo2dpu.pipeline.artifacts.schemas.base import Stored
 from yolo2dpu.pipeline.artifacts.schemas.fit import Choice, Fit
 from yolo2dpu.pipeline.engine.places import with_paths_from_here
@@ -90,9 +90,12 @@ def _as_trained_earlier(held: Held, settings: Settings) -> Held:
             f"{out} was trained from {DARKNET_START}, and goes on with it, in new trainings too.",
             f"  (`{command}` starts from today's default, and keeps both.)",
         )
-    if not settings.tiles and any(_asks_for_the_same_training(settings, each) for each in earlier):
-        held = held.adding({"tiles": NO_TILES}, "An earlier release trained with these settings, so tiles=no holds.")
-    return held
+    if "tiles" in held.values or not any(_asks_for_the_same_training(settings, each) for each in earlier):
+        return held
+    if any(_asks_for_the_same_training(settings, each) and not each.tiles for each in later_settings(out)):
+        return held  # it has been trained again, with tiles left to the data
+    line = "An earlier release trained it with tiles=no, which holds. (`-a train tiles=` trains anew, and may tile.)"
+    return held.adding({"tiles": NO_TILES}, line)
 
 
 def _asks_for_the_same_training(first: Settings, second: Settings) -> bool:

@@ -11,7 +11,10 @@ from support import contents, exports
 from support.models import serve_named_model
 from support.trainer import stand_in_trainer
 from yolo2dpu import UserError
+from yolo2dpu.dodo import TASKS
 from yolo2dpu.network.formats.darknet.official import OFFICIAL_CFGS
+from yolo2dpu.pipeline.engine.fit_first import prepared_pipeline
+from yolo2dpu.pipeline.engine.remembered import request_for
 
 AS_TRAINED = {"data": "set", "size": 32, "epochs": 40}
 
@@ -70,3 +73,13 @@ def test_an_interrupted_training_is_taken_up_with_its_own_defaults(given, traine
     assert (model.tiling, training_set.mirror, training_set.recolour) == (None, True, True)
     assert [path.name for path in Path("interrupted_from_tiny/trainings").iterdir()] == ["1"]
     assert start_of("interrupted_from_tiny") == "yolov3-tiny"
+
+
+def test_training_anew_with_an_empty_tiles_leaves_them_to_the_data_for_good(trainer):
+    assert request_for({"out": "from_tiny"}).settings.tiles == (1, 1)
+    words = ["-a", "train"]
+    assert prepared_pipeline(TASKS, {"out": "from_tiny", "tiles": ""}, words).main(["run", *words]) == 0
+    assert request_for({"out": "from_tiny"}).settings.tiles is None
+    yolo2dpu.build("freeze", out="from_tiny")
+    assert Path("from_tiny/trained/model.npz").read_bytes() == Path("from_tiny/trainings/2/model.npz").read_bytes()
+    assert len(trainer.runs) == 1

@@ -64,6 +64,5 @@ def test_the_new_layers_after_a_published_backbone_neither_vanish_nor_explode(da
     hidden = tuple(layer for layer in model.untrained if layer not in model.graph.outputs)
     photo = model.preprocessor.preprocess(cv2.imread(str(min((data / "coco").rglob("*.jpg")))))
     sizes = [np.sqrt(np.square(values).mean()) for values in runner(replace(model.graph, outputs=hidden))(photo[None])]
-    print(sizes)
     assert len(sizes) == 2
     assert all(0.2 < size < 5 for size in sizes)
