@@ -127,7 +127,7 @@ class _Trial:
     def _errors(self, mistakes: np.ndarray) -> np.ndarray:
         """Each pair's balanced error: the mean of the shares of each class's crops that are taken for the other."""
         classes = self._crops.class_indices
-        return self._sums(mistakes / np.bincount(classes)[classes, None]) / 2
+        return np.asarray(self._sums(mistakes / np.bincount(classes)[classes, None]) / 2)
 
 
 def _nearest_mean(tested: np.ndarray, known: np.ndarray, crops: Crops) -> np.ndarray:
