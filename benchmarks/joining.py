@@ -12,7 +12,6 @@ import tempfile
 from argparse import ArgumentParser
 from contextlib import redirect_stdout
 
-
 import numpy as np
 from harness import ROOT, model_settings, row, validation
 from instructions import ARM_PYTHON, TOOLS, build_tools
@@ -20,7 +19,7 @@ from instructions import ARM_PYTHON, TOOLS, build_tools
 import yolo2dpu
 from yolo2dpu.board.model.decoder import DEFAULT_NMS, DEFAULT_SCORE, EVALUATION_SCORE
 from yolo2dpu.board.model.detections import Detections
-from yolo2dpu.board.model.joining import join_tiles
+from yolo2dpu.board.model.joining import LEAST_PIECE_SCORE, join_tiles
 from yolo2dpu.board.model.preprocessing import size_of
 from yolo2dpu.board.model.suppression import kept_rows
 from yolo2dpu.board.model.tiling import Tile, Tiling
@@ -44,22 +43,22 @@ def by_nms(found: list[Detections], tiles: list[Tile]) -> Detections:
 
 
 def count(pictures: list[Tiled], score: float) -> dict[str, float]:
-    """Count the boxes that score enough and the instructions that join them, as means over the pictures."""
+    """Count the boxes that are decoded for a threshold and the instructions that join them, as means over pictures."""
     portable = []  # plain lists, since the guest has another numpy
     for found, tiles in pictures:
-        strong = [boxes[boxes.scores >= score] for boxes in found]
+        strong = [boxes[boxes.scores >= min(score, LEAST_PIECE_SCORE)] for boxes in found]
         columns = [(boxes.corners.tolist(), boxes.scores.tolist(), boxes.class_indices.tolist()) for boxes in strong]
         portable.append((columns, [tuple(tile) for tile in tiles]))
     with tempfile.TemporaryDirectory() as counters:
         environment = {"QEMU_PLUGIN": f"{TOOLS / 'counter.so'},folder={counters}", "PYTHONPATH": str(ROOT)}
-        guest = [ARM_PYTHON, "-B", ROOT / "benchmarks/joining_guest.py", counters]
+        guest = [ARM_PYTHON, "-B", ROOT / "benchmarks/joining_guest.py", counters, str(score)]
         return json.loads(subprocess.check_output(guest, input=pickle.dumps(portable), env=environment))
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="yolov8n-coco")
-    parser.add_argument("--pictures", type=int, default=100)
+    parser.add_argument("--pictures", type=int, default=250)
     options = parser.parse_args()
     with redirect_stdout(sys.stderr):
         out = yolo2dpu.build("freeze", "validation", val_count=options.pictures, **model_settings(options.model))

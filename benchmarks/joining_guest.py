@@ -1,6 +1,6 @@
 """The part of joining.py that runs on the emulated ARM. It prints its counts as JSON.
 
-Its argument is the counter's folder. On stdin are each picture's boxes and tiles, pickled.
+Its arguments are the counter's folder and the threshold. On stdin are each picture's boxes and tiles, pickled.
 """
 
 import json
@@ -15,6 +15,7 @@ from board.model.joining import join_tiles
 from board.model.tiling import Tile
 
 millions = InstructionCounter(sys.argv[1]).millions
+score = float(sys.argv[2])
 
 
 def count(columns, rectangles) -> tuple[int, float]:
@@ -24,7 +25,7 @@ def count(columns, rectangles) -> tuple[int, float]:
         Detections(np.reshape(corners, (-1, 4)), np.array(scores), np.array(class_indices, np.intp), ())
         for corners, scores, class_indices in columns
     ]
-    return sum(map(len, found)), millions(lambda: join_tiles(found, tiles))
+    return sum(map(len, found)), millions(lambda: join_tiles(found, tiles, score))
 
 
 boxes, instructions = np.mean([count(*picture) for picture in pickle.load(sys.stdin.buffer)], axis=0)

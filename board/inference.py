@@ -8,7 +8,6 @@ import numpy as np
 from .device.supervisor import SLOTS, open_dpu
 from .model.decoder import Decoder, require_thresholds
 from .model.detections import Detections
-from .model.joining import join_tiles
 from .model.name_bitmaps import use_packed
 from .model.preprocessing import Size, input_table, size_of
 from .model.tiling import tile_count, tiles_of
@@ -68,12 +67,8 @@ class Inference:
 
     def decode(self, slot: int, size: Size) -> Detections:
         """The boxes in a slot's outputs, in the pixels of a picture of `size`."""
-        tiles = tiles_of(self._tiling, size)
-        found = [
-            self.decoder.decode(self.dpu.outputs[dpu_slot], self.dpu.scales[1:], tile.size)
-            for tile, dpu_slot in zip(tiles, self._dpu_slots(slot))
-        ]
-        return join_tiles(found, tiles)
+        outputs = [self.dpu.outputs[dpu_slot] for dpu_slot in self._dpu_slots(slot)]
+        return self.decoder.decode_tiles(outputs, self.dpu.scales[1:], tiles_of(self._tiling, size))
 
     def close(self) -> None:
         """Release the DPU and its memory."""

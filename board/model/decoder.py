@@ -9,10 +9,12 @@ from ..errors import BoardError
 from .codings import NUMPY
 from .description import ANGLE, BOX, CLASSES, COEFFICIENTS, KEYPOINTS, OBJECTNESS, Description
 from .detections import Detections
+from .joining import LEAST_PIECE_SCORE, join_tiles
 from .masks import BoxMask, MaskArithmetic, Masks
 from .preprocessing import Size
 from .rotated import upright_corners, zoomed_boxes
 from .suppression import kept_rotated_rows, kept_rows
+from .tiling import Tile
 
 DEFAULT_SCORE = 0.3
 DEFAULT_NMS = 0.45
@@ -74,17 +76,29 @@ class Decoder:
         self._fields = [model.fields(head) for head in range(len(model.heads))]
         self._priors = [model.priors(head).reshape(-1, 6) for head in range(len(model.heads))]
 
-    @property
-    def _lowest_logit(self) -> float:
-        """The logit whose sigmoid is `score`."""
-        return math.log(self.score / (1 - self.score))
-
     def decode(self, outputs: Sequence[np.ndarray], scales: Sequence[float], size: Size) -> Detections:
         """The boxes of a picture of `size`, in its own pixels, best first. They do not refer to `outputs`.
 
         The real values of an output are its entries times its scale.
         """
-        candidates = self._candidates(outputs, scales)
+        return self._decoded(outputs, scales, size, self.score)
+
+    def decode_tiles(
+        self, outputs: Sequence[Sequence[np.ndarray]], scales: Sequence[float], tiles: Sequence[Tile]
+    ) -> Detections:
+        """The boxes of a picture, as `decode` gives them, from the outputs for each of its tiles.
+
+        Tiles are decoded down to a lower score, since a part of an object may score much less than the rest.
+        """
+        if len(tiles) == 1:
+            return self.decode(outputs[0], scales, tiles[0].size)
+        lowest = min(self.score, LEAST_PIECE_SCORE)
+        each_tile = [self._decoded(each, scales, tile.size, lowest) for each, tile in zip(outputs, tiles)]
+        return join_tiles(each_tile, tiles, self.score)
+
+    def _decoded(self, outputs: Sequence[np.ndarray], scales: Sequence[float], size: Size, score: float) -> Detections:
+        """The boxes that `decode` would give at another lowest score."""
+        candidates = self._candidates(outputs, scales, score)
         kept, boxes = self._kept(candidates)
         places = candidates.places[kept]
         placement = self._model.preprocessor.placement(size)
@@ -116,7 +130,7 @@ class Decoder:
 
         Its masks refer to `outputs`.
         """
-        candidates = self._candidates(outputs, scales)
+        candidates = self._candidates(outputs, scales, self.score)
         places = candidates.places
         boxes = self._boxes(candidates.logits, candidates.priors)
         corners = upright_corners(boxes) if ANGLE in candidates.logits else boxes
@@ -172,16 +186,17 @@ class Decoder:
             for weights, box in zip(coefficients, corners.tolist())
         )
 
-    def _candidates(self, outputs: Sequence[np.ndarray], scales: Sequence[float]) -> _Candidates:
-        """The pairs of a place and a class that score enough, with the logits of their places."""
-        logits, priors = self._likely_places(outputs, scales)
+    def _candidates(self, outputs: Sequence[np.ndarray], scales: Sequence[float], score: float) -> _Candidates:
+        """The pairs of a place and a class that have at least `score`, with the logits of their places."""
+        lowest_logit = math.log(score / (1 - score))
+        logits, priors = self._likely_places(outputs, scales, lowest_logit)
         # No score is above its class's sigmoid, so most logits need none. exp() is slow on the board.
-        hits = np.flatnonzero(logits[CLASSES] >= self._lowest_logit - _ROUNDING)
+        hits = np.flatnonzero(logits[CLASSES] >= lowest_logit - _ROUNDING)
         places, classes = np.divmod(hits, len(self._model.classes))
         scores = NUMPY.sigmoid(logits[CLASSES].ravel()[hits])
         if OBJECTNESS in logits:
             scores *= NUMPY.sigmoid(logits[OBJECTNESS][places, 0])
-        passing = np.flatnonzero(scores >= self.score)
+        passing = np.flatnonzero(scores >= score)
         # Rounded, so that the ties which int8 makes are broken alike by every maths library.
         scores = scores[passing].round(9)
         order = (-scores).argsort(kind="mergesort")
@@ -189,7 +204,7 @@ class Decoder:
         return _Candidates(logits, priors, places[chosen], scores[order], classes[chosen])
 
     def _likely_places(
-        self, outputs: Sequence[np.ndarray], scales: Sequence[float]
+        self, outputs: Sequence[np.ndarray], scales: Sequence[float], lowest_logit: float
     ) -> Tuple[Dict[str, np.ndarray], np.ndarray]:
         """The real logits, by role, and the priors of the few places in all heads that could score enough."""
         parts = {role: [] for role in self._fields[0]}  # type: Dict[str, List[np.ndarray]]
@@ -199,19 +214,19 @@ class Decoder:
                 role: outputs[output].reshape(len(head_priors), -1)[:, start:stop]
                 for role, (output, start, stop) in fields.items()
             }
-            chosen = self._passing(rows[head.confidence_role], scales[fields[head.confidence_role].output])
+            scale = scales[fields[head.confidence_role].output]
+            chosen = self._passing(rows[head.confidence_role], lowest_logit / scale)
             priors.append(head_priors.take(chosen, axis=0))
             for role, field in fields.items():
                 parts[role].append(rows[role][chosen].astype(np.float64) * scales[field.output])
         logits = {role: np.concatenate(each) for role, each in parts.items()}
         return logits, np.concatenate(priors)
 
-    def _passing(self, confidences: np.ndarray, scale: float) -> np.ndarray:
-        """The rows of `confidences` that have a logit high enough for the score. int8 ones are compared as they are.
+    def _passing(self, confidences: np.ndarray, lowest: float) -> np.ndarray:
+        """The rows of `confidences` that have an entry of at least `lowest`. int8 ones are compared as they are.
 
         No score is above the sigmoid of its objectness, or of its class's logit, so the other rows need no float work.
         """
-        lowest = self._lowest_logit / scale
         if confidences.dtype == np.int8:
             lowest = min(max(math.floor(lowest), -128), 127)
         return self._loops.passing_rows(confidences, lowest)

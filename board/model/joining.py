@@ -11,19 +11,18 @@ from .seams import edges_of, same_objects
 from .tiling import Tile
 
 MAX_JOINED_BOXES = 500  # which is also the most that the tracker takes
-# A box shapes its object only with this share of the best one's score. So the weak boxes that evaluation and tracking
-# ask for leave the strong ones as they are.
+# A box shapes its object only if it has a share of the best one's score, or is a fair piece of one that is cut. So the
+# very weak boxes that evaluation asks for leave the strong ones as the board gives them.
 _LEAST_SHARE_OF_SCORE = 0.25
+LEAST_PIECE_SCORE = 0.05
 
 
-def join_tiles(found: Sequence[Detections], tiles: Sequence[Tile]) -> Detections:
-    """A picture's boxes in its own pixels, best first, from each tile's boxes in that tile's pixels.
+def join_tiles(found: Sequence[Detections], tiles: Sequence[Tile], score: float = 0) -> Detections:
+    """A picture's boxes of at least `score` in its own pixels, best first, from each tile's in that tile's pixels.
 
     An object that several tiles show gets one box, with the best of their scores. That is the best box that no edge
     has cut, or else the one around all the pieces. Fragments are dropped, since the next tile shows their objects.
     """
-    if len(tiles) == 1:
-        return found[0]
     boxes = _in_picture(found, tiles)
     if len(boxes):
         is_cut, is_fragment = edges_of(boxes, tiles)
@@ -31,11 +30,13 @@ def join_tiles(found: Sequence[Detections], tiles: Sequence[Tile]) -> Detections
         scores = boxes.scores.tolist()
         for rows in same_objects(boxes, tiles, is_cut):
             views = [row for row in rows if is_kept[row]]
-            if len(views) > 1:
+            if len(views) > 1 and scores[views[0]] >= score:
                 least_score = _LEAST_SHARE_OF_SCORE * scores[views[0]]
+                if is_cut[views[0]]:
+                    least_score = min(least_score, LEAST_PIECE_SCORE)
                 _merge(boxes, [row for row in views if scores[row] >= least_score], tiles)
                 is_kept[views[1:]] = False
-        boxes = boxes[np.flatnonzero(is_kept)[:MAX_JOINED_BOXES]]
+        boxes = boxes[np.flatnonzero(is_kept & (boxes.scores >= score))[:MAX_JOINED_BOXES]]
     return boxes.replace(image_indices=None)
 
 

@@ -5,8 +5,9 @@ import pickle
 import numpy as np
 import pytest
 
-from support.task_heads import random_detections
+from support.task_heads import SCALE, random_detections, task_model
 from yolo2dpu.board import Detections, Tracker
+from yolo2dpu.board.model.decoder import Decoder
 from yolo2dpu.board.model.joining import MAX_JOINED_BOXES, join_tiles
 from yolo2dpu.board.model.masks import BoxMask, Masks
 from yolo2dpu.board.model.rotated import upright_corners
@@ -122,6 +123,23 @@ def test_boxes_that_a_one_to_one_head_gives_on_top_of_each_other_stay_two():
 def test_the_weak_boxes_of_an_evaluation_leave_a_strong_one_as_it_is():
     strong = 410, 10, 590, 90, 0.9
     assert joined([strong], [(410, 10, 900, 90, 0.02)]) == [strong]
+
+
+@pytest.mark.parametrize("score", [0.005, 0.3])
+def test_a_piece_under_the_threshold_completes_its_object_as_it_does_in_evaluation(score):
+    model = task_model("detect")
+    tiles = [Tile(0, 0, 64, 48), Tile(48, 0, 112, 48)]
+    outputs = [[np.full(shape, -128, np.int8) for shape in model.shapes] for _ in tiles]
+    for (boxes, classes, *_), column, logit in zip(outputs, (5, 2), (32, -32), strict=True):  # 0.88 and 0.12
+        boxes[2, column] = 40  # 20 pixels to each side
+        classes[2, column, 0] = logit
+    found = Decoder(model, score).decode_tiles(outputs, [SCALE] * 4, tiles)
+    assert found.corners.tolist() == [[24, 0, 88, 40]]
+
+
+def test_weak_boxes_that_are_no_pieces_are_left_out():
+    found = [in_tile(tile, [480, 10, 500, 30], [0.2]) for tile in PAIR]
+    assert len(join_tiles(found, PAIR, score=0.3)) == 0
 
 
 def test_the_pieces_of_a_slanted_object_join_though_their_boxes_differ():
