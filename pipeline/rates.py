@@ -28,6 +28,14 @@ def cpu_work(model: "Model") -> CpuWork:
     return CpuWork(**workload_of(model.description)._asdict())
 
 
+def about_tiles(work: CpuWork | None) -> str:
+    """A sentence on a package's tiles and the frames that it asks a camera for, or "" if it has no tiles."""
+    if work is None or work.tiling is None:
+        return ""
+    frame = as_text(_workload(work).usual_frame)
+    return f"It cuts each picture into {work.tiling} tiles, and asks a camera for {frame} (--camera-size)."
+
+
 class BoardRates:
     """Estimates the board's stages for any model, on the frames of camera=, with the times of bench= if it is given.
 

@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from yolo2dpu.board.device.supervisor import TASKS
-from yolo2dpu.board.model.description import DESCRIPTION_VERSION, Description
+from yolo2dpu.board.limits import TENSOR_BYTES
+from yolo2dpu.board.model.description import DESCRIPTION_VERSION
 from yolo2dpu.board.model.drawing import as_jpeg
+from yolo2dpu.board.model.tiling import tile_count
 from yolo2dpu.board.package import CAUTIOUS, FAST, MANIFEST
 from yolo2dpu.board.rates import workload_of
+from yolo2dpu.common import limits
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import sha256_of, write_json
 from yolo2dpu.datasets.labels.class_matching import match_classes
@@ -31,9 +34,10 @@ from yolo2dpu.pipeline.deployment.archives import runtime_files
 from yolo2dpu.pipeline.deployment.debug_files import layer_files, probe_files
 from yolo2dpu.pipeline.fonts import package_files
 from yolo2dpu.pipeline.privacy import without_folders
+from yolo2dpu.pipeline.rates import about_tiles
 from yolo2dpu.pipeline.regions import parse_lines, parse_zones
 from yolo2dpu.pipeline.rendering import render
-from yolo2dpu.pipeline.settings import Settings, as_text
+from yolo2dpu.pipeline.settings import Settings
 
 # The category ids of COCO's 80 classes, which have gaps.
 _COCO_IDS = [number for number in range(1, 91) if number not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
@@ -55,6 +59,9 @@ def write_package(
     The ELFs are those that `compile` left in the output folder `out`. With none, the package cannot run yet.
     `design` has the files of a bitstream, if there is one, by their names in the package.
     """
+    frame_bytes = tile_count(model.tiling) * workload_of(model.description).tensor_bytes
+    fix = "The board has no room for them. Use fewer tiles=, a smaller size=, or fewer classes=."
+    limits.enforce(frame_bytes, TENSOR_BYTES, "the bytes of a frame's inputs and outputs", fix)
     graph = model.graph
     picture, _ = scene(CALIBRATION, 0)  # a generated one, as the user's may be private
     image = Fixed(as_input(picture, model)[None], graph.position(graph.input.name))
@@ -71,7 +78,7 @@ def write_package(
         settings=settings,
         checks=checks,
         suppresses=not model.heads[0].one_to_one,
-        tiles=about_tiles(model.description),
+        tiles=about_tiles(compilation.cpu_work),
     )
     contents = {name: tensor.integers.tobytes() for name, tensor in samples.items()}
     contents |= {
@@ -115,14 +122,6 @@ def write_package(
         "files": digests,
     }
     write_json(folder / MANIFEST, manifest)
-
-
-def about_tiles(model: Description) -> str:
-    """A sentence on a model's tiles and the frames that it asks a camera for, or "" if it has no tiles."""
-    if model.tiling is None:
-        return ""
-    frame = as_text(workload_of(model).usual_frame)
-    return f"It cuts each picture into {model.tiling} tiles, and asks a camera for {frame} (--camera-size)."
 
 
 def _programs(compilation: Compilation, folder: Path, settings: Settings) -> dict[str, _Program]:

@@ -15,6 +15,7 @@ from yolo2dpu.pipeline.model_inputs import (
     model_classes,
     require_anchors,
 )
+from yolo2dpu.pipeline.rates import BoardRates, about_tiles
 from yolo2dpu.pipeline.regions import parse_lines, parse_zones
 from yolo2dpu.pipeline.settings import COUNTING_SETTINGS, Settings, as_text
 from yolo2dpu.pipeline.sources import deploy_model_path, labelled_inputs
@@ -154,6 +155,10 @@ def _show(settings: Settings) -> None:
         say(f"On the board it reports boxes with score={settings.score:g}. Its heads are one-to-one, and need no nms=.")
     else:
         say(f"On the board it reports boxes with score={settings.score:g} and nms={settings.nms:g}.")
+    compilation = Compilation.read(settings.out)
+    if compilation.cpu_work and compilation.cpu_work.tiling:
+        rate = BoardRates(settings).phrase(compilation.cpu_work, compilation.cycles)
+        say(f"{about_tiles(compilation.cpu_work)} That gives {rate}.")
     if app := app_summary(settings):
         say(app)
     if regions := [*parse_lines(settings.lines), *parse_zones(settings.zones)]:
@@ -162,7 +167,7 @@ def _show(settings: Settings) -> None:
         say(f"It posts events to {as_text(settings.webhook)}, and holds that whole address: share it with care.")
     if elf_name(settings) in manifest["files"]:
         warn_of_faulty_elf(settings)
-        if Compilation.read(settings.out).cautious:
+        if compilation.cautious:
             say("It holds the cautious program too, which the board takes if the fast one fails its self-test.")
         say("Next: `rehearse` tries it here, and `deploy host=root@BOARD` sends it.")
     else:
