@@ -9,7 +9,7 @@ _VALUES = {"mirror": True, "recolour": True, "tiles": NO_TILES}
 
 
 def had_earlier_defaults(stamped: Mapping[str, str]) -> bool:
-    """Whether the settings in a training's stamp are an earlier release's, which knew no tiles."""
+    """Whether the settings in the stamp of `data` or `train` are an earlier release's, which knew no tiles."""
     return "tiles" not in stamped
 
 

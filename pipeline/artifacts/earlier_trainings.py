@@ -8,7 +8,15 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json
 from yolo2dpu.pipeline.artifacts.earlier_defaults import had_earlier_defaults
 from yolo2dpu.pipeline.artifacts.schemas.training import Data
-from yolo2dpu.pipeline.artifacts.trainings import Origin, Record, ScratchName, Split, Trainings, kept_trainings
+from yolo2dpu.pipeline.artifacts.trainings import (
+    Origin,
+    Record,
+    ScratchName,
+    Split,
+    Trainings,
+    examples_digest,
+    kept_trainings,
+)
 from yolo2dpu.pipeline.engine.stamps import Stamps
 from yolo2dpu.pipeline.engine.task import Task
 from yolo2dpu.pipeline.settings import DARKNET_START, USUAL_START, Settings, restored
@@ -18,6 +26,8 @@ _RUNS_BEFORE = {"train": "data", "finetune": "calibrate"}
 
 def adopt(task: Task, out: Path, stamps: Stamps) -> None:
     """Give a folder in `trainings/` to the model and the checkpoints of a task that have none."""
+    if task.name == "train":
+        _complete_records(out, stamps)
     _adopt_finished(task, out, stamps)
     for scratch in _scratch_folders(task.name, stamps):
         _adopt_interrupted(task, out, stamps, scratch)
@@ -55,6 +65,24 @@ def has_changed_to_usual_start(out: Path) -> bool:
 def _scratch_folders(task: str, stamps: Stamps) -> list[Path]:
     """The folders in which release 1.1 left checkpoints of a task's interrupted runs."""
     return [scratch for scratch in sorted((stamps.folder / "resume" / task).glob("*")) if any(scratch.glob("*.npz"))]
+
+
+def _complete_records(out: Path, stamps: Stamps) -> None:
+    """Record the division and today's digest of what earlier trainings learnt from, before `data` replaces the parts.
+
+    Today's rules for reading and dividing a set could otherwise make the same files pass for other ones.
+    """
+    made_from = stamps.load("data").sources
+    if made_from and not had_earlier_defaults(made_from.settings):
+        return
+    for training in kept_trainings(out):
+        record = training.record
+        if record.task == "train" and record.has_earlier_defaults:
+            with suppress(UserError, OSError):  # the parts are gone
+                if record.contents == {"examples": examples_digest(out, counts_repeats=True)}:
+                    record.contents = {"examples": examples_digest(out)}
+                    record.split = record.split or _split(restored(record.given, out))
+                    record.write(training.folder)
 
 
 def _adopt_finished(task: Task, out: Path, stamps: Stamps) -> None:

@@ -224,10 +224,19 @@ def _default(name: str) -> str:
     return as_text(field.default if field else None)
 
 
-def examples_digest(out: Path) -> str:
-    """A digest of the pictures and boxes of the training and hold-out parts, wherever they lie and in any order."""
+def examples_digest(out: Path, counts_repeats: bool = False) -> str:
+    """A digest of the pictures and boxes of the training and hold-out parts, wherever they lie and in any order.
+
+    A box that repeats another is left out, as `data` leaves it out, unless `counts_repeats` asks for the earlier way.
+    """
+
+    def digest_of_image(image: dict[str, Any]) -> str:
+        """The digest of one picture and its boxes."""
+        boxes = image["boxes"] if counts_repeats else list(dict.fromkeys(map(tuple, image["boxes"])))
+        return digest_of([image["sha256"], boxes])
+
     parts = [read_json(out / f"data/{name}.json") for name in ("train", "valid")]
-    examples = [sorted({digest_of([image["sha256"], image["boxes"]]) for image in part["images"]}) for part in parts]
+    examples = [sorted(set(map(digest_of_image, part["images"]))) for part in parts]
     return digest_of([parts[0]["categories"], examples])
 
 

@@ -197,6 +197,8 @@ class Stamps:
 
 def _changed_sources(task: Task, settings: Settings, then: Sources, now: Sources) -> Iterator[str]:
     """Yield, in words, each way in which a task's sources differ from those of its last run."""
+    if then.settings.keys() != now.settings.keys():
+        yield "another release made it"
     for name in differing_keys(then.settings, now.settings):
         yield f"{name}= was {then.settings.get(name)}, and is now {now.settings.get(name)}"
     for title in differing_keys(then.reads, now.reads):

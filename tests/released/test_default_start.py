@@ -13,8 +13,11 @@ from support.trainer import stand_in_trainer
 from yolo2dpu import UserError
 from yolo2dpu.dodo import TASKS
 from yolo2dpu.network.formats.darknet.official import OFFICIAL_CFGS
+from yolo2dpu.pipeline.artifacts.earlier_trainings import adopt
+from yolo2dpu.pipeline.artifacts.trainings import examples_digest
 from yolo2dpu.pipeline.engine.fit_first import prepared_pipeline
 from yolo2dpu.pipeline.engine.remembered import request_for
+from yolo2dpu.pipeline.engine.stamps import Stamps
 
 AS_TRAINED = {"data": "set", "size": 32, "epochs": 40}
 
@@ -83,3 +86,23 @@ def test_training_anew_with_an_empty_tiles_leaves_them_to_the_data_for_good(trai
     yolo2dpu.build("freeze", out="from_tiny")
     assert Path("from_tiny/trained/model.npz").read_bytes() == Path("from_tiny/trainings/2/model.npz").read_bytes()
     assert len(trainer.runs) == 1
+
+
+@pytest.mark.parametrize("has_record", [False, True])
+def test_repeated_boxes_that_are_now_dropped_do_not_pass_for_new_labels(has_record, trainer):
+    """The folder is made as if each label file had its box twice, with or without its place in trainings/."""
+    out = Path("from_tiny")
+    for path in Path("set").glob("[0-9]*.txt"):
+        path.write_text(2 * path.read_text())
+    for path in out.glob("data/[tv]*.json"):
+        part = json.loads(path.read_text())
+        for image in part["images"]:
+            image["boxes"] *= 2
+        path.write_text(json.dumps(part))
+    if has_record:
+        adopt(TASKS["train"], out, Stamps(out))
+        as_recorded = {"contents": {"examples": examples_digest(out, counts_repeats=True)}, "split": None}
+        record = out / "trainings/1/origin.json"
+        record.write_text(json.dumps(json.loads(record.read_text()) | as_recorded))
+    yolo2dpu.build("train", out=out)
+    assert trainer.runs == []
