@@ -16,6 +16,7 @@ from yolo2dpu.datasets.sampling import shuffled
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.runner import runner
+from yolo2dpu.pipeline.artifacts.schemas.training import Data
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 from yolo2dpu.pipeline.inference import decode_pictures
 from yolo2dpu.pipeline.settings import Settings
@@ -31,8 +32,9 @@ def training_set_for(model: Model, settings: Settings, cache: Checkpoints = NO_C
     """The output folder's train and valid parts, for training `model`. `cache` keeps tiles and shrunk pictures."""
     examples = Examples(ImageSet.read(settings.out / "data/train.json").entries, model, cache)
     score = _scorer(model, ImageSet.read(settings.out / "data/valid.json"))
-    mirror = settings.mirror is not False
-    recolour = settings.recolour is not False
+    data = Data.read(settings.out)
+    mirror = data.mirror if settings.mirror is None else settings.mirror
+    recolour = data.recolour if settings.recolour is None else settings.recolour
     return TrainingSet(len(examples), examples.__getitem__, score, mirror, recolour)
 
 

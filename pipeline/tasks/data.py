@@ -23,7 +23,7 @@ _USES = "to learn from", "to choose the best epoch by", "to report on"
 def _check(settings: Settings) -> None:
     """Refuse a data= that is missing or does not exist."""
     if not settings.data:
-        raise UserError("there is nothing to train on. Add data= with a labelled data set, folder or zip.")
+        raise UserError("there is nothing to train on. Add data= with a labelled data set, folder or archive.")
     if not Path(settings.data).is_dir():
         require_file(Path(settings.data))
 
@@ -32,6 +32,7 @@ def _run(job: Job) -> None:
     """Write each part's pictures and boxes, and data.json. A division that a kept training recorded is used again."""
     from yolo2dpu.datasets.boxes import labels_of
     from yolo2dpu.datasets.splitting import RecordedSplit, split_for_training
+    from yolo2dpu.pipeline.augmentations import confusion_notes, confusions_in
     from yolo2dpu.pipeline.small_objects import review_sizes
 
     settings = job.settings
@@ -55,7 +56,15 @@ def _run(job: Job) -> None:
             boxes={label: counts[label] for label in splits.classes},
         )
     tiles, size_warnings = review_sizes(splits.parts["train"], settings)
-    Data(classes=splits.classes, splits=figures, notes=splits.notes + size_warnings, tiles=tiles).write(job.target)
+    confusions = confusions_in(splits.parts["train"], settings.seed)
+    Data(
+        classes=splits.classes,
+        splits=figures,
+        notes=splits.notes + size_warnings + confusion_notes(confusions),
+        tiles=tiles,
+        mirror=not confusions.by_mirroring,
+        recolour=not confusions.by_recolouring,
+    ).write(job.target)
     for use, split in zip(_USES, figures.values(), strict=True):
         background = f" ({split.background} show only background)" if split.background else ""
         say(f"  {split.pictures} pictures {use}{background}: {split.about}.")

@@ -1,17 +1,23 @@
 """Noticing the classes that mirroring or recolouring would confuse."""
 
+from dataclasses import replace
 from functools import partial
 
 import cv2
 import numpy as np
 import pytest
 
+import yolo2dpu
 from support import sets
 from support.labels import read
 from yolo2dpu.calibration.augment import recolour_image
 from yolo2dpu.datasets import crops
 from yolo2dpu.datasets.confusion import Confusions, find_confusions
 from yolo2dpu.pipeline.augmentations import confusion_notes, confusions_in
+from yolo2dpu.pipeline.reading import given_model
+from yolo2dpu.pipeline.settings import Settings
+from yolo2dpu.pipeline.sources import DEMO
+from yolo2dpu.pipeline.training_data import training_set_for
 
 NOTHING = Confusions([], [], [])
 LEFT = [(0, 0.5), (0.5, 0), (0.5, 0.3), (1, 0.3), (1, 0.7), (0.5, 0.7), (0.5, 1)]
@@ -95,6 +101,17 @@ def test_the_sample_is_bounded_seeded_and_fair_to_a_rare_class():
     sample = crops.sample_crops(entries, 4, seed=0)
     assert np.bincount(sample.class_indices).tolist() == [60, 9]
     assert np.array_equal(crops.sample_crops(entries, 4, seed=0).picture_indices, sample.picture_indices)
+
+
+def test_training_does_without_what_data_found_unless_it_is_told_to(capsys):
+    drawn({"a": (LEFT, None), "b": (RIGHT, None)}, pictures=30)
+    settings = Settings(data="set", model=str(DEMO), out=yolo2dpu.build("data", data="set", model=DEMO))
+    assert "Mirroring would swap the classes a and b" in capsys.readouterr().err
+    model = replace(given_model(Settings()), classes=("a", "b", "c"))
+    by_default = training_set_for(model, settings)
+    assert (by_default.mirror, by_default.recolour) == (False, True)
+    as_told = training_set_for(model, settings.model_copy(update={"mirror": True, "recolour": False}))
+    assert (as_told.mirror, as_told.recolour) == (True, False)
 
 
 def test_blood_cells_may_be_mirrored_and_recoloured(data):

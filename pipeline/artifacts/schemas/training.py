@@ -40,6 +40,8 @@ class Data(Stored):
     splits: dict[str, SplitFigures]
     notes: list[str]
     tiles: ChosenTiles | None = None
+    mirror: bool = True  # whether mirroring keeps the classes apart, which decides unless mirror= is given
+    recolour: bool = True  # the same for recolouring
 
 
 class Epoch(Part):
