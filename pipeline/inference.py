@@ -11,7 +11,6 @@ from yolo2dpu.board.model.decoder import DEFAULT_NMS, DEFAULT_SCORE, Decoder
 from yolo2dpu.board.model.description import DESCRIPTION_VERSION
 from yolo2dpu.board.model.detections import Detection, Detections
 from yolo2dpu.board.model.drawing import annotated
-from yolo2dpu.board.model.joining import join_tiles
 from yolo2dpu.board.model.preprocessing import Size, size_of
 from yolo2dpu.board.model.tiling import Tiling, tile_count, tiles_of
 from yolo2dpu.board.sources.pictures import Picture, as_bgr, is_file
@@ -60,7 +59,7 @@ def decode_pictures(
     found = []
     for size in sizes:
         tiles = tiles_of(tiling, size)
-        found.append(join_tiles([decoder.decode(next(each_input), scales, tile.size) for tile in tiles], tiles))
+        found.append(decoder.decode_tiles([next(each_input) for _ in tiles], scales, tiles))
     return found
 
 
