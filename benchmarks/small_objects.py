@@ -139,7 +139,13 @@ def print_results(out: Path) -> None:
     ours = {image.image: image.int8 for image in Detected.read(out).images}
     packages = {image.image: image.detections for image in Rehearsed.read(out).images}
     counts = [sum(map(len, boxes.values())) for boxes in (ours, packages)]
-    row("boxes on the workstation", counts[0], "in the rehearsal", counts[1], "the same" if ours == packages else "DIFFER")
+    row(
+        "boxes on the workstation",
+        counts[0],
+        "in the rehearsal",
+        counts[1],
+        "the same" if ours == packages else "DIFFER",
+    )
 
 
 def main() -> None:
