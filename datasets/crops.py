@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from yolo2dpu.board.sources.image_decoding import JPEG_START
 from yolo2dpu.common.machine import parallel_map
 from yolo2dpu.datasets.boxes import labels_of
 from yolo2dpu.datasets.image_set import Entry
+from yolo2dpu.datasets.images import Photo
 from yolo2dpu.datasets.sampling import shuffled
 
 _SIDE = 32  # of a crop, in pixels
@@ -19,6 +21,7 @@ _MOST_PER_CLASS = 60
 _MOST_PER_PICTURE = 4  # of one class
 _MOST_CROPS = 900
 _MOST_PICTURES = 400
+_REDUCED_READS = {2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4, 8: cv2.IMREAD_REDUCED_COLOR_8}
 
 
 @dataclass(frozen=True)
@@ -123,9 +126,10 @@ def _usable_boxes(entry: Entry) -> dict[str, list[int]]:
 
 def _cut(entry: Entry, by_class: dict[str, list[int]]) -> list[tuple[str, np.ndarray, list[float]]]:
     """The class, the pixels and the place of some boxes, which must lie inside their picture."""
-    picture = entry.photo.pixels()
+    chosen = [index for indices in by_class.values() for index in indices]
+    picture, reduction = _reduced_pixels(entry.photo, entry.boxes.sizes[chosen].min() / _SIDE)
     height, width, _ = picture.shape
-    corners = entry.boxes.corners.round().astype(int)
+    corners = (entry.boxes.corners / reduction).round().astype(int)
     cut = []
     for name, indices in by_class.items():
         for left, top, right, bottom in corners[indices].tolist():
@@ -133,6 +137,15 @@ def _cut(entry: Entry, by_class: dict[str, list[int]]) -> list[tuple[str, np.nda
             sides = np.log(np.array([right - left, bottom - top]) / max(width, height))
             cut.append((name, crop[..., ::-1], [(left + right) / width - 1, *sides]))
     return cut
+
+
+def _reduced_pixels(photo: Photo, most: float) -> tuple[np.ndarray, int]:
+    """An upright BGR picture that is up to `most` times smaller, and that factor. A JPEG decodes much faster so."""
+    factor = max((each for each in _REDUCED_READS if each <= most), default=1)
+    data = photo.encoded()
+    if factor == 1 or photo.by_pillow or not data.startswith(JPEG_START):
+        return photo.decoded(data), 1
+    return np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), _REDUCED_READS[factor])), factor
 
 
 def _middle(crops: np.ndarray) -> np.ndarray:

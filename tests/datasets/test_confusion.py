@@ -6,6 +6,7 @@ from functools import partial
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 import yolo2dpu
 from support import sets
@@ -87,6 +88,19 @@ def test_classes_that_stay_apart_or_never_were_are_left_alone(kinds):
 def test_the_names_decide_for_classes_whose_crops_cannot_be_told_apart():
     found = confusions_in(drawn({"LeftGlove": (SQUARE, None), "RightGlove": (SQUARE, None)}), 0)
     assert found == Confusions([("LeftGlove", "RightGlove")], [], [])
+
+
+def test_a_large_photograph_on_its_side_is_cut_at_its_upright_boxes():
+    upright = np.zeros((1200, 800, 3), np.uint8)
+    upright[100:400, 450:750] = 255, 0, 0
+    upright[800:1100, 50:350] = 0, 0, 255
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    sets.voc("set", [("p", upright, [("a", 450, 100, 300, 300), ("b", 50, 800, 300, 300)])])
+    Image.fromarray(np.rot90(upright)).save("set/p.jpg", exif=exif)
+    sample = crops.sample_crops(read().entries, 1, seed=0)
+    assert sample.pixels.mean(axis=(1, 2)) == pytest.approx(np.array([(255, 0, 0), (0, 0, 255)]), abs=16)
+    assert sample.places[:, 0] == pytest.approx([0.5, -0.5], abs=0.02)
 
 
 def test_the_answer_is_for_the_recolouring_that_is_given():
