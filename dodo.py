@@ -6,7 +6,7 @@
     images ──────────────────────────────────────── dataset ┘             └─ detect, dump, export           └─ rehearse
 
 `prune` comes before `calibrate` and `finetune` after it, if their settings ask for them. `validation` gathers the
-images for `evaluate`, and for `fit`, which tries the flow at several sizes.
+images for `evaluate`, and for `fit`, which tries the flow at several sizes. With data=, `fit` runs its own trainings.
 
 A task's work is in the file of its name in pipeline/tasks/. A need is "task" for all that task's files, or
 "task:file" for one of them, so that a change to the others reruns nothing.
@@ -111,7 +111,7 @@ TASKS = by_name(
             "validation",
             "evaluate",
             *_when(settings.data, "data", "train"),
-            *_when(settings.fps, "fit"),
+            *_when(settings.fps and not settings.data, "fit"),
         ],
     ),
     Task(
@@ -131,8 +131,12 @@ TASKS = by_name(
     ),
     Task(
         "fit",
-        "find the most accurate size and pruning level that reach fps=",
-        needs=lambda _: ["freeze:model.npz", "freeze:model.json", "dataset", "validation"],
+        "find the most accurate size, pruning level and, with data=, starting model that reach fps=",
+        needs=lambda settings: [
+            *_when(settings.data, "data:data/train.json", "data:data/valid.json"),
+            *_when(not settings.data, "freeze:model.npz", "freeze:model.json", "validation"),
+            "dataset",
+        ],
     ),
     # To the board
     Task(

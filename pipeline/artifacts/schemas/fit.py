@@ -14,12 +14,34 @@ class Point(Part):
     score: float
 
 
+class Trained(Part):
+    """Which training a model is the result of."""
+
+    folder: str  # in the output folder
+    start: str  # the model that it started from
+    licence: str  # that model's
+    size: Size
+    minutes: float | None
+    epochs: int | None
+
+
+class FloatTrial(Part):
+    """A float model's score at one input size, by which `fit` ranked what to train further or to build."""
+
+    size: Size
+    tiles: Size | None
+    training: Trained | None
+    float_score: float
+
+
 class Candidate(Point):
     """One int8 model that `fit` built and scored, with the settings that make it."""
 
     size: Size
     prune: float
     widen: float = 0
+    tiles: Size | None = None
+    training: Trained | None = None  # with data=
 
 
 class Choice(Part):
@@ -39,9 +61,14 @@ class Fit(Stored):
     fps: float
     measure: str  # what the scores are: "AP" or "agreement", and of what if not of boxes
     images: int
-    original: Point  # the float model at its own size
+    original: Point | None  # the float model at its own size. With data= there is no one such model
+    trials: list[FloatTrial] = []
     candidates: list[Candidate]
     best: Candidate | None  # of those that are fast enough
     outcome: str  # a sentence on the choice
     basis: str  # a sentence on how the rates were estimated
+    notes: list[str] = []  # on what was left out
+    minutes: float = 0  # that the search took
+    most_minutes: float = 0  # that it was allowed
+    command: str = ""  # that made it, without the user's folders
     choice: Choice | None = None  # with data=, if there is a best

@@ -1,6 +1,7 @@
 """The `fit` task on the demo: its search over input sizes and levels of pruning."""
 
 import json
+import re
 import shutil
 from contextlib import chdir, redirect_stdout
 from io import StringIO
@@ -10,7 +11,8 @@ from types import SimpleNamespace
 import pytest
 
 import yolo2dpu
-from yolo2dpu.pipeline.evaluation import size_search
+from yolo2dpu.common.errors import UserError
+from yolo2dpu.pipeline.search.building import Worker
 from yolo2dpu.pipeline.settings import load_settings
 
 FPS = 40
@@ -47,12 +49,31 @@ def test_the_outcome_names_what_limits_the_best(search):
 def test_the_best_is_the_most_accurate_of_those_that_are_fast_enough(search):
     candidates = search.result["candidates"]
     fast_enough = [row for row in candidates if row["fps"] >= FPS]
-    assert 0 < len(fast_enough) < len(candidates)
+    assert len({row["score"] for row in fast_enough}) > 1
     assert search.result["best"] == max(fast_enough, key=lambda row: row["score"])
 
 
 def test_the_sizes_follow_the_shape_of_the_pictures(search):
-    assert [160, 128] in [row["size"] for row in search.result["candidates"]]  # the scenes are 4:3
+    assert [128, 96] in [row["size"] for row in search.result["candidates"]]  # the scenes are 4:3
+
+
+def test_a_size_larger_than_the_models_own_is_tried_if_it_is_fast_enough(settings):
+    yolo2dpu.build("fit", fps=20, **settings | {"prunes": "0"})
+    assert [192, 160] in [row["size"] for row in json.loads(Path("mine/fit.json").read_text())["trials"]]
+
+
+def test_the_page_names_its_command_and_the_next(search):
+    page = (search.out / "fit.html").read_text()
+    assert re.search(r"<code>yolo2dpu fit [^<]*fps=40 [^<]*prunes=0,0.3", page)
+    assert "<code>yolo2dpu package settings=mine/fit.toml</code>" in page
+
+
+def test_a_model_that_matches_no_label_stops_it_with_the_diagnosis(settings):
+    Path("shifted.names").write_text("box\ntriangle\ndisc\n")
+    before = Path("mine/fit.toml").read_text()
+    with pytest.raises(UserError, match=r"nothing to choose from.*names="):
+        yolo2dpu.build("fit", fps=FPS, names="shifted.names", **settings)
+    assert Path("mine/fit.toml").read_text() == before
 
 
 def test_the_report_shows_the_search(settings):
@@ -66,13 +87,13 @@ def test_the_report_leaves_out_a_search_with_other_settings(settings):
 
 
 def test_another_rate_builds_no_candidate_again(search, settings, monkeypatch):
-    monkeypatch.setattr(size_search.Trial, "run", lambda *_: pytest.fail("a candidate was built again"))
+    monkeypatch.setattr(Worker, "run", lambda *_: pytest.fail("a candidate was built again"))
     yolo2dpu.build("fit", fps=FPS + 0.01, **settings)
     assert json.loads(Path("mine/fit.json").read_text())["candidates"] == search.result["candidates"]
 
 
 def test_a_large_camera_slows_the_candidates_and_builds_none_again(search, settings, monkeypatch):
-    monkeypatch.setattr(size_search.Trial, "run", lambda *_: pytest.fail("a candidate was built again"))
+    monkeypatch.setattr(Worker, "run", lambda *_: pytest.fail("a candidate was built again"))
     best = search.result["best"]
     only_the_best = {"sizes": "{}x{}".format(*best["size"]), "prunes": str(best["prune"])}
     yolo2dpu.build("fit", fps=1, camera="4000x3000", **settings | only_the_best)

@@ -10,7 +10,7 @@ import pytest
 from yolo2dpu.network.graph import PiecewiseLinear
 from yolo2dpu.network.model_archive import write_archive
 from yolo2dpu.pipeline.artifacts.loaders import load_float
-from yolo2dpu.pipeline.evaluation.size_search import subject_of
+from yolo2dpu.pipeline.search.subject import subject_of
 from yolo2dpu.pipeline.settings import load_settings
 
 
@@ -23,7 +23,7 @@ def model(demo):
 
 def subject(model, **settings):
     write_archive(Path("out/model.npz"), model)
-    return subject_of(load_settings(settings))
+    return subject_of(load_float(Path("out")), load_settings(settings))
 
 
 def with_activation(model, slope):
