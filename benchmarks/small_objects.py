@@ -139,13 +139,8 @@ def print_results(out: Path) -> None:
     ours = {image.image: image.int8 for image in Detected.read(out).images}
     packages = {image.image: image.detections for image in Rehearsed.read(out).images}
     counts = [sum(map(len, boxes.values())) for boxes in (ours, packages)]
-    row(
-        "boxes on the workstation",
-        counts[0],
-        "in the rehearsal",
-        counts[1],
-        "the same" if ours == packages else "DIFFER",
-    )
+    outcome = "the same" if ours == packages else "DIFFERENT"
+    row("boxes on the workstation", counts[0], "in the rehearsal", counts[1], outcome)
 
 
 def main() -> None:
