@@ -23,6 +23,7 @@ _BOARD = "host", "ssh", "remote"  # they outlast a change of model
 _PACKED = "app", "webhook"
 # A folder from someone else must not name what is run here, or where it connects.
 _ONLY_FOR_OWNER = *_BOARD, *_PACKED, "dnnc"
+_NEVER_HELD = *_NEVER_REMEMBERED, *_ONLY_FOR_OWNER, "compiler"  # a held compiler= would contradict a later elf=
 # Giving the first drops the remembered values of the others.
 _DISPLACES = {
     "epochs": ("minutes",),
@@ -126,7 +127,7 @@ def request_for(overrides: Mapping[str, Any], is_for_fit: bool = False) -> Reque
     own = validated(values, overrides)
     held = Held(values)
     if not is_for_fit:
-        held = held_for_data(own, values, overrides, still_overriding, (*_NEVER_REMEMBERED, *_ONLY_FOR_OWNER))
+        held = held_for_data(own, values, overrides, still_overriding, _NEVER_HELD)
     return Request(validated(held.values, overrides), own, given, inherited, memory, held)
 
 

@@ -40,13 +40,12 @@ def start_of(out):
     return json.loads(Path(out, "trained/training.json").read_text())["start"].split(",")[0]
 
 
-@pytest.mark.parametrize("task", ["train", "freeze"])
 @pytest.mark.parametrize(
     "given", [{}, AS_TRAINED, AS_TRAINED | {"model": "yolov3-tiny", "mirror": "yes", "recolour": "yes", "tiles": "no"}]
 )
-def test_it_goes_on_with_no_training_and_no_download(task, given, trainer, server):
+def test_it_goes_on_with_no_training_and_no_download(given, trainer, server):
     models = contents(Path("from_tiny/trained"))
-    for _ in range(2):  # before the training has its place in trainings/, and after
+    for task in "freeze", "train":  # before the training has its place in trainings/, and after
         yolo2dpu.build(task, out="from_tiny", **given)
     assert contents(Path("from_tiny/trained")) == models
     assert (trainer.runs, server.asked) == ([], [])
