@@ -45,7 +45,7 @@ _YUYV_BYTES = 2  # for each pixel
 _THREADS = 0.5e6  # for each frame: the camera's reader, and the hand-overs between the threads
 _JPEG_PIXEL = 41.7  # to decode a pixel of a webcam's 4:2:2 JPEG with OpenCV. jpeg.c takes a quarter less
 _ROUND_TRIP = 0.14e6  # a request to the worker and its reply, without the copies
-_JOINING = 1.5e6  # the boxes of a plain scene's tiles, from benchmarks/instructions_tiles.py
+_JOINING = 1.8e6  # the boxes of a frame's tiles, from benchmarks/joining.py
 
 _Resizing = NamedTuple(
     "_Resizing",
