@@ -12,11 +12,13 @@ import pytest
 from support import run
 from support.board import PYTHON, StandInBoard
 from support.camera import Cameras, Mode, as_yuyv, build_driver, yuyv_mode
+from yolo2dpu import UserError
 from yolo2dpu.board import BoardError
 from yolo2dpu.board.model.suppression import overlaps
 from yolo2dpu.board.model.tiling import Tiling, stored_tiling
 from yolo2dpu.board.package import Package
 from yolo2dpu.pipeline.artifacts.loaders import load_quantized
+from yolo2dpu.pipeline.deployment.packaging import write_package
 from yolo2dpu.pipeline.inference import Network
 
 TILING = Tiling(3, 1)
@@ -101,6 +103,12 @@ def test_bench_times_all_of_a_frames_tiles(tiled):
     assert "3x1 tiles" in printed
     assert times["dpu_ms"] >= 30
     assert times["conditions"]["cpu_work"]["tiling"] == [3, 1, 0.2]
+
+
+def test_tiles_that_the_boards_memory_cannot_hold_are_not_packaged(demo):
+    model = replace(load_quantized(demo["out"]).resized(1280, 1280), tiling=Tiling(8, 8))
+    with pytest.raises(UserError, match="Use fewer tiles="):
+        write_package(Path("package"), model, None, demo["out"], {}, None)
 
 
 @pytest.mark.parametrize("tiling", [{"columns": 0, "rows": 2}, {"columns": 2}, "3x2"])

@@ -16,7 +16,7 @@ from yolo2dpu.pipeline.artifacts.schemas.compilation import Compilation
 from yolo2dpu.pipeline.artifacts.schemas.inspection import CpuWork, Inspection
 from yolo2dpu.pipeline.cli import main
 from yolo2dpu.pipeline.engine.workspace import Workspace
-from yolo2dpu.pipeline.rates import BoardRates
+from yolo2dpu.pipeline.rates import BoardRates, about_tiles
 from yolo2dpu.pipeline.settings import load_settings
 
 WORK = CpuWork(
@@ -75,6 +75,11 @@ def test_the_summary_gives_the_cost_of_tiles_on_frames_that_suit_them():
     assert "an estimated 8.3 frames a second, limited by the DPU" in summary
     assert "1280x720 YUYV" in summary
     assert "3x2 tiles, and so takes 6 runs of the DPU. Without tiles, the rate would be 50.0 a second." in summary
+
+
+def test_a_package_with_tiles_names_the_frames_that_it_asks_for():
+    assert "3x2 tiles, and asks a camera for 1280x720" in about_tiles(TILED)
+    assert about_tiles(WORK) == ""
 
 
 def test_a_bench_without_tiles_is_scaled_to_each_tile():
