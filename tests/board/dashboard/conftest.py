@@ -1,15 +1,14 @@
 from contextlib import ExitStack, closing
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from support import program
+from support.browser import chromium
 from support.dashboard import Dashboard
 from yolo2dpu.board.dashboard import access, feed
 
 LAPTOP = {"width": 1280, "height": 720}
 PHONE = {"width": 360, "height": 720}
-_FLAGS = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
 
 
 @pytest.fixture
@@ -31,9 +30,8 @@ def with_token(monkeypatch, tmp_path):
 @pytest.fixture(scope="module")
 def browser():
     expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        flags = [f"--{flag}" for flag in _FLAGS.split()]
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=flags)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture(scope="module")
