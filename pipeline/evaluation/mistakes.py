@@ -14,17 +14,45 @@ _LEAST_OVERLAP = 0.5
 _UNMATCHED = -1
 
 
+class Counts(NamedTuple):
+    """The true positives, false negatives and false positives of one category."""
+
+    right: int
+    missed: int
+    wrong: int
+
+
 class Mistakes(NamedTuple):
-    """A confusion matrix, and each image's count of errors. A box of the wrong class counts as both kinds."""
+    """A confusion matrix, and each image's counts. A box of the wrong class counts both as missed and as wrong."""
 
     confusion: Counter[Outcome]
+    right: np.ndarray  # true positives
     missed: np.ndarray  # false negatives
     wrong: np.ndarray  # false positives
 
     @classmethod
     def none(cls, images: int) -> "Mistakes":
         """The counts for that many images, all 0."""
-        return cls(Counter(), np.zeros(images, int), np.zeros(images, int))
+        return cls(Counter(), np.zeros(images, int), np.zeros(images, int), np.zeros(images, int))
+
+    @property
+    def worst_first(self) -> list[int]:
+        """The indices of the images, from the one with the most mistakes."""
+        return list(np.argsort(-(self.missed + self.wrong), kind="stable").tolist())
+
+    def by_category(self) -> dict[int, Counts]:
+        """The counts of each category that has an object or a box."""
+        right = Counter[int | None]()
+        missed = Counter[int | None]()
+        wrong = Counter[int | None]()
+        for (true, said), count in self.confusion.items():
+            if true == said:
+                right[true] += count
+            else:
+                missed[true] += count
+                wrong[said] += count
+        categories = sorted(category for category in {*right, *missed, *wrong} if category is not None)
+        return {category: Counts(right[category], missed[category], wrong[category]) for category in categories}
 
 
 def find_mistakes(found: Detections, evaluator: CocoEvaluator) -> Mistakes:
@@ -35,6 +63,7 @@ def find_mistakes(found: Detections, evaluator: CocoEvaluator) -> Mistakes:
     for image in range(evaluator.image_count):
         outcomes = _outcomes(found.on_image(image), truth.on_image(image))
         mistakes.confusion.update(outcomes)
+        mistakes.right[image] = sum(true == said for true, said in outcomes)
         mistakes.missed[image] = sum(true not in (None, said) for true, said in outcomes)
         mistakes.wrong[image] = sum(said not in (None, true) for true, said in outcomes)
     return mistakes

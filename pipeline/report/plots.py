@@ -32,21 +32,9 @@ def as_url(figure: Figure) -> str:
     return data_url(buffer.getvalue(), "png")
 
 
-def layers_plot(series: Mapping[str, Sequence[LayerStatistics]]) -> str:
-    """Each layer's signal-to-noise ratio and share of clipped values, for one or two int8 models, by title."""
-    figure = Figure((9, 4.6), layout="constrained")
-    noise, clipping = figure.subplots(2, sharex=True, height_ratios=[2, 1])
-    for (title, layers), colour in zip(series.items(), (BLUE, ORANGE), strict=False):
-        noise.plot([layer.snr_db for layer in layers], ".-", color=colour, label=title)
-        clipping.plot([100 * layer.clipped for layer in layers], ".-", color=colour)
-    noise.set_ylabel("signal to noise, dB")
-    noise.legend(frameon=False)
-    clipping.set(ylabel="clipped, %", xlabel="layer, in running order")
-    clipping.set_yscale("symlog", linthresh=0.01)
-    clipping.set_ylim(-0.002, 100)
-    clipping.set_yticks([0, 0.1, 1, 10, 100], ["0", "0.1", "1", "10", "100"])
-    clipping.locator_params(axis="x", integer=True)
-    return as_url(figure)
+def layer_plots(series: Mapping[str, Sequence[LayerStatistics]]) -> dict[str, str]:
+    """Two plots by title, of each layer's noise and of its clipping, for one or two int8 models by title."""
+    return {"Signal to noise of each layer": _noise_plot(series), "Clipping of each layer": _clipping_plot(series)}
 
 
 def threshold_plots(curves: Mapping[str, PrecisionRecall]) -> dict[str, str]:
@@ -65,10 +53,37 @@ def training_plots(training: Training) -> dict[str, str]:
 
 def _small_figure() -> Figure:
     """A figure for one of a row of plots. Each has its own, so that a narrow page can stack them."""
-    return Figure((3.9, 3.1), layout="constrained")
+    return Figure((4.4, 3.1), layout="constrained")
+
+
+def _noise_plot(series: Mapping[str, Sequence[LayerStatistics]]) -> str:
+    """Each layer's signal-to-noise ratio."""
+    figure = _small_figure()
+    axes = figure.subplots()
+    for (title, layers), colour in zip(series.items(), (BLUE, ORANGE), strict=False):
+        axes.plot([layer.snr_db for layer in layers], ".-", color=colour, label=title)
+    axes.set(xlabel="layer, in running order", ylabel="signal to noise, dB")
+    axes.locator_params(axis="x", integer=True)
+    axes.legend(frameon=False)
+    return as_url(figure)
+
+
+def _clipping_plot(series: Mapping[str, Sequence[LayerStatistics]]) -> str:
+    """Each layer's share of clipped values, on a logarithmic scale that reaches 0."""
+    figure = _small_figure()
+    axes = figure.subplots()
+    for layers, colour in zip(series.values(), (BLUE, ORANGE), strict=False):
+        axes.plot([100 * layer.clipped for layer in layers], ".-", color=colour)
+    axes.set(xlabel="layer, in running order", ylabel="clipped values, %")
+    axes.set_yscale("symlog", linthresh=0.01)
+    axes.set_ylim(-0.002, 100)
+    axes.set_yticks([0, 0.1, 1, 10, 100], ["0", "0.1", "1", "10", "100"])
+    axes.locator_params(axis="x", integer=True)
+    return as_url(figure)
 
 
 def _precision_recall_plot(curves: Mapping[str, PrecisionRecall]) -> str:
+    """Precision against recall, as the threshold falls."""
     figure = _small_figure()
     axes = figure.subplots()
     for (name, curve), colour in zip(curves.items(), (GREY, BLUE), strict=True):
@@ -76,11 +91,14 @@ def _precision_recall_plot(curves: Mapping[str, PrecisionRecall]) -> str:
         axes.plot(100 * curve.recall[finds_any], 100 * curve.precision[finds_any], color=colour, label=name)
     int8 = curves["int8"]
     axes.plot(100 * int8.recall[int8.best], 100 * int8.precision[int8.best], "o", color=ORANGE)
-    axes.set(xlabel="recall, %", ylabel="precision, %", xlim=_PERCENT_RANGE, ylim=_PERCENT_RANGE)
+    axes.set(xlabel="recall: objects found, %", ylabel="precision: boxes that are right, %")
+    axes.set(xlim=_PERCENT_RANGE, ylim=_PERCENT_RANGE)
+    axes.legend(frameon=False)
     return as_url(figure)
 
 
 def _f1_plot(curves: Mapping[str, PrecisionRecall]) -> str:
+    """F1 against the threshold."""
     figure = _small_figure()
     axes = figure.subplots()
     for (name, curve), colour in zip(curves.items(), (GREY, BLUE), strict=True):
@@ -88,12 +106,13 @@ def _f1_plot(curves: Mapping[str, PrecisionRecall]) -> str:
     int8 = curves["int8"]
     threshold = int8.scores[int8.best]
     axes.plot(threshold, 100 * int8.f1[int8.best], "o", color=ORANGE, label=f"score={threshold:g}")
-    axes.set(xlabel="score=", ylabel="F1, %", xlim=(0, 1), ylim=_PERCENT_RANGE)
+    axes.set(xlabel="threshold (score=)", ylabel="F1, %", xlim=(0, 1), ylim=_PERCENT_RANGE)
     axes.legend(frameon=False)
     return as_url(figure)
 
 
 def _loss_plot(training: Training) -> str:
+    """The training loss by epoch."""
     figure = _small_figure()
     axes = figure.subplots()
     axes.plot([each.epoch for each in training.history], [each.loss for each in training.history], ".-", color=BLUE)
@@ -109,7 +128,7 @@ def _accuracy_plot(training: Training) -> str:
     axes.plot(epochs, [100 * each.ap50 for each in training.history], ".-", color=BLUE, label="AP50")
     axes.plot(epochs, [100 * each.ap for each in training.history], ".-", color=ORANGE, label="AP")
     axes.axvline(training.best.epoch, color=GREY, linestyle="--", label="kept")
-    axes.set(xlabel="epoch", ylabel="on the valid part", ylim=_PERCENT_RANGE)
+    axes.set(xlabel="epoch", ylabel="% on the valid part", ylim=_PERCENT_RANGE)
     axes.legend(frameon=False)
     return as_url(figure)
 

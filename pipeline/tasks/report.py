@@ -33,7 +33,7 @@ def _show(settings: Settings) -> None:
 
 WORK = Work(
     run=_run,
-    makes=("report.html", "report/accuracy.csv", "report/layers.csv"),
+    makes=("report.html", "report/accuracy.csv", "report/layers.csv", "report/pictures.csv"),
     settings=("clock", "camera", "photographs"),
     reads=lambda settings: {"dcf": settings.dcf, "bench": settings.bench},
     facts=lambda settings: [settings.out / "fit.json", str(settings.as_plain(without=NOT_ABOUT_RESULTS))],
