@@ -19,16 +19,21 @@ from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 from yolo2dpu.pipeline.inference import BatchDetector
 
 _BATCH = 4
-_MOST_TRIED = 100  # pictures
+_FEWEST_TRIED = 20  # pictures
+_MOST_TRIED = 100
 # A few pictures may put the best threshold anywhere. Below these the drafts are clutter, and above them half empty.
 _LOWEST_SCORE = 0.1
 _HIGHEST_SCORE = 0.5
 
 
-def best_threshold(model: Model, valid: ImageSet) -> float:
-    """The threshold with a model's highest F1 on labelled pictures that it was not trained on, within bounds."""
+def best_threshold(model: Model, valid: ImageSet, train: ImageSet) -> float:
+    """The threshold with a model's highest F1 on the valid part, within bounds.
+
+    Of 30 pictures that part has three, so a small one is filled up with training pictures.
+    """
     with_boxes_first = sorted(shuffled(valid.entries, 0), key=lambda entry: not entry.boxes)
-    sample = replace(valid, entries=with_boxes_first[:_MOST_TRIED])
+    filling = shuffled(train.entries, 0)[: max(_FEWEST_TRIED - len(valid.entries), 0)]
+    sample = replace(valid, entries=with_boxes_first[:_MOST_TRIED] + filling)
     found = detect_with(model, sample.photos, NO_CHECKPOINTS, with_masks=False)
     curve = CocoEvaluator.from_labels(sample, model.classes).score(found).precision_recall
     if not curve.f1.any():

@@ -16,7 +16,7 @@ from yolo2dpu.datasets.labels.base import BoxesBuilder, Format, PictureLabels
 from yolo2dpu.datasets.labels.formats import SUFFIXES, format_of
 from yolo2dpu.datasets.labels.reading import read_unpaired
 
-_ROUNDING = 1.01  # pixels by which a corner may move on its way through a format that has only whole ones
+_ROUNDING = 2  # pixels by which a corner may move in an export that rounds down both a box's start and its size
 
 Version = dict[Mark, PictureLabels]  # what one export says of the drafted pictures
 
@@ -81,13 +81,14 @@ def _read_export(paths: Sequence[Path], classes: Sequence[str], notes: list[str]
 def _checked_in(batch: Batch, exports: Sequence[tuple[Path, Version]]) -> dict[Mark, PictureLabels]:
     """The labels of one batch's checked pictures, given every export with its path, the oldest first."""
     drafts = batch.drafts
+    classes = batch.record.classes
     own_file = (batch.folder / CVAT_ANNOTATIONS).resolve()
     worked_on: Version = {}
     exported: Version = {}
     in_own_file: Version = {}
     for path, version in exports:
         listed = {mark: labels for mark, labels in version.items() if mark in drafts}
-        worked_on |= _worked_on(listed, drafts, batch.record.classes)
+        worked_on |= {mark: labels for mark, labels in listed.items() if _is_worked_on(labels, drafts[mark], classes)}
         (in_own_file if path == own_file else exported).update(listed)
     # A picture that every export omits was skipped or deleted in the tool, and no declaration brings it back.
     declarable = exported or in_own_file or {mark: _as_labels(draft) for mark, draft in drafts.items()}
@@ -95,18 +96,17 @@ def _checked_in(batch: Batch, exports: Sequence[tuple[Path, Version]]) -> dict[M
     return {mark: labels for mark, labels in declarable.items() if declaration.covers(mark.number)} | worked_on
 
 
-def _worked_on(version: Version, drafts: dict[Mark, Draft], classes: Sequence[str]) -> Version:
-    """Those pictures of one export that it says a person has labelled, or whose boxes are no longer the draft's."""
-    kept = {mark: _kept_boxes(labels, drafts[mark], classes) for mark, labels in version.items()}
-    has_drafts = any(kept.values())  # if they were never imported, an empty picture is no correction
-    worked_on = {}
-    for mark, labels in version.items():
-        has_new_boxes = len(labels.boxes) > kept[mark]
-        has_lost_boxes = has_drafts and len(drafts[mark].boxes) > kept[mark]
-        is_changed = labels.author != "model" if has_new_boxes else has_lost_boxes
-        if labels.author == "person" or is_changed:
-            worked_on[mark] = labels
-    return worked_on
+def _is_worked_on(labels: PictureLabels, draft: Draft, classes: Sequence[str]) -> bool:
+    """Whether an export says that a person has labelled a picture, or shows it by boxes that are not the draft's.
+
+    No box at all shows nothing, since Label Studio exports a picture that nobody has opened that way.
+    """
+    if labels.author == "person":
+        return True
+    kept = _kept_boxes(labels, draft, classes)
+    if len(labels.boxes) > kept:
+        return labels.author != "model"  # another model may have been run in the tool
+    return 0 < kept < len(draft.boxes)
 
 
 def _kept_boxes(labels: PictureLabels, draft: Draft, classes: Sequence[str]) -> int:

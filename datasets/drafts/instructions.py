@@ -13,7 +13,7 @@ In CVAT
   1. Create a task. Paste cvat/labels.json into the Raw tab of its labels, and select all the files in images/.
   2. Choose Actions, Upload annotations, the format CVAT 1.1, and cvat/annotations.xml.
   3. Correct the boxes. Then choose Actions, Export task dataset, and CVAT for images 1.1. Save the zip in this folder.
-  4. CVAT does not record that you looked at a picture and found it right. So write in checked.txt how far you got.
+  4. CVAT does not record that you found a picture right, or empty. So write in checked.txt how far you got.
 
 In Label Studio
   1. Start it so that it may show these pictures:

@@ -31,6 +31,7 @@ _MOST_SWAPPED = 0.2  # of the boxes. More than that, and the second corner is pr
 _MOST_UNNAMED_CLASSES = 10_000
 _MOST_WITHOUT_FILE = 0.2  # of a finished set's pictures. More than that, and they are not all background
 _MOST_LISTED_EMPTY = 0.5  # of an export's pictures. More than that, and the labelling was probably cut short
+_SIGNS_OF_EXPORTS = "labelmap.txt", "notes.json"  # of CVAT's Pascal VOC and of Label Studio's YOLO
 _BACKGROUND = PictureLabels("", NO_BOXES)
 
 
@@ -130,13 +131,24 @@ class _SetReader:
             return len(layout.splits) > 1
         return bool(self._files.split or first_split_named(layout.root.absolute().parts[-2:]))
 
+    @property
+    def _lists_unlabelled(self) -> bool:
+        """Whether the labels are a tool's export that has an entry or a file for every picture, labelled or not."""
+        if self._files.set_files:
+            return any(each.lists_unlabelled for each in self._files.set_files.values())
+        return bool(self._files.config) or any((self._layout.root / name).is_file() for name in _SIGNS_OF_EXPORTS)
+
     def _with_unopened_marked(self, pictures: dict[str, PictureLabels]) -> dict[str, PictureLabels]:
         """Give the empty pictures the author "nobody", if they are most of an export that lists unlabelled ones too."""
-        is_yolo_export = bool(self._files.config and self._files.per_picture)  # CVAT's has a file for every picture
-        lists_unlabelled = is_yolo_export or any(each.lists_unlabelled for each in self._files.set_files.values())
         empty = [path for path, labels in pictures.items() if not labels.boxes and not labels.author]
         is_unfinished = _MOST_LISTED_EMPTY * len(pictures) < len(empty) < len(pictures)
-        if not lists_unlabelled or not is_unfinished or self._comes_in_splits:
+        if not is_unfinished or self._comes_in_splits:
+            return pictures
+        if not self._lists_unlabelled:
+            self._notes.append(
+                f"{len(empty)} of {len(pictures)} pictures are labelled as empty, and count as background, such as "
+                f"{empty[0]}. If they are only waiting to be labelled, delete their labels."
+            )
             return pictures
         return pictures | {path: replace(pictures[path], author="nobody") for path in empty}
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 
 from support import drafts, sets
 from support.drafts import LABELLED, PART, UNLABELLED, candidates, own_and, trained_on
@@ -37,9 +38,15 @@ def test_in_a_set_with_splits_a_few_pictures_without_a_file_are_background():
     assert stems(candidates("set")) == ["p10", "p11"]
 
 
-def test_an_export_that_is_mostly_empty_is_unfinished_until_it_is_declared():
+def _cvats_voc(part):
+    sets.voc("set/Annotations", part)
+    sets.put("set/labelmap.txt", "disc:0,0,0::")
+
+
+@pytest.mark.parametrize("export", [lambda part: sets.coco("set/instances_default.json", part), _cvats_voc])
+def test_an_export_that_is_mostly_empty_is_unfinished_until_it_is_declared(export):
     sets.save("set", PART)
-    sets.coco("set/instances_default.json", PART[:3] + emptied(PART[3:]))
+    export(PART[:3] + emptied(PART[3:]))
     assert len(read().entries) == 3
     assert len(candidates("set").pictures) == 11
     sets.put("set/checked.txt", "all")

@@ -46,16 +46,28 @@ def _voc_in_whole_pixels(folder, part):
 @pytest.mark.parametrize("zipped", [False, True])
 @pytest.mark.parametrize("write", [_yolo, _voc_in_whole_pixels, lambda at, part: sets.coco(f"{at}/a.json", part)])
 def test_in_a_format_without_marks_a_picture_counts_if_its_boxes_changed(batch, write, zipped):
-    other_class = [("box", 10, 10, 20, 20), DRAFTED_BOXES[1]]
-    write("export" if zipped else batch.folder / "export", as_part(batch, {1: MOVED_BOXES, 2: [], 4: other_class}))
+    changes = {1: MOVED_BOXES, 2: DRAFTED_BOXES[1:], 4: [("box", 10, 10, 20, 20), DRAFTED_BOXES[1]]}
+    write("export" if zipped else batch.folder / "export", as_part(batch, changes))
     if zipped:
         shutil.make_archive(batch.folder / "export", "zip", "export")
-    assert trained_on() == own_and({1: MOVED_BOXES, 2: [], 4: other_class})
+    assert trained_on() == own_and(changes)
 
 
-def test_an_export_into_which_the_drafts_were_never_imported_gives_no_background(batch):
-    sets.voc(batch.folder / "export", as_part(batch, {1: [drafts.BOX], 2: [], 3: [], 4: []}))
-    assert trained_on() == own_and({1: [drafts.BOX]})
+def test_a_picture_that_is_exported_empty_is_background_only_once_it_is_declared(batch):
+    sets.coco(batch.folder / "result.json", as_part(batch, {2: [], 3: []}))
+    sets.put(batch.folder / "checked.txt", "2")
+    assert trained_on() == own_and({2: []})
+
+
+def test_label_studios_minimal_export_tells_a_submitted_picture_from_an_unopened_one(batch):
+    names = [each.name for each in batch.record.drafts]
+    submitted = {"image": names[0], "annotation_id": 1, "lead_time": 2.5, "label": []}
+    unopened = {"image": names[1], "annotation_id": None, "lead_time": None}
+    region = {"x": 46.875, "y": 0, "width": 25, "height": 25, "rectanglelabels": ["box"]}
+    drawn = {"image": names[2], "annotation_id": 2, "lead_time": 9, "label": [region]}
+    sets.put(batch.folder / "project.json", [submitted, unopened, drawn])
+    sets.put(batch.folder / "checked.txt", "2")
+    assert trained_on() == own_and({1: [], 3: [("box", 30, 0, 16, 12)]})
 
 
 def test_renaming_a_class_in_the_tool_checks_nothing(batch):

@@ -15,8 +15,12 @@ from yolo2dpu.board.model.suppression import overlaps
 from yolo2dpu.datasets import scenes
 from yolo2dpu.datasets.drafts.batch import batches_in
 from yolo2dpu.dodo import TASKS
+from yolo2dpu.pipeline.artifacts.loaders import load_float
 from yolo2dpu.pipeline.artifacts.schemas.training import Data
 from yolo2dpu.pipeline.engine.command_line import pipeline_for
+from yolo2dpu.pipeline.engine.task import Job
+from yolo2dpu.pipeline.evaluation.accuracy_check import measure
+from yolo2dpu.pipeline.settings import Settings
 
 DEMO = Path(files("yolo2dpu.demo") / "demo.cfg")
 
@@ -65,9 +69,28 @@ def test_no_later_command_touches_a_batch(photos):
     before = contents("out/drafts/1")
     yolo2dpu.build("draft", score=0.6, draft_count=2)
     pipeline_for(TASKS, ["clean"]).main(["clean"])
-    assert not Path("out/draft.json").exists()
+    assert not Path("out/model.npz").exists()
     assert contents("out/drafts/1") == before
     assert [len(batch.pictures) for batch in batches_in(Path("out/drafts"))] == [5, 2]
+
+
+def test_a_second_run_drafts_only_new_pictures_even_with_the_output_folder_among_them(photos):
+    yolo2dpu.build("draft", model=DEMO, images="photos", out="photos/out")
+    sets.save("photos", [scene(12)])
+    yolo2dpu.build("draft", out="photos/out")
+    _, second = batches_in(Path("photos/out/drafts"))
+    assert [draft.origin for draft in second.record.drafts] == ["photos/p12.png"]
+
+
+def test_drafts_are_not_the_truth_of_the_check_before_packaging(photos):
+    yolo2dpu.build("draft", model=DEMO, images="photos")
+    for folder in "images", "cvat":
+        shutil.copytree(f"out/drafts/1/{folder}", "set", dirs_exist_ok=True)
+    model = load_float(Path("out"))
+    job = Job(Settings(model=str(DEMO), calib="set"), Path("target"), Path("scratch"), Path("kept"), None)
+    assert measure(job, model, model.classes) is None
+    sets.put("set/checked.txt", "all")
+    assert measure(job, model, model.classes).pictures == 4
 
 
 def test_a_deleted_batch_is_drafted_again(photos):
