@@ -17,6 +17,7 @@ from yolo2dpu.board.sources.listing import natural_key
 from yolo2dpu.common.console import track_each
 from yolo2dpu.common.machine import parallel_map, slices
 from yolo2dpu.datasets.boxes import as_manifest_rows
+from yolo2dpu.datasets.drafts.locating import original_names
 from yolo2dpu.datasets.image_set import Entry
 from yolo2dpu.datasets.images import Photo
 
@@ -50,7 +51,8 @@ def group_pictures(entries: Sequence[Entry], own_parts: Sequence[int]) -> Groups
     variants = _variants(entries, own_parts, look_alikes)
     near_copies = _merged_by_key(look_alikes, variants.tolist(), largest=count)
 
-    order = np.array(sorted(range(count), key=lambda index: natural_key(str(photos[index].path))))
+    names = original_names([str(photo.path) for photo in photos])  # a draft's own would sort it by certainty
+    order = np.array(sorted(range(count), key=lambda index: natural_key(names[index])))
     in_order = thumbnails[order].reshape(count, -1)
     is_like_next = np.einsum("ij,ij->i", in_order[:-1], in_order[1:]) > _SAME_SCENE
     scenes = _merged(near_copies, order[:-1][is_like_next], order[1:][is_like_next])

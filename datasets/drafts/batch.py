@@ -37,10 +37,15 @@ def mark_of(path: str) -> Mark | None:
     return Mark(match[2], int(match[1])) if match else None
 
 
+def without_mark(name: str) -> str:
+    """A file's name or path as it was before the picture was drafted."""
+    return _MARK.sub("", name)
+
+
 def marked_stem(mark: Mark, count: int, stem: str) -> str:
     """The name, without a suffix, of the copy of a picture in a batch of `count`. Such names sort by their numbers."""
     digits = max(4, len(str(count)))
-    plain = re.sub(r"[^\w-]", "_", _MARK.sub("", stem))
+    plain = re.sub(r"[^\w-]", "_", without_mark(stem))
     short = plain.encode()[:_LONGEST_STEM].decode(errors="ignore")
     return f"{mark.number:0{digits}}-draft-{mark.batch_id}-{short}"
 
@@ -63,7 +68,7 @@ class Draft(_Part):
     """One drafted picture."""
 
     name: str  # of its copy in images/
-    origin: str  # the picture or the video's frame that it is a copy of, for people to read
+    origin: str  # the picture or the video's frame that it is a copy of
     origin_sha256: str
     size: tuple[int, int]
     certainty: float

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from yolo2dpu.common.files import sha256_of
 from yolo2dpu.datasets.drafts.batch import Batch, mark_of
 from yolo2dpu.datasets.drafts.frames import save_distinct_frames
-from yolo2dpu.datasets.drafts.locating import locate_truth, with_batches
+from yolo2dpu.datasets.drafts.locating import locate_truth, original_names, with_batches
 from yolo2dpu.datasets.drafts.truth import OnlyDrafts, read_truth
 from yolo2dpu.datasets.images import Photo
 from yolo2dpu.datasets.labels.layout import Layout, find_layout
@@ -23,7 +23,7 @@ class Candidate(NamedTuple):
     """A picture to draft."""
 
     photo: Photo
-    origin: str  # the user's picture, or the frame of their video, for people to read
+    origin: str  # the user's picture, or the frame of their video
     origin_sha256: str  # which is the photo's own, unless that is an earlier batch's copy
 
 
@@ -72,10 +72,11 @@ def find_candidates(
     listed = dict.fromkeys(path for layout in [every, *layouts] for path in layout.pictures)
     stills = [path for path in listed if path not in videos and path not in labelled_paths]
     frames, notes = save_distinct_frames(videos, known, most_frames, folder)
+    origins = frames | dict(zip(stills, original_names(stills), strict=True))
     found: dict[str, Candidate] = {}
     for photo in _readable([*stills, *frames], source, notes):
         identity = origin_sha256(str(photo.path), photo.sha256)
-        found.setdefault(identity, Candidate(photo, frames.get(str(photo.path), str(photo.path)), identity))
+        found.setdefault(identity, Candidate(photo, origins.get(str(photo.path), str(photo.path)), identity))
     return Candidates(
         [each for identity, each in found.items() if identity not in labelled and identity not in waiting],
         labelled=len(listed.keys() & labelled_paths) + len(found.keys() & labelled),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from yolo2dpu.board.sources.listing import find_files
 from yolo2dpu.common import limits
-from yolo2dpu.datasets.drafts.batch import RECORD, Batch, Mark, mark_of
+from yolo2dpu.datasets.drafts.batch import RECORD, Batch, Mark, mark_of, without_mark
 from yolo2dpu.datasets.drafts.checked import CHECKED
 from yolo2dpu.datasets.labels.formats import SUFFIXES
 from yolo2dpu.datasets.labels.layout import Layout
@@ -82,6 +82,12 @@ def locate_truth(layout: Layout, labels: Path | None, purpose: Purpose) -> Truth
 def batch_inputs(batches: Sequence[Batch]) -> list[Path]:
     """Every file in the folders of some batches that their checked labels may depend on."""
     return [path for batch in batches for path in [batch.folder / RECORD, *_label_files_at(batch.folder)]]
+
+
+def original_names(pictures: Sequence[str]) -> list[str]:
+    """The paths of some pictures, with each drafted one's replaced by that of the picture or frame it is a copy of."""
+    origins = {mark: draft.origin for batch in _batches_around(pictures) for mark, draft in batch.drafts.items()}
+    return [origins.get(mark, without_mark(path)) if (mark := mark_of(path)) else path for path in pictures]
 
 
 def _batches_around(pictures: Sequence[str]) -> list[Batch]:

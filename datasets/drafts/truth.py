@@ -35,7 +35,8 @@ def read_truth(
     truth = SetLabels({}, {}, "", [])
     unchecked: list[str] = []  # a note on each group of pictures that is left out
     if files.has_own_labels:
-        own = read_labels(files.own_layout(layout), files, model_classes, {}, shape_kind)
+        drafted = {draft.origin for batch in files.batches for draft in batch.record.drafts}
+        own = read_labels(files.own_layout(layout), files, model_classes, {}, shape_kind, drafted)
         truth = _without_unchecked(own, files.checked_folders(layout.root), unchecked)
     if files.batches:
         truth = _with_corrections(truth, files, unchecked)

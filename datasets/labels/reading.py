@@ -58,14 +58,15 @@ def read_labels(
     model_classes: Sequence[str],
     rename: Mapping[str, str],
     shape_kind: ShapeKind | None = None,
+    drafted: Container[str] = (),
 ) -> SetLabels:
     """Read the label files of a layout's pictures.
 
     `model_classes` name the class numbers of a set that has no list of its own. `rename` maps old names to new ones.
-    `shape_kind` is what to read beside the boxes.
+    `shape_kind` is what to read beside the boxes. No note names the `drafted` pictures for lacking labels.
     """
     wanted = PictureNames(map(file_name, layout.pictures))
-    return _SetReader(layout, files, model_classes, wanted, shape_kind).read().renamed(rename)
+    return _SetReader(layout, files, model_classes, wanted, shape_kind, drafted).read().renamed(rename)
 
 
 def read_unpaired(
@@ -88,7 +89,9 @@ class _SetReader:
         model_classes: Sequence[str],
         wanted: Container[str],
         shape_kind: ShapeKind | None,
+        drafted: Container[str] = (),
     ) -> None:
+        self._drafted = drafted
         self._layout = layout
         self._files = files
         self._class_lists = ClassLists(layout.root, files.config, model_classes)
@@ -238,6 +241,7 @@ class _SetReader:
 
         For the notes, `fate` says what becomes of the unlabelled pictures, and `kind` what the orphans are.
         """
+        unlabelled = [picture for picture in unlabelled if picture not in self._drafted]
         lacking = f"{len(unlabelled)} picture(s) have no labels, such as {unlabelled[0]}" if unlabelled else ""
         spare = f"{len(orphans)} {kind} have no picture here, such as {orphans[0]}" if orphans else ""
         if min(len(unlabelled), len(orphans)) > paired:

@@ -32,12 +32,14 @@ def candidates(source="photos", labels=None, known=(), model="first"):
     return find_candidates(Path(source), labels, batches_in(DRAFTS), known, model, 300, Path("frames"))
 
 
-def draft(source="photos", model="first", boxes=DRAFTED_BOXES, classes=sets.ORDER):
+def draft(source="photos", model="first", boxes=DRAFTED_BOXES, classes=sets.ORDER, reverse=False):
     """Write the batch of a model that draws the same boxes on every picture."""
     builder = BoxesBuilder()
     for box in boxes:
         builder.add(*box)
     drafted = [Drafted(picture, builder.build(), 0.5) for picture in candidates(source, model=model).pictures]
+    if reverse:
+        drafted.reverse()
     DRAFTS.parent.mkdir(exist_ok=True)
     return write_batch(DRAFTS, Path("staging"), drafted, Drafter(model, model, 0.3, classes), [Path(source)])
 

@@ -11,6 +11,7 @@ from support import drafts, sets
 from support.drafts import LABELLED, PART, UNLABELLED, candidates, own_and, trained_on
 from support.labels import read
 from yolo2dpu.datasets.images import examine, save_png
+from yolo2dpu.datasets.splitting import split_for_training
 
 
 def stems(found):
@@ -100,6 +101,14 @@ def test_frames_of_one_shot_are_half_a_second_apart_and_a_cut_is_kept_at_once():
     frames = fixed_camera(range(0, 80, 10))
     write_clip([*frames, 255 - frames[0]])
     assert stems(candidates("clip.avi")) == ["clip-frame000000", "clip-frame000005", "clip-frame000008"]
+
+
+def test_of_a_scenes_checked_frames_the_last_are_held_out_and_not_the_most_certain():
+    frames = fixed_camera(range(0, 200, 10))
+    sets.save("photos", [(f"f{index}", pixels, []) for index, pixels in enumerate(frames)])
+    sets.put(drafts.draft(reverse=True).folder / "checked.txt", "all")
+    divided = split_for_training("photos", None, {}, 0, Path("frames"), drafts=drafts.DRAFTS)
+    assert {photo.path.stem[-3:] for photo in divided.parts["test"].photos} == {"f17", "f18", "f19"}
 
 
 def test_a_frame_that_was_labelled_as_a_picture_is_not_drafted():

@@ -10,6 +10,7 @@ from support import drafts, sets
 from support.drafts import DRAFTED_BOXES, MOVED_BOXES, as_part, cvat_export, label_studio_export, own_and, trained_on
 from support.labels import read
 from yolo2dpu import UserError
+from yolo2dpu.datasets.splitting import split_for_training
 
 
 @pytest.fixture
@@ -86,6 +87,13 @@ def test_another_models_boxes_check_nothing(batch):
 def test_corrections_in_the_batchs_own_file_count(batch):
     cvat_export(batch, batch.folder / "cvat/annotations.xml", moved=[3])
     assert trained_on() == own_and({3: MOVED_BOXES})
+
+
+def test_the_notes_count_only_the_pictures_that_still_lack_labels(batch):
+    sets.put(batch.folder / "checked.txt", "1-3")
+    said = " ".join(split_for_training("photos", None, {}, 0, Path("frames"), drafts=drafts.DRAFTS).notes)
+    assert "1 picture(s) in out/drafts/1 are model-labelled" in said
+    assert "have no labels" not in said
 
 
 def test_declared_pictures_count_as_they_are(batch):
