@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from yolo2dpu.common.console import as_points, gathered_warnings, print_table, say, warn
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.common.files import require_file
 from yolo2dpu.pipeline.artifacts.schemas.evaluation import FORMS, SHAPE_TITLES, Caveat, Evaluation, Scores, Verdict
 from yolo2dpu.pipeline.engine.task import Job, Work
+from yolo2dpu.pipeline.evaluation.text_results import folder_inputs, require_results, results_file
 from yolo2dpu.pipeline.model_inputs import require_anchors, scores_board_alone
 from yolo2dpu.pipeline.settings import Settings
 from yolo2dpu.pipeline.sources import is_demo
@@ -23,7 +23,7 @@ def _check(settings: Settings) -> None:
     """Refuse a model whose boxes cannot be decoded, and a detections= that does not exist."""
     require_anchors(settings)
     if settings.detections:
-        require_file(settings.detections)
+        require_results(settings.detections)
 
 
 def _run(job: Job) -> None:
@@ -192,7 +192,8 @@ WORK = Work(
     run=_run,
     makes=(Evaluation.FILE, "evaluation_boxes.npz"),
     settings=("finetune",),
-    reads=lambda settings: {"detections": settings.detections},
+    reads=lambda settings: {"detections": results_file(settings.detections)},
+    facts=lambda settings: folder_inputs(settings.detections),
     example="model=my.cfg calib=photos val=my-set",
     also_takes=("val", "labels", "val_count", "detections", "scheduler"),
     check=_check,

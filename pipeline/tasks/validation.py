@@ -10,6 +10,7 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, require_file
 from yolo2dpu.datasets.labels.base import ShapeKind
 from yolo2dpu.pipeline.engine.task import Job, Work
+from yolo2dpu.pipeline.evaluation.text_results import require_results
 from yolo2dpu.pipeline.image_inputs import validation_source
 from yolo2dpu.pipeline.model_inputs import model_classes, scores_board_alone
 from yolo2dpu.pipeline.settings import Settings
@@ -31,7 +32,7 @@ def _check(settings: Settings) -> None:
         raise UserError("labels= and detections= need the images that they belong to. Add val=.")
     images = Path(source) if source and source != "coco" else None
     if settings.detections and scores_board_alone(settings):
-        require_file(settings.detections)
+        require_results(settings.detections)
     for path in images, settings.labels:
         if path and not path.is_dir():
             require_file(path)

@@ -9,6 +9,7 @@ import yolo2dpu
 from support import sets
 from support.labels import PART, read
 from yolo2dpu import UserError
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import Evaluation
 from yolo2dpu.pipeline.evaluation.board_results import read_board_results
 
 
@@ -73,3 +74,14 @@ def test_a_bad_line_of_text_is_refused_by_its_place(line, message):
     sets.put("found/p1.txt", line)
     with pytest.raises(UserError, match=rf"found/p1\.txt, line 1.*{message}"):
         read_text_results()
+
+
+def test_a_folder_of_text_is_scored_and_scored_again_when_it_changes(scenes):
+    def ap():
+        yolo2dpu.build("evaluate", detections="found", val="val", labels="labels.json", out="scores")
+        return Evaluation.read(Path("scores")).results["board"].ap
+
+    write_text_results(scenes[:4])
+    assert ap() == pytest.approx(1)
+    Path(f"found/{scenes[0][0]}.txt").write_text("")
+    assert ap() < 0.95
