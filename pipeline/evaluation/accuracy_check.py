@@ -18,14 +18,15 @@ from yolo2dpu.network.model import Model
 from yolo2dpu.pipeline.artifacts.loaders import calibration_set
 from yolo2dpu.pipeline.engine.task import Job
 from yolo2dpu.pipeline.evaluation.detecting import detect_with
-from yolo2dpu.pipeline.evaluation.diagnosis import label_mismatch
+from yolo2dpu.pipeline.evaluation.diagnosis import diagnose
 from yolo2dpu.pipeline.evaluation.judging import POOR_AP50
-from yolo2dpu.pipeline.evaluation.preprocessing_checks import preprocessing_checks
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 from yolo2dpu.pipeline.sources import is_demo
 
 _PICTURES = 32
 _CANDIDATES = 128  # some show only background, or other classes
+# The others may be true only of the pictures at hand, so they stop only a model that finds almost nothing.
+_FAULTS_OF_THE_MODEL = "names", "anchors", "channel order", "pixels"
 
 
 class Measured(NamedTuple):
@@ -34,7 +35,7 @@ class Measured(NamedTuple):
     ap50: float
     pictures: int
     source: str
-    cause: str | None  # the likely one, if the model is too poor to be packaged
+    cause: str | None  # with the next step, if the model is not fit to be packaged
 
 
 def measure(job: Job, model: Model, names: Sequence[str]) -> Measured | None:
@@ -54,10 +55,12 @@ def measure(job: Job, model: Model, names: Sequence[str]) -> Measured | None:
         return None
     found = detect_with(model, sample.photos, job.checkpoints, with_masks=False)
     ap50 = evaluator.score(found).ap50
-    cause = None
-    if ap50 < POOR_AP50:
-        findings = preprocessing_checks(model, found, sample, evaluator, job.checkpoints, None)
-        cause = " ".join(findings) or label_mismatch(ap50, found, evaluator, model.heads[0].coding.has_anchors)
+    settings = job.settings.model_copy(update={"val": None, "scheduler": None})  # these pictures are not those of val=
+    grave = [
+        each for each in diagnose(model, found, sample, evaluator, settings, job.checkpoints) if each.tone == "bad"
+    ]
+    is_unfit = bool(grave) and (ap50 < POOR_AP50 or grave[0].cause in _FAULTS_OF_THE_MODEL)
+    cause = " ".join(grave[0].sentences) if is_unfit else None
     return Measured(ap50, len(sample.entries), sample.source, cause)
 
 

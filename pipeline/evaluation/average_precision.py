@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from yolo2dpu.common.machine import slices
+
 _RESAMPLES = 200
+_VALUES_AT_ONCE = 1 << 20  # resamples times boxes, which bounds the memory
 _RECALLS = np.linspace(0, 1, 101)
 # Places among the ten IoU thresholds.
 _IOU_50 = 0
@@ -42,19 +45,20 @@ class Matches:
             object_image_indices=np.repeat(ids, [np.sum(record["gtIgnore"] == 0) for record in records]),
         )
 
-    def resampled_ap(self, counts: np.ndarray) -> float | None:
-        """The category's AP if image i were in the set `counts[i]` times. None if that leaves it no object."""
-        objects = counts[self.object_image_indices].sum()
-        if not objects:
-            return None
-        true_positives = np.cumsum(self.true_positive * counts[self.image_indices], axis=1)
-        false_positives = np.cumsum(self.false_positive * counts[self.image_indices], axis=1)
-        precision = true_positives / np.maximum(true_positives + false_positives, 1)
-        interpolated = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]  # the best at any higher recall
-        interpolated = np.pad(interpolated, [(0, 0), (0, 1)])  # 0 for a recall that is never reached
-        recall = true_positives / objects
-        rows = zip(interpolated, recall, strict=True)
-        return float(np.mean([precisions[np.searchsorted(recalls, _RECALLS)] for precisions, recalls in rows]))
+    def resampled_aps(self, counts: np.ndarray) -> np.ndarray:
+        """The category's AP as [IoU thresholds, resamples], if resample r had image i `counts[r, i]` times."""
+        objects = np.maximum(counts[:, self.object_image_indices].sum(axis=1, keepdims=True), 1)
+        weights = counts[:, self.image_indices]
+        aps = []
+        for is_right, is_wrong in zip(self.true_positive, self.false_positive, strict=True):
+            # Recall and the interpolated precision change only at right boxes.
+            right = weights[:, is_right].cumsum(axis=1)
+            wrong = (weights * is_wrong).cumsum(axis=1)[:, is_right]
+            precision = right / np.maximum(right + wrong, 1)
+            interpolated = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]  # the best at any higher recall
+            recalls_reached = np.searchsorted(_RECALLS, right / objects, "right")
+            aps.append((interpolated * np.diff(recalls_reached, axis=1, prepend=0)).sum(axis=1) / len(_RECALLS))
+        return np.array(aps)
 
 
 class PrecisionRecall(NamedTuple):
@@ -119,18 +123,24 @@ class Score:
         precision = np.where(right + wrong > 0, right / np.maximum(right + wrong, 1), 1)
         return PrecisionRecall(thresholds, precision, right / objects)
 
-    def resampled_ap(self, counts: np.ndarray) -> float:
-        """The mean AP if image i were in the set `counts[i]` times."""
-        aps = [each.resampled_ap(counts) for each in self.matches]
-        with_objects = [ap for ap in aps if ap is not None]
-        return float(np.mean(with_objects)) if with_objects else 0.0
+    def resampled_ap(self, counts: np.ndarray) -> np.ndarray:
+        """The mean AP of each resample r, which has image i `counts[r, i]` times, over the categories in it."""
+        total = np.zeros(len(counts))
+        categories = np.zeros(len(counts))
+        for each in self.matches:
+            if len(each.object_image_indices):
+                total += each.resampled_aps(counts).mean(axis=0)
+                categories += counts[:, each.object_image_indices].any(axis=1)
+        return total / np.maximum(categories, 1)
 
     @cached_property
     def bootstrap(self) -> np.ndarray:
         """The mean AP on each of some resamples of the images. Those are the same for any score on as many images."""
         count = self.image_count
         resamples = np.random.default_rng(0).multinomial(count, [1 / count] * count, _RESAMPLES)
-        return np.array([self.resampled_ap(counts) for counts in resamples])
+        most_boxes = max((len(each.scores) for each in self.matches), default=0)
+        at_once = max(_VALUES_AT_ONCE // (most_boxes + 1), 1)
+        return np.concatenate([self.resampled_ap(resamples[part]) for part in slices(_RESAMPLES, at_once)])
 
 
 def interval(resampled: np.ndarray) -> list[float]:

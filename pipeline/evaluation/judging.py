@@ -27,7 +27,7 @@ _STRONG_F1 = 0.8
 _ENOUGH_CALIBRATION = 100  # images
 _STEPS: dict[str, Culprit] = {"curves": "activations", "pruned": "pruning", "int8": "quantization"}  # by what they make
 _STEP_TITLES = {"activations": "Replacing the activations", "pruning": "Pruning", "quantization": "Quantization"}
-MORE_LABELS = "evaluate on more labelled pictures, with val= and val_count=. A few hundred tell a loss of a twentieth."
+MORE_LABELS = "evaluate on more labelled pictures, with val= and val_count=."
 
 
 def judge(evaluation: Evaluation, findings: Sequence[Verdict], settings: Settings) -> Verdict:
@@ -35,7 +35,7 @@ def judge(evaluation: Evaluation, findings: Sequence[Verdict], settings: Setting
 
     The first red objection stands alone, since it may explain the others. Amber ones are all told.
     """
-    objections = [*findings, *_objections(evaluation, settings)]
+    objections = [*findings, *_objections(evaluation, settings, is_suspect=bool(findings))]
     for each in objections:
         if each.tone == "bad":
             return each
@@ -57,8 +57,8 @@ def objection(
     return Verdict(tone=tone, headline=headline, text=text, culprit=culprit, cause=None, next_step=next_step)
 
 
-def _objections(evaluation: Evaluation, settings: Settings) -> Iterator[Verdict]:
-    """All that the figures have against a model, with the most telling first."""
+def _objections(evaluation: Evaluation, settings: Settings, is_suspect: bool) -> Iterator[Verdict]:
+    """All that the figures have against a model, with the most telling first. It `is_suspect` if it has findings."""
     by_subject: dict[str, Mapping[str, Scores]] = {"boxes": evaluation.results}
     if evaluation.shape_kind:
         title = SHAPE_TITLES[evaluation.shape_kind]
@@ -67,12 +67,13 @@ def _objections(evaluation: Evaluation, settings: Settings) -> Iterator[Verdict]
     too_few = list(_too_few_labels(evaluation))
     yield from too_few
     for subject, results in by_subject.items():
-        yield from _loss(results, subject, settings, is_sample_small=bool(too_few))
+        yield from _loss(results, subject, settings, bool(too_few), is_suspect)
     if not evaluation.labelled:
         text = "Whether its boxes are right is not known, since no labels were read."
         yield objection("Its accuracy is not known.", text, "add val= a labelled set, or val=coco.")
     elif not too_few:
         yield from _weakness(evaluation)
+        yield from _uncertain_ap(evaluation)
 
 
 def _wrong_shapes(in_float: Scores, title: str) -> Iterator[Verdict]:
@@ -100,10 +101,13 @@ def _too_few_labels(evaluation: Evaluation) -> Iterator[Verdict]:
         yield objection("The sample is too small to tell.", text, MORE_LABELS)
 
 
-def _loss(results: Mapping[str, Scores], subject: str, settings: Settings, is_sample_small: bool) -> Iterator[Verdict]:
+def _loss(
+    results: Mapping[str, Scores], subject: str, settings: Settings, is_sample_small: bool, is_suspect: bool
+) -> Iterator[Verdict]:
     """Object to what int8 loses from float, or may lose, in its boxes or shapes, which `subject` names.
 
-    The agreement needs no labels, so a fault that lowers the float AP cannot hide a loss from it.
+    The agreement needs no labels, so a fault that lowers the float AP cannot hide a loss from it. Such a fault
+    widens the interval too, so the loss of a model that `is_suspect` is taken as measured, not at the interval's end.
     """
     int8 = results["int8"]
     float_ap = results["float"].ap or 0
@@ -111,14 +115,15 @@ def _loss(results: Mapping[str, Scores], subject: str, settings: Settings, is_sa
     least, most = int8.loss_interval or (0, 0)
     is_measured = least > 0 and not is_sample_small
     is_broken = agreement < BROKEN_AGREEMENT
-    is_grave = is_broken or (is_measured and least > _GRAVE_LOSS * float_ap)
-    is_clear = is_measured and (int8.loss or 0) > _CLEAR_LOSS * float_ap
+    loss = int8.loss or 0
+    is_grave = is_broken or (is_measured and (loss if is_suspect else least) > _GRAVE_LOSS * float_ap)
+    is_clear = is_measured and loss > _CLEAR_LOSS * float_ap
     is_apart = agreement < (_CLOSE_AGREEMENT if int8.ap is None else _CLOSE_AGREEMENT_WITH_LABELS)
     if is_grave or is_clear or is_apart:
         culprit = _costliest_step(results)
         text = f"The {subject} of float and int8 agree {agreement:.0%}"
         if is_measured:
-            text += f", and int8 loses {100 * (int8.loss or 0):.1f} of {100 * float_ap:.1f} AP by them"
+            text += f", and int8 loses {100 * loss:.1f} of {100 * float_ap:.1f} AP by them"
         text += f". {_STEP_TITLES[culprit]} changes them most."
         headline = f"It works, but its {subject} clearly differ from the float model's."
         if is_grave:
@@ -162,6 +167,15 @@ def _weakness(evaluation: Evaluation) -> Iterator[Verdict]:
     elif (int8.ap or 0) < _LOOSE_BOXES * (int8.ap50 or 0):
         text = f"Its AP50 is {100 * (int8.ap50 or 0):.1f}, and its AP75 only {100 * (int8.ap75 or 0):.1f}."
         yield objection("It finds objects, but its boxes fit them loosely.", text, next_step)
+
+
+def _uncertain_ap(evaluation: Evaluation) -> Iterator[Verdict]:
+    """Object to a sample on which the AP is so uncertain that a grave loss would go unseen."""
+    int8 = evaluation.results["int8"]
+    least, most = int8.ap_interval or (0, 0)
+    if most - least > _GRAVE_LOSS * (int8.ap or 0):
+        text = f"On other pictures of this kind, its AP may be anything from {100 * least:.1f} to {100 * most:.1f}."
+        yield objection("The sample is too small to tell how accurate it is.", text, MORE_LABELS)
 
 
 def _praise(evaluation: Evaluation) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from itertools import repeat
 from typing import Any
 
@@ -17,11 +18,12 @@ from yolo2dpu.board.model.suppression import MAX_ROTATED_BOXES
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets.boxes import labels_of, true_boxes, xywh_of
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.datasets.labels.class_matching import match_classes
+from yolo2dpu.datasets.labels.class_matching import canonical, match_classes
 from yolo2dpu.network.model import unnamed_classes
 from yolo2dpu.pipeline.evaluation.average_precision import Matches, Score
 
 _MOST_BOXES = 100  # of one class on one image, as in COCO's own AP
+_LIKE_SPELLING = 0.75  # difflib's ratio
 _AREAS = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}  # COCO's sizes of objects
 
 
@@ -37,6 +39,7 @@ class CocoEvaluator:
     image_count: int  # how many
     category_of: list[int | None]  # for each class of the model, the index of its category, if the labels have it
     most_boxes: int = _MOST_BOXES  # of one class on one image. Only the best are scored
+    also_scored: tuple[int, ...] = ()  # categories whose objects count as missed if no class has their name
 
     @classmethod
     def from_labels(cls, sample: ImageSet, classes: Sequence[str]) -> "CocoEvaluator":
@@ -55,7 +58,7 @@ class CocoEvaluator:
             ignored=np.concatenate([boxes.ignored for boxes in each_image]),
             image_indices=np.repeat(np.arange(len(each_image)), list(map(len, each_image))),
         )
-        evaluator = cls(truth, len(each_image), category_of)
+        evaluator = cls(truth, len(each_image), category_of, also_scored=misspelt_categories(classes, categories))
         if not evaluator.is_scored.any():
             raise UserError(f"the labels of {sample.source} have no box of any class of the model. Use other images.")
         return evaluator
@@ -73,8 +76,8 @@ class CocoEvaluator:
 
     @property
     def matched_categories(self) -> list[int]:
-        """The sorted indices of the categories that the model has a class for. No others are scored."""
-        return sorted({index for index in self.category_of if index is not None})
+        """The sorted indices of the categories that are scored: those that the model has a class for, or should."""
+        return sorted({index for index in (*self.category_of, *self.also_scored) if index is not None})
 
     @property
     def is_scored(self) -> np.ndarray:
@@ -95,10 +98,14 @@ class CocoEvaluator:
         return {size: count for size, count in counts.items() if count}
 
     def scored_truth(self, classes: Sequence[str]) -> Detections:
-        """The true boxes that the model should find, with its own `classes` in place of the categories."""
+        """The true boxes that the model should find, with its own `classes` in place of the categories.
+
+        The names of `also_scored` follow those classes.
+        """
         boxes = self.truth[self.is_scored]
-        indices = np.array([self.category_of.index(category) for category in boxes.class_indices.tolist()], int)
-        return _with_classes(boxes, indices, classes)
+        category_of = [*self.category_of, *self.also_scored]
+        indices = np.array([category_of.index(category) for category in boxes.class_indices.tolist()], int)
+        return _with_classes(boxes, indices, (*classes, *(self.categories[index] for index in self.also_scored)))
 
     def by_category(self, found: Detections) -> Detections:
         """A model's boxes with categories in place of its classes. Those that have no category are dropped."""
@@ -191,6 +198,21 @@ def agreement(reference: Detections, found: Detections, images: int) -> float | 
     """The AP of `found` on that many images, with the confident boxes of `reference` as the truth, if it has any."""
     evaluator = CocoEvaluator.from_detections(reference, images)
     return evaluator.score(found).ap if evaluator else None
+
+
+def misspelt_categories(classes: Sequence[str], categories: Sequence[str]) -> tuple[int, ...]:
+    """The indices of the categories that a model seems to have under names that the labels lack.
+
+    That is all that it lacks if it has just as many such names, and otherwise those that are spelt much like one.
+    """
+    category_of = match_classes(classes, categories)
+    spare = [canonical(name) for name, index in zip(classes, category_of, strict=True) if index is None]
+    lacking = [index for index in range(len(categories)) if index not in category_of]
+    if len(lacking) == len(spare):
+        return tuple(lacking)
+    return tuple(
+        index for index in lacking if get_close_matches(canonical(categories[index]), spare, 1, _LIKE_SPELLING)
+    )
 
 
 def _category_names(labels: list[str], classes: Sequence[str]) -> dict[str, str]:

@@ -158,7 +158,9 @@ def _labelled_keypoints(labels: CocoEvaluator, shapes: Sequence[ObjectShape], co
     stated = np.array([shape.area for shape in shapes])
     areas = np.where(stated > 0, stated, _guessed_areas(labels.truth))
     truth = labels.truth.replace(keypoints=keypoints)
-    return KeypointEvaluator(truth, labels.image_count, labels.category_of, _COCO_MOST_POSES, areas=areas)
+    return KeypointEvaluator(
+        truth, labels.image_count, labels.category_of, _COCO_MOST_POSES, labels.also_scored, areas=areas
+    )
 
 
 def _guessed_areas(boxes: Detections) -> np.ndarray:
@@ -172,7 +174,7 @@ def _labelled_masks(labels: CocoEvaluator, shapes: Sequence[ObjectShape], sample
     on_images = zip(shapes, labels.truth.image_indices.tolist(), strict=True)
     masks = EncodedMasks.from_rles(_true_mask(shape, *sizes[image]) for shape, image in on_images)
     truth = labels.truth.replace(masks=masks, ignored=labels.truth.ignored | masks.is_empty)
-    return MaskEvaluator(truth, labels.image_count, labels.category_of)
+    return MaskEvaluator(truth, labels.image_count, labels.category_of, also_scored=labels.also_scored)
 
 
 def _true_mask(shape: ObjectShape, width: int, height: int) -> Rle:
@@ -195,7 +197,7 @@ def _labelled_rotated(labels: CocoEvaluator, shapes: Sequence[ObjectShape], most
         centre, size, degrees = cv2.minAreaRect(np.array(shapes[row].polygons[0], np.float32).reshape(-1, 2))
         rotated[row] = *centre, *size, np.radians(degrees)
     truth = labels.truth.replace(rotated=rotated, ignored=labels.truth.ignored | ~has_corners)
-    return RotatedEvaluator(truth, labels.image_count, labels.category_of, most)
+    return RotatedEvaluator(truth, labels.image_count, labels.category_of, most, labels.also_scored)
 
 
 class _MaskAgreement(MaskEvaluator):

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING
 
 from yolo2dpu.common.console import as_points, gathered_warnings, print_table, say, warn
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.pipeline.artifacts.schemas.evaluation import FORMS, SHAPE_TITLES, Caveat, Evaluation, Scores, Verdict
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import (
+    FORMS,
+    MENDED_NAMES,
+    SHAPE_TITLES,
+    Caveat,
+    Evaluation,
+    Scores,
+    Verdict,
+)
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.evaluation.text_results import folder_inputs, require_results, results_file
 from yolo2dpu.pipeline.model_inputs import require_anchors, scores_board_alone
@@ -32,6 +40,7 @@ def _run(job: Job) -> None:
 
     from yolo2dpu.datasets.image_set import ImageSet
     from yolo2dpu.pipeline.artifacts.stages import load_forms
+    from yolo2dpu.pipeline.evaluation.board_check import check_board
     from yolo2dpu.pipeline.evaluation.board_results import read_board_results
     from yolo2dpu.pipeline.evaluation.box_rows import as_arrays, as_rows
     from yolo2dpu.pipeline.evaluation.detecting import detect_all
@@ -54,21 +63,27 @@ def _run(job: Job) -> None:
     with gathered_warnings() as of_scoring:
         if labels:
             _warn_of_unlabelled_classes(labels, classes)
-        if labels and models and not settings.classes:
-            _warn_of_unknown_labels(labels)
+        if labels and models:
+            _warn_of_unknown_labels(labels, is_trimmed=bool(settings.classes))
         if models and board:
             board["board"] = _comparable(board["board"], found["float"], settings)
         found = found | board
         _warn_of_other_keypoints(sample, next(iter(found.values())))
     evaluation = summarize(found, sample, labels)
+    findings = diagnose(models["float"], found["float"], sample, labels, settings, job.checkpoints) if models else []
+    with gathered_warnings() as of_threshold:
+        if models and board and labels:
+            findings += check_board(evaluation, found["int8"], found["board"], labels)
     evaluation.warnings = [
         *(Caveat(about="labels", text=text) for text in sample.notes),
         *(Caveat(about="scoring", text=text) for text in of_scoring),
-        *(Caveat(about="board", text=text) for text in of_board),
+        *(Caveat(about="board", text=text) for text in of_board + of_threshold),
     ]
     if models:
-        findings = diagnose(models["float"], found["float"], sample, labels, settings)
         evaluation.verdict = judge(evaluation, findings, settings)
+        if evaluation.verdict.names:
+            lines = "".join(f"{name}\n" for name in evaluation.verdict.names)
+            job.path(MENDED_NAMES).write_text(lines, "utf-8", errors="replace")
     evaluation.write(job.target)
     arrays: dict[str, np.ndarray] = {}
     for name, boxes in found.items():  # only the shapes that the report draws are kept, since masks are large
@@ -112,17 +127,23 @@ def _warn_of_unlabelled_classes(labels: "CocoEvaluator", classes: Sequence[str])
     warn(f"the labels lack {len(unmatched)} of the model's classes, which are not scored: {', '.join(unmatched[:8])}.")
 
 
-def _warn_of_unknown_labels(labels: "CocoEvaluator") -> None:
-    """Warn of labelled boxes whose classes the model lacks, naming the commonest."""
-    unknown = Counter(
-        labels.categories[index] for index in labels.truth.class_indices if index not in labels.category_of
-    )
-    if unknown:
-        names = ", ".join(f"{name} ({count})" for name, count in unknown.most_common(5))
-        warn(
-            f"the model lacks {len(unknown)} of the labels' classes, whose boxes are not scored: {names}. "
-            "rename= maps them."
-        )
+def _warn_of_unknown_labels(labels: "CocoEvaluator", is_trimmed: bool) -> None:
+    """Warn of labelled boxes whose classes the model lacks. One that `is_trimmed` by classes= is meant to lack some."""
+    unknown = [index for index in labels.truth.class_indices.tolist() if index not in labels.category_of]
+    by_outcome = {
+        "count as missed, since it seems to spell them otherwise": [
+            index for index in unknown if index in labels.also_scored
+        ],
+        "are not scored": [] if is_trimmed else [index for index in unknown if index not in labels.also_scored],
+    }
+    for outcome, indices in by_outcome.items():
+        counts = Counter(labels.categories[index] for index in indices)
+        if counts:
+            names = ", ".join(f"{name} ({count})" for name, count in counts.most_common(5))
+            warn(
+                f"the model lacks {len(counts)} of the labels' classes, whose boxes {outcome}: {names}. "
+                "rename= maps them."
+            )
 
 
 def show_figures(settings: Settings) -> None:

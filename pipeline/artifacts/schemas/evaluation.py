@@ -7,10 +7,11 @@ from pydantic import model_serializer, model_validator
 from yolo2dpu.datasets.labels.base import ShapeKind
 from yolo2dpu.pipeline.artifacts.schemas.base import Part, Stored
 
+MENDED_NAMES = "mended.names"  # in the output folder, if the verdict has names
 Tone = Literal["good", "mixed", "bad"]  # green, amber and red
 Culprit = Literal["nothing", "float model", "labels", "activations", "pruning", "quantization", "board"]
 # What is wrong before any rounding. "pixels" are their range, mean and deviation.
-Cause = Literal["names", "anchors", "box size", "channel order", "pixels", "resize", "padding", "labels"]
+Cause = Literal["names", "anchors", "channel order", "pixels", "resize", "padding", "labels"]
 
 
 class Verdict(Part):
@@ -22,6 +23,7 @@ class Verdict(Part):
     culprit: Culprit = "nothing"  # where accuracy is lost, if that is known
     cause: Cause | None = None  # named only if undoing it was tried, and mended the model
     next_step: str = ""  # empty only if the tone is good
+    names: list[str] = []  # the class names that mended the model, which are in MENDED_NAMES too
 
     @property
     def sentences(self) -> list[str]:
@@ -66,11 +68,6 @@ class Scores(Part):
     ap_interval: list[float] = []  # the 95% confidence interval of the AP
     loss: float | None = None  # of AP, from the float model
     loss_interval: list[float] = []  # its 95% confidence interval
-
-    @property
-    def has_significant_loss(self) -> bool:
-        """Whether the loss of AP is too large for chance: its whole confidence interval is above 0."""
-        return bool(self.loss_interval) and self.loss_interval[0] > 0
 
 
 class Result(Scores):

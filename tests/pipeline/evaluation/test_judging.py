@@ -13,10 +13,13 @@ FOUND = {"boxes": 500, "top_score": 0.9}
 COCO_LIKE = FOUND | {"ap50": 0.46, "ap75": 0.3, "best_score": 0.25, "precision": 0.6, "recall": 0.45}
 
 
-def judged(float_ap=0.3, loss=0.005, spread=0.005, agreement=0.85, images=400, settings=None, **other_forms):
+def judged(
+    float_ap=0.3, loss=0.005, spread=0.005, agreement=0.85, images=400, settings=None, ap_spread=0.02, **other_forms
+):
     """The verdict on figures like those of a small model on COCO."""
     interval = [loss - spread, loss + spread]
     int8 = Result(**COCO_LIKE, ap=float_ap - loss, agreement=agreement, loss=loss, loss_interval=interval)
+    int8.ap_interval = [int8.ap - ap_spread, int8.ap + ap_spread]
     results = {form: Result(**FOUND, agreement=value) for form, value in other_forms.items()}
     results |= {"float": Result(**COCO_LIKE, ap=float_ap), "int8": int8}
     evaluation = Evaluation(
@@ -30,7 +33,7 @@ def test_a_small_model_on_coco_that_keeps_its_ap_is_green():
     assert (verdict.tone, verdict.culprit, verdict.next_step) == ("good", "nothing", "")
 
 
-@pytest.mark.parametrize("figures", [{"images": 5}, {"spread": 0.04}])
+@pytest.mark.parametrize("figures", [{"images": 5}, {"spread": 0.04}, {"ap_spread": 0.08}])
 def test_a_sample_that_cannot_rule_out_a_loss_is_called_too_small(figures):
     verdict = judged(**figures)
     assert verdict.tone == "mixed"

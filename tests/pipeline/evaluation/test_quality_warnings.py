@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -9,6 +10,16 @@ import pytest
 
 import yolo2dpu
 from support import sets
+from yolo2dpu.common.checkpoints import NO_CHECKPOINTS
+from yolo2dpu.common.console import gathered_warnings
+from yolo2dpu.datasets.scenes import CLASSES
+from yolo2dpu.pipeline.artifacts.loaders import load_float
+from yolo2dpu.pipeline.artifacts.schemas.evaluation import Evaluation
+from yolo2dpu.pipeline.evaluation.accuracy_check import measure
+from yolo2dpu.pipeline.evaluation.board_check import check_board
+from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
+from yolo2dpu.pipeline.report.verdict import summarize
+from yolo2dpu.pipeline.settings import Settings
 
 
 def scored(demo, part, **settings):
@@ -42,13 +53,32 @@ def test_labels_that_give_corners_for_centres_are_named_again_by_package(demo, s
     assert "agreement with the float model" in said.out
 
 
-def test_the_other_way_of_resizing_is_tried(demo, scenes):
-    """These are four times too wide, and stretching them to a square undoes most of that."""
-    wide = [
-        (name, pixels.repeat(4, axis=1), [(c, 4 * x, y, 4 * w, h) for c, x, y, w, h in boxes])
-        for name, pixels, boxes in scenes
-    ]
-    assert "add resize=stretch" in scored(demo, wide)["verdict"]["text"]
+def test_shifted_names_are_named_alike_by_the_terminal_and_the_page_and_stop_the_package(demo, scenes, capsys):
+    Path("shifted.names").write_text("disc\ntriangle\nbox\n")
+    verdict = scored(demo, scenes[:10], names="shifted.names")["verdict"]
+    said = "".join(capsys.readouterr())
+    on_page = summarize(Evaluation.read(Path("out")), "", will_compile=True)
+    assert (on_page.tone, verdict["cause"]) == ("bad", "names")
+    assert "names=" in verdict["next_step"]
+    assert on_page.sentences[-1].endswith(verdict["next_step"])
+    assert all(each in said for each in (on_page.headline, *on_page.sentences))
+    assert Path("out/mended.names").read_text().split() == ["disc", "box", "triangle"]
+    job = SimpleNamespace(settings=Settings(), scratch=Path("scratch"), checkpoints=NO_CHECKPOINTS)
+    measured = measure(job, load_float(Path("out")), CLASSES)
+    assert measured.ap50 > 0.3
+    assert "names=" in measured.cause
+
+
+@pytest.mark.parametrize(("pictures", "culprits"), [(60, []), (40, ["board"])])
+def test_a_board_is_blamed_only_for_more_than_its_threshold_costs(demo_sample, demo_boxes, pictures, culprits):
+    labels = CocoEvaluator.from_labels(demo_sample, CLASSES)
+    int8 = demo_boxes["int8"]
+    board = int8[(int8.scores >= 0.8) & (int8.image_indices < pictures)]
+    results = {form: SimpleNamespace(ap=labels.score(boxes).ap) for form, boxes in [("int8", int8), ("board", board)]}
+    with gathered_warnings() as warnings:
+        findings = check_board(SimpleNamespace(results=results), int8, board, labels)
+    assert [each.culprit for each in findings] == culprits
+    assert "threshold alone costs" in warnings[0]
 
 
 def red_finder():
@@ -75,7 +105,7 @@ def blue_squares():
 
 
 def test_a_model_trained_on_bgr_is_noticed():
-    assert "add channel_order=bgr" in scored({}, blue_squares(), **red_finder())["verdict"]["text"]
+    assert "add channel_order=bgr" in scored({}, blue_squares(), **red_finder())["verdict"]["next_step"]
 
 
 def test_the_channel_order_mends_a_model_trained_on_bgr():

@@ -37,7 +37,7 @@ def test_plain_min_diffs_on_the_real_tiny(data):
 
 def test_a_resample_of_each_image_once_has_the_plain_ap(demo_sample, demo_boxes):
     score = CocoEvaluator.from_labels(demo_sample, CLASSES).score(demo_boxes["plain"])
-    assert score.resampled_ap(np.ones(60, int)) == pytest.approx(score.ap)
+    assert score.resampled_ap(np.ones((1, 60), int)) == pytest.approx(score.ap)
 
 
 def test_the_bootstrap_counts_images_as_pycocotools_would_count_copies(demo_sample, demo_boxes):
@@ -46,7 +46,7 @@ def test_the_bootstrap_counts_images_as_pycocotools_would_count_copies(demo_samp
     on_copies = Detections.of_images([demo_boxes["float"].on_image(image) for image in drawn])
     expected = CocoEvaluator.from_labels(copies, CLASSES).score(on_copies).ap
     score = CocoEvaluator.from_labels(demo_sample, CLASSES).score(demo_boxes["float"])
-    assert score.resampled_ap(np.bincount(drawn, minlength=60)) == pytest.approx(expected)
+    assert score.resampled_ap(np.bincount(drawn, minlength=60)[None]) == pytest.approx(expected)
 
 
 class Peer:
