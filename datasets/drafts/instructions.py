@@ -26,7 +26,7 @@ In Label Studio
   4. Import label-studio/tasks.json.
   5. Submit each picture when its boxes are right. Then export as JSON, and save the file in this folder.
 
-Then train again, with the same data= and out=. You may stop and export at any point.
+Then run `train`, in the same output folder. You may stop and export at any point.
 Your corrections are in this folder alone. To keep them with your pictures, move it into the folder of data=.
 """
 

@@ -4,6 +4,7 @@ A batch is the user's as soon as it is written, so no stamp owns it and `clean` 
 up to date. It passes over the pictures that the same model has drafted before.
 """
 
+import shlex
 from pathlib import Path
 
 from yolo2dpu.common.console import say, warn
@@ -90,7 +91,9 @@ def _describe(batch: Batch, settings: Settings, left: int) -> None:
     if left:
         say(f"{left} more certain picture(s) are left for the next `draft`.")
     say(f"Correct them in CVAT or Label Studio, as {batch.folder / 'README.txt'} says, and save the export there.")
-    say(f"`train data={settings.data or settings.images}` then learns from those that you have checked.")
+    # Giving data= again would drop the other settings that the folder remembers.
+    command = "train" if settings.data else shlex.join(["train", f"data={settings.images}"])
+    say(f"`{command}` then learns from those that you have checked.")
 
 
 WORK = Work(
