@@ -7,6 +7,7 @@
 
 `prune` comes before `calibrate` and `finetune` after it, if their settings ask for them. `validation` gathers the
 images for `evaluate`, and for `fit`, which tries the flow at several sizes. With data=, `fit` runs its own trainings.
+`draft` labels more photographs with the model of `freeze`.
 
 A task's work is in the file of its name in pipeline/tasks/. A need is "task" for all that task's files, or
 "task:file" for one of them, so that a change to the others reruns nothing.
@@ -34,11 +35,6 @@ TASKS = by_name(
         "train",
         "train the model on the classes of a labelled set (with data=)",
         needs=lambda _: ["data:data/train.json", "data:data/valid.json"],
-    ),
-    Task(
-        "draft",
-        "draft labels for the unlabelled pictures of data= or images=, to correct in CVAT or Label Studio",
-        needs=lambda settings: ["freeze", *_when(settings.data, "data")],
     ),
     # From a model and images to int8
     Task(
@@ -118,6 +114,11 @@ TASKS = by_name(
         "detect",
         "draw the boxes on images= or on a video, and write them as JSON",
         needs=lambda _: ["freeze", "dataset", "quantize"],
+    ),
+    Task(
+        "draft",
+        "draft labels for the unlabelled pictures of data= or images=, to correct in CVAT or Label Studio",
+        needs=lambda settings: ["freeze", *_when(settings.data, "data")],
     ),
     Task(
         "dump",
