@@ -100,7 +100,7 @@ class QuickCheck(NamedTuple):
 
 def quick_check(original: Model, quantized: Graph, photos: Sequence[Photo]) -> QuickCheck:
     """Compare float with int8 on a few images: by their raw outputs, and by their boxes if the anchors are known."""
-    images = preprocessed(photos, original.preprocessor)
+    images = preprocessed(photos, original.preprocessor, original.tiling)
     float_outputs = runner(original.graph)(images)
     int8_outputs = runner(quantized)(images)
     pairs = zip(float_outputs, int8_outputs, strict=True)
@@ -113,10 +113,10 @@ def quick_check(original: Model, quantized: Graph, photos: Sequence[Photo]) -> Q
     found = _decode_batch(original, int8_outputs)
     return QuickCheck(
         snr_db,
-        agreement(reference, found, len(photos)),
+        agreement(reference, found, len(images)),
         len(confident(reference)),
         shape_kind_of(reference),
-        shape_agreement(reference, found, len(photos)),
+        shape_agreement(reference, found, len(images)),
     )
 
 
