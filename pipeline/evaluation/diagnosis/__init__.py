@@ -33,7 +33,6 @@ _STANDARD_ERRORS = 3  # about one chance in a hundred that any of ten idle chang
 _NEARLY_BEST = 0.8  # of the best gain. Among such trials the likeliest cause is named
 _MENDED_AP50 = 0.2
 # Shares of the AP that a fault costs.
-_LEAST_COST = 0.03
 _DOUBTFUL_COST = 0.08
 _GRAVE_COST = 0.15
 # A class is missed if it is on this many pictures and has hardly any AP.
@@ -90,7 +89,7 @@ def _search(case: Case, settings: Settings, checkpoints: Checkpoints) -> tuple[l
     mending: list[Trial] = []
     while len(mending) < _MOST_FAULTS:
         causes = [trial.remedy.cause for trial in mending]
-        least_cost = _GRAVE_COST if mending else _LEAST_COST
+        least_cost = _GRAVE_COST if mending else 0  # a further fault is named only if it is grave
         trials = _trials(case, settings, causes, least_cost, checkpoints.within(f"fault {len(mending)}"))
         proved = [trial for trial in trials if _is_proved(trial, least_cost)]
         if not proved:
@@ -110,11 +109,11 @@ def _search(case: Case, settings: Settings, checkpoints: Checkpoints) -> tuple[l
 def _trials(
     case: Case, settings: Settings, mended: Sequence[Cause], least_cost: float, checkpoints: Checkpoints
 ) -> list[Trial]:
-    """The trials that gain anything, with the likeliest cause first. The causes `mended` are not tried again.
+    """The worthwhile trials, with the likeliest cause first. The causes `mended` are not tried again.
 
     Those that need no run of the network are made first, so that the others can stop once they fall behind.
     """
-    on_boxes = [trial for trial in other_labels(case) if trial.gain > 0]
+    on_boxes = [trial for trial in other_labels(case) if trial.is_worthwhile]
     if "names" not in mended and (by_names := other_names(case, settings)):
         on_boxes.append(by_names)
 
@@ -125,7 +124,7 @@ def _trials(
 
     candidates = [(remedy, model) for remedy, model in _changed_models(case, settings) if remedy.cause not in mended]
     by_running = race(case, candidates, ap_to_beat, checkpoints, settings.scheduler)
-    return [*(trial for trial in by_running if trial.gain > 0), *on_boxes]
+    return [*(trial for trial in by_running if trial.is_worthwhile), *on_boxes]
 
 
 def _changed_models(case: Case, settings: Settings) -> Iterator[tuple[Remedy, Model]]:
@@ -142,9 +141,9 @@ def _is_proved(trial: Trial, least_cost: float) -> bool:
     """Whether a trial shows a fault that costs this share of the AP. Wrong names are a fault at any cost."""
     if trial.remedy.cause == "names":  # their votes have ruled out chance, in classes too rare for the pooled AP
         return trial.share_lost > 0
-    if len(trial.after.photos) < _FEWEST_PICTURES or trial.gain < _LEAST_COST * trial.after.pooled.ap:
+    if len(trial.after.photos) < _FEWEST_PICTURES:
         return False
-    return trial.standard_errors >= _STANDARD_ERRORS and trial.share_lost >= least_cost
+    return trial.standard_errors >= _STANDARD_ERRORS and trial.share_lost > least_cost
 
 
 def _with_rival_names(rivals: Sequence[Trial]) -> Trial:

@@ -15,6 +15,8 @@ from yolo2dpu.pipeline.settings import Settings, as_text
 
 _USUAL_PIXELS = Pixels(), Pixels(input_range=255), IMAGENET, Pixels(mean=(0.5,), std=(0.5,))
 _NEARLY_GREY = 20  # a padding this near to grey acts as grey does
+# Stretching shows a sound model more pixels, which gains some a few points. That is no fault of its default resizing.
+_LEAST_GAIN_OVER_DEFAULT = 0.12
 
 
 def other_pixels(model: Model, settings: Settings, is_poor: bool) -> Iterator[tuple[Remedy, Model]]:
@@ -47,7 +49,10 @@ def other_resizing(model: Model, settings: Settings) -> Iterator[tuple[Remedy, M
     for resize in LETTERBOX, STRETCH:
         if resize != now:
             fault = f"Resizing these pictures by {now} does not suit it."
-            yield _by_settings("resize", fault, {"resize": resize}, settings), replace(model, resize=resize)
+            remedy = _by_settings("resize", fault, {"resize": resize}, settings)
+            if not settings.resize:
+                remedy = remedy._replace(least_gain=_LEAST_GAIN_OVER_DEFAULT)
+            yield remedy, replace(model, resize=resize)
 
 
 def with_pixels(model: Model, pixels: Pixels) -> Model:

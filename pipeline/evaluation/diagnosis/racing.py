@@ -36,7 +36,7 @@ def race(
 ) -> list[Trial]:
     """The trials of those changed models that keep up to the end, in their order.
 
-    `ap_to_beat` gives the pooled AP that would be worth having on so many of the case's first pictures.
+    `ap_to_beat` gives the pooled AP to beat, by a remedy's least gain, on so many of the case's first pictures.
     """
     most = min(len(case.photos), max(_MOST_RUNS // tile_count(case.model.tiling), _STAGES[2].pictures))
     nothing = case.first(0)
@@ -46,7 +46,7 @@ def race(
         trials = [_continued(trial, before, checkpoints, scheduler) for trial in trials]
         if stage.pictures >= most:
             break
-        aps = [trial.after.pooled.ap for trial in trials]
+        aps = [(1 - trial.remedy.least_gain) * trial.after.pooled.ap for trial in trials]
         best = sorted(np.argsort(np.negative(aps), kind="stable")[: stage.most_kept].tolist())
         least = stage.least_share * ap_to_beat(len(before.photos))
         trials = [trials[index] for index in best if aps[index] >= least]

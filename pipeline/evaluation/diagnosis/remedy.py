@@ -14,6 +14,7 @@ class Remedy(NamedTuple):
     change: str  # to follow "With", as in "With resize=stretch, it scores ..."
     next_step: str
     names: tuple[str, ...] = ()  # the model's class names in the order that was tried, if names= can take them
+    least_gain: float = 0.03  # the share of the pooled AP below which it is not worth a word
 
 
 class Trial(NamedTuple):
@@ -27,6 +28,11 @@ class Trial(NamedTuple):
     def gain(self) -> float:
         """The pooled AP that the remedy gains."""
         return self.after.pooled.ap - self.before.pooled.ap
+
+    @property
+    def is_worthwhile(self) -> bool:
+        """Whether the remedy gains more than its least, be that chance or not."""
+        return self.gain > self.remedy.least_gain * self.after.pooled.ap
 
     @property
     def share_lost(self) -> float:

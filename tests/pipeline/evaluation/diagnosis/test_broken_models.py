@@ -5,11 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS
 from yolo2dpu.datasets.choosing import demo_scenes
+from yolo2dpu.datasets.images import examine
 from yolo2dpu.datasets.scenes import CLASSES, VALIDATION
 from yolo2dpu.pipeline.evaluation.detecting import detect_with
 from yolo2dpu.pipeline.evaluation.diagnosis import diagnose
@@ -110,6 +112,18 @@ def test_a_broken_model_gets_a_true_verdict(sample, sound, cause, given):
             assert (verdict.tone, verdict.cause) == ("bad", cause)
     if verdict.cause:
         assert run(sample, given | advised(verdict)).ap > 0.93 * sound.ap
+
+
+def test_pictures_that_the_default_resizing_ruins_are_noticed(sample):
+    """These are four times too wide, and stretching them to a square undoes most of that."""
+    wide = []
+    for index, entry in enumerate(sample.entries[:10]):
+        path = Path(f"{index}.png")
+        cv2.imwrite(str(path), entry.photo.pixels().repeat(4, axis=1))
+        boxes = entry.boxes.replace(corners=entry.boxes.corners * (4, 1, 4, 1))
+        wide.append(replace(entry, photo=examine(path).photo, boxes=boxes))
+    sample = replace(sample, entries=wide)
+    assert findings_on(sample, run(sample, {}))[0].next_step == "add resize=stretch."
 
 
 def test_two_faults_at_once_are_both_named(sample):
