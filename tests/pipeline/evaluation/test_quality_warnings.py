@@ -63,7 +63,7 @@ def test_shifted_names_are_named_alike_by_the_terminal_and_the_page_and_stop_the
     assert on_page.sentences[-1].endswith(verdict["next_step"])
     assert all(each in said for each in (on_page.headline, *on_page.sentences))
     assert Path("out/mended.names").read_text().split() == ["disc", "box", "triangle"]
-    job = SimpleNamespace(settings=Settings(), scratch=Path("scratch"), checkpoints=NO_CHECKPOINTS)
+    job = SimpleNamespace(settings=Settings(names="shifted.names"), scratch=Path("scratch"), checkpoints=NO_CHECKPOINTS)
     measured = measure(job, load_float(Path("out")), CLASSES)
     assert measured.ap50 > 0.3
     assert "names=" in measured.cause
