@@ -14,6 +14,7 @@ from yolo2dpu.calibration.pruning.budget import Unreachable
 from yolo2dpu.calibration.recipe import Recipe
 from yolo2dpu.common.checkpoints import Arrays, Checkpoints
 from yolo2dpu.common.deadline import OutOfTime, now
+from yolo2dpu.common.machine import release_all_unused_memory
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.dpu.checks import find_problems
 from yolo2dpu.dpu.compiler import compile_graph
@@ -36,11 +37,10 @@ _USUAL_IMAGES = 128
 _REFINED_SECONDS = 115
 _PLAIN_SECONDS = 25
 _PRUNING_SECONDS = 130
-_COMPILING_SECONDS = 15
 _SECONDS_PER_STEP = 0.7  # of fine-tuning
 _SECONDS_PER_IMAGE = 0.15  # of scoring
-_LEAST_IMAGE_SHARE = 0.4  # of calibration's time, which fewer images do not save
-_LEAST_SECONDS = 3  # for a model of any size
+_LEAST_IMAGE_SHARE = 0.6  # of calibration's time, which fewer images do not save
+_SECONDS_PER_LAYER = 0.1  # at any size, mostly to compile
 
 
 class Option(NamedTuple):
@@ -74,6 +74,7 @@ class Worker:
         If it cannot be built, the result has only the reason, as "failure".
         """
         began = now()
+        release_all_unused_memory()
         dpu = self.recipe.dpu
         try:
             quantized = self._quantized(*shard)
@@ -148,10 +149,10 @@ class Builder:
         pruning = _PRUNING_SECONDS if option.variant.prune else 0
         image_share = max(len(self._calibration.entries) / _USUAL_IMAGES, _LEAST_IMAGE_SHARE)
         runs = len(self._validation.entries) * tile_count(option.source.model.tiling)
-        seconds = (calibrating + pruning) * image_share + _COMPILING_SECONDS
+        seconds = (calibrating + pruning) * image_share
         seconds += _SECONDS_PER_STEP * settings.finetune + _SECONDS_PER_IMAGE * runs
         cycles = option.source.cycles.estimate(Variant(option.variant.size))
-        return _LEAST_SECONDS + seconds * cycles / _NANO_CYCLES
+        return _SECONDS_PER_LAYER * len(option.source.model.graph.layers) + seconds * cycles / _NANO_CYCLES
 
 
 def _shard(option: Option) -> tuple[Model, Variant]:

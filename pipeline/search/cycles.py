@@ -36,8 +36,10 @@ class CycleEstimator:
         """The cycles of one run of a variant's program."""
         cycles = self._unpruned(variant.size)
         if variant.prune:
-            # Pruning counts only arithmetic, which may be half of the time.
-            saving = self._saving or total_cycles(self._graph(variant.size), self._dpu) / cycles
+            # Pruning counts only arithmetic. That is all of YOLOv3-tiny's time, but half of YOLOX-nano's, which
+            # then saves under a third of what it is asked to.
+            arithmetic_share = total_cycles(self._graph(variant.size), self._dpu) / cycles
+            saving = self._saving or arithmetic_share**2
             cycles *= 1 - variant.prune * saving
         return cycles * (1 + variant.widen)
 

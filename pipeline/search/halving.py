@@ -22,18 +22,19 @@ _MOST_BUILDING_SHARE = 0.6
 _LEAST_BUILDING_SHARE = 0.2  # at which a training that overruns is stopped
 _SAFETY = 1.5  # on a candidate's foreseen time
 # Shares of the time for training.
-_TRIALS_SHARE = 0.4
+_TRIALS_SHARE = 0.45
 _FIRST_ROUND_SHARE = 0.25
-_MOST_TRIALS_SHARE = 0.55  # at which a trial is stopped
+_MOST_TRIALS_SHARE = 0.6  # at which a trial is stopped
 
 _MOST_PLANS = 8
 _MOST_FINALISTS = 3
-_SHORTEST_TRIAL = 0.6  # minutes, below which little but the heads learn
+_SHORTEST_TRIAL = 0.8  # minutes, below which little but the heads learn
 _TRIALS_IN_A_SEARCH = 50  # a first trial takes this part of fit_minutes=, if that is longer
 _TRIALS_IN_A_FINAL = 4  # and no more than this part of the longest training
 _FINALS_IN_A_SEARCH = 4  # the longest training may take this part of fit_minutes=, unless minutes= is given
 _USUAL_OVERHEAD = 15  # seconds, to read a model, save it and score it
 _NEARLY_AS_LONG = 0.7  # a training of this share of a length is not repeated at that length
+_FAVOUR = 1.05  # on the first starting model's trial scores
 _SHORTEST_FINAL = 0.1  # minutes
 
 
@@ -88,15 +89,26 @@ class Halving:
         return ranked, done
 
     def _round(self, plans: list[Plan], length: float) -> list[Plan]:
-        """Give each plan a trial, and return them by their scores. Those with none come last, in the same order."""
-        scores = {}
+        """Give each plan a trial, and return the plans, best first."""
+        scores: dict[Plan, float] = {}
         try:
             for plan in plans:
                 if model := self._train(plan, length):
                     scores[plan] = self._expected_score(model)
         except OutOfTime:
             self._search.note("The trials took longer than foreseen, so some are left out. Raise fit_minutes=.")
-        return sorted(plans, key=lambda plan: scores.get(plan, -1), reverse=True)
+        return self._ranked(plans, scores)
+
+    def _ranked(self, plans: list[Plan], scores: dict[Plan, float]) -> list[Plan]:
+        """Plans by their trials' scores. The first starting model wins a close contest, and is never below second.
+
+        A short trial favours a model that learns quickly over one that ends higher, and the list's order knows better.
+        """
+        favoured = [plan for plan in plans if plan.start.cycles is self._plans[0].start.cycles]
+        weighted = {plan: score * (_FAVOUR if plan in favoured else 1) for plan, score in scores.items()}
+        ranked = sorted(plans, key=lambda plan: weighted.get(plan, -1), reverse=True)
+        best_favoured = [plan for plan in ranked if plan in favoured][:1]
+        return list(dict.fromkeys([ranked[0], *best_favoured, *ranked]))
 
     def _finals(self, ranked: list[Plan], trial_length: float) -> None:
         """Train the best plan for as long as there is time, and the next ones too if that is for the full length."""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from yolo2dpu.common.console import say
+from yolo2dpu.common.console import as_points, say
 from yolo2dpu.common.deadline import OutOfTime, now, time_limit
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.pipeline.artifacts.loaders import load_float
@@ -24,6 +24,7 @@ from yolo2dpu.pipeline.settings import Settings
 # Work stops this long before the time is up: for the steps that report no progress, and to write the result.
 _MARGIN_SECONDS = 30
 _MOST_MARGIN_SHARE = 0.1
+_LEAST_KEPT = 0.1  # the share of the best float score below which an int8 model is of no use
 _MOST_SOURCES = 2  # trained models that candidates are built from
 
 
@@ -54,8 +55,8 @@ def find_best(job: Job) -> Found:
         ) from None
     best = candidates.best
     shown = best or max(candidates.built, key=lambda option: candidates.built[option].fps)
-    if best and not candidates.built[best].score:
-        raise UserError("every candidate that is fast enough scores 0 in int8. Give a lower fps=, or run `report`.")
+    if best:
+        _refuse_a_useless_best(search, best, candidates.built[best].score)
     fit = Fit(
         subject=subject_of(shown.source.model, settings),
         fps=search.fps,
@@ -96,6 +97,17 @@ def _trained_models(search: Search) -> list[FloatModel]:
     sources = Halving(search, starts, plans_for(search, starts)).run()[:_MOST_SOURCES]
     search.scorer.refuse_if_unusable(sources[0], input_size(sources[0].model))
     return sources
+
+
+def _refuse_a_useless_best(search: Search, best: Option, score: float) -> None:
+    """Stop if even the best candidate finds next to nothing, at its size or once it is quantized."""
+    float_score = max(search.scorer.float_scores.values())
+    if score <= _LEAST_KEPT * float_score:
+        raise UserError(
+            f"fit has nothing to choose from. Its best candidate, {best}, has an {search.scorer.measure} of "
+            f"{as_points(score)} in int8, where a float model has {as_points(float_score)}. Give a lower fps=, "
+            "or calibrate on 100 or more images with refine=yes."
+        )
 
 
 def _basis(search: Search, shown: Option) -> str:

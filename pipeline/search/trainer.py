@@ -4,6 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from yolo2dpu.common.console import say
+from yolo2dpu.common.machine import release_all_unused_memory
 from yolo2dpu.pipeline.artifacts.loaders import load_float
 from yolo2dpu.pipeline.artifacts.schemas.fit import Trained
 from yolo2dpu.pipeline.artifacts.schemas.training import Training
@@ -39,6 +40,7 @@ class Trainer:
             return self._load(training, start, settings)
         if training.has_checkpoints:
             say(f"  It goes on from its last checkpoint, in {training.folder}.")
+        release_all_unused_memory()
         assert _TRAIN.work.run
         with TemporaryDirectory(dir=self._job.target.parent) as folder:
             staged = Path(folder)

@@ -209,6 +209,20 @@ def test_an_earlier_training_that_is_long_enough_is_chosen_and_not_repeated(mach
     assert Fit.read(out).choice.settings["minutes"] == 60
 
 
+def test_a_best_that_finds_nothing_in_int8_is_not_chosen(machine, monkeypatch):
+    run = Worker.run
+
+    def run_blind(worker, shard):
+        model, variant = shard
+        heads = [replace(model.graph[name], bias=model.graph[name].bias - 50) for name in model.graph.outputs]
+        return run(worker, (model.with_graph(model.graph.replacing(heads)), variant))
+
+    monkeypatch.setattr(Worker, "run", run_blind)
+    with pytest.raises(UserError, match=r"nothing to choose from.*0\.00 in int8"):
+        yolo2dpu.build("fit", **ONE_PLAN)
+    assert not Path("out/fit.toml").exists()
+
+
 def test_a_rate_out_of_reach_trains_nothing(machine):
     with pytest.raises(UserError, match="Nothing reaches 5000 frames a second"):
         yolo2dpu.build("fit", **ONE_START | {"fps": 5000})
