@@ -60,7 +60,7 @@ def check_package(fit: Fit, out: Path) -> None:
     assert fit.best.fps >= fit.fps
     assert all(other.score <= fit.best.score for other in fit.candidates if other.fps >= fit.fps)
     assert len(kept_trainings(out)) == trainings
-    assert abs(ap - fit.best.score) < 1e-4  # the order of the images breaks ties between equal scores
+    assert abs(ap - fit.best.score) < 1e-9
     assert abs(dpu_ms - fit.best.estimated_ms) < 0.01
 
 

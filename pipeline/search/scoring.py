@@ -32,7 +32,9 @@ class Scorer:
         self._settings = settings
         self._kept = kept
         images = ImageSet.read(settings.out / validation_file(settings))
-        self.images = replace(images, entries=shuffled(images.entries, 0)[:_MOST_IMAGES])
+        if len(images.entries) > _MOST_IMAGES:  # otherwise they keep their order, which breaks ties in AP
+            images = replace(images, entries=shuffled(images.entries, 0)[:_MOST_IMAGES])
+        self.images = images
         self.float_scores: dict[tuple[FloatModel, Size], float] = {}
         self.measure = ""  # the name of what the scores are, once there is one
         self._evaluator: CocoEvaluator | None = None
