@@ -24,7 +24,7 @@ from yolo2dpu.pipeline.settings import Settings
 # Work stops this long before the time is up: for the steps that report no progress, and to write the result.
 _MARGIN_SECONDS = 30
 _MOST_MARGIN_SHARE = 0.1
-_LEAST_KEPT = 0.1  # the share of the best float score below which an int8 model is of no use
+_LEAST_SCORE = 0.005  # below which an int8 model finds next to nothing
 _MOST_SOURCES = 2  # trained models that candidates are built from
 
 
@@ -101,8 +101,8 @@ def _trained_models(search: Search) -> list[FloatModel]:
 
 def _refuse_a_useless_best(search: Search, best: Option, score: float) -> None:
     """Stop if even the best candidate finds next to nothing, at its size or once it is quantized."""
-    float_score = max(search.scorer.float_scores.values())
-    if score <= _LEAST_KEPT * float_score:
+    if score < _LEAST_SCORE:
+        float_score = max(search.scorer.float_scores.values())
         raise UserError(
             f"fit has nothing to choose from. Its best candidate, {best}, has an {search.scorer.measure} of "
             f"{as_points(score)} in int8, where a float model has {as_points(float_score)}. Give a lower fps=, "
