@@ -114,19 +114,22 @@ class Search:
         return fitting
 
     def _own_sizes(self, source: FloatModel) -> list[Size]:
-        """The sizes of the frames' shape, and any that the model was trained at, but for those that take too long."""
+        """The sizes of the frames' shape and the model's own, but for those that take too long to build."""
         sizes = input_sizes(source.model, self._frame, self.dpu)
+        own = input_size(source.model)
+        if own not in sizes and attention_fits(source.model, own, self.dpu):
+            sizes.append(own)
         if not sizes:
             raise UserError(f"the attention of {source.name} fits the {self.dpu.name} at no size.")
         share = _BUILD_SHARE_WITH_DATA if self.settings.data else _BUILD_SHARE
         most_seconds = share * 60 * self.settings.fit_minutes
-        options = [Option(source, Variant(size)) for size in sizes[:-1]]
+        smallest = min(sizes, key=math.prod)
+        options = [Option(source, Variant(size)) for size in sizes if size != smallest]
         too_long = [option for option in options if self.builder.seconds(option) > most_seconds]
         if any(map(self.is_fast_enough, too_long)):
             self.note(f"The largest sizes of {source.name} would take too long to build. Raise fit_minutes=.")
-        sizes = sizes[len(too_long) :]
-        trained_at = [input_size(source.model)] if source.training else []
-        return list(dict.fromkeys([*sizes, *trained_at]))
+        left_out = {option.variant.size for option in too_long}
+        return [size for size in sizes if size not in left_out or (source.training and size == own)]
 
 
 def _commonest_size(sample: ImageSet) -> Size:

@@ -113,7 +113,7 @@ def promising_variants(
         return []
     first = largest[0].size
     next_down = sizes[sizes.index(first) + 1 :][:1]
-    like_own = [own] if own in sizes else [size for size in sizes if max(size) == max(own)]
+    like_own = [size for size in sizes if max(size) == max(own)]
     others = [*like_own, *next_down, *smaller_sizes(sizes, first, own)]
     more = [least_pruned(size, prunes, is_fast_enough) for size in others]
     return list(dict.fromkeys([*largest, *filter(None, more)]))

@@ -57,9 +57,11 @@ def test_the_sizes_follow_the_shape_of_the_pictures(search):
     assert [128, 96] in [row["size"] for row in search.result["candidates"]]  # the scenes are 4:3
 
 
-def test_a_size_larger_than_the_models_own_is_tried_if_it_is_fast_enough(settings):
+def test_the_models_own_size_and_a_larger_one_are_tried_if_they_are_fast_enough(settings):
     yolo2dpu.build("fit", fps=20, **settings | {"prunes": "0"})
-    assert [192, 160] in [row["size"] for row in json.loads(Path("mine/fit.json").read_text())["trials"]]
+    result = json.loads(Path("mine/fit.json").read_text())
+    assert [160, 160] in [row["size"] for row in result["candidates"]]
+    assert [192, 160] in [row["size"] for row in result["trials"]]
 
 
 def test_the_page_names_its_command_and_the_next(search):
