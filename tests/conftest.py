@@ -6,6 +6,8 @@ import os
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
+import gc
+import shlex
 import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,17 +17,45 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import yolo2dpu
-from support import ROOT, need
+from support import HERE, ROOT, need
 from support.models import everything, like_yolov5, write_model, write_photos
+from yolo2dpu.common.machine import collect_garbage_rarely
 
 # A shell starts background jobs with Ctrl-C ignored, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+collect_garbage_rarely()  # as the command line does. `_collected` makes up for it
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
 settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=3000)
 settings.load_profile(os.environ.get("YOLO2DPU_FUZZ", "seeded"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _collected():
+    """Before each file's tests, garbage is collected, and what is left, such as TensorFlow, is not searched again."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cached_compiler(tmp_path_factory):
+    """The rehearsals share one build of the board's C. The tests of that build name a compiler of their own."""
+    with pytest.MonkeyPatch.context() as patch:
+        if "CC" not in os.environ:
+            patch.setenv("CC", shlex.quote(str(HERE / "cc")))
+            patch.setenv("YOLO2DPU_TEST_CC_CACHE", str(tmp_path_factory.mktemp("cc")))
+        yield
+
+
+@pytest.fixture(scope="module")
+def quick_pruning():
+    """Pruning augments its images to 64, which are enough for narrow layers, and not to the usual hundreds."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("yolo2dpu.calibration.pruning._SPECTRUM_IMAGES", 64)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -22,13 +22,15 @@ from support.kernels import outputs
 from yolo2dpu.board import Detections
 from yolo2dpu.board.flow import Frame
 from yolo2dpu.board.model.drawing import annotated
+from yolo2dpu.common.files import sha256_of
 from yolo2dpu.dpu.elf_reader import read_elf
 
 # CI points these at a real Python 3.5, and .ci/arm at 32-bit ARM under qemu.
 PYTHON = os.environ.get("YOLO2DPU_BOARD_PYTHON", sys.executable)
 COMPILER = os.environ.get("YOLO2DPU_BOARD_CC", "cc")
 
-ON_THE_EMULATOR = {"YOLO2DPU_EMULATOR": f"{sys.executable} -P -m yolo2dpu.dpu.library"}
+ON_THE_EMULATOR = {"YOLO2DPU_EMULATOR": f"{sys.executable} -P -m yolo2dpu.dpu.library", "OPENBLAS_NUM_THREADS": "1"}
+_ANSWERS = {}  # the emulator's outputs, by an ELF's digest and then by the input. All stand-in boards share them
 
 
 @dataclass
@@ -47,28 +49,35 @@ class StandInBoard:
         return run(self.command(*arguments), env=self.env | (env or {}), **options)
 
 
-def build_library(folder):
-    """Compile n2cube.c to libn2cube.so in a folder."""
-    flags = ["-shared", "-fPIC", "-O2", "-Wall", "-Werror", "-o", folder / "libn2cube.so"]
-    subprocess.run([program(COMPILER), *flags, HERE / "n2cube.c", "-lm"], check=True)
+@cache
+def _library():
+    """The content of libn2cube.so, compiled from n2cube.c."""
+    with tempfile.TemporaryDirectory() as folder:
+        built = Path(folder, "libn2cube.so")
+        flags = ["-shared", "-fPIC", "-O2", "-Wall", "-Werror", "-o", built]
+        subprocess.run([program(COMPILER), *flags, HERE / "n2cube.c", "-lm"], check=True)
+        return built.read_bytes()
 
 
 @contextmanager
 def stand_in_board(out, folder):
     """Unpack the package of the output folder `out` into `folder`, and answer its DPU's runs with the emulator."""
-    kernel = read_elf(out / "package/dpu_yolo.elf")
+    elf = out / "package/dpu_yolo.elf"
+    kernel = read_elf(elf)
     shape = kernel.tensors[0].shape
+    answers = _ANSWERS.setdefault(sha256_of(elf), {})
 
-    @cache
     def answer(request):
-        image = np.frombuffer(request, np.int8).reshape(shape)
-        return b"".join(output.tobytes() for output in outputs(kernel, image).values())
+        if request not in answers:
+            image = np.frombuffer(request, np.int8).reshape(shape)
+            answers[request] = b"".join(output.tobytes() for output in outputs(kernel, image).values())
+        return answers[request]
 
     class Answer(socketserver.StreamRequestHandler):
         def handle(self):
             self.wfile.write(answer(self.rfile.read(math.prod(shape))))
 
-    build_library(folder)
+    (folder / "libn2cube.so").write_bytes(_library())
     with tarfile.open(out / "package.tar.gz") as archive:
         archive.extractall(folder, filter="data")
     # A socket's path must be short.
