@@ -113,6 +113,17 @@ def deploy_to_stand_in(doit, settings, folder):
         doit("deploy", *settings, *(f"{name}={value}" for name, value in connection.items()))
 
 
+def shorten(video):
+    """Keep only a few frames of a video, since the emulator would take long over them all."""
+    capture = cv2.VideoCapture(str(video))
+    frames = [capture.read()[1] for _ in range(8)]
+    capture.release()
+    writer = cv2.VideoWriter(str(video), cv2.VideoWriter_fourcc(*"MJPG"), 10, frames[0].shape[1::-1])
+    for frame in frames:
+        writer.write(frame)
+    writer.release()
+
+
 def anchors_in(page):
     """The names by which links reach a page's headings, as GitHub makes them."""
     titles = re.findall(r"(?m)^#+ (.*)", page.read_text())
@@ -128,6 +139,8 @@ def test_every_command_runs(text, doit, tmp_path, capfd):
         assert program in ("./doit", ".venv/bin/python")
         if program != "./doit":
             subprocess.run([sys.executable, task, *settings], check=True)
+            for video in Path().glob("*.avi"):
+                shorten(video)
         elif task == "deploy":
             deploy_to_stand_in(doit, settings, tmp_path)
             assert "Self-test passed" in capfd.readouterr().out

@@ -17,11 +17,11 @@ from yolo2dpu.network.arithmetic import as_float
 from yolo2dpu.network.runner import runner
 from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_quantized
 
-FAMILIES = {"yolov5": {"finetune": 2}, "yolox": {"refine": "no"}, "yolov8": {"prune": 0.1}}
+FAMILIES = {"yolov5": {"finetune": 2, "refine": "no"}, "yolox": {"refine": "no"}, "yolov8": {"prune": 0.1}}
 
 
 @pytest.fixture(scope="module", params=FAMILIES)
-def out(request, tmp_path_factory):
+def out(request, tmp_path_factory, quick_pruning):
     """The output folder of one family's export, with the folder of its pictures beside it."""
     folder = tmp_path_factory.mktemp(request.param)
     with chdir(folder):

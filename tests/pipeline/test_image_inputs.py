@@ -13,7 +13,7 @@ from yolo2dpu.board.sources.video_reader import VideoReader
 @pytest.mark.parametrize("task", ["detect", "dump", "rehearse"])
 def test_a_damaged_video_gets_one_warning(small, task, capsys):
     writer = cv2.VideoWriter("clip.avi", cv2.VideoWriter_fourcc(*"MJPG"), 7, (48, 36))
-    for picture in pictures(40, (36, 48, 3)):
+    for picture in pictures(16, (36, 48, 3)):
         writer.write(picture)
     writer.release()
     os.truncate("clip.avi", os.path.getsize("clip.avi") // 2)

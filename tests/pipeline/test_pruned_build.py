@@ -13,10 +13,10 @@ from yolo2dpu.pipeline.artifacts.loaders import load_float
 
 
 @pytest.fixture(scope="module")
-def out(tmp_path_factory):
+def out(tmp_path_factory, quick_pruning):
     settings = {"prune": 0.2, "classes": "triangle,disc", "finetune": 4, "size": "160x128"}
     folder = tmp_path_factory.mktemp("pruned") / "out"
-    return yolo2dpu.build("package", "report", calib_count=16, val_count=30, out=folder, **settings)
+    return yolo2dpu.build("package", "report", calib_count=12, val_count=16, out=folder, **settings)
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -11,8 +13,9 @@ import yolo2dpu
 from support import command, run
 from support.board import ON_THE_EMULATOR, PYTHON, records
 from support.events import receiver
+from yolo2dpu.board.sinks.video import VideoFile
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.demo.clip import SHAPES, write_clip
+from yolo2dpu.demo.clip import frames
 
 
 @pytest.fixture
@@ -58,13 +61,15 @@ def test_the_board_does_not_write_over_the_video_that_it_reads(demo, clip):
 
 def test_detect_counts_in_a_video_and_posts_its_events_without_showing_the_address(demo):
     shutil.copytree(demo["out"], "out")
-    write_clip("clip.avi")
+    with closing(VideoFile("clip.avi", "")) as video:
+        for picture in islice(frames(), 13, 31):  # in which a disc and a triangle cross the line
+            video.write(picture)
     with receiver() as hook:
         webhook = f"webhook=http://me:secret-word@{hook.host}/secret-path"
         printed = run(command("yolo2dpu", "detect", "images=clip.avi", "lines=gate:0,0.5,1,0.5", webhook))
-    assert "Line gate: 4 up (disc 2, box 1, triangle 1), 3 down" in printed.stdout
+    assert "Line gate: 1 up (triangle 1), 1 down (disc 1)" in printed.stdout
     assert hook.taken == records("out/detect/clip.avi.events/events.jsonl")
-    assert len(hook.taken) == len(SHAPES)
+    assert len(hook.taken) == 2
     status = run(command("yolo2dpu", "status")).stdout
     assert f"webhook=http://{hook.host}/***" in status
     assert "secret" not in printed.stdout + printed.stderr + status

@@ -1,7 +1,7 @@
 """A stand-in for dnnc v3.00. It checks the flags, and has our own compiler write the ELF under another banner.
 
-STANDIN_DNNC makes it difficult: `picky` rejects the default encodings, `split` makes two kernels, `old` is
-DNNDK 3.0's, and `faulty` gets a bias wrong.
+STANDIN_DNNC makes it difficult: `picky` rejects the default encodings, `split` makes two kernels, and `old` is
+DNNDK 3.0's.
 """
 
 import argparse
@@ -54,7 +54,7 @@ def main():
         return
     if behaviour == "picky" and b"scale_h" in flags.frozen_pb.read_bytes():
         sys.exit("[DNNC][Fatal] Check failed for condition [has_attr(size_h)]")
-    write_kernel(flags, with_wrong_bias=behaviour == "faulty")
+    write_kernel(flags, with_wrong_bias=False)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ def test_a_video_that_has_no_room_is_an_error(board, name):
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))  # enough for the tensors' shared memory
 
-    write_clip("clip.avi", 2, (1920, 1080))
+    write_clip("clip.avi", 2, (1280, 720))
     arguments = "detect", "clip.avi", "--video", name, "--json", "-", "--score", "0.99"
     said = board.run(*arguments, ok=False, preexec_fn=limit_file_size).stderr
     assert "disk is full" in said

@@ -16,7 +16,7 @@ from yolo2dpu.board.sources.video import VideoSource
 from yolo2dpu.board.sources.video_reader import VideoReader
 
 CONTAINERS = "clip.avi", "clip.mkv", "clip.mov"
-CUT_SHORT = "of its 60 frames could be read"
+CUT_SHORT = "of its 20 frames could be read"
 
 
 def spoil_frame(clip, number):
@@ -28,7 +28,7 @@ def spoil_frame(clip, number):
 
 @pytest.fixture(params=["clip.avi", "clip.mkv"])
 def half_a_clip(request):
-    clip = write_clip(request.param, 60)
+    clip = write_clip(request.param, 20)
     clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
     return request.param
 

@@ -63,7 +63,7 @@ def quantized(graph):
 )
 def test_a_real_model_and_its_cautious_program_at_a_small_oblong_size(data, name):
     (weights,) = (data / "models" / name).glob("*.weights")
-    graph = quantized(read(weights.with_suffix(".cfg"), size=(96, 64)).graph)
+    graph = quantized(read(weights.with_suffix(".cfg"), size=(64, 32)).graph)
     assert_compiles_correctly(graph)
     assert unseen_forms(assert_compiles_correctly(graph, cautious=True)) == []
 

@@ -40,8 +40,9 @@ def test_each_file_alone_has_the_heads_names_and_preprocessing(small, family):
         with pytest.raises(UserError, match="allow for that already"):
             read_model(copy, pixels={"channel_order": "rgb"})
     assert_same(model, read_model(identify(Path("out/model.npz"))))
+    task = "freeze" if family else "package"  # what follows `freeze` does not depend on the kind of file
     assert_same(
-        model, load_float(yolo2dpu.build("package", model="elsewhere/named.npz", calib="photos", refine="no", out="b"))
+        model, load_float(yolo2dpu.build(task, model="elsewhere/named.npz", calib="photos", refine="no", out="b"))
     )
 
 

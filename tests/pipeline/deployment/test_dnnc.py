@@ -12,6 +12,7 @@ import pytest
 
 import yolo2dpu
 from support import DNNC, run
+from support.dnnc import write_kernel
 from support.models import everything, seeded_weights, write_model, write_photos
 from yolo2dpu import UserError
 from yolo2dpu.dpu.dcf import write_dcf
@@ -126,9 +127,21 @@ def test_the_elf_of_other_weights_is_packed_by_force(handed_off, settings, capsy
     assert PACKED.read_bytes() == handed_off.elf.read_bytes()
 
 
+@pytest.fixture(scope="module")
+def faulty_elf(handed_off, tmp_path_factory):
+    """The path of an ELF of the hand-off's model, with one bias wrong."""
+    folder = tmp_path_factory.mktemp("faulty")
+    [dcf] = handed_off.away.glob("*.dcf")
+    model = handed_off.away / "deploy_model.pb"
+    write_kernel(SimpleNamespace(frozen_pb=model, dcf=dcf, net_name="my_net", output_dir=folder), with_wrong_bias=True)
+    return folder / ELF
+
+
 @pytest.fixture
-def faulty_dnnc_on_path(monkeypatch, tmp_path):
-    Path("dnnc").write_text(f'#!/bin/sh\nSTANDIN_DNNC=faulty exec {DNNC} "$@"\n')
+def faulty_dnnc_on_path(faulty_elf, monkeypatch, tmp_path):
+    """A dnnc that puts that ELF into its --output_dir."""
+    script = f'for flag; do case $flag in --output_dir=*) cp {faulty_elf} "${{flag#*=}}" ;; esac; done'
+    Path("dnnc").write_text(f"#!/bin/sh\n{script}\n")
     Path("dnnc").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import shutil
+from contextlib import chdir
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -118,18 +119,25 @@ def test_rollback_goes_back_with_the_users_files_and_undoes_itself(demo, board):
     assert (board.link / "mine.txt").exists()
 
 
+@pytest.fixture(scope="module")
+def orphaned(demo, tmp_path_factory):
+    """An output folder with a package, whose model and pictures are gone."""
+    with chdir(tmp_path_factory.mktemp("orphaned")):
+        shutil.copytree(ROOT / "demo", "model")
+        shutil.copytree(demo["out"] / "validation", "photos", ignore=shutil.ignore_patterns("*.json"))
+        yolo2dpu.build("package", model="model/demo.cfg", calib="photos", calib_count=4, refine="no", score=0.6)
+        for folder in "model", "photos":
+            shutil.rmtree(folder)
+        return Path("out").absolute()
+
+
 @pytest.mark.parametrize("kept", ["the folder", "the archive"])
-def test_a_ready_package_deploys_without_its_model_and_pictures(demo, board, kept):
-    shutil.copytree(ROOT / "demo", "model")
-    shutil.copytree(demo["out"] / "validation", "photos", ignore=shutil.ignore_patterns("*.json"))
-    yolo2dpu.build("package", model="model/demo.cfg", calib="photos", calib_count=4, refine="no", score=0.6)
-    for folder in "model", "photos":
-        shutil.rmtree(folder)
-    Path("out").rename("theirs")
-    if kept == "the archive":
-        Path("theirs").rename("gone")
+def test_a_ready_package_deploys_without_its_model_and_pictures(orphaned, board, kept):
+    if kept == "the folder":
+        shutil.copytree(orphaned, "theirs")
+    else:
         Path("theirs").mkdir()
-        Path("gone/package.tar.gz").rename("theirs/package.tar.gz")
+        shutil.copy(orphaned / "package.tar.gz", "theirs")
     login = Path("login").read_text()
     emulator = " ".join(f"{name}='{value}'" for name, value in ON_THE_EMULATOR.items())
     Path("login").write_text(login.replace("SESSION=", f"{emulator} SESSION="))

@@ -17,19 +17,20 @@ def cli(*tasks, **settings):
 
 def test_kills_a_full_disk_and_a_second_run_end_in_a_clean_runs_files(small):
     tasks = ("package", "report", "detect")
-    settings = small | {"refine": "yes"}
+    settings = small | {"refine": "yes", "seed": 0}
     clean = contents(yolo2dpu.build(*tasks, **settings, out="clean"))
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))  # noqa: E731
     assert "disk is full" in run(cli(*tasks, **settings), ok=False, preexec_fn=limit).stderr
     moments = random.Random(0)
-    for number, task, seed in (
-        (signal.SIGKILL, "calibrate", 1),
-        (signal.SIGINT, "calibrate", 0),
-        (signal.SIGTERM, "quantize", 0),
-        (signal.SIGKILL, "evaluate", 1),
+    # The runs without refinement leave other files behind, and are quick.
+    for number, task, change in (
+        (signal.SIGKILL, "calibrate", {"seed": 1}),
+        (signal.SIGTERM, "quantize", {"refine": "no"}),
+        (signal.SIGKILL, "evaluate", {"refine": "no", "seed": 1}),
+        (signal.SIGINT, "calibrate", {}),
     ):
         with subprocess.Popen(
-            cli(*tasks, **settings, seed=seed), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+            cli(*tasks, **settings | change), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
         ) as process:
             assert any(line == f".  {task}\n" for line in process.stdout)
             time.sleep(moments.uniform(0, 0.3))

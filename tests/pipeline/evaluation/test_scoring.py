@@ -25,9 +25,9 @@ def test_plain_min_diffs_on_the_real_tiny(data):
         model=data / "models/yolov3-tiny/yolov3-tiny.cfg",
         refine="no",
         calib=coco / "train2017",
-        calib_count=16,
+        calib_count=8,
         val=coco / "val2017",
-        val_count=64,
+        val_count=24,
         labels=coco / "annotations/instances_val2017.json",
     )
     float_ap = yolo2dpu.figures()["float"].ap

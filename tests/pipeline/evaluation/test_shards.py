@@ -55,11 +55,11 @@ def cluster():
 
 
 def busy_worker_midway(scheduler, task):
-    """Wait until `evaluate` has finished three shards, and return the name of a worker that is running another."""
+    """Wait until `evaluate` has finished two shards, and return the name of a worker that is running another."""
     while True:
         finished = list(Path("out/.yolo2dpu").glob("resume/evaluate/*/*.npz"))
         busy = [state.name for state in list(scheduler.workers.values()) if state.processing]
-        if len(finished) >= 3 and busy:
+        if len(finished) >= 2 and busy:
             return busy[0]
         assert task.poll() is None
         time.sleep(0.01)
@@ -68,7 +68,7 @@ def busy_worker_midway(scheduler, task):
 def test_a_cluster_that_loses_a_worker_gives_the_same_result(demo, cluster):
     scheduler, workers = cluster
     shutil.copytree(demo["out"], "out")
-    settings = demo | {"out": "out", "val_count": 160}
+    settings = demo | {"out": "out", "val_count": 96}
     yolo2dpu.build("evaluate", **settings)
     expected = Path("out/evaluation.json").read_bytes()
     Path("out/evaluation.json").unlink()

@@ -16,6 +16,19 @@ from yolo2dpu.network.runner import runner
 
 COCO_ANCHORS = "10,13,16,30,33,23,30,61,62,45,59,119,116,90,156,198,373,326"
 SMALL = 64, 32  # for the emulator
+# Exports whose layers another test takes to the emulator: in another file, or with other weights.
+EMULATED_ELSEWHERE = {
+    "erik-yolov3-tiny-seeded/opset11.onnx",
+    "yolov5-leaky-seeded/dynamic.onnx",
+    "yolov5-leaky-seeded/simplify-opset12.onnx",
+    "yolov7-tiny-seeded/grid.onnx",
+    "yolov7-tiny-seeded/grid-end2end-simplify.onnx",
+    "yolo11/default",
+    "yolo26/default",
+    "yolov10/default",
+    "yolo11n-pose",
+    "yolo11n-seg",
+}
 
 
 def outputs_for(model, picture):
@@ -68,7 +81,8 @@ def test_real_exports_give_their_projects_boxes(data, name):
     options = {"cfg": path.with_suffix(".cfg")} if path.suffix == ".weights" else {"size": picture.shape[1::-1]}
     model = read(path, COCO_ANCHORS if name == "yolov7-tiny-seeded/default.onnx" else None, **options)
     assert_the_peers_boxes(model, picture, json.loads(path.with_name("expected.json").read_text())["boxes"])
-    assert fault_on_the_emulator(model.resized(*SMALL), picture) is None
+    if name not in EMULATED_ELSEWHERE:
+        assert fault_on_the_emulator(model.resized(*SMALL), picture) is None
     if not name.startswith(("darknet", "erik", "yolov7")):  # which store no names
         assert model.classes == ("cat", "dog", "traffic light")
 
@@ -109,7 +123,8 @@ def test_seeded_exports_with_attention_give_ultralytics_results(data, name, file
     found = assert_the_peers_results(model, picture, expected)
     if "masks" in arrays:
         assert np.count_nonzero([each.mask for each in found] != arrays["masks"]) <= 2  # where the logit is about 0
-    assert fault_on_the_emulator(model, picture) is None
+    if f"{name}/{file}" not in EMULATED_ELSEWHERE:
+        assert fault_on_the_emulator(model, picture) is None
 
 
 @pytest.mark.parametrize(
@@ -124,7 +139,8 @@ def test_a_trained_model_gives_its_projects_results(data, name):
         assert_the_peers_boxes(model, picture, expected)
     else:
         assert_the_peers_results(model, picture, expected)
-    assert fault_on_the_emulator(model.resized(*SMALL), picture) is None
+    if name not in EMULATED_ELSEWHERE:
+        assert fault_on_the_emulator(model.resized(*SMALL), picture) is None
 
 
 def test_the_trained_masks_are_ultralytics_masks(data):
