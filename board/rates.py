@@ -18,13 +18,10 @@ if TYPE_CHECKING:
 Size = Tuple[int, int]  # width first
 
 USUAL_FRAME = 640, 480
-_CAMERA_FRAMES = (
-    USUAL_FRAME,
-    (1280, 720),
-    (1920, 1080),
-    (2560, 1440),
-    (3840, 2160),
-)  # that a model with tiles may ask for
+# Those that a model with tiles may ask for.
+_CAMERA_FRAMES = USUAL_FRAME, (1280, 720), (1920, 1080), (2560, 1440), (3840, 2160)
+USUAL_RATE = 30  # a camera's frames a second
+_USB_BYTES = 3 * 1024 * 8000  # a second: the most that USB 2 gives a camera, in three packets for each microframe
 
 # The pixel formats of frames.
 YUYV = "YUYV"
@@ -45,7 +42,7 @@ _YUYV_BYTES = 2  # for each pixel
 _THREADS = 0.5e6  # for each frame: the camera's reader, and the hand-overs between the threads
 _JPEG_PIXEL = 41.7  # to decode a pixel of a webcam's 4:2:2 JPEG with OpenCV. jpeg.c takes a quarter less
 _ROUND_TRIP = 0.14e6  # a request to the worker and its reply, without the copies
-_JOINING = 1.8e6  # the boxes of a frame's tiles, from benchmarks/joining.py
+_JOINING = 2.1e6  # the boxes of a frame's tiles, from benchmarks/joining.py
 
 _Resizing = NamedTuple(
     "_Resizing",

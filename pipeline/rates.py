@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from yolo2dpu.board.limits import IMAGE_PIXELS
 from yolo2dpu.board.model.tiling import tile_count
-from yolo2dpu.board.rates import USUAL_FRAME, Stages, Workload, estimate_stages, workload_of
+from yolo2dpu.board.rates import MJPEG, USUAL_FRAME, YUYV, Stages, Workload, estimate_stages, usual_format, workload_of
 from yolo2dpu.common import limits
 from yolo2dpu.pipeline.artifacts.bench_file import Bench, Conditions, read_bench
 from yolo2dpu.pipeline.artifacts.schemas.base import Size
@@ -93,9 +93,11 @@ class BoardRates:
 
     def basis(self, work: CpuWork | None = None, cycles: float = 0) -> list[str]:
         """Sentences on the frames and the times that the rates rest on: for one model, or without `work` for many."""
-        sentences = [
-            f"Frames are {as_text(self.frame_of(work))} YUYV (camera=), and the camera's own rate is not counted."
-        ]
+        frame = self.frame_of(work)
+        pixel_format = usual_format(frame)
+        sentences = [f"Frames are {as_text(frame)} {pixel_format} (camera=), and the camera's own rate is not counted."]
+        if pixel_format == MJPEG:
+            sentences.append("USB 2 is too slow for YUYV of that size, so capture has the estimated time of decoding.")
         if work and work.tiling:
             sentences.append(self.cost_of_tiles(work, cycles))
         bench = self._bench
@@ -153,18 +155,20 @@ def _workload(work: CpuWork) -> Workload:
 
 
 def _estimate(work: CpuWork, dpu_ms: float, frame: Size, is_native: bool = True) -> Stages:
-    """The stages that board/rates.py estimates for a stored workload, on YUYV frames."""
+    """The stages that board/rates.py estimates for a stored workload, in the frame's usual format."""
     return estimate_stages(_workload(work), dpu_ms, frame, is_native=is_native)
 
 
 def _scaled_by_estimates(bench: Bench, conditions: Conditions, estimate: Stages, frame: Size) -> Stages:
     """Correct each CPU stage of an estimate by the ratio of a bench's time to the estimate for what it timed.
 
-    A bench's capture is only the copy of a frame, and so is scaled by the pixels of `frame`.
+    A bench's capture is only the copy of a frame in YUYV. So it is scaled by the pixels of `frame`, and says nothing of
+    a JPEG's decoding.
     """
-    expected = _estimate(conditions.cpu_work, 0, conditions.frame, conditions.native)
+    expected = estimate_stages(_workload(conditions.cpu_work), 0, conditions.frame, YUYV, conditions.native)
+    copying_ms = bench.capture_ms * math.prod(frame) / math.prod(conditions.frame)
     return estimate._replace(
-        capture=bench.capture_ms * math.prod(frame) / math.prod(conditions.frame),
+        capture=copying_ms if usual_format(frame) == YUYV else estimate.capture,
         preprocess=estimate.preprocess * bench.preprocess_ms / expected.preprocess,
         transfer=estimate.transfer * bench.transfer_ms / expected.transfer,
         postprocess=estimate.postprocess * bench.postprocess_ms / expected.postprocess,

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import BoardError
 from ..native.checking import library_if_any, library_status
 from ..package import Package
-from ..rates import YUYV, estimate_stages, workload_of
+from ..rates import estimate_stages, usual_format, workload_of
 from .bug_report import write_report
 from .diagnosis import Diagnosis
 from .supervisor import design_ready
@@ -70,7 +70,7 @@ def compare_rates(package: Package) -> str:
         stages = estimate_stages(workload, program.dpu_ms or 0, is_native=is_native)
         rates.append("an estimated {:.1f} frames a second (limited by {})".format(stages.fps, stages.limit))
     message = "It gives {}, in place of {}. Both are for {} frames of {}x{}."
-    return message.format(rates[0], rates[1], YUYV, *workload.usual_frame)
+    return message.format(rates[0], rates[1], usual_format(workload.usual_frame), *workload.usual_frame)
 
 
 def _try_cautious(package: Package, samples: List[np.ndarray]) -> Optional[Trial]:

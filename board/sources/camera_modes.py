@@ -13,7 +13,6 @@ from ..package import Package
 from .camera_formats import CONVERTED_FOURCCS, JPEG_FOURCCS, YUYV
 from .v4l2_device import Device, Layout
 
-_USUAL_RATE = 30  # frames a second. A slower camera would give older frames, even to a board that takes few of them.
 _FASTEST_RATE = 1000
 _TIE = 0.98  # a rate that is this share of another is as good, such as 29.97 beside 30
 _BAD_FORMAT = errno.EINVAL, errno.EIO, errno.EPIPE  # from a camera that lists a format and then refuses it
@@ -92,12 +91,13 @@ def _modes(device: Device, fourccs: List[str], preferences: Preferences) -> List
 def _mode(device: Device, layout: Layout, processing_rate: ProcessingRate) -> Mode:
     """A layout's mode, at the camera's lowest rate that is at least the usual one and keeps the board busy.
 
-    A higher rate would only shorten the exposure, and take the processor's time for frames that are dropped.
+    A higher rate would only shorten the exposure, and take the processor's time for frames that are dropped. A lower
+    one would give older frames, even to a board that takes few of them.
     """
     board_rate = processing_rate(layout.fourcc in JPEG_FOURCCS, layout.size)
-    wanted_rate = min(max(board_rate, _USUAL_RATE), _FASTEST_RATE)
+    wanted_rate = min(max(board_rate, rates.USUAL_RATE), _FASTEST_RATE)
     interval = device.best_interval(layout, 1 / Fraction(wanted_rate))
-    camera_rate = _USUAL_RATE if interval is None else float(1 / interval)
+    camera_rate = rates.USUAL_RATE if interval is None else float(1 / interval)
     return Mode(layout, interval, min(camera_rate, board_rate))
 
 

@@ -71,10 +71,10 @@ def test_the_clock_sets_the_dpus_time():
 
 
 def test_the_summary_gives_the_cost_of_tiles_on_frames_that_suit_them():
-    summary = rates().summary(TILED, CYCLES)
-    assert "an estimated 8.3 frames a second, limited by the DPU" in summary
-    assert "1280x720 YUYV" in summary
-    assert "3x2 tiles, and so takes 6 runs of the DPU. Without tiles, the rate would be 50.0 a second." in summary
+    summary = rates().summary(TILED, 2 * CYCLES)
+    assert "an estimated 4.2 frames a second, limited by the DPU" in summary
+    assert "1280x720 Motion JPEG" in summary
+    assert "3x2 tiles, and so takes 6 runs of the DPU. Without tiles, the rate would be 25.0 a second." in summary
 
 
 def test_a_package_with_tiles_names_the_frames_that_it_asks_for():
@@ -91,12 +91,18 @@ def test_a_bench_without_tiles_is_scaled_to_each_tile():
 
 def test_a_bench_with_tiles_has_counted_them_already():
     measured = rates(bench(cpu_work=TILED.model_dump(), frame=[1920, 1080]))
-    assert measured.stages(TILED, CYCLES) == pytest.approx((3, 48, 8, 50, 12))
+    assert measured.stages(TILED, CYCLES)[2:] == pytest.approx((8, 50, 12))
     assert measured.stages(WORK, CYCLES).dpu == pytest.approx(50 / 6)
 
 
 def test_a_large_camera_makes_the_cpu_the_limit():
     assert rates(camera="3840x2160").phrase(WORK, CYCLES).endswith("limited by the CPU's two cores")
+
+
+@pytest.mark.parametrize("stored", [None, bench(frame=[1920, 1080])])
+def test_frames_too_large_for_usb_are_decoded_which_no_bench_has_timed(stored):
+    """USB 2 would carry 6 of them a second as YUYV, and the two cores decode about 7."""
+    assert 5 < rates(stored, camera="1920x1080").stages(SMALLER, CYCLES).fps < 8
 
 
 def test_a_frame_that_the_board_would_refuse_is_refused():
@@ -125,8 +131,8 @@ def test_a_bench_is_scaled_to_another_input_size():
 
 
 def test_a_bench_is_scaled_to_another_frame_size():
-    scaled = rates(bench(), camera="1280x960")
-    assert scaled.stages(WORK, CYCLES).capture == pytest.approx(4 * 3)
+    scaled = rates(bench(), camera="320x240")
+    assert scaled.stages(WORK, CYCLES).capture == pytest.approx(3 / 4)
     assert scaled.basis(WORK, CYCLES)[-1].endswith("scaled from its frames of 640x480.")
 
 
