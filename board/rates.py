@@ -193,15 +193,26 @@ def workload_of(model: "Description") -> Workload:
     )
 
 
+def usual_format(frame: Size) -> str:
+    """The pixel format that rates are given for: YUYV, or MJPEG if USB 2 cannot carry YUYV at a camera's usual rate."""
+    return YUYV if _YUYV_BYTES * frame[0] * frame[1] * USUAL_RATE <= _USB_BYTES else MJPEG
+
+
 def estimate_stages(
-    workload: Workload, dpu_ms: float, frame: Optional[Size] = None, pixel_format: str = YUYV, is_native: bool = True
+    workload: Workload,
+    dpu_ms: float,
+    frame: Optional[Size] = None,
+    pixel_format: Optional[str] = None,
+    is_native: bool = True,
 ) -> Stages:
     """Estimate a PYNQ-Z2's time for each stage, on frames of one size in YUYV or MJPEG, of a plain scene.
 
-    `dpu_ms` is the DPU's time for one run, which may be 0 for the rate that the CPU alone allows. `frame` is by default
-    the workload's usual one. `is_native` is whether the C library preprocesses and scans, and not the Python.
+    `dpu_ms` is the DPU's time for one run, which may be 0 for the rate that the CPU alone allows. `frame` and
+    `pixel_format` are by default the usual ones. `is_native` is whether the C library preprocesses and scans, and not
+    the Python.
     """
     frame = frame or workload.usual_frame
+    pixel_format = pixel_format or usual_format(frame)
     runs = tile_count(workload.tiling)
     tile = tiles_of(workload.tiling, frame)[0]
     frame_pixels = frame[0] * frame[1]

@@ -14,7 +14,7 @@ MAX_JOINED_BOXES = 500  # which is also the most that the tracker takes
 # A box shapes its object only if it has a share of the best one's score, or is a fair piece of one that is cut. So the
 # very weak boxes that evaluation asks for leave the strong ones as the board gives them.
 _LEAST_SHARE_OF_SCORE = 0.25
-LEAST_PIECE_SCORE = 0.05
+LEAST_PIECE_SCORE = 0.02
 
 
 def join_tiles(found: Sequence[Detections], tiles: Sequence[Tile], score: float = 0) -> Detections:

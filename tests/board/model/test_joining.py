@@ -122,7 +122,7 @@ def test_boxes_that_a_one_to_one_head_gives_on_top_of_each_other_stay_two():
 
 def test_the_weak_boxes_of_an_evaluation_leave_a_strong_one_as_it_is():
     strong = 410, 10, 590, 90, 0.9
-    assert joined([strong], [(410, 10, 900, 90, 0.02)]) == [strong]
+    assert joined([strong], [(410, 10, 900, 90, 0.01)]) == [strong]
 
 
 @pytest.mark.parametrize("score", [0.005, 0.3])
