@@ -4,6 +4,7 @@ There is no reference to hold the model against, so each usual mistake is undone
 that gains more than chance would explain, and leaves a model that works.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -28,7 +29,11 @@ from yolo2dpu.pipeline.settings import PIXEL_SETTINGS, Settings
 from yolo2dpu.pipeline.sources import is_demo, model_source
 
 _MOST_FAULTS = 3
-_FEWEST_PICTURES = 8  # for a bootstrap
+_FEWEST_PICTURES = 4
+_PICTURES_FOR_BOOTSTRAP = 8
+# Gains, as shares of the mended model's pooled AP.
+_OVERWHELMING_GAIN = 2 / 3  # which needs no bootstrap
+_CHANCE_GAIN = 0.25  # over the root of the pictures. A bootstrap of few of them takes some smaller gains for certain
 _STANDARD_ERRORS = 3  # about one chance in a hundred that any of ten idle changes has so many
 _NEARLY_BEST = 0.8  # of the best gain. Among such trials the likeliest cause is named
 _MENDED_AP50 = 0.2
@@ -59,7 +64,7 @@ def diagnose(
     findings = [_with_cause(mending)] if mending else []
     findings += _finding_nothing(model, found, len(sample.entries), settings)
     if case.score.ap50 < POOR_AP50:
-        text = f"The model's boxes match almost no label, and no usual mistake explains that. {_IN_FLOAT}"
+        text = f"The model's boxes match almost no label, and no usual mistake was shown to be the cause. {_IN_FLOAT}"
         findings.append(_unexplained(text, model, settings))
     if not mending:
         findings += [*_missed_classes(case), *_unscored_objects(case), *_doubts(unproved)]
@@ -141,9 +146,12 @@ def _is_proved(trial: Trial, least_cost: float) -> bool:
     """Whether a trial shows a fault that costs this share of the AP. Wrong names are a fault at any cost."""
     if trial.remedy.cause == "names":  # their votes have ruled out chance, in classes too rare for the pooled AP
         return trial.share_lost > 0
-    if len(trial.after.photos) < _FEWEST_PICTURES:
+    pictures = len(trial.after.photos)
+    if pictures < _FEWEST_PICTURES or trial.share_lost <= least_cost:
         return False
-    return trial.standard_errors >= _STANDARD_ERRORS and trial.share_lost > least_cost
+    if pictures < _PICTURES_FOR_BOOTSTRAP:
+        return trial.gains_over(_OVERWHELMING_GAIN)
+    return trial.gains_over(_CHANCE_GAIN / math.sqrt(pictures)) and trial.standard_errors >= _STANDARD_ERRORS
 
 
 def _with_rival_names(rivals: Sequence[Trial]) -> Trial:

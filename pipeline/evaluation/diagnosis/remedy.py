@@ -29,10 +29,14 @@ class Trial(NamedTuple):
         """The pooled AP that the remedy gains."""
         return self.after.pooled.ap - self.before.pooled.ap
 
+    def gains_over(self, share: float) -> bool:
+        """Whether the remedy gains more than this share of the pooled AP that it ends with."""
+        return self.gain > share * self.after.pooled.ap
+
     @property
     def is_worthwhile(self) -> bool:
         """Whether the remedy gains more than its least, be that chance or not."""
-        return self.gain > self.remedy.least_gain * self.after.pooled.ap
+        return self.gains_over(self.remedy.least_gain)
 
     @property
     def share_lost(self) -> float:

@@ -114,6 +114,18 @@ def test_a_broken_model_gets_a_true_verdict(sample, sound, cause, given):
         assert run(sample, given | advised(verdict)).ap > 0.93 * sound.ap
 
 
+def test_a_change_that_gains_a_little_by_chance_is_not_held_against_a_sound_model():
+    """The demo knows no colours, yet on these scenes it gains 4% from swapping them."""
+    sample = demo_scenes(VALIDATION, 6000, 20, Path())
+    assert findings_on(sample, run(sample, {})) == []
+
+
+@pytest.mark.parametrize(("factor", "cause"), [(1.5, "anchors"), (1.1, None)])
+def test_five_pictures_prove_only_an_overwhelming_fault(sample, factor, cause):
+    few = replace(sample, entries=sample.entries[:5])
+    assert findings_on(few, run(few, anchors_times(factor)))[0].cause == cause
+
+
 def test_pictures_that_the_default_resizing_ruins_are_noticed(sample):
     """These are four times too wide, and stretching them to a square undoes most of that."""
     wide = []
