@@ -54,6 +54,7 @@ class Calibration(_QuantizedStage):
     plain_positions: Positions
     refinement: RefinementErrors | None
     layers: list[LayerStatistics] | None = None  # of the refined model
+    warnings: tuple[str, ...] = ()
 
 
 class Finetuning(_QuantizedStage):

@@ -7,13 +7,14 @@ from yolo2dpu.pipeline.evaluation.judging import objection
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 
 _LEAST_COST = 0.001  # in AP
+_ROUNDING = 1e-5  # of the scores in a board's files
 _CLEAR_LOSS = 0.05  # of the simulator's AP
 
 
 def check_board(evaluation: Evaluation, int8: Detections, board: Detections, labels: CocoEvaluator) -> list[Verdict]:
     """Warn of the AP that a board's threshold costs, and object if the board loses more than that explains."""
     lowest = board.scores.min()
-    expected = labels.score(int8[int8.scores >= lowest]).ap
+    expected = labels.score(int8[int8.scores >= lowest - _ROUNDING]).ap
     cost = (evaluation.results["int8"].ap or 0) - expected
     if cost > _LEAST_COST:
         warn(

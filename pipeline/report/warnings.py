@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from yolo2dpu.calibration.holdout import FEW_IMAGES
 from yolo2dpu.network.model import Model
 from yolo2dpu.pipeline.artifacts import loaders
 from yolo2dpu.pipeline.artifacts.schemas.evaluation import Evaluation
 from yolo2dpu.pipeline.artifacts.schemas.training import Data
+from yolo2dpu.pipeline.artifacts.stages import Calibration
 from yolo2dpu.pipeline.engine.stamps import Stamps
 from yolo2dpu.pipeline.evaluation.quality_warnings import quality_warnings
 from yolo2dpu.pipeline.settings import Settings
@@ -31,8 +31,6 @@ def _all_warnings(settings: Settings, model: Model, evaluation: Evaluation) -> I
     if settings.data:
         yield from (("Data", text) for text in Data.read(settings.out).notes)
         yield from (("Training", text) for text in quality_warnings(settings, stamps, ["train"]))
-    calibration = loaders.calibration_set(settings.out)
-    yield from (("Calibration", text) for text in calibration.notes)
-    if (count := len(calibration.entries)) < FEW_IMAGES:
-        yield "Calibration", f"{count} calibration images are few. 100 or more give better accuracy in int8."
+    yield from (("Calibration", text) for text in loaders.calibration_set(settings.out).notes)
+    yield from (("Calibration", text) for text in Calibration.read(settings.out).warnings)
     yield from (("Quantization", text) for text in quality_warnings(settings, stamps, ["quantize"]))

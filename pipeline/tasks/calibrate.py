@@ -1,6 +1,6 @@
 """Choose every tensor's position by min-diffs, and refine the weights."""
 
-from yolo2dpu.common.console import say, warn
+from yolo2dpu.common.console import gathered_warnings, say, warn
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.pipeline.engine.task import Job, Work
 from yolo2dpu.pipeline.settings import Settings
@@ -33,17 +33,21 @@ def _run(job: Job) -> None:
     model = load_last_float(settings)
     require_attention_fits(model.graph, chosen_dpu(settings))
     count = input_count(model, len(calibration_set(job.out).entries), settings.calib_count)
-    if count < FEW_IMAGES:
-        warn(f"{count} calibration images are few. It will work, but 100 or more give better accuracy.")
     feed = calibration_feed(settings, model)
-    piecewise = make_and_save_piecewise(job, model, feed)
-    result = recipe(settings).calibrated(piecewise, feed, job.checkpoints, original=model)
+    with gathered_warnings() as warnings:  # the report shows them too
+        if count < FEW_IMAGES:
+            warn(f"{count} calibration images are few. It will work, but 100 or more give better accuracy.")
+        piecewise = make_and_save_piecewise(job, model, feed)
+        result = recipe(settings).calibrated(piecewise, feed, job.checkpoints, original=model)
+    for text in warnings:
+        warn(text)
     stored = Calibration(
         positions=Positions.of(result.graph),
         adjusted_weights=None,
         method=settings.method,
         plain_positions=result.plain,
         refinement=None,
+        warnings=tuple(warnings),
     )
     if refined := result.refinement:
         stored.refinement = RefinementErrors(

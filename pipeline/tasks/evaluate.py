@@ -154,10 +154,10 @@ def show_figures(settings: Settings) -> None:
     print_table([*_header("upright boxes" if found.shape_kind else "", found.labelled), "boxes"], rows)
     if found.shape_kind:
         _show_shapes(found, SHAPE_TITLES[found.shape_kind])
-    last = list(found.results.values())[-1]
-    if last.recall:
-        there = f"a precision of {last.precision:.0%} and a recall of {last.recall:.0%}"
-        say(f"The best threshold is score={last.best_score:g}, with {there}.")
+    final = found.results.get("int8") or found.results["board"]  # a board's results may lack the low scores
+    if final.recall:
+        there = f"a precision of {final.precision:.0%} and a recall of {final.recall:.0%}"
+        say(f"The best threshold is score={final.best_score:g}, with {there}.")
     if not found.labelled:
         say("AP needs labels, which are looked for only with val=.")
     for caveat in found.warnings:

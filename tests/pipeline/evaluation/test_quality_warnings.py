@@ -1,6 +1,7 @@
 """Wrong pictures, labels and settings are noticed, and named at the end of the tasks that follow."""
 
 import json
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ import pytest
 
 import yolo2dpu
 from support import sets
+from yolo2dpu.calibration.refinement import refine
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS
 from yolo2dpu.common.console import gathered_warnings
 from yolo2dpu.datasets.scenes import CLASSES
@@ -19,7 +21,9 @@ from yolo2dpu.pipeline.evaluation.accuracy_check import measure
 from yolo2dpu.pipeline.evaluation.board_check import check_board
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 from yolo2dpu.pipeline.report.verdict import summarize
+from yolo2dpu.pipeline.report.warnings import page_warnings
 from yolo2dpu.pipeline.settings import Settings
+from yolo2dpu.pipeline.sources import DEMO
 
 
 def scored(demo, part, **settings):
@@ -81,6 +85,23 @@ def test_a_board_is_blamed_only_for_more_than_its_threshold_costs(demo_sample, d
     assert "threshold alone costs" in warnings[0]
 
 
+def test_a_board_that_equals_the_simulator_gets_its_ap_and_its_best_threshold(scenes, capsys):
+    """The board's scores are rounded, and end at its own threshold."""
+    settings = {"model": DEMO, "names": DEMO.with_suffix(".names"), "calib": "val", "refine": "no"}
+    scored(settings, scenes[:6])
+    network = yolo2dpu.load("out", score=0.9)
+    pictures = sorted(path for path in Path("val").rglob("*") if path.suffix in (".jpg", ".png"))
+    lines = [{"version": 1, "image": path.name, "detections": network.detect(path).as_json()} for path in pictures]
+    Path("board.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    capsys.readouterr()
+    found = scored(settings, scenes[:6], detections="board.jsonl")
+    said = capsys.readouterr()
+    assert found["board"]["ap"] < found["int8"]["ap"]
+    assert f"the simulator's int8 has {100 * found['board']['ap']:.1f}." in said.err
+    assert found["board"]["best_score"] != found["int8"]["best_score"]
+    assert f"The best threshold is score={found['int8']['best_score']:g}," in said.out
+
+
 def red_finder():
     """Write a detector of 16x16 squares whose first channel is bright and last is dark, and return its settings."""
     cfg = "[net]\nwidth=64\nheight=64\nchannels=3\n[convolutional]\nfilters=1\nsize=1\nactivation=relu\n"
@@ -110,6 +131,19 @@ def test_a_model_trained_on_bgr_is_noticed():
 
 def test_the_channel_order_mends_a_model_trained_on_bgr():
     assert scored({}, blue_squares(), channel_order="bgr", **red_finder())["int8"]["ap50"] == pytest.approx(1)
+
+
+def test_refinement_that_stopped_early_is_in_the_terminal_and_on_the_page(monkeypatch, capsys):
+    def singular(_):
+        raise np.linalg.LinAlgError
+
+    monkeypatch.setattr("yolo2dpu.calibration.recipe.refine", partial(refine, steps=[singular]))
+    scored({}, blue_squares(), channel_order="bgr", **red_finder() | {"refine": "yes"})
+    out = Path("out")
+    assert "refinement stopped early" in capsys.readouterr().err
+    assert "refinement stopped early" in " ".join(
+        page_warnings(Settings(out=out), load_float(out), Evaluation.read(out))
+    )
 
 
 def test_blank_calibration_images_are_named_by_package(capsys):
