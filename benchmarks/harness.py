@@ -19,9 +19,10 @@ from yolo2dpu.common.machine import reuse_freed_memory
 from yolo2dpu.datasets.image_set import ImageSet
 from yolo2dpu.network.formats.darknet.official import OFFICIAL_CFGS
 from yolo2dpu.network.model import Model
-from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
+from yolo2dpu.pipeline.artifacts.loaders import calibration_inputs, load_float
 from yolo2dpu.pipeline.evaluation.detecting import detect_with
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
+from yolo2dpu.pipeline.settings import Settings
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = (ROOT / os.environ.get("YOLO2DPU_DATA", "../shared/data")).resolve()
@@ -63,7 +64,7 @@ def prepared(name: str, seed: int = 0) -> tuple[Model, np.ndarray]:
     with redirect_stdout(sys.stderr):  # a benchmark prints only its table
         out = yolo2dpu.build("freeze", "dataset", "validation", seed=seed, **model_settings(name))
     model = load_float(out)
-    return model, calibration_images(out, model.preprocessor, 256)
+    return model, calibration_inputs(Settings(out=out), model, 256)
 
 
 def feed(images: np.ndarray) -> Feed:

@@ -18,7 +18,8 @@ from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.speed import compiled_ms
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
-from yolo2dpu.pipeline.artifacts.loaders import calibration_images
+from yolo2dpu.pipeline.artifacts.loaders import calibration_inputs
+from yolo2dpu.pipeline.settings import Settings
 from yolo2dpu.training.finetuning import finetune
 
 NAME = "yolov3-tiny"
@@ -56,7 +57,7 @@ def candidates(measurements: Checkpoints) -> Iterator[tuple[str, str, Model]]:
     original, images = prepared(NAME)
     for side in 416, 384, 352, 320:
         resized = original.resized(side, side)
-        resized_images = calibration_images(WORK / NAME, resized.preprocessor, 256)
+        resized_images = calibration_inputs(Settings(out=WORK / NAME), resized, 256)
         yield SMALLER_INPUT, f"size={side}", quantized(resized, resized_images)
     for share in 0.12, 0.25, 0.4:
         pruned = quantized(Recipe(prune=share).pruned(original, feed(images), measurements), images)

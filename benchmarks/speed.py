@@ -18,7 +18,8 @@ import yolo2dpu
 from yolo2dpu.network.arithmetic import as_float
 from yolo2dpu.network.differentiable import run_layer
 from yolo2dpu.network.lazy_tensorflow import tf
-from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
+from yolo2dpu.pipeline.artifacts.loaders import calibration_inputs, load_float
+from yolo2dpu.pipeline.settings import Settings
 
 ROUNDS = {"tiny": 3, "yolov3": 1, "demo": 3}
 UNSIGNED = "from yolo2dpu.network import convolvers as c; c.has_dot_products = lambda: False; import yolo2dpu.__main__"
@@ -51,7 +52,7 @@ for name in sorted(chosen & {"tiny", "yolov3"}):
     settings = model_settings("yolov3-tiny") if name == "tiny" else seeded_yolov3()
     out = yolo2dpu.build("inspect", "dataset", **settings)
     model = load_float(out)
-    images = calibration_images(out, model.preprocessor, 256)
+    images = calibration_inputs(Settings(out=out), model, 256)
     jobs = {"float forward pass": partial(float_pass, traced(model.graph), images)}
     for kind in sorted(chosen & {"plain", "refined"}):
         jobs[kind] = partial(afresh, "quantize", refine=kind == "refined", **settings)

@@ -20,7 +20,8 @@ from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
 from yolo2dpu.calibration.smooth import smooth_originals
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS
 from yolo2dpu.network.graph import Conv
-from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
+from yolo2dpu.pipeline.artifacts.loaders import calibration_inputs, load_float
+from yolo2dpu.pipeline.settings import Settings
 
 MODELS = "yolov3-tiny", "yolo-fastest-1.1-xl", "mobilenetv2-yolov3-nano-coco", "yolov5n-coco"
 TRAINING_IMAGES = 112
@@ -58,7 +59,7 @@ def compare_variants(name: str) -> None:
     count = TRAINING_IMAGES + HOLDOUT_IMAGES
     out = yolo2dpu.build("freeze", "dataset", calib_count=count, **model_settings(name))
     original = load_float(out)
-    images, holdout = np.split(calibration_images(out, original.preprocessor, count), [TRAINING_IMAGES])
+    images, holdout = np.split(calibration_inputs(Settings(out=out), original, count), [TRAINING_IMAGES])
     model = Recipe().with_piecewise(original, feed(images))
     holdout_error = HoldoutError(original, holdout)
     batches = np.split(images, TRAINING_IMAGES // BATCH_SIZE)

@@ -13,14 +13,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from yolo2dpu.board.model.description import DESCRIPTION_VERSION
-from yolo2dpu.board.model.preprocessing import Preprocessor, input_table
+from yolo2dpu.board.model.preprocessing import input_table
 from yolo2dpu.board.model.tiling import Tiling
 from yolo2dpu.calibration.holdout import split
 from yolo2dpu.common.console import say
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import read_json, write_json
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.datasets.images import preprocessed
 from yolo2dpu.datasets.scenes import CALIBRATION, scene
 from yolo2dpu.dpu.dcf import read_dpu
 from yolo2dpu.dpu.description import Dpu
@@ -166,11 +165,6 @@ def with_tiles(model: Model, settings: Settings) -> Model:
 def calibration_set(out: Path) -> ImageSet:
     """Read the calibration images' list, which `dataset` wrote into an output folder."""
     return ImageSet.read(out / "dataset.json")
-
-
-def calibration_images(out: Path, preprocessor: Preprocessor, most: int) -> np.ndarray:
-    """The first `most` calibration images, whole and preprocessed, as one NHWC array of bytes."""
-    return preprocessed(calibration_set(out).photos[:most], preprocessor)
 
 
 def calibration_inputs(settings: Settings, model: Model, most: int) -> np.ndarray:

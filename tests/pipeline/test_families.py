@@ -15,7 +15,8 @@ from support.models import write_photos
 from yolo2dpu.board.model.decoder import Decoder
 from yolo2dpu.network.arithmetic import as_float
 from yolo2dpu.network.runner import runner
-from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_quantized
+from yolo2dpu.pipeline.artifacts.loaders import calibration_inputs, load_quantized
+from yolo2dpu.pipeline.settings import Settings
 
 FAMILIES = {"yolov5": {"finetune": 2, "refine": "no"}, "yolox": {"refine": "no"}, "yolov8": {"prune": 0.1}}
 
@@ -65,7 +66,7 @@ def test_the_description_has_the_newest_version(out):
 
 def test_the_exported_int8_model_finds_the_simulators_boxes(out):
     model = load_quantized(out)
-    image = calibration_images(out, model.preprocessor, 1)
+    image = calibration_inputs(Settings(out=out), model, 1)
 
     def corners(outputs):
         decoder = Decoder(model.description, 0.1)

@@ -12,8 +12,9 @@ import yolo2dpu
 from support import command, contents, run
 from support.models import everything, write_model
 from support.reference import parse
-from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
+from yolo2dpu.pipeline.artifacts.loaders import calibration_inputs, load_float
 from yolo2dpu.pipeline.decent_q import main
+from yolo2dpu.pipeline.settings import Settings
 
 TUTORIAL = (
     "quantize --input_frozen_graph ./yolo.pb --input_nodes input_1 --input_shapes ?,416,416,3 --output_nodes "
@@ -82,7 +83,7 @@ SMALL = (
 
 def feed_the_calibration_images(out, count=256):
     """Write feed.py, which gives the first images that the tasks calibrated on."""
-    np.save("images.npy", calibration_images(out, load_float(out).preprocessor, count) / np.float32(255))
+    np.save("images.npy", calibration_inputs(Settings(out=out), load_float(out), count) / np.float32(255))
     input_fn("{'input_1': np.load('images.npy')}")
 
 

@@ -11,7 +11,8 @@ import yolo2dpu
 from support.models import everything, write_model, write_photos
 from yolo2dpu.network.arithmetic import as_float
 from yolo2dpu.network.runner import runner
-from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float, load_quantized
+from yolo2dpu.pipeline.artifacts.loaders import calibration_inputs, load_float, load_quantized
+from yolo2dpu.pipeline.settings import Settings
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,7 @@ def test_onnx_runtime_gives_our_outputs(out, kind, load, tolerance, width, heigh
     path = out / f"export/yolo_{width}x{height}_{kind}.onnx"
     onnx.checker.check_model(path, full_check=True)
     model = load(out).resized(width, height)
-    image = as_float(calibration_images(out, model.preprocessor, 1))
+    image = as_float(calibration_inputs(Settings(out=out), model, 1))
     outputs = onnxruntime.InferenceSession(path).run(None, {"input_1": image})
     for found, wanted in zip(outputs, runner(model.graph)(image), strict=True):
         np.testing.assert_allclose(found, wanted, atol=tolerance, rtol=0)

@@ -9,7 +9,8 @@ from ai_edge_litert.interpreter import Interpreter
 import yolo2dpu
 from yolo2dpu.network.arithmetic import as_float
 from yolo2dpu.network.runner import runner
-from yolo2dpu.pipeline.artifacts.loaders import calibration_images, load_float
+from yolo2dpu.pipeline.artifacts.loaders import calibration_inputs, load_float
+from yolo2dpu.pipeline.settings import Settings
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +23,7 @@ def out(demo, tmp_path_factory):
 @pytest.mark.parametrize(("kind", "tolerance"), [("float", 1e-5), ("int8", 0.08)])
 def test_tflite_gives_our_outputs(out, kind, tolerance):
     model = load_float(out).resized(160, 128)
-    image = as_float(calibration_images(out, model.preprocessor, 1))
+    image = as_float(calibration_inputs(Settings(out=out), model, 1))
     interpreter = Interpreter(str(out / f"export/yolo_160x128_{kind}.tflite"))
     interpreter.allocate_tensors()
     interpreter.set_tensor(interpreter.get_input_details()[0]["index"], image)
