@@ -7,6 +7,7 @@ from pathlib import Path
 
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets import coco, scenes
+from yolo2dpu.datasets.drafts.background import FOR_SCORING, BackgroundRule
 from yolo2dpu.datasets.drafts.batch import Batch
 from yolo2dpu.datasets.drafts.locating import locate_truth, with_batches
 from yolo2dpu.datasets.drafts.truth import read_truth
@@ -73,6 +74,7 @@ def choose_validation(
     without_boxes: str = "Check labels=, or remove them to go without.",
     shape_kind: ShapeKind | None = None,
     batches: Sequence[Batch] = (),
+    rule: BackgroundRule = FOR_SCORING,
 ) -> ImageSet:
     """Sample `count` images of `source`, or take all, with their labels if they have any.
 
@@ -84,6 +86,7 @@ def choose_validation(
     without_boxes: the advice to give if the labels hold no box.
     shape_kind: what to read beside the boxes, if the labels have it.
     batches: drafts from elsewhere, whose checked pictures join the set.
+    rule: which of the pictures without labels are background.
     """
     wants_poses = shape_kind == "keypoints"
     if source == "coco":
@@ -98,7 +101,7 @@ def choose_validation(
     if wants_poses and labels not in files.set_files:  # a file that was named is taken as it is
         files = files.with_poses()
     layout = replace(layout, split=layout.split or files.split)
-    truth = read_truth(layout, files, classes, rename or {}, shape_kind) if files else None
+    truth = read_truth(layout, files, rule, classes, rename or {}, shape_kind) if files else None
 
     paths = list(truth.pictures) if truth else layout.pictures
     sample = first_readable(shuffled(paths, _VALIDATION_SEED), count or len(paths), source)

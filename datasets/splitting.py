@@ -4,7 +4,7 @@ A *split* is a division that the set came with. A *part* is one of our three, wh
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from yolo2dpu.common.errors import UserError
 from yolo2dpu.datasets.boxes import required_labels
 from yolo2dpu.datasets.choosing import choose_validation
 from yolo2dpu.datasets.clipping import with_clipped_boxes
+from yolo2dpu.datasets.drafts.background import FOR_TRAINING, BackgroundRule
 from yolo2dpu.datasets.drafts.batch import Batch, batches_for, batches_in
 from yolo2dpu.datasets.drafts.locating import locate_truth, with_batches
 from yolo2dpu.datasets.holdout import PART_NAMES, TEST, TRAIN, VALID, Division, divide, parts_as_recorded
@@ -59,15 +60,18 @@ def split_for_training(
     folder: Path,
     recorded: Sequence[RecordedSplit] = (),
     drafts: Path | None = None,
+    trained_with: Collection[str] = (),
 ) -> DividedSet:
     """Read a labelled set and divide it. Its own splits are kept, and the parts that it lacks are drawn by `seed`.
 
     If one of the `recorded` divisions is of these very pictures, it is kept instead. `drafts` is a folder of batches,
-    and the checked pictures of those that were drafted for this set join it. The other arguments are those of
-    `choose_validation`.
+    and the checked pictures of those that were drafted for this set join it. `trained_with` has the checksums of
+    the pictures that were last divided for a training. The other arguments are those of `choose_validation`.
     """
     batches = batches_for(Path(source), drafts)
-    splits = without_repeated_splits(_own_splits(source, labels, rename, folder, batches))
+    learnt_earlier = {checksum for split in recorded for part in split.parts.values() for checksum in part}
+    rule = replace(FOR_TRAINING, learnt_earlier=learnt_earlier, trained_with=trained_with)
+    splits = without_repeated_splits(_own_splits(source, labels, rename, folder, batches, rule))
     entries = [entry for split in splits.values() for entry in split.entries]
     if len(entries) < _FEWEST_PICTURES:
         raise UserError(f"{source} has {len(entries)} picture(s), too few to learn from and to test on. Add many more.")
@@ -96,30 +100,35 @@ def split_for_training(
 
 
 def _own_splits(
-    source: str, labels: Path | None, rename: Mapping[str, str], folder: Path, batches: Sequence[Batch]
+    source: str,
+    labels: Path | None,
+    rename: Mapping[str, str],
+    folder: Path,
+    batches: Sequence[Batch],
+    rule: BackgroundRule,
 ) -> dict[str | None, ImageSet]:
     """Read the set's one, two or three labelled splits, by name, the one to train on first.
 
     A set that has no splits gives one, under None. The checked pictures of `batches` join the first.
     """
     splits: dict[str | None, ImageSet] = {}
+    read = partial(choose_validation, source, labels, None, (), folder, rename, without_boxes=_NEEDS_BOXES, rule=rule)
     for purpose in PART_NAMES:
         layout = find_layout(Path(source), purpose)
         added = () if splits else batches
-        read = partial(choose_validation, source, labels, None, (), folder, rename, purpose, _NEEDS_BOXES, None, added)
         try:
             files = locate_truth(with_batches(layout, added), labels, purpose)
         except UserError:
             if splits or not videos_among(layout.pictures):
                 raise
             # A label file for each frame can be paired only once the frames have been saved.
-            return {None: read()}
+            return {None: read(purpose, batches=added)}
         if not files and not splits:
             raise UserError(f"{source} has no labels, and training needs them. Give labels=. {FORMAT_HINT}")
         name = layout.split or files.split
         overlaps_earlier = name in splits or (name == "trainval" and bool(splits))
         if files and not overlaps_earlier:  # a test split is often unlabelled
-            splits[name] = read()
+            splits[name] = read(purpose, batches=added)
     return splits
 
 

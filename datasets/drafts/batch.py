@@ -5,6 +5,7 @@ that it was drafted, in which batch, and at which place in the order.
 """
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,8 +20,9 @@ DRAFTS = "drafts"  # the folder of batches in an output folder
 RECORD = "drafts.json"
 IMAGES = "images"
 CVAT_ANNOTATIONS = "cvat/annotations.xml"
+MARK_WORD = "-draft-"
 _VERSION = 1
-_MARK = re.compile(r"(\d{4,9})-draft-([0-9a-f]{8})-")
+_MARK = re.compile(r"(\d{4,9})" + MARK_WORD + r"([0-9a-f]{8})-")
 _LONGEST_STEM = 100  # bytes, which leaves room in a file's name for what the tools add
 
 
@@ -37,6 +39,16 @@ def mark_of(path: str) -> Mark | None:
     return Mark(match[2], int(match[1])) if match else None
 
 
+class DraftedNames:
+    """The names of all drafted pictures and of their label files, and the paths of some `origins`."""
+
+    def __init__(self, origins: Iterable[str] = ()) -> None:
+        self._origins = set(origins)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._origins or mark_of(str(name)) is not None
+
+
 def without_mark(name: str) -> str:
     """A file's name or path as it was before the picture was drafted."""
     return _MARK.sub("", name)
@@ -47,7 +59,7 @@ def marked_stem(mark: Mark, count: int, stem: str) -> str:
     digits = max(4, len(str(count)))
     plain = re.sub(r"[^\w-]", "_", without_mark(stem))
     short = plain.encode()[:_LONGEST_STEM].decode(errors="ignore")
-    return f"{mark.number:0{digits}}-draft-{mark.batch_id}-{short}"
+    return f"{mark.number:0{digits}}{MARK_WORD}{mark.batch_id}-{short}"
 
 
 class _Part(BaseModel):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from yolo2dpu.common.files import sha256_of
+from yolo2dpu.datasets.drafts.background import FOR_DRAFTING
 from yolo2dpu.datasets.drafts.batch import Batch, mark_of
 from yolo2dpu.datasets.drafts.frames import save_distinct_frames
 from yolo2dpu.datasets.drafts.locating import locate_truth, original_names, with_batches
@@ -64,13 +65,16 @@ def find_candidates(
         mark = mark_of(path)
         return drafts[mark].origin_sha256 if mark in drafts else sha256
 
+    listed = dict.fromkeys(path for layout in [every, *layouts] for path in layout.pictures)
+    stills = [path for path in listed if path not in videos and path not in labelled_paths]
+    # Training may have taken some of these for background, for lack of labels.
+    still_paths = {Path(path).resolve() for path in stills}
+    known_elsewhere = [photo for photo in known if photo.path.resolve() not in still_paths]
     labelled = {origin_sha256(path, sha256_of(Path(path))) for path in labelled_paths}
-    labelled |= {origin_sha256(str(photo.path), photo.sha256) for photo in known}
+    labelled |= {origin_sha256(str(photo.path), photo.sha256) for photo in known_elsewhere}
     same_model = [batch for batch in all_batches if batch.record.model_digest == model_digest]
     waiting = {draft.origin_sha256 for batch in same_model for draft in batch.record.drafts} - labelled
 
-    listed = dict.fromkeys(path for layout in [every, *layouts] for path in layout.pictures)
-    stills = [path for path in listed if path not in videos and path not in labelled_paths]
     frames, notes = save_distinct_frames(videos, known, most_frames, folder)
     origins = frames | dict(zip(stills, original_names(stills), strict=True))
     found: dict[str, Candidate] = {}
@@ -101,7 +105,7 @@ def _labelled_pictures(
         all_batches |= {batch.record.id: batch for batch in files.batches}
         if files and (layout.split, files.split) not in seen:
             with suppress(OnlyDrafts):
-                paths |= read_truth(layout, files, (), {}).pictures.keys()
+                paths |= read_truth(layout, files, FOR_DRAFTING, (), {}).pictures.keys()
         seen.add((layout.split, files.split))
     return paths, list(all_batches.values())
 

@@ -10,7 +10,7 @@ import numpy as np
 from yolo2dpu.board.sources.listing import find_files
 from yolo2dpu.datasets.archives import is_archive, unpacked
 from yolo2dpu.datasets.boxes import labels_of
-from yolo2dpu.datasets.drafts.batch import CVAT_ANNOTATIONS, Batch, Draft, Mark, mark_of
+from yolo2dpu.datasets.drafts.batch import CVAT_ANNOTATIONS, Batch, Draft, DraftedNames, Mark, mark_of
 from yolo2dpu.datasets.drafts.checked import Checked
 from yolo2dpu.datasets.labels.base import BoxesBuilder, Format, PictureLabels
 from yolo2dpu.datasets.labels.formats import SUFFIXES, format_of
@@ -26,13 +26,6 @@ class Corrections(NamedTuple):
 
     labels: dict[Mark, PictureLabels]
     notes: list[str]  # what was left out of the exports, or repaired
-
-
-class _DraftedNames:
-    """The names of all drafted pictures, for a reader to ask whether it should keep one."""
-
-    def __contains__(self, name: object) -> bool:
-        return mark_of(str(name)) is not None
 
 
 def read_corrections(batches: Sequence[Batch], exports: Sequence[Path]) -> Corrections:
@@ -73,9 +66,10 @@ def _read_export(paths: Sequence[Path], classes: Sequence[str], notes: list[str]
         label_format = format_of(path)
         if label_format and (mark_of(path.name) or not label_format.per_picture):
             formats[path] = label_format
-    pictures, new_notes = read_unpaired(root, formats, _DraftedNames(), classes)
+    pictures, new_notes = read_unpaired(root, formats, DraftedNames(), classes)
     notes += new_notes
-    return {mark: replace(each, image_id=None) for each in pictures if (mark := mark_of(each.name))}
+    opened = [each for each in pictures if each.author != "nobody"]
+    return {mark: replace(each, image_id=None) for each in opened if (mark := mark_of(each.name))}
 
 
 def _checked_in(batch: Batch, exports: Sequence[tuple[Path, Version]]) -> dict[Mark, PictureLabels]:

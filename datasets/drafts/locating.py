@@ -1,21 +1,29 @@
 """Finding the batches among a set's pictures, and the exports that may correct them, beside the set's own labels."""
 
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from urllib.parse import unquote
 
 from yolo2dpu.board.sources.listing import find_files
 from yolo2dpu.common import limits
-from yolo2dpu.datasets.drafts.batch import RECORD, Batch, Mark, mark_of, without_mark
+from yolo2dpu.datasets.archives import is_archive
+from yolo2dpu.datasets.drafts.batch import MARK_WORD, RECORD, Batch, Mark, mark_of, without_mark
 from yolo2dpu.datasets.drafts.checked import CHECKED
 from yolo2dpu.datasets.labels.formats import SUFFIXES
 from yolo2dpu.datasets.labels.layout import Layout
 from yolo2dpu.datasets.labels.locating import LabelFiles, locate_labels
+from yolo2dpu.datasets.labels.pairing import file_name
 from yolo2dpu.datasets.labels.splits import Purpose
+from yolo2dpu.datasets.labels.uploads import PictureNames
 from yolo2dpu.datasets.listing import is_picture
+
+_DELIMITERS = re.compile(r'["<>=,;\t\r\n]')  # of a picture's path, in JSON, XML or CSV
 
 
 @dataclass(frozen=True)
@@ -59,21 +67,20 @@ def with_batches(layout: Layout, batches: Sequence[Batch]) -> Layout:
 def locate_truth(layout: Layout, labels: Path | None, purpose: Purpose) -> TruthFiles:
     """Find a layout's label files as `locate_labels` does, and for its drafted pictures their batches and exports.
 
-    `labels` may be such an export. The set's own labels are then looked for in the usual places.
+    `labels` may be an export of drafts alone. The set's own labels are then looked for in the usual places.
     """
     batches = _batches_around(layout.pictures)
-    if not batches:
-        return TruthFiles(**vars(locate_labels(layout, labels, purpose)))
     own_layout = _without_batches(layout, batches)
-    words = [f"-draft-{batch.record.id}-" for batch in batches]
+    is_foreign = partial(_is_of_other_drafts, own_layout.pictures)
+    if not batches:
+        return TruthFiles(**vars(locate_labels(layout, labels, purpose, is_foreign)))
+    words = [f"{MARK_WORD}{batch.record.id}-" for batch in batches]
     exports = [path for path in _possible_exports(own_layout, batches) if _mentions(path, words)]
     given_exports = [path for path in _label_files_at(labels) if _mentions(path, words)] if labels else []
-    own = LabelFiles()
-    if own_layout.pictures:
-        own = locate_labels(own_layout, None if given_exports else labels, purpose)
     exports = list(dict.fromkeys(path.resolve() for path in [*exports, *given_exports]))
-    # An export that lies among the user's pictures is no set file of theirs.
-    own = replace(own, set_files={path: each for path, each in own.set_files.items() if path.resolve() not in exports})
+    if given_exports and all(is_archive(path) or is_foreign(path) for path in given_exports):
+        labels = None
+    own = locate_labels(own_layout, labels, purpose, is_foreign) if own_layout.pictures else LabelFiles()
     ids = {batch.record.id for batch in batches}
     drafted = {mark: path for path in layout.pictures if (mark := mark_of(path)) and mark.batch_id in ids}
     return TruthFiles(**vars(own), batches=batches, drafted=drafted, exports=exports)
@@ -92,7 +99,7 @@ def original_names(pictures: Sequence[str]) -> list[str]:
 
 def _batches_around(pictures: Sequence[str]) -> list[Batch]:
     """The batches whose folders hold any of these pictures, in the pictures' order."""
-    folders = dict.fromkeys(os.path.dirname(path) for path in pictures if "-draft-" in path and mark_of(path))
+    folders = dict.fromkeys(os.path.dirname(path) for path in pictures if MARK_WORD in path and mark_of(path))
     batches = {}
     for folder in map(Path, folders):
         around = [*folder.parents, *folder.resolve().parents]  # as the user spells it, if that reaches far enough
@@ -127,6 +134,17 @@ def _label_files_at(place: Path) -> list[Path]:
         return [place] if place.is_file() else []
     paths = [place / name for name in find_files(str(place), (*SUFFIXES, ".zip"))]
     return [path for path in paths if path.name != RECORD]
+
+
+def _is_of_other_drafts(pictures: Sequence[str], path: Path) -> bool:
+    """Whether a label file names drafted pictures, and none of these. A whole project's export has both."""
+    if not _mentions(path, [MARK_WORD]):
+        return False
+    names = PictureNames(map(file_name, pictures))
+    words = {word for text in _names_and_texts(path) for word in _DELIMITERS.split(unquote(text))}
+    named = [file_name(word) for word in words if is_picture(word) or MARK_WORD in word]
+    marks = set(filter(None, map(mark_of, named)))
+    return bool(marks) and marks.isdisjoint(map(mark_of, pictures)) and not any(name in names for name in named)
 
 
 def _mentions(path: Path, words: Sequence[str]) -> bool:

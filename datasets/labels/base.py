@@ -19,7 +19,7 @@ MALFORMED = (KeyError, IndexError, TypeError, ValueError, OverflowError, Attribu
 # What a model may give for an object beside its box. Each is the name of a column of `Detections`.
 ShapeKind = Literal["keypoints", "masks", "rotated"]
 Rle = dict[str, Any]  # a mask in COCO's compressed run-length encoding: "size", as [height, width], and "counts"
-# Who answers for a picture's labels. "nobody" is for a picture that an export lists, but was probably never opened.
+# Who answers for a picture's labels. "nobody" is for a picture that an export lists, and says that nobody has opened.
 Author = Literal["person", "model", "nobody"]
 
 

@@ -50,12 +50,12 @@ def read_label_studio(path: Path, _: SetContext) -> FileLabels:
 
 
 def _last_annotation(task: dict[str, Any]) -> dict[str, Any] | None:
-    """A task's last finished annotation, as the full JSON has it, or None if the task has none yet."""
+    """A task's last finished annotation, as the full JSON has it, or None if that JSON gives the task none."""
     if "data" in task:
         finished = [each for each in task.get("annotations", ()) if not each.get("was_cancelled")]
         return finished[-1] if finished else None
     if not task.get("annotation_id", True):
-        return None
+        return {"result": [], "is_unopened": True}
     # JSON-MIN has the regions in a list, under a key that the user chose.
     lists = [value for value in task.values() if isinstance(value, list)]
     regions = [item for items in lists for item in items if isinstance(item, dict)]
@@ -67,6 +67,8 @@ def _author(annotation: dict[str, Any]) -> Author | None:
 
     "Create Annotations From Predictions" makes those. JSON-MIN does not say what an annotation was made from.
     """
+    if annotation.get("is_unopened"):
+        return "nobody"
     if annotation.get("lead_time"):
         return "person"
     origins = {region.get("origin") for region in annotation["result"]}

@@ -11,6 +11,7 @@ from yolo2dpu.board.sources.listing import find_files
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.files import first_bytes, require_file
 from yolo2dpu.datasets.archives import unpacked
+from yolo2dpu.datasets.drafts.checked import CHECKED
 from yolo2dpu.datasets.labels.base import Format
 from yolo2dpu.datasets.labels.config import configured_names_file, has_config_suffix
 from yolo2dpu.datasets.labels.formats import (
@@ -72,25 +73,28 @@ def poses_beside(path: Path) -> Path | None:
     return poses if poses.is_file() else None
 
 
-def locate_labels(layout: Layout, labels: Path | None, purpose: Purpose) -> LabelFiles:
+def locate_labels(
+    layout: Layout, labels: Path | None, purpose: Purpose, is_foreign: Callable[[Path], bool] = lambda _: False
+) -> LabelFiles:
     """Find the label files of a layout's pictures: in the file, folder or archive `labels`, or else near them.
 
-    If `labels` is given and has none for these pictures, that is an error.
+    If `labels` is given and has none for these pictures, that is an error. `is_foreign` tells the set files that
+    lie there and are of other pictures.
     """
     config = labels if labels and has_config_suffix(labels) else layout.config
     given = unpacked(labels) if labels else None
     if given and given.is_dir():
         folders = [given, *(given / name for name in _LABEL_FOLDERS)]
-        found = _per_picture_under(given, layout.pictures) or _set_files_in(folders, layout, purpose)
+        found = _per_picture_under(given, layout.pictures) or _set_files_in(folders, layout, purpose, is_foreign)
     elif given and given != config:
         found = _from_given_file(given, layout)
     else:
         found = (
             LabelFiles(set_files=_with_set_file_formats(list(layout.lists)))
             or _per_picture_nearby(layout.pictures)
-            or _set_files_in(list(_set_file_folders(layout)), layout, purpose)
+            or _set_files_in(list(_set_file_folders(layout)), layout, purpose, is_foreign)
             or _per_picture_elsewhere(layout)
-            or _set_files_in(_folders_named_like_labels(layout), layout, purpose)
+            or _set_files_in(_folders_named_like_labels(layout), layout, purpose, is_foreign)
         )
     if labels and not found:
         raise UserError(f"{labels} gives no labels for the images in {layout.root}. {FORMAT_HINT}")
@@ -257,7 +261,7 @@ def _without_other_files(paired: dict[str, Path], orphans: list[Path]) -> LabelF
     if first_json and not format_of(first_json):
         paired = {picture: path for picture, path in paired.items() if path.suffix.lower() != ".json"}
     suffixes = {path.suffix.lower() for path in paired.values()}
-    orphans = [path for path in orphans if path.suffix.lower() in suffixes]
+    orphans = [path for path in orphans if path.suffix.lower() in suffixes and path.name != CHECKED]
     return LabelFiles(paired, [path for path in orphans if not is_names_file(path) and not split_named(path.stem)])
 
 
@@ -284,7 +288,9 @@ def _enclosing_folders(folder: Path) -> list[Path]:
     return folders
 
 
-def _set_files_in(folders: list[Path], layout: Layout, purpose: Purpose) -> LabelFiles:
+def _set_files_in(
+    folders: list[Path], layout: Layout, purpose: Purpose, is_foreign: Callable[[Path], bool]
+) -> LabelFiles:
     """Find the set file in each folder that is for the layout's split, or is named after no split.
 
     If the layout has no split and a folder has set files for several, those divide the set, and `purpose` chooses.
@@ -295,6 +301,7 @@ def _set_files_in(folders: list[Path], layout: Layout, purpose: Purpose) -> Labe
     for folder in dict.fromkeys(folder.resolve() for folder in folders):
         files = [folder / name for name in _names_in(str(folder)) if name.lower().endswith(SUFFIXES)]
         found = _with_set_file_formats([path for path in files if _may_hold_boxes(path)])
+        found = {path: each for path, each in found.items() if not is_foreign(path)}
         split_of = {path: split_named(path.stem.split(".")[0]) for path in found}
         splits = set(filter(None, split_of.values()))
         if not pictures_split and len(splits) > 1:

@@ -29,8 +29,8 @@ from yolo2dpu.datasets.labels.uploads import PictureNames
 
 _MOST_SWAPPED = 0.2  # of the boxes. More than that, and the second corner is probably a size
 _MOST_UNNAMED_CLASSES = 10_000
-_MOST_WITHOUT_FILE = 0.2  # of a finished set's pictures. More than that, and they are not all background
-_MOST_LISTED_EMPTY = 0.5  # of an export's pictures. More than that, and the labelling was probably cut short
+_MOST_EMPTY = 0.5  # of a set's pictures. More than that, and the labelling was probably cut short
+_USUAL_EMPTY = 0.2  # of an export's pictures. More than that is worth a note
 _SIGNS_OF_EXPORTS = "labelmap.txt", "notes.json"  # of CVAT's Pascal VOC and of Label Studio's YOLO
 _BACKGROUND = PictureLabels("", NO_BOXES)
 
@@ -43,6 +43,8 @@ class SetLabels:
     categories: dict[int | str, str]  # class names by id
     about: str  # the format, and where the names came from
     notes: list[str]  # what was left out or repaired
+    presumed_empty: Sequence[str] = ()  # those of the pictures that have no boxes only for lack of labels
+    comes_in_splits: bool = False
 
     def renamed(self, rename: Mapping[str, str]) -> "SetLabels":
         """These labels under the new class names that `rename` has for old ones. The boxes are changed in place."""
@@ -63,7 +65,8 @@ def read_labels(
     """Read the label files of a layout's pictures.
 
     `model_classes` name the class numbers of a set that has no list of its own. `rename` maps old names to new ones.
-    `shape_kind` is what to read beside the boxes. No note names the `drafted` pictures for lacking labels.
+    `shape_kind` is what to read beside the boxes. No note names a picture or a label in `drafted` for lacking
+    its partner.
     """
     wanted = PictureNames(map(file_name, layout.pictures))
     return _SetReader(layout, files, model_classes, wanted, shape_kind, drafted).read().renamed(rename)
@@ -108,8 +111,12 @@ class _SetReader:
         """Read and check every file, and pair the labels with the pictures."""
         pictures = self._read_set_files() if self._files.set_files else self._read_per_picture()
         listed_names = self._finish(list(pictures.values()))
-        pictures = self._with_unopened_marked(pictures)
-        return SetLabels(pictures, with_ids(self._categories, listed_names, pictures), self._about(), self._notes)
+        presumed_empty = self._probably_unopened(pictures)
+        if not self._files.set_files:
+            presumed_empty += [picture for picture in self._layout.pictures if picture not in pictures]
+            pictures = {picture: pictures.get(picture, _BACKGROUND) for picture in self._layout.pictures}
+        categories = with_ids(self._categories, listed_names, pictures)
+        return SetLabels(pictures, categories, self._about(), self._notes, presumed_empty, self._comes_in_splits)
 
     def read_unpaired(self, files: Mapping[Path, Format]) -> tuple[list[PictureLabels], list[str]]:
         """Read and check some files, and return every picture that they list, with the notes."""
@@ -141,22 +148,22 @@ class _SetReader:
             return any(each.lists_unlabelled for each in self._files.set_files.values())
         return bool(self._files.config) or any((self._layout.root / name).is_file() for name in _SIGNS_OF_EXPORTS)
 
-    def _with_unopened_marked(self, pictures: dict[str, PictureLabels]) -> dict[str, PictureLabels]:
-        """Give the empty pictures the author "nobody", if they are most of an export that lists unlabelled ones too."""
+    def _probably_unopened(self, pictures: dict[str, PictureLabels]) -> list[str]:
+        """The empty pictures, if they are most of an export that lists unlabelled ones too. Else many get a note."""
         empty = [path for path, labels in pictures.items() if not labels.boxes and not labels.author]
-        is_unfinished = _MOST_LISTED_EMPTY * len(pictures) < len(empty) < len(pictures)
-        if not is_unfinished or self._comes_in_splits:
-            return pictures
-        if not self._lists_unlabelled:
+        if self._comes_in_splits or len(empty) == len(pictures):
+            return []
+        if self._lists_unlabelled and len(empty) > _MOST_EMPTY * len(pictures):
+            return empty
+        if len(empty) > (_USUAL_EMPTY if self._lists_unlabelled else _MOST_EMPTY) * len(pictures):
             self._notes.append(
                 f"{len(empty)} of {len(pictures)} pictures are labelled as empty, and count as background, such as "
-                f"{empty[0]}. If they are only waiting to be labelled, delete their labels."
+                f"{empty[0]}. If they are only waiting to be labelled, label them or move them out of the set."
             )
-            return pictures
-        return pictures | {path: replace(pictures[path], author="nobody") for path in empty}
+        return []
 
     def _read_per_picture(self) -> dict[str, PictureLabels]:
-        """The labels of the pictures that have a file. In a finished set, the few that have none show background."""
+        """The labels of those pictures that have a file of their own."""
         found = {}
         for picture, path in track_each(list(self._files.per_picture.items()), "reading labels"):
             label_format = format_of(path)
@@ -165,13 +172,8 @@ class _SetReader:
             in_file = self._read_file(path, label_format).pictures
             found[picture] = in_file[0] if in_file else _BACKGROUND
         unlabelled = [picture for picture in self._layout.pictures if picture not in found]
-        orphans = list(map(str, self._files.orphans))
-        if self._comes_in_splits and len(unlabelled) <= _MOST_WITHOUT_FILE * len(self._layout.pictures):
-            self._check_unpaired(len(found), unlabelled, "count as pictures of nothing", orphans, "label file(s)")
-            return {picture: found.get(picture, _BACKGROUND) for picture in self._layout.pictures}
-        fate = "are left out. `draft` can label them; one that shows only background needs an empty label file"
-        self._check_unpaired(len(found), unlabelled, fate, orphans, "label file(s)")
-        return {picture: found[picture] for picture in self._layout.pictures if picture in found}
+        self._check_orphans(list(map(str, self._files.orphans)), "label file(s)", len(found), unlabelled)
+        return found
 
     def _read_set_files(self) -> dict[str, PictureLabels]:
         """The labels of those pictures that the set files list."""
@@ -193,7 +195,10 @@ class _SetReader:
             raise UserError(f"{first} labels none of the images in {self._layout.root}. Give theirs with labels=.")
         # If it is the set files that divide the set, the other pictures are another split's.
         unlabelled = [] if self._files.split else [picture for picture in self._layout.pictures if picture not in found]
-        self._check_unpaired(len(found), unlabelled, "are left out", orphans, "listed image(s)")
+        unlabelled = [picture for picture in unlabelled if picture not in self._drafted]
+        if unlabelled:
+            self._notes.append(f"{lacking_labels(unlabelled)}, and are left out.")
+        self._check_orphans(orphans, "listed image(s)", len(found), unlabelled)
         return dict(sorted(found.items()))
 
     def _pictures_for(self, set_file: Path, pictures: list[Path]) -> list[Path]:
@@ -236,20 +241,16 @@ class _SetReader:
             self._swapped.append(f"{path}, whose object {number} has {axis}min {low:g} above {axis}max {high:g}")
         return ordered.build()
 
-    def _check_unpaired(self, paired: int, unlabelled: list[str], fate: str, orphans: list[str], kind: str) -> None:
-        """Note the pictures without labels and the labels without pictures. Stop if both outnumber the `paired`.
-
-        For the notes, `fate` says what becomes of the unlabelled pictures, and `kind` what the orphans are.
-        """
-        unlabelled = [picture for picture in unlabelled if picture not in self._drafted]
-        lacking = f"{len(unlabelled)} picture(s) have no labels, such as {unlabelled[0]}" if unlabelled else ""
-        spare = f"{len(orphans)} {kind} have no picture here, such as {orphans[0]}" if orphans else ""
+    def _check_orphans(self, orphans: list[str], kind: str, paired: int, unlabelled: list[str]) -> None:
+        """Note the labels, of this `kind`, that have no picture. Stop if they and the `unlabelled` are both most."""
+        orphans = [name for name in orphans if name not in self._drafted]
+        if not orphans:
+            return
+        spare = f"{len(orphans)} {kind} have no picture here, such as {orphans[0]}"
         if min(len(unlabelled), len(orphans)) > paired:
+            lacking = lacking_labels(unlabelled)
             raise UserError(f"the labels seem to be of other pictures: {lacking}, and {spare}. Check labels=.")
-        if unlabelled:
-            self._notes.append(f"{lacking}, and {fate}.")
-        if orphans:
-            self._notes.append(f"{spare}.")
+        self._notes.append(f"{spare}.")
 
     def _refuse_poses_as_polygons(self) -> None:
         """Stop if most of the set's polygons, and more than two, look like poses."""
@@ -297,6 +298,11 @@ class _SetReader:
         if self._numbered:
             about += f", with class names from {' and '.join(self._class_lists.origins[:3])}"
         return about
+
+
+def lacking_labels(pictures: Sequence[str]) -> str:
+    """The start of a sentence that counts some pictures without labels, and names one."""
+    return f"{len(pictures)} picture(s) have no labels, such as {pictures[0]}"
 
 
 def _class_name(number: int, class_list: ClassList, path: Path, numbers_in_set: set[int]) -> str:

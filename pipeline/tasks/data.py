@@ -1,6 +1,7 @@
 """Divide the labelled set into three parts, and say what about it will hurt training."""
 
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
@@ -42,8 +43,9 @@ def _run(job: Job) -> None:
         if (earlier := training.record.split) and earlier.seed == settings.seed
     ]
     source = str(settings.data)
+    drafts = job.out / DRAFTS
     splits = split_for_training(
-        source, settings.labels, settings.renaming, settings.seed, job.scratch, recorded, job.out / DRAFTS
+        source, settings.labels, settings.renaming, settings.seed, job.scratch, recorded, drafts, _trained_with(job.out)
     )
     figures = {}
     for name, part in splits.parts.items():
@@ -70,6 +72,16 @@ def _run(job: Job) -> None:
         say(f"  {split.pictures} pictures {use}{background}: {split.about}.")
     if tiles and settings.tiles:
         say(f"  {_about_tiles(tiles, settings)}")
+
+
+def _trained_with(out: Path) -> set[str]:
+    """The checksums of the pictures in the parts that a folder has now, if it has been trained in."""
+    checksums: set[str] = set()
+    if kept_trainings(out):
+        with suppress(UserError, OSError):  # the parts are gone
+            for name in _PARTS:
+                checksums.update(filter(None, manifest_files(out / f"data/{name}.json").values()))
+    return checksums
 
 
 def _about_tiles(tiles: ChosenTiles, settings: Settings) -> str:

@@ -1,15 +1,13 @@
-"""Which pictures count as unlabelled: they are drafted, and neither learnt from nor scored."""
+"""Which pictures and frames are drafted."""
 
 import shutil
 from pathlib import Path
 
 import cv2
 import numpy as np
-import pytest
 
 from support import drafts, sets
-from support.drafts import LABELLED, PART, UNLABELLED, candidates, own_and, trained_on
-from support.labels import read
+from support.drafts import PART, UNLABELLED, candidates
 from yolo2dpu.datasets.images import examine, save_png
 from yolo2dpu.datasets.splitting import split_for_training
 
@@ -18,47 +16,17 @@ def stems(found):
     return [each.photo.path.stem for each in found.pictures]
 
 
-def emptied(part):
-    return [(name, pixels, []) for name, pixels, _ in part]
-
-
-def test_a_picture_without_a_file_is_unlabelled_and_one_with_an_empty_file_is_background():
+def test_a_picture_without_a_file_is_drafted_and_one_with_an_empty_file_is_not():
     drafts.write_photos()
-    sets.voc("photos", emptied(UNLABELLED[:1]))
-    assert trained_on() == own_and({"p10": []})
+    sets.voc("photos", [(name, pixels, []) for name, pixels, _ in UNLABELLED[:1]])
     assert stems(candidates()) == ["p11", "p12", "p13"]
 
 
-def test_in_a_set_with_splits_a_few_pictures_without_a_file_are_background():
-    sets.EXPORTS["ultralytics"](PART[:10], PART[10:])
-    for name in "train/p00", "val/p10", "val/p11":
-        Path(f"set/labels/{name}.txt").unlink()
-    found = trained_on("set")
-    assert found["p00"] == []
-    assert "p10" not in found
-    assert stems(candidates("set")) == ["p10", "p11"]
-
-
-def _cvats_voc(part):
-    sets.voc("set/Annotations", part)
-    sets.put("set/labelmap.txt", "disc:0,0,0::")
-
-
-@pytest.mark.parametrize("export", [lambda part: sets.coco("set/instances_default.json", part), _cvats_voc])
-def test_an_export_that_is_mostly_empty_is_unfinished_until_it_is_declared(export):
-    sets.save("set", PART)
-    export(PART[:3] + emptied(PART[3:]))
-    assert len(read().entries) == 3
-    assert len(candidates("set").pictures) == 11
-    sets.put("set/checked.txt", "all")
-    assert len(read().entries) == 14
-    assert not candidates("set").pictures
-
-
-def test_a_few_empty_pictures_of_an_export_are_background():
-    sets.save("set", PART)
-    sets.coco("set/instances_default.json", LABELLED + emptied(UNLABELLED))
-    assert len(read().entries) == 14
+def test_a_picture_that_training_took_for_background_is_drafted_all_the_same():
+    sets.save("photos", PART)
+    sets.voc("photos", PART[:-1])
+    parts = split_for_training("photos", None, {}, 0, Path("frames")).parts.values()
+    assert stems(candidates(known=[photo for part in parts for photo in part.photos])) == ["p13"]
 
 
 def test_copies_are_drafted_once_and_not_at_all_if_one_has_labels():

@@ -128,6 +128,38 @@ def test_an_export_may_lie_among_the_users_pictures(batch):
     assert trained_on() == own_and({2: MOVED_BOXES})
 
 
+@pytest.mark.parametrize("name", ["annotations.xml", "annotations/project.xml"])
+def test_an_export_may_lie_beside_the_users_own_set_file(name):
+    sets.save("photos", drafts.PART)
+    sets.coco("photos/annotations/mine.json", drafts.LABELLED)
+    cvat_export(drafts.draft(), f"photos/{name}", moved=[2])
+    assert trained_on() == own_and({2: MOVED_BOXES})
+
+
+def test_one_export_may_have_the_users_own_labels_and_the_corrections():
+    sets.save("photos", drafts.PART)
+    sets.coco("photos/project.json", drafts.LABELLED)
+    sets.coco("photos/project.json", drafts.LABELLED + as_part(drafts.draft(), {2: MOVED_BOXES}))
+    assert trained_on() == own_and({2: MOVED_BOXES})
+    notes = split_for_training("photos", None, {}, 0, Path("frames"), drafts=drafts.DRAFTS).notes
+    assert "have no picture" not in " ".join(notes)
+
+
+def test_the_users_own_set_file_serves_val_beside_an_export():
+    sets.save("photos", drafts.PART)
+    sets.coco("photos/mine.json", drafts.LABELLED)
+    cvat_export(drafts.draft(), "photos/annotations.xml", moved=[2])
+    assert len(read("photos").entries) == len(drafts.LABELLED)
+
+
+def test_an_export_of_drafts_alone_labels_none_of_the_users_own_pictures():
+    sets.save("photos", drafts.PART)
+    batch = drafts.draft()
+    cvat_export(batch, "photos/annotations.xml")
+    sets.put(batch.folder / "checked.txt", "all")
+    assert trained_on() == dict.fromkeys(range(1, 15), DRAFTED_BOXES)
+
+
 def test_an_export_may_be_given_as_labels(batch):
     label_studio_export(batch, "export.json", submitted=[4])
     assert trained_on(labels="export.json") == own_and({4: DRAFTED_BOXES})
