@@ -28,14 +28,14 @@ _MOST_TRIALS_SHARE = 0.6  # at which a trial is stopped
 
 _MOST_PLANS = 8
 _MOST_FINALISTS = 3
-_SHORTEST_TRIAL = 0.8  # minutes, below which little but the heads learn
+_SHORTEST_TRIAL = 0.5  # minutes, in which a nano model learns from about 600 examples on two cores
 _TRIALS_IN_A_SEARCH = 50  # a first trial takes this part of fit_minutes=, if that is longer
 _TRIALS_IN_A_FINAL = 4  # and no more than this part of the longest training
 _FINALS_IN_A_SEARCH = 4  # the longest training may take this part of fit_minutes=, unless minutes= is given
-_USUAL_OVERHEAD = 15  # seconds, to read a model, save it and score it
+_USUAL_OVERHEAD = 10  # seconds, to read a model, save it and score it, until a training has shown more
 _NEARLY_AS_LONG = 0.7  # a training of this share of a length is not repeated at that length
 _FAVOUR = 1.05  # on the first starting model's trial scores
-_SHORTEST_FINAL = 0.1  # minutes
+_SHORTEST_FINAL = 0.2  # minutes
 
 
 class Halving:

@@ -25,6 +25,7 @@ from yolo2dpu.pipeline.settings import Settings
 _MARGIN_SECONDS = 30
 _MOST_MARGIN_SHARE = 0.1
 _LEAST_SCORE = 0.005  # below which an int8 model finds next to nothing
+_USUAL_KEPT = 0.8  # of its float score. An int8 model that keeps less gets a note
 _MOST_SOURCES = 2  # trained models that candidates are built from
 
 
@@ -57,6 +58,7 @@ def find_best(job: Job) -> Found:
     shown = best or max(candidates.built, key=lambda option: candidates.built[option].fps)
     if best:
         _refuse_a_useless_best(search, best, candidates.built[best].score)
+        _note_a_grave_loss(search, best, candidates.built[best].score)
     fit = Fit(
         subject=subject_of(shown.source.model, settings),
         fps=search.fps,
@@ -107,6 +109,16 @@ def _refuse_a_useless_best(search: Search, best: Option, score: float) -> None:
             f"fit has nothing to choose from. Its best candidate, {best}, has an {search.scorer.measure} of "
             f"{as_points(score)} in int8, where a float model has {as_points(float_score)}. Give a lower fps=, "
             "or calibrate on 100 or more images with refine=yes."
+        )
+
+
+def _note_a_grave_loss(search: Search, best: Option, score: float) -> None:
+    """Add a note if the best candidate is far below the float model that it was built from, at the same size."""
+    float_score = search.scorer.float_scores.get((best.source, best.variant.size), 0)
+    if score < _USUAL_KEPT * float_score:
+        search.note(
+            f"The best candidate keeps only {as_points(score)} of its float model's {as_points(float_score)} "
+            f"{search.scorer.measure}. Build it and run `report` before you deploy it, or give a lower fps=."
         )
 
 

@@ -81,4 +81,5 @@ def test_fit_goes_by_the_masks(built):
         yolo2dpu.build("fit", fps=1, sizes="64x32", prunes="0", **SETTINGS)
     fit = json.loads((built.out / "fit.json").read_text())
     assert fit["measure"] == "AP by masks"
-    assert fit["best"]["score"] == pytest.approx(yolo2dpu.figures(built.out)["int8"].masks.ap, abs=0.01)
+    assert fit["best"]["score"] == pytest.approx(yolo2dpu.figures(built.out)["int8"].masks.ap)
+    assert "keeps only" in " ".join(fit["notes"])
