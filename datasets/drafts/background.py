@@ -39,7 +39,7 @@ class BackgroundRule:
 
 FOR_SCORING = BackgroundRule(1, 1)  # to leave background out would flatter the model
 FOR_TRAINING = BackgroundRule(0.2, 0.5)
-FOR_DRAFTING = BackgroundRule(0, FOR_TRAINING.most_share_in_splits)
+FOR_DRAFTING = BackgroundRule(0, 0)
 
 
 def is_in_background_folder(path: str, root: Path) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from yolo2dpu.common.files import sha256_of
-from yolo2dpu.datasets.drafts.background import FOR_DRAFTING
+from yolo2dpu.datasets.drafts.background import FOR_DRAFTING, FOR_TRAINING
 from yolo2dpu.datasets.drafts.batch import Batch, mark_of
 from yolo2dpu.datasets.drafts.frames import save_distinct_frames
 from yolo2dpu.datasets.drafts.locating import locate_truth, original_names, with_batches
@@ -104,8 +104,10 @@ def _labelled_pictures(
         files = locate_truth(layout, labels, purpose)
         all_batches |= {batch.record.id: batch for batch in files.batches}
         if files and (layout.split, files.split) not in seen:
+            # Checked drafts join the training split, so they cannot replace the background of another.
+            rule = FOR_DRAFTING if purpose == "train" else FOR_TRAINING
             with suppress(OnlyDrafts):
-                paths |= read_truth(layout, files, FOR_DRAFTING, (), {}).pictures.keys()
+                paths |= read_truth(layout, files, rule, (), {}).pictures.keys()
         seen.add((layout.split, files.split))
     return paths, list(all_batches.values())
 

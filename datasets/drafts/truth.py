@@ -102,7 +102,7 @@ class _Sieve:
         if background:
             self._notes.append(
                 f"{lacking_labels(sorted(background))}, and count as pictures of nothing. If they do show objects, "
-                "label them, as `draft` helps to, or move them out of the set."
+                "label them or move them out of the set."
             )
         if waiting := [path for path in left_out if path not in originals]:
             self._notes.append(

@@ -84,7 +84,13 @@ def test_in_a_split_they_are_background_unless_they_are_most():
     for name in "train/p00", "train/p01", "train/p02", "train/p03", "val/p10", "val/p11", "val/p12":
         Path(f"set/labels/{name}.txt").unlink()
     assert divided()[0] == ["p00", "p01", "p02", "p03"]
-    assert [each.photo.path.stem for each in candidates("set").pictures] == ["p10", "p11", "p12"]
+
+
+def test_of_the_splits_backgrounds_only_the_training_splits_are_drafted():
+    sets.EXPORTS["ultralytics"](PART[:10], PART[10:])
+    for name in "train/p00", "val/p10":
+        Path(f"set/labels/{name}.txt").unlink()
+    assert [each.photo.path.stem for each in candidates("set").pictures] == ["p00"]
 
 
 def _cvats_voc(part):
