@@ -26,7 +26,10 @@ def picture():
 
 def put_coco(*objects, path="set/labels.json", file_name="a.png"):
     """Write a COCO file with a cat on the picture for each set of further fields."""
-    annotations = [{"image_id": 1, "category_id": 1, "bbox": [6, 4, 24, 16]} | fields for fields in objects]
+    annotations = [
+        {"image_id": 1, "category_id": 1, "bbox": [6 + index, 4, 24, 16]} | fields  # a repeated box would be dropped
+        for index, fields in enumerate(objects)
+    ]
     images = [{"id": 1, "file_name": file_name, "width": 60, "height": 40}]
     sets.put(path, {"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "cat"}]})
 
