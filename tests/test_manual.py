@@ -23,7 +23,11 @@ from support.models import everything, pictures, seeded_weights, serve_named_mod
 from support.ssh import dropbear
 from yolo2dpu.datasets import coco, scenes
 from yolo2dpu.network.formats.darknet.official import OFFICIAL_CFGS
+from yolo2dpu.network.formats.onnx.writer import write_onnx
+from yolo2dpu.network.model_archive import as_metadata
 from yolo2dpu.pipeline.cli import main
+from yolo2dpu.pipeline.reading import given_model
+from yolo2dpu.pipeline.settings import Settings
 
 DEMO = Path(files("yolo2dpu.demo") / "demo.cfg")
 README = ROOT / "README.md"
@@ -45,7 +49,8 @@ def official_models(server, monkeypatch):
         monkeypatch.setitem(OFFICIAL_CFGS, name, cfg)
         serve_named_model(server, monkeypatch, name, weights)
     serve_named_model(server, monkeypatch, "yolov8n", exports.yolov8(Path("served.onnx")).read_bytes())
-    serve_named_model(server, monkeypatch, "yolox-nano", exports.yolox(Path("served.onnx")).read_bytes())
+    demo = given_model(Settings())  # which, unlike seeded weights, learns in two epochs
+    serve_named_model(server, monkeypatch, "yolox-nano", write_onnx(demo.graph, as_metadata(demo)))
 
 
 @pytest.fixture
@@ -66,7 +71,7 @@ def small_coco(server, monkeypatch):
 
 @pytest.fixture
 def own_files():
-    """Writes what the journeys have the reader bring: a labelled set, photographs, an ONNX model and a video."""
+    """Writes what the journeys have the reader bring: a partly labelled set, photographs, an ONNX model and a video."""
     part = []
     for index in range(40):
         pixels, objects = scenes.scene(scenes.VALIDATION, index)
@@ -76,7 +81,7 @@ def own_files():
         ]
         part.append((f"p{index}", pixels, boxes))
     sets.save("my-photos", part)
-    sets.voc("my-photos", part)
+    sets.voc("my-photos", part[:30])
     sets.save("photos", part[:8])
     exports.yolov8("yolov8n.onnx")
     clip = cv2.VideoWriter("clip.mp4", cv2.VideoWriter_fourcc(*"mp4v"), 5, (scenes.WIDTH, scenes.HEIGHT))
