@@ -15,12 +15,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 _CANDIDATES = 5  # positions that min-diffs tries
 
 
-def compiled(reorder_sums: bool = False) -> Callable[[F], F]:
+def compiled(reorder_sums: bool = False, approximate: bool = False) -> Callable[[F], F]:
     """A decorator that compiles a function with numba, releases the GIL, and caches the machine code where it may.
 
-    `reorder_sums` lets the compiler add floats in any order, which it needs to vectorise a sum.
+    `reorder_sums` lets the compiler add floats in any order, which it needs to vectorise a sum. `approximate` also
+    lets it fuse a product with a sum, and divide with no check for zero, so results may depend on the processor.
     """
     options: Any = {"nogil": True, "fastmath": {"reassoc", "nnan", "nsz"} if reorder_sums else False}
+    if approximate:
+        options |= {"fastmath": {"reassoc", "nsz", "contract"}, "error_model": "numpy"}
 
     def compile_it(function: F) -> F:
         try:
