@@ -6,7 +6,7 @@ import gc
 import os
 import platform
 import resource
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
@@ -34,7 +34,12 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
     It must not call `parallel_map` itself: all calls share one pool, whose threads would wait for each other for ever.
     """
-    return list(_pool().map(function, items))
+    return list(parallel_results(function, items))
+
+
+def parallel_results(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """As `parallel_map`, but each result is given as soon as it is ready, so that large ones need not pile up."""
+    return _pool().map(function, items)
 
 
 def slices(count: int, size: int) -> list[slice]:

@@ -24,7 +24,7 @@ from yolo2dpu.network.formats.folding import batch_norm_terms, fold_affine
 from yolo2dpu.network.graph import Conv, Layer
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
-from yolo2dpu.training.adam import Parameter
+from yolo2dpu.training.adam import Adam, Parameter
 from yolo2dpu.training.loop import Schedule, TrainSpec, train
 
 SIDE = 160
@@ -198,7 +198,7 @@ def main() -> None:
     def evaluate() -> list[float]:
         return [network.loss(*holdout, training=False)]
 
-    spec = TrainSpec(network.parameters(), batch, network.loss)
+    spec = TrainSpec(Adam(network.parameters(), batch, network.loss))
     errors = [point.error for point in train(spec, evaluate, Schedule(STEPS, evaluations=EVALUATIONS))]
     print(f"loss on the hold-out: {errors[0]:.1f} at first, {min(errors):.1f} at best")
 

@@ -6,7 +6,7 @@ from functools import partial
 from yolo2dpu.calibration.augment import recolour_image
 from yolo2dpu.datasets.confusion import Confusions, Pair, find_confusions
 from yolo2dpu.datasets.image_set import ImageSet
-from yolo2dpu.training.augment import _HUE_DEGREES as HUE_DEGREES
+from yolo2dpu.training.augment import HUE_DEGREES
 
 _MOST_NAMED = 3  # pairs in a note
 

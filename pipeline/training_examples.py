@@ -20,7 +20,7 @@ from yolo2dpu.common.machine import CORES, parallel_map, slices
 from yolo2dpu.datasets.boxes import labels_of
 from yolo2dpu.datasets.image_set import Entry
 from yolo2dpu.network.model import Model
-from yolo2dpu.training.training_set import Example
+from yolo2dpu.training.augment import Example
 
 _LARGEST_ZOOM = 1.4  # of augmentation
 _WORTH_SHRINKING = 4  # times the pixels that are needed. A phone's photograph takes longer to decode than to train on

@@ -1,4 +1,4 @@
-"""The Adam optimizer (Kingma and Ba, 2015), with a learning rate for each variable. Keras's has one for all."""
+"""Adam (Kingma and Ba, 2015) for TensorFlow's variables, with a learning rate for each. Keras's has one for all."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from yolo2dpu.network.differentiable import Tensor
 from yolo2dpu.network.lazy_tensorflow import tf
+from yolo2dpu.training.loop import Step
 
 _BETA1 = 0.9
 _BETA2 = 0.99
@@ -21,29 +22,44 @@ class Parameter(NamedTuple):
 
 
 class Adam:
-    """Minimises `loss`, a function of a batch's tensors, over the `parameters` whose rate is not 0."""
+    """A `Learner` that minimises `loss` over the `parameters` whose rate is not 0.
 
-    def __init__(self, parameters: Sequence[Parameter], loss: Callable[..., Tensor]) -> None:
+    `batch` gives the arrays of the batch with a number, and `loss` takes them as tensors.
+    """
+
+    def __init__(
+        self, parameters: Sequence[Parameter], batch: Callable[[int], Sequence[np.ndarray]], loss: Callable[..., Tensor]
+    ) -> None:
+        self._variables = [parameter.variable for parameter in parameters]
         self._parameters = [parameter for parameter in parameters if parameter.rate]
+        self._batch = batch
         self._loss = loss
         self._moments = [
             (tf.Variable(tf.zeros_like(variable)), tf.Variable(tf.zeros_like(variable)))
             for variable, _ in self._parameters
         ]
-        self._compiled_update = tf.function(self._update, autograph=False)
+        # Batches differ in their number of boxes.
+        self._compiled_update = tf.function(self._update, autograph=False, reduce_retracing=True)
 
-    @property
-    def variables(self) -> list[Tensor]:
-        """The optimizer's own state: the first and the second moment of each parameter in turn."""
-        return [moment for pair in self._moments for moment in pair]
-
-    def step(self, step: int, rate_factor: float, batch: Sequence[np.ndarray]) -> float:
-        """Update the parameters from `batch`, with all rates times `rate_factor`, and return the loss before that.
-
-        `step` counts from 1.
-        """
+    def learn(self, step: Step) -> float:
+        """Update the parameters from a batch, and return its loss before that."""
         # As arrays, since TensorFlow would trace the function again for each new Python number.
-        return float(self._compiled_update(np.array(step, np.float32), np.array(rate_factor, np.float32), *batch))
+        scalars = np.array(step.number, np.float32), np.array(step.rate_factor, np.float32)
+        return float(self._compiled_update(*scalars, *self._batch(step.batch)))
+
+    def variables(self) -> list[np.ndarray]:
+        """The value of each parameter."""
+        return [variable.numpy() for variable in self._variables]
+
+    def moments(self) -> list[np.ndarray]:
+        """The first and the second moment of each parameter in turn."""
+        return [moment.numpy() for pair in self._moments for moment in pair]
+
+    def assign(self, variables: Sequence[np.ndarray], moments: Sequence[np.ndarray]) -> None:
+        """Give the parameters and their moments those values."""
+        own_moments = [moment for pair in self._moments for moment in pair]
+        for variable, values in zip([*self._variables, *own_moments], [*variables, *moments], strict=True):
+            variable.assign(values)
 
     def _update(self, step: Tensor, rate_factor: Tensor, *batch: Tensor) -> Tensor:
         """Apply one Adam update and return the loss, which is made NaN if the gradient of a bias is not finite."""

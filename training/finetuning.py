@@ -19,11 +19,12 @@ from yolo2dpu.network.differentiable import ConvTensors, FloatLayers, Tensor
 from yolo2dpu.network.graph import Attention, Conv, Graph, Layer, PiecewiseLinear, only_moves_values
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
-from yolo2dpu.training.adam import Parameter
+from yolo2dpu.training.adam import Adam, Parameter
 from yolo2dpu.training.loop import Evaluate, Schedule, TrainSpec, train
-from yolo2dpu.training.losses import detection_loss
-from yolo2dpu.training.training_set import BATCH_SIZE, TrainingSet
+from yolo2dpu.training.tensor_loss import batch_loss, box_rows
+from yolo2dpu.training.training_set import TrainingSet
 
+_BATCH_SIZE = 4
 _DISTILLATION_RATE = 0.01  # in int8 steps
 _LABELLED_RATE = 0.02
 _EVALUATE_EVERY = 50  # steps
@@ -156,7 +157,7 @@ def _distillation(
     def batch(step: int) -> list[np.ndarray]:
         """Augmented copies of training images that are drawn by the step's number."""
         random = np.random.default_rng([seed, step])
-        drawn = training[random.integers(len(training), size=BATCH_SIZE)]
+        drawn = training[random.integers(len(training), size=_BATCH_SIZE)]
         return [as_float(augment(drawn, random))]
 
     def loss(inputs: Tensor) -> Tensor:
@@ -166,7 +167,7 @@ def _distillation(
     def evaluate() -> list[float]:
         return [holdout_error(student.graph())]
 
-    return TrainSpec(student.parameters(_DISTILLATION_RATE), batch, loss), evaluate
+    return TrainSpec(Adam(student.parameters(_DISTILLATION_RATE), batch, loss)), evaluate
 
 
 def _supervised(
@@ -175,16 +176,19 @@ def _supervised(
     """How to train and evaluate `student` on the labels of `training_set`. `original` says what its outputs mean."""
 
     def batch(step: int) -> list[np.ndarray]:
-        return training_set.batch(original, step, seed)
+        """Augmented float images, and their boxes."""
+        examples = training_set.augmented(original.preprocessor, step * _BATCH_SIZE, _BATCH_SIZE, seed, is_strong=False)
+        images, truths = zip(*examples, strict=True)
+        return [as_float(np.stack(images)), box_rows(truths)]
 
-    def loss(inputs: Tensor, *targets: Tensor) -> Tensor:
-        return detection_loss(original, student.outputs(inputs), targets)
+    def loss(inputs: Tensor, boxes: Tensor) -> Tensor:
+        return batch_loss(original.description, student.outputs(inputs), boxes)
 
     def evaluate() -> list[float]:
         ap, ap50 = training_set.score(student.graph())
         return [1 - (ap + ap50) / 2]
 
-    return TrainSpec(student.parameters(_LABELLED_RATE), batch, loss), evaluate
+    return TrainSpec(Adam(student.parameters(_LABELLED_RATE), batch, loss)), evaluate
 
 
 def _weights_and_bias(conv: Conv) -> list[np.ndarray]:

@@ -1,20 +1,18 @@
-"""The one training loop: of transfer learning, fine-tuning and the demo. It runs on a GPU if TensorFlow has one."""
+"""The one training loop: of transfer learning, fine-tuning and the demo."""
 
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.common.console import Meter, warn
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.network.differentiable import Tensor
-from yolo2dpu.network.lazy_tensorflow import tf
-from yolo2dpu.training.adam import Adam, Parameter
 
 _CHECKPOINT = "training"
 _WARM_UP = 0.05  # of the schedule
@@ -26,14 +24,29 @@ _AVERAGE_SPEED = 10  # the moving average spans about one in so many of the step
 Evaluate = Callable[[], Sequence[float]]
 
 
-@dataclass(frozen=True)
-class TrainSpec:
-    """What to minimise: a loss, over some parameters, on a sequence of batches."""
+class Step(NamedTuple):
+    """One step of training."""
 
-    parameters: Sequence[Parameter]
-    batch: Callable[[int], Sequence[np.ndarray]]  # depends on the step alone, so a resumed run is the same run
-    loss: Callable[..., Tensor]  # of a batch's tensors
-    averaged: bool = False  # whether a moving average of the variables is what is evaluated and kept
+    number: int  # from 1
+    batch: int  # the number of the batch to learn from
+    progress: float  # the share of the schedule that was done before it
+    rate_factor: float  # on the peak learning rates
+
+
+class Learner(Protocol):
+    """Some variables, and an optimizer that improves them."""
+
+    def learn(self, step: Step) -> float:
+        """Update the variables, and return the batch's loss before that. Nothing but `step` may choose the batch."""
+
+    def variables(self) -> list[np.ndarray]:
+        """The variables' values, which later steps leave alone."""
+
+    def moments(self) -> list[np.ndarray]:
+        """The optimizer's own state, which later steps leave alone."""
+
+    def assign(self, variables: Sequence[np.ndarray], moments: Sequence[np.ndarray]) -> None:
+        """Give the variables and the optimizer those values."""
 
 
 class Schedule(NamedTuple):
@@ -66,6 +79,16 @@ class EvalPoint(NamedTuple):
         return self.metrics[0]
 
 
+@dataclass(frozen=True)
+class TrainSpec:
+    """What to train, and how."""
+
+    learner: Learner
+    averaged: bool = False  # whether a moving average of the variables is what is evaluated and kept
+    rate_factor: Callable[[Sequence[EvalPoint]], float] = lambda _: 1  # from the evaluations so far
+    least_warm_up: int = 1  # steps, however short the schedule
+
+
 def train(
     spec: TrainSpec,
     evaluate: Evaluate,
@@ -73,7 +96,7 @@ def train(
     checkpoints: Checkpoints = NO_CHECKPOINTS,
     report: Callable[[EvalPoint], None] = lambda _: None,
 ) -> list[EvalPoint]:
-    """Train by Adam with warm-up and cosine decay, and leave the variables as they were at their best evaluation.
+    """Train with warm-up and cosine decay, and leave the variables as they were at their best evaluation.
 
     Returns every evaluation, from one before the first step. `report` gets each later one as it is made. A run resumes
     from `checkpoints`, and goes back to its last checkpoint if the loss stops being finite.
@@ -97,7 +120,7 @@ def train(
         while progress < 1:
             step += 1
             rate_factor = _rate_factor(progress, schedule.progress(step, elapsed()))
-            losses.append(run.step(step, rate_factor, progress == 0))
+            losses.append(run.step(step, progress, rate_factor))
             if not math.isfinite(losses[-1]):
                 run.roll_back(checkpoint, step)
                 step = run.history[-1].step
@@ -122,36 +145,29 @@ def _rate_factor(before: float, after: float) -> float:
     return warm_up * (1 + math.cos(math.pi * before)) / 2
 
 
-def _assign(variables: Sequence[Tensor], values: Sequence[Tensor]) -> None:
-    """Give each of `variables` its entry of `values`."""
-    for variable, value in zip(variables, values, strict=True):
-        variable.assign(value)
-
-
 class _Run:
     """All that changes during one training: the variables, the optimizer, the evaluations and the best so far."""
 
     def __init__(self, spec: TrainSpec, evaluate: Evaluate) -> None:
-        self._batch = spec.batch
+        self._spec = spec
+        self._learner = spec.learner
         self._evaluate = evaluate
-        self._variables = [parameter.variable for parameter in spec.parameters]
-        self._adam = Adam(spec.parameters, spec.loss)
-        self._averages = [tf.Variable(variable) for variable in self._variables] if spec.averaged else []
+        self._averages = spec.learner.variables() if spec.averaged else []
         self._best: list[np.ndarray] = []
         self._rollbacks = 0
         self._rate_share = 1.0  # what rollbacks have left of the learning rate
         self._skipped_batches = 0  # so that a rollback does not meet the same ones again
         self.history: list[EvalPoint] = []
 
-    def step(self, step: int, rate_factor: float, is_first: bool) -> float:
+    def step(self, step: int, progress: float, rate_factor: float) -> float:
         """Learn from the batch for `step`, update any moving averages, and return the batch's loss."""
-        batch = self._batch(step + self._skipped_batches)
-        loss = self._adam.step(step, rate_factor * self._rate_share, batch)
-        if self._averages and (is_first or step % _AVERAGE_EVERY == 0):
-            share = min(1.0, _AVERAGE_SPEED * _AVERAGE_EVERY / step)
-            for average, variable in zip(self._averages, self._variables, strict=True):
-                # average -= share * (average - variable), in place
-                tf.raw_ops.ResourceApplyGradientDescent(var=average.handle, alpha=share, delta=average - variable)
+        rate_factor *= self._rate_share * self._spec.rate_factor(self.history)
+        rate_factor *= min(1, step / self._spec.least_warm_up)
+        loss = self._learner.learn(Step(step, step + self._skipped_batches, progress, rate_factor))
+        share = _AVERAGE_SPEED * _AVERAGE_EVERY / step
+        if self._averages and (share >= 1 or step % _AVERAGE_EVERY == 0):
+            pairs = zip(self._averages, self._learner.variables(), strict=True)
+            self._averages = [average + min(share, 1) * (variable - average) for average, variable in pairs]
         return loss
 
     def evaluate(self, step: int, seconds: float, loss: float) -> EvalPoint:
@@ -159,13 +175,13 @@ class _Run:
         with self._averages_swapped_in():
             point = EvalPoint(step, seconds, loss, tuple(map(float, self._evaluate())))
             if not self.history or point.error < min(earlier.error for earlier in self.history):
-                self._best = [variable.numpy() for variable in self._variables]
+                self._best = self._learner.variables()
         self.history.append(point)
         return point
 
     def assign_best(self) -> None:
         """Give the variables the values of the best evaluation."""
-        _assign(self._variables, self._best)
+        self._assign(self._best)
 
     def roll_back(self, checkpoint: Arrays, failed_step: int) -> None:
         """Go back to `checkpoint` at half the rate and with other batches, or give up after too many times."""
@@ -181,7 +197,8 @@ class _Run:
 
     def state(self) -> Arrays:
         """The run as a checkpoint. Its keys and their order are a stored format, which earlier releases wrote too."""
-        arrays = {f"state{index}": variable.numpy() for index, variable in enumerate(self._all_variables())}
+        state = [*self._learner.variables(), *self._learner.moments(), *self._averages]
+        arrays = {f"state{index}": values for index, values in enumerate(state)}
         arrays |= {f"best{index}": values for index, values in enumerate(self._best)}
         arrays["marks"] = np.array([(point.step, point.seconds, point.loss, *point.metrics) for point in self.history])
         arrays["caution"] = np.array(self._rate_share)
@@ -190,9 +207,12 @@ class _Run:
 
     def restore(self, checkpoint: Arrays) -> None:
         """Put the run back as it was when `state` gave `checkpoint`."""
-        for index, variable in enumerate(self._all_variables()):
-            variable.assign(checkpoint[f"state{index}"])
-        self._best = [checkpoint[f"best{index}"] for index in range(len(self._variables))]
+        state = (checkpoint[f"state{index}"] for index in itertools.count())
+        variables = [next(state) for _ in self._learner.variables()]
+        moments = [next(state) for _ in self._learner.moments()]
+        self._learner.assign(variables, moments)
+        self._averages = [next(state) for _ in self._averages]
+        self._best = [checkpoint[f"best{index}"] for index in range(len(variables))]
         self.history = [
             EvalPoint(int(step), seconds, loss, tuple(metrics))
             for step, seconds, loss, *metrics in checkpoint["marks"].tolist()
@@ -200,9 +220,9 @@ class _Run:
         self._rate_share = float(checkpoint["caution"])
         self._skipped_batches = int(checkpoint["skipped"])
 
-    def _all_variables(self) -> list[Tensor]:
-        """The model's variables, the optimizer's and the averages, in the order in which a checkpoint has them."""
-        return [*self._variables, *self._adam.variables, *self._averages]
+    def _assign(self, variables: Sequence[np.ndarray]) -> None:
+        """Give the variables those values, and leave the optimizer as it is."""
+        self._learner.assign(variables, self._learner.moments())
 
     @contextmanager
     def _averages_swapped_in(self) -> Iterator[None]:
@@ -210,7 +230,7 @@ class _Run:
         if not self._averages:
             yield
             return
-        own_values = [variable.read_value() for variable in self._variables]
-        _assign(self._variables, self._averages)
+        own_values = self._learner.variables()
+        self._assign(self._averages)
         yield
-        _assign(self._variables, own_values)
+        self._assign(own_values)

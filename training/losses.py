@@ -1,87 +1,137 @@
-"""The detection loss: how far a batch's outputs are from the targets that its labels give."""
+"""The detection loss: how far an image's outputs are from its labels, and the gradient of that."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, log_softmax
 
-from yolo2dpu.board.model.description import BOX, CLASSES, OBJECTNESS
-from yolo2dpu.network.differentiable import TENSORFLOW, Tensor, TensorFlowOps
-from yolo2dpu.network.lazy_tensorflow import tf
-from yolo2dpu.network.model import Model
-from yolo2dpu.training.targets import BACKGROUND, CLASS, CORNERS
+from yolo2dpu.board.model.codings import NUMPY
+from yolo2dpu.board.model.description import BOX, CLASSES, OBJECTNESS, Description
+from yolo2dpu.board.model.detections import Detections
+from yolo2dpu.training.iou import giou_loss
+from yolo2dpu.training.places import Logits, Places
+from yolo2dpu.training.targets import Predictions, Targets, assign, is_under
 
-_BOX_WEIGHT = 3.0
-_LARGEST_EXPONENT = 8
-
-
-class _BoundedOps(TensorFlowOps):
-    """TensorFlow's array functions, with an exp() that a wild logit early in training cannot overflow."""
-
-    def exp(self, values: Tensor) -> Tensor:
-        """The exponential of `values`, which stops growing at `_LARGEST_EXPONENT`."""
-        return tf.exp(tf.minimum(values, _LARGEST_EXPONENT))
+_BOX_WEIGHT = 5
+_DISTRIBUTION_WEIGHT = 1.5
+# Label smoothing. Without it, a head that no object goes to lowers its logits without end, and they outgrow int8.
+_LEAST_TARGET = 1e-4
+_NUDGE = 1e-4
+# No change, then each of a box's four values up, then each down.
+_NUDGES = _NUDGE * np.vstack([np.zeros(4), np.eye(4), -np.eye(4)])[:, None]
 
 
-def detection_loss(model: Model, outputs: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor:
-    """The mean loss of a batch's pictures, against each head's `targets` from `assign_targets`.
+class Loss(NamedTuple):
+    """A loss, and its gradient."""
 
-    It is generalized IoU (GIoU; Rezatofighi et al., 2019) for the boxes, and binary cross-entropy for the classes and
-    for how good a box is.
+    value: float
+    gradient: np.ndarray
+
+
+class DetectionLoss:
+    """The loss of a model's outputs: GIoU for the boxes, and binary cross-entropy for objectness and the classes.
+
+    Boxes that are coded in bins add the distribution focal loss (DFL; Li et al., 2020).
     """
-    total = sum(_head_loss(model, index, outputs, grid) for index, grid in enumerate(targets))
-    return total / targets[0].shape[0]
+
+    def __init__(self, description: Description) -> None:
+        self._places = Places(description)
+        self._coding = description.heads[0].coding
+
+    def __call__(self, outputs: Sequence[np.ndarray], truth: Detections) -> tuple[float, list[np.ndarray]]:
+        """The loss of one image's outputs, and its gradient for each of them.
+
+        A place with no box is background, unless it lies under an ignored one.
+        """
+        logits = self._places.logits(outputs)
+        objects = truth[~truth.ignored]
+        targets = assign(self._coding, self._places, partial(self._predict, logits), objects)
+        counts = ~is_under(self._places, truth[truth.ignored])
+        counts[targets.places] = True
+
+        losses = self._score_losses(logits, targets, objects.class_indices[targets.boxes], counts)
+        boxes = self._box_loss(logits[BOX][targets.places], targets, objects.corners[targets.boxes])
+        losses[BOX] = Loss(boxes.value, np.zeros_like(logits[BOX]))
+        losses[BOX].gradient[targets.places] = boxes.gradient
+        gradients = self._places.as_outputs({role: loss.gradient for role, loss in losses.items()})
+        return sum(loss.value for loss in losses.values()), gradients
+
+    def _predict(self, logits: Logits, places: np.ndarray) -> Predictions:
+        """The boxes and the scores of some places."""
+        corners = self._coding.corners(NUMPY, logits[BOX][places], self._places.priors[places])
+        scores = expit(logits[CLASSES][places], dtype=float)
+        if self._coding.has_objectness:
+            scores *= expit(logits[OBJECTNESS][places])
+        return Predictions(corners, scores)
+
+    def _score_losses(
+        self, logits: Logits, targets: Targets, class_indices: np.ndarray, counts: np.ndarray
+    ) -> dict[str, Loss]:
+        """The losses of the classes and of any objectness, at the places that `counts`."""
+        scores = np.zeros_like(logits[CLASSES])
+        scores[targets.places, class_indices] = targets.scores
+        if not self._coding.has_objectness:
+            return {CLASSES: _cross_entropy(logits[CLASSES], scores, counts)}
+        has_box = np.zeros(len(counts), bool)
+        has_box[targets.places] = True
+        objectness = np.zeros_like(logits[OBJECTNESS])
+        objectness[targets.places, 0] = targets.objectness
+        return {
+            OBJECTNESS: _cross_entropy(logits[OBJECTNESS], objectness, counts),
+            CLASSES: _cross_entropy(logits[CLASSES], scores, has_box),
+        }
+
+    def _box_loss(self, logits: np.ndarray, targets: Targets, truths: np.ndarray) -> Loss:
+        """The loss of the boxes of the places that have one, from those places' logits."""
+        priors = self._places.priors[targets.places]
+        bins = logits.shape[1] // 4
+        if bins == 1:
+            return self._overlap_loss(logits, priors, truths, targets.weights)
+
+        steps = np.arange(bins)
+        log_shares = log_softmax(logits.reshape(-1, 4, bins), axis=2)
+        shares = np.exp(log_shares)
+        distances = shares @ steps
+        overlap = self._overlap_loss(distances, priors, truths, targets.weights)
+        gradient = overlap.gradient[..., None] * shares * (steps - distances[..., None])
+
+        true_distances = _distances(truths, priors).clip(0, bins - 1)
+        true_shares = np.maximum(1 - np.abs(steps - true_distances[..., None]), 0)  # the two nearest bins share it
+        weights = _DISTRIBUTION_WEIGHT / 4 * targets.weights[:, None, None]
+        gradient += weights * (shares - true_shares)
+        return Loss(overlap.value - float((weights * true_shares * log_shares).sum()), gradient.reshape(logits.shape))
+
+    def _overlap_loss(self, values: np.ndarray, priors: np.ndarray, truths: np.ndarray, weights: np.ndarray) -> Loss:
+        """The GIoU loss of boxes that are each coded in four `values`.
+
+        The gradient is by central differences in float64, which serves every coding with its own formula.
+        """
+        nudged = (values + _NUDGES).reshape(-1, 4)
+        corners = self._coding.corners(NUMPY, nudged, np.tile(priors, (len(_NUDGES), 1)))
+        losses = _BOX_WEIGHT * weights * giou_loss(corners.reshape(len(_NUDGES), len(values), 4), truths)
+        up, down = np.split(losses[1:], 2)
+        return Loss(float(losses[0].sum()), (up - down).T / (2 * _NUDGE))
 
 
-def _head_loss(model: Model, index: int, outputs: Sequence[Tensor], grid: Tensor) -> Tensor:
-    """One head's loss against its `grid` of targets, summed over a batch."""
-    head = model.heads[index]
-    entropy = tf.nn.sigmoid_cross_entropy_with_logits
-    logits = model.description.logits(index, outputs, TENSORFLOW)
-    logits = {role: tf.reshape(values, [*grid.shape[:-1], values.shape[-1]]) for role, values in logits.items()}
-
-    places = tf.where(grid[..., CLASS] >= 0)  # picture, row, column and anchor of each place that has a box
-    found = {role: tf.gather_nd(values, places) for role, values in logits.items()}
-    truth = tf.gather_nd(grid, places)
-    priors = tf.gather_nd(model.description.priors(index).astype(np.float32), places[:, 1:])
-    boxes = head.coding.corners(_BoundedOps(), found[BOX], priors)
-    iou, penalty = _giou_terms(boxes, truth[:, CORNERS])
-    loss = _BOX_WEIGHT * tf.reduce_sum(1 - iou + penalty + _emptiness(boxes, truth[:, CORNERS]))
-
-    quality = tf.stop_gradient(0.5 + iou / 2)[:, None]  # the score to aim at, so that better boxes win suppression
-    classes = tf.one_hot(tf.cast(truth[:, CLASS], tf.int32), len(model.classes))
-    if head.coding.has_objectness:
-        loss += tf.reduce_sum(entropy(quality, found[OBJECTNESS]))
-        loss += tf.reduce_sum(entropy(classes, found[CLASSES]))
-    else:
-        loss += tf.reduce_sum(entropy(classes * quality, found[CLASSES]))
-
-    is_background = tf.cast(grid[..., CLASS:] == BACKGROUND, tf.float32)
-    return loss + tf.reduce_sum(
-        tf.nn.softplus(logits[head.confidence_role]) * is_background
-    )  # the cross-entropy against 0
+def per_object(loss: float, truth: Detections) -> float:
+    """An image's loss as it is shown: for each of its objects, so that a mosaic's compares with a plain picture's."""
+    return loss / max(int(np.count_nonzero(~truth.ignored)), 1)
 
 
-def _emptiness(boxes: Tensor, truths: Tensor) -> Tensor:
-    """For each box, how far any side that is not positive is from the true side, as a share of that.
-
-    Plain distances, as YOLO26 has, may be negative, and GIoU has no gradient for a box that is inside out.
-    """
-    sides = boxes[:, 2:] - boxes[:, :2]
-    true_sides = truths[:, 2:] - truths[:, :2]
-    return tf.reduce_sum(tf.where(sides > 0, 0.0, 1 - sides / true_sides), axis=1)
+def _distances(corners: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    """How many cells each edge of a box lies outward from its place."""
+    origins = np.tile(priors[:, 0:2], 2)
+    cells = np.tile(priors[:, 2:4], 2)
+    return np.asarray((corners - origins) * (-1, -1, 1, 1) / cells)
 
 
-def _giou_terms(boxes: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
-    """The IoU of pairs of boxes, each [boxes, corners], and the share of the box around both that neither covers."""
-
-    def area(starts: Tensor, ends: Tensor) -> Tensor:
-        """The areas between pairs of corners, which are 0 where the end lies before the start."""
-        sides = tf.nn.relu(ends - starts)
-        return sides[:, 0] * sides[:, 1]
-
-    lower = tf.minimum(boxes, others)
-    higher = tf.maximum(boxes, others)
-    intersection = area(higher[:, :2], lower[:, 2:])
-    enclosing = area(lower[:, :2], higher[:, 2:])
-    union = area(boxes[:, :2], boxes[:, 2:]) + area(others[:, :2], others[:, 2:]) - intersection
-    return intersection / union, 1 - union / enclosing
+def _cross_entropy(logits: np.ndarray, targets: np.ndarray, counts: np.ndarray) -> Loss:
+    """The binary cross-entropy of [places, channels], over the places that `counts`."""
+    rows = np.flatnonzero(counts)
+    counted = logits[rows]
+    gradient = np.zeros_like(logits)
+    smoothed = targets[rows].clip(_LEAST_TARGET, 1 - _LEAST_TARGET)
+    gradient[rows] = expit(counted) - smoothed
+    return Loss(float((np.logaddexp(0, counted) - counted * smoothed).sum()), gradient)

@@ -1,31 +1,23 @@
-"""Labelled pictures as training takes them: shuffled, augmented, and in batches with their targets."""
+"""Labelled pictures as training takes them: an endless sequence of them, shuffled and augmented."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
-from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.board.model.preprocessing import Preprocessor
 from yolo2dpu.common.machine import parallel_map
-from yolo2dpu.network.arithmetic import as_float
 from yolo2dpu.network.graph import Graph
-from yolo2dpu.network.model import Model
-from yolo2dpu.training.augment import Augmenter
-from yolo2dpu.training.targets import assign_targets
+from yolo2dpu.training.augment import MOSAIC_PICTURES, Augmenter, Example
 
-BATCH_SIZE = 4
-
-
-class Example(NamedTuple):
-    """A picture and its true boxes."""
-
-    pixels: np.ndarray
-    truth: Detections
+_KEPT_BYTES = 600 << 20  # of decoded pictures. A mosaic would otherwise spend a quarter of its time on decoding
+_MILD_ZOOM = 0.3
+_MOSAIC_SHARE = 0.9
+_MOSAIC_SHARE_OF_LARGE = 0.3  # of pictures with an object that a mosaic would cut
 
 
-@dataclass(frozen=True)
+@dataclass
 class TrainingSet:
     """Labelled pictures to learn from, and a way to evaluate a graph on others."""
 
@@ -34,26 +26,48 @@ class TrainingSet:
     score: Callable[[Graph], tuple[float, float]]  # AP and AP50, on a hold-out
     mirror: bool = True
     recolour: bool = True
+    _kept: dict[int, Example] = field(default_factory=dict, init=False)
+    _kept_bytes: int = field(default=0, init=False)
 
-    def augmented(self, preprocessor: Preprocessor, start: int, count: int, seed: int) -> list[Example]:
-        """`count` augmented examples, from place `start` of the endless sequence that `seed` gives.
+    def augmented(
+        self, preprocessor: Preprocessor, start: int, count: int, seed: int, is_strong: bool
+    ) -> list[Example]:
+        """`count` results of `augmented_at`, from place `start` on."""
+        places = range(start, start + count)
+        return parallel_map(lambda place: self.augmented_at(preprocessor, place, seed, is_strong), places)
 
-        Each epoch of the sequence goes through all the pictures in a new order.
+    def augmented_at(self, preprocessor: Preprocessor, place: int, seed: int, is_strong: bool) -> Example:
+        """The example at one place of the endless sequence that `seed` gives. Any thread may ask for one.
+
+        Each epoch of the sequence goes through all the pictures in a new order. Strong augmentation recolours, zooms
+        widely, and makes mosaics with three more that are drawn at random. Mild augmentation stays near the picture.
         """
+        epoch, place_in_epoch = divmod(place, self.count)
+        random = np.random.default_rng([seed, epoch, place_in_epoch])
+        first = self._decoded(int(_order(self.count, seed, epoch)[place_in_epoch]))
+        if not is_strong:
+            return Augmenter(preprocessor, self.mirror, recolour=False, zoom=_MILD_ZOOM).whole(first, random)
         augmenter = Augmenter(preprocessor, self.mirror, self.recolour)
-        epochs = {number // self.count for number in range(start, start + count)}
-        orders = {epoch: np.random.default_rng([seed, epoch]).permutation(self.count) for epoch in epochs}
+        share = _MOSAIC_SHARE if augmenter.fits_a_quadrant(first) else _MOSAIC_SHARE_OF_LARGE
+        if random.random() >= share:
+            return augmenter.whole(first, random)
+        indices = random.integers(self.count, size=MOSAIC_PICTURES - 1).tolist()
+        others = list(map(self._decoded, indices))
+        others.insert(random.integers(MOSAIC_PICTURES), first)
+        return augmenter.mosaic(others, random)
 
-        def augmented(number: int) -> Example:
-            """The example at place `number` of the sequence."""
-            epoch, place = divmod(number, self.count)
-            pixels, truth = self.example(int(orders[epoch][place]))
-            return Example(*augmenter(pixels, truth, np.random.default_rng([seed, epoch, place])))
+    def _decoded(self, index: int) -> Example:
+        """An example as it is, which is kept for the next time while there is room."""
+        if index in self._kept:
+            return self._kept[index]
+        example = self.example(index)
+        if self._kept_bytes < _KEPT_BYTES:
+            self._kept[index] = example
+            self._kept_bytes += example.pixels.nbytes
+        return example
 
-        return parallel_map(augmented, range(start, start + count))
 
-    def batch(self, model: Model, step: int, seed: int) -> list[np.ndarray]:
-        """The batch for a step of training `model`: its float inputs, followed by each head's targets."""
-        examples = self.augmented(model.preprocessor, step * BATCH_SIZE, BATCH_SIZE, seed)
-        inputs = as_float(np.stack([example.pixels for example in examples]))
-        return [inputs, *assign_targets(model, [example.truth for example in examples])]
+@lru_cache(maxsize=4)
+def _order(count: int, seed: int, epoch: int) -> np.ndarray:
+    """The order of the pictures in one epoch."""
+    return np.random.default_rng([seed, epoch]).permutation(count)

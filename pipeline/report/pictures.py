@@ -8,7 +8,7 @@ import numpy as np
 from yolo2dpu.board.model.detections import Detections
 from yolo2dpu.board.model.drawing import annotated, as_jpeg
 from yolo2dpu.pipeline.fonts import use_fonts
-from yolo2dpu.training.training_set import Example
+from yolo2dpu.training.augment import Example
 
 JPEG_QUALITY = 80
 _WHITE = 255

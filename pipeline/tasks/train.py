@@ -86,7 +86,7 @@ def _run(job: Job) -> None:
             f"the model learned nothing from {settings.data}: its best AP50 is {100 * best.ap50:.1f}. Check that the "
             "boxes lie on their objects and are large enough at this size=, or give it more minutes= or epochs=."
         )
-    views = training_set.augmented(start.preprocessor, 0, _VIEWS_SHOWN, settings.seed)
+    views = training_set.augmented(start.preprocessor, 0, _VIEWS_SHOWN, settings.seed, is_strong=True)
     job.path("trained/augmented.jpg").write_bytes(contact_sheet(views))
     save_float(trained.model, job.target / "trained", stands_alone=True)
     save_darknet(trained.model, np.stack([view.pixels for view in views]), job.path("trained/model"))

@@ -10,7 +10,7 @@ import yolo2dpu
 from support import contents
 from yolo2dpu import UserError
 from yolo2dpu.pipeline.tasks import calibrate
-from yolo2dpu.training import loop, transfer
+from yolo2dpu.training import release_1_1, transfer
 
 pytestmark = pytest.mark.usefixtures("release_1_1")
 
@@ -72,10 +72,16 @@ def test_other_settings_stop(out, message):
         yolo2dpu.build("freeze", out=out, epochs=2)
 
 
-def test_an_interrupted_training_resumes(monkeypatch):
-    steps = []
-    usual = loop._Run.step
-    monkeypatch.setattr(loop._Run, "step", lambda run, step, *others: steps.append(step) or usual(run, step, *others))
+def test_an_interrupted_training_goes_on_from_its_best_weights(monkeypatch):
+    def noting(graph, checkpoints):
+        stored = checkpoints.load("training")
+        carried.append((usual(graph, checkpoints)[f"{graph.outputs[0]}:bias"], stored))
+        return usual(graph, checkpoints)
+
+    carried = []
+    usual = release_1_1.best_arrays
+    monkeypatch.setattr(release_1_1, "best_arrays", noting)
     yolo2dpu.build("train", out="interrupted")
-    assert steps[0] > 0
+    ((bias, stored),) = carried
+    assert bias.tolist() == stored[max(key for key in stored if key.startswith("best"))].tolist()
     assert Path("interrupted/trainings/1/model.npz").exists()

@@ -3,7 +3,7 @@ import pytest
 
 from yolo2dpu import Detections
 from yolo2dpu.board.model.preprocessing import Preprocessor
-from yolo2dpu.training.augment import Augmenter
+from yolo2dpu.training.augment import Augmenter, Example
 
 RED = 200
 
@@ -15,7 +15,7 @@ def augmented(**options):
     truth = Detections(np.array([[5.0, 20, 45, 50]]), np.ones(1), np.array([2]), "abc")
     augmenter = Augmenter(Preprocessor(64, 64, 3, "letterbox", 0), **options)
     random = np.random.default_rng(0)
-    results = [augmenter(picture, truth, random) for _ in range(40)]
+    results = [augmenter.whole(Example(picture, truth), random) for _ in range(40)]
     in_sight = [(pixels, boxes.corners[0]) for pixels, boxes in results if len(boxes) and not boxes.ignored[0]]
     assert len(in_sight) > 20
     return in_sight
@@ -39,3 +39,23 @@ def test_recolouring_varies_the_brightness():
 
 def test_without_recolouring_the_brightness_stays():
     assert {pixels.max() for pixels, _ in augmented(recolour=False)} == {RED}
+
+
+def test_a_mosaic_shows_an_object_of_each_picture_with_its_box():
+    def with_a_square(index):
+        picture = np.zeros((300, 400, 3), np.uint8)
+        left = 20 + 100 * index
+        picture[40:80, left : left + 40] = 50 * (index + 1)
+        return Example(
+            picture, Detections(np.array([[left, 40.0, left + 40, 80]]), np.ones(1), np.array([index]), "abcd")
+        )
+
+    augmenter = Augmenter(Preprocessor(128, 96, 3, "letterbox", 0), recolour=False)
+    random = np.random.default_rng(0)
+    for _ in range(20):
+        pixels, truth = augmenter.mosaic(list(map(with_a_square, range(4))), random)
+        assert truth.class_indices.tolist() == [0, 1, 2, 3]
+        for index, corners in enumerate(truth.corners):
+            left, top, right, bottom = corners.round().astype(int)
+            assert (pixels[top + 1 : bottom - 1, left + 1 : right - 1] == 50 * (index + 1)).all()
+        assert np.count_nonzero(pixels[..., 0]) == pytest.approx(truth.sizes.prod(axis=1).sum(), rel=0.15)

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from support.attention_models import attention_model
 from support.models import conv, head, net, pictures, read, write_model
+from yolo2dpu import Detections
 from yolo2dpu.calibration.min_diffs import calibrate
 from yolo2dpu.calibration.positions import round_to_nearest
 from yolo2dpu.common.checkpoints import Checkpoints
@@ -16,7 +17,10 @@ from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
 from yolo2dpu.network.runner import runner
 from yolo2dpu.training import loop
+from yolo2dpu.training.augment import Example
 from yolo2dpu.training.finetuning import _FakeQuantized, finetune
+from yolo2dpu.training.losses import DetectionLoss
+from yolo2dpu.training.training_set import TrainingSet
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +61,22 @@ def test_an_interrupted_fine_tuning_resumes_to_the_same_result(finetune_damaged,
     resumed = finetune_damaged(checkpoints=checkpoints)
     assert write_deploy(resumed.graph) == write_deploy(uninterrupted.graph)
     assert steps[70] == 51  # the first after the checkpoint at 50
+
+
+def test_with_labels_it_lowers_the_detection_loss(finetune_damaged):
+    model, _, images, _ = finetune_damaged.args
+    truths = [
+        Detections(np.array([[6.0, 8, 20, 26]] * count), np.ones(count), np.ones(count, int), "ab") for count in (1, 2)
+    ]
+    examples = list(map(Example, images, truths))
+    loss_of = DetectionLoss(model.description)
+
+    def minus_the_loss(graph):
+        loss, _ = loss_of([output[0] for output in runner(graph)(images[:1])], truths[0])
+        return -loss, -loss
+
+    result = finetune_damaged(training_set=TrainingSet(2, examples.__getitem__, minus_the_loss))
+    assert result.error_after < 0.95 * result.error_before
 
 
 @pytest.fixture(scope="module")

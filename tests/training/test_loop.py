@@ -3,20 +3,19 @@ import pytest
 import tensorflow as tf
 
 from yolo2dpu import UserError
-from yolo2dpu.training.adam import Parameter
+from yolo2dpu.training.adam import Adam, Parameter
 from yolo2dpu.training.loop import Schedule, TrainSpec, train
 
 
 def train_toward_one(is_spoilt):
     """Train one number from 5 toward 1, with a NaN in each batch that `is_spoilt`. Gives it, and the evaluations."""
     value = tf.Variable([5.0])
-    spec = TrainSpec(
+    adam = Adam(
         parameters=[Parameter(value, 0.5)],
         batch=lambda step: [np.float32([np.nan if is_spoilt(step) else 1])],
         loss=lambda target: tf.reduce_sum((value - target) ** 2),
-        averaged=True,
     )
-    history = train(spec, lambda: [abs(value[0] - 1)], Schedule(300))
+    history = train(TrainSpec(adam, averaged=True), lambda: [abs(value[0] - 1)], Schedule(300))
     return float(value[0]), history
 
 

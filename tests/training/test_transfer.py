@@ -1,10 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from support.attention_models import attention_model
 from support.models import conv, head, net, pictures, read, write_model
 from yolo2dpu import Detections
-from yolo2dpu.training.training_set import Example, TrainingSet
+from yolo2dpu.training import transfer
+from yolo2dpu.training.augment import Example
+from yolo2dpu.training.loop import EvalPoint
+from yolo2dpu.training.training_set import TrainingSet
 from yolo2dpu.training.transfer import transfer_learn
 
 
@@ -27,17 +32,35 @@ def changed_convs(before, after):
     return [not np.array_equal(conv.bias, after.graph[conv.name].bias) for conv in before.graph.convs]
 
 
-def test_layers_at_a_stride_under_8_stay_frozen(model, training_set):
+def test_all_layers_but_the_first_learn(model, training_set):
     result = transfer_learn(model, training_set, seconds=0, epochs=2)
     assert changed_convs(model, result.model) == [False, True, True, True]
 
 
-def test_a_network_with_attention_learns_at_a_quarter_of_the_rate(training_set):
+def test_a_network_with_attention_learns_through_it(training_set):
     model = attention_model().resized(32, 32)
     trained = transfer_learn(model, training_set, seconds=0, epochs=1).model
-    values = model.graph.attentions[0].inputs[-1]
-    moved = np.abs(trained.graph[values].bias - model.graph[values].bias).max()
-    assert moved == pytest.approx(0.02 / 4, rel=0.01)  # the epoch is one step, and Adam's first is its rate
+    for name in model.graph.attentions[0].inputs:
+        assert not np.array_equal(trained.graph[name].weights, model.graph[name].weights)
+
+
+def test_what_a_backbone_lacked_learns_however_short_the_time(model):
+    first = model.graph.convs[0].name
+    assert first in transfer._layers_to_unfreeze(replace(model, untrained=(first,)), forward_passes=1)
+
+
+@pytest.mark.parametrize(("latest", "is_full"), [(0.4, False), (0.52, False), (0.7, True)])
+def test_the_rate_is_full_only_while_the_model_is_clearly_better_than_its_heads_made_it(latest, is_full):
+    history = [EvalPoint(0, 0, 0, (-score,)) for score in (0.5, 0.9, latest)]
+    assert (transfer._rate_factor(history) == 1) == is_full
+
+
+def test_with_a_gpu_tensorflow_takes_the_same_step(model, training_set, monkeypatch):
+    on_cpu = transfer_learn(model, training_set, seconds=0, epochs=1).model
+    monkeypatch.setattr(transfer, "has_gpu", lambda: True)
+    on_gpu = transfer_learn(model, training_set, seconds=0, epochs=1).model
+    before, after, same = [each.graph.convs[1].weights for each in (model, on_cpu, on_gpu)]
+    np.testing.assert_allclose(same, after, atol=np.abs(after - before).max() / 20)
 
 
 def test_with_no_time_left_only_the_heads_are_trained(model, training_set):

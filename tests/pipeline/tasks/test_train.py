@@ -65,6 +65,11 @@ def test_the_new_classes_are_learnt(trained):
     assert stored("evaluation.json", trained["out"])["int8"]["ap50"] > 0.8
 
 
+def test_the_second_stage_never_falls_far_below_the_heads(trained):
+    heads, *later = [epoch["ap"] for epoch in stored("trained/training.json", trained["out"])["history"]]
+    assert min(later) > 0.85 * heads
+
+
 def test_the_board_finds_the_simulators_boxes(trained):
     board = stored("rehearsal/detections.json", trained["out"])["images"]
     ours = stored("detect/detections.json", trained["out"])["images"]
@@ -95,7 +100,7 @@ def test_opencv_finds_our_boxes_with_the_written_files(trained):
 
 def test_a_killed_run_resumes_to_the_same_model(trained, monkeypatch):
     def dying(run, step, *others):
-        if step == 20 and len(run.history) > 1:
+        if step == 10 and len(run.history) > 1:
             raise KeyboardInterrupt
         return usual(run, step, *others)
 
@@ -107,10 +112,11 @@ def test_a_killed_run_resumes_to_the_same_model(trained, monkeypatch):
     assert Path("out/trained/model.weights").read_bytes() == (trained["out"] / "trained/model.weights").read_bytes()
 
 
-def test_fine_tuning_uses_the_labels(trained):
+def test_fine_tuning_is_judged_by_the_labels(trained):
     shutil.copytree(trained["out"], "out")
-    yolo2dpu.build("finetune", **trained | {"out": "out", "finetune": 30, "method": "non-overflow"})
-    assert 0 < stored("finetune.json")["error_after"] < stored("finetune.json")["error_before"] < 1
+    yolo2dpu.build("finetune", **trained | {"out": "out", "finetune": 1})
+    best = stored("trained/training.json")["best"]
+    assert stored("finetune.json")["error_before"] == pytest.approx(1 - (best["ap"] + best["ap50"]) / 2, abs=0.06)
 
 
 def test_labels_from_which_nothing_is_learnt_are_no_success():
