@@ -97,6 +97,7 @@ def doit(monkeypatch, capfd):
     def run(*arguments):
         trains = any(argument.startswith("data=") for argument in arguments)
         short_training = ["epochs=2"] if trains else []
+        arguments = [argument for argument in arguments if not argument.startswith("minutes=")]
         monkeypatch.setattr(sys, "argv", ["yolo2dpu", *arguments, *short_training, *QUICK])
         assert main() == 0, capfd.readouterr().err
 
