@@ -32,9 +32,9 @@ _BATCH_SIZE = 8
 # The decay undoes the drift that noise causes, and leaves what the labels keep asking for.
 _TRAINED_RATES = Rates(0.08, decay=0.004)
 _NEW_RATES = Rates(0.14)  # of the outputs, and of what a backbone lacked
-_LEAST_WARM_UP = 16  # steps
 _CAUTIOUS_RATE = 0.2  # as a share of those
 _CLEAR_GAIN = 0.1  # as a share of the score of the heads alone
+_LEAST_WARM_UP = 16  # steps
 _STRONG_UNTIL = 0.7  # of the schedule. After it, augmentation leaves the pictures nearly as the model will see them
 
 _MOST_CACHED = 400  # examples
