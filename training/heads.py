@@ -49,18 +49,18 @@ def cache_features(model: Model, training_set: TrainingSet, seed: int, count: in
     # Not through `runner`: the pace that is measured here stands for that of training.
     frozen = Backpropagation(Graph(graph.layers, sources).without_dead_layers(), ())
 
-    def features(place: int) -> Features:
-        pixels, truth = training_set.augmented_at(model.preprocessor, place, seed, is_strong=False)
+    def features(number: int) -> Features:
+        pixels, truth = training_set.augmented_at(model.preprocessor, number, seed, is_strong=False)
         tensors, _ = frozen.run(as_float(pixels), {})
         return Features({name: each.astype(np.float16) for name, each in zip(sources, tensors, strict=True)}, truth)
 
     example_bytes = _FLOAT16_BYTES * sum(math.prod(graph.shapes[name]) for name in sources)
-    places = range(max(1, min(count, _CACHE_BYTES // example_bytes)))
+    numbers = range(max(1, min(count, _CACHE_BYTES // example_bytes)))
     examples = []
     times = []
-    for part in track_each(slices(len(places), _CACHED_AT_ONCE), "caching features"):
+    for part in track_each(slices(len(numbers), _CACHED_AT_ONCE), "caching features"):
         began = time.monotonic()
-        examples += parallel_map(features, places[part])
+        examples += parallel_map(features, numbers[part])
         times.append(time.monotonic() - began)
         if sum(times[1:]) > seconds:  # the first part also loads the compiled loops, so its time does not count
             break

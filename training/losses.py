@@ -18,9 +18,9 @@ _BOX_WEIGHT = 5
 _DISTRIBUTION_WEIGHT = 1.5
 # Label smoothing. Without it, a head that no object goes to lowers its logits without end, and they outgrow int8.
 _LEAST_TARGET = 1e-4
-_NUDGE = 1e-4
+_DIFFERENCE_STEP = 1e-4
 # No change, then each of a box's four values up, then each down.
-_NUDGES = _NUDGE * np.vstack([np.zeros(4), np.eye(4), -np.eye(4)])[:, None]
+_DIFFERENCE_STEPS = _DIFFERENCE_STEP * np.vstack([np.zeros(4), np.eye(4), -np.eye(4)])[:, None]
 
 
 class Loss(NamedTuple):
@@ -48,10 +48,10 @@ class DetectionLoss:
         logits = self._places.logits(outputs)
         objects = truth[~truth.ignored]
         targets = assign(self._coding, self._places, partial(self._predict, logits), objects)
-        counts = ~is_under(self._places, truth[truth.ignored])
-        counts[targets.places] = True
+        is_counted = ~is_under(self._places, truth[truth.ignored])
+        is_counted[targets.places] = True
 
-        losses = self._score_losses(logits, targets, objects.class_indices[targets.boxes], counts)
+        losses = self._score_losses(logits, targets, objects.class_indices[targets.boxes], is_counted)
         boxes = self._box_loss(logits[BOX][targets.places], targets, objects.corners[targets.boxes])
         losses[BOX] = Loss(boxes.value, np.zeros_like(logits[BOX]))
         losses[BOX].gradient[targets.places] = boxes.gradient
@@ -67,19 +67,19 @@ class DetectionLoss:
         return Predictions(corners, scores)
 
     def _score_losses(
-        self, logits: Logits, targets: Targets, class_indices: np.ndarray, counts: np.ndarray
+        self, logits: Logits, targets: Targets, class_indices: np.ndarray, is_counted: np.ndarray
     ) -> dict[str, Loss]:
-        """The losses of the classes and of any objectness, at the places that `counts`."""
+        """The losses of the classes and of any objectness, at the places for which `is_counted` holds."""
         scores = np.zeros_like(logits[CLASSES])
         scores[targets.places, class_indices] = targets.scores
         if not self._coding.has_objectness:
-            return {CLASSES: _cross_entropy(logits[CLASSES], scores, counts)}
-        has_box = np.zeros(len(counts), bool)
+            return {CLASSES: _cross_entropy(logits[CLASSES], scores, is_counted)}
+        has_box = np.zeros(len(is_counted), bool)
         has_box[targets.places] = True
         objectness = np.zeros_like(logits[OBJECTNESS])
         objectness[targets.places, 0] = targets.objectness
         return {
-            OBJECTNESS: _cross_entropy(logits[OBJECTNESS], objectness, counts),
+            OBJECTNESS: _cross_entropy(logits[OBJECTNESS], objectness, is_counted),
             CLASSES: _cross_entropy(logits[CLASSES], scores, has_box),
         }
 
@@ -108,11 +108,11 @@ class DetectionLoss:
 
         The gradient is by central differences in float64, which serves every coding with its own formula.
         """
-        nudged = (values + _NUDGES).reshape(-1, 4)
-        corners = self._coding.corners(NUMPY, nudged, np.tile(priors, (len(_NUDGES), 1)))
-        losses = _BOX_WEIGHT * weights * giou_loss(corners.reshape(len(_NUDGES), len(values), 4), truths)
+        nudged = (values + _DIFFERENCE_STEPS).reshape(-1, 4)
+        corners = self._coding.corners(NUMPY, nudged, np.tile(priors, (len(_DIFFERENCE_STEPS), 1)))
+        losses = _BOX_WEIGHT * weights * giou_loss(corners.reshape(len(_DIFFERENCE_STEPS), len(values), 4), truths)
         up, down = np.split(losses[1:], 2)
-        return Loss(float(losses[0].sum()), (up - down).T / (2 * _NUDGE))
+        return Loss(float(losses[0].sum()), (up - down).T / (2 * _DIFFERENCE_STEP))
 
 
 def per_object(loss: float, truth: Detections) -> float:
@@ -127,9 +127,9 @@ def _distances(corners: np.ndarray, priors: np.ndarray) -> np.ndarray:
     return np.asarray((corners - origins) * (-1, -1, 1, 1) / cells)
 
 
-def _cross_entropy(logits: np.ndarray, targets: np.ndarray, counts: np.ndarray) -> Loss:
-    """The binary cross-entropy of [places, channels], over the places that `counts`."""
-    rows = np.flatnonzero(counts)
+def _cross_entropy(logits: np.ndarray, targets: np.ndarray, is_counted: np.ndarray) -> Loss:
+    """The binary cross-entropy of [places, channels], over the places for which `is_counted` holds."""
+    rows = np.flatnonzero(is_counted)
     counted = logits[rows]
     gradient = np.zeros_like(logits)
     smoothed = targets[rows].clip(_LEAST_TARGET, 1 - _LEAST_TARGET)

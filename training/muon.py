@@ -30,20 +30,20 @@ class Rates(NamedTuple):
     """How fast a convolution learns, at the peak of the schedule."""
 
     rate: float  # before it is divided by the root of the number of weights in a filter
-    decay: float = 0  # the share of the way back to its first parameters that it goes in a step
+    decay: float = 0  # the share of the way back to its initial parameters that it goes in a step
 
 
 class LayerOptimizer:
     """The optimizer of one convolution. It replaces its arrays at each step, and so never changes one."""
 
     def __init__(self, conv: Conv, is_output: bool, rates: Rates) -> None:
-        first = Filters.of(conv)
-        self.variable = np.vstack(first)  # the weights, with the bias as their last row
-        self._first = self.variable
+        initial = Filters.of(conv)
+        self.variable = np.vstack(initial)  # the weights, with the bias as their last row
+        self._initial = self.variable
         self._decay = rates.decay
         self._is_adam = is_output or conv.per_channel
         self.moments = [np.zeros_like(self.variable) for _ in range(2 if self._is_adam else 1)]
-        fan_in = len(first.weights)
+        fan_in = len(initial.weights)
         self._rates = np.full_like(self.variable, rates.rate * _BIAS_RATE)
         self._rates[:-1] = rates.rate * filter_units(conv, is_output) / math.sqrt(max(fan_in, _LEAST_FAN_IN))
 
@@ -63,7 +63,7 @@ class LayerOptimizer:
         else:
             self.moments = [momentum]
             direction = orthogonalized(_BETA1 * momentum + (1 - _BETA1) * gradient)  # Nesterov's momentum
-        change = self._rates * direction + self._decay * (self.variable - self._first)
+        change = self._rates * direction + self._decay * (self.variable - self._initial)
         self.variable = self.variable - float(rate_factor) * change
 
 
@@ -80,10 +80,10 @@ def _newton_schulz(matrix: np.ndarray) -> np.ndarray:
         return np.transpose(_newton_schulz(matrix.T))
     linear, cubic, quintic = _NEWTON_SCHULZ
     matrix = matrix / (np.linalg.norm(matrix) + _EPSILON)
-    identity = linear * np.eye(matrix.shape[1], dtype=np.float32)
+    linear_term = linear * np.eye(matrix.shape[1], dtype=np.float32)
     for _ in range(_ITERATIONS):
         gram = matrix.T @ matrix
-        matrix = matrix @ (identity + cubic * gram + quintic * (gram @ gram))
+        matrix = matrix @ (linear_term + cubic * gram + quintic * (gram @ gram))
     return np.asarray(matrix)
 
 

@@ -6,7 +6,7 @@ from yolo2dpu.training.muon import filter_units
 
 
 def best_arrays(graph: Graph, checkpoints: Checkpoints) -> Arrays:
-    """The best parameters of its second stage, as `with_arrays` reads them. Empty if there was no such stage.
+    """The best parameters in a checkpoint of release 1.1's second stage, for `with_arrays`. Empty if there is none.
 
     The stage trained the outputs and the last convolutions, and kept each one's weights in their units, then its bias.
     """

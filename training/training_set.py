@@ -11,7 +11,7 @@ from yolo2dpu.common.machine import parallel_map
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.training.augment import MOSAIC_PICTURES, Augmenter, Example
 
-_KEPT_BYTES = 600 << 20  # of decoded pictures. A mosaic would otherwise spend a quarter of its time on decoding
+_KEPT_BYTES = 600 << 20  # of decoded pictures. Each mosaic would otherwise decode four
 _MILD_ZOOM = 0.3
 _MOSAIC_SHARE = 0.9
 _MOSAIC_SHARE_OF_LARGE = 0.3  # of pictures with an object that a mosaic would cut
@@ -32,19 +32,19 @@ class TrainingSet:
     def augmented(
         self, preprocessor: Preprocessor, start: int, count: int, seed: int, is_strong: bool
     ) -> list[Example]:
-        """`count` results of `augmented_at`, from place `start` on."""
-        places = range(start, start + count)
-        return parallel_map(lambda place: self.augmented_at(preprocessor, place, seed, is_strong), places)
+        """`count` results of `augmented_at`, from number `start` on."""
+        numbers = range(start, start + count)
+        return parallel_map(lambda number: self.augmented_at(preprocessor, number, seed, is_strong), numbers)
 
-    def augmented_at(self, preprocessor: Preprocessor, place: int, seed: int, is_strong: bool) -> Example:
-        """The example at one place of the endless sequence that `seed` gives. Any thread may ask for one.
+    def augmented_at(self, preprocessor: Preprocessor, number: int, seed: int, is_strong: bool) -> Example:
+        """The example with that number in the endless sequence that `seed` gives. Any thread may ask for one.
 
         Each epoch of the sequence goes through all the pictures in a new order. Strong augmentation recolours, zooms
         widely, and makes mosaics with three more that are drawn at random. Mild augmentation stays near the picture.
         """
-        epoch, place_in_epoch = divmod(place, self.count)
-        random = np.random.default_rng([seed, epoch, place_in_epoch])
-        first = self._decoded(int(_order(self.count, seed, epoch)[place_in_epoch]))
+        epoch, index_in_epoch = divmod(number, self.count)
+        random = np.random.default_rng([seed, epoch, index_in_epoch])
+        first = self._decoded(int(_order(self.count, seed, epoch)[index_in_epoch]))
         if not is_strong:
             return Augmenter(preprocessor, self.mirror, recolour=False, zoom=_MILD_ZOOM).whole(first, random)
         augmenter = Augmenter(preprocessor, self.mirror, self.recolour)

@@ -161,7 +161,7 @@ def _trainable_layers(model: Model, unfrozen: Sequence[str], training_set: Train
     loss_of = DetectionLoss(model.description)
 
     def gradients(parameters: ByLayer, step: Step, number: int) -> tuple[float, ByLayer]:
-        """The loss of the example at place `number` of the set's sequence, and its gradients."""
+        """The loss of the example with that `number` in the set's sequence, and its gradients."""
         pixels, truth = training_set.augmented_at(model.preprocessor, number, seed, step.progress < _STRONG_UNTIL)
         outputs, backward = network.run(as_float(pixels), parameters)
         loss, of_outputs = loss_of(outputs, truth)

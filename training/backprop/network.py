@@ -38,7 +38,7 @@ class Backpropagation:
 
     def __init__(self, graph: Graph, unfrozen: Collection[str]) -> None:
         self._graph = graph
-        self._own = {conv.name: Filters.of(conv) for conv in graph.convs if conv.name not in unfrozen}
+        self._frozen = {conv.name: Filters.of(conv) for conv in graph.convs if conv.name not in unfrozen}
         self._windows = {
             layer.name: Windows(layer, graph.shapes[layer.inputs[0]])
             for layer in graph.layers
@@ -63,7 +63,7 @@ class Backpropagation:
         for layer in graph.layers[1:]:
             sources = [values[name] for name in layer.inputs]
             if isinstance(layer, Conv):
-                filters = self._own.get(layer.name) or parameters[layer.name]
+                filters = self._frozen.get(layer.name) or parameters[layer.name]
                 values[layer.name], backward = self._convolve(layer, sources[0], filters)
             else:
                 values[layer.name], backward = self._run_other(layer, sources)
@@ -86,7 +86,7 @@ class Backpropagation:
             for name, gradient in zip(layer.inputs, of_inputs, strict=True):
                 if gradient is not None and name in self._needs_gradient:
                     gradients[name] = gradients[name] + gradient if name in gradients else gradient
-        return {name: gradient for name, gradient in of_parameters.items() if name not in self._own}
+        return {name: gradient for name, gradient in of_parameters.items() if name not in self._frozen}
 
     def _convolve(self, conv: Conv, source: np.ndarray, filters: Filters) -> tuple[np.ndarray, _Backward]:
         """A convolution's result with its bias and activation, and its backward pass."""
