@@ -10,7 +10,7 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
-from harness import WORK, cli, model_settings, row, seeded_yolov3, timed
+from harness import CYCLES_PER_MS, WORK, cli, model_settings, row, seeded_yolov3, timed
 
 import yolo2dpu
 from yolo2dpu.dpu.compiler import compile_graph
@@ -31,7 +31,6 @@ DARKNET_MODELS = (
     "yolo-fastest-1.1-body",
 )
 ONNX_MODELS = "yolov5n-coco", "yolov8n-coco", "yolox-nano-coco", "yolo11n-coco", "yolo26n-coco", "yolov10n-coco"
-CYCLES_PER_MS = 150e3
 SLOW_PORT_BITS = 48  # memory that moves 6 bytes a cycle, where the time model has 8
 
 

@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from harness import DATA, WORK, cli, model_settings, row, timed
+from harness import CYCLES_PER_MS, DATA, WORK, cli, model_settings, row, timed
 
 import yolo2dpu
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS
@@ -21,7 +21,6 @@ from yolo2dpu.pipeline.evaluation.detecting import detect_with
 from yolo2dpu.pipeline.evaluation.scoring import CocoEvaluator
 from yolo2dpu.pipeline.search.outcome import tables_of
 
-CYCLES_PER_MS = 150e3  # at 150 MHz
 STARTS = "yolox-nano-coco", "yolov4-tiny", "yolov3-tiny"  # the default starts that the reference data has
 
 

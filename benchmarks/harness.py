@@ -32,6 +32,7 @@ IMAGES = {
     "val": DATA / "coco/val2017",
     "labels": DATA / "coco/annotations/instances_val2017.json",
 }
+CYCLES_PER_MS = 150e3  # at 150 MHz
 _BATCHES = 8
 
 sys.path.append(str(ROOT / "tests"))  # for the seeded weights and the stand-ins

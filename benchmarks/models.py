@@ -3,7 +3,7 @@
 import shutil
 import sys
 
-from harness import cli, model_settings, row, timed
+from harness import CYCLES_PER_MS, cli, model_settings, row, timed
 
 import yolo2dpu
 from yolo2dpu.pipeline.artifacts.schemas.compilation import Compilation
@@ -26,7 +26,6 @@ MODELS = (
     "yolo11n-seg-coco",
 )
 FORMS = "float", "curves", "plain", "int8"
-CYCLES_PER_MS = 150e3
 
 
 def accuracy_cells(results):

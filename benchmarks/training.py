@@ -9,13 +9,12 @@ import shutil
 import sys
 from pathlib import Path
 
-from harness import DATA, IMAGES, WORK, cli, model_settings, row, timed
+from harness import CYCLES_PER_MS, DATA, IMAGES, WORK, cli, model_settings, row, timed
 
 from yolo2dpu.pipeline.artifacts.schemas.compilation import Compilation
 from yolo2dpu.pipeline.artifacts.schemas.evaluation import Evaluation
 from yolo2dpu.pipeline.artifacts.schemas.training import Training
 
-CYCLES_PER_MS = 150e3  # at 150 MHz
 COCO_CLASSES = {"person": "walker", "car": "motor"}  # under other names, so that their heads start afresh
 
 
