@@ -1,5 +1,6 @@
 """The examples that training draws from: the pictures of the training part, or for a tiled model their tiles."""
 
+import math
 import tempfile
 import threading
 from collections.abc import Sequence
@@ -20,14 +21,12 @@ from yolo2dpu.common.machine import CORES, parallel_map, slices
 from yolo2dpu.datasets.boxes import labels_of
 from yolo2dpu.datasets.image_set import Entry
 from yolo2dpu.network.model import Model
-from yolo2dpu.training.augment import Example
+from yolo2dpu.training.augment import LEAST_VISIBLE, LOG_ZOOM, Example
 
-_LARGEST_ZOOM = 1.4  # of augmentation
+_LARGEST_ZOOM = math.exp(LOG_ZOOM)
 _WORTH_SHRINKING = 4  # times the pixels that are needed. A phone's photograph takes longer to decode than to train on
 _JPEG_QUALITY = 97  # of a cached tile, whose colours are not subsampled
 _CUT_AHEAD = 400  # pictures. The others are cut when training first draws them, if it ever does
-
-_LEAST_VISIBLE = 0.3  # of as much of a box as a tile could show; with less, it is ignored
 _EMPTY_PER_FULL = 1 / 3  # tiles without an object, for each with one
 
 
@@ -148,6 +147,6 @@ def boxes_in_tile(boxes: Detections, tile: Tile) -> Detections:
     clipped = boxes.replace(corners=corners)
     visible = clipped.sizes.prod(axis=1)
     most_visible = np.minimum(boxes.sizes, tile.size).prod(axis=1)
-    clipped = clipped.replace(ignored=boxes.ignored | (visible < _LEAST_VISIBLE * most_visible))
+    clipped = clipped.replace(ignored=boxes.ignored | (visible < LEAST_VISIBLE * most_visible))
     inside: Detections = clipped[visible > 0]
     return inside

@@ -14,13 +14,13 @@ from yolo2dpu.calibration.augment import recolour_image
 
 HUE_DEGREES = 10
 MOSAIC_PICTURES = 4
+LOG_ZOOM = 0.35  # either way
+LEAST_VISIBLE = 0.3  # of a box's area; with less, it is ignored
 
-_LOG_ZOOM = 0.35  # either way
 _LOG_STRETCH = 0.1  # of the width, and the opposite of the height
 _SHIFT = 0.06  # of the input's side, beyond what the zoom leaves room for
 _MOSAIC_CENTRES = 0.3, 0.7  # of the input's side
 _OBJECT_SHIFT = 0.4  # of a quadrant's side, from its middle
-_LEAST_VISIBLE = 0.3  # of a box's area; with less, it is ignored
 _LEAST_AREA = 1  # in input pixels; a box with no more is dropped
 
 
@@ -87,7 +87,7 @@ class Augmenter:
 
     def _draw_scale(self, picture_size: Size, random: np.random.Generator) -> np.ndarray:
         """A random scale in x and y, from a picture's pixels to the input's. A negative one mirrors."""
-        log_zoom = random.uniform(-_LOG_ZOOM, _LOG_ZOOM)
+        log_zoom = random.uniform(-LOG_ZOOM, LOG_ZOOM)
         log_stretch = random.uniform(-_LOG_STRETCH, _LOG_STRETCH)
         direction = random.choice([-1, 1]) if self.mirror else 1
         zooms = np.exp([log_zoom + log_stretch, log_zoom - log_stretch]) ** self.zoom * (direction, 1)
@@ -114,7 +114,7 @@ def _moved_boxes(truth: Detections, scale: np.ndarray, shift: np.ndarray, size: 
     visible = whole.clip(0, size)
     whole_areas = np.diff(whole, axis=1).prod(axis=(1, 2))
     visible_areas = np.diff(visible, axis=1).prod(axis=(1, 2))
-    ignored = truth.ignored | (visible_areas < _LEAST_VISIBLE * whole_areas)
+    ignored = truth.ignored | (visible_areas < LEAST_VISIBLE * whole_areas)
     moved = truth.replace(corners=visible.reshape(-1, 4), ignored=ignored)
     kept: Detections = moved[visible_areas > _LEAST_AREA]
     return kept

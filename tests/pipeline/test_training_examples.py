@@ -64,7 +64,7 @@ def test_each_picture_is_decoded_once_however_often_it_is_drawn(model, entries, 
 def test_models_of_two_sizes_can_share_a_cache(model, entries):
     cache = Checkpoints(Path("cache"))
     assert Examples(entries, model.resized(32, 32), cache)[0].pixels.shape[1] == 45
-    assert Examples(entries, model, cache)[0].pixels.shape[1] == 134
+    assert Examples(entries, model, cache)[0].pixels.shape[1] == 136
 
 
 @pytest.mark.parametrize(
