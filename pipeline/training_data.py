@@ -31,23 +31,29 @@ _BATCH = 4  # inputs, unless one picture has more
 def training_set_for(model: Model, settings: Settings, cache: Checkpoints = NO_CHECKPOINTS) -> TrainingSet:
     """The output folder's train and valid parts, for training `model`. `cache` keeps tiles and shrunk pictures."""
     examples = Examples(ImageSet.read(settings.out / "data/train.json").entries, model, cache)
-    score = _scorer(model, ImageSet.read(settings.out / "data/valid.json"))
+    sample = _sample_to_score(model, ImageSet.read(settings.out / "data/valid.json"))
+    evaluator = CocoEvaluator.from_labels(sample, model.classes)
+    score = _scorer(model, sample, evaluator)
     data = Data.read(settings.out)
     mirror = data.mirror if settings.mirror is None else settings.mirror
     recolour = data.recolour if settings.recolour is None else settings.recolour
-    return TrainingSet(len(examples), examples.__getitem__, score, mirror, recolour)
+    return TrainingSet(len(examples), examples.__getitem__, score, int(evaluator.is_scored.sum()), mirror, recolour)
 
 
-def _scorer(model: Model, holdout: ImageSet) -> Callable[[Graph], tuple[float, float]]:
-    """A function that gives the AP and AP50 of any graph with the outputs of `model`, on a sample of `holdout`.
+def _sample_to_score(model: Model, holdout: ImageSet) -> ImageSet:
+    """As many of the hold-out's pictures as can be scored quickly, with those that have boxes first."""
+    count = min(_MOST_EVALUATED, _MOST_EVALUATED_TILES // tile_count(model.tiling))
+    with_boxes_first = sorted(shuffled(holdout.entries, 0), key=lambda entry: not entry.boxes)
+    return replace(holdout, entries=with_boxes_first[:count])
+
+
+def _scorer(model: Model, sample: ImageSet, evaluator: CocoEvaluator) -> Callable[[Graph], tuple[float, float]]:
+    """A function that gives the AP and AP50 on `sample` of any graph with the outputs of `model`.
 
     A tiled model is scored on whole pictures, after its tiles' boxes have been joined.
     """
     tiles = tile_count(model.tiling)
-    with_boxes_first = sorted(shuffled(holdout.entries, 0), key=lambda entry: not entry.boxes)
-    sample = replace(holdout, entries=with_boxes_first[: min(_MOST_EVALUATED, _MOST_EVALUATED_TILES // tiles)])
     inputs = preprocessed(sample.photos, model.preprocessor, model.tiling)
-    evaluator = CocoEvaluator.from_labels(sample, model.classes)
     sizes = [photo.header().upright for photo in sample.photos]
     decoder = Decoder(model.description, EVALUATION_SCORE)
 

@@ -87,6 +87,7 @@ class TrainSpec:
     averaged: bool = False  # whether a moving average of the variables is what is evaluated and kept
     rate_factor: Callable[[Sequence[EvalPoint]], float] = lambda _: 1  # from the evaluations so far
     least_warm_up: int = 1  # steps, however short the schedule
+    tolerance: float = 0  # for `best_of`
 
 
 def train(
@@ -139,6 +140,15 @@ def train(
     return run.history
 
 
+def best_of(history: Sequence[EvalPoint], tolerance: float) -> EvalPoint:
+    """The last evaluation whose error is within `tolerance` of the lowest, or with no tolerance the first lowest.
+
+    On a small hold-out an early one would often win by chance, over a model that has learnt more.
+    """
+    lowest = min(history, key=lambda point: point.error)
+    return next((point for point in reversed(history) if point.error < lowest.error + tolerance), lowest)
+
+
 def _rate_factor(before: float, after: float) -> float:
     """The share of the peak learning rate for a step that takes the progress from `before` to `after`."""
     warm_up = min(1, after / _WARM_UP)
@@ -174,9 +184,9 @@ class _Run:
         """Evaluate the variables or their averages, keep them if they are the best yet, and add that to the history."""
         with self._averages_swapped_in():
             point = EvalPoint(step, seconds, loss, tuple(map(float, self._evaluate())))
-            if not self.history or point.error < min(earlier.error for earlier in self.history):
+            self.history.append(point)
+            if best_of(self.history, self._spec.tolerance) is point:
                 self._best = self._learner.variables()
-        self.history.append(point)
         return point
 
     def assign_best(self) -> None:

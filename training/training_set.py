@@ -24,6 +24,7 @@ class TrainingSet:
     count: int
     example: Callable[[int], Example]  # by its index: BGR, with its boxes in its pixels
     score: Callable[[Graph], tuple[float, float]]  # AP and AP50, on a hold-out
+    scored_objects: int  # in that hold-out
     mirror: bool = True
     recolour: bool = True
     _kept: dict[int, Example] = field(default_factory=dict, init=False)

@@ -22,7 +22,7 @@ from yolo2dpu.network.model import Model
 from yolo2dpu.training import heads, release_1_1
 from yolo2dpu.training.backprop.network import Backpropagation, ByLayer
 from yolo2dpu.training.backprop.on_gpu import TensorFlowBackpropagation, has_gpu
-from yolo2dpu.training.loop import EvalPoint, Schedule, Step, TrainSpec, train
+from yolo2dpu.training.loop import EvalPoint, Schedule, Step, TrainSpec, best_of, train
 from yolo2dpu.training.losses import DetectionLoss, per_object
 from yolo2dpu.training.muon import Rates
 from yolo2dpu.training.trainable import Trainable, has_arrays_for, with_arrays
@@ -46,6 +46,7 @@ _WANTED_EXAMPLES = 400  # a deeper layer is unfrozen only if the time still buys
 _LEAST_UNFROZEN_SHARE = 0.25  # of the cost of a forward pass
 _OPERATIONS_PER_VALUE = 60  # that take as long as handling one value of a result does
 _MOST_EVALUATIONS = 8
+_CHANCE = 0.5  # by about this over the root of the number of scored objects, the errors of equally good models differ
 _PASSES_PER_EVALUATION = 800  # an evaluation itself costs the forward passes of up to a hundred pictures
 
 
@@ -66,6 +67,7 @@ class TrainResult:
 
     model: Model
     history: list[Progress]
+    best: Progress  # the evaluation of `model`
     unfrozen: int  # how many convolutions learnt in the second stage
 
 
@@ -126,16 +128,21 @@ def _both_stages(
     unfrozen = _layers_to_unfreeze(model, forward_passes)
     runnable = _with_dpu_slopes(model)
     trainable = _trainable_layers(runnable, unfrozen, training_set, seed + 1)
+    best = history[0]
     if forward_passes > 0:
+        tolerance = _tolerance(training_set)
         points = train(
-            TrainSpec(trainable, averaged=True, rate_factor=_rate_factor, least_warm_up=_LEAST_WARM_UP),
+            TrainSpec(
+                trainable, averaged=True, rate_factor=_rate_factor, least_warm_up=_LEAST_WARM_UP, tolerance=tolerance
+            ),
             partial(_evaluate, runnable.graph, trainable, training_set),
             schedule,
             checkpoints.within("layers"),
             lambda point: report(as_progress(point)),
         )
         history += map(as_progress, points[1:])
-    return TrainResult(model.with_graph(with_arrays(model.graph, trainable.arrays())), history, len(unfrozen))
+        best = history[points.index(best_of(points, tolerance))]
+    return TrainResult(model.with_graph(with_arrays(model.graph, trainable.arrays())), history, best, len(unfrozen))
 
 
 def _train_heads(model: Model, training_set: TrainingSet, seconds: float, epochs: int | None, seed: int) -> Arrays:
@@ -149,8 +156,9 @@ def _train_heads(model: Model, training_set: TrainingSet, seconds: float, epochs
     cache = heads.cache_features(model, training_set, seed, count, math.inf if epochs else _CACHE_SHARE * seconds)
     trainable = heads.trainable_heads(model, cache, seed)
     schedule = Schedule(math.ceil(len(cache.examples) * _PASSES_OF_CACHE / heads.BATCH_SIZE), evaluations=1)
-    points = train(TrainSpec(trainable), partial(_evaluate, model.graph, trainable, training_set), schedule)
-    _, ap, ap50 = min(points, key=lambda point: point.error).metrics
+    spec = TrainSpec(trainable, tolerance=_tolerance(training_set))
+    points = train(spec, partial(_evaluate, model.graph, trainable, training_set), schedule)
+    _, ap, ap50 = best_of(points, spec.tolerance).metrics
     progress = np.array([len(cache.examples), time.monotonic() - began, points[-1].loss, ap, ap50])
     return trainable.arrays() | {"pace": np.array(cache.seconds_per_example), "progress": progress}
 
@@ -187,6 +195,11 @@ def _evaluate(graph: Graph, trainable: Trainable, training_set: TrainingSet) -> 
     """The error, AP and AP50 of the present weights on the hold-out. The error is -AP - AP50."""
     ap, ap50 = training_set.score(with_arrays(graph, trainable.arrays()))
     return -ap - ap50, ap, ap50
+
+
+def _tolerance(training_set: TrainingSet) -> float:
+    """By how much the error of `_evaluate` may rise by chance alone."""
+    return _CHANCE / math.sqrt(training_set.scored_objects)
 
 
 def _with_dpu_slopes(model: Model) -> Model:

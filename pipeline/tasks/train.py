@@ -79,13 +79,16 @@ def _run(job: Job) -> None:
         start, training_set, 60 * settings.minutes, settings.epochs, settings.seed, job.checkpoints, tell
     )
     history = list(map(as_epoch, trained.history))
-    best = max(history, key=lambda epoch: epoch.ap + epoch.ap50)
+    best = as_epoch(trained.best)
     if best.ap50 < _NOTHING_LEARNT:
         shutil.rmtree(job.scratch, ignore_errors=True)  # there is nothing to resume
-        raise UserError(
-            f"the model learned nothing from {settings.data}: its best AP50 is {100 * best.ap50:.1f}. Check that the "
-            "boxes lie on their objects and are large enough at this size=, or give it more minutes= or epochs=."
+        fix = (
+            "It started from a backbone, which needs far more minutes= or epochs= than a whole model's weights do."
+            if start.untrained
+            else "Check that the boxes lie on their objects and are large enough at this size=, or give it more "
+            "minutes= or epochs=."
         )
+        raise UserError(f"the model learned nothing from {settings.data}: its AP50 is {100 * best.ap50:.1f}. {fix}")
     views = training_set.augmented(start.preprocessor, 0, _VIEWS_SHOWN, settings.seed, is_strong=True)
     job.path("trained/augmented.jpg").write_bytes(contact_sheet(views))
     save_float(trained.model, job.target / "trained", stands_alone=True)

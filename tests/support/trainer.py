@@ -41,9 +41,8 @@ def stand_in_trainer(monkeypatch):
             raise Killed
         last = model.graph.convs[-1]
         last = replace(last, bias=last.bias + np.float32(checkpoints.load("number")["number"]))
-        return transfer.TrainResult(
-            model.with_graph(model.graph.replacing([last])), [transfer.Progress(4, 1, 1, 1, 1)], 1
-        )
+        progress = transfer.Progress(4, 1, 1, 1, 1)
+        return transfer.TrainResult(model.with_graph(model.graph.replacing([last])), [progress], progress, 1)
 
     monkeypatch.setattr(transfer, "transfer_learn", transfer_learn)
     return state

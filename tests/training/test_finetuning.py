@@ -75,7 +75,7 @@ def test_with_labels_it_lowers_the_detection_loss(finetune_damaged):
         loss, _ = loss_of([output[0] for output in runner(graph)(images[:1])], truths[0])
         return -loss, -loss
 
-    result = finetune_damaged(training_set=TrainingSet(2, examples.__getitem__, minus_the_loss))
+    result = finetune_damaged(training_set=TrainingSet(2, examples.__getitem__, minus_the_loss, scored_objects=2))
     assert result.error_after < 0.95 * result.error_before
 
 

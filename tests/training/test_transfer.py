@@ -24,7 +24,7 @@ def training_set():
     truth = Detections(np.array([[6.0, 8, 20, 26]]), np.ones(1), np.array([1]), "ab")
     examples = [Example(picture, truth) for picture in pictures(4, (32, 32, 3))]
     scores = iter(np.linspace(0, 1, 100))
-    return TrainingSet(len(examples), examples.__getitem__, lambda _: (next(scores), 0.5))
+    return TrainingSet(len(examples), examples.__getitem__, lambda _: (next(scores), 0.5), scored_objects=4)
 
 
 def changed_convs(before, after):
@@ -53,6 +53,23 @@ def test_what_a_backbone_lacked_learns_however_short_the_time(model):
 def test_the_rate_is_full_only_while_the_model_is_clearly_better_than_its_heads_made_it(latest, is_full):
     history = [EvalPoint(0, 0, 0, (-score,)) for score in (0.5, 0.9, latest)]
     assert (transfer._rate_factor(history) == 1) == is_full
+
+
+@pytest.mark.parametrize(("scored_objects", "kept"), [(5, 4), (100, 3), (10_000, 1)])
+def test_an_early_model_is_kept_only_if_the_hold_out_is_large_enough_to_show_it_better(
+    model, training_set, scored_objects, kept
+):
+    scores = iter([0, 0.3, 0.3, 0.6, 0.5, 0.58, 0.5])  # two of the heads' stage, and the next starts with one
+    graphs = []
+
+    def score(graph):
+        graphs.append(graph)
+        return next(scores), 0.5
+
+    scripted = replace(training_set, count=16, example=lambda _: training_set.example(0), score=score)
+    result = transfer_learn(model, replace(scripted, scored_objects=scored_objects), seconds=0, epochs=4)
+    assert result.best is result.history[kept]
+    np.testing.assert_array_equal(result.model.graph.convs[1].weights, graphs[2 + kept].convs[1].weights)
 
 
 def test_with_a_gpu_tensorflow_takes_the_same_step(model, training_set, monkeypatch):

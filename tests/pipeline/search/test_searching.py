@@ -61,7 +61,7 @@ def simulate(monkeypatch):
         heads = [model.graph[name] for name in model.graph.outputs]
         heads = [replace(head, bias=head.bias + np.float32(0.02 + 5 / (seconds + 20))) for head in heads]
         progress = transfer.Progress(4, seconds, 1, 1 - 1 / (seconds + 2), 1)
-        return transfer.TrainResult(model.with_graph(model.graph.replacing(heads)), [progress], 1)
+        return transfer.TrainResult(model.with_graph(model.graph.replacing(heads)), [progress], progress, 1)
 
     run = Worker.run
 
