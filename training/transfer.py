@@ -35,6 +35,7 @@ _NEW_RATES = Rates(0.14)  # of the outputs, and of what a backbone lacked
 _CAUTIOUS_RATE = 0.2  # as a share of those
 _CLEAR_GAIN = 0.1  # as a share of the score of the heads alone
 _LEAST_WARM_UP = 16  # steps
+_ROUNDING = 0.2  # of a channel's standard deviation. It is a little coarser than int8, and the model learns to bear it
 _STRONG_UNTIL = 0.7  # of the schedule. After it, augmentation leaves the pictures nearly as the model will see them
 
 _MOST_CACHED = 400  # examples
@@ -165,7 +166,8 @@ def _train_heads(model: Model, training_set: TrainingSet, seconds: float, epochs
 
 def _trainable_layers(model: Model, unfrozen: Sequence[str], training_set: TrainingSet, seed: int) -> Trainable:
     """A model whose convolutions `unfrozen` learn from newly augmented examples."""
-    network = TensorFlowBackpropagation(model.graph) if has_gpu() else Backpropagation(model.graph, unfrozen)
+    graph = model.graph
+    network = TensorFlowBackpropagation(graph, _ROUNDING) if has_gpu() else Backpropagation(graph, unfrozen, _ROUNDING)
     loss_of = DetectionLoss(model.description)
 
     def gradients(parameters: ByLayer, step: Step, number: int) -> tuple[float, ByLayer]:
@@ -175,9 +177,9 @@ def _trainable_layers(model: Model, unfrozen: Sequence[str], training_set: Train
         loss, of_outputs = loss_of(outputs, truth)
         return per_object(loss, truth), backward(of_outputs)
 
-    new = {*model.graph.outputs, *model.untrained}
+    new = {*graph.outputs, *model.untrained}
     rates = {name: _NEW_RATES if name in new else _TRAINED_RATES for name in unfrozen}
-    return Trainable(model.graph, rates, _BATCH_SIZE, gradients)
+    return Trainable(graph, rates, _BATCH_SIZE, gradients)
 
 
 def _rate_factor(history: Sequence[EvalPoint]) -> float:

@@ -24,6 +24,7 @@ from yolo2dpu.network.graph import (
     new_conv,
 )
 from yolo2dpu.training.backprop.network import Backpropagation, Filters
+from yolo2dpu.training.backprop.on_gpu import TensorFlowBackpropagation
 
 CHANNELS = 4
 
@@ -123,3 +124,21 @@ def test_a_network_with_routes_and_shortcuts_in_which_some_layers_are_frozen(tmp
 def test_a_network_with_attention_and_a_transposed_convolution():
     graph = attention_model(masks=True).graph
     assert_matches_tensorflow(graph, [graph.convs[0].name])
+
+
+@pytest.mark.parametrize("on_gpu", [False, True])
+def test_sums_are_rounded_by_their_channels_spread_and_gradients_pass_straight_through(on_gpu):
+    bias = np.float32([0, 100, 0, -1])
+    gains = np.float32([1, 20, 0, 3])  # the third channel is constant
+    layer = conv("only", "image", activation=Activation("relu", "node"))
+    layer = replace(layer, weights=np.diag(gains)[None, None], bias=bias)
+    graph = Graph((Input(name="image", shape=Shape(9, 12, CHANNELS)), layer), ("only",))
+    network = TensorFlowBackpropagation(graph, 0.5) if on_gpu else Backpropagation(graph, ["only"], 0.5)
+    image = np.random.default_rng(0).random(graph.input.shape, np.float32)
+    (output,), backward = network.run(image, {"only": Filters.of(layer)})
+
+    steps = image.std(axis=(0, 1)) / 2
+    expected = np.maximum(np.rint(image / steps) * steps * gains + bias, 0)
+    np.testing.assert_allclose(output, expected, atol=1e-4)
+    gradients = backward([np.ones_like(output)])["only"]
+    np.testing.assert_allclose(gradients.weights, np.einsum("yxi,yxo->io", image, expected > 0), rtol=1e-4)

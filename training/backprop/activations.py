@@ -1,4 +1,4 @@
-"""Activations, each with its bias and its slope in one compiled pass over [channels, pixels]."""
+"""Activations, each with its bias and its slope in one compiled pass over [channels, pixels], and rounding."""
 
 from typing import assert_never
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from yolo2dpu.network.graph import Activation
 from yolo2dpu.network.loops import compiled
+
+LEAST_VARIANCE = 1e-12  # of a channel that is rounded
 
 _ZERO = np.float32(0)
 _ONE = np.float32(1)
@@ -47,6 +49,25 @@ def chain(gradient: np.ndarray, slopes: np.ndarray) -> np.ndarray:
             total += product
         totals[channel] = total
     return totals
+
+
+@compiled(approximate=True)
+def round_channels(sums: np.ndarray, share: float) -> None:
+    """Round each channel in place, to steps of `share` times its standard deviation."""
+    pixels = sums.shape[1]
+    for channel in range(sums.shape[0]):
+        origin = sums[channel, 0]  # so that a large mean does not swamp the squares
+        total = _ZERO
+        squares = _ZERO
+        for index in range(pixels):
+            value = sums[channel, index] - origin
+            total += value
+            squares += value * value
+        variance = squares / pixels - (total / pixels) ** 2
+        step = np.float32(share * np.sqrt(max(variance, LEAST_VARIANCE)))
+        steps_per_unit = _ONE / step
+        for index in range(pixels):
+            sums[channel, index] = np.rint(sums[channel, index] * steps_per_unit) * step
 
 
 @compiled(approximate=True)

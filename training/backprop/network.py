@@ -7,7 +7,7 @@ import numpy as np
 
 from yolo2dpu.network.graph import Conv, Graph, Layer, Pool
 from yolo2dpu.training.backprop import convolutions
-from yolo2dpu.training.backprop.activations import activate, chain
+from yolo2dpu.training.backprop.activations import activate, chain, round_channels
 from yolo2dpu.training.backprop.layers import run_pool, run_windowless
 from yolo2dpu.training.backprop.windows import Windows
 
@@ -33,11 +33,13 @@ _Backward = Callable[[np.ndarray, ByLayer], Sequence[np.ndarray | None]]
 class Backpropagation:
     """Runs a float graph on one image, and gives the gradients of the convolutions `unfrozen`.
 
-    Several threads may use one at the same time.
+    With `rounding`, a convolution's sums are rounded before its activation, to steps of that share of each channel's
+    standard deviation. Gradients pass straight through that. Several threads may use one at the same time.
     """
 
-    def __init__(self, graph: Graph, unfrozen: Collection[str]) -> None:
+    def __init__(self, graph: Graph, unfrozen: Collection[str], rounding: float = 0) -> None:
         self._graph = graph
+        self._rounding = rounding
         self._frozen = {conv.name: Filters.of(conv) for conv in graph.convs if conv.name not in unfrozen}
         self._windows = {
             layer.name: Windows(layer, graph.shapes[layer.inputs[0]])
@@ -96,6 +98,8 @@ class Backpropagation:
             result, of_sums = convolutions.pointwise(source, filters.weights)
         else:
             result, of_sums = convolutions.full(source, filters.weights, self._windows[conv.name])
+        if self._rounding and conv.activation:
+            round_channels(result.reshape(len(result), -1), self._rounding)
         through_activation = _activate(conv, result, filters.bias)
 
         def backward(gradient: np.ndarray, of_parameters: ByLayer) -> list[np.ndarray | None]:

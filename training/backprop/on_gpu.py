@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from yolo2dpu.network.differentiable import ConvTensors, FloatLayers, Tensor
-from yolo2dpu.network.graph import Graph
+from yolo2dpu.network.differentiable import ConvTensors, FloatLayers, Tensor, activate
+from yolo2dpu.network.graph import Conv, Graph, Layer
 from yolo2dpu.network.lazy_tensorflow import tf
+from yolo2dpu.training.backprop.activations import LEAST_VARIANCE
 from yolo2dpu.training.backprop.network import ByLayer, Filters
 
 
@@ -18,8 +19,9 @@ def has_gpu() -> bool:
 class TensorFlowBackpropagation:
     """Runs a float graph on one image, and gives the gradients of the parameters that it was given."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, rounding: float = 0) -> None:
         self._graph = graph
+        self._rounding = rounding
         self._compiled_outputs = tf.function(self._outputs, autograph=False)
 
     def run(
@@ -44,4 +46,19 @@ class TensorFlowBackpropagation:
             for conv in self._graph.convs
             if (filters := parameters.get(conv.name))
         }
-        return [output[0] for output in self._graph.walk(FloatLayers(tensors).run, image[None])]
+        layers = FloatLayers(tensors)
+
+        def run(layer: Layer, sources: Sequence[Tensor]) -> Tensor:
+            sums = layers.before_activation(layer, sources)
+            if self._rounding and isinstance(layer, Conv) and layer.activation:
+                bias = tensors[layer.name].bias if layer.name in tensors else layer.bias_or_zeros
+                sums += tf.stop_gradient(self._rounding_errors(sums - bias))
+            return activate(layer.activation, sums)
+
+        return [output[0] for output in self._graph.walk(run, image[None])]
+
+    def _rounding_errors(self, sums: Tensor) -> Tensor:
+        """What `round_channels` adds to a convolution's sums, which are without its bias."""
+        variances = tf.math.reduce_variance(sums, axis=(1, 2), keepdims=True)
+        steps = self._rounding * tf.sqrt(tf.maximum(variances, LEAST_VARIANCE))
+        return tf.round(sums / steps) * steps - sums
