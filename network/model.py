@@ -112,6 +112,7 @@ class Model:
             "scale_x_y": head.scale_x_y,
             "kind": head.coding.name,
             "one_to_one": head.one_to_one,
+            "voting": head.voting,
             "keypoint_coding": head.keypoint_coding._asdict() if head.keypoint_coding else None,
             "angle_coding": head.angle_coding.name if head.angle_coding else None,
             "outputs": [

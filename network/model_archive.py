@@ -88,6 +88,7 @@ _HEAD = _Record(
         _Field("kind", "coding", "exp", decode=CODINGS.__getitem__, encode=lambda coding: coding.name),
         _Field("roles", "roles", ["merged"]),
         _Field("one_to_one", "one_to_one", False),
+        _Field("voting", "voting", False),
         _Field(
             "keypoint_coding",
             "keypoint_coding",

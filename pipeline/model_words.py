@@ -15,6 +15,8 @@ def about_model(model: Model) -> list[str]:
         task = f"Its task is {model.description.task}: {findings(model.description)}."
         if model.heads[0].one_to_one:
             sentences.append(f"{task} Its heads are one-to-one, so no box is suppressed.")
+        elif model.heads[0].voting:
+            sentences.append(f"{task} Its heads are one-to-many, so overlapping boxes are merged by box voting.")
         else:
             sentences.append(f"{task} Its heads are one-to-many, so overlapping boxes are suppressed.")
     return sentences + _about_attention(model.graph)

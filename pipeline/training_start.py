@@ -56,6 +56,7 @@ def training_start(settings: Settings, training_part: ImageSet | None = None) ->
     model, heads_note = start.with_one_to_many_heads(model)
     if heads_note:
         notes.append(heads_note)
+    model = start.with_box_voting(model)
 
     classes = list(training_part.categories.values())
     return Start(start.with_new_classes(model, classes, match_classes(classes, model.classes)), notes, sides)

@@ -119,6 +119,11 @@ def with_one_to_many_heads(model: Model) -> tuple[Model, str]:
     return replace(model, heads=heads), note
 
 
+def with_box_voting(model: Model) -> Model:
+    """The model with box voting, for which label assignment gives each object several good boxes."""
+    return replace(model, heads=tuple(head._replace(voting=True) for head in model.heads))
+
+
 def with_new_classes(model: Model, classes: Sequence[str], known: Sequence[int | None]) -> Model:
     """The model with heads for `classes`. `known` has each one's index in the model, or None for a new class.
 

@@ -13,7 +13,7 @@ from .joining import LEAST_PIECE_SCORE, join_tiles
 from .masks import BoxMask, MaskArithmetic, Masks
 from .preprocessing import Size
 from .rotated import upright_corners, zoomed_boxes
-from .suppression import kept_rotated_rows, kept_rows
+from .suppression import VOTING_SHARE, kept_rotated_rows, kept_rows, voted_corners
 from .tiling import Tile
 
 DEFAULT_SCORE = 0.3
@@ -41,6 +41,12 @@ class Loops(MaskArithmetic):
     def kept_rows(self, corners: np.ndarray, class_indices: np.ndarray, threshold: float) -> np.ndarray:
         """The indices of the upright boxes that NMS keeps."""
         return kept_rows(corners, class_indices, threshold)
+
+    def voted_corners(
+        self, corners: np.ndarray, scores: np.ndarray, class_indices: np.ndarray, kept: np.ndarray
+    ) -> np.ndarray:
+        """The corners of the kept boxes after box voting."""
+        return voted_corners(corners, scores, class_indices, kept)
 
     def kept_rotated_rows(self, boxes: np.ndarray, class_indices: np.ndarray, threshold: float) -> np.ndarray:
         """The indices of the rotated boxes that NMS keeps."""
@@ -98,8 +104,12 @@ class Decoder:
 
     def _decoded(self, outputs: Sequence[np.ndarray], scales: Sequence[float], size: Size, score: float) -> Detections:
         """The boxes that `decode` would give at another lowest score."""
-        candidates = self._candidates(outputs, scales, score)
-        kept, boxes = self._kept(candidates)
+        if self._model.heads[0].voting:
+            candidates = self._candidates(outputs, scales, VOTING_SHARE * score)
+            kept, boxes = self._voted(candidates, score)
+        else:
+            candidates = self._candidates(outputs, scales, score)
+            kept, boxes = self._kept(candidates)
         places = candidates.places[kept]
         placement = self._model.preprocessor.placement(size)
         left, top, width, height = placement
@@ -154,6 +164,13 @@ class Decoder:
         else:
             kept = self._loops.kept_rows(boxes, candidates.class_indices, self._nms)
         return kept, boxes[kept]
+
+    def _voted(self, candidates: _Candidates, score: float) -> Tuple[np.ndarray, np.ndarray]:
+        """As `_kept`, with box voting. The candidates under `score` only vote."""
+        corners = self._boxes(candidates.logits, candidates.priors)[candidates.places]
+        count = np.count_nonzero(candidates.scores >= score)
+        kept = self._loops.kept_rows(corners[:count], candidates.class_indices[:count], self._nms)
+        return kept, self._loops.voted_corners(corners, candidates.scores, candidates.class_indices, kept)
 
     def _boxes(self, logits: Dict[str, np.ndarray], priors: np.ndarray) -> np.ndarray:
         """The box of each place, in the input's pixels: a rotated one if the model has angles, or else corners."""

@@ -42,6 +42,7 @@ _Head = NamedTuple(
         ("one_to_one", bool),
         ("keypoint_coding", Optional[KeypointCoding]),
         ("angle_coding", Optional[Type[AngleCoding]]),
+        ("voting", bool),
     ],
 )
 _Field = NamedTuple("_Field", [("output", int), ("start", int), ("stop", int)])
@@ -52,6 +53,7 @@ class Head(_Head):
 
     A head that is `one_to_one` was trained to give one box for each object, so its boxes are not suppressed.
     It has a `keypoint_coding` or an `angle_coding` if it has an output of that role.
+    With `voting`, each box that suppression keeps is refined by those around it.
     """
 
     def __new__(
@@ -63,9 +65,12 @@ class Head(_Head):
         one_to_one: bool = False,
         keypoint_coding: Optional[KeypointCoding] = None,
         angle_coding: Optional[Type[AngleCoding]] = None,
+        voting: bool = False,
     ) -> "Head":
         """Give the last fields their defaults, which Python 3.5's named tuples cannot have."""
-        return super().__new__(cls, anchors, scale_x_y, coding, roles, one_to_one, keypoint_coding, angle_coding)
+        return super().__new__(
+            cls, anchors, scale_x_y, coding, roles, one_to_one, keypoint_coding, angle_coding, voting
+        )
 
     @property
     def confidence_role(self) -> str:
@@ -236,6 +241,7 @@ def _read_head(stored: Dict[str, Any], roles: Tuple[str, ...]) -> Head:
         stored.get("one_to_one", False),
         KeypointCoding(**keypoint_coding) if keypoint_coding else None,
         ANGLE_CODINGS[angle_coding] if angle_coding else None,
+        stored.get("voting", False),
     )
 
 
@@ -265,8 +271,11 @@ def _check_task(description: Description, index: int, widths: Dict[str, int]) ->
     _require(type(head.one_to_one) is bool and head.one_to_one == first.one_to_one)
     _require(head.keypoint_coding == first.keypoint_coding and head.angle_coding is first.angle_coding)
     _require(bool(head.keypoint_coding) == (KEYPOINTS in widths) and bool(head.angle_coding) == (ANGLE in widths))
+    _require(type(head.voting) is bool and head.voting == first.voting)
     if description.task == DETECT:
+        _require(not (head.voting and head.one_to_one))
         return
+    _require(not head.voting)
     role = first.roles[-1]
     _require(head.coding is DistanceCoding and widths[role] == description.fields(0)[role].stop)
     if head.keypoint_coding:

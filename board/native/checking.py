@@ -7,7 +7,7 @@ import numpy as np
 from ..model.decoder import Loops
 from ..model.masks import BoxMask
 from ..model.preprocessing import Preprocessor, input_table
-from ..model.suppression import kept_rotated_rows, kept_rows
+from ..model.suppression import kept_rotated_rows, kept_rows, voted_corners
 from ..package import Package
 from .building import MAIN, NoLibrary, load_built
 from .jpeg import load_jpeg_decoder
@@ -74,7 +74,7 @@ def _check_preprocessing(
 
 
 def _check_decoding(library: Library, random: "np.random.RandomState") -> None:
-    """Raise NoLibrary unless the library scans random logits and suppresses random boxes as the Python does."""
+    """Raise NoLibrary unless the library scans random logits and treats random boxes as the Python does."""
     logits = random.randint(-128, 128, (_BOXES, 21)).astype(np.int8)
     for part, lowest in (logits, 120), (logits[:, 4:5], -3):
         if not np.array_equal(library.passing_rows(part, lowest), Loops().passing_rows(part, lowest)):
@@ -84,6 +84,9 @@ def _check_decoding(library: Library, random: "np.random.RandomState") -> None:
     classes = random.randint(0, 2, _BOXES)
     if not np.array_equal(library.kept_rows(corners, classes, 0.2), kept_rows(corners, classes, 0.2)):
         raise _wrong("boxes after NMS")
+    votes = corners + np.array([0, 0, 2, 2]), np.linspace(1, 0.1, _BOXES), classes, np.arange(0, _BOXES, 4)
+    if not np.allclose(library.voted_corners(*votes), voted_corners(*votes)):
+        raise _wrong("boxes after voting")
     rotated = random.rand(_BOXES, 5)
     if not np.array_equal(library.kept_rotated_rows(rotated, classes, 0.4), kept_rotated_rows(rotated, classes, 0.4)):
         raise _wrong("rotated boxes after NMS")

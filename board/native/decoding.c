@@ -1,4 +1,4 @@
-/* The loops of decoding that grow with the heads and with the scene: the scan for candidates, and NMS. */
+/* The loops of decoding that grow with the heads and with the scene: the scan for candidates, NMS and voting. */
 #include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -69,6 +69,29 @@ int yolo2dpu_suppress(const double *corners, const intptr_t *classes, int count,
             kept[length++] = box;
     }
     return length;
+}
+
+/* Write into `voted` the corners of each of `length` kept boxes after box voting, as in model/suppression.py.
+ *
+ * The `count` boxes are in the order of their scores. A voter overlaps by over `threshold`, and has `share` of the score.
+ */
+void yolo2dpu_vote(const double *corners, const double *scores, const intptr_t *classes, int count,
+                   const intptr_t *kept, int length, double threshold, double share, double *voted) {
+    for (int index = 0; index < length; index++) {
+        intptr_t box = kept[index];
+        double sums[4] = {0}, total = 0;
+        for (intptr_t other = box; other < count && scores[other] >= share * scores[box]; other++) {
+            if (classes[other] != classes[box])
+                continue;
+            if (other == box || overlap(corners + 4 * box, corners + 4 * other) > threshold) {
+                total += scores[other];
+                for (int side = 0; side < 4; side++)
+                    sums[side] += scores[other] * corners[4 * other + side];
+            }
+        }
+        for (int side = 0; side < 4; side++)
+            voted[4 * index + side] = sums[side] / total;
+    }
 }
 
 /* A rotated box as a Gaussian: its mean, its covariances, and the square root of their determinant. */

@@ -9,7 +9,7 @@ import numpy as np
 from ..model.decoder import Loops
 from ..model.masks import Samples
 from ..model.preprocessing import Preprocessor, size_of
-from ..model.suppression import MAX_BOXES, MAX_ROTATED_BOXES, MAX_ROTATED_CANDIDATES
+from ..model.suppression import MAX_BOXES, MAX_ROTATED_BOXES, MAX_ROTATED_CANDIDATES, VOTING_OVERLAP, VOTING_SHARE
 
 POSITIONS = range(1, 8)  # of an input that the library can write
 
@@ -51,6 +51,9 @@ class Library(Loops):
         self._suppress.argtypes = c_void_p, c_void_p, c_int, c_double, c_int, c_void_p
         self._suppress_rotated = library.yolo2dpu_suppress_rotated
         self._suppress_rotated.argtypes = self._suppress.argtypes
+        self._vote = library.yolo2dpu_vote
+        self._vote.argtypes = c_void_p, c_void_p, c_void_p, c_int, c_void_p, c_int, c_double, c_double, c_void_p
+        self._vote.restype = None
         self._weighted_sum = library.yolo2dpu_weighted_sum
         self._weighted_sum.argtypes = c_void_p, c_int, c_int, c_int, c_int, c_void_p, c_void_p
         self._weighted_sum.restype = None
@@ -81,6 +84,19 @@ class Library(Loops):
     def kept_rows(self, corners: np.ndarray, class_indices: np.ndarray, threshold: float) -> np.ndarray:
         """The indices of the boxes that NMS keeps, as model/suppression.py has it."""
         return _kept_by(self._suppress, corners, class_indices, threshold, MAX_BOXES)
+
+    def voted_corners(
+        self, corners: np.ndarray, scores: np.ndarray, class_indices: np.ndarray, kept: np.ndarray
+    ) -> np.ndarray:
+        """The corners of the kept boxes after box voting, as model/suppression.py has it."""
+        corners = np.ascontiguousarray(corners, np.float64)
+        scores = np.ascontiguousarray(scores, np.float64)
+        classes = np.ascontiguousarray(class_indices, np.intp)
+        kept = np.ascontiguousarray(kept, np.intp)
+        voted = np.empty((len(kept), 4))
+        boxes = _address(corners), _address(scores), _address(classes), len(classes)
+        self._vote(*boxes, _address(kept), len(kept), VOTING_OVERLAP, VOTING_SHARE, _address(voted))
+        return voted
 
     def kept_rotated_rows(self, boxes: np.ndarray, class_indices: np.ndarray, threshold: float) -> np.ndarray:
         """The indices of the rotated boxes that NMS keeps, as model/suppression.py has it."""

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,7 +14,7 @@ HEAD = {"shape": [6, 8, 16], "anchors": [[10, 14], [30, 20]], "scale_x_y": 1.1}
 MODEL = read_description({"width": 64, "height": 48, "channels": 3, "classes": ["a", "b", "c"], "heads": [HEAD]})
 
 
-def slow_decode(logits, threshold):
+def slow_decode(logits, threshold, voting=False):
     """One box at a time, for a 128x64 picture: halved, and 8 rows below the top of the input."""
 
     def sigmoid(value):
@@ -23,6 +24,11 @@ def slow_decode(logits, threshold):
         shared = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
         return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
 
+    def voted(box):
+        later = boxes[boxes.index(box) :]
+        voters = np.array([b for b in later if b[5] == box[5] and b[4] >= box[4] / 2 and overlap(box, b) > 0.7])
+        return *np.average(voters[:, :4], axis=0, weights=voters[:, 4]), *box[4:]
+
     boxes = []
     for row, column, anchor, label in np.ndindex(6, 8, 2, 3):
         tx, ty, tw, th, objectness, *classes = logits[row, column, 8 * anchor : 8 * anchor + 8]
@@ -31,13 +37,26 @@ def slow_decode(logits, threshold):
         w = HEAD["anchors"][anchor][0] * math.exp(tw)
         h = HEAD["anchors"][anchor][1] * math.exp(th)
         score = sigmoid(objectness) * sigmoid(classes[label])
-        if score >= threshold:
+        if voting or score >= threshold:
             boxes.append((2 * x - w, 2 * (y - 8) - h, 2 * x + w, 2 * (y - 8) + h, round(score, 9), label))
     kept = []
-    for box in sorted(boxes, key=lambda box: -box[4]):
-        if all(other[5] != box[5] or overlap(box, other) <= 0.45 for other in kept):
+    boxes.sort(key=lambda box: -box[4])
+    for box in boxes:
+        if box[4] >= threshold and all(other[5] != box[5] or overlap(box, other) <= 0.45 for other in kept):
             kept.append(box)
+    if voting:
+        kept = list(map(voted, kept))
     return np.clip(np.reshape(kept[:100], (-1, 6)), 0, [128, 64, 128, 64, 1, 2])
+
+
+@pytest.mark.parametrize("threshold", [0.005, 0.3])
+def test_with_voting_the_decoder_agrees_with_a_slow_one_in_which_no_threshold_stops_a_voter(threshold):
+    model = MODEL._replace(heads=(MODEL.heads[0]._replace(voting=True),))
+    integers = np.random.default_rng(0).integers(-8, 8, HEAD["shape"]).astype(np.int8)
+    integers[..., [10, 11]] += 10  # so that neighbours overlap
+    found = as_rows(Decoder(model, threshold).decode([integers], [1 / 16], (128, 64)))
+    np.testing.assert_allclose(found, slow_decode(integers / 16, threshold, voting=True), atol=1e-6)
+    assert not np.allclose(found, slow_decode(integers / 16, threshold), atol=0.5)
 
 
 def as_rows(found):

@@ -73,6 +73,18 @@ static void suppress_by(int (*suppress)(const double *, const intptr_t *, int, d
 static void suppress_case(void) { suppress_by(yolo2dpu_suppress, 4); }
 static void suppress_rotated_case(void) { suppress_by(yolo2dpu_suppress_rotated, 5); }
 
+static void vote_case(void) {
+    int count = number(), length = number();
+    double *rule = bytes(2 * sizeof *rule), *corners = bytes(4 * count * sizeof *corners);
+    double *scores = bytes(count * sizeof *scores), *voted = malloc(4 * length * sizeof *voted);
+    intptr_t *classes = malloc(count * sizeof *classes), *kept = malloc(length * sizeof *kept);
+    for (int i = 0; i < count; i++) classes[i] = number();
+    for (int i = 0; i < length; i++) kept[i] = number();
+    yolo2dpu_vote(corners, scores, classes, count, kept, length, rule[0], rule[1], voted);
+    fwrite(voted, sizeof *voted, 4 * length, stdout);
+    free(rule), free(corners), free(scores), free(voted), free(classes), free(kept);
+}
+
 static void mask_case(void) {
     int *n = bytes(6 * sizeof *n), rows = n[0], row_bytes = n[1], columns = n[2], channels = n[3];
     int height = n[4], width = n[5];
@@ -87,7 +99,7 @@ static void mask_case(void) {
 }
 
 int main(void) {
-    void (*cases[])(void) = {preprocess_case, scan_case, suppress_case, suppress_rotated_case, mask_case};
+    void (*cases[])(void) = {preprocess_case, scan_case, suppress_case, suppress_rotated_case, mask_case, vote_case};
     for (int kind; (kind = number()) >= 0;) cases[kind]();
     return 0;
 }

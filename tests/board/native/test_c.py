@@ -10,12 +10,20 @@ import pytest
 from support import program
 from yolo2dpu.board.model.decoder import Loops
 from yolo2dpu.board.model.preprocessing import RESIZES, Preprocessor, input_table, size_of
-from yolo2dpu.board.model.suppression import MAX_BOXES, MAX_ROTATED_BOXES, kept_rotated_rows, kept_rows
+from yolo2dpu.board.model.suppression import (
+    MAX_BOXES,
+    MAX_ROTATED_BOXES,
+    VOTING_OVERLAP,
+    VOTING_SHARE,
+    kept_rotated_rows,
+    kept_rows,
+    voted_corners,
+)
 from yolo2dpu.board.native.building import FLAGS, FOLDER, NEON_FLAGS
 from yolo2dpu.board.native.library import POSITIONS
 
 CASES = 400
-PREPROCESS, SCAN, SUPPRESS, SUPPRESS_ROTATED, MASK = range(5)
+PREPROCESS, SCAN, SUPPRESS, SUPPRESS_ROTATED, MASK, VOTE = range(6)
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 ARM = ["qemu-arm", "-cpu", "cortex-a9", "-L", "/usr/arm-linux-gnueabihf"]
 BUILDS = {  # the compiler, its flags, and what runs the program
@@ -150,6 +158,22 @@ def test_nms_keeps_the_pythons_boxes(driver):
         rows = kept_rows(corners, classes, threshold)
         expected += integers(len(rows), *rows)
     assert driver(stream) == expected
+
+
+def test_voting_gives_the_pythons_boxes(driver):
+    random = np.random.default_rng(0)
+    stream = b""
+    expected = []
+    for count in random.choice([0, 1, 7, 150], CASES // 8):
+        starts = random.integers(0, 3, (count, 2))
+        corners = np.hstack([starts, starts + random.choice([0, 7, 8, 10], (count, 2))]).astype(float)
+        scores = -np.sort(-random.integers(1, 9, count) / 8)  # with ties, and exact halves
+        classes = random.integers(0, 3, count)
+        kept = kept_rows(corners, classes, 0.45)
+        stream += integers(VOTE, count, len(kept)) + np.array([VOTING_OVERLAP, VOTING_SHARE]).tobytes()
+        stream += corners.tobytes() + scores.tobytes() + integers(*classes, *kept)
+        expected += voted_corners(corners, scores, classes, kept).ravel().tolist()
+    np.testing.assert_allclose(np.frombuffer(driver(stream)), expected, atol=1e-12)
 
 
 def test_nms_keeps_the_pythons_rotated_boxes(driver):
