@@ -73,7 +73,7 @@ int yolo2dpu_suppress(const double *corners, const intptr_t *classes, int count,
 
 /* Write into `voted` the corners of each of `length` kept boxes after box voting, as in model/suppression.py.
  *
- * The `count` boxes are in the order of their scores. A voter overlaps by over `threshold`, and has `share` of the score.
+ * The best of the `count` boxes comes first. A voter overlaps by over `threshold`, and has `share` of the score.
  */
 void yolo2dpu_vote(const double *corners, const double *scores, const intptr_t *classes, int count,
                    const intptr_t *kept, int length, double threshold, double share, double *voted) {
