@@ -120,7 +120,7 @@ def with_one_to_many_heads(model: Model) -> tuple[Model, str]:
 
 
 def with_box_voting(model: Model) -> Model:
-    """The model with box voting, for which label assignment gives each object several good boxes."""
+    """The model with box voting. Label assignment gives each object several good boxes, which voting averages."""
     return replace(model, heads=tuple(head._replace(voting=True) for head in model.heads))
 
 

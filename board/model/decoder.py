@@ -13,7 +13,7 @@ from .joining import LEAST_PIECE_SCORE, join_tiles
 from .masks import BoxMask, MaskArithmetic, Masks
 from .preprocessing import Size
 from .rotated import upright_corners, zoomed_boxes
-from .suppression import VOTING_SHARE, kept_rotated_rows, kept_rows, voted_corners
+from .suppression import VOTING_OVERLAP, VOTING_SHARE, kept_rotated_rows, kept_rows, voted_corners
 from .tiling import Tile
 
 DEFAULT_SCORE = 0.3
@@ -43,10 +43,10 @@ class Loops(MaskArithmetic):
         return kept_rows(corners, class_indices, threshold)
 
     def voted_corners(
-        self, corners: np.ndarray, scores: np.ndarray, class_indices: np.ndarray, kept: np.ndarray
+        self, corners: np.ndarray, scores: np.ndarray, class_indices: np.ndarray, kept: np.ndarray, threshold: float
     ) -> np.ndarray:
         """The corners of the kept boxes after box voting."""
-        return voted_corners(corners, scores, class_indices, kept)
+        return voted_corners(corners, scores, class_indices, kept, threshold)
 
     def kept_rotated_rows(self, boxes: np.ndarray, class_indices: np.ndarray, threshold: float) -> np.ndarray:
         """The indices of the rotated boxes that NMS keeps."""
@@ -170,7 +170,8 @@ class Decoder:
         corners = self._boxes(candidates.logits, candidates.priors)[candidates.places]
         count = np.count_nonzero(candidates.scores >= score)
         kept = self._loops.kept_rows(corners[:count], candidates.class_indices[:count], self._nms)
-        return kept, self._loops.voted_corners(corners, candidates.scores, candidates.class_indices, kept)
+        overlap = max(VOTING_OVERLAP, self._nms)
+        return kept, self._loops.voted_corners(corners, candidates.scores, candidates.class_indices, kept, overlap)
 
     def _boxes(self, logits: Dict[str, np.ndarray], priors: np.ndarray) -> np.ndarray:
         """The box of each place, in the input's pixels: a rotated one if the model has angles, or else corners."""

@@ -9,7 +9,7 @@ from .rotated import rotated_overlaps
 
 MAX_BOXES = 100
 _BLOCK = 2 * MAX_BOXES  # candidates that are compared at once
-VOTING_OVERLAP = 0.7
+VOTING_OVERLAP = 0.7  # or that of NMS if it is higher, so that no kept box votes for another
 VOTING_SHARE = 0.5  # of the kept box's score. No fixed score, so that a box is the same at every threshold
 MAX_ROTATED_BOXES = 300  # as in Ultralytics, since aerial pictures are crowded
 MAX_ROTATED_CANDIDATES = 3000  # that are looked at, since each is compared with all the better ones
@@ -47,10 +47,12 @@ def kept_rows(corners: np.ndarray, class_indices: np.ndarray, threshold: float) 
     return kept[:MAX_BOXES]
 
 
-def voted_corners(corners: np.ndarray, scores: np.ndarray, class_indices: np.ndarray, kept: np.ndarray) -> np.ndarray:
+def voted_corners(
+    corners: np.ndarray, scores: np.ndarray, class_indices: np.ndarray, kept: np.ndarray, threshold: float
+) -> np.ndarray:
     """The boxes with the indices `kept`, each as the mean of itself and its voters, weighted by their scores.
 
-    The best box must come first. Voters are the later boxes of its class that overlap it by over VOTING_OVERLAP, and
+    The best box must come first. Voters are the later boxes of its class that overlap it by over `threshold`, and
     have at least VOTING_SHARE of its score. Their mean has less of the noise that int8 puts into each.
     """
     voted = np.empty((len(kept), 4))
@@ -58,7 +60,7 @@ def voted_corners(corners: np.ndarray, scores: np.ndarray, class_indices: np.nda
         is_of_class = class_indices[kept] == class_index
         rows = kept[is_of_class]
         rivals = np.flatnonzero(class_indices == class_index)
-        is_near = overlaps(corners[rows], corners[rivals]) > VOTING_OVERLAP
+        is_near = overlaps(corners[rows], corners[rivals]) > threshold
         is_strong = scores[rivals] >= VOTING_SHARE * scores[rows, None]
         is_voter = is_near & is_strong & (rivals > rows[:, None])
         weights = scores[rivals] * (is_voter | (rivals == rows[:, None]))

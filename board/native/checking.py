@@ -84,7 +84,7 @@ def _check_decoding(library: Library, random: "np.random.RandomState") -> None:
     classes = random.randint(0, 2, _BOXES)
     if not np.array_equal(library.kept_rows(corners, classes, 0.2), kept_rows(corners, classes, 0.2)):
         raise _wrong("boxes after NMS")
-    votes = corners + np.array([0, 0, 2, 2]), np.linspace(1, 0.1, _BOXES), classes, np.arange(0, _BOXES, 4)
+    votes = corners, np.linspace(1, 0.1, _BOXES), classes, np.arange(0, _BOXES, 4), 0.1
     if not np.allclose(library.voted_corners(*votes), voted_corners(*votes)):
         raise _wrong("boxes after voting")
     rotated = random.rand(_BOXES, 5)

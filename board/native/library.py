@@ -9,7 +9,7 @@ import numpy as np
 from ..model.decoder import Loops
 from ..model.masks import Samples
 from ..model.preprocessing import Preprocessor, size_of
-from ..model.suppression import MAX_BOXES, MAX_ROTATED_BOXES, MAX_ROTATED_CANDIDATES, VOTING_OVERLAP, VOTING_SHARE
+from ..model.suppression import MAX_BOXES, MAX_ROTATED_BOXES, MAX_ROTATED_CANDIDATES, VOTING_SHARE
 
 POSITIONS = range(1, 8)  # of an input that the library can write
 
@@ -86,7 +86,7 @@ class Library(Loops):
         return _kept_by(self._suppress, corners, class_indices, threshold, MAX_BOXES)
 
     def voted_corners(
-        self, corners: np.ndarray, scores: np.ndarray, class_indices: np.ndarray, kept: np.ndarray
+        self, corners: np.ndarray, scores: np.ndarray, class_indices: np.ndarray, kept: np.ndarray, threshold: float
     ) -> np.ndarray:
         """The corners of the kept boxes after box voting, as model/suppression.py has it."""
         corners = np.ascontiguousarray(corners, np.float64)
@@ -95,7 +95,7 @@ class Library(Loops):
         kept = np.ascontiguousarray(kept, np.intp)
         voted = np.empty((len(kept), 4))
         boxes = _address(corners), _address(scores), _address(classes), len(classes)
-        self._vote(*boxes, _address(kept), len(kept), VOTING_OVERLAP, VOTING_SHARE, _address(voted))
+        self._vote(*boxes, _address(kept), len(kept), threshold, VOTING_SHARE, _address(voted))
         return voted
 
     def kept_rotated_rows(self, boxes: np.ndarray, class_indices: np.ndarray, threshold: float) -> np.ndarray:

@@ -172,7 +172,7 @@ def test_voting_gives_the_pythons_boxes(driver):
         kept = kept_rows(corners, classes, 0.45)
         stream += integers(VOTE, count, len(kept)) + np.array([VOTING_OVERLAP, VOTING_SHARE]).tobytes()
         stream += corners.tobytes() + scores.tobytes() + integers(*classes, *kept)
-        expected += voted_corners(corners, scores, classes, kept).ravel().tolist()
+        expected += voted_corners(corners, scores, classes, kept, VOTING_OVERLAP).ravel().tolist()
     np.testing.assert_allclose(np.frombuffer(driver(stream)), expected, atol=1e-12)
 
 

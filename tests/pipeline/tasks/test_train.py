@@ -13,9 +13,10 @@ import yolo2dpu
 from support import exports, sets
 from support.attention_models import attention_model
 from yolo2dpu import UserError
+from yolo2dpu.board.package import Package
 from yolo2dpu.datasets import scenes
 from yolo2dpu.network.model_archive import write_archive
-from yolo2dpu.pipeline.artifacts.loaders import load_float
+from yolo2dpu.pipeline.artifacts.loaders import load_float, load_quantized
 from yolo2dpu.training import loop
 
 DEMO = Path(files("yolo2dpu.demo") / "demo.cfg")
@@ -76,6 +77,12 @@ def test_the_board_finds_the_simulators_boxes(trained):
     assert {each["image"]: each["detections"] for each in board} == {each["image"]: each["int8"] for each in ours}
 
 
+def test_a_trained_model_has_box_voting_wherever_it_is_stored(trained):
+    assert load_float(trained["out"] / "trained").heads[0].voting
+    assert load_quantized(trained["out"]).heads[0].voting
+    assert Package(str(trained["out"] / "package")).model.heads[0].voting
+
+
 def test_the_report_tells_of_the_set_and_the_training(trained):
     report = (trained["out"] / "report.html").read_text()
     assert "boxes of cornered" in report
@@ -84,7 +91,7 @@ def test_the_report_tells_of_the_set_and_the_training(trained):
 
 def test_opencv_finds_our_boxes_with_the_written_files(trained):
     stem = trained["out"] / "trained/model"
-    network = yolo2dpu.load(trained["out"], quantized=False)
+    network = yolo2dpu.load(trained["out"], quantized=False, nms=1)  # so no box votes, as none does in OpenCV
     image = load_float(trained["out"]).preprocessor.preprocess(scenes.scene(scenes.VALIDATION, 99)[0])
     peer = cv2.dnn.readNetFromDarknet(f"{stem}.cfg", f"{stem}.weights")
     peer.setInput(image.transpose(2, 0, 1)[None] / np.float32(255))
