@@ -68,10 +68,11 @@ def picture_sizes(entries: Sequence[Entry]) -> np.ndarray:
 
 
 def objects_in(entries: Sequence[Entry], pictures: np.ndarray) -> Objects:
-    """The boxes of some entries, whose pictures have those sizes."""
-    sides = np.concatenate([xywh_of(entry.boxes)[:, 2:] for entry in entries])
-    their_pictures = np.repeat(pictures, [len(entry.boxes) for entry in entries], axis=0).astype(float)
-    return Objects(sides, their_pictures, np.array([label for entry in entries for label in labels_of(entry.boxes)]))
+    """The boxes of some entries, whose pictures have those sizes. Ignored ones, such as crowds, are no objects."""
+    each_picture = [entry.boxes[~entry.boxes.ignored] for entry in entries]
+    sides = np.concatenate([xywh_of(boxes)[:, 2:] for boxes in each_picture])
+    their_pictures = np.repeat(pictures, list(map(len, each_picture)), axis=0).astype(float)
+    return Objects(sides, their_pictures, np.array([label for boxes in each_picture for label in labels_of(boxes)]))
 
 
 def _require_boxes_alone(model: Model, settings: Settings) -> None:

@@ -65,7 +65,7 @@ class Augmenter:
 
     def fits_a_quadrant(self, example: Example) -> bool:
         """Whether a picture's objects are all under half of the input's width and height, so a mosaic keeps them."""
-        sides = example.truth.sizes * self._usual_scale(size_of(example.pixels))
+        sides = example.truth.sizes[~example.truth.ignored] * self._usual_scale(size_of(example.pixels))
         return bool((2 * sides < (self.preprocessor.width, self.preprocessor.height)).all())
 
     def _around_an_object(self, example: Example, size: np.ndarray, random: np.random.Generator) -> Example:

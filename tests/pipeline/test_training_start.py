@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import yolo2dpu
@@ -9,7 +10,10 @@ from support import exports
 from support.models import serve_named_model
 from support.trainer import stand_in_trainer, write_project
 from yolo2dpu import UserError
+from yolo2dpu.datasets.boxes import from_lists
+from yolo2dpu.datasets.image_set import Entry
 from yolo2dpu.network.formats.darknet.official import OFFICIAL_CFGS
+from yolo2dpu.pipeline.training_start import objects_in
 
 SMALL = {"data": "set", "size": 32, "epochs": 1}
 
@@ -70,3 +74,9 @@ def test_a_backbone_is_trained_from(given, trainer, capsys):
 def test_a_backbone_without_data_is_called_one():
     with pytest.raises(UserError, match=r"start\.conv\.3 is a backbone of 3 layers, .* first 2 of the 3 .*Add data="):
         yolo2dpu.build("freeze", model="model.cfg", weights="start.conv.3")
+
+
+def test_a_crowd_does_not_count_toward_the_sizes_of_objects():
+    boxes = from_lists(["a", "b"], [0, 0, 90, 80, 5, 5, 10, 20], [True, False], keep_integers=False)
+    objects = objects_in([Entry(None, 0, boxes), Entry(None, 1)], np.array([[100, 100], [50, 50]]))
+    assert [each.tolist() for each in objects] == [[[10, 20]], [[100, 100]], ["b"]]

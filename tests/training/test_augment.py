@@ -59,3 +59,10 @@ def test_a_mosaic_shows_an_object_of_each_picture_with_its_box():
             left, top, right, bottom = corners.round().astype(int)
             assert (pixels[top + 1 : bottom - 1, left + 1 : right - 1] == 50 * (index + 1)).all()
         assert np.count_nonzero(pixels[..., 0]) == pytest.approx(truth.sizes.prod(axis=1).sum(), rel=0.15)
+
+
+@pytest.mark.parametrize("is_crowd", [False, True])
+def test_a_large_box_keeps_a_picture_out_of_mosaics_unless_it_is_a_crowd(is_crowd):
+    truth = Detections(np.array([[0.0, 0, 60, 60]]), np.ones(1), np.array([0]), "a", ignored=np.array([is_crowd]))
+    augmenter = Augmenter(Preprocessor(64, 64, 3, "letterbox", 0))
+    assert augmenter.fits_a_quadrant(Example(np.zeros((64, 64, 3), np.uint8), truth)) == is_crowd
