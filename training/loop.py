@@ -143,9 +143,11 @@ def train(
 def best_of(history: Sequence[EvalPoint], tolerance: float) -> EvalPoint:
     """The last evaluation whose error is within `tolerance` of the lowest, or with no tolerance the first lowest.
 
-    On a small hold-out an early one would often win by chance, over a model that has learnt more.
+    On a small hold-out an early one would often win by chance, over a model that has learnt more. The tolerance is at
+    most half of the lowest error's size, so a model that finds nothing never wins by it.
     """
     lowest = min(history, key=lambda point: point.error)
+    tolerance = min(tolerance, abs(lowest.error) / 2)
     return next((point for point in reversed(history) if point.error < lowest.error + tolerance), lowest)
 
 

@@ -47,7 +47,7 @@ _WANTED_EXAMPLES = 400  # a deeper layer is unfrozen only if the time still buys
 _LEAST_UNFROZEN_SHARE = 0.25  # of the cost of a forward pass
 _OPERATIONS_PER_VALUE = 60  # that take as long as handling one value of a result does
 _MOST_EVALUATIONS = 8
-_CHANCE = 0.5  # by about this over the root of the number of scored objects, the errors of equally good models differ
+_CHANCE = 0.5  # equally good models' errors differ by about _CHANCE / sqrt(scored objects)
 _PASSES_PER_EVALUATION = 800  # an evaluation itself costs the forward passes of up to a hundred pictures
 
 
@@ -122,6 +122,9 @@ def _both_stages(
         schedule = Schedule(steps, evaluations=min(evaluations, _MOST_EVALUATIONS))
     else:
         seconds_left = seconds - heads_seconds
+        if seconds_left <= 0:
+            warn("the heads took all of the time, so no other layer is trained. Give it more minutes=.")
+            return TrainResult(model, history, history[0], unfrozen=0)
         forward_passes = seconds_left / float(first_stage["pace"])
         evaluations = int(np.clip(forward_passes // _PASSES_PER_EVALUATION, 1, _MOST_EVALUATIONS))
         schedule = Schedule(seconds=seconds_left, evaluations=evaluations)
@@ -129,20 +132,18 @@ def _both_stages(
     unfrozen = _layers_to_unfreeze(model, forward_passes)
     runnable = _with_dpu_slopes(model)
     trainable = _trainable_layers(runnable, unfrozen, training_set, seed + 1)
-    best = history[0]
-    if forward_passes > 0:
-        tolerance = _tolerance(training_set)
-        points = train(
-            TrainSpec(
-                trainable, averaged=True, rate_factor=_rate_factor, least_warm_up=_LEAST_WARM_UP, tolerance=tolerance
-            ),
-            partial(_evaluate, runnable.graph, trainable, training_set),
-            schedule,
-            checkpoints.within("layers"),
-            lambda point: report(as_progress(point)),
-        )
-        history += map(as_progress, points[1:])
-        best = history[points.index(best_of(points, tolerance))]
+    tolerance = _tolerance(training_set)
+    points = train(
+        TrainSpec(
+            trainable, averaged=True, rate_factor=_rate_factor, least_warm_up=_LEAST_WARM_UP, tolerance=tolerance
+        ),
+        partial(_evaluate, runnable.graph, trainable, training_set),
+        schedule,
+        checkpoints.within("layers"),
+        lambda point: report(as_progress(point)),
+    )
+    history += map(as_progress, points[1:])
+    best = history[points.index(best_of(points, tolerance))]
     return TrainResult(model.with_graph(with_arrays(model.graph, trainable.arrays())), history, best, len(unfrozen))
 
 

@@ -79,7 +79,7 @@ class Trainer:
 
 
 def _own_score(training: KeptTraining) -> float:
-    """The AP by which a training chose its best epoch."""
+    """The AP of a training's model on the valid part."""
     return Training.read(training.folder, training.path(Training.FILE).name).best.ap
 
 

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from yolo2dpu import UserError
 from yolo2dpu.training.adam import Adam, Parameter
-from yolo2dpu.training.loop import Schedule, TrainSpec, train
+from yolo2dpu.training.loop import EvalPoint, Schedule, TrainSpec, best_of, train
 
 
 def train_toward_one(is_spoilt):
@@ -29,3 +29,8 @@ def test_one_loss_that_is_not_finite_is_survived_with_a_warning(capsys):
 def test_a_loss_that_stays_not_finite_is_an_error():
     with pytest.raises(UserError, match="not finite"):
         train_toward_one(lambda _: True)
+
+
+def test_no_tolerance_keeps_a_model_that_finds_nothing_over_one_that_finds_something():
+    history = [EvalPoint(step, 0, 0, (-score,)) for step, score in enumerate([0, 0.11, 0.1, 0])]
+    assert best_of(history, tolerance=0.5).step == 2

@@ -80,7 +80,9 @@ def test_with_a_gpu_tensorflow_takes_the_same_step(model, training_set, monkeypa
     np.testing.assert_allclose(same, after, atol=np.abs(after - before).max() / 20)
 
 
-def test_with_no_time_left_only_the_heads_are_trained(model, training_set):
+def test_with_no_time_left_only_the_heads_are_trained(model, training_set, capsys):
     result = transfer_learn(model, training_set, seconds=0, epochs=None)
     assert changed_convs(model, result.model) == [False, False, False, True]
     assert len(result.history) == 1
+    assert result.unfrozen == 0
+    assert "more minutes=" in capsys.readouterr().err
