@@ -55,6 +55,7 @@ class Schedule(NamedTuple):
     steps: int = 0
     seconds: float = 0
     evaluations: float = 8  # each is also a checkpoint
+    extra_evaluation: float = 0  # the share of the schedule at which there is one more, if any
 
     def progress(self, step: int, seconds: float) -> float:
         """The share of the schedule that is done after `step` steps and `seconds`."""
@@ -62,7 +63,8 @@ class Schedule(NamedTuple):
 
     def evaluates_between(self, before: float, after: float) -> bool:
         """Whether an evaluation falls due while the progress goes from `before` to `after`. One does at the end."""
-        return after >= 1 or int(after * self.evaluations + 1e-9) > int(before * self.evaluations + 1e-9)
+        is_regular = int(after * self.evaluations + 1e-9) > int(before * self.evaluations + 1e-9)
+        return after >= 1 or is_regular or before < self.extra_evaluation <= after
 
 
 class EvalPoint(NamedTuple):

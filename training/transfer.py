@@ -47,6 +47,8 @@ _WANTED_EXAMPLES = 400  # a deeper layer is unfrozen only if the time still buys
 _LEAST_UNFROZEN_SHARE = 0.25  # of the cost of a forward pass
 _OPERATIONS_PER_VALUE = 60  # that take as long as handling one value of a result does
 _MOST_EVALUATIONS = 8
+_FEW_EVALUATIONS = 3
+_EARLY_EVALUATION = 0.25  # of the schedule
 _CHANCE = 0.5  # equally good models' errors differ by about _CHANCE / sqrt(scored objects)
 _PASSES_PER_EVALUATION = 800  # an evaluation itself costs the forward passes of up to a hundred pictures
 
@@ -128,6 +130,8 @@ def _both_stages(
         forward_passes = seconds_left / float(first_stage["pace"])
         evaluations = int(np.clip(forward_passes // _PASSES_PER_EVALUATION, 1, _MOST_EVALUATIONS))
         schedule = Schedule(seconds=seconds_left, evaluations=evaluations)
+    if schedule.evaluations < _FEW_EVALUATIONS:  # the rate stays cautious until the first one
+        schedule = schedule._replace(extra_evaluation=_EARLY_EVALUATION)
 
     unfrozen = _layers_to_unfreeze(model, forward_passes)
     runnable = _with_dpu_slopes(model)

@@ -55,6 +55,13 @@ def test_the_rate_is_full_only_while_the_model_is_clearly_better_than_its_heads_
     assert (transfer._rate_factor(history) == 1) == is_full
 
 
+@pytest.mark.parametrize("epochs", [1, 2, 3, 5])
+def test_a_short_training_is_evaluated_early_enough_for_its_rate_to_rise(model, training_set, epochs):
+    larger = replace(training_set, count=32, example=lambda _: training_set.example(0))
+    _, first, *_, last = transfer_learn(model, larger, seconds=0, epochs=epochs).history
+    assert first.examples <= last.examples / 3
+
+
 @pytest.mark.parametrize(("scored_objects", "kept"), [(5, 4), (100, 3), (10_000, 1)])
 def test_an_early_model_is_kept_only_if_the_hold_out_is_large_enough_to_show_it_better(
     model, training_set, scored_objects, kept
