@@ -124,7 +124,7 @@ class Workspace:
             nearest, differences = nearest_training(others, sources, training.record.contents)
             if differences:
                 say(f"  {nearest.folder} cannot be used: {'; '.join(differences)}.")
-            say(f"  It is kept in {training.folder}, beside {', '.join(str(each.folder) for each in others)}.")
+            say(f"  The new one goes to {training.folder}, beside {', '.join(str(each.folder) for each in others)}.")
         if training.has_checkpoints:
             say("  resuming the work of an interrupted run")
         settings = self.settings
