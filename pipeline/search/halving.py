@@ -28,7 +28,7 @@ _MOST_TRIALS_SHARE = 0.6  # at which a trial is stopped
 
 _MOST_PLANS = 8
 _MOST_FINALISTS = 3
-_SHORTEST_TRIAL = 0.5  # minutes, in which a nano model learns from about 600 examples on two cores
+_SHORTEST_TRIAL = 0.5  # minutes, in which a nano model learns from about 400 examples on two cores
 _TRIALS_IN_A_SEARCH = 50  # a first trial takes this part of fit_minutes=, if that is longer
 _TRIALS_IN_A_FINAL = 4  # and no more than this part of the longest training
 _FINALS_IN_A_SEARCH = 4  # the longest training may take this part of fit_minutes=, unless minutes= is given
