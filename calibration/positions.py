@@ -7,6 +7,7 @@ from yolo2dpu.network.arithmetic import (
     RELU6_POSITION,
     quantized_activation,
     round_breakpoints,
+    round_offsets,
     round_parameters,
 )
 from yolo2dpu.network.attention import finest_position
@@ -90,7 +91,7 @@ def _legal_shift(shift: int) -> int:
 
 
 def placed(layer: Layer, positions: Positions) -> Layer:
-    """The layer with its positions, and the DPU's slope and breakpoints. Its weights and bias are left as they are.
+    """The layer with its positions, and the DPU's slope, breakpoints and offsets. Weights and bias stay as they are.
 
     `positions.outputs` may be empty, as it is until min-diffs has chosen them.
     """
@@ -102,7 +103,8 @@ def placed(layer: Layer, positions: Positions) -> Layer:
     if isinstance(layer, PiecewiseLinear):
         layer = replace(layer, weights_position=positions.weights[layer.name])
         if positions.outputs:
-            return replace(layer, breakpoints=round_breakpoints(layer, positions.outputs[layer.inputs[0]]))
+            source = positions.outputs[layer.inputs[0]]
+            return replace(layer, breakpoints=round_breakpoints(layer, source), offsets=round_offsets(layer, source))
     return layer
 
 

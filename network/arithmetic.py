@@ -126,6 +126,30 @@ def piece_biases(breakpoints: np.ndarray, input_position: int) -> np.ndarray:
     return np.asarray((LOWEST - np.ldexp(breakpoints, input_position)) / 2, np.float32)
 
 
+def piece_sum_position(layer: PiecewiseLinear, input_position: int) -> int:
+    """The position of the bias with which a quantized activation's pieces are summed."""
+    return sum_position(layer, input_position) - PIECE_SUM_BIAS_SHIFT
+
+
+def piece_sum_bias(layer: PiecewiseLinear, input_position: int) -> np.ndarray:
+    """The integer bias of the sum of a quantized activation's pieces.
+
+    The pieces' weights add up to the last slope, which so gives back the 128 that each piece lacks.
+    """
+    return np.asarray(layer.slopes[-1] + np.ldexp(layer.offsets_or_zeros, piece_sum_position(layer, input_position)))
+
+
+def round_offsets(layer: PiecewiseLinear, input_position: int) -> np.ndarray | None:
+    """Round the offsets of an activation whose slopes are still real, so that `piece_sum_bias` is an int8."""
+    if layer.offsets is None:
+        return None
+    assert layer.weights_position is not None
+    position = piece_sum_position(layer, input_position)
+    last_slopes = round_parameters(layer.slopes[-1], layer.weights_position)
+    integers = np.rint(np.ldexp(layer.offsets, position)).clip(LOWEST - last_slopes, HIGHEST - last_slopes)
+    return np.asarray(np.ldexp(integers, -position), np.float32)
+
+
 def guarded_position(positions: Sequence[int]) -> int:
     """The position that an add's operands are rounded down to."""
     return min(max(positions), min(positions) + GUARD_BITS)

@@ -180,4 +180,5 @@ def _piecewise(layer: PiecewiseLinear, source: Tensor) -> Tensor:
         """The activation's result, and the function from that result's gradient to the gradient of `values`."""
         return call(piecewise_linear, values), partial(call, piecewise_linear_gradient, values)
 
-    return tf.custom_gradient(with_gradient)(source)
+    pieces = tf.custom_gradient(with_gradient)(source)
+    return pieces if layer.offsets is None else tf.nn.bias_add(pieces, layer.offsets)

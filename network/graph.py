@@ -141,13 +141,14 @@ class Conv(_Layer):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PiecewiseLinear(_Layer):
-    """An activation of straight pieces, with its own for each channel. It is zero up to its first breakpoint.
+    """An activation of straight pieces, with its own for each channel. It is flat up to its first breakpoint.
 
     It follows a convolution that has no activation and no other reader, so that the DPU can apply it in the banks.
     """
 
     breakpoints: np.ndarray  # [pieces, channels], as real values even when the layer is quantized
     slopes: np.ndarray  # [pieces, channels]: the slope from each breakpoint on
+    offsets: np.ndarray | None = None  # [channels]: the value up to the first breakpoint if it is not 0; always real
     weights_position: int | None = None  # of the slopes, which the DPU holds as weights
     approximates: Smooth | None = None  # the activation that it stands in for, if that is known
 
@@ -157,6 +158,11 @@ class PiecewiseLinear(_Layer):
         return np.asarray(np.diff(self.slopes, axis=0, prepend=np.float32(0)))
 
     @property
+    def offsets_or_zeros(self) -> np.ndarray:
+        """The offsets, or a zero for each channel if the layer has none."""
+        return np.zeros(self.slopes.shape[1], np.float32) if self.offsets is None else self.offsets
+
+    @property
     def parameter_count(self) -> int:
         """How many slopes the layer has."""
         return self.slopes.size
@@ -164,13 +170,16 @@ class PiecewiseLinear(_Layer):
     def take_outputs(self, channels: np.ndarray) -> "PiecewiseLinear":
         """The layer for only those channels, in that order. A channel may be named more than once."""
         breakpoints = np.ascontiguousarray(self.breakpoints[:, channels])
-        return replace(self, breakpoints=breakpoints, slopes=np.ascontiguousarray(self.slopes[:, channels]))
+        slopes = np.ascontiguousarray(self.slopes[:, channels])
+        offsets = None if self.offsets is None else self.offsets[channels]
+        return replace(self, breakpoints=breakpoints, slopes=slopes, offsets=offsets)
 
     def rescaled(self, input_scales: np.ndarray, output_scales: np.ndarray) -> "PiecewiseLinear":
         """The layer for inputs multiplied by `input_scales`, with its results multiplied by `output_scales`."""
         factors = (output_scales / input_scales).astype(np.float32)
         breakpoints = (self.breakpoints * input_scales).astype(np.float32)
-        return replace(self, breakpoints=breakpoints, slopes=self.slopes * factors)
+        offsets = None if self.offsets is None else (self.offsets * output_scales).astype(np.float32)
+        return replace(self, breakpoints=breakpoints, slopes=self.slopes * factors, offsets=offsets)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

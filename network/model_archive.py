@@ -142,6 +142,7 @@ _CONV = (
 _PIECEWISE_LINEAR = (
     _Field("breakpoints", "breakpoints"),
     _Field("slopes", "slopes"),
+    _Field("offsets", "offsets", None),
     _Field("weights_position", "weights_position", None),
     _Field("approximates", "approximates", None),
 )

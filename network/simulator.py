@@ -109,7 +109,8 @@ def _piecewise_sums(layer: PiecewiseLinear, source: Fixed) -> Sums:
     """The unrounded result of a quantized piecewise-linear activation."""
     breakpoints = np.ldexp(layer.breakpoints, source.position)
     sums = piecewise_linear(breakpoints, layer.slope_deltas, source.integers)
-    return Sums(sums, sum_position(layer, source.position))
+    position = sum_position(layer, source.position)
+    return Sums(sums, position, np.ldexp(layer.offsets_or_zeros.astype(np.float64), position))
 
 
 def _accumulate(

@@ -31,6 +31,7 @@ from yolo2dpu.network.arithmetic import (
     PIECE_SUM_BIAS_SHIFT,
     RELU6_POSITION,
     piece_biases,
+    piece_sum_bias,
     shifted_bias,
     sum_position,
 )
@@ -199,7 +200,7 @@ class JobBuilder:
             piece_weights=Constant.flat(f"{name}_ones", np.full(len(last_slopes), 2**PIECE_SHIFT), PIECE_SHIFT),
             piece_biases=Constant.flat(f"{name}_knees", piece_biases(layer.breakpoints, source), source - 1),
             sum_weights=Constant.flat(f"{name}_weights", layer.slope_deltas, sums - source),
-            sum_bias=Constant.flat(f"{name}_bias", last_slopes, sums - PIECE_SUM_BIAS_SHIFT),
+            sum_bias=Constant.flat(f"{name}_bias", piece_sum_bias(layer, source), sums - PIECE_SUM_BIAS_SHIFT),
             shift_cut=sums - self._graph.position(layer.name),
         )
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from yolo2dpu.network.arithmetic import PIECE_SHIFT, PIECE_SUM_BIAS_SHIFT, piece_biases, sum_position
+from yolo2dpu.network.arithmetic import PIECE_SHIFT, piece_biases, piece_sum_bias, piece_sum_position
 from yolo2dpu.network.graph import Activation, Concat, Conv, Graph, Layer, PiecewiseLinear, new_conv
 from yolo2dpu.network.rewrites.applying import apply_rewrite
 from yolo2dpu.network.rewrites.channel_slices import slices_as_convs
@@ -25,14 +25,14 @@ def _piecewise_as_convs(layer: Layer, graph: Graph) -> list[Layer]:
     joined = Concat(name=f"{layer.name}/pieces", inputs=tuple(piece.name for piece in pieces), position=input_position)
     diagonals = layer.slope_deltas[:, None] * np.eye(channels, dtype=np.float32)
     weights = diagonals.reshape(1, 1, count * channels, channels) + 0  # adding 0 turns each -0.0 into 0.0
-    total = replace(new_conv(layer.name, joined.name, weights, None), name=layer.name)
+    total = replace(new_conv(layer.name, joined.name, weights, layer.offsets), name=layer.name)
     if input_position is not None:
         total = replace(
             total,
             position=layer.position,
             weights_position=layer.weights_position,
-            bias=layer.slopes[-1],
-            bias_position=sum_position(layer, input_position) - PIECE_SUM_BIAS_SHIFT,
+            bias=piece_sum_bias(layer, input_position),
+            bias_position=piece_sum_position(layer, input_position),
         )
     return [*pieces, joined, total]
 

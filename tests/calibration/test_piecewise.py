@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -8,6 +10,7 @@ from support.reference import run_deploy, run_tensorflow
 from yolo2dpu.calibration.piecewise import with_fitted_activations
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
 from yolo2dpu.dpu.verification import noise
+from yolo2dpu.network.differentiable import run_layer
 from yolo2dpu.network.formats.onnx.writer import write_onnx
 from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
 from yolo2dpu.network.formats.tensorflow.graph_def_writer import write_graph_def
@@ -65,9 +68,17 @@ def test_the_pieces_are_the_same_in_every_export(kind):
         np.testing.assert_allclose(found, ours, atol=1e-5)
 
 
+def test_an_offset_raises_the_whole_function_in_every_export():
+    graph = piecewise_graph("silu")
+    raised = graph.replacing(replace(layer, offsets=np.full(1, 3, "f")) for layer in graph.piecewise)
+    (before,) = runner(graph)(X)
+    for found in runner(raised)(X)[0], raised.walk(run_layer, X)[0], *results_of_exports(raised, X):
+        np.testing.assert_allclose(found, before + 3, atol=1e-5)
+
+
 def test_int8_pieces_are_the_same_spelled_out_in_plain_layers():
     build = Builder((6, 9, 5))
-    name = build.piecewise(build.conv("image", 17, (3, 3)))
+    name = build.piecewise(build.conv("image", 17, (3, 3)), with_offsets=True)
     graph = build.graph(name)
     inputs = noise(graph)[None] / np.float32(16)
     (ours,) = Simulator(graph)(inputs)

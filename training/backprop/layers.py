@@ -89,11 +89,12 @@ def run_pool(layer: Pool, source: np.ndarray, windows: Windows) -> Pass:
 
 
 def _piecewise(layer: PiecewiseLinear, source: np.ndarray) -> Pass:
-    """The sum over the pieces of delta * relu(x - breakpoint)."""
+    """The offset, plus the sum over the pieces of delta * relu(x - breakpoint)."""
     past = source - layer.breakpoints[..., None, None]
     slopes = (past > 0) * layer.slope_deltas[..., None, None]
     slope = slopes.sum(axis=0)
-    return (past * slopes).sum(axis=0), lambda gradient: [gradient * slope]
+    result = (past * slopes).sum(axis=0) + layer.offsets_or_zeros[:, None, None]
+    return result, lambda gradient: [gradient * slope]
 
 
 def _channel_slice(layer: ChannelSlice, source: np.ndarray) -> Pass:

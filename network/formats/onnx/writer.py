@@ -192,7 +192,9 @@ class _Writer:
             piece = self._node("Conv", past, self._constant(deltas.reshape(channels, 1, 1, 1)), group=channels)
             total = piece if total is None else self._node("Add", piece, total)
         assert total is not None
-        return total
+        if layer.offsets is None:
+            return total
+        return self._node("Add", total, self._constant(layer.offsets.reshape(channels, 1, 1)))
 
     def _operand(self, layer: Add, index: int, source: str) -> str:
         """Add the nodes that round one operand of a quantized add down to the guard bits, if it is finer."""

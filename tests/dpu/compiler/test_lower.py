@@ -77,7 +77,8 @@ def test_the_debug_twin_has_no_hazard():
 @pytest.mark.parametrize("channels", [2, 12, 16, 24, 32, 80, 256])
 def test_an_activation_becomes_plain_convolutions(channels):
     build = Builder((5, 6, 24))
-    kernel = assert_avoids(build.graph(build.piecewise(build.conv("image", channels))), "DPTWISE kernel 1x1")
+    activated = build.piecewise(build.conv("image", channels), with_offsets=True)
+    kernel = assert_avoids(build.graph(activated), "DPTWISE kernel 1x1")
     assert not instructions(kernel, isa.Depthwise)
 
 
