@@ -93,6 +93,7 @@ _SEEN: dict[str, _Seen] = {
     "SAVE address": _Seen({"even"}, {"odd"}),
     "CONV kernel": _Seen({f"{kh}x{kw}" for kh, kw in CONV_KERNEL_SIZES}, {"2x2", "1x5", "8x8", "16x16"}),
     "CONV words in a filter": _Seen(range(FEWEST_FILTER_WORDS, BANK_WORDS + 1), {1}),
+    "CONV out_bank": _Seen({"in the second group"}, ()),
     "CONV shift_cut": _Seen(CONV_SHIFT_CUTS, {13}),
     "DPTWISE shift_cut": _Seen(DEPTHWISE_SHIFT_CUTS, {13}),
     "POOL": _Seen({"max 2x2/2", "average 7x7/1"}, {"max 3x3/1", "max 3x3/2", "average 8x8/1"}),
@@ -251,6 +252,7 @@ def _measure_windowed(instruction: Windowed, init: WindowInit, dpu: Dpu) -> Iter
     if isinstance(instruction, isa.Depthwise):
         yield from _measure_depthwise(instruction, init)
         return
+    yield "CONV out_bank", "in the first group" if instruction.out_bank in dpu.image_group(0) else "in the second group"
     yield "CONV in_row", init.in_row
     yield "CONV out_row", init.out_row
     yield "CONV length", instruction.length

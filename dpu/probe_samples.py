@@ -234,6 +234,8 @@ def _filter_simplifications(instruction: isa.Convolve | isa.Depthwise, dpu: Dpu)
     yield {"shift_bias": _PLAIN_SHIFT_BIAS}, {}
     if isinstance(instruction, isa.Convolve):
         yield {"act": isa.RELU}, {}
+        if instruction.out_bank in dpu.image_group(0):
+            yield {}, {"out_bank": dpu.image_group(1)[0]}
         yield {"kh": _PLAIN_KERNEL_SIZE, "kw": _PLAIN_KERNEL_SIZE}, _unpadded(isa.MAX_EDGE) | {"groups": 1}
         return
     yield {}, {"act": isa.RELU}

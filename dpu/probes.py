@@ -19,6 +19,7 @@ from yolo2dpu.network.graph import Shape
 
 _BLOCK_WORDS = 32  # image banks are filled and saved in blocks of this size
 _LONGEST_LOAD = 256  # in words, of parameters
+_READER_SHIFT_CUT = 8  # a seen one, at which random weights use most of int8
 _NOISE_RMS = 74  # of bytes that are uniform over int8
 _RESULT_RMS = 40  # few such results saturate
 
@@ -66,6 +67,10 @@ class _Builder:
         instruction = sample.instruction
         reads, writes = sample.accesses(self._dpu)
         image_cells = np.concatenate([reads[reads < self._dpu.image_banks * BANK_WORDS], writes])
+        reader = _reader_of_first_group(sample, self._dpu)
+        if reader:
+            _, writes = reader.accesses(self._dpu)
+            image_cells = np.concatenate([image_cells, writes])
         code: list[isa.Instruction] = [*self._parameter_loads(sample)]
         for block in _blocks(image_cells):
             code.append(self._block_transfer(isa.Load, block, self._take(1)))
@@ -78,6 +83,8 @@ class _Builder:
         if isinstance(instruction, isa.Load):  # only another engine can order two LOADs to the same words
             code += self._saves(written, result)
         code += [*map(replace, sample.inits), replace(instruction)]  # copies, since `order` sets their flags
+        if reader:
+            code += [*self._parameter_loads(reader), *reader.inits, reader.instruction]
         code += self._saves(written, result)
         program = order(code, self._dpu)
         chain([program])
@@ -185,6 +192,20 @@ class _Builder:
             )
             for done in range(0, words, _LONGEST_LOAD)
         ]
+
+
+def _reader_of_first_group(sample: Sample, dpu: Dpu) -> Sample | None:
+    """A plain CONV over a sample's result, if that is in the first group of banks, which real programs never save."""
+    conv = sample.instruction
+    if not isinstance(conv, isa.Convolve) or conv.out_bank not in dpu.image_group(0):
+        return None
+    (init,) = sample.inits
+    assert isinstance(init, isa.ConvInit)
+    reader_init = isa.ConvInit(kh=3, rows=init.rows, in_step=init.out_step, shift_cut=_READER_SHIFT_CUT)
+    out_bank = dpu.image_group(1)[0]
+    # With `bottom` at 0, the rows below the result are padding.
+    reader = isa.Convolve(in0=conv.out, out_bank=out_bank, length=conv.length, bottom=0, right=isa.MAX_EDGE)
+    return Sample((reader_init,), reader)
 
 
 def _blocks(cells: np.ndarray) -> list[int]:
