@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import assert_never
 
 from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.dpu.envelope import CONV_KERNEL_SIZES
 from yolo2dpu.dpu.isa import SAVE_PORTS
-from yolo2dpu.dpu.lanes import PIECEWISE_PASSES, augments
+from yolo2dpu.dpu.lanes import PIECES, augments, first_piece_is_input
 from yolo2dpu.dpu.timing import transfer_cycles
 from yolo2dpu.network.graph import (
     Activate,
@@ -76,7 +77,7 @@ def _attention_cycles(layer: Attention, shapes: Mapping[str, Shape], dpu: Dpu) -
     one_pass = math.ceil(pixels / dpu.pixel_parallel) * dpu.words(pixels)  # of CONV, over one word of input channels
     loading = _moving_cycles(Shape(height, width, pixels), dpu)
     maxima = one_pass * (dpu.words(query_channels) + dpu.words(2 * query_channels)) + loading // 2
-    activating = curves * 2 * PIECEWISE_PASSES * one_pass  # MISC takes half as many rows as CONV
+    activating = curves * 2 * 2 * PIECES * one_pass  # each piece is computed and summed, two rows at once
     weighing = products * max(one_pass * dpu.words(shapes[layer.name].channels), loading)
     filters = (curves + _OTHER_PRODUCTS) * pixels * transfer_cycles(1, 2 * query_channels, 0, dpu)
     return round(maxima + activating + loading + weighing + filters + _CYCLES_PER_PIXEL * pixels)
@@ -96,16 +97,35 @@ def elapsed_cycles(layer: Layer, graph: Graph, dpu: Dpu, shapes: Mapping[str, Sh
     computing = cycles(layer, shapes, dpu)
     if not computing:
         return 0
-    if any(isinstance(reader, PiecewiseLinear) for reader in graph.consumers[layer.name]):
-        height, width, channels = shapes[layer.name]
-        activating = PIECEWISE_PASSES * math.ceil(2 * height / dpu.pixel_parallel) * width * dpu.words(channels)
-        shares_engine = isinstance(layer, Conv) and layer.per_channel
-        computing = computing + activating if shares_engine else max(computing, activating)
+    for reader in graph.consumers[layer.name]:
+        if isinstance(reader, PiecewiseLinear):
+            computing = _activated_cycles(computing, reader, graph, shapes[layer.name], dpu)
     loading = _moving_cycles(shapes[layer.inputs[0]], dpu)
     if isinstance(layer, Conv):
         loading += _moving_cycles(Shape(1, 1, _parameter_count(layer, shapes)), dpu)
     saving = _moving_cycles(shapes[layer.name], dpu) // SAVE_PORTS
     return max(computing, loading, saving)
+
+
+def _activated_cycles(convolving: int, activation: PiecewiseLinear, graph: Graph, shape: Shape, dpu: Dpu) -> int:
+    """The cycles of a convolution with its activation, whose pieces are computed by whichever engine makes that less.
+
+    MISC always sums the pieces. A depthwise convolution counts as moved to CONV, if real CONVs have its kernel size.
+    """
+    row_words = shape.width * dpu.words(shape.channels)
+    conv_pass = math.ceil(shape.height / dpu.pixel_parallel) * row_words
+    misc_pass = math.ceil(2 * shape.height / dpu.pixel_parallel) * row_words
+    conv = graph[activation.inputs[0]]
+    assert isinstance(conv, Conv)
+    computed_pieces = PIECES - 1 if first_piece_is_input(activation, graph) else PIECES
+    activating = (computed_pieces + PIECES) * misc_pass
+    if conv.per_channel and conv.size not in CONV_KERNEL_SIZES:
+        return convolving + activating
+    if conv.per_channel:
+        convolving = math.prod(conv.size) * conv_pass
+    with_pieces_on_misc = max(convolving, activating)
+    with_pieces_on_conv = max(convolving + PIECES * conv_pass, PIECES * misc_pass)
+    return min(with_pieces_on_misc, with_pieces_on_conv)
 
 
 def _moving_cycles(shape: Shape, dpu: Dpu) -> int:

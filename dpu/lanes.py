@@ -5,11 +5,10 @@ from itertools import product
 
 from yolo2dpu.dpu.description import BANK_WORDS, LIMITS, Dpu
 from yolo2dpu.dpu.envelope import OBSERVED_MAX
-from yolo2dpu.network.arithmetic import LOWEST
-from yolo2dpu.network.graph import Shape
+from yolo2dpu.network.arithmetic import LOWEST, piece_biases
+from yolo2dpu.network.graph import Graph, PiecewiseLinear, Shape
 
 PIECES = 4  # of a piecewise-linear activation
-PIECEWISE_PASSES = 2 * PIECES  # of the depthwise engine over a result: one to compute each piece, and one to sum it
 _PICTURE_CHANNELS = 4  # the most that channel augmentation is used for
 _MOST_ZEROS = 32  # bytes that a LOAD can blank at either end
 
@@ -22,6 +21,16 @@ def augments(channels: int, kernel_width: int, dpu: Dpu) -> bool:
     words = dpu.words(kernel_width * channels)
     can_be_loaded = channels <= _PICTURE_CHANNELS and words * dpu.input_parallel <= _MOST_ZEROS
     return bool(dpu.channel_augmentation) and can_be_loaded and words < kernel_width
+
+
+def first_piece_is_input(layer: PiecewiseLinear, graph: Graph) -> bool:
+    """Whether an activation's first piece equals its input, and so needs no instruction.
+
+    It does if every channel's first breakpoint is at -128. Refinement puts them there, so a float layer counts too.
+    """
+    if not graph.quantized:
+        return True
+    return not piece_biases(layer.breakpoints[0], graph.position(layer.inputs[0])).any()
 
 
 def subtracting_channels(shift: int) -> int:

@@ -7,29 +7,35 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from yolo2dpu.dpu import isa
 from yolo2dpu.dpu.compiler.axes import sliding_axis
-from yolo2dpu.dpu.compiler.blocks import depthwise_blocks
+from yolo2dpu.dpu.compiler.blocks import PIECE_SHIFT_CUT, depthwise_blocks
 from yolo2dpu.dpu.compiler.cost import estimated_cost
 from yolo2dpu.dpu.compiler.layout import BankLayout
-from yolo2dpu.dpu.compiler.plan import Batch, ConvJob, DepthwiseJob, DpuJob, Plan
+from yolo2dpu.dpu.compiler.plan import Batch, Constant, ConvJob, DepthwiseJob, DpuJob, PieceMethod, Plan
 from yolo2dpu.dpu.compiler.tile import tile_batch
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.envelope import CONV_KERNEL_SIZES
+from yolo2dpu.dpu.lanes import PIECES
 
 
 def balance(plan: Plan, dpu: Dpu) -> Plan:
-    """The plan with the same nodes, in which each batch of one job is the quickest of its `_alternatives`."""
-    nodes = (replace(node, batches=tuple(_quickest(batch, dpu) for batch in node.batches)) for node in plan.nodes)
+    """The plan with the same nodes, in which each batch of one job is the quickest of its alternatives."""
+    nodes = (replace(node, batches=tuple(_balanced(batch, dpu) for batch in node.batches)) for node in plan.nodes)
     return replace(plan, nodes=tuple(nodes))
 
 
-def _quickest(batch: Batch, dpu: Dpu) -> Batch:
+def _balanced(batch: Batch, dpu: Dpu) -> Batch:
     """The batch itself, or an alternative that costs less."""
-    alternatives = list(_alternatives(batch.jobs[0], dpu)) if len(batch.jobs) == 1 else []
-    if not alternatives:
+    if len(batch.jobs) > 1:
         return batch
-    return min([batch, *alternatives], key=lambda each: _cost(each, dpu))
+    candidates = [batch, *_alternatives(batch.jobs[0], dpu)]
+    candidates += [_with_pieces_on_conv(each, dpu) for each in candidates if _leaves_conv_idle(each.jobs[0], dpu)]
+    if len(candidates) == 1:
+        return batch
+    return min(candidates, key=lambda each: _cost(each, dpu))
 
 
 def _cost(batch: Batch, dpu: Dpu) -> float:
@@ -51,6 +57,28 @@ def _crowds_its_engine(job: DepthwiseJob) -> bool:
     """Whether a depthwise job shares MISC with its piecewise-linear activation, while CONV could take it over."""
     has_seen_size = (job.rows.size, job.columns.size) in CONV_KERNEL_SIZES
     return bool(job.piecewise) and job.producer is None and job.act == isa.NO_ACTIVATION and has_seen_size
+
+
+def _leaves_conv_idle(job: DpuJob, dpu: Dpu) -> bool:
+    """Whether a convolution would be quicker than its activation, even if CONV computed that one's pieces too."""
+    if not isinstance(job, ConvJob) or not job.piecewise:
+        return False
+    filter_words = job.taps * dpu.words(job.bank_channels)
+    passes = len(job.piecewise.computed_pieces) + PIECES
+    return (filter_words + PIECES) * dpu.misc_rows < passes * dpu.pixel_parallel
+
+
+def _with_pieces_on_conv(batch: Batch, dpu: Dpu) -> Batch:
+    """A batch of convolutions with piecewise-linear activations, changed so that CONV computes the pieces."""
+    identity = 2**PIECE_SHIFT_CUT * np.eye(dpu.output_parallel)
+    jobs = []
+    for job in batch.jobs:
+        assert isinstance(job, ConvJob)
+        assert job.piecewise
+        filters = Constant.filters(job.piecewise.piece_weights.name, identity[:, None, None], PIECE_SHIFT_CUT)
+        constants = replace(job.piecewise, piece_weights=filters, method=PieceMethod.CONV)
+        jobs.append(replace(job, piecewise=constants))
+    return Batch(tuple(jobs))
 
 
 def _takes_pixels_in_any_rows(job: ConvJob) -> bool:

@@ -17,7 +17,7 @@ from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.envelope import CONV_SHIFT_CUTS, FEWEST_FILTER_WORDS, OBSERVED_MAX
 from yolo2dpu.network.arithmetic import HIGHEST, LOWEST, PIECE_SUM_BIAS_SHIFT
 
-_PIECE_SHIFT_CUT = CONV_SHIFT_CUTS.start  # the position of a piece's weight, which is 1
+PIECE_SHIFT_CUT = CONV_SHIFT_CUTS.start  # the position of a piece's weight, which is 1
 _MOST_DOUBLINGS = 3  # of a sum's weights. Each may double the pieces that go through memory
 CONSTANT_INPUT = 64  # of a channel that adds to a bias: the greatest power of 2 in int8
 
@@ -58,6 +58,7 @@ def _piecewise_block(constants: PiecewiseConstants, block: range) -> PiecewiseCo
         sum_weights=part(constants.sum_weights),
         sum_bias=part(constants.sum_bias),
         shift_cut=constants.shift_cut,
+        method=constants.method,
     )
 
 
@@ -146,16 +147,16 @@ def _piece_job(constants: PiecewiseConstants, terms: list[_Term], source: View, 
     weights = np.zeros((len(terms), 1, 1, len(block)))
     for index, term in enumerate(terms):
         if term.channel is not None:
-            weights[index, 0, 0, term.channel] = 2**_PIECE_SHIFT_CUT
+            weights[index, 0, 0, term.channel] = 2**PIECE_SHIFT_CUT
     bias = np.array([term.bias for term in terms])
     pieces = View.scratch(f"{source.buffer} pieces {block.start}", source.shape._replace(channels=len(terms)))
     job = pointwise_job(
         source.take_channels(block),
         (pieces,),
-        Constant.filters(f"{constants.piece_weights.name}_{block.start}", weights, _PIECE_SHIFT_CUT),
+        Constant.filters(f"{constants.piece_weights.name}_{block.start}", weights, PIECE_SHIFT_CUT),
         Constant.flat(f"{constants.piece_biases.name}_{block.start}", bias, constants.piece_biases.position),
-        shift_bias=_PIECE_SHIFT_CUT + 1,  # the biases are one position coarser than the input
-        shift_cut=_PIECE_SHIFT_CUT,
+        shift_bias=PIECE_SHIFT_CUT + 1,  # the biases are one position coarser than the input
+        shift_cut=PIECE_SHIFT_CUT,
     )
     return replace(job, is_bound_by_saves=True)
 

@@ -8,10 +8,10 @@ import math
 from typing import NamedTuple
 
 from yolo2dpu.dpu.compiler.layout import BankLayout
-from yolo2dpu.dpu.compiler.plan import Axis, ConvJob, DepthwiseJob, PoolJob
-from yolo2dpu.dpu.compiler.tiling import Strips
+from yolo2dpu.dpu.compiler.plan import Axis, ConvJob, DepthwiseJob, PieceMethod, PiecewiseConstants, PoolJob
+from yolo2dpu.dpu.compiler.tiling import Strips, split_range
 from yolo2dpu.dpu.isa import SAVE_PORTS
-from yolo2dpu.dpu.lanes import PIECES, PIECEWISE_PASSES
+from yolo2dpu.dpu.lanes import PIECES
 from yolo2dpu.dpu.timing import OVERHEAD, transfer_cycles
 
 # Prices in cycles for what the time model leaves out: real memory is slower than the model's.
@@ -20,11 +20,9 @@ _BURST_PRICE = 0.5  # of each burst that a convolution saves, since short ones u
 _CHUNK_PRICE = 100  # of each chunk of a convolution
 
 _CYCLES_PER_WEIGHT_WORD = 1.5  # to load a producer's weights: 12 bytes, at 8 a cycle
-_PIECEWISE_INSTRUCTIONS = PIECES + 3  # a DPTWISE for each piece, one for their sum, and two INITs
 _ADD_OPERANDS = 2
 _ADD_INSTRUCTIONS = _ADD_OPERANDS + 1  # an INIT for each operand, and the ELEW
 _POOL_SHRINKS_BY = 4  # a 2x2 pool's input over its result
-_MISC_STRIPS_PER_CONV_STRIP = 2
 
 
 class _Counts(NamedTuple):
@@ -52,7 +50,10 @@ def _conv_cost(job: ConvJob, layout: BankLayout) -> float:
     tiling = layout.tiling
     counts = _count_loops(layout)
     all_groups = dpu.words(job.filters)
-    one_conv = OVERHEAD + job.columns.outputs / counts.tiles * layout.conv_weights.slot_words
+    mean_width = job.columns.outputs / counts.tiles
+    one_conv = OVERHEAD + mean_width * layout.conv_weights.slot_words
+    if layout.piece_method == PieceMethod.CONV:  # with the CONVs of its pieces, and its share of the two INITs
+        one_conv += PIECES * (OVERHEAD + mean_width) + 2 * OVERHEAD / tiling.groups
     one_weight_slot = dpu.output_parallel * transfer_cycles(job.taps, job.bank_channels, job.bank_channels, dpu)
     one_input_row = _conv_input_row_cycles(layout)
     one_result_row = transfer_cycles(tiling.width, tiling.groups * dpu.output_parallel, job.filters, dpu)
@@ -111,8 +112,11 @@ def _conv_piecewise_cycles(job: ConvJob, layout: BankLayout, counts: _Counts) ->
         return 0, 0
     all_groups = layout.dpu.words(job.filters)
     mean_row_words = job.columns.outputs / counts.tiles * all_groups / counts.chunks
-    one_strip = _MISC_STRIPS_PER_CONV_STRIP * _piecewise_cycles(mean_row_words)
-    whole = counts.chunks * counts.tiles * counts.strips * one_strip
+    one_turn = _piecewise_cycles(job.piecewise, mean_row_words)
+    strips = split_range(job.rows.outputs, layout.tiling.strips.height)
+    turns = [math.ceil(len(strip) / layout.dpu.misc_rows) for strip in strips]
+    one_strip = turns[0] * one_turn
+    whole = counts.chunks * counts.tiles * sum(turns) * one_turn
     if job.shortcut:
         overheads = _ADD_INSTRUCTIONS * OVERHEAD * counts.chunks * counts.tiles
         whole += job.rows.outputs * (_ADD_OPERANDS * all_groups * job.columns.outputs + overheads)
@@ -188,10 +192,14 @@ def _conv_input_row_cycles(layout: BankLayout) -> float:
 
 def _misc_strip_cycles(job: DepthwiseJob | PoolJob, layout: BankLayout) -> float:
     """The cycles of one strip's DPTWISE or POOL, and of any piecewise-linear activation after it."""
-    activation = _piecewise_cycles(layout.result_row_words) if layout.has_piecewise else 0
+    piecewise = job.piecewise if isinstance(job, DepthwiseJob) else None
+    activation = _piecewise_cycles(piecewise, layout.result_row_words) if piecewise else 0
     return OVERHEAD + job.taps * layout.result_row_words + activation
 
 
-def _piecewise_cycles(row_words: float) -> float:
-    """The cycles of a piecewise-linear activation over as many rows of that length as the MISC engine takes at once."""
-    return PIECEWISE_PASSES * row_words + _PIECEWISE_INSTRUCTIONS * OVERHEAD
+def _piecewise_cycles(constants: PiecewiseConstants, row_words: float) -> float:
+    """The MISC engine's cycles for a piecewise-linear activation, over as many rows as it takes at once."""
+    summing = OVERHEAD + PIECES * row_words
+    if constants.method == PieceMethod.CONV:
+        return summing
+    return summing + len(constants.computed_pieces) * (OVERHEAD + row_words) + OVERHEAD  # two turns share two INITs

@@ -14,7 +14,7 @@ from yolo2dpu.dpu.compiler.filters import FilterEmitter
 from yolo2dpu.dpu.compiler.layout import BankLayout, ResultSlot
 from yolo2dpu.dpu.compiler.piecewise import PiecewiseEmitter
 from yolo2dpu.dpu.compiler.place import Memory
-from yolo2dpu.dpu.compiler.plan import ConvJob, DepthwiseJob, DpuJob, PoolJob, Sum, SumJob
+from yolo2dpu.dpu.compiler.plan import ConvJob, DepthwiseJob, DpuJob, PieceMethod, PoolJob, Sum, SumJob
 from yolo2dpu.dpu.compiler.tiling import Tiling
 from yolo2dpu.dpu.compiler.transfers import Code, Row
 from yolo2dpu.dpu.compiler.windows import LoadedRows, ProducedRows, WindowFields
@@ -65,8 +65,14 @@ class _ConvEmitter:
                 self._piecewise.begin_chunk(channels)
             for step, (tile, strip) in enumerate(steps):
                 rows = self._place_rows(strip)
-                self._filters.convolve(tile, step / last_step, strip, rows[0].bank, rows[0].addr)
+                self._filters.convolve(tile, step / last_step, strip, *self._conv_target(rows[0]))
                 self._finish_strip(rows, tile, channels)
+
+    def _conv_target(self, first: Row) -> tuple[int, int]:
+        """The bank and the address that a strip's CONVs write to: its first row's, unless more CONVs read them."""
+        if self._layout.piece_method == PieceMethod.CONV:
+            return self._layout.unactivated.banks[0], self._layout.unactivated.start
+        return first.bank, first.addr
 
     def _place_rows(self, strip: range) -> list[Row]:
         """Give each row of the next strip its place in the next slot of results.
@@ -194,6 +200,7 @@ class _DepthwiseEmitter:
         self._code.init(
             isa.DepthwiseInit(
                 **_sliding_fields(job, layout.tiling, strip, groups),
+                out_step=layout.unactivated_step(groups),
                 in_row=layout.misc_input.in_row,
                 in_phase=phase,
                 shift_bias=job.shift_bias,
@@ -231,9 +238,8 @@ def _emit_pool(code: Code, job: PoolJob, layout: BankLayout) -> None:
         window = source.window(strip, tile, groups, load)
         first_bank = window["in_bank"]
         addr = next(result_slots)
-        code.init(
-            isa.PoolInit(**_sliding_fields(job, tiling, strip, groups), type=kind, shift=isa.shift_code(job.shift))
-        )
+        sliding = _sliding_fields(job, tiling, strip, groups)
+        code.init(isa.PoolInit(**sliding, out_step=groups, type=kind, shift=isa.shift_code(job.shift)))
         code.add(isa.Pooling(**window, in_row=layout.misc_input.in_row, out_bank=first_bank, out=addr, groups=groups))
         code.save_rows(job.targets, _one_row_a_bank(strip, first_bank, addr), tile, channels)
 
@@ -258,7 +264,7 @@ def _sum_rows(
     """Emit an ELEW over the operands in each row's slot, and return the results. A pixel has `groups` words."""
     for row in rows:
         for operand, (offset, shift) in enumerate(zip(slot.operands, arithmetic.read_shifts, strict=True)):
-            code.add(
+            code.init(
                 isa.Operand(operand=operand, in_bank=row.bank, in0=row.addr + offset, in_step=groups, shift_read=shift)
             )
         code.add(
@@ -282,7 +288,7 @@ def _one_row_a_bank(strip: range, first_bank: int, addr: int) -> list[Row]:
 
 
 class _SlidingFields(TypedDict):
-    """The fields that a DWINIT and a POOLINIT have in common."""
+    """The fields by which a DWINIT and a POOLINIT describe their input."""
 
     kh: int
     kw: int
@@ -290,7 +296,6 @@ class _SlidingFields(TypedDict):
     sw: int
     rows: int
     in_step: int
-    out_step: int
 
 
 def _sliding_fields(job: DepthwiseJob | PoolJob, tiling: Tiling, strip: range, groups: int) -> _SlidingFields:
@@ -302,5 +307,4 @@ def _sliding_fields(job: DepthwiseJob | PoolJob, tiling: Tiling, strip: range, g
         sw=job.columns.stride,
         rows=len(strip),
         in_step=groups,
-        out_step=groups,
     )

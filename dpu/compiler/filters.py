@@ -8,7 +8,7 @@ from functools import partial
 
 from yolo2dpu.dpu import isa
 from yolo2dpu.dpu.compiler.layout import BankLayout
-from yolo2dpu.dpu.compiler.plan import ProductJob
+from yolo2dpu.dpu.compiler.plan import PieceMethod, ProductJob
 from yolo2dpu.dpu.compiler.tiling import split_range
 from yolo2dpu.dpu.compiler.transfers import Code
 from yolo2dpu.dpu.compiler.windows import LoadedRows, WindowFields
@@ -63,13 +63,14 @@ class FilterEmitter:
             self._load_weights(self._chunk.start + 1)
         self._code.init(self._init(strip))
         unused_channels = self._dpu.unused_channels(self._job.bank_channels)
+        group_step = len(tile) if self._layout.piece_method == PieceMethod.CONV else 1
         for index, group in enumerate(self._chunk):
             self._load_weights(group + 1)
             self._code.add(
                 isa.Convolve(
                     **window,
                     out_bank=bank,
-                    out=addr + index,
+                    out=addr + index * group_step,
                     groups=self._input_groups,
                     unused_channels=unused_channels,
                     weights=self._weights.address(group),
@@ -90,6 +91,7 @@ class FilterEmitter:
         """The CONVINIT for one strip of the chunk. Each of the chunk's CONVs writes one word of every pixel."""
         job = self._job
         columns = job.bank_columns
+        groups = len(self._chunk)
         return isa.ConvInit(
             kh=job.rows.size,
             kw=columns.size,
@@ -98,7 +100,7 @@ class FilterEmitter:
             rows=len(strip),
             in_step=self._input_groups,
             in_row=self._layout.conv_input.in_row,
-            out_step=len(self._chunk),
+            out_step=self._layout.unactivated_step(groups) if job.piecewise else groups,
             out_row=self._layout.conv_out_row if self._fold > 1 else 1,
             out_fold=self._fold,
             shift_bias=job.shift_bias,

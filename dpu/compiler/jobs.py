@@ -15,6 +15,7 @@ from yolo2dpu.dpu.compiler.plan import (
     Constant,
     ConvJob,
     DepthwiseJob,
+    PieceMethod,
     PiecewiseConstants,
     PoolJob,
     Record,
@@ -25,7 +26,7 @@ from yolo2dpu.dpu.compiler.plan import (
 )
 from yolo2dpu.dpu.compiler.storage import Assembled, Storage
 from yolo2dpu.dpu.description import Dpu
-from yolo2dpu.dpu.lanes import augments, dense_shape
+from yolo2dpu.dpu.lanes import augments, dense_shape, first_piece_is_input
 from yolo2dpu.network.arithmetic import (
     PIECE_SHIFT,
     PIECE_SUM_BIAS_SHIFT,
@@ -196,12 +197,14 @@ class JobBuilder:
         source = self._graph.position(layer.inputs[0])
         sums = sum_position(layer, source)
         last_slopes = layer.slopes[-1]
+        skips_first = first_piece_is_input(layer, self._graph)
         return PiecewiseConstants(
             piece_weights=Constant.flat(f"{name}_ones", np.full(len(last_slopes), 2**PIECE_SHIFT), PIECE_SHIFT),
             piece_biases=Constant.flat(f"{name}_knees", piece_biases(layer.breakpoints, source), source - 1),
             sum_weights=Constant.flat(f"{name}_weights", layer.slope_deltas, sums - source),
             sum_bias=Constant.flat(f"{name}_bias", piece_sum_bias(layer, source), sums - PIECE_SUM_BIAS_SHIFT),
             shift_cut=sums - self._graph.position(layer.name),
+            method=PieceMethod.MISC_AFTER_FIRST if skips_first else PieceMethod.MISC,
         )
 
 

@@ -3,9 +3,9 @@
 The tile pass asks a `BankLayout` whether a tiling fits, and the emit pass asks it for every address.
 
     banks                    from word 0                                          at the top
-    first image group        conv_input
+    first image group        conv_input                                           unactivated
     second image group       misc_input, then results                             pieces
-    weights                  conv_weights
+    weights                  conv_weights                                         identity
     depthwise weights        depthwise_weights                                    piecewise_weights
     biases                   conv_biases, then depthwise_biases                   piecewise_biases
 
@@ -19,13 +19,14 @@ from functools import cached_property
 from itertools import cycle
 from typing import assert_never
 
-from yolo2dpu.dpu.compiler.plan import ConvJob, DepthwiseJob, DpuJob, PoolJob, SumJob
+from yolo2dpu.dpu.compiler.plan import ConvJob, DepthwiseJob, DpuJob, PieceMethod, PoolJob, SumJob
 from yolo2dpu.dpu.compiler.tiling import Strips, Tiling, producer_tiling
 from yolo2dpu.dpu.description import BANK_WORDS, Dpu
 from yolo2dpu.dpu.isa import MAX_IN_ROW
 from yolo2dpu.dpu.lanes import PIECES
 
 DOUBLE_BUFFERED = 2  # slots: one engine fills one while another reads the other
+BLOCK_SIDE = 2  # of the square that the pieces of one pixel form
 PIECEWISE_START = BANK_WORDS - 512  # of a piecewise-linear activation's parameters, in the depthwise and bias banks
 _DEPTHWISE_BIASES_START = 512  # clear of a producer's biases, which take at most 256 words
 
@@ -92,7 +93,7 @@ class InputRegion(Region):
 
 @dataclass(frozen=True)
 class ResultSlot:
-    """What one slot of results holds in each bank, as offsets in words. The computed row itself is at 0."""
+    """What one slot of results holds in each bank, as offsets in words. The computed row, or its pieces, is at 0."""
 
     words: int  # in the whole slot
     activated: int = 0  # the row after any piecewise-linear activation
@@ -110,7 +111,8 @@ class BankLayout:
         self.dpu = dpu
         self.result_row_words = tiling.width * tiling.groups
         self.has_conv = isinstance(job, ConvJob) or (isinstance(job, DepthwiseJob) and job.producer is not None)
-        self.has_piecewise = isinstance(job, ConvJob | DepthwiseJob) and job.piecewise is not None
+        piecewise = job.piecewise if isinstance(job, ConvJob | DepthwiseJob) else None
+        self.piece_method = piecewise.method if piecewise else None
 
     @property
     def fits(self) -> bool:
@@ -126,8 +128,18 @@ class BankLayout:
             yield from (self.conv_input, self.conv_weights, self.conv_biases)
         if isinstance(self.job, DepthwiseJob):
             yield from (self.depthwise_weights, self.depthwise_biases)
-        if self.has_piecewise:
-            yield from (self.pieces, self.piecewise_weights, self.piecewise_biases)
+        if self.piece_method:
+            yield from (self.piecewise_weights, self.piecewise_biases)
+        if self.piece_method == PieceMethod.MISC:
+            yield self.pieces
+        if self.piece_method == PieceMethod.CONV:
+            yield from (self.unactivated, self.identity)
+
+    def unactivated_step(self, groups: int) -> int:
+        """The words from one pixel to the next in what a job's own CONVs or DPTWISEs write, for a chunk of `groups`."""
+        if self.piece_method == PieceMethod.CONV:
+            return 1
+        return BLOCK_SIDE * groups if self.piece_method == PieceMethod.MISC_AFTER_FIRST else groups
 
     # The CONV engine's regions.
 
@@ -147,10 +159,25 @@ class BankLayout:
 
     @cached_property
     def conv_input(self) -> InputRegion:
-        """The rows that a convolution reads, with all their channels. They have the first image group to themselves."""
+        """The rows that a convolution reads, with all their channels."""
         columns = self.conv.bank_columns.most_inputs(self.conv_tiling.width)
         row_words = columns * self.dpu.words(self.conv.bank_channels)
-        return InputRegion.for_rows(self.dpu.image_group(0), self.conv_tiling.strips, row_words)
+        stop = self.unactivated.start if self.piece_method == PieceMethod.CONV else BANK_WORDS
+        return InputRegion.for_rows(self.dpu.image_group(0), self.conv_tiling.strips, row_words, stop)
+
+    @cached_property
+    def unactivated(self) -> Region:
+        """One strip of a convolution's results, for the CONVs that compute its pieces. Each word has a row to itself.
+
+        One slot is enough, since the same engine writes and reads it.
+        """
+        words = self.result_row_words
+        return Region(banks=self.dpu.image_group(0), start=BANK_WORDS - words, slot_words=words, slots_needed=1)
+
+    @property
+    def identity(self) -> Region:
+        """The filters of the CONVs that compute pieces."""
+        return Region(banks=self.dpu.weight_banks, start=BANK_WORDS - 1, slot_words=1, slots_needed=1)
 
     @property
     def conv_input_is_resident(self) -> bool:
@@ -174,7 +201,8 @@ class BankLayout:
     def conv_weights(self) -> Region:
         """A convolution's filters. A slot holds those of one CONV, one in each bank, and a chunk needs all of its."""
         filter_words = self.conv.taps * self.dpu.words(self.conv.bank_channels)
-        return Region(banks=self.dpu.weight_banks, slot_words=filter_words, slots_needed=self.tiling.groups)
+        stop = self.identity.start if self.piece_method == PieceMethod.CONV else BANK_WORDS
+        return Region(banks=self.dpu.weight_banks, stop=stop, slot_words=filter_words, slots_needed=self.tiling.groups)
 
     @property
     def conv_biases(self) -> Region:
@@ -198,14 +226,17 @@ class BankLayout:
     def result_slot(self) -> ResultSlot:
         """The rows that one strip leaves in a bank: each stage of the job writes after the rows that it reads."""
         row = self.result_row_words
-        activated = row if self.has_piecewise else 0
+        holds_pieces = self.piece_method in (PieceMethod.MISC_AFTER_FIRST, PieceMethod.CONV)
+        computed = PIECES * row if holds_pieces else row
+        activated = computed if self.piece_method else 0
         match self.job:
             case ConvJob() if self.job.pooled:  # the two rows that the pool reads share a bank
                 return ResultSlot(words=2 * row + row // 2, pooled=2 * row)
             case ConvJob() if self.job.shortcut:
                 shortcut = activated + row
-                total = shortcut + row
-                return ResultSlot(words=total + row, activated=activated, operands=(activated, shortcut), total=total)
+                total = 0 if holds_pieces else shortcut + row  # the pieces are spent by then
+                words = max(shortcut, total) + row
+                return ResultSlot(words=words, activated=activated, operands=(activated, shortcut), total=total)
             case ConvJob() | DepthwiseJob() | PoolJob():
                 return ResultSlot(words=activated + row, activated=activated)
             case SumJob():
@@ -218,7 +249,7 @@ class BankLayout:
     def results(self) -> Region:
         """Any job's results, one `result_slot` for each strip. They take all of the group that `misc_input` leaves."""
         slot_words = self.result_slot.words
-        stop = self.pieces.start if self.has_piecewise else BANK_WORDS
+        stop = self.pieces.start if self.piece_method == PieceMethod.MISC else BANK_WORDS
         shares_with_input = isinstance(self.job, DepthwiseJob | PoolJob)
         start = stop - DOUBLE_BUFFERED * slot_words if shares_with_input else 0
         # Before a pool, a strip fills only half of the banks. The halves alternate, which is the double buffering.
@@ -228,7 +259,7 @@ class BankLayout:
 
     @cached_property
     def pieces(self) -> Region:
-        """The values of a piecewise-linear activation's pieces for one row, before they are summed."""
+        """The values of a piecewise-linear activation's pieces for one row, if MISC computes all of them."""
         words = PIECES * self.result_row_words
         return Region(banks=self.dpu.image_group(1), start=BANK_WORDS - words, slot_words=words, slots_needed=1)
 
@@ -240,7 +271,7 @@ class BankLayout:
         assert isinstance(self.job, DepthwiseJob)
         return Region(
             banks=_only(self.dpu.depthwise_bank),
-            stop=PIECEWISE_START if self.has_piecewise else BANK_WORDS,
+            stop=PIECEWISE_START if self.piece_method else BANK_WORDS,
             slot_words=self.job.taps * self.tiling.groups,
             slots_needed=DOUBLE_BUFFERED,
         )

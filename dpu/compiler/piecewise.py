@@ -1,20 +1,18 @@
 """The instructions that apply a piecewise-linear activation to a result while it is still in the banks.
 
-The activation is a weighted sum of four shifted ReLUs, one for each piece. Four 1x1 DPTWISEs write a pixel's four
-ReLUs as a 2x2 block, and one DPTWISE of 2x2 with stride 2 weighs and sums each block. The depthwise engine does that
-beside the next strip's CONVs, and nothing more goes through memory.
+The activation is a weighted sum of four shifted ReLUs, one for each piece. A pixel's four ReLUs are written as a 2x2
+block, and one DPTWISE of 2x2 with stride 2 weighs and sums each block. The depthwise engine does that beside the next
+strip's CONVs, and nothing more goes through memory. `PieceMethod` has the ways in which the block is filled.
 """
 
 from collections.abc import Sequence
 
 from yolo2dpu.dpu import isa
-from yolo2dpu.dpu.compiler.layout import BankLayout
-from yolo2dpu.dpu.compiler.plan import PiecewiseConstants
+from yolo2dpu.dpu.compiler.layout import BLOCK_SIDE, BankLayout
+from yolo2dpu.dpu.compiler.plan import PieceMethod, PiecewiseConstants
 from yolo2dpu.dpu.compiler.transfers import Code, Row
 from yolo2dpu.dpu.lanes import PIECES
 from yolo2dpu.network.arithmetic import PIECE_SHIFT, PIECE_SUM_BIAS_SHIFT
-
-_BLOCK_SIDE = 2  # of the square that a pixel's pieces form
 
 
 class PiecewiseEmitter:
@@ -27,89 +25,144 @@ class PiecewiseEmitter:
         self._dpu = layout.dpu
         self._weight_slots = layout.piecewise_weights.addresses()
         self._bias_slots = layout.piecewise_biases.addresses()
-        # Of the current chunk: its channels, and the addresses of its parameters.
+        # Of the current chunk: its channels, the words that they take, and the addresses of its parameters.
         self._channels = range(0)
+        self._groups = 0
         self._piece_weights = 0
         self._sum_weights = 0
         self._sum_bias = 0
-        self._piece_biases: list[int] = []
+        self._piece_biases: dict[int, int] = {}  # for each piece that has to be computed
 
     def begin_chunk(self, channels: range) -> None:
         """Start on the chunk with those channels, and load their weights and biases into the next slots."""
         groups = self._dpu.words(len(channels))
         self._channels = channels
+        self._groups = groups
         self._piece_weights = next(self._weight_slots)
         self._sum_weights = self._piece_weights + groups
         self._sum_bias = next(self._bias_slots)
-        self._piece_biases = [self._sum_bias + (1 + piece) * groups for piece in range(PIECES)]
+        constants = self._constants
+        self._piece_biases = {piece: self._sum_bias + (1 + piece) * groups for piece in constants.computed_pieces}
 
         load = self._code.load_constant
-        constants = self._constants
         weight_bank = self._dpu.depthwise_bank
         all_channels = self._layout.job.shape.channels
-        load(constants.piece_weights, channels, weight_bank, self._piece_weights)
+        if constants.method != PieceMethod.CONV:
+            load(constants.piece_weights, channels, weight_bank, self._piece_weights)
+        elif channels.start == 0:
+            self._load_identity()
         load(constants.sum_weights, channels, weight_bank, self._sum_weights, bursts=PIECES, step=all_channels)
         load(constants.sum_bias, channels, self._dpu.bias_bank, self._sum_bias)
-        for piece, addr in enumerate(self._piece_biases):
+        for piece, addr in self._piece_biases.items():
             start = piece * all_channels + channels.start
             load(constants.piece_biases, range(start, start + len(channels)), self._dpu.bias_bank, addr)
 
+    def _load_identity(self) -> None:
+        """Load the filters with which a CONV computes any piece of any word: each reads its own lane alone."""
+        region = self._layout.identity
+        lanes = len(region.banks)
+        for lane, bank in enumerate(region.banks):
+            own = range(lane * lanes, (lane + 1) * lanes)
+            self._code.load_constant(self._constants.piece_weights, own, bank, region.start)
+
     def activate(self, rows: Sequence[Row], length: int) -> None:
         """Apply the activation to a strip's rows of `length` pixels. Results go to `activated` in each slot."""
+        if self._constants.method == PieceMethod.CONV:
+            self._convolve_pieces(rows, length)
         at_once = self._dpu.misc_rows
-        for start in range(0, len(rows), at_once):
-            self._activate_together(rows[start : start + at_once], length)
+        parts = [rows[start : start + at_once] for start in range(0, len(rows), at_once)]
+        if self._constants.method != PieceMethod.CONV:
+            for part in parts:
+                self._filter_pieces(part, length)
+        for part in parts:
+            self._sum_pieces(part, length)
 
-    def _activate_together(self, rows: Sequence[Row], length: int) -> None:
-        """Emit the five DPTWISEs for as many rows as the depthwise engine takes at once."""
-        first = rows[0]
-        groups = self._dpu.words(len(self._channels))
-        blocks = self._layout.pieces.start
-        block_row_words = _BLOCK_SIDE * length * groups
+    def _piece_address(self, row: Row, piece: int, length: int) -> int:
+        """Where one piece of a row's first pixel lies, in the blocks of `length` pixels."""
+        blocks = self._layout.pieces.start if self._constants.method == PieceMethod.MISC else row.addr
+        down, across = divmod(piece, BLOCK_SIDE)
+        return blocks + (down * BLOCK_SIDE * length + across) * self._groups
 
-        def add_depthwise(source: int, result: int, weights: int, bias: int) -> None:
-            """Emit a DPTWISE with no padding and no activation, between addresses in the rows' own banks."""
-            self._code.add(
-                isa.Depthwise(
-                    in_bank=first.bank,
-                    in0=source,
-                    out_bank=first.bank,
-                    out=result,
-                    length=length,
-                    groups=groups,
-                    bottom=isa.MAX_EDGE,
-                    right=isa.MAX_EDGE,
-                    unused_channels=self._dpu.unused_channels(len(self._channels)),
-                    weights=weights,
-                    bias=bias,
-                    act=isa.NO_ACTIVATION,
-                )
+    def _convolve_pieces(self, rows: Sequence[Row], length: int) -> None:
+        """Emit a CONV for each piece of each word of a strip, which the convolution has left in the first group."""
+        source = self._layout.unactivated
+        self._code.init(
+            isa.ConvInit(
+                rows=len(rows),
+                out_step=BLOCK_SIDE * self._groups,
+                shift_bias=self._constants.piece_weights.position + 1,
+                shift_cut=self._constants.piece_weights.position,
             )
+        )
+        for piece, bias in self._piece_biases.items():
+            result = self._piece_address(rows[0], piece, length)
+            for group in range(self._groups):
+                self._code.add(
+                    isa.Convolve(
+                        in_bank=source.banks[0],
+                        in0=source.start + group * length,
+                        out_bank=rows[0].bank,
+                        out=result + group,
+                        length=length,
+                        bottom=isa.MAX_EDGE,
+                        right=isa.MAX_EDGE,
+                        weights=self._layout.identity.start,
+                        bias=bias + group,
+                    )
+                )
 
+    def _filter_pieces(self, rows: Sequence[Row], length: int) -> None:
+        """Emit a 1x1 DPTWISE for each piece that is missing, for as many rows as the depthwise engine takes at once."""
+        first = rows[0]
         self._code.init(
             isa.DepthwiseInit(
                 rows=len(rows),
-                in_step=groups,
-                out_step=_BLOCK_SIDE * groups,
+                in_step=self._layout.unactivated_step(self._groups),
+                out_step=BLOCK_SIDE * self._groups,
                 shift_bias=PIECE_SHIFT + 1,  # the biases are one position coarser than the input
                 shift_cut=PIECE_SHIFT,
             )
         )
-        for piece, bias in enumerate(self._piece_biases):
-            down, across = divmod(piece, _BLOCK_SIDE)
-            add_depthwise(first.addr, blocks + down * block_row_words + across * groups, self._piece_weights, bias)
+        for piece, bias in self._piece_biases.items():
+            result = self._piece_address(first, piece, length)
+            self._add_depthwise(first, result, length, self._piece_weights, bias)
+
+    def _sum_pieces(self, rows: Sequence[Row], length: int) -> None:
+        """Emit the DPTWISE that weighs and sums each block, for as many rows as the depthwise engine takes at once."""
+        first = rows[0]
         self._code.init(
             isa.DepthwiseInit(
-                kh=_BLOCK_SIDE,
-                kw=_BLOCK_SIDE,
-                sh=_BLOCK_SIDE,
-                sw=_BLOCK_SIDE,
+                kh=BLOCK_SIDE,
+                kw=BLOCK_SIDE,
+                sh=BLOCK_SIDE,
+                sw=BLOCK_SIDE,
                 rows=len(rows),
-                in_step=groups,
-                in_row=block_row_words,
-                out_step=groups,
+                in_step=self._groups,
+                in_row=BLOCK_SIDE * length * self._groups,
+                out_step=self._groups,
                 shift_bias=PIECE_SUM_BIAS_SHIFT,
                 shift_cut=self._constants.shift_cut,
             )
         )
-        add_depthwise(blocks, first.addr + self._layout.result_slot.activated, self._sum_weights, self._sum_bias)
+        blocks = first._replace(addr=self._piece_address(first, 0, length))
+        result = first.addr + self._layout.result_slot.activated
+        self._add_depthwise(blocks, result, length, self._sum_weights, self._sum_bias)
+
+    def _add_depthwise(self, source: Row, result: int, length: int, weights: int, bias: int) -> None:
+        """Emit a DPTWISE with no padding and no activation, whose result lies at that address of its source's banks."""
+        self._code.add(
+            isa.Depthwise(
+                in_bank=source.bank,
+                in0=source.addr,
+                out_bank=source.bank,
+                out=result,
+                length=length,
+                groups=self._groups,
+                bottom=isa.MAX_EDGE,
+                right=isa.MAX_EDGE,
+                unused_channels=self._dpu.unused_channels(len(self._channels)),
+                weights=weights,
+                bias=bias,
+                act=isa.NO_ACTIVATION,
+            )
+        )

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
@@ -148,15 +149,30 @@ class Sum:
 COPY = Sum(read_shifts=(0,), write_shift=0, relu=False)
 
 
+class PieceMethod(Enum):
+    """How the pieces of a piecewise-linear activation are computed, before the depthwise engine sums them."""
+
+    MISC = auto()  # each by a 1x1 DPTWISE
+    MISC_AFTER_FIRST = auto()  # likewise, but the first piece equals its input, which is written in its place
+    CONV = auto()  # each by 1x1 CONVs, which take twice as many rows at once
+
+
 @dataclass(frozen=True, eq=False)
 class PiecewiseConstants:
     """What the depthwise engine needs to apply a piecewise-linear activation. piecewise.py says how it does."""
 
-    piece_weights: Constant  # 1 for each channel, shared by all pieces
+    piece_weights: Constant  # shared by all pieces: 1 for each channel, or for CONVs an identity matrix of one word
     piece_biases: Constant  # [pieces, channels]: they hold the breakpoints
     sum_weights: Constant  # [pieces, channels]: how much the slope changes at each breakpoint
     sum_bias: Constant
     shift_cut: int  # of the sum
+    method: PieceMethod = PieceMethod.MISC
+
+    @property
+    def computed_pieces(self) -> range:
+        """The pieces that take instructions of their own."""
+        first = 1 if self.method == PieceMethod.MISC_AFTER_FIRST else 0
+        return range(first, len(self.piece_biases.values))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

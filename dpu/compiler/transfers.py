@@ -9,18 +9,7 @@ from yolo2dpu.dpu.compiler.plan import Axis, Constant, PoolJob, View
 from yolo2dpu.dpu.compiler.tiling import split_range
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.envelope import OBSERVED_MAX
-from yolo2dpu.dpu.isa import (
-    IO,
-    MAX_DDR_STEP,
-    PARAMETERS,
-    SAVE_PORTS,
-    ConvInit,
-    DepthwiseInit,
-    Instruction,
-    Load,
-    PoolInit,
-    Save,
-)
+from yolo2dpu.dpu.isa import IO, MAX_DDR_STEP, PARAMETERS, SAVE_PORTS, Engine, Init, Instruction, Load, Operand, Save
 
 
 class Row(NamedTuple):
@@ -42,7 +31,7 @@ class Code:
         self.instructions: list[Instruction] = []
         self._memory = memory
         self._dpu = dpu
-        self._inits: dict[type, Instruction] = {}
+        self._inits: dict[Engine, Init] = {}  # the latest of each
         # Bursts that lie further apart in memory than these take a transfer each, which needs no step.
         self._longest_load_step = OBSERVED_MAX.load_ddr_step if cautious else MAX_DDR_STEP
         self._longest_save_step = OBSERVED_MAX.save_ddr_step if cautious else MAX_DDR_STEP
@@ -51,14 +40,10 @@ class Code:
         """Append an instruction as it is."""
         self.instructions.append(instruction)
 
-    def init(self, init: ConvInit | PoolInit | DepthwiseInit) -> None:
-        """Append an INIT, unless the last one of its kind had the same fields.
-
-        That one is still in force. No job has both POOLs and DPTWISEs, and where ELEWs come between DPTWISEs, those
-        are a piecewise-linear activation's, whose two INITs alternate.
-        """
-        if self._inits.get(type(init)) != init:
-            self._inits[type(init)] = init
+    def init(self, init: Init) -> None:
+        """Append an INIT, unless its engine's last one was the same. An ELEW always gets its own, as dnnc's do."""
+        if isinstance(init, Operand) or self._inits.get(init.engine) != init:
+            self._inits[init.engine] = init
             self.add(init)
 
     def load_constant(

@@ -27,6 +27,15 @@ def test_the_estimate_of_attention_is_near_the_compiled_programs_time(side):
     assert estimated_ms(graph, Dpu(), 150) == pytest.approx(compiled_ms(graph, Dpu(), 150), rel=0.25)
 
 
+@pytest.mark.parametrize(
+    ("inputs", "size", "kind"), [(24, 1, "conv"), (144, 1, "conv"), (72, 3, "depthwise"), (72, 7, "depthwise")]
+)
+def test_the_estimate_of_an_activated_layer_is_near_the_compiled_programs_time(inputs, size, kind):
+    build = Builder((104, 104, inputs))
+    graph = build.graph(build.piecewise(build.conv("image", 72, (size, size), kind=kind)))
+    assert estimated_ms(graph, Dpu(), 150) == pytest.approx(compiled_ms(graph, Dpu(), 150), rel=0.2)
+
+
 def test_the_lanes_are_rows():
     assert milliseconds(estimated_ms, 5, 40) == milliseconds(estimated_ms, 8, 40) == 2 * 40 * 8 * 72 / 150e3
     assert milliseconds(estimated_ms, 40, 5) == 10 * 5 * 8 * 72 / 150e3

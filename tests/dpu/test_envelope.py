@@ -10,9 +10,9 @@ from yolo2dpu.dpu.envelope import instruction_forms, unseen_forms
 
 @pytest.fixture(scope="module")
 def activated():
-    """A kernel of one convolution with a piecewise-linear activation."""
-    build = Builder((4, 6, 24))
-    return compiled(build.graph(build.piecewise(build.conv("image", 24))))
+    """A kernel of one convolution that is deep enough to leave all of its activation to the depthwise engine."""
+    build = Builder((2, 6, 24))
+    return compiled(build.graph(build.piecewise(build.conv("image", 24, (3, 3)))))
 
 
 def unseen_values(kernel, ignored=()):

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from support.graphs import random_graph, small_detector
+from support.faulty_dpu import SPOILS, FaultyEmulator
+from support.graphs import Builder, random_graph, small_detector
 from support.kernels import B1152, compiled
 from support.programs import DPUS
 from yolo2dpu.dpu import isa
@@ -62,6 +63,21 @@ def test_a_convolutions_probe_gives_many_values_and_few_that_saturate():
         computed = result[~np.isin(_words(result), _words(before))]
         assert len(np.unique(computed)) > 30
         assert np.isin(computed, [-128, 127]).mean() < 0.1
+
+
+def test_a_conv_that_writes_the_first_group_has_a_probe_that_shows_its_fault_and_saves_from_the_second():
+    form = "CONV out_bank in the first group"
+    build = Builder((8, 60, 24))
+    probes, names = probes_of(compiled(build.graph(build.piecewise(build.conv("image", 24)))))
+    sound = Emulator(probes)
+    faulty = FaultyEmulator(probes, SPOILS, form, hang=None)
+    sound.run()
+    faulty.run()
+    differs = [(sound.tensor(node.outputs[0]) != faulty.tensor(node.outputs[0])).any() for node in probes.nodes]
+    assert differs == [form in forms for forms in names]
+    assert any(differs)
+    saves = [each for node in probes.nodes for each in node.instructions if isinstance(each, isa.Save)]
+    assert {save.bank for save in saves} <= set(B1152.image_group(1))
 
 
 def _words(values):

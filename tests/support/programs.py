@@ -66,11 +66,10 @@ def _assert_tokens_as_dnnc(instruction, previous):
 
 
 def _assert_banks_as_dnnc(instruction, inits, dpu):
-    """Assert that a CONV reads the first group of image banks and writes the second, which all others read."""
+    """Assert that a CONV reads the first group of image banks, and that all other instructions read the second."""
     second_group = dpu.image_group(1)
     if isinstance(instruction, isa.Convolve):
         assert instruction.in_bank == 0, instruction
-        assert instruction.out_bank in second_group, instruction
     elif isinstance(instruction, isa.Save | isa.Pooling | isa.Depthwise | isa.Elementwise):
         reads, _ = bank_accesses(instruction, inits, dpu)
         assert reads[0].min() // BANK_WORDS in second_group, instruction

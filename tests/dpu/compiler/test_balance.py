@@ -26,5 +26,5 @@ def test_a_large_depthwise_layer_leaves_its_engine_to_its_activation():
     build = Builder((26, 52, 20))
     activated = build.piecewise(build.conv("image", 0, (3, 3), kind="depthwise"))
     kernel = assert_compiles_correctly(build.graph(build.relu(activated)))
-    assert {init.kh for init in inits_of(kernel, isa.Convolve)} == {3}
-    assert {init.kh for init in inits_of(kernel, isa.Depthwise)} == {1, 2}
+    assert 3 in {init.kh for init in inits_of(kernel, isa.Convolve)}
+    assert 3 not in {init.kh for init in inits_of(kernel, isa.Depthwise)}

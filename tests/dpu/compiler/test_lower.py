@@ -78,7 +78,7 @@ def test_the_debug_twin_has_no_hazard():
 def test_an_activation_becomes_plain_convolutions(channels):
     build = Builder((5, 6, 24))
     activated = build.piecewise(build.conv("image", channels), with_offsets=True)
-    kernel = assert_avoids(build.graph(activated), "DPTWISE kernel 1x1")
+    kernel = assert_avoids(build.graph(activated), "DPTWISE kernel 2x2")
     assert not instructions(kernel, isa.Depthwise)
 
 
