@@ -3,6 +3,7 @@
 A cell is one word of one bank, numbered `bank * BANK_WORDS + word`. Words wrap within their bank.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -166,6 +167,12 @@ def window(instruction: Windowed, init: WindowInit, dpu: Dpu) -> Window:
     return Window((height, width), (real_rows, real_columns), cells)
 
 
+def window_laps(instruction: Windowed, init: WindowInit, dpu: Dpu) -> int:
+    """How many laps around the banks the window of a CONV, a DPTWISE or a POOL spans, and so how many bases it uses."""
+    banks_spanned = init.rows + (init.in_phase + init.kh - 1) // init.sh
+    return math.ceil((instruction.in_bank % dpu.pixel_parallel + banks_spanned) / dpu.pixel_parallel)
+
+
 def result_cells(instruction: Windowed, init: WindowInit, dpu: Dpu) -> np.ndarray:
     """[rows, length, words]: the cells that a CONV, a DPTWISE or a POOL writes. `out_fold` rows share a bank."""
     if instruction.out_bank >= dpu.image_banks:
@@ -233,6 +240,14 @@ def elementwise_cells(instruction: Elementwise, inits: Inits, dpu: Dpu) -> tuple
         _run_cells(each.in_bank, each.in0, length, each.in_step, groups, dpu) for each in inits.operands(instruction)
     ]
     return operands, _run_cells(instruction.out_bank, instruction.out, length, instruction.out_step, groups, dpu)
+
+
+def bank_writes(instruction: Instruction, inits: Inits, dpu: Dpu) -> list[np.ndarray]:
+    """The arrays of cells that any instruction writes: the second half of `bank_accesses`, for far less work."""
+    if isinstance(instruction, Convolve | Depthwise | Pooling):
+        return [result_cells(instruction, inits.window(instruction), dpu)]
+    _, writes = bank_accesses(instruction, inits, dpu)
+    return writes
 
 
 def bank_accesses(instruction: Instruction, inits: Inits, dpu: Dpu) -> tuple[list[np.ndarray], list[np.ndarray]]:

@@ -5,7 +5,6 @@ The figures are from 48 of dnnc's programs for target 1.4.0, on the tutorial's B
 The quantities' names, such as "LOAD length", are stored in compile.json.
 """
 
-import math
 from collections import Counter
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, fields
@@ -13,7 +12,7 @@ from itertools import product
 from typing import NamedTuple
 
 from yolo2dpu.dpu import isa
-from yolo2dpu.dpu.addresses import Inits, Windowed, WindowInit, with_inits
+from yolo2dpu.dpu.addresses import Inits, Windowed, WindowInit, window_laps, with_inits
 from yolo2dpu.dpu.description import BANK_WORDS, Dpu
 from yolo2dpu.dpu.isa import Engine, engines
 from yolo2dpu.dpu.kernel import Kernel, Node
@@ -88,6 +87,7 @@ _SEEN: dict[str, _Seen] = {
     _BACKLOGS[Engine.CONV, Engine.LOAD]: _up_to(32, 32),
     _BACKLOGS[Engine.SAVE, Engine.MISC]: _up_to(18, 48),
     AUGMENTED_LOAD_QUANTITY: _Seen(AUGMENTED_LOADS, {(3, 9, 3, 10)}),
+    "nodes": _Seen({"one at a time"}, ()),
     "LOAD of weights": _Seen({"from the parameters"}, ()),
     "LOAD of an image": _Seen({"from the IO region"}, ()),
     "SAVE address": _Seen({"even"}, {"odd"}),
@@ -125,6 +125,7 @@ class Form(NamedTuple):
 
 
 WEIGHTS_FROM_IO = Form("LOAD of weights", "from the IO region")  # what makes a product of two tensors
+OVERLAPPING_NODES = Form("nodes", "overlapping")  # a node starts before the last SAVE of the one before has finished
 
 
 @dataclass(frozen=True)
@@ -141,8 +142,9 @@ def instruction_forms(node: Node, dpu: Dpu) -> list[list[Form]]:
     """List the forms, seen or not, of each of a node's instructions, in the order of `node.instructions`.
 
     What an INIT sets, such as the kernel size, counts as a form of each CONV, DPTWISE or POOL that it is in force for.
+    `OVERLAPPING_NODES` is no single instruction's.
     """
-    return [list(map(Form._make, measurements)) for measurements in _measure_node(node, dpu)]
+    return [list(map(Form._make, measurements)) for measurements in _measure_node(node, dpu, Counter())]
 
 
 def unseen_forms(kernel: Kernel, ignored: Container[str] = ()) -> list[UnseenValues]:
@@ -151,8 +153,7 @@ def unseen_forms(kernel: Kernel, ignored: Container[str] = ()) -> list[UnseenVal
     The forms whose names are in `ignored` are left out.
     """
     found: dict[tuple[str, bool], UnseenValues] = {}
-    for node in kernel.nodes:
-        measured = set[_Measurement]().union(*_measure_node(node, kernel.dpu))
+    for node, measured in _measure_kernel(kernel):
         for form in map(Form._make, sorted(measured)):
             if form.is_seen or form.name in ignored:
                 continue
@@ -165,9 +166,31 @@ def unseen_forms(kernel: Kernel, ignored: Container[str] = ()) -> list[UnseenVal
     return list(found.values())
 
 
-def _measure_node(node: Node, dpu: Dpu) -> Iterator[list[_Measurement]]:
-    """Yield the quantities of each of a node's instructions. Nodes never overlap, so each starts with no backlog."""
+def _measure_kernel(kernel: Kernel) -> Iterator[tuple[Node, set[_Measurement]]]:
+    """Yield each of a kernel's nodes that has code, with the quantities of all its instructions."""
     backlogs = Counter[str]()
+    previous = None
+    for node in kernel.nodes:
+        if not node.code:
+            continue
+        measured = set[_Measurement]()
+        if previous and not kernel.debug and not _waits_for(previous, node, backlogs):
+            measured.add(OVERLAPPING_NODES)
+        yield node, measured.union(*_measure_node(node, kernel.dpu, backlogs))
+        previous = node
+
+
+def _waits_for(previous: Node, node: Node, backlogs: Counter[str]) -> bool:
+    """Whether a node's first LOAD takes the token of the last SAVE before it, given the backlogs between the nodes."""
+    saves = (each for each in reversed(previous.instructions) if isinstance(each, isa.Save))
+    loads = (each for each in node.instructions if isinstance(each, isa.Load))
+    posts = next(saves, isa.Save()).post & Engine.LOAD.bit
+    waits = next(loads, isa.Load()).wait & Engine.SAVE.bit
+    return bool(posts and waits) and backlogs[_BACKLOGS[Engine.SAVE, Engine.LOAD]] == 1
+
+
+def _measure_node(node: Node, dpu: Dpu, backlogs: Counter[str]) -> Iterator[list[_Measurement]]:
+    """Yield the quantities of each of a node's instructions. `backlogs` has those at its start, and is kept up."""
     for instruction, inits in with_inits(node.instructions):
         yield [*_measure(instruction, inits, dpu), *_count_tokens(instruction, backlogs)]
 
@@ -236,10 +259,8 @@ def _measure_windowed(instruction: Windowed, init: WindowInit, dpu: Dpu) -> Iter
     """Yield the quantities of a CONV, a DPTWISE or a POOL, and of the INIT in force for it."""
     stride = max(init.sh, init.sw)
     kernel_size = f"{init.kh}x{init.kw}"
-    banks_spanned = init.rows + (init.in_phase + init.kh - 1) // init.sh
-    first_bank = instruction.in_bank % dpu.pixel_parallel
     yield "stride", stride
-    yield "bases of a window", math.ceil((first_bank + banks_spanned) / dpu.pixel_parallel)
+    yield "bases of a window", window_laps(instruction, init, dpu)
     if isinstance(init, isa.PoolInit):
         kind = "max" if init.type == isa.MAX_POOL else "average"
         yield "POOL", f"{kind} {kernel_size}/{stride}"
