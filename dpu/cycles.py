@@ -77,7 +77,7 @@ def _attention_cycles(layer: Attention, shapes: Mapping[str, Shape], dpu: Dpu) -
     one_pass = math.ceil(pixels / dpu.pixel_parallel) * dpu.words(pixels)  # of CONV, over one word of input channels
     loading = _moving_cycles(Shape(height, width, pixels), dpu)
     maxima = one_pass * (dpu.words(query_channels) + dpu.words(2 * query_channels)) + loading // 2
-    activating = curves * 2 * 2 * PIECES * one_pass  # each piece is computed and summed, two rows at once
+    activating = curves * (dpu.words(2 * query_channels) + PIECES) * one_pass  # CONV makes the scores and the pieces
     weighing = products * max(one_pass * dpu.words(shapes[layer.name].channels), loading)
     filters = (curves + _OTHER_PRODUCTS) * pixels * transfer_cycles(1, 2 * query_channels, 0, dpu)
     return round(maxima + activating + loading + weighing + filters + _CYCLES_PER_PIXEL * pixels)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from yolo2dpu.dpu.addresses import Inits, bank_accesses, transfer_bytes, with_inits
+from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.isa import IO, End, Engine, Fault, Instruction, Load, Save, describe, engines
 from yolo2dpu.dpu.kernel import Kernel
 from yolo2dpu.network.loops import compiled
@@ -53,6 +54,19 @@ class History:
         for places in reads:
             _access(self._readers, self._writers, places.ravel(), False, index, int(engine), self._conflicts)
         return tuple(self._conflicts.tolist())
+
+    def last_uses(self) -> np.ndarray:
+        """For each place, the latest instruction of any engine that has read or written it, or NOTHING."""
+        return np.asarray(np.maximum(self._readers.max(axis=0), self._writers.max(axis=0)) + NOTHING)
+
+
+def memory_accesses(instruction: Instruction, dpu: Dpu) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The arrays of the IO region's bytes that any instruction reads, and those that it writes."""
+    if not isinstance(instruction, Load | Save) or instruction.register != IO:
+        return [], []
+    offsets, real = transfer_bytes(instruction, dpu)
+    places = [offsets if real is None else offsets[real]]
+    return (places, []) if isinstance(instruction, Load) else ([], places)
 
 
 @compiled()
@@ -150,13 +164,7 @@ class _Checker:
             return self._issued
         engine = instruction.engine
         needed = self._banks.touch(index, engine, *bank_accesses(instruction, inits, self._dpu))
-        if not isinstance(instruction, Load | Save) or instruction.register != IO:
-            return needed
-        offsets, real = transfer_bytes(instruction, self._dpu)
-        places = [offsets if real is None else offsets[real]]
-        if isinstance(instruction, Load):
-            return later(needed, self._memory.touch(index, engine, reads=places, writes=[]))
-        return later(needed, self._memory.touch(index, engine, reads=[], writes=places))
+        return later(needed, self._memory.touch(index, engine, *memory_accesses(instruction, self._dpu)))
 
     def _counts(self) -> list[int]:
         """How many tokens each counter holds."""

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from yolo2dpu.dpu import isa
-from yolo2dpu.dpu.compiler.order import chain, order
+from yolo2dpu.dpu.compiler.order import Program
 from yolo2dpu.dpu.description import BANK_WORDS, Dpu
 from yolo2dpu.dpu.kernel import Kernel, Node, Tensor, TensorRole
 from yolo2dpu.dpu.probe_samples import ALIGNMENT, Sample
@@ -82,13 +82,14 @@ class _Builder:
             result = self._tensor(TensorRole.INNER, self._take(len(written)), len(written))
         if isinstance(instruction, isa.Load):  # only another engine can order two LOADs to the same words
             code += self._saves(written, result)
-        code += [*map(replace, sample.inits), replace(instruction)]  # copies, since `order` sets their flags
+        code += [*map(replace, sample.inits), replace(instruction)]  # copies, since `Program` sets their flags
         if reader:
             code += [*self._parameter_loads(reader), *reader.inits, reader.instruction]
         code += self._saves(written, result)
-        program = order(code, self._dpu)
-        chain([program])
-        return program, result
+        program = Program(self._dpu)
+        program.append(code)
+        (ordered,) = program.finish()
+        return ordered, result
 
     def _placed(self, instruction: isa.Instruction) -> isa.Instruction:
         """A LOAD or a SAVE moved to memory of its own, at the same alignment, and to a bank that real programs save.

@@ -10,17 +10,20 @@ The passes, in order, and the files that each draws on:
     place   buffers get addresses in memory
     tile    each job is cut to fit the banks         tiling.py, layout.py, cost.py
     emit    each job becomes instructions            layout.py, transfers.py, windows.py, filters.py, piecewise.py
-    order   tokens let the engines work at once
+    order   tokens let the engines work at once      rotate.py, tokens.py
     write   all of that becomes a kernel
 """
+
+from dataclasses import replace
 
 from yolo2dpu.common.console import track
 from yolo2dpu.dpu.compiler.balance import balance
 from yolo2dpu.dpu.compiler.emit import emit
 from yolo2dpu.dpu.compiler.group import group
 from yolo2dpu.dpu.compiler.lower import lower
-from yolo2dpu.dpu.compiler.order import chain, order
+from yolo2dpu.dpu.compiler.order import OverlappingProgram, Program
 from yolo2dpu.dpu.compiler.place import place
+from yolo2dpu.dpu.compiler.plan import Batch, ConvJob, DepthwiseJob, Plan
 from yolo2dpu.dpu.compiler.tile import tile_batch
 from yolo2dpu.dpu.compiler.write import write
 from yolo2dpu.dpu.description import Dpu
@@ -37,14 +40,30 @@ def compile_graph(graph: Graph, dpu: Dpu, name: str, cautious: bool = False) -> 
     that no real program for a B1152 shows, wherever that can be done exactly.
     """
     plan = group(graph, dpu)
+    overlaps = not cautious and _gains_by_overlapping(plan)
     plan = lower(plan, dpu) if cautious else balance(plan, dpu)
+    if overlaps:
+        plan = _with_a_batch_for_each_job(plan)
     memory = place(plan)
     costs = [sum(job.operations + _PROGRESS_PER_JOB for job in batch.jobs) for batch in plan.batches]
-    programs = []
+    program = OverlappingProgram(dpu, memory.io_bytes) if overlaps else Program(dpu)
     for batch in track(plan.batches, "compiling cautiously" if cautious else "compiling", costs):
         instructions = []
         for job, tiling in zip(batch.jobs, tile_batch(batch, dpu), strict=True):
-            instructions += emit(job, tiling, memory, dpu, cautious)
-        programs.append(order(instructions, dpu))
-    chain(programs)
-    return write(plan, memory, programs, dpu, name)
+            instructions += emit(job, tiling, memory, dpu, cautious=cautious, weights_first=overlaps)
+        program.append(instructions)
+    return write(plan, memory, program.finish(), dpu, name)
+
+
+def _gains_by_overlapping(plan: Plan) -> bool:
+    """Whether a plan uses the depthwise engine, whose work at the end of a job the next job's CONVs can hide.
+
+    Any other plan would gain about 1%, which is not worth an unseen form.
+    """
+    return any(isinstance(job, DepthwiseJob) or (isinstance(job, ConvJob) and job.piecewise) for job in plan.jobs)
+
+
+def _with_a_batch_for_each_job(plan: Plan) -> Plan:
+    """The plan with its batches split, so that each job's data can be moved clear of the job's before it."""
+    nodes = (replace(node, batches=tuple(Batch((job,)) for job in node.jobs)) for node in plan.nodes)
+    return replace(plan, nodes=tuple(nodes))

@@ -21,18 +21,21 @@ from yolo2dpu.dpu.compiler.windows import LoadedRows, ProducedRows, WindowFields
 from yolo2dpu.dpu.description import Dpu
 
 
-def emit(job: DpuJob, tiling: Tiling, memory: Memory, dpu: Dpu, cautious: bool = False) -> list[isa.Instruction]:
+def emit(
+    job: DpuJob, tiling: Tiling, memory: Memory, dpu: Dpu, *, cautious: bool = False, weights_first: bool = False
+) -> list[isa.Instruction]:
     """Write down the instructions of one job, with a tiling that fits the banks.
 
     In a cautious program, a transfer whose step in memory is longer than any in real programs goes burst by burst.
+    With `weights_first`, the first chunk's weights are loaded before any input, which may have to be waited for.
     """
     code = Code(memory, dpu, cautious)
     layout = BankLayout(job, tiling, dpu)
     match job:
         case ConvJob():
-            _ConvEmitter(code, job, layout).emit()
+            _ConvEmitter(code, job, layout, weights_first).emit()
         case DepthwiseJob():
-            _DepthwiseEmitter(code, job, layout).emit()
+            _DepthwiseEmitter(code, job, layout, weights_first).emit()
         case PoolJob():
             _emit_pool(code, job, layout)
         case SumJob():
@@ -45,12 +48,12 @@ def emit(job: DpuJob, tiling: Tiling, memory: Memory, dpu: Dpu, cautious: bool =
 class _ConvEmitter:
     """Emits a convolution, and after each of its strips the piecewise-linear activation, add or pool fused with it."""
 
-    def __init__(self, code: Code, job: ConvJob, layout: BankLayout) -> None:
+    def __init__(self, code: Code, job: ConvJob, layout: BankLayout, weights_first: bool) -> None:
         self._code = code
         self._job = job
         self._layout = layout
         self._fold = 2 if job.pooled else 1  # rows of results that share a bank
-        self._filters = FilterEmitter(code, layout, self._fold)
+        self._filters = FilterEmitter(code, layout, self._fold, weights_first)
         self._piecewise = PiecewiseEmitter(code, job.piecewise, layout) if job.piecewise else None
         self._strips_done = 0
 
@@ -134,11 +137,11 @@ class _ConvEmitter:
 class _DepthwiseEmitter:
     """Emits a depthwise convolution, with any convolution fused before it and piecewise-linear activation after it."""
 
-    def __init__(self, code: Code, job: DepthwiseJob, layout: BankLayout) -> None:
+    def __init__(self, code: Code, job: DepthwiseJob, layout: BankLayout, weights_first: bool) -> None:
         self._code = code
         self._job = job
         self._layout = layout
-        self._producer = FilterEmitter(code, layout, fold=job.rows.stride) if job.producer else None
+        self._producer = FilterEmitter(code, layout, job.rows.stride, weights_first) if job.producer else None
         self._piecewise = PiecewiseEmitter(code, job.piecewise, layout) if job.piecewise else None
         self._input = (ProducedRows if job.producer else LoadedRows)(job.rows, job.columns, layout.misc_input)
         self._result_slots = layout.results.addresses()

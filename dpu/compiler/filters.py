@@ -19,12 +19,14 @@ class FilterEmitter:
     """Emits a layout's convolution strip by strip. Its caller says where the results go, and what follows.
 
     `fold` consecutive rows of results share a bank. It is the vertical stride of a fused reader, and otherwise 1.
+    With `weights_first`, all of the first chunk's weights are loaded before its input.
     """
 
-    def __init__(self, code: Code, layout: BankLayout, fold: int) -> None:
+    def __init__(self, code: Code, layout: BankLayout, fold: int, weights_first: bool) -> None:
         self._code = code
         self._layout = layout
         self._fold = fold
+        self._weights_first = weights_first
         self._job = layout.conv
         self._tiling = layout.conv_tiling
         self._dpu = layout.dpu
@@ -47,6 +49,8 @@ class FilterEmitter:
         if part := self._bias_loads.get(channels.start):
             addr = self._biases.address(self._chunk.start)
             self._code.load_constant(self._job.bias, part, self._dpu.bias_bank, addr)
+        if self._weights_first and channels.start == 0:
+            self._load_weights(self._chunk.stop)
 
     def convolve(self, tile: range, progress: float, strip: range, bank: int, addr: int) -> None:
         """Emit one strip of one tile of the chunk, with its first row of results at that bank and address.
