@@ -24,7 +24,7 @@ from yolo2dpu.dpu.compiler.lower import lower
 from yolo2dpu.dpu.compiler.order import OverlappingProgram, Program
 from yolo2dpu.dpu.compiler.place import place
 from yolo2dpu.dpu.compiler.plan import Batch, ConvJob, DepthwiseJob, Plan
-from yolo2dpu.dpu.compiler.tile import tile_batch
+from yolo2dpu.dpu.compiler.tile import Tiler
 from yolo2dpu.dpu.compiler.write import write
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.kernel import Kernel
@@ -41,7 +41,8 @@ def compile_graph(graph: Graph, dpu: Dpu, name: str, cautious: bool = False) -> 
     """
     plan = group(graph, dpu)
     overlaps = not cautious and _gains_by_overlapping(plan)
-    plan = lower(plan, dpu) if cautious else balance(plan, dpu)
+    tiler = Tiler(dpu)
+    plan = lower(plan, dpu) if cautious else balance(plan, tiler)
     if overlaps:
         plan = _with_a_batch_for_each_job(plan)
     memory = place(plan)
@@ -49,8 +50,8 @@ def compile_graph(graph: Graph, dpu: Dpu, name: str, cautious: bool = False) -> 
     program = OverlappingProgram(dpu, memory.io_bytes) if overlaps else Program(dpu)
     for batch in track(plan.batches, "compiling cautiously" if cautious else "compiling", costs):
         instructions = []
-        for job, tiling in zip(batch.jobs, tile_batch(batch, dpu), strict=True):
-            instructions += emit(job, tiling, memory, dpu, cautious=cautious, weights_first=overlaps)
+        for job in batch.jobs:
+            instructions += emit(job, tiler.tiling(job), memory, dpu, cautious=cautious, weights_first=overlaps)
         program.append(instructions)
     return write(plan, memory, program.finish(), dpu, name)
 

@@ -15,33 +15,33 @@ from yolo2dpu.dpu.compiler.blocks import PIECE_SHIFT_CUT, depthwise_blocks
 from yolo2dpu.dpu.compiler.cost import estimated_cost
 from yolo2dpu.dpu.compiler.layout import BankLayout
 from yolo2dpu.dpu.compiler.plan import Batch, Constant, ConvJob, DepthwiseJob, DpuJob, PieceMethod, Plan
-from yolo2dpu.dpu.compiler.tile import tile_batch
+from yolo2dpu.dpu.compiler.tile import Tiler
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.envelope import CONV_KERNEL_SIZES
 from yolo2dpu.dpu.lanes import PIECES
 
 
-def balance(plan: Plan, dpu: Dpu) -> Plan:
+def balance(plan: Plan, tiler: Tiler) -> Plan:
     """The plan with the same nodes, in which each batch of one job is the quickest of its alternatives."""
-    nodes = (replace(node, batches=tuple(_balanced(batch, dpu) for batch in node.batches)) for node in plan.nodes)
+    nodes = (replace(node, batches=tuple(_balanced(batch, tiler) for batch in node.batches)) for node in plan.nodes)
     return replace(plan, nodes=tuple(nodes))
 
 
-def _balanced(batch: Batch, dpu: Dpu) -> Batch:
+def _balanced(batch: Batch, tiler: Tiler) -> Batch:
     """The batch itself, or an alternative that costs less."""
     if len(batch.jobs) > 1:
         return batch
+    dpu = tiler.dpu
     candidates = [batch, *_alternatives(batch.jobs[0], dpu)]
     candidates += [_with_pieces_on_conv(each, dpu) for each in candidates if _leaves_conv_idle(each.jobs[0], dpu)]
     if len(candidates) == 1:
         return batch
-    return min(candidates, key=lambda each: _cost(each, dpu))
+    return min(candidates, key=lambda each: _cost(each, tiler))
 
 
-def _cost(batch: Batch, dpu: Dpu) -> float:
+def _cost(batch: Batch, tiler: Tiler) -> float:
     """About how many cycles a batch takes, with its best tilings."""
-    tilings = tile_batch(batch, dpu)
-    return sum(estimated_cost(BankLayout(job, tiling, dpu)) for job, tiling in zip(batch.jobs, tilings, strict=True))
+    return sum(estimated_cost(BankLayout(job, tiler.tiling(job), tiler.dpu)) for job in batch.jobs)
 
 
 def _alternatives(job: DpuJob, dpu: Dpu) -> Iterator[Batch]:

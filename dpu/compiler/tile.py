@@ -6,11 +6,11 @@ layout.py says which of them fit the banks, and cost.py says which of those is t
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import pairwise, product
+from itertools import product
 
 from yolo2dpu.dpu.compiler.cost import estimated_cost
 from yolo2dpu.dpu.compiler.layout import DOUBLE_BUFFERED, PIECEWISE_START, BankLayout
-from yolo2dpu.dpu.compiler.plan import Batch, ConvJob, DepthwiseJob, DpuJob, PoolJob, SumJob
+from yolo2dpu.dpu.compiler.plan import ConvJob, DepthwiseJob, DpuJob, PoolJob, SumJob
 from yolo2dpu.dpu.compiler.tiling import Strips, Tiling, fused_strips, strip_choices
 from yolo2dpu.dpu.description import BANK_WORDS, Dpu
 from yolo2dpu.dpu.envelope import OBSERVED_MAX
@@ -20,19 +20,33 @@ _MOST_POOL_WINDOW_WORDS = BANK_WORDS // DOUBLE_BUFFERED
 _MOST_FUSED_WINDOW_WORDS = PIECEWISE_START // DOUBLE_BUFFERED
 
 
-def tile_batch(batch: Batch, dpu: Dpu) -> list[Tiling]:
-    """Choose the tiling of each of a batch's jobs. Blocks of one convolution that are alike share one search."""
-    tilings = [tile(batch.jobs[0], dpu)]
-    for previous, job in pairwise(batch.jobs):
-        tilings.append(tilings[-1] if _are_alike(previous, job) else tile(job, dpu))
-    return tilings
+class Tiler:
+    """Chooses tilings for one DPU. A network has many jobs of the same sizes, and those share one search."""
+
+    def __init__(self, dpu: Dpu) -> None:
+        self.dpu = dpu
+        self._tilings: dict[tuple[object, ...], Tiling] = {}
+
+    def tiling(self, job: DpuJob) -> Tiling:
+        """The tiling that `tile` chooses for a job."""
+        sizes = _sizes(job)
+        if sizes not in self._tilings:
+            self._tilings[sizes] = tile(job, self.dpu)
+        return self._tilings[sizes]
 
 
-def _are_alike(first: DpuJob, second: DpuJob) -> bool:
-    """Whether two jobs of one batch are convolutions with as many inputs and filters, as one layer's blocks are."""
-    if not isinstance(first, ConvJob) or not isinstance(second, ConvJob):
-        return False
-    return first.weights.dimensions == second.weights.dimensions
+def _sizes(job: DpuJob) -> tuple[object, ...]:
+    """All that the layout and the cost of a job depend on, which is neither its values nor its place in memory."""
+    if isinstance(job, SumJob):
+        return job.shape, len(job.sources)
+    window = type(job), job.shape, job.rows, job.columns, job.source.shape.channels, job.source.stride
+    if isinstance(job, PoolJob):
+        return window
+    method = job.piecewise.method if job.piecewise else None
+    if isinstance(job, DepthwiseJob):
+        return window, method, _sizes(job.producer) if job.producer else None
+    copies = tuple(view.factor for view in job.targets)
+    return window, method, copies, len(job.pooled), job.shortcut is None, job.augmented, job.is_bound_by_saves
 
 
 def tile(job: DpuJob, dpu: Dpu) -> Tiling:

@@ -5,8 +5,12 @@ from importlib import import_module
 
 import pytest
 
-from support.graphs import Builder
-from support.programs import assert_compiles_correctly
+from support.graphs import Builder, random_graph
+from support.programs import DPUS, assert_compiles_correctly
+from yolo2dpu.dpu.compiler.balance import balance
+from yolo2dpu.dpu.compiler.group import group
+from yolo2dpu.dpu.compiler.lower import lower
+from yolo2dpu.dpu.compiler.tile import Tiler, tile
 
 # The shape of each input, and a function that puts layers on it.
 AT_THE_LIMITS = {
@@ -42,6 +46,15 @@ def test_a_layer_at_the_limits(case):
     shape, add_layers = AT_THE_LIMITS[case]
     build = Builder(shape)
     assert_compiles_correctly(build.graph(add_layers(build)))
+
+
+def test_jobs_that_share_a_search_get_the_tilings_that_their_own_would_find():
+    tilers = {dpu: Tiler(dpu) for dpu in DPUS}
+    for seed in range(20):
+        dpu = DPUS[seed % len(DPUS)]
+        plan = group(random_graph(seed, dpu), dpu)
+        for job in plan.jobs + balance(plan, tilers[dpu]).jobs + lower(plan, dpu).jobs:
+            assert tilers[dpu].tiling(job) == tile(job, dpu)
 
 
 @pytest.mark.parametrize("seed", range(4))
