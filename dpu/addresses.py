@@ -94,20 +94,40 @@ def _run_cells(bank: int, start: int, pixels: int, step: int, words: int, dpu: D
     """[pixels, words]: the cells of pixels that lie `step` words apart in one bank, from word `start` on."""
     if bank > dpu.bias_bank or pixels * words > BANK_WORDS:
         raise Fault(f"an instruction goes beyond bank {bank}, or this DPU has no such bank")
-    offsets = _pixel_words(pixels, step, words)
-    if start + (pixels - 1) * step + words <= BANK_WORDS:  # nothing wraps, as in most
-        return np.asarray(offsets + (bank * BANK_WORDS + start))
-    return np.asarray(((start + offsets) & _WORD_MASK) + bank * BANK_WORDS)
+    return _bank_cells(bank, start, pixels, step, words)
 
 
 @lru_cache(maxsize=_CACHED_ARRAYS)
-def _row_cells(banks: tuple[int, ...], starts: tuple[int, ...], pixels: int, step: int, words: int) -> np.ndarray:
-    """[rows, pixels, words]: the cells of rows that each have a bank and a first word, with pixels `step` apart.
+def _bank_cells(bank: int, start: int, pixels: int, step: int, words: int) -> np.ndarray:
+    """The cells of `_run_cells`, in a bank that exists. The arrays are shared, and are read-only."""
+    offsets = _pixel_words(pixels, step, words)
+    if start + (pixels - 1) * step + words <= BANK_WORDS:  # nothing wraps, as in most
+        cells: np.ndarray = offsets + (bank * BANK_WORDS + start)
+    else:
+        cells = ((start + offsets) & _WORD_MASK) + bank * BANK_WORDS
+    cells.flags.writeable = False
+    return cells
 
-    The arrays are shared, and are read-only.
+
+@lru_cache(maxsize=_CACHED_ARRAYS)
+def _row_cells(
+    dealt: "_Dealt", bases: tuple[int, ...] | range, skipped: int, row_step: int, pixels: int, step: int, words: int
+) -> np.ndarray:
+    """[rows, pixels, words]: the cells of dealt rows, from `skipped` words after their laps' `bases` on.
+
+    Rows that share a bank lie `row_step` apart, and pixels `step`. The arrays are shared, and are read-only.
     """
+    starts = [bases[lap] + place * row_step + skipped for lap, place in zip(dealt.laps, dealt.places, strict=True)]
     addresses = (np.array(starts, int)[:, None, None] + _pixel_words(pixels, step, words)) & _WORD_MASK
-    cells: np.ndarray = np.array(banks, int)[:, None, None] * BANK_WORDS + addresses
+    cells: np.ndarray = np.array(dealt.banks, int)[:, None, None] * BANK_WORDS + addresses
+    cells.flags.writeable = False
+    return cells
+
+
+@lru_cache(maxsize=_CACHED_ARRAYS)
+def _filter_cells(banks: range, start: int, words: int) -> np.ndarray:
+    """[banks, words]: the cells of the same words in each of some banks. The arrays are shared, and are read-only."""
+    cells: np.ndarray = np.array(banks)[:, None] * BANK_WORDS + (np.arange(start, start + words) & _WORD_MASK)
     cells.flags.writeable = False
     return cells
 
@@ -160,8 +180,7 @@ def window(instruction: Windowed, init: WindowInit, dpu: Dpu) -> Window:
     bases = instruction.in0, instruction.in1, instruction.in2, instruction.in3
     in_row = _row_steps(instruction, init).in_row
     skipped = columns.start * init.in_step
-    starts = [bases[lap] + place * in_row + skipped for lap, place in zip(dealt.laps, dealt.places, strict=True)]
-    cells = _row_cells(dealt.banks, tuple(starts), len(columns), init.in_step, instruction.groups)
+    cells = _row_cells(dealt, bases, skipped, in_row, len(columns), init.in_step, instruction.groups)
     real_rows = slice(instruction.top, instruction.top + len(rows))
     real_columns = slice(instruction.left, instruction.left + len(columns))
     return Window((height, width), (real_rows, real_columns), cells)
@@ -179,12 +198,10 @@ def result_cells(instruction: Windowed, init: WindowInit, dpu: Dpu) -> np.ndarra
         raise Fault(f"a {instruction.mnemonic} writes outside the image banks")
     dealt = _deal(range(init.rows), init.out_phase, init.out_fold, instruction.out_bank, dpu.pixel_parallel)
     out_row = _row_steps(instruction, init).out_row
-    starts = [
-        instruction.out + (lap * init.out_fold + place) * out_row
-        for lap, place in zip(dealt.laps, dealt.places, strict=True)
-    ]
+    lap_words = init.out_fold * out_row
+    bases = range(0, (dealt.laps[-1] + 1) * lap_words, lap_words)
     words = 1 if isinstance(instruction, Convolve) else instruction.groups
-    return _row_cells(dealt.banks, tuple(starts), instruction.length, init.out_step, words)
+    return _row_cells(dealt, bases, instruction.out, out_row, instruction.length, init.out_step, words)
 
 
 class _Dealt(NamedTuple):
@@ -221,8 +238,7 @@ def parameter_cells(instruction: Convolve | Depthwise, init: WindowInit, dpu: Dp
     if isinstance(instruction, Convolve):
         if filter_words > BANK_WORDS:
             raise Fault("a CONV's filters go beyond their banks")
-        banks = tuple(dpu.weight_banks)
-        weights = _row_cells(banks, (instruction.weights,) * len(banks), 1, 1, filter_words)[:, 0]
+        weights = _filter_cells(dpu.weight_banks, instruction.weights, filter_words)
         bias_words = 1
     elif dpu.depthwise_parallel:
         weights = _run_cells(dpu.depthwise_bank, instruction.weights, 1, 1, filter_words, dpu)

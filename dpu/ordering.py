@@ -19,6 +19,9 @@ from yolo2dpu.network.loops import compiled
 Clock = tuple[int, ...]  # an instruction's index for each engine
 NOTHING = -1  # the index of no instruction, which is before all others
 NEVER: Clock = (NOTHING,) * len(Engine)
+# The kinds of access.
+_READ = 0
+_WRITE = 1
 
 
 def later(first: Clock, second: Clock) -> Clock:
@@ -35,9 +38,10 @@ class History:
     """Each engine's latest reader and writer of every place in one memory: a bank's word, or a byte of IO."""
 
     def __init__(self, size: int) -> None:
-        # They hold an instruction's index less NOTHING, since zeros take no memory until they are written.
-        self._readers = np.zeros((len(Engine), size), np.int32)
-        self._writers = np.zeros((len(Engine), size), np.int32)
+        # By kind of access, engine and place. It holds an instruction's index less NOTHING, since zeros take no memory
+        # until they are written.
+        self._latest = np.zeros((2, len(Engine), size), np.int32)
+        self._is_in_use = np.zeros((2, len(Engine)), bool)  # the rows of that which are not all zeros
         self._conflicts = np.empty(len(Engine), np.int32)
 
     def touch(self, index: int, engine: Engine, reads: list[np.ndarray], writes: list[np.ndarray]) -> Clock:
@@ -50,14 +54,14 @@ class History:
         self._conflicts.fill(NOTHING)
         # The writes come first, or the instruction's own reads would hide its engine's earlier ones from them.
         for places in writes:
-            _access(self._readers, self._writers, places.ravel(), True, index, int(engine), self._conflicts)
+            _access(self._latest, self._is_in_use, places.ravel(), _WRITE, index, int(engine), self._conflicts)
         for places in reads:
-            _access(self._readers, self._writers, places.ravel(), False, index, int(engine), self._conflicts)
+            _access(self._latest, self._is_in_use, places.ravel(), _READ, index, int(engine), self._conflicts)
         return tuple(self._conflicts.tolist())
 
     def last_uses(self) -> np.ndarray:
         """For each place, the latest instruction of any engine that has read or written it, or NOTHING."""
-        return np.asarray(np.maximum(self._readers.max(axis=0), self._writers.max(axis=0)) + NOTHING)
+        return np.asarray(self._latest.max(axis=(0, 1)) + NOTHING)
 
 
 def memory_accesses(instruction: Instruction, dpu: Dpu) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -71,10 +75,10 @@ def memory_accesses(instruction: Instruction, dpu: Dpu) -> tuple[list[np.ndarray
 
 @compiled()
 def _access(
-    readers: np.ndarray,
-    writers: np.ndarray,
+    latest: np.ndarray,
+    is_in_use: np.ndarray,
     places: np.ndarray,
-    is_write: bool,
+    kind: int,
     index: int,
     engine: int,
     conflicts: np.ndarray,
@@ -84,20 +88,23 @@ def _access(
     Then note instruction `index` as its engine's latest there. A place outside the tables is an IndexError.
     """
     for place in places:
-        if not 0 <= place < writers.shape[1]:
+        if not 0 <= place < latest.shape[2]:
             raise IndexError
+    stored_index = index - NOTHING
     for other in range(len(conflicts)):
-        latest = conflicts[other]
-        for place in places:
-            writer = writers[other, place] + NOTHING
-            if writer != index:
-                latest = max(latest, writer)
-            if is_write:
-                latest = max(latest, readers[other, place] + NOTHING)
-        conflicts[other] = latest
-    table = writers if is_write else readers
+        for other_kind in (_READ, _WRITE):
+            if not is_in_use[other_kind, other] or kind == other_kind == _READ:
+                continue
+            row = latest[other_kind, other]
+            found = 0
+            for place in places:
+                if row[place] != stored_index:
+                    found = max(found, row[place])
+            conflicts[other] = max(conflicts[other], found + NOTHING)
+    is_in_use[kind, engine] = True
+    row = latest[kind, engine]
     for place in places:
-        table[engine, place] = index - NOTHING
+        row[place] = stored_index
 
 
 class Hazard(NamedTuple):
@@ -164,7 +171,10 @@ class _Checker:
             return self._issued
         engine = instruction.engine
         needed = self._banks.touch(index, engine, *bank_accesses(instruction, inits, self._dpu))
-        return later(needed, self._memory.touch(index, engine, *memory_accesses(instruction, self._dpu)))
+        reads, writes = memory_accesses(instruction, self._dpu)
+        if not reads and not writes:
+            return needed
+        return later(needed, self._memory.touch(index, engine, reads, writes))
 
     def _counts(self) -> list[int]:
         """How many tokens each counter holds."""

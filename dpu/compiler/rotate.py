@@ -12,7 +12,7 @@ from yolo2dpu.dpu.description import BANK_WORDS, Dpu
 
 _BLOCK_WORDS = 32  # data is moved by a multiple of this
 _BLOCKS = BANK_WORDS // _BLOCK_WORDS
-_EARLY_INSTRUCTIONS = 400  # of a batch. Later ones seldom run beside the batch before
+_EARLY_INSTRUCTIONS = 200  # of a batch. Later ones seldom run beside the batch before
 _UNUSED = 1 << 30  # stands for the first write to a word that has none
 # Row r has the block in which each block lies once it has been moved by r blocks.
 _MOVED_BLOCKS = (np.arange(_BLOCKS)[:, None] + np.arange(_BLOCKS)) % _BLOCKS
