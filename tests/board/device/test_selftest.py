@@ -25,10 +25,13 @@ from yolo2dpu.board.device.selftest import run_selftest
 from yolo2dpu.board.device.supervisor import TASKS
 from yolo2dpu.board.package import Package
 from yolo2dpu.dpu.elf_reader import read_elf
+from yolo2dpu.dpu.envelope import OVERLAPPING_NODES
 from yolo2dpu.network.model_archive import write_archive
 
 AVOIDED_FORMS = [
     "CONV kernel 6x1",
+    "CONV out_bank in the first group",
+    "CONV words in a filter 1",
     "augmented LOAD (ddr_step, channels, head_zeros, tail_zeros) (6, 18, 6, 12)",
     "DPTWISE act 0",
     "DPTWISE in_bank equal to out_bank",
@@ -160,7 +163,8 @@ def in_turn(*accidents):
 
 def test_the_small_model_avoids_the_forms_that_are_tried_here(two_programs):
     avoided = json.loads((two_programs / "compile/compile.json").read_text())["cautious"]["avoided_forms"]
-    assert {f"{each['quantity']} {value}" for each in avoided for value in each["values"]} <= set(AVOIDED_FORMS)
+    names = {f"{each['quantity']} {value}" for each in avoided for value in each["values"]}
+    assert names - set(AVOIDED_FORMS) == {OVERLAPPING_NODES.name}  # which no one instruction has, to be spoilt
 
 
 def test_a_sound_board_runs_only_the_fast_program_and_writes_no_report(dpu):
@@ -296,6 +300,6 @@ def test_attention_is_named_if_its_pool_fails_and_the_cautious_program_takes_ove
 
 def test_attention_is_not_blamed_for_a_form_that_an_earlier_layer_fails_on(attending_dpu, capsys):
     attending_dpu.fault = SPOILS
-    attending_dpu.form = "DPTWISE kernel 1x1"
+    attending_dpu.form = "DPTWISE kernel 2x2"
     assert selftest() == "cautious"
     assert "the model's attention" not in capsys.readouterr().err
