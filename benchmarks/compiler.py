@@ -3,6 +3,7 @@
 With YOLO2DPU_REAL_ELFS, also dnnc's program for MNIST beside ours.
 """
 
+import argparse
 import os
 import sys
 import time
@@ -31,6 +32,7 @@ DARKNET_MODELS = (
     "yolo-fastest-1.1-body",
 )
 ONNX_MODELS = "yolov5n-coco", "yolov8n-coco", "yolox-nano-coco", "yolo11n-coco", "yolo26n-coco", "yolov10n-coco"
+MODELS = DARKNET_MODELS + ONNX_MODELS
 SLOW_PORT_BITS = 48  # memory that moves 6 bytes a cycle, where the time model has 8
 
 
@@ -74,13 +76,22 @@ def compare_with_dnnc(folder):
     row("MNIST, cycles", f"dnnc's {time_kernel(theirs).cycles:,.0f}", f"ours {time_kernel(ours).cycles:,.0f}")
 
 
-row("model", "size", "modelled ms", "arithmetic alone, ms", "code, MB", "compile, s", "peak GB", "emulated frame, s")
-cautious_rows = [
-    measure(name, size) for name in sys.argv[1:] or DARKNET_MODELS + ONNX_MODELS for size in ("", "352x224")
-]
-if real_elfs := os.environ.get("YOLO2DPU_REAL_ELFS"):
-    compare_with_dnnc(Path(real_elfs))
-print()
-row("model", "size", "fast, ms", "cautious, ms", "at 6 bytes a cycle", "forms avoided", "forms that remain")
-for cells in cautious_rows:
-    row(*cells)
+def main():
+    """Print the table of the fast programs, and then that of the cautious ones, for the models that are named."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", metavar="model", help=f"any of {', '.join(MODELS)}")
+    names = parser.parse_args().models or MODELS
+    row(
+        "model", "size", "modelled ms", "arithmetic alone, ms", "code, MB", "compile, s", "peak GB", "emulated frame, s"
+    )
+    cautious_rows = [measure(name, size) for name in names for size in ("", "352x224")]
+    if real_elfs := os.environ.get("YOLO2DPU_REAL_ELFS"):
+        compare_with_dnnc(Path(real_elfs))
+    print()
+    row("model", "size", "fast, ms", "cautious, ms", "at 6 bytes a cycle", "forms avoided", "forms that remain")
+    for cells in cautious_rows:
+        row(*cells)
+
+
+if __name__ == "__main__":
+    main()
