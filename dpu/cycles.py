@@ -7,7 +7,7 @@ from typing import assert_never
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.envelope import CONV_KERNEL_SIZES
 from yolo2dpu.dpu.isa import SAVE_PORTS
-from yolo2dpu.dpu.lanes import PIECES, augments, first_piece_is_input
+from yolo2dpu.dpu.lanes import augments, first_piece_is_input
 from yolo2dpu.dpu.timing import transfer_cycles
 from yolo2dpu.network.graph import (
     Activate,
@@ -27,7 +27,7 @@ from yolo2dpu.network.graph import (
     Shape,
     Upsample,
 )
-from yolo2dpu.network.softmax import bands
+from yolo2dpu.network.softmax import CURVE_PIECES, bands
 
 _OTHER_PRODUCTS = 3  # of attention, whose filters are pixels: two to find the maxima, and one to transpose the values
 _CYCLES_PER_PIXEL = 120  # of attention's copies, and of each job's first and last strip: a fit to compiled programs
@@ -77,7 +77,7 @@ def _attention_cycles(layer: Attention, shapes: Mapping[str, Shape], dpu: Dpu) -
     one_pass = math.ceil(pixels / dpu.pixel_parallel) * dpu.words(pixels)  # of CONV, over one word of input channels
     loading = _moving_cycles(Shape(height, width, pixels), dpu)
     maxima = one_pass * (dpu.words(query_channels) + dpu.words(2 * query_channels)) + loading // 2
-    activating = curves * (dpu.words(2 * query_channels) + PIECES) * one_pass  # CONV makes the scores and the pieces
+    activating = curves * (dpu.words(2 * query_channels) + CURVE_PIECES) * one_pass  # the scores and the pieces
     weighing = products * max(one_pass * dpu.words(shapes[layer.name].channels), loading)
     filters = (curves + _OTHER_PRODUCTS) * pixels * transfer_cycles(1, 2 * query_channels, 0, dpu)
     return round(maxima + activating + loading + weighing + filters + _CYCLES_PER_PIXEL * pixels)
@@ -117,14 +117,15 @@ def _activated_cycles(convolving: int, activation: PiecewiseLinear, graph: Graph
     misc_pass = math.ceil(2 * shape.height / dpu.pixel_parallel) * row_words
     conv = graph[activation.inputs[0]]
     assert isinstance(conv, Conv)
-    computed_pieces = PIECES - 1 if first_piece_is_input(activation, graph) else PIECES
-    activating = (computed_pieces + PIECES) * misc_pass
+    pieces = len(activation.breakpoints)
+    computed_pieces = pieces - 1 if first_piece_is_input(activation, graph) else pieces
+    activating = (computed_pieces + pieces) * misc_pass
     if conv.per_channel and conv.size not in CONV_KERNEL_SIZES:
         return convolving + activating
     if conv.per_channel:
         convolving = math.prod(conv.size) * conv_pass
     with_pieces_on_misc = max(convolving, activating)
-    with_pieces_on_conv = max(convolving + PIECES * conv_pass, PIECES * misc_pass)
+    with_pieces_on_conv = max(convolving + pieces * conv_pass, pieces * misc_pass)
     return min(with_pieces_on_misc, with_pieces_on_conv)
 
 

@@ -8,7 +8,6 @@ from yolo2dpu.dpu.envelope import OBSERVED_MAX
 from yolo2dpu.network.arithmetic import LOWEST, piece_biases
 from yolo2dpu.network.graph import Graph, PiecewiseLinear, Shape
 
-PIECES = 4  # of a piecewise-linear activation
 _PICTURE_CHANNELS = 4  # the most that channel augmentation is used for
 _MOST_ZEROS = 32  # bytes that a LOAD can blank at either end
 

@@ -18,6 +18,7 @@ SLOPE_SHIFT = 5  # a curve's slopes are in units of 2**-5
 TOP_SCORE = 124  # the input that a row's maximum gives the exponential. The rest of int8 is for the maximum's rounding
 LOGARITHM_SHIFT = 8  # the right shift of the weighted sum that is the logarithm
 
+CURVE_PIECES = 4
 _STEPS = 2**SCORE_POSITION  # of a score, for each factor of e
 _RAMPS_AT_ONCE = 12  # the filters of one CONV on a B1152
 _LEAST_RAMP_SHIFT = 7

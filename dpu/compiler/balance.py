@@ -18,7 +18,6 @@ from yolo2dpu.dpu.compiler.plan import Batch, Constant, ConvJob, DepthwiseJob, D
 from yolo2dpu.dpu.compiler.tile import Tiler
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.dpu.envelope import CONV_KERNEL_SIZES
-from yolo2dpu.dpu.lanes import PIECES
 
 
 def balance(plan: Plan, tiler: Tiler) -> Plan:
@@ -64,8 +63,8 @@ def _leaves_conv_idle(job: DpuJob, dpu: Dpu) -> bool:
     if not isinstance(job, ConvJob) or not job.piecewise:
         return False
     filter_words = job.taps * dpu.words(job.bank_channels)
-    passes = len(job.piecewise.computed_pieces) + PIECES
-    return (filter_words + PIECES) * dpu.misc_rows < passes * dpu.pixel_parallel
+    passes = len(job.piecewise.computed_pieces) + job.piecewise.count
+    return (filter_words + job.piecewise.count) * dpu.misc_rows < passes * dpu.pixel_parallel
 
 
 def _with_pieces_on_conv(batch: Batch, dpu: Dpu) -> Batch:

@@ -11,7 +11,6 @@ from yolo2dpu.dpu.compiler.layout import BankLayout
 from yolo2dpu.dpu.compiler.plan import Axis, ConvJob, DepthwiseJob, PieceMethod, PiecewiseConstants, PoolJob
 from yolo2dpu.dpu.compiler.tiling import Strips, split_range
 from yolo2dpu.dpu.isa import SAVE_PORTS
-from yolo2dpu.dpu.lanes import PIECES
 from yolo2dpu.dpu.timing import OVERHEAD, transfer_cycles
 
 # Prices in cycles for what the time model leaves out: real memory is slower than the model's.
@@ -53,7 +52,7 @@ def _conv_cost(job: ConvJob, layout: BankLayout) -> float:
     mean_width = job.columns.outputs / counts.tiles
     one_conv = OVERHEAD + mean_width * layout.conv_weights.slot_words
     if layout.piece_method == PieceMethod.CONV:  # with the CONVs of its pieces, and its share of the two INITs
-        one_conv += PIECES * (OVERHEAD + mean_width) + 2 * OVERHEAD / tiling.groups
+        one_conv += layout.piece_count * (OVERHEAD + mean_width) + 2 * OVERHEAD / tiling.groups
     one_weight_slot = dpu.output_parallel * transfer_cycles(job.taps, job.bank_channels, job.bank_channels, dpu)
     one_input_row = _conv_input_row_cycles(layout)
     one_result_row = transfer_cycles(tiling.width, tiling.groups * dpu.output_parallel, job.filters, dpu)
@@ -199,7 +198,7 @@ def _misc_strip_cycles(job: DepthwiseJob | PoolJob, layout: BankLayout) -> float
 
 def _piecewise_cycles(constants: PiecewiseConstants, row_words: float) -> float:
     """The MISC engine's cycles for a piecewise-linear activation, over as many rows as it takes at once."""
-    summing = OVERHEAD + PIECES * row_words
+    summing = OVERHEAD + constants.count * row_words
     if constants.method == PieceMethod.CONV:
         return summing
     return summing + len(constants.computed_pieces) * (OVERHEAD + row_words) + OVERHEAD  # two turns share two INITs

@@ -23,10 +23,9 @@ from yolo2dpu.dpu.compiler.plan import ConvJob, DepthwiseJob, DpuJob, PieceMetho
 from yolo2dpu.dpu.compiler.tiling import Strips, Tiling, producer_tiling
 from yolo2dpu.dpu.description import BANK_WORDS, Dpu
 from yolo2dpu.dpu.isa import MAX_IN_ROW
-from yolo2dpu.dpu.lanes import PIECES
 
 DOUBLE_BUFFERED = 2  # slots: one engine fills one while another reads the other
-BLOCK_SIDE = 2  # of the square that the pieces of one pixel form
+BLOCK_HEIGHT = 2  # of the block that the pieces of one pixel form
 PIECEWISE_START = BANK_WORDS - 512  # of a piecewise-linear activation's parameters, in the depthwise and bias banks
 _DEPTHWISE_BIASES_START = 512  # clear of a producer's biases, which take at most 256 words
 
@@ -113,6 +112,8 @@ class BankLayout:
         self.has_conv = isinstance(job, ConvJob) or (isinstance(job, DepthwiseJob) and job.producer is not None)
         piecewise = job.piecewise if isinstance(job, ConvJob | DepthwiseJob) else None
         self.piece_method = piecewise.method if piecewise else None
+        self.piece_count = piecewise.count if piecewise else 0
+        self.block_width = self.piece_count // BLOCK_HEIGHT
 
     @property
     def fits(self) -> bool:
@@ -139,7 +140,7 @@ class BankLayout:
         """The words from one pixel to the next in what a job's own CONVs or DPTWISEs write, for a chunk of `groups`."""
         if self.piece_method == PieceMethod.CONV:
             return 1
-        return BLOCK_SIDE * groups if self.piece_method == PieceMethod.MISC_AFTER_FIRST else groups
+        return self.block_width * groups if self.piece_method == PieceMethod.MISC_AFTER_FIRST else groups
 
     # The CONV engine's regions.
 
@@ -227,7 +228,7 @@ class BankLayout:
         """The rows that one strip leaves in a bank: each stage of the job writes after the rows that it reads."""
         row = self.result_row_words
         holds_pieces = self.piece_method in (PieceMethod.MISC_AFTER_FIRST, PieceMethod.CONV)
-        computed = PIECES * row if holds_pieces else row
+        computed = self.piece_count * row if holds_pieces else row
         activated = computed if self.piece_method else 0
         match self.job:
             case ConvJob() if self.job.pooled:  # the two rows that the pool reads share a bank
@@ -260,7 +261,7 @@ class BankLayout:
     @cached_property
     def pieces(self) -> Region:
         """The values of a piecewise-linear activation's pieces for one row, if MISC computes all of them."""
-        words = PIECES * self.result_row_words
+        words = self.piece_count * self.result_row_words
         return Region(banks=self.dpu.image_group(1), start=BANK_WORDS - words, slot_words=words, slots_needed=1)
 
     # The depthwise engine's parameters.
@@ -289,13 +290,13 @@ class BankLayout:
 
     @cached_property
     def piecewise_weights(self) -> Region:
-        """A piecewise-linear activation's weights, one slot for each chunk: the pieces' one, then the sum's four."""
-        words = (1 + PIECES) * self.tiling.groups
+        """A piecewise-linear activation's weights, one slot for each chunk: the pieces' one, then the sum's."""
+        words = (1 + self.piece_count) * self.tiling.groups
         return Region(banks=_only(self.dpu.depthwise_bank), start=PIECEWISE_START, slot_words=words, slots_needed=1)
 
     @property
     def piecewise_biases(self) -> Region:
-        """A piecewise-linear activation's biases, one slot for each chunk: the sum's one, then the pieces' four."""
+        """A piecewise-linear activation's biases, one slot for each chunk: the sum's one, then the pieces'."""
         return replace(self.piecewise_weights, banks=_only(self.dpu.bias_bank))
 
 

@@ -1,17 +1,16 @@
 """The instructions that apply a piecewise-linear activation to a result while it is still in the banks.
 
-The activation is a weighted sum of four shifted ReLUs, one for each piece. A pixel's four ReLUs are written as a 2x2
-block, and one DPTWISE of 2x2 with stride 2 weighs and sums each block. The depthwise engine does that beside the next
-strip's CONVs, and nothing more goes through memory. `PieceMethod` has the ways in which the block is filled.
+The activation is a weighted sum of shifted ReLUs, one for each piece. A pixel's ReLUs are written as a block of two
+rows, and one DPTWISE whose size and stride are the block's weighs and sums each block. The depthwise engine does that
+beside the next strip's CONVs, and nothing more goes through memory. `PieceMethod` has the ways to fill the block.
 """
 
 from collections.abc import Sequence
 
 from yolo2dpu.dpu import isa
-from yolo2dpu.dpu.compiler.layout import BLOCK_SIDE, BankLayout
+from yolo2dpu.dpu.compiler.layout import BLOCK_HEIGHT, BankLayout
 from yolo2dpu.dpu.compiler.plan import PieceMethod, PiecewiseConstants
 from yolo2dpu.dpu.compiler.transfers import Code, Row
-from yolo2dpu.dpu.lanes import PIECES
 from yolo2dpu.network.arithmetic import PIECE_SHIFT, PIECE_SUM_BIAS_SHIFT
 
 
@@ -51,7 +50,7 @@ class PiecewiseEmitter:
             load(constants.piece_weights, channels, weight_bank, self._piece_weights)
         elif channels.start == 0:
             self._load_identity()
-        load(constants.sum_weights, channels, weight_bank, self._sum_weights, bursts=PIECES, step=all_channels)
+        load(constants.sum_weights, channels, weight_bank, self._sum_weights, bursts=constants.count, step=all_channels)
         load(constants.sum_bias, channels, self._dpu.bias_bank, self._sum_bias)
         for piece, addr in self._piece_biases.items():
             start = piece * all_channels + channels.start
@@ -80,8 +79,8 @@ class PiecewiseEmitter:
     def _piece_address(self, row: Row, piece: int, length: int) -> int:
         """Where one piece of a row's first pixel lies, in the blocks of `length` pixels."""
         blocks = self._layout.pieces.start if self._constants.method == PieceMethod.MISC else row.addr
-        down, across = divmod(piece, BLOCK_SIDE)
-        return blocks + (down * BLOCK_SIDE * length + across) * self._groups
+        down, across = divmod(piece, self._layout.block_width)
+        return blocks + (down * self._layout.block_width * length + across) * self._groups
 
     def _convolve_pieces(self, rows: Sequence[Row], length: int) -> None:
         """Emit a CONV for each piece of each word of a strip, which the convolution has left in the first group."""
@@ -89,7 +88,7 @@ class PiecewiseEmitter:
         self._code.init(
             isa.ConvInit(
                 rows=len(rows),
-                out_step=BLOCK_SIDE * self._groups,
+                out_step=self._layout.block_width * self._groups,
                 shift_bias=self._constants.piece_weights.position + 1,
                 shift_cut=self._constants.piece_weights.position,
             )
@@ -118,7 +117,7 @@ class PiecewiseEmitter:
             isa.DepthwiseInit(
                 rows=len(rows),
                 in_step=self._layout.unactivated_step(self._groups),
-                out_step=BLOCK_SIDE * self._groups,
+                out_step=self._layout.block_width * self._groups,
                 shift_bias=PIECE_SHIFT + 1,  # the biases are one position coarser than the input
                 shift_cut=PIECE_SHIFT,
             )
@@ -132,13 +131,13 @@ class PiecewiseEmitter:
         first = rows[0]
         self._code.init(
             isa.DepthwiseInit(
-                kh=BLOCK_SIDE,
-                kw=BLOCK_SIDE,
-                sh=BLOCK_SIDE,
-                sw=BLOCK_SIDE,
+                kh=BLOCK_HEIGHT,
+                kw=self._layout.block_width,
+                sh=BLOCK_HEIGHT,
+                sw=self._layout.block_width,
                 rows=len(rows),
                 in_step=self._groups,
-                in_row=BLOCK_SIDE * length * self._groups,
+                in_row=self._layout.block_width * length * self._groups,
                 out_step=self._groups,
                 shift_bias=PIECE_SUM_BIAS_SHIFT,
                 shift_cut=self._constants.shift_cut,

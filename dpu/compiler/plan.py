@@ -169,10 +169,15 @@ class PiecewiseConstants:
     method: PieceMethod = PieceMethod.MISC
 
     @property
+    def count(self) -> int:
+        """How many pieces there are."""
+        return len(self.piece_biases.values)
+
+    @property
     def computed_pieces(self) -> range:
         """The pieces that take instructions of their own."""
         first = 1 if self.method == PieceMethod.MISC_AFTER_FIRST else 0
-        return range(first, len(self.piece_biases.values))
+        return range(first, self.count)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

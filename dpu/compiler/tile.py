@@ -42,11 +42,11 @@ def _sizes(job: DpuJob) -> tuple[object, ...]:
     window = type(job), job.shape, job.rows, job.columns, job.source.shape.channels, job.source.stride
     if isinstance(job, PoolJob):
         return window
-    method = job.piecewise.method if job.piecewise else None
+    pieces = (job.piecewise.method, job.piecewise.count) if job.piecewise else None
     if isinstance(job, DepthwiseJob):
-        return window, method, _sizes(job.producer) if job.producer else None
+        return window, pieces, _sizes(job.producer) if job.producer else None
     copies = tuple(view.factor for view in job.targets)
-    return window, method, copies, len(job.pooled), job.shortcut is None, job.augmented, job.is_bound_by_saves
+    return window, pieces, copies, len(job.pooled), job.shortcut is None, job.augmented, job.is_bound_by_saves
 
 
 def tile(job: DpuJob, dpu: Dpu) -> Tiling:

@@ -90,9 +90,9 @@ class Builder:
             )
         )
 
-    def piecewise(self, source, with_offsets=False):
+    def piecewise(self, source, with_offsets=False, pieces=4):
         """Add a random piecewise-linear activation to a convolution that has no activation and no other reader."""
-        shape = 4, self.shapes[source].channels
+        shape = pieces, self.shapes[source].channels
         source_position = self.layers[source].position
         steps = np.sort(self.random.integers(-64, 64, shape), axis=0).astype("f")
         offsets = (np.arange(shape[1], dtype="f") * 7 % 81 - 40) / 8  # whole steps of the sum's bias
@@ -280,7 +280,8 @@ class _RandomNetwork:
             stride = stride[0], stride[0]
         position = self._pick(3, 4, 5, 8)
         conv = self._build.conv(source, draw.filters, size, stride, draw.padding, draw.activation, kind, position)
-        return self._build.piecewise(conv, with_offsets=True) if draw.piecewise else conv
+        pieces = 4 + len(self._build.layers) % 3 * 2
+        return self._build.piecewise(conv, with_offsets=True, pieces=pieces) if draw.piecewise else conv
 
     def _halve(self, source, draw):
         conv = self._build.conv(source, draw.filters, self._pair(1, 3), activation=draw.activation)

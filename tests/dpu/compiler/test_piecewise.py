@@ -29,12 +29,12 @@ def with_lowest_first_breakpoints(graph, channels=slice(None)):
     return graph.replacing(layers)
 
 
-def activated(inputs, size=(1, 1), kind="conv", with_shortcut=False):
+def activated(inputs, size=(1, 1), kind="conv", with_shortcut=False, pieces=4):
     """A convolution to 29 channels with a piecewise-linear activation, and perhaps with an add after it."""
     build = Builder((11, 70, inputs))
     source = build.relu("image")
     shortcut = build.conv(source, 29) if with_shortcut else None
-    result = build.piecewise(build.conv(source, 29, size, kind=kind))
+    result = build.piecewise(build.conv(source, 29, size, kind=kind), pieces=pieces)
     return build.graph(build.relu(build.add(result, shortcut) if shortcut else result))
 
 
@@ -53,6 +53,33 @@ def pieces_on_misc(kernel):
 def test_a_first_piece_that_equals_its_input_takes_no_instruction(graph):
     assert pieces_on_misc(assert_compiles_correctly(graph)) == 4
     assert pieces_on_misc(assert_compiles_correctly(with_lowest_first_breakpoints(graph))) == 3
+
+
+@pytest.mark.parametrize("pieces", [6, 8])
+@pytest.mark.parametrize(
+    ("inputs", "size", "kind", "with_shortcut"),
+    [
+        (70, (3, 3), "conv", False),
+        (70, (3, 3), "conv", True),
+        (20, (1, 1), "conv", False),
+        (29, (7, 7), "depthwise", False),
+    ],
+)
+def test_more_pieces_are_computed_in_every_way(pieces, inputs, size, kind, with_shortcut):
+    graph = activated(inputs, size, kind, with_shortcut, pieces)
+    on_misc = [
+        pieces_on_misc(assert_compiles_correctly(each)) for each in (graph, with_lowest_first_breakpoints(graph))
+    ]
+    assert on_misc == ([0, 0] if size == (1, 1) else [pieces, pieces - 1])
+
+
+@pytest.mark.parametrize("pieces", [6, 8])
+def test_the_stride_that_sums_more_pieces_is_an_unseen_form_that_the_cautious_program_avoids(pieces):
+    graph = activated(70, (3, 3), pieces=pieces)
+    forms = {entry.quantity: entry.values for entry in unseen_forms(compiled(graph))}
+    assert forms["strided DPTWISE"] == [f"2x{pieces // 2}/{pieces // 2}"]
+    cautious = assert_compiles_correctly(graph, cautious=True)
+    assert not {"stride", "strided DPTWISE"} & {entry.quantity for entry in unseen_forms(cautious)}
 
 
 def test_one_channel_with_another_first_breakpoint_keeps_the_first_piece():
