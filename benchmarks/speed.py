@@ -22,7 +22,7 @@ from yolo2dpu.pipeline.artifacts.loaders import calibration_inputs, load_float
 from yolo2dpu.pipeline.settings import Settings
 
 ROUNDS = {"tiny": 3, "yolov3": 1, "demo": 3}
-UNSIGNED = "from yolo2dpu.network import convolvers as c; c.has_dot_products = lambda: False; import yolo2dpu.__main__"
+UNSIGNED = "import yolo2dpu.network.integer_products as p; p.has_dot_products = lambda: 0; import yolo2dpu.__main__"
 
 
 def afresh(task, unsigned=False, **settings):

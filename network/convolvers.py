@@ -1,22 +1,13 @@
-"""Exact convolution of int8 tensors, by the fastest means that this processor has.
-
-An ordinary convolution is a matrix product of unsigned patches and signed weights. Without int8 dot products
-(VNNI, AMX), an x86 processor saturates pairs of those in 16 bits. If a trial shows that, the weights go unsigned too.
-"""
+"""Exact convolution of int8 tensors. An ordinary one is a matrix product of unsigned patches and signed weights."""
 
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 
 from yolo2dpu.common.machine import slices
-from yolo2dpu.network.arithmetic import HIGHEST, LOWEST
 from yolo2dpu.network.graph import Conv, Shape, window_padding
+from yolo2dpu.network.integer_products import PRODUCTS_IN_INT32, ZERO, product_with
 from yolo2dpu.network.loops import depthwise_sums
-from yolo2dpu.network.onnx_session import session
-
-_ZERO = -LOWEST  # the unsigned byte that stands for 0
-_PRODUCTS_IN_INT32 = 1 << 16  # so many products of int8 values can be summed without overflow
 
 Convolver = Callable[[np.ndarray], np.ndarray]
 
@@ -26,7 +17,7 @@ def convolver(layer: Conv) -> Convolver:
     if layer.per_channel:
         return lambda integers: _depthwise(layer, integers)
     matrix = layer.weights.reshape(-1, layer.weights.shape[3])
-    products = [(rows, _product(matrix[rows], has_dot_products())) for rows in slices(len(matrix), _PRODUCTS_IN_INT32)]
+    products = [(rows, product_with(matrix[rows])) for rows in slices(len(matrix), PRODUCTS_IN_INT32)]
 
     def run(integers: np.ndarray) -> np.ndarray:
         patches = _patches(layer, integers)
@@ -40,38 +31,6 @@ def convolver(layer: Conv) -> Convolver:
     return run
 
 
-@cache
-def has_dot_products() -> bool:
-    """Whether this processor multiplies by signed weights exactly, as a trial on int8's extremes shows."""
-    weights = np.tile([LOWEST, HIGHEST], (64, 16))
-    patches = np.full((32, 64), HIGHEST + _ZERO, np.uint8)
-    sums = _product(weights, signed=True)(patches)
-    return bool((sums == HIGHEST * weights.sum(axis=0)).all())
-
-
-def _product(matrix: np.ndarray, signed: bool) -> Convolver:
-    """Build the function that multiplies unsigned patches by `matrix` into int32, on ONNX Runtime.
-
-    `signed` says whether the runtime is given the weights as int8 or as uint8.
-    """
-    from onnx import TensorProto, helper, numpy_helper
-
-    dtype = np.int8 if signed else np.uint8
-    zero = 0 if signed else _ZERO
-    weights = matrix if signed else matrix + _ZERO
-    constants = {"weights": weights.astype(dtype), "patches_zero": np.uint8(_ZERO), "weights_zero": dtype(zero)}
-    graph = helper.make_graph(
-        [helper.make_node("MatMulInteger", ["patches", *constants], ["sums"])],
-        "product",
-        [helper.make_tensor_value_info("patches", TensorProto.UINT8, [None, len(matrix)])],
-        [helper.make_tensor_value_info("sums", TensorProto.INT32, None)],
-        [numpy_helper.from_array(np.asarray(values), name) for name, values in constants.items()],
-    )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    run = session(model.SerializeToString())
-    return lambda patches: run(patches)[0]
-
-
 def _patches(layer: Conv, integers: np.ndarray) -> np.ndarray:
     """Gather the inputs of each output pixel as unsigned bytes, in the order of the weights (im2col).
 
@@ -79,8 +38,8 @@ def _patches(layer: Conv, integers: np.ndarray) -> np.ndarray:
     """
     count, height, width, channels = integers.shape
     (top, bottom), (left, right) = window_padding(layer, Shape(height, width, channels))
-    padded = np.full((count, top + height + bottom, left + width + right, channels), _ZERO, np.uint8)
-    np.bitwise_xor(integers.view(np.uint8), _ZERO, out=padded[:, top : top + height, left : left + width])
+    padded = np.full((count, top + height + bottom, left + width + right, channels), ZERO, np.uint8)
+    np.bitwise_xor(integers.view(np.uint8), ZERO, out=padded[:, top : top + height, left : left + width])
     if layer.size == layer.stride == (1, 1):
         return padded
     # A window's row is one run of bytes. As a single item, it is copied quickly even where the channels are three.

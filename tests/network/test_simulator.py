@@ -11,7 +11,7 @@ from support.reference import run_deploy, run_tensorflow
 from yolo2dpu.calibration.min_diffs import calibrate
 from yolo2dpu.calibration.positions import round_to_nearest
 from yolo2dpu.dpu.verification import noise
-from yolo2dpu.network import convolvers
+from yolo2dpu.network import integer_products
 from yolo2dpu.network.formats.tensorflow.deploy import Encoding, read_deploy, write_deploy
 from yolo2dpu.network.formats.tensorflow.graph_def_writer import write_graph_def
 from yolo2dpu.network.graph import Graph, Input, Shape, new_conv
@@ -92,7 +92,7 @@ def test_the_extremes_of_int8_are_exact_with_either_kind_of_weights(
     size, stride, padding, weight, unsigned, monkeypatch
 ):
     if unsigned:
-        monkeypatch.setattr(convolvers, "has_dot_products", lambda: False)
+        monkeypatch.setattr(integer_products, "has_dot_products", lambda: False)
     random = np.random.default_rng(0)
     weights = random.integers(-128, 128, (size, size, 130, 37)).astype("f")
     if weight is not None:
