@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from yolo2dpu.calibration.smooth import SmoothActivations
+from yolo2dpu.calibration.channel_maps import ChannelMap, ChannelMaps, unchanged
+from yolo2dpu.common.machine import parallel_map
 from yolo2dpu.network.arithmetic import HIGHEST, LOWEST, as_float
 from yolo2dpu.network.differentiable import FloatLayers, Tensor, activate
 from yolo2dpu.network.graph import Conv, Graph, Layer, Weighted, only_moves_values
 from yolo2dpu.network.lazy_tensorflow import tf
+from yolo2dpu.network.loops import compiled
+from yolo2dpu.network.runner import tensors_runner
 from yolo2dpu.network.simulator import Fixed, Simulator
 
 _MOST_DECIBELS = 99.0
@@ -28,35 +31,30 @@ class LayerStatistics:
 
 
 def layer_statistics(
-    reference: Graph, quantized: Graph, images: np.ndarray, smooth: SmoothActivations | None = None
+    teacher: Graph, quantized: Graph, images: np.ndarray, maps: ChannelMaps | None = None
 ) -> list[LayerStatistics]:
-    """Compare each layer of `quantized` that rounds with the layer of the same name in the float `reference`.
+    """Compare each layer of `quantized` that rounds with the layer of the same name in the float `teacher`.
 
-    The reference runs with the `smooth` activations in place of its pieces.
+    `maps` say how the teacher's channels were changed, if they were.
     """
-    floats = FloatLayers.with_constants(reference.layers)
-    simulator = Simulator(quantized)
-    totals = {layer.name: np.zeros(3) for layer in quantized.layers if not only_moves_values(layer)}
+    maps = maps or unchanged(quantized)
+    names = [layer.name for layer in quantized.layers if not only_moves_values(layer)]
+    activated = {layer.inputs[0] for layer in quantized.piecewise}
+    run_teacher = tensors_runner(teacher, names[1:])
+    simulator = Simulator(Graph(quantized.layers, tuple(names)))
 
-    def step(layer: Layer, sources: list[tuple[Tensor, Fixed]]) -> tuple[Tensor, Fixed]:
-        """Run a layer both in floats and in int8, and add their difference to its totals."""
-        inputs = [source for source, _ in sources]
-        exact = (
-            smooth[layer.name](*inputs)
-            if smooth and layer.name in smooth
-            else floats.run(reference[layer.name], inputs)
-        )
-        rounded = simulator.step(layer, [source for _, source in sources])
-        if layer.name in totals:
-            totals[layer.name] += _compare(np.asarray(exact), rounded, is_output=layer.name in quantized.outputs)
-        return exact, rounded
+    def compare(name: str, exact: np.ndarray, rounded: Fixed) -> tuple[float, float, float]:
+        """Compare one tensor. An activation is flat below its input's range, and outputs are clipped on purpose."""
+        floor = LOWEST if name in activated else -np.inf
+        return _compare(exact, maps[name], rounded, floor, is_output=name in quantized.outputs)
 
-    with tf.device("CPU"):
-        for image in images[:, None]:
-            quantized.walk(step, (as_float(image), Fixed(image, 0)))
+    totals = np.zeros((len(names), 3))
+    for image in images:
+        tensors = zip(names, [as_float(image), *run_teacher(image)], simulator(image[None]), strict=True)
+        totals += parallel_map(lambda each: compare(*each), tensors)
 
     statistics = []
-    for name, (signal, noise, clipped) in totals.items():
+    for name, (signal, noise, clipped) in zip(names, totals.tolist(), strict=True):
         layer = quantized[name]
         decibels = 10 * math.log10((signal + 1e-9) / (noise + 1e-9))
         statistics.append(
@@ -72,14 +70,42 @@ def layer_statistics(
     return statistics
 
 
-def _compare(exact: np.ndarray, rounded: Fixed, is_output: bool) -> tuple[float, float, float]:
-    """The energy of a float tensor and that of its quantization error, in int8 steps, and the share that is clipped."""
-    steps = exact.ravel() * np.float32(2.0**rounded.position)
-    clipped = np.count_nonzero(steps > HIGHEST + 0.5) + np.count_nonzero(steps < LOWEST - 0.5)
-    if is_output:  # outputs are clipped on purpose, so that is no error
-        steps = steps.clip(LOWEST, HIGHEST)
-    noise = steps - rounded.integers.ravel()
-    return np.einsum("i,i", steps, steps), np.einsum("i,i", noise, noise), float(clipped / steps.size)
+def _compare(
+    exact: np.ndarray, channel_map: ChannelMap, rounded: Fixed, floor: float, is_output: bool
+) -> tuple[float, float, float]:
+    """The energy of a float tensor and that of its quantization error, in int8 steps, and the share that is clipped.
+
+    Values below `floor` count as that. Clipping an output is no error.
+    """
+    in_steps = channel_map.scaled(2.0**rounded.position)
+    integers = rounded.integers.reshape(-1, rounded.integers.shape[-1])
+    signal, noise, clipped = _energies(exact.reshape(len(integers), -1), *in_steps, integers, float(floor), is_output)
+    return signal, noise, clipped / integers.size
+
+
+@compiled(approximate=True)
+def _energies(
+    exact: np.ndarray,
+    originals: np.ndarray,
+    scales: np.ndarray,
+    shifts: np.ndarray,
+    integers: np.ndarray,
+    floor: float,
+    is_output: bool,
+) -> tuple[float, float, int]:
+    """The sums of squares of the scaled `exact` values and of their errors, and how many lie beyond int8."""
+    signal = noise = 0.0
+    clipped = 0
+    for pixel in range(integers.shape[0]):
+        for channel in range(integers.shape[1]):
+            if scales[channel]:  # a constant's value is of no account
+                wanted = max(exact[pixel, originals[channel]] * scales[channel] + shifts[channel], floor)
+                clipped += not LOWEST - 0.5 <= wanted <= HIGHEST + 0.5
+                if is_output:
+                    wanted = min(max(wanted, LOWEST), HIGHEST)
+                signal += (wanted - shifts[channel]) ** 2
+                noise += (wanted - integers[pixel, channel]) ** 2
+    return signal, noise, clipped
 
 
 def sum_moments(graph: Graph, images: np.ndarray) -> dict[str, np.ndarray]:

@@ -15,11 +15,12 @@ from yolo2dpu.calibration.refinement import Refinement, refine
 from yolo2dpu.calibration.refinement.image_selection import total_scores
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.common.errors import UserError
+from yolo2dpu.common.machine import blas_threads
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.arithmetic import HIGHEST
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
-from yolo2dpu.network.rewrites.piecewise import smooth_activations
+from yolo2dpu.network.rewrites.piecewise import smooth_activations, with_smooth_activations
 
 _COARSEST_POSITION = -30  # at which float32 still holds the squares of values and of their gradients
 
@@ -60,7 +61,8 @@ class Recipe:
 
     def pruned(self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS) -> Model:
         """The float model with the share `prune` of its cycles removed."""
-        return prune(model, self.prune, feed.sample, self.dpu, self.seed, checkpoints)
+        with blas_threads(1):  # so that the cuts are the same on any number of cores
+            return prune(model, self.prune, feed.sample, self.dpu, self.seed, checkpoints)
 
     def calibrated(
         self, model: Model, feed: Feed, checkpoints: Checkpoints = NO_CHECKPOINTS, original: Model | None = None
@@ -75,6 +77,7 @@ class Recipe:
         if sample is None:
             return Calibrated(round_to_nearest(model.graph, plain), plain, None)
         _refuse_huge_values(plain)
+        is_replaced = original is not None and original is not model
         refinement = refine(
             model,
             plain,
@@ -84,7 +87,7 @@ class Recipe:
             dpu=self.dpu,
             widen=self.widen,
             scores=scores,
-            original=None if original is model else original,
+            teacher=model.with_graph(with_smooth_activations(model.graph)) if is_replaced else None,
         )
         return Calibrated(refinement.graph, plain, refinement)
 

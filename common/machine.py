@@ -8,8 +8,9 @@ import platform
 import resource
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -40,6 +41,21 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 def parallel_results(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """As `parallel_map`, but each result is given as soon as it is ready, so that large ones need not pile up."""
     return _pool().map(function, items)
+
+
+@cache
+def _thread_pools() -> Any:
+    """What controls the threads of numpy's and SciPy's matrix libraries. It finds only those that are loaded."""
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def blas_threads(count: int) -> AbstractContextManager[object]:
+    """Give the matrix libraries `count` threads in a block, on any machine. Their number changes how sums round."""
+    limit: AbstractContextManager[object] = _thread_pools().limit(limits=count, user_api="blas")
+    return limit
 
 
 def slices(count: int, size: int) -> list[slice]:

@@ -3,7 +3,8 @@
 For a network's outputs alone, use `runner`.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, assert_never
 
@@ -25,7 +26,7 @@ from yolo2dpu.network.graph import (
     Reshape,
     Upsample,
 )
-from yolo2dpu.network.lazy_tensorflow import tf
+from yolo2dpu.network.lazy_tensorflow import silenced, tf
 from yolo2dpu.network.loops import piecewise_linear, piecewise_linear_gradient
 
 Tensor = Any  # TensorFlow ships no type information
@@ -117,6 +118,26 @@ class FloatLayers:
                 return tf.identity(source)
             case _:
                 assert_never(layer)
+
+
+@contextmanager
+def single_threaded(function: Callable[..., Any], signature: Sequence[Any]) -> Iterator[Callable[..., Any]]:
+    """Compile a function of tensors with those specs into one of arrays, which works in the thread that calls it.
+
+    TensorFlow's own threads would cut a sum into parts, so that its rounding depended on their number.
+    """
+    with tf.Graph().as_default() as graph, tf.device("CPU"):
+        inputs = [tf.compat.v1.placeholder(spec.dtype, spec.shape) for spec in signature]
+        outputs = function(*inputs)
+    config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=-1)
+    config.graph_options.rewrite_options.disable_meta_optimizer = True  # it takes longer than it saves
+    config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+    with silenced():
+        session = tf.compat.v1.Session(graph=graph, config=config)
+    try:
+        yield lambda *arrays: session.run(outputs, dict(zip(inputs, arrays, strict=True)))
+    finally:
+        session.close()
 
 
 def run_layer(layer: Layer, sources: Sequence[Tensor]) -> Tensor:

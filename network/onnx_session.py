@@ -9,9 +9,11 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is on by default, and 
 
 _ONLY_FATAL = 4  # a level of logging
 
+Session = Callable[..., list[np.ndarray]]
 
-def session(model: bytes) -> Callable[[np.ndarray], list[np.ndarray]]:
-    """Load a serialized ONNX model with one input, and return the function from that input to its outputs.
+
+def session(model: bytes) -> Session:
+    """Load a serialized ONNX model, and return the function from its inputs to its outputs.
 
     The function works in the thread that calls it, and keeps no memory between calls.
     """
@@ -22,5 +24,5 @@ def session(model: bytes) -> Callable[[np.ndarray], list[np.ndarray]]:
     options.enable_cpu_mem_arena = False
     options.log_severity_level = _ONLY_FATAL
     running = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    (source,) = running.get_inputs()
-    return lambda values: list(running.run(None, {source.name: values}))
+    names = [source.name for source in running.get_inputs()]
+    return lambda *values: list(running.run(None, dict(zip(names, values, strict=True))))

@@ -1,18 +1,20 @@
 """Running a network for its outputs: a float graph on ONNX Runtime, and a quantized one on the simulator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from yolo2dpu.common.machine import parallel_map, slices
 from yolo2dpu.network.arithmetic import as_float
-from yolo2dpu.network.graph import Graph
+from yolo2dpu.network.graph import Activate, Graph, Layer
 from yolo2dpu.network.onnx_session import session
+from yolo2dpu.network.rewrites.applying import apply_rewrite
 from yolo2dpu.network.simulator import Simulator
 
 Runner = Callable[[np.ndarray], list[np.ndarray]]
 
-_SIMULATED_AT_ONCE = 8  # images, which bounds the memory
+IMAGES_AT_ONCE = 8  # which bounds the memory
 
 
 def runner(graph: Graph) -> Runner:
@@ -23,16 +25,34 @@ def runner(graph: Graph) -> Runner:
     return _quantized_runner(graph) if graph.quantized else _float_runner(graph)
 
 
-def _float_runner(graph: Graph) -> Runner:
-    """Build a runner on ONNX Runtime, which gives each core one image at a time."""
+def tensors_runner(graph: Graph, names: Sequence[str]) -> Runner:
+    """Build the function from one image to the results of some of a float graph's layers, each as a batch of one.
+
+    It works in the thread that calls it. The input layer cannot be among them.
+    """
     from yolo2dpu.network.formats.onnx.writer import serialize_onnx
 
-    run_one = session(serialize_onnx(graph))
+    run = session(serialize_onnx(Graph(graph.layers, tuple(names)).without_dead_layers()))
+    return lambda image: run(as_float(image[None]))
 
-    def run(images: np.ndarray) -> list[np.ndarray]:
-        return _joined(parallel_map(lambda image: run_one(as_float(image[None])), images))
 
-    return run
+def sums_runner(graph: Graph, names: Sequence[str]) -> Runner:
+    """As `tensors_runner`, for those layers' values before their activations."""
+
+    def split(layer: Layer, _: Graph) -> list[Layer]:
+        """A wanted layer without its activation, and then that activation by itself."""
+        if layer.activation is None or layer.name not in names:
+            return []
+        activated = Activate(name=f"{layer.name}/activated", inputs=(layer.name,), activation=layer.activation)
+        return [replace(layer, activation=None), activated]
+
+    return tensors_runner(apply_rewrite(graph, split)[0], names)
+
+
+def _float_runner(graph: Graph) -> Runner:
+    """Build a runner on ONNX Runtime, which gives each core one image at a time."""
+    run_one = tensors_runner(graph, graph.outputs)
+    return lambda images: _joined(parallel_map(run_one, images))
 
 
 def _quantized_runner(graph: Graph) -> Runner:
@@ -40,7 +60,7 @@ def _quantized_runner(graph: Graph) -> Runner:
     simulator = Simulator(graph)
 
     def run(images: np.ndarray) -> list[np.ndarray]:
-        batches = [simulator(images[part]) for part in slices(len(images), _SIMULATED_AT_ONCE)]
+        batches = [simulator(images[part]) for part in slices(len(images), IMAGES_AT_ONCE)]
         return _joined([[output.real() for output in outputs] for outputs in batches])
 
     return run

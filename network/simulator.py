@@ -202,26 +202,30 @@ def _pool(layer: Pool, values: np.ndarray, combine: np.ufunc) -> np.ndarray:
     return values
 
 
+def simulate_layer(layer: Layer, sources: Sequence[Fixed], shape: Shape) -> Fixed:
+    """A quantized layer's int8 result of `shape` for its inputs, computed on all cores."""
+    position = layer.position
+    assert position is not None
+    accumulate = accumulator(layer)
+    out = np.empty((len(sources[0].integers), *shape), np.int8)
+
+    def run(images: slice) -> None:
+        sums = accumulate([source.part(images) for source in sources])
+        sums.rounded(position, out[images])
+
+    parallel_map(run, chunks(len(out), shape))
+    return Fixed(out, position)
+
+
 class Simulator:
     """Runs a quantized graph as the DPU does. Call it with images (bytes, or floats in 0..1) for the int8 outputs."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self._accumulators = {layer.name: accumulator(layer) for layer in graph.layers}
 
     def step(self, layer: Layer, sources: Sequence[Fixed]) -> Fixed:
-        """A layer's int8 result for its inputs, computed on all cores. It is a step for `Graph.walk`."""
-        shape = self.graph.shapes[layer.name]
-        position = self.graph.position(layer.name)
-        accumulate = self._accumulators[layer.name]
-        out = np.empty((len(sources[0].integers), *shape), np.int8)
-
-        def run(images: slice) -> None:
-            sums = accumulate([source.part(images) for source in sources])
-            sums.rounded(position, out[images])
-
-        parallel_map(run, chunks(len(out), shape))
-        return Fixed(out, position)
+        """A layer's int8 result for its inputs. It is a step for `Graph.walk`."""
+        return simulate_layer(layer, sources, self.graph.shapes[layer.name])
 
     def __call__(self, images: np.ndarray) -> list[Fixed]:
         return self.graph.walk(self.step, Fixed(images, 0))

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from yolo2dpu.calibration.augment import augment_to
+from yolo2dpu.calibration.channel_maps import ChannelMap
 from yolo2dpu.calibration.channels import Channels, channel_groups, passes_channels, trace_channels
 from yolo2dpu.calibration.holdout import split
 from yolo2dpu.calibration.pruning.budget import CutPlanner, PrunableGroup
@@ -23,7 +24,8 @@ from yolo2dpu.calibration.pruning.low_rank import (
     spectrum_observer,
 )
 from yolo2dpu.calibration.reconstruction.layerwise import LayerwiseReconstruction
-from yolo2dpu.calibration.reconstruction.least_squares import Damping, Solution, with_unknowns
+from yolo2dpu.calibration.reconstruction.least_squares import Damping
+from yolo2dpu.calibration.reconstruction.students import FloatStudent
 from yolo2dpu.calibration.sensitivity.hooks import observe
 from yolo2dpu.calibration.sensitivity.tensors import Sensitivities, read_sensitivities, sensitivity_observer
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
@@ -82,8 +84,9 @@ def prune(
 
     teacher, _ = apply_rewrite(graph, lambda layer, _: list(halves.get(layer.name, ())))
     student = teacher.replacing(_with_kept_channels(layer, kept) for layer in teacher.weighted)
-    reconstruction = LayerwiseReconstruction(teacher, student, sensitivities, _with_real_solution, _DAMPING, kept)
-    pruned = reconstruction.run(list(images), seed, checkpoints.within("reconstruction"))
+    maps = {name: ChannelMap.selecting(indices) for name, indices in kept.items()}
+    reconstruction = LayerwiseReconstruction(teacher, FloatStudent(student), maps, sensitivities, lambda _: _DAMPING)
+    pruned = reconstruction.run(images, seed, checkpoints.within("reconstruction"))
     saved = 1 - total_cycles(pruned, dpu) / total_cycles(graph, dpu)
     return model.with_graph(
         pruned,
@@ -130,8 +133,3 @@ def _with_kept_channels(layer: Weighted, kept: dict[str, np.ndarray]) -> Weighte
     if isinstance(layer, Conv):
         layer = layer.take_inputs(kept[layer.inputs[0]])
     return layer.take_outputs(kept[layer.name])
-
-
-def _with_real_solution(conv: Conv, solution: Solution) -> Conv:
-    """The convolution with its least-squares weights and bias, not rounded."""
-    return with_unknowns(conv, solution.best)

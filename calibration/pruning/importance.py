@@ -6,7 +6,6 @@ Surgeon (Hassibi and Stork, 1993).
 """
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +15,10 @@ from yolo2dpu.calibration.channels import Channels, passes_channels
 from yolo2dpu.calibration.sensitivity.moments import PIXELS_PER_IMAGE, mean_and_covariance, moments_of
 from yolo2dpu.calibration.sensitivity.tensors import Sensitivities, TensorSensitivity
 from yolo2dpu.common.console import track_each
-from yolo2dpu.common.machine import slices
-from yolo2dpu.network.arithmetic import as_float
-from yolo2dpu.network.differentiable import FloatLayers, Tensor
-from yolo2dpu.network.graph import Conv, Graph, Layer, only_moves_values
-from yolo2dpu.network.lazy_tensorflow import tf
+from yolo2dpu.common.machine import parallel_results, slices
+from yolo2dpu.network.graph import Conv, Graph, only_moves_values
+from yolo2dpu.network.runner import IMAGES_AT_ONCE, tensors_runner
 
-_IMAGES_AT_ONCE = 2
 _LEAST_VARIANCE = 1e-6  # as a share of the group's mean
 _RIDGE = 0.01  # on the correlations, so that no channel is taken to be wholly predictable
 
@@ -46,7 +42,7 @@ def rank_by_detections(
     graph: Graph, channels: Channels, groups: list[np.ndarray], sensitivities: Sensitivities, images: np.ndarray
 ) -> list[Ranking]:
     """Rank the channels of each group by the head error that is left after reconstruction if they are removed."""
-    tensors = [name for name in sensitivities if _is_mixed_next(graph, name)]
+    tensors = [name for name in sensitivities if name != graph.input.name and _is_mixed_next(graph, name)]
     covariances = _covariances(graph, tensors, sensitivities, images)
     rankings = []
     for group in groups:
@@ -74,27 +70,24 @@ def _covariances(
     graph: Graph, tensors: list[str], sensitivities: Sensitivities, images: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The covariance of each tensor's channels, over random pixels that are weighted by their sensitivity's root."""
-    floats = FloatLayers.with_constants(graph.layers)
-    random = np.random.default_rng(0)
-    moments = {}
-    for name in tensors:
-        channels = graph.shapes[name].channels
-        moments[name] = np.zeros((channels + 1, channels + 1))
+    run = tensors_runner(graph, tensors)
 
-    def step(part: slice, layer: Layer, sources: list[Tensor]) -> Tensor:
-        """Run a layer on the images `part`, and add the moments of some of its pixels if they are wanted."""
-        result = floats.run(layer, sources)
-        if layer.name in moments:
-            weights = np.sqrt(sensitivities[layer.name].by_pixel[part].ravel())
-            drawn = random.choice(len(weights), min(len(weights), _IMAGES_AT_ONCE * PIXELS_PER_IMAGE), replace=False)
-            rows = np.asarray(result).reshape(len(weights), -1)[drawn]
-            moments[layer.name] += moments_of(rows, weights[drawn] + 1e-12)
-        return result
+    def image_moments(image: int) -> list[np.ndarray]:
+        """The moments of some of each tensor's pixels in one image."""
+        random = np.random.default_rng(image)
+        moments = []
+        for name, values in zip(tensors, run(images[image]), strict=True):
+            weights = np.sqrt(sensitivities[name].by_pixel[image].ravel())
+            drawn = random.choice(len(weights), min(len(weights), PIXELS_PER_IMAGE), replace=False)
+            moments.append(moments_of(values.reshape(len(weights), -1)[drawn], weights[drawn] + 1e-12))
+        return moments
 
-    for part in track_each(slices(len(images), _IMAGES_AT_ONCE), "comparing channels"):
-        with tf.device("CPU"):
-            graph.walk(partial(step, part), as_float(images[part]))
-    return {name: mean_and_covariance(total)[1] for name, total in moments.items()}
+    totals = [np.zeros((graph.shapes[name].channels + 1,) * 2) for name in tensors]
+    for part in track_each(slices(len(images), IMAGES_AT_ONCE), "comparing channels"):
+        for moments in parallel_results(image_moments, range(part.start, part.stop)):
+            for total, own in zip(totals, moments, strict=True):
+                total += own
+    return {name: mean_and_covariance(total)[1] for name, total in zip(tensors, totals, strict=True)}
 
 
 def _redundancy(covariance: np.ndarray, sensitivity: TensorSensitivity, places: np.ndarray) -> _Redundancy:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from yolo2dpu.calibration.channel_maps import ChannelMaps, unchanged
 from yolo2dpu.calibration.holdout import split
 from yolo2dpu.calibration.positions import Positions, round_to_nearest
 from yolo2dpu.calibration.refinement.centring import centre_piecewise_inputs
 from yolo2dpu.calibration.refinement.cross_layer_equalization import equalize
-from yolo2dpu.calibration.refinement.decorrelation import decorrelate
 from yolo2dpu.calibration.refinement.gains import fill_ranges
 from yolo2dpu.calibration.refinement.heads import place_heads
 from yolo2dpu.calibration.refinement.image_selection import top_scoring
@@ -17,11 +17,11 @@ from yolo2dpu.calibration.refinement.lanes import use_idle_lanes
 from yolo2dpu.calibration.refinement.placement import place_tensors
 from yolo2dpu.calibration.refinement.reconstruction import reconstruct
 from yolo2dpu.calibration.refinement.state import RefinementContext, RefinementState, measure
+from yolo2dpu.calibration.refinement.zero_points import add_zero_points
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
-from yolo2dpu.calibration.smooth import SmoothActivations, smooth_originals
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.common.console import warn
-from yolo2dpu.common.machine import release_all_unused_memory
+from yolo2dpu.common.machine import blas_threads, release_all_unused_memory
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
@@ -29,9 +29,9 @@ from yolo2dpu.network.model import Model
 RefinementStep = Callable[[RefinementState], RefinementState]
 
 STEPS: tuple[RefinementStep, ...] = (
-    decorrelate,
     measure,
     centre_piecewise_inputs,
+    add_zero_points,
     equalize,
     fill_ranges,
     place_tensors,
@@ -46,8 +46,8 @@ class Refinement:
     """The outcome of refinement, with the head error on the hold-out before and after it."""
 
     graph: Graph  # quantized: the plain one, if the steps did not beat it
-    reference: Graph  # the float graph whose tensors `graph` approximates, one for one
-    smooth: SmoothActivations  # what `graph` approximates in place of the pieces in `reference`
+    teacher: Graph  # the float graph that it approximates
+    maps: ChannelMaps  # from the teacher's tensors to those of `graph`
     plain_error: float
     refined_error: float
 
@@ -67,32 +67,34 @@ def refine(
     dpu: Dpu | None = None,
     widen: float = 0,
     scores: np.ndarray | None = None,
-    original: Model | None = None,
+    teacher: Model | None = None,
 ) -> Refinement:
     """Quantize a float model by `steps`, and keep the result if it beats the `plain` positions on a hold-out.
 
     `scores` are the `total_scores` of the images, by which the ones to learn from are chosen. Without them, the steps
-    learn from all that are not in the hold-out. If `model` is an `original` with its smooth activations replaced, the
-    steps aim at that original.
+    learn from all that are not in the hold-out. They aim at the model itself, or at a `teacher` that has smooth
+    activations in place of its pieces.
     """
     training, holdout = split(len(images), seed)
     if scores is not None:
         training = top_scoring(model.graph, training, scores)
-    holdout_error = HoldoutError(original or model, images[holdout])
-    plain_error = holdout_error(round_to_nearest(model.graph, plain))
+    teacher = teacher or model
+    holdout_error = HoldoutError(teacher, images[holdout])
+    rounded = round_to_nearest(model.graph, plain)
+    plain_error = holdout_error(rounded)
 
-    context = RefinementContext(images[training], seed, checkpoints, dpu or Dpu(), widen)
-    smooth = smooth_originals(model.graph) if original else {}
-    state = RefinementState(model, plain, context, smooth=smooth)
+    context = RefinementContext(teacher, images[training], seed, checkpoints, dpu or Dpu(), widen)
+    state = RefinementState.start(model, plain, context)
     try:
-        for step in steps:
-            state = step(state)
-            release_all_unused_memory()
+        with blas_threads(1):
+            for step in steps:
+                state = step(state)
+                release_all_unused_memory()
     except np.linalg.LinAlgError:  # what the earlier steps made is still evaluated
         warn("refinement stopped early, as the calibration images are too much alike. Give more varied ones.")
 
     refined = state.quantized()
     refined_error = holdout_error(refined)
     if refined_error < plain_error:
-        return Refinement(refined, state.graph, state.smooth, plain_error, refined_error)
-    return Refinement(round_to_nearest(model.graph, plain), model.graph, smooth, plain_error, refined_error)
+        return Refinement(refined, teacher.graph, state.maps, plain_error, refined_error)
+    return Refinement(rounded, teacher.graph, unchanged(model.graph), plain_error, refined_error)

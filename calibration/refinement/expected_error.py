@@ -4,6 +4,7 @@ A tensor's range is the largest magnitude that its position can hold.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -66,8 +67,8 @@ class ExpectedError:
 
 def activation_error(tied: Sequence[TensorSensitivity]) -> ExpectedError:
     """The expected error of a group of activations that share one position."""
-    magnitudes = np.concatenate([sensitivity.magnitudes * headroom(sensitivity) for sensitivity in tied])
-    by_magnitude = np.concatenate([sensitivity.by_magnitude for sensitivity in tied])
+    magnitudes = np.concatenate([sensitivity.magnitudes * headroom(sensitivity) for sensitivity in tied], axis=None)
+    by_magnitude = np.concatenate([sensitivity.by_magnitude for sensitivity in tied], axis=None)
     return ExpectedError(magnitudes, by_magnitude * _CLIPPING_PENALTY, by_magnitude.sum())
 
 
@@ -102,6 +103,12 @@ def channel_ranges(sensitivity: TensorSensitivity) -> np.ndarray:
     costs = _CLIPPING_PENALTY * excess**2 + _ROUNDING_VARIANCE * centres**2
     best = (sensitivity.by_magnitude @ costs).argmin(axis=1)
     return np.asarray(centres[best] * first_bins)
+
+
+def concentrated_at(sensitivity: TensorSensitivity, ranges: np.ndarray) -> TensorSensitivity:
+    """Put all of each channel's sensitivity at the end of its range, so that no later step clips within that range."""
+    magnitudes = ranges[:, None] / headroom(sensitivity)
+    return replace(sensitivity, magnitudes=magnitudes, by_magnitude=sensitivity.by_channel[:, None])
 
 
 def weight_peaks(layer: Weighted) -> np.ndarray:

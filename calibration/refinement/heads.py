@@ -23,7 +23,7 @@ _CANDIDATES = 6  # positions, from the finest that clips nothing
 def place_heads(state: RefinementState) -> RefinementState:
     """Choose each output's position: the one at which rounding it alone changes the detections least."""
     model = state.model
-    exact = runner(state.graph)(state.context.images[:_IMAGES])
+    exact = runner(state.context.teacher.graph)(state.context.images[:_IMAGES])
     targets = [floor_scores(model, index, values) for index, values in enumerate(exact)]
     errors = np.zeros((len(exact), _CANDIDATES))
     firsts = [position_of(values, "non-overflow") for values in exact]

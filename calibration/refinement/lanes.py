@@ -16,10 +16,10 @@ from yolo2dpu.calibration.channels import Channels, channel_groups, passes_chann
 from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.dpu.cycles import elapsed_cycles
 from yolo2dpu.dpu.description import LIMITS, Dpu
-from yolo2dpu.network.graph import Conv, Graph, Layer, Shape
+from yolo2dpu.network.graph import Activate, Conv, Graph, Layer, PiecewiseLinear, Shape
 
 _DECAY = 1.3  # a channel's error falls as its copies to this power. 2 would be perfect offsets, and 1 mere averaging
-_PIECES_STEP = 0.04  # fitted pieces are about as far from a smooth activation as rounding it with this step is
+_PIECES_STEP = 0.03  # fitted pieces are about as far from a smooth activation as rounding it with this step is
 _FREE_SHARE = 0.004  # of all cycles, for an average group: copies take no arithmetic, but they are loaded and saved
 _MOST_WIDENINGS = 1000  # each is charged at least one in so many of all cycles, so that free ones come to an end
 
@@ -29,11 +29,11 @@ def use_idle_lanes(state: RefinementState) -> RefinementState:
     channels = trace_channels(state.graph, passes_channels)
     errors = np.zeros(channels.count)
     for name, sensitivity in state.sensitivities.items():
-        squared_step = 4.0 ** -state.positions.outputs[name]
-        np.add.at(errors, channels.ids[name], sensitivity.by_channel * squared_step)
-    for name, smooth in state.smooth.items():  # copies get different pieces, so those errors fall too
-        squared_steps = (_PIECES_STEP * smooth.output_scales) ** 2
-        np.add.at(errors, channels.ids[name], state.sensitivities[name].by_channel * squared_steps)
+        scales = state.maps[name].scales
+        squared_steps = np.where(scales, 4.0 ** -state.positions.outputs[name], 0)  # a constant is exact
+        if isinstance(state.context.teacher.graph[name], Activate) and isinstance(state.graph[name], PiecewiseLinear):
+            squared_steps += (_PIECES_STEP * scales) ** 2  # copies get different pieces, so those errors fall too
+        np.add.at(errors, channels.ids[name], sensitivity.by_channel * squared_steps)
     groups = [_Group(ids, errors[ids], channels.occurrences(ids[0])) for ids in channel_groups(state.graph, channels)]
 
     planner = _LanePlanner(state.graph, state.context.dpu, groups)
@@ -151,17 +151,20 @@ class _LanePlanner:
 def _with_copies(state: RefinementState, channels: Channels, copies: np.ndarray) -> RefinementState:
     """The state in which each channel stands as many times as `copies` has for its id, side by side."""
     counts = {name: copies[ids] for name, ids in channels.ids.items()}
+    taken = {name: np.arange(len(made)).repeat(made) for name, made in counts.items()}
+    maps = {name: each.take(taken[name]) for name, each in state.maps.items()}
     changed: list[Layer] = []
     for layer in state.graph.weighted:
-        made = counts[layer.name]
-        layer = layer.take_outputs(np.arange(len(made)).repeat(made))
+        layer = layer.take_outputs(taken[layer.name])
         if isinstance(layer, Conv):
             layer = _reading_copies(layer, counts[layer.inputs[0]])
-            layer = _with_staggered_bias(layer, made, state.positions.outputs[layer.name])
+            if layer.bias is not None and not layer.is_identity:
+                stagger = _stagger(counts[layer.name], state.positions.outputs[layer.name])
+                layer = replace(layer, bias=layer.bias + stagger)
+                maps[layer.name] = maps[layer.name].shifted(stagger)
         changed.append(layer)
     sensitivities = {name: sensitivity.repeated(counts[name]) for name, sensitivity in state.sensitivities.items()}
-    smooth = {name: activation.repeated(counts[name]) for name, activation in state.smooth.items()}
-    return replace(state.with_layers(changed, sensitivities), smooth=smooth)
+    return state.with_layers(changed, sensitivities, maps)
 
 
 def _reading_copies(conv: Conv, copies: np.ndarray) -> Conv:
@@ -173,9 +176,7 @@ def _reading_copies(conv: Conv, copies: np.ndarray) -> Conv:
     return replace(conv, weights=(conv.weights / copies[:, None]).repeat(copies, axis=2).astype(np.float32))
 
 
-def _with_staggered_bias(conv: Conv, copies: np.ndarray, position: int) -> Conv:
-    """The convolution with the biases of each channel's `copies` spread evenly over one step at `position`."""
-    if conv.bias is None or conv.is_identity:
-        return conv
+def _stagger(copies: np.ndarray, position: int) -> np.ndarray:
+    """The changes of bias that spread each channel's `copies` evenly over one step at `position`."""
     offsets = np.concatenate([(np.arange(count) + 0.5) / count - 0.5 for count in copies])
-    return replace(conv, bias=conv.bias + np.ldexp(offsets, -position).astype(np.float32))
+    return np.asarray(np.ldexp(offsets, -position), np.float32)

@@ -4,8 +4,6 @@ ReLU, leaky ReLU, pools, upsampling and concat all have f(s * x) = s * f(x). So 
 multiply it by a scale, and the layers that read it divide that out again.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from yolo2dpu.calibration.channels import Channels, is_identity, trace_channels
@@ -30,8 +28,5 @@ def rescale(state: RefinementState, channels: Channels, scales: np.ndarray) -> R
     by_tensor = {name: scales[ids] for name, ids in channels.ids.items()}
     layers = [layer.rescaled(by_tensor[layer.inputs[0]], by_tensor[layer.name]) for layer in state.graph.weighted]
     sensitivities = {name: sensitivity.scaled(by_tensor[name]) for name, sensitivity in state.sensitivities.items()}
-    smooth = {
-        name: activation.rescaled(by_tensor[state.graph[name].inputs[0]], by_tensor[name])
-        for name, activation in state.smooth.items()
-    }
-    return replace(state.with_layers(layers, sensitivities), smooth=smooth)
+    maps = {name: each.scaled(by_tensor[name]) for name, each in state.maps.items()}
+    return state.with_layers(layers, sensitivities, maps)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from yolo2dpu.calibration.channel_maps import ChannelMaps, unchanged
 from yolo2dpu.calibration.positions import Positions, round_to_nearest
 from yolo2dpu.calibration.sensitivity.tensors import Sensitivities, TensorSensitivity, measure_sensitivities
-from yolo2dpu.calibration.smooth import SmoothActivations
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.graph import DepthToSpace, Graph, Layer
@@ -16,8 +16,9 @@ from yolo2dpu.network.model import Model
 
 @dataclass(frozen=True, eq=False)
 class RefinementContext:
-    """The images and settings of a refinement, which no step changes."""
+    """The teacher, the images and the settings of a refinement, which no step changes."""
 
+    teacher: Model  # the float model that is aimed at, with any smooth activations in place of the pieces
     images: np.ndarray  # to learn from
     seed: int = 0
     checkpoints: Checkpoints = NO_CHECKPOINTS
@@ -32,9 +33,14 @@ class RefinementState:
     model: Model  # float, with the original's outputs, however its channels have been rescaled
     positions: Positions  # those of min-diffs, until `place_tensors`
     context: RefinementContext
+    maps: ChannelMaps  # from the teacher's tensors to those of `model`
     sensitivities: Sensitivities = field(default_factory=dict)  # of `model`, from `measure` on
-    smooth: SmoothActivations = field(default_factory=dict)  # what the pieces in `model` stand in for, if known
     reconstructed: Graph | None = None  # the quantized graph, from `reconstruct` on
+
+    @classmethod
+    def start(cls, model: Model, positions: Positions, context: RefinementContext) -> "RefinementState":
+        """The state before the first step, in which the model's channels are still the teacher's."""
+        return cls(model, positions, context, unchanged(model.graph))
 
     @property
     def graph(self) -> Graph:
@@ -45,9 +51,12 @@ class RefinementState:
         """The reconstructed graph if there is one, and else the float graph rounded to nearest at `positions`."""
         return self.reconstructed or round_to_nearest(self.graph, self.positions)
 
-    def with_layers(self, changed: Iterable[Layer], sensitivities: Sensitivities) -> "RefinementState":
-        """The state with `changed` in place of the float layers of the same names, and sensitivities to match."""
-        return replace(self, model=self.model.with_graph(self.graph.replacing(changed)), sensitivities=sensitivities)
+    def with_layers(
+        self, changed: Iterable[Layer], sensitivities: Sensitivities, maps: ChannelMaps
+    ) -> "RefinementState":
+        """The state with `changed` in place of the float layers of the same names, and the rest to match."""
+        model = self.model.with_graph(self.graph.replacing(changed))
+        return replace(self, model=model, sensitivities=sensitivities, maps=maps)
 
     def sensitivities_of(self, tied: Iterable[str]) -> list[TensorSensitivity]:
         """The sensitivities of those of the `tied` tensors that are rounded. The others only copy their values."""
@@ -66,7 +75,7 @@ class RefinementState:
 
 
 def measure(state: RefinementState) -> RefinementState:
-    """Measure the sensitivities, which all later steps go by. A step that changes a tensor updates them by formula."""
+    """Measure the sensitivities, which all later steps go by. It comes first, and the others update them by formula."""
     context = state.context
-    sensitivities = measure_sensitivities(state.model, context.images, context.seed, context.checkpoints)
+    sensitivities = measure_sensitivities(context.teacher, context.images, context.seed, context.checkpoints)
     return replace(state, sensitivities=sensitivities)

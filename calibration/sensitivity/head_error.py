@@ -112,8 +112,12 @@ class HoldoutError:
 
     def __call__(self, graph: Graph) -> float:
         """The mean error for an image of a float or a quantized graph. Lower is better."""
-        outputs = self._floored(runner(graph)(self._images))
-        return float(total_error(self._model, outputs, self._references, self._targets)) / len(self._images)
+        return self.of_outputs(runner(graph)(self._images))
+
+    def of_outputs(self, outputs: list[np.ndarray]) -> float:
+        """The mean error for an image, from some network's real outputs for all of them."""
+        total = total_error(self._model, self._floored(outputs), self._references, self._targets)
+        return float(total) / len(self._images)
 
     def _floored(self, outputs: list[np.ndarray]) -> list[np.ndarray]:
         """A graph's outputs with the scores of a head that has no objectness floored.

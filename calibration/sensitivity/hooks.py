@@ -14,15 +14,16 @@ import numpy as np
 from yolo2dpu.calibration.sensitivity.head_error import features, output_groups
 from yolo2dpu.common.checkpoints import Arrays
 from yolo2dpu.common.console import track_each
-from yolo2dpu.common.machine import parallel_map, slices
+from yolo2dpu.common.machine import CORES, blas_threads, parallel_map, slices
 from yolo2dpu.network.arithmetic import as_float
-from yolo2dpu.network.differentiable import FloatLayers, Tensor, activate
+from yolo2dpu.network.differentiable import FloatLayers, Tensor, activate, single_threaded
 from yolo2dpu.network.graph import Layer
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
 
 _VALUES_PER_PASS = 18_000_000  # of all layers and images together
-_SEEDS = 1 << 30
+_VALUES_AT_ONCE = 150_000_000  # of the passes that run side by side
+_SEEDS_PER_HEAD = 1 << 20
 
 # Gets a tensor's name, which images these are, and its values and its gradients as [images, pixels, channels].
 Hook = Callable[[str, slice, np.ndarray, np.ndarray], None]
@@ -48,26 +49,32 @@ def observe(model: Model, images: np.ndarray, seed: int, *observers: Observer) -
     Hooks are called in parallel for different tensors, and for each tensor in the order of the images.
     """
     taps = [(observer, name) for observer in observers for name in observer.tensors]
-    backpropagate = _compile_pass(model, taps)
-    random = np.random.default_rng(seed)
     image_count = max(observer.image_count for observer in observers)
     values_per_image = sum(math.prod(shape) for shape in model.graph.shapes.values())
-    images_per_pass = max(1, _VALUES_PER_PASS // values_per_image)
+    # A pass is the same on any machine, since its size changes its signs and how its sums round.
+    passes = slices(image_count, max(1, _VALUES_PER_PASS // values_per_image))
+    passes_at_once = min(CORES, max(2, _VALUES_AT_ONCE // max(values_per_image, _VALUES_PER_PASS)))
+    signature = [tf.TensorSpec([None, *model.graph.input.shape]), tf.TensorSpec([2], tf.int64)]
 
-    def run_pass(part: slice) -> None:
-        """Back-propagate the images `part` and call the hooks. Their tensors are freed before the next pass."""
-        with tf.device("CPU"):
-            values, gradients = backpropagate(as_float(images[part]), random.integers(_SEEDS, size=2))
-        parallel_map(lambda index: _call_hook(taps[index], part, values[index], gradients[index]), range(len(taps)))
+    def run_passes(parts: list[slice]) -> None:
+        """Back-propagate each of `parts` on a core, and call the hooks. The tensors are freed before the next."""
+        results = parallel_map(lambda part: backpropagate(as_float(images[part]), [seed, part.start]), parts)
 
-    for part in track_each(slices(image_count, images_per_pass), "measuring sensitivity"):
-        run_pass(part)
+        def call_hook(index: int) -> None:
+            for part, (values, gradients) in zip(parts, results, strict=True):
+                _call_hook(taps[index], part, values[index], gradients[index])
+
+        parallel_map(call_hook, range(len(taps)))
+
+    with single_threaded(_backpropagation(model, taps), signature) as backpropagate, blas_threads(1):
+        for group in track_each(slices(len(passes), passes_at_once), "measuring sensitivity"):
+            run_passes(passes[group])
     return {key: array for observer in observers for key, array in observer.totals.items()}
 
 
-def _compile_pass(model: Model, taps: list[_Tap]) -> Tensor:
-    """A TensorFlow function from a batch and a pair of seeds to the values and the gradients at each of `taps`."""
-    floats = FloatLayers.with_constants(model.graph.layers)
+def _backpropagation(model: Model, taps: list[_Tap]) -> Callable[[Tensor, Tensor], tuple[list[Tensor], list[Tensor]]]:
+    """The function from a batch and a pair of seeds to the values and the gradients at each of `taps`."""
+    floats = FloatLayers({})
 
     def values_and_gradients(batch: Tensor, seeds: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """Run a batch, and differentiate a random projection of its outputs by each tapped tensor."""
@@ -84,8 +91,7 @@ def _compile_pass(model: Model, taps: list[_Tap]) -> Tensor:
         values = [sums[name] if observer.before_activation else results[name] for observer, name in taps]
         return values, tf.gradients(projection, values)
 
-    signature = [tf.TensorSpec([None, *model.graph.input.shape]), tf.TensorSpec([2], tf.int64)]
-    return tf.function(values_and_gradients, signature, autograph=False)
+    return values_and_gradients
 
 
 def _random_projection(model: Model, outputs: list[Tensor], seeds: Tensor) -> Tensor:
@@ -94,12 +100,12 @@ def _random_projection(model: Model, outputs: list[Tensor], seeds: Tensor) -> Te
     projection = 0.0
     for head in range(len(output_groups(model))):
         mapped = features(model, head, outputs, references)
-        signs = tf.sign(tf.random.stateless_uniform(tf.shape(mapped), seeds + head, -1, 1))
+        signs = tf.sign(tf.random.stateless_uniform(tf.shape(mapped), seeds + head * _SEEDS_PER_HEAD, -1, 1))
         projection += tf.reduce_sum(mapped * signs)
     return projection
 
 
-def _call_hook(tap: _Tap, part: slice, values: Tensor, gradients: Tensor) -> None:
+def _call_hook(tap: _Tap, part: slice, values: np.ndarray, gradients: np.ndarray) -> None:
     """Show an observer one tensor's values and gradients, for those of the images `part` that it wants to see."""
     observer, name = tap
     count = min(part.stop, observer.image_count) - part.start
@@ -107,4 +113,4 @@ def _call_hook(tap: _Tap, part: slice, values: Tensor, gradients: Tensor) -> Non
         return
     shape = count, -1, values.shape[3]
     seen = slice(part.start, part.start + count)
-    observer.hook(name, seen, np.asarray(values)[:count].reshape(shape), np.asarray(gradients)[:count].reshape(shape))
+    observer.hook(name, seen, values[:count].reshape(shape), gradients[:count].reshape(shape))

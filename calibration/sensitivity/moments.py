@@ -2,16 +2,13 @@
 
 import numpy as np
 
-from yolo2dpu.network.lazy_tensorflow import tf
-
 PIXELS_PER_IMAGE = 1024  # that are drawn to estimate a covariance
 
 
 def gram(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The weighted Gram matrix of `rows`, which is [pixels, channels]: the sum of weight * outer(row, row)."""
     rows = rows * np.sqrt(weights, dtype=np.float32)[:, None]
-    with tf.device("CPU"):
-        return np.asarray(tf.matmul(rows, rows, transpose_a=True))
+    return np.asarray(rows.T @ rows)
 
 
 def moments_of(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:

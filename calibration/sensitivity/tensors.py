@@ -9,6 +9,7 @@ from yolo2dpu.common.checkpoints import Arrays, Checkpoints
 from yolo2dpu.network.graph import Graph, only_moves_values
 from yolo2dpu.network.loops import compiled
 from yolo2dpu.network.model import Model
+from yolo2dpu.network.rewrites.piecewise import SMOOTH_FUNCTIONS
 
 # Magnitudes are binned by their float32 exponent and top two mantissa bits, from 2**-16 to 2**16.
 _MAGNITUDE_BITS = 0x7FFFFFFF  # all but the sign
@@ -54,18 +55,29 @@ class TensorSensitivity:
         """The sensitivity for the images followed by their mirror images, whose pixels are taken to mirror theirs."""
         return replace(self, by_pixel=np.concatenate([self.by_pixel, self.by_pixel[:, :, ::-1]]))
 
+    def take(self, channels: np.ndarray) -> "TensorSensitivity":
+        """The sensitivity of only those channels, in that order. A channel may be named more than once."""
+        return TensorSensitivity(
+            self.magnitudes[channels],
+            self.by_magnitude[channels],
+            self.mean_square[channels],
+            self.pre_activation[channels],
+            self.offset[channels],
+            self.removal_error[channels],
+            self.by_pixel,
+        )
+
     def repeated(self, copies: np.ndarray) -> "TensorSensitivity":
         """The sensitivity once each channel stands `copies` times, and is read as the mean of those."""
         squares = copies**2
-        return replace(
+        shared = replace(
             self,
-            magnitudes=self.magnitudes.repeat(copies, axis=0),
-            by_magnitude=(self.by_magnitude / squares[:, None]).repeat(copies, axis=0),
-            mean_square=self.mean_square.repeat(copies),
-            pre_activation=(self.pre_activation / squares).repeat(copies),
-            offset=(self.offset / squares).repeat(copies),
-            removal_error=(self.removal_error / squares).repeat(copies),
+            by_magnitude=self.by_magnitude / squares[:, None],
+            pre_activation=self.pre_activation / squares,
+            offset=self.offset / squares,
+            removal_error=self.removal_error / squares,
         )
+        return shared.take(np.arange(len(copies)).repeat(copies))
 
     def scaled(self, scales: np.ndarray) -> "TensorSensitivity":
         """The sensitivity once each channel is multiplied by its scale, and its readers divide that out."""
@@ -106,7 +118,7 @@ def sensitivity_observer(graph: Graph, image_count: int) -> Observer:
         """Add the images `part` to a tensor's totals."""
         histogram, sums, pixels = _totals_of(name, totals)
         activation = graph[name].activation
-        slope = np.float32(activation.slope if activation else 1)
+        slope = np.float32(activation.slope if activation and activation.kind not in SMOOTH_FUNCTIONS else 1)
         own_pixels = pixels[part].reshape(len(values), -1)
         _accumulate(values, values.view(np.int32), gradients, slope, histogram, sums, own_pixels)
 

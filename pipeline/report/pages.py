@@ -9,9 +9,9 @@ from pathlib import Path
 from yolo2dpu.board.model.decoder import DEFAULT_SCORE
 from yolo2dpu.calibration.diagnostics import layer_statistics
 from yolo2dpu.calibration.positions import round_to_nearest
-from yolo2dpu.calibration.smooth import smooth_originals
 from yolo2dpu.common.files import sha256_of
 from yolo2dpu.datasets.image_set import ImageSet
+from yolo2dpu.network.rewrites.piecewise import with_smooth_activations
 from yolo2dpu.pipeline.artifacts import loaders
 from yolo2dpu.pipeline.artifacts.schemas.evaluation import FORMS, SHAPE_TITLES, Evaluation
 from yolo2dpu.pipeline.artifacts.schemas.quantization import Quantization
@@ -164,7 +164,7 @@ class _Report:
         images = loaders.calibration_inputs(self._settings, self._model, IMAGES_FOR_STATISTICS)
         refined = self._calibration.layers
         # Both series are held against the network that refinement aimed at.
-        smooth = smooth_originals(graph) if refined and not self._settings.prune else None
-        plain = layer_statistics(graph, round_to_nearest(graph, self._calibration.plain_positions), images, smooth)
+        teacher = with_smooth_activations(graph) if refined and not self._settings.prune else graph
+        plain = layer_statistics(teacher, round_to_nearest(graph, self._calibration.plain_positions), images)
         series = {"refined": refined, self._plain_method: plain} if refined else {self._plain_method: plain}
         return Section({"layer_plots": plots.layer_plots(series)}, {"layers": tables.layers(refined or plain)})

@@ -57,7 +57,7 @@ def _run(job: Job) -> None:
             share = refined.refined_error / refined.plain_error
             say(f"  On the hold-out images, refinement leaves {share:.0%} of the error.")
             images = feed.sample[:IMAGES_FOR_STATISTICS]
-            stored.layers = layer_statistics(refined.reference, result.graph, images, refined.smooth)
+            stored.layers = layer_statistics(refined.teacher, result.graph, images, refined.maps)
             stored.adjusted_weights = Calibration.save_model(job.target, model.with_graph(result.graph))
         else:
             say(f"  Refinement did no better on the hold-out images, so plain {settings.method} is kept.")

@@ -13,15 +13,13 @@ from yolo2dpu.calibration.positions import round_to_nearest
 from yolo2dpu.calibration.pruning import prune
 from yolo2dpu.calibration.refinement import STEPS
 from yolo2dpu.calibration.refinement.cross_layer_equalization import equalize
-from yolo2dpu.calibration.refinement.decorrelation import decorrelate
 from yolo2dpu.calibration.refinement.gains import fill_ranges
 from yolo2dpu.calibration.refinement.reconstruction import reconstruct
 from yolo2dpu.calibration.refinement.state import RefinementContext, RefinementState
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
-from yolo2dpu.calibration.smooth import smooth_originals
 from yolo2dpu.dpu.cycles import total_cycles
 from yolo2dpu.dpu.description import Dpu
-from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
+from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations, with_smooth_activations
 from yolo2dpu.network.runner import runner
 
 SHARE = 0.03  # so small a model spends most of its cycles on the softmax, which pruning leaves
@@ -41,7 +39,8 @@ def error(other_images):
 def states(masks, images):
     """The state at the start of refinement, and then after each step."""
     plain = calibrate(masks.graph, [images])
-    found = [RefinementState(masks, plain, RefinementContext(images), smooth=smooth_originals(masks.graph))]
+    teacher = masks.with_graph(with_smooth_activations(masks.graph))
+    found = [RefinementState.start(masks, plain, RefinementContext(teacher, images))]
     for step in STEPS:
         found.append(step(found[-1]))
     return found
@@ -52,9 +51,7 @@ def pruned(masks, images):
     return prune(masks, SHARE, images[:8], Dpu()).graph
 
 
-@pytest.mark.parametrize(
-    ("step", "changes"), [(decorrelate, "phase3"), (equalize, "values0"), (fill_ranges, "values1")]
-)
+@pytest.mark.parametrize(("step", "changes"), [(equalize, "phase3"), (equalize, "values0"), (fill_ranges, "values1")])
 def test_a_float_step_goes_through_both_kinds_of_layer_and_changes_no_output(states, images, step, changes):
     before = states[STEPS.index(step)].graph
     after = states[STEPS.index(step) + 1].graph
@@ -67,18 +64,20 @@ def test_refinement_beats_min_diffs(masks, states, error):
     assert error(states[-1].quantized()) < 0.6 * error(round_to_nearest(masks.graph, states[0].positions))
 
 
-def test_a_one_to_one_heads_classes_are_rounded_and_not_solved(states):
+def test_a_one_to_one_heads_classes_stay_nearer_to_their_float_weights(states):
     placed = states[-2]
     heads = tuple(head._replace(one_to_one=True) for head in placed.model.heads)
-    graph = reconstruct(replace(placed, model=replace(placed.model, heads=heads))).quantized()
-    np.testing.assert_array_equal(graph["classes"].weights, placed.quantized()["classes"].weights)
-    assert (graph["classes"].weights != states[-1].quantized()["classes"].weights).any()
+    one_to_one = reconstruct(replace(placed, model=replace(placed.model, heads=heads)))
+    nearest = placed.quantized()["classes"].weights
+    held, free = (np.abs(state.quantized()["classes"].weights - nearest).mean() for state in (one_to_one, states[-1]))
+    assert held < free / 2
 
 
 def test_every_refined_layer_is_close_to_its_float_one(states, other_images):
-    statistics = layer_statistics(states[-1].graph, states[-1].quantized(), other_images[:2], states[-1].smooth)
+    last = states[-1]
+    statistics = layer_statistics(last.context.teacher.graph, last.quantized(), other_images[:2], last.maps)
     decibels = {each.layer: each.snr_db for each in statistics}
-    assert {"attention0", "attention1", states[-1].graph.outputs[-1]} <= set(decibels)
+    assert {"attention0", "attention1", last.graph.outputs[-1]} <= set(decibels)
     assert min(decibels.values()) > 15
 
 

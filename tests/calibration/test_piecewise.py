@@ -16,7 +16,7 @@ from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
 from yolo2dpu.network.formats.tensorflow.graph_def_writer import write_graph_def
 from yolo2dpu.network.graph import Activate, Activation, Graph, Input, Shape
 from yolo2dpu.network.model import Model
-from yolo2dpu.network.rewrites.piecewise import APPROXIMATIONS, with_piecewise_activations
+from yolo2dpu.network.rewrites.piecewise import SMOOTH_FUNCTIONS, with_piecewise_activations
 from yolo2dpu.network.rewrites.spelling_out import spelled_out
 from yolo2dpu.network.runner import runner
 from yolo2dpu.network.simulator import Simulator
@@ -47,25 +47,34 @@ def results_of_exports(graph, inputs):
     return from_onnx, from_tensorflow
 
 
-@pytest.mark.parametrize("kind", APPROXIMATIONS)
+@pytest.mark.parametrize("kind", SMOOTH_FUNCTIONS)
 def test_a_smooth_activation_follows_its_formula_here_and_in_every_export(kind):
     graph = smooth_graph(kind)
     for found in runner(graph)(X)[0], *results_of_exports(graph, X):
         np.testing.assert_allclose(found, FORMULAS[kind], atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", APPROXIMATIONS)
+@pytest.mark.parametrize("kind", SMOOTH_FUNCTIONS)
 def test_the_pieces_are_near_the_smooth_activation(kind):
     (found,) = runner(piecewise_graph(kind))(X)
-    assert 0.01 < np.abs(found - FORMULAS[kind]).max() < 0.15
+    assert 0.01 < np.abs(found - FORMULAS[kind]).max() < 0.2
 
 
-@pytest.mark.parametrize("kind", APPROXIMATIONS)
+@pytest.mark.parametrize("kind", SMOOTH_FUNCTIONS)
 def test_the_pieces_are_the_same_in_every_export(kind):
     graph = piecewise_graph(kind)
     (ours,) = runner(graph)(X)
     for found in results_of_exports(graph, X):
         np.testing.assert_allclose(found, ours, atol=1e-5)
+
+
+def test_a_longer_filter_gets_more_pieces_and_they_fit_better(model_of):
+    model = model_of(net(*(conv(filters, 3, activation="swish") for filters in (24, 48, 8)), head()))
+    layers = with_piecewise_activations(model).graph.piecewise
+    assert [len(layer.breakpoints) for layer in layers] == [4, 6, 8]
+    ramps = [np.maximum(X.reshape(-1, 1) - layer.breakpoints[:, 0], 0) @ layer.slope_deltas[:, 0] for layer in layers]
+    four, six, eight = (np.square(found - FORMULAS["silu"].ravel()).mean() for found in ramps)
+    assert four > 1.2 * six > 1.2**2 * eight
 
 
 def test_an_offset_raises_the_whole_function_in_every_export():

@@ -3,51 +3,52 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from yolo2dpu.calibration.channel_maps import ChannelMap
 from yolo2dpu.calibration.positions import with_rounded_parameters
 from yolo2dpu.calibration.reconstruction.pieces import input_histogram, with_best_integers
-from yolo2dpu.calibration.smooth import SmoothActivation
 from yolo2dpu.network.arithmetic import round_breakpoints
-from yolo2dpu.network.graph import Activation, PiecewiseLinear
-from yolo2dpu.network.rewrites.piecewise import APPROXIMATIONS
-from yolo2dpu.network.simulator import Fixed, accumulator
+from yolo2dpu.network.graph import Activate, Activation, PiecewiseLinear, Shape
+from yolo2dpu.network.simulator import Fixed, simulate_layer
 
 POSITION = 3
 SCALES = np.linspace(0.6, 1.1, 12)
-SILU = SmoothActivation.plain(Activation("silu", "silu"), 12).rescaled(SCALES, SCALES)
+SILU = Activate(name="pieces", activation=Activation("silu", "silu"))
+SCALED = ChannelMap.selecting(np.arange(12)).scaled(SCALES)
 
 
 @pytest.fixture(scope="module")
 def nearest():
     """A SiLU's pieces for inputs and results that are multiplied by `SCALES`, rounded to the nearest integers."""
-    silu = APPROXIMATIONS["silu"]
     layer = PiecewiseLinear(
         name="pieces",
         inputs=("sums",),
-        breakpoints=np.outer(silu.breakpoints, SCALES).astype("f"),
-        slopes=np.outer(silu.slopes, np.ones(12)).astype("f"),
-        position=POSITION,
+        breakpoints=np.outer([-5.416, -0.671, 0.659, 5.134], SCALES).astype("f"),
+        slopes=np.outer([-0.063, 0.4954, 1.063, 1.0027], np.ones(12)).astype("f"),
+        position=POSITION + 1,
         weights_position=6,
     )
     return with_rounded_parameters(replace(layer, breakpoints=round_breakpoints(layer, POSITION)))
 
 
-def solved(layer, integers):
-    return with_best_integers(layer, SILU, input_histogram(integers, np.ones(integers.shape[:3])), POSITION)
+def solved(layer, integers, channel_map=SCALED):
+    histogram = input_histogram(integers, np.ones(integers.shape[:3]))
+    return with_best_integers(layer, SILU, (channel_map, channel_map), histogram, POSITION)
 
 
 def squared_errors(layer, integers):
-    """Each channel's mean squared distance from the SiLU, before the result is rounded. Copies are averaged."""
+    """Each channel's mean squared distance from the SiLU, as far as int8 holds that. Copies are averaged."""
     inputs = Fixed(integers, POSITION)
-    sums = accumulator(layer)([inputs])
-    found = np.ldexp(sums.values, -sums.position).reshape(*integers.shape[:3], 12, -1).mean(axis=-1)
+    results = simulate_layer(layer, [inputs], Shape(*integers.shape[1:])).real()
+    found = results.reshape(*integers.shape[:3], 12, -1).mean(axis=-1)
     values = inputs.real().reshape(*found.shape, -1)[..., 0]
-    return np.mean((found - values / (1 + np.exp(-values / SCALES))) ** 2, axis=(0, 1, 2))
+    wanted = np.minimum(values / (1 + np.exp(-values / SCALES)), 127 / 2**layer.position)
+    return np.mean((found - wanted) ** 2, axis=(0, 1, 2))
 
 
 def test_the_chosen_integers_beat_the_nearest_ones_on_other_inputs(nearest):
     seen, unseen = np.random.default_rng(0).normal(0, 14, (2, 1, 30, 30, 12)).round().astype(np.int8)
     shares = squared_errors(solved(nearest, seen), unseen) / squared_errors(nearest, unseen)
-    assert shares.max() < 1.05
+    assert shares.max() < 1.2
     assert shares.min() < 0.6  # four pieces leave the rest, however they are rounded
 
 
@@ -64,7 +65,5 @@ def test_the_mean_of_two_copies_is_much_closer_than_one_channel_can_be(nearest):
     integers = np.random.default_rng(0).normal(0, 14, (1, 30, 30, 12)).round().astype(np.int8)
     twice = np.arange(12).repeat(2)
     copied = integers[..., twice]
-    smooth = SILU.repeated(np.full(12, 2))
-    histogram = input_histogram(copied, np.ones(copied.shape[:3]))
-    layer = with_best_integers(nearest.take_outputs(twice), smooth, histogram, POSITION)
+    layer = solved(nearest.take_outputs(twice), copied, SCALED.take(twice))
     assert squared_errors(layer, copied).mean() < 0.5 * squared_errors(solved(nearest, integers), integers).mean()

@@ -8,11 +8,8 @@ from yolo2dpu.calibration.feed import Feed
 from yolo2dpu.calibration.recipe import Recipe
 from yolo2dpu.calibration.refinement import STEPS
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
-from yolo2dpu.calibration.smooth import smooth_originals
-from yolo2dpu.network.arithmetic import as_float
-from yolo2dpu.network.differentiable import run_layer
 from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
-from yolo2dpu.network.runner import runner
+from yolo2dpu.network.runner import tensors_runner
 
 
 @pytest.fixture(scope="module")
@@ -45,21 +42,20 @@ def test_breakpoints_lie_on_even_steps_within_the_range(breakpoints):
         assert steps.min() >= -128
 
 
-def test_the_first_breakpoint_is_near_the_bottom_of_the_range(breakpoints):
+def test_every_first_breakpoint_is_at_the_bottom_of_the_range(breakpoints):
     for steps in breakpoints:
-        assert np.median(steps[0]) < -64
+        assert (steps[0] == -128).all()
 
 
-def test_the_smooth_activations_follow_their_pieces_through_every_float_step(smooth, state_of, images):
-    state = state_of(with_piecewise_activations(smooth))
-    state = replace(state, smooth=smooth_originals(state.graph), context=replace(state.context, widen=0.5))
+def test_the_channel_maps_follow_every_tensor_through_every_float_step(smooth, state_of, images):
+    first = state_of(with_piecewise_activations(smooth))
+    state = replace(first, context=replace(first.context, widen=0.5))
     for step in STEPS[:-1]:
         state = step(state)
     assert max(layer.slopes.shape[1] for layer in state.graph.piecewise) > 16  # channels were copied
 
-    def run(layer, sources):
-        return state.smooth[layer.name](*sources) if layer.name in state.smooth else run_layer(layer, sources)
-
-    (found,) = state.graph.walk(run, as_float(images[:2]))
-    (wanted,) = runner(smooth.graph)(images[:2])
-    np.testing.assert_allclose(found, wanted, atol=1e-3 * np.abs(wanted).max())
+    names = [layer.name for layer in state.graph.layers[1:]]
+    tensors = zip(names, *(tensors_runner(each.graph, names)(images[0]) for each in (state, first)), strict=True)
+    for name, found, original in tensors:
+        tolerance = 0.03 * np.abs(found).max()  # the activations of copies lie a fraction of a step apart
+        np.testing.assert_allclose(found, state.maps[name](original), atol=tolerance, err_msg=name)

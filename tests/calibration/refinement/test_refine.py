@@ -11,7 +11,7 @@ from support.reference import parse, run_deploy
 from yolo2dpu.calibration import recipe
 from yolo2dpu.calibration.min_diffs import calibrate
 from yolo2dpu.calibration.positions import apply_rules, round_to_nearest
-from yolo2dpu.calibration.reconstruction.least_squares import NormalEquations
+from yolo2dpu.calibration.reconstruction import students
 from yolo2dpu.calibration.refinement import refine
 from yolo2dpu.common.checkpoints import Checkpoints
 from yolo2dpu.network.formats.tensorflow.deploy import write_deploy
@@ -76,16 +76,16 @@ def test_a_step_that_cannot_be_solved_is_reported(model, plain, images, capsys):
 
 def test_an_interrupted_refinement_resumes_to_the_same_result(model, plain, images, refined, tmp_path, monkeypatch):
     checkpoints = Checkpoints(tmp_path / "resume")
-    solve = NormalEquations.solve
+    solve = students.solve
     calls = []
 
-    def interrupt_the_fifth(equations, damping):
-        calls.append(damping)
+    def interrupt_the_fifth(conv, *problem):
+        calls.append(conv.name)
         if len(calls) == 5:
             raise KeyboardInterrupt
-        return solve(equations, damping)
+        return solve(conv, *problem)
 
-    monkeypatch.setattr(NormalEquations, "solve", interrupt_the_fifth)
+    monkeypatch.setattr(students, "solve", interrupt_the_fifth)
     with pytest.raises(KeyboardInterrupt):
         refine(model, plain, images, checkpoints=checkpoints)
     resumed = refine(model, plain, images, checkpoints=checkpoints)

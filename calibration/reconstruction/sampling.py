@@ -1,0 +1,89 @@
+"""The rows of each convolution's least-squares problem: which pixels, their inputs, and the teacher's sums there."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from yolo2dpu.calibration.sensitivity.tensors import pixel_weights
+from yolo2dpu.common.console import track_each
+from yolo2dpu.common.machine import parallel_map, slices
+from yolo2dpu.network.graph import Conv, Graph, Shape, window_padding
+from yolo2dpu.network.integer_products import ZERO
+from yolo2dpu.network.loops import compiled
+from yolo2dpu.network.runner import IMAGES_AT_ONCE, sums_runner
+
+_ROWS_PER_WEIGHT = 200  # of a filter
+_FEWEST_ROWS = 6_000
+_MOST_ROWS = 24_000
+_ROWS_AT_ONCE = 1024
+
+
+class Draw(NamedTuple):
+    """The pixels of a convolution's result that it is solved on."""
+
+    pixels: np.ndarray  # ascending indices into [images, height, width], of which any may repeat
+    distinct: float  # how many independent rows they are worth
+
+
+def draw_pixels(conv: Conv, by_pixel: np.ndarray, random: np.random.Generator) -> Draw:
+    """Draw pixels by systematic importance sampling: one that is more sensitive, by `by_pixel`, comes more often.
+
+    All rows then weigh the same, which leaves the patches integers.
+    """
+    wanted = min(max(_ROWS_PER_WEIGHT * conv.weights[..., 0].size, _FEWEST_ROWS), _MOST_ROWS)
+    count = min(wanted, by_pixel.size)
+    totals = pixel_weights(by_pixel).ravel().cumsum(dtype=np.float64)
+    places = (np.arange(count) + random.random(count)) * (totals[-1] / count)
+    pixels = np.searchsorted(totals, places).clip(max=len(totals) - 1)
+    _, repeats = np.unique(pixels, return_counts=True)
+    return Draw(pixels, count**2 / float(np.square(repeats).sum()))
+
+
+def teacher_sums(teacher: Graph, images: np.ndarray, draws: Mapping[str, Draw]) -> dict[str, np.ndarray]:
+    """Each convolution's float sums at its drawn pixels, as [rows, outputs], from one pass over the images."""
+    run = sums_runner(teacher, list(draws))
+    sums = {
+        name: np.empty((len(draw.pixels), teacher.shapes[name].channels), np.float32) for name, draw in draws.items()
+    }
+
+    def gather(image: int) -> None:
+        """Run one image, and fill in its rows of every convolution."""
+        for name, values in zip(draws, run(images[image]), strict=True):
+            by_pixel = values.reshape(-1, values.shape[-1])
+            first = image * len(by_pixel)
+            pixels = draws[name].pixels
+            rows = slice(*np.searchsorted(pixels, [first, first + len(by_pixel)]))
+            sums[name][rows] = by_pixel[pixels[rows] - first]
+
+    for part in track_each(slices(len(images), IMAGES_AT_ONCE), "running the float model"):
+        parallel_map(gather, range(part.start, part.stop))
+    return sums
+
+
+def patches_at(conv: Conv, inputs: np.ndarray, result: Shape, pixels: np.ndarray) -> np.ndarray:
+    """The windows of int8 `inputs` that a convolution reads for `pixels`, as uint8 [pixels, taps, channels]."""
+    (top, _), (left, _) = window_padding(conv, Shape(*inputs.shape[1:]))
+    images, rows, columns = np.unravel_index(pixels, (len(inputs), result.height, result.width))
+    corners = np.stack([images, rows * conv.stride[0] - top, columns * conv.stride[1] - left], axis=1)
+    patches = np.empty((len(pixels), *conv.size, inputs.shape[3]), np.uint8)
+    unsigned = inputs.view(np.uint8)
+    parallel_map(lambda part: _gather(unsigned, corners[part], patches[part]), slices(len(pixels), _ROWS_AT_ONCE))
+    return patches.reshape(len(pixels), -1, inputs.shape[3])
+
+
+@compiled()
+def _gather(inputs: np.ndarray, corners: np.ndarray, patches: np.ndarray) -> None:
+    """Copy the window at each of `corners`, an image, a row and a column, with zeros beyond the edges."""
+    for index in range(len(patches)):
+        for down in range(patches.shape[1]):
+            for across in range(patches.shape[2]):
+                row = corners[index, 1] + down
+                column = corners[index, 2] + across
+                out = patches[index, down, across]
+                if 0 <= row < inputs.shape[1] and 0 <= column < inputs.shape[2]:
+                    pixel = inputs[corners[index, 0], row, column]
+                    for channel in range(len(out)):
+                        out[channel] = pixel[channel] ^ ZERO
+                else:
+                    out[:] = ZERO
