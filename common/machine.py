@@ -16,7 +16,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_LARGE_PROCESS_KILOBYTES = 2_500_000
+_LARGE_PROCESS_KILOBYTES = 2_000_000
 
 # The parameters of glibc's mallopt, from malloc.h.
 _M_TRIM_THRESHOLD = -1
@@ -75,23 +75,20 @@ def reuse_freed_memory() -> None:
         mallopt(_M_ARENA_MAX, 1)
 
 
-def release_freed_memory() -> None:
-    """Give the buffers that glibc has kept back to the system.
+def release_all_unused_memory() -> None:
+    """In a large process, collect garbage and give the buffers that glibc has kept back to the system.
 
-    Call it between layers: their buffers differ in size, so what was kept would only add to the next one's peak.
+    Call it between stages: their buffers differ in size, so what was kept would only add to the next one's peak.
+    Cycles can hold whole copies of a model. A small process would not repay the search, or faulting its pages in again.
     """
-    if platform.libc_ver()[0] == "glibc":
+    if platform.libc_ver()[0] == "glibc" and _peak_kilobytes() > _LARGE_PROCESS_KILOBYTES:
+        gc.collect()
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def release_all_unused_memory() -> None:
-    """Give freed memory back to the system between stages, and in a large process collect garbage first.
-
-    Cycles can hold whole copies of a model, but only a large one repays the search for them.
-    """
-    if platform.system() == "Linux" and resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > _LARGE_PROCESS_KILOBYTES:
-        gc.collect()
-    release_freed_memory()
+def _peak_kilobytes() -> int:
+    """The most memory that this process has held, on Linux."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def collect_garbage_rarely() -> None:

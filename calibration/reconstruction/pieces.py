@@ -13,6 +13,7 @@ import numpy as np
 
 from yolo2dpu.calibration.channel_maps import ChannelMap
 from yolo2dpu.calibration.ramps import PRIOR_SCALE, point_weights, solve_deltas, tail_sums
+from yolo2dpu.calibration.sensitivity.tensors import PixelWeights
 from yolo2dpu.common.machine import parallel_map, slices
 from yolo2dpu.network.arithmetic import HIGHEST, LOWEST, PIECE_SUM_BIAS_SHIFT, sum_position
 from yolo2dpu.network.graph import Layer, PiecewiseLinear
@@ -26,23 +27,21 @@ _COPIES_MOVES = 16, 8, 4, 8, 4, 2, 4, 2
 _CANCELLED_SHARE = 0.7  # below 1, so that each copy stays close by itself too, as a max pool needs
 _PRIOR_SHARE = 0.002  # of a channel's weight, spread over values that these images may not have given it
 _CHANNELS_AT_ONCE = 32
-_PIXELS_COUNTED = 1 << 17  # about; more would hardly change a histogram
 
 
-def input_histogram(inputs: np.ndarray, pixel_weights: np.ndarray) -> np.ndarray:
+def input_histogram(inputs: np.ndarray, pixel_weights: PixelWeights) -> np.ndarray:
     """[channels, 256]: the weight of each int8 value in a batch of tensors, by the weights of their pixels."""
     histogram = np.zeros((inputs.shape[-1], len(_INPUTS)), np.float32)
-    step = 1 + pixel_weights.size // _PIXELS_COUNTED * 2  # an odd step meets every column
-    _add_to_histogram(inputs.reshape(pixel_weights.size, -1), pixel_weights.ravel(), step, histogram)
+    _add_to_histogram(inputs.reshape(-1, len(histogram)), *pixel_weights, histogram)
     return histogram
 
 
 @compiled()
-def _add_to_histogram(integers: np.ndarray, weights: np.ndarray, step: int, histogram: np.ndarray) -> None:
+def _add_to_histogram(integers: np.ndarray, step: int, weights: np.ndarray, histogram: np.ndarray) -> None:
     """Add every `step`-th pixel's weight to the bin of its value in each channel. `integers` is [pixels, channels]."""
-    for pixel in range(0, integers.shape[0], step):
+    for index, weight in enumerate(weights):
         for channel in range(integers.shape[1]):
-            histogram[channel, integers[pixel, channel] - LOWEST] += weights[pixel]
+            histogram[channel, integers[index * step, channel] - LOWEST] += weight
 
 
 def with_best_integers(

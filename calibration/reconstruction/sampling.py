@@ -15,7 +15,7 @@ from yolo2dpu.network.runner import IMAGES_AT_ONCE, sums_runner
 
 _ROWS_PER_WEIGHT = 200  # of a filter
 _FEWEST_ROWS = 6_000
-_MOST_ROWS = 24_000
+_MOST_ROWS = 14_000
 _ROWS_AT_ONCE = 1024
 
 
@@ -33,9 +33,10 @@ def draw_pixels(conv: Conv, by_pixel: np.ndarray, random: np.random.Generator) -
     """
     wanted = min(max(_ROWS_PER_WEIGHT * conv.weights[..., 0].size, _FEWEST_ROWS), _MOST_ROWS)
     count = min(wanted, by_pixel.size)
-    totals = pixel_weights(by_pixel).ravel().cumsum(dtype=np.float64)
+    step, weights = pixel_weights(by_pixel)
+    totals = weights.cumsum(dtype=np.float64)
     places = (np.arange(count) + random.random(count)) * (totals[-1] / count)
-    pixels = np.searchsorted(totals, places).clip(max=len(totals) - 1)
+    pixels = step * np.searchsorted(totals, places).clip(max=len(totals) - 1)
     _, repeats = np.unique(pixels, return_counts=True)
     return Draw(pixels, count**2 / float(np.square(repeats).sum()))
 

@@ -21,7 +21,7 @@ from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.network.graph import Conv
 
 _NORM = 12  # the smooth maximum is this p-norm
-_ITERATIONS = 300
+_ITERATIONS = 70
 _LONGEST_LOG_STEP = 0.2
 _LARGEST_SCALE = 2.0**8
 

@@ -4,36 +4,46 @@ Min-diffs spends a head's range on very negative background logits, which the si
 """
 
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
-from yolo2dpu.calibration.min_diffs import position_of
 from yolo2dpu.calibration.positions import apply_rules
 from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.calibration.sensitivity.head_error import features, floor_scores, output_groups, squared_distance
-from yolo2dpu.network.arithmetic import round_activations
-from yolo2dpu.network.runner import runner
+from yolo2dpu.network.arithmetic import non_overflow_position
 from yolo2dpu.network.simulator import Fixed
+from yolo2dpu.network.sums import Sums
 
-_IMAGES = 24
 _CANDIDATES = 6  # positions, from the finest that clips nothing
+_GIVE_UP_AT = 4  # times the least error so far. Finer positions would only clip more
 
 
 def place_heads(state: RefinementState) -> RefinementState:
     """Choose each output's position: the one at which rounding it alone changes the detections least."""
     model = state.model
-    exact = runner(state.context.teacher.graph)(state.context.images[:_IMAGES])
+    exact = state.teacher_outputs
     targets = [floor_scores(model, index, values) for index, values in enumerate(exact)]
-    errors = np.zeros((len(exact), _CANDIDATES))
-    firsts = [position_of(values, "non-overflow") for values in exact]
-    for head, indices in enumerate(output_groups(model)):  # prototypes are in every group, so their errors add up
-        wanted = features(model, head, targets, exact)
-        for index, finer in product(indices, range(_CANDIDATES)):
-            position = firsts[index] + finer
-            rounded = Fixed(round_activations(exact[index], position), position).real()
-            outputs = [*targets[:index], floor_scores(model, index, rounded), *targets[index + 1 :]]
-            errors[index, finer] += float(squared_distance(features(model, head, outputs, exact), wanted))
-    chosen = dict(zip(state.graph.outputs, (firsts + errors.argmin(axis=1)).tolist(), strict=True))
+    groups = output_groups(model)
+    wanted = [features(model, head, targets, exact) for head in range(len(groups))]
+
+    def error(index: int, position: int) -> float:
+        """The error of rounding one output, in every head that depends on it, as all do on prototypes."""
+        rounded = Fixed(np.empty(exact[index].shape, np.int8), position)
+        Sums(exact[index]).rounded(position, rounded.integers)
+        outputs = [*targets[:index], floor_scores(model, index, rounded.real()), *targets[index + 1 :]]
+        heads = [head for head, indices in enumerate(groups) if index in indices]
+        return sum(float(squared_distance(features(model, head, outputs, exact), wanted[head])) for head in heads)
+
+    def best_position(index: int) -> int:
+        """Try one output's positions from the coarsest on, and return the best."""
+        first = non_overflow_position(*Sums(exact[index]).extremes())
+        errors: list[float] = []
+        for position in range(first, first + _CANDIDATES):
+            errors.append(error(index, position))
+            if errors[-1] > _GIVE_UP_AT * min(errors):
+                break
+        return first + int(np.argmin(errors))
+
+    chosen = {name: best_position(index) for index, name in enumerate(state.graph.outputs)}
     positions = replace(state.positions, outputs=state.positions.outputs | chosen)
     return replace(state, positions=apply_rules(state.graph, positions))

@@ -7,11 +7,19 @@ import numpy as np
 
 from yolo2dpu.calibration.channel_maps import ChannelMaps, unchanged
 from yolo2dpu.calibration.positions import Positions, round_to_nearest
-from yolo2dpu.calibration.sensitivity.tensors import Sensitivities, TensorSensitivity, measure_sensitivities
-from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
+from yolo2dpu.calibration.sensitivity.hooks import observe, values_observer
+from yolo2dpu.calibration.sensitivity.tensors import (
+    Sensitivities,
+    TensorSensitivity,
+    read_sensitivities,
+    sensitivity_observer,
+)
+from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.graph import DepthToSpace, Graph, Layer
 from yolo2dpu.network.model import Model
+
+_IMAGES_FOR_OUTPUTS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +43,7 @@ class RefinementState:
     context: RefinementContext
     maps: ChannelMaps  # from the teacher's tensors to those of `model`
     sensitivities: Sensitivities = field(default_factory=dict)  # of `model`, from `measure` on
+    teacher_outputs: list[np.ndarray] = field(default_factory=list)  # for the first images, from `measure` on
     reconstructed: Graph | None = None  # the quantized graph, from `reconstruct` on
 
     @classmethod
@@ -77,5 +86,14 @@ class RefinementState:
 def measure(state: RefinementState) -> RefinementState:
     """Measure the sensitivities, which all later steps go by. It comes first, and the others update them by formula."""
     context = state.context
-    sensitivities = measure_sensitivities(context.teacher, context.images, context.seed, context.checkpoints)
-    return replace(state, sensitivities=sensitivities)
+    graph = context.teacher.graph
+
+    def run() -> Arrays:
+        """Observe the sensitivities, and in the same pass the first images' outputs."""
+        sensitivities = sensitivity_observer(graph, len(context.images))
+        outputs = values_observer(graph, graph.outputs, min(len(context.images), _IMAGES_FOR_OUTPUTS))
+        return observe(context.teacher, context.images, context.seed, sensitivities, outputs)
+
+    totals = context.checkpoints.remember("sensitivities and outputs", run)
+    outputs = [totals[name] for name in graph.outputs]
+    return replace(state, sensitivities=read_sensitivities(graph, totals), teacher_outputs=outputs)

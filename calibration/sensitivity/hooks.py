@@ -17,7 +17,7 @@ from yolo2dpu.common.console import track_each
 from yolo2dpu.common.machine import CORES, blas_threads, parallel_map, slices
 from yolo2dpu.network.arithmetic import as_float
 from yolo2dpu.network.differentiable import FloatLayers, Tensor, activate, single_threaded
-from yolo2dpu.network.graph import Layer
+from yolo2dpu.network.graph import Graph, Layer
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.model import Model
 
@@ -41,6 +41,16 @@ class Observer:
 
 
 _Tap = tuple[Observer, str]  # an observer, and one of its tensors
+
+
+def values_observer(graph: Graph, tensors: Collection[str], image_count: int) -> Observer:
+    """An observer whose totals are the values of `tensors` themselves, by their names."""
+    totals: Arrays = {name: np.zeros((image_count, *graph.shapes[name]), np.float32) for name in tensors}
+
+    def hook(name: str, part: slice, values: np.ndarray, _: np.ndarray) -> None:
+        totals[name][part] = values.reshape(-1, *graph.shapes[name])
+
+    return Observer(tensors, hook, image_count, totals)
 
 
 def observe(model: Model, images: np.ndarray, seed: int, *observers: Observer) -> Arrays:

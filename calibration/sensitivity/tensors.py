@@ -1,14 +1,16 @@
 """The sensitivity of every tensor, summed over the calibration images by channel, by magnitude and by pixel."""
 
+import math
 from dataclasses import dataclass, replace
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
-from yolo2dpu.calibration.sensitivity.hooks import Observer, observe
-from yolo2dpu.common.checkpoints import Arrays, Checkpoints
+from yolo2dpu.calibration.sensitivity.hooks import Observer
+from yolo2dpu.common.checkpoints import Arrays
 from yolo2dpu.network.graph import Graph, only_moves_values
 from yolo2dpu.network.loops import compiled
-from yolo2dpu.network.model import Model
 from yolo2dpu.network.rewrites.piecewise import SMOOTH_FUNCTIONS
 
 # Magnitudes are binned by their float32 exponent and top two mantissa bits, from 2**-16 to 2**16.
@@ -28,6 +30,7 @@ _ROWS = 4
 
 _UNSEEN_SHARE = 0.03  # of the usual sensitivity: a channel that these images left idle may matter on others
 _LEAST_MEAN_SQUARE = 1e-4  # as a share of the tensor's
+_PIXELS_WEIGHED = 1 << 17
 _UNIFORM_SHARE = 0.2  # of the pixels' weight, spread evenly so that the background stays background
 
 
@@ -95,15 +98,6 @@ class TensorSensitivity:
 Sensitivities = dict[str, TensorSensitivity]  # for each layer that computes values, and so rounds them
 
 
-def measure_sensitivities(model: Model, images: np.ndarray, seed: int, checkpoints: Checkpoints) -> Sensitivities:
-    """The sensitivities of a float model's tensors on `images`."""
-
-    def measure() -> Arrays:
-        return observe(model, images, seed, sensitivity_observer(model.graph, len(images)))
-
-    return read_sensitivities(model.graph, checkpoints.remember("sensitivities", measure))
-
-
 def sensitivity_observer(graph: Graph, image_count: int) -> Observer:
     """An observer of every layer that rounds, whose totals `read_sensitivities` reads."""
     names = _rounding_layers(graph)
@@ -130,10 +124,19 @@ def read_sensitivities(graph: Graph, totals: Arrays) -> Sensitivities:
     return {name: _from_totals(*_totals_of(name, totals)) for name in _rounding_layers(graph)}
 
 
-def pixel_weights(by_pixel: np.ndarray) -> np.ndarray:
-    """Each pixel's weight in a least-squares fit: mostly the root of its sensitivity. Their mean is 1."""
-    roots = np.sqrt(by_pixel)
-    return np.asarray((1 - _UNIFORM_SHARE) * roots / (roots.mean() + 1e-30) + _UNIFORM_SHARE)
+class PixelWeights(NamedTuple):
+    """The weights in a least-squares fit of every `step`-th pixel of a batch, in row order. Their mean is 1."""
+
+    step: int
+    weights: np.ndarray
+
+
+def pixel_weights(by_pixel: np.ndarray) -> PixelWeights:
+    """Weigh pixels mostly by the root of their sensitivity. Of very many, only some are weighed."""
+    steps = count(1 + by_pixel.size // _PIXELS_WEIGHED)
+    step = next(step for step in steps if math.gcd(step, by_pixel.shape[2]) == 1)  # which meets every column
+    roots = np.sqrt(by_pixel.ravel()[::step])
+    return PixelWeights(step, (1 - _UNIFORM_SHARE) * roots / (roots.mean() + 1e-30) + _UNIFORM_SHARE)
 
 
 def _rounding_layers(graph: Graph) -> list[str]:

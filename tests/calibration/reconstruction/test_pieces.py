@@ -6,6 +6,7 @@ import pytest
 from yolo2dpu.calibration.channel_maps import ChannelMap
 from yolo2dpu.calibration.positions import with_rounded_parameters
 from yolo2dpu.calibration.reconstruction.pieces import input_histogram, with_best_integers
+from yolo2dpu.calibration.sensitivity.tensors import pixel_weights
 from yolo2dpu.network.arithmetic import round_breakpoints
 from yolo2dpu.network.graph import Activate, Activation, PiecewiseLinear, Shape
 from yolo2dpu.network.simulator import Fixed, simulate_layer
@@ -31,7 +32,7 @@ def nearest():
 
 
 def solved(layer, integers, channel_map=SCALED):
-    histogram = input_histogram(integers, np.ones(integers.shape[:3]))
+    histogram = input_histogram(integers, pixel_weights(np.ones(integers.shape[:3])))
     return with_best_integers(layer, SILU, (channel_map, channel_map), histogram, POSITION)
 
 

@@ -9,6 +9,7 @@ from yolo2dpu.calibration.min_diffs import calibrate
 from yolo2dpu.calibration.positions import apply_rules
 from yolo2dpu.calibration.refinement import refine
 from yolo2dpu.calibration.refinement.heads import place_heads
+from yolo2dpu.calibration.refinement.state import measure
 from yolo2dpu.network.formats.model_files import identify
 from yolo2dpu.network.formats.reading import read_model
 from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
@@ -31,7 +32,7 @@ def test_a_heads_box_and_class_outputs_get_positions_of_their_own(export, tmp_pa
     found = calibrate(model.graph, [images])
     shared = apply_rules(model.graph, replace(found, outputs=found.outputs | dict.fromkeys(model.graph.outputs, 2)))
 
-    graph = refine(model, shared, images, steps=[place_heads]).graph
+    graph = refine(model, shared, images, steps=[measure, place_heads]).graph
 
     for box_output, class_output in zip(boxes, classes, strict=True):
         assert graph.position(box_output) > graph.position(class_output)
