@@ -37,14 +37,16 @@ def compiled(reorder_sums: bool = False, approximate: bool = False) -> Callable[
 @compiled()
 def requantize(rows: np.ndarray, offsets: np.ndarray, step: float, slope: float, cap: float, out: np.ndarray) -> None:
     """Write the values of the sums in `rows` to `out` as int8, with ties rounded up. In float64 they are exact."""
+    highest = min(np.floor(cap + 0.5), 127.0)
     for row in range(rows.shape[0]):
-        for index in range(rows.shape[1]):
-            value = (np.float64(rows[row, index]) + offsets[index]) * step
+        sums = rows[row]
+        integers = out[row]
+        for index in range(len(sums)):
+            value = (np.float64(sums[index]) + offsets[index]) * step
             value = value * slope if value < 0 else value
-            value = cap if value > cap else value
             value = np.floor(value + 0.5)
             value = -128.0 if value < -128 else value
-            out[row, index] = np.int32(127.0 if value > 127 else value)
+            integers[index] = np.int32(highest if value > highest else value)
 
 
 @compiled()

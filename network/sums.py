@@ -34,6 +34,9 @@ class Sums:
 
     def rounded(self, position: int, out: np.ndarray) -> None:
         """Write the activated values into `out` as the int8 of `position`, rounded as the DPU rounds them."""
+        if self.values.dtype == np.int8 and position == self.position and self.bias is None and not self.activation:
+            out[:] = self.values
+            return
         rows, offsets = self._rows()
         step, slope, cap = self._scaling(position)
         loops.requantize(rows, offsets, step, slope, max(cap, _RELU6_CAP), out.reshape(rows.shape))
