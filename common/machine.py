@@ -16,7 +16,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_LARGE_PROCESS_KILOBYTES = 2_000_000
+_LARGE_PROCESS_KILOBYTES = 2_700_000
 
 # The parameters of glibc's mallopt, from malloc.h.
 _M_TRIM_THRESHOLD = -1

@@ -121,20 +121,28 @@ class FloatLayers:
 
 
 @contextmanager
-def single_threaded(function: Callable[..., Any], signature: Sequence[Any]) -> Iterator[Callable[..., Any]]:
+def single_threaded(
+    function: Callable[..., Any], signature: Sequence[Any], layers: Iterable[Layer]
+) -> Iterator[Callable[..., Any]]:
     """Compile a function of tensors with those specs into one of arrays, which works in the thread that calls it.
 
-    TensorFlow's own threads would cut a sum into parts, so that its rounding depended on their number.
+    TensorFlow's own threads would cut a sum into parts, so that its rounding depended on their number. The function's
+    first argument is a `FloatLayers` for `layers`. Their weights are variables, as constants would be held four times.
     """
+    convs = [layer for layer in layers if isinstance(layer, Conv)]
     with tf.Graph().as_default() as graph, tf.device("CPU"):
+        fed = {tf.compat.v1.placeholder(tf.float32, conv.weights.shape): conv for conv in convs}
+        tensors = {conv.name: ConvTensors(tf.Variable(value), conv.bias_or_zeros) for value, conv in fed.items()}
+        initializers = [each.weights.initializer for each in tensors.values()]
         inputs = [tf.compat.v1.placeholder(spec.dtype, spec.shape) for spec in signature]
-        outputs = function(*inputs)
+        outputs = function(FloatLayers(tensors), *inputs)
     config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=-1)
     config.graph_options.rewrite_options.disable_meta_optimizer = True  # it takes longer than it saves
     config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
     with silenced():
         session = tf.compat.v1.Session(graph=graph, config=config)
     try:
+        session.run(initializers, {value: conv.weights for value, conv in fed.items()})
         yield lambda *arrays: session.run(outputs, dict(zip(inputs, arrays, strict=True)))
     finally:
         session.close()

@@ -11,6 +11,7 @@ from typing import Any
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # oneDNN is left as TensorFlow sets it. Forced on without AVX-512, it convolves a batch of one 500 times more slowly.
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+os.environ.setdefault("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "true")  # its own never gives memory back
 os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "true")  # so that a session can have fewer threads than the rest
 
 

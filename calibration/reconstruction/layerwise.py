@@ -6,7 +6,7 @@ Zhang et al., "Accelerating Very Deep Convolutional Networks for Classification 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,12 +15,12 @@ from yolo2dpu.calibration.channel_maps import ChannelMaps
 from yolo2dpu.calibration.positions import with_rounded_parameters
 from yolo2dpu.calibration.reconstruction.least_squares import Damping
 from yolo2dpu.calibration.reconstruction.pieces import input_histogram, with_best_integers
-from yolo2dpu.calibration.reconstruction.sampling import Draw, draw_pixels, teacher_sums
+from yolo2dpu.calibration.reconstruction.sampling import Draw, PackedSums, draw_pixels, teacher_sums, unpacked
 from yolo2dpu.calibration.reconstruction.students import Student
 from yolo2dpu.calibration.sensitivity.tensors import Sensitivities, pixel_weights
 from yolo2dpu.common.checkpoints import Arrays, Checkpoints
 from yolo2dpu.common.console import track
-from yolo2dpu.common.machine import blas_threads, parallel_map
+from yolo2dpu.common.machine import blas_threads, parallel_map, release_all_unused_memory
 from yolo2dpu.network.cost import operations
 from yolo2dpu.network.graph import Conv, Graph, Layer, PiecewiseLinear
 
@@ -44,6 +44,7 @@ class LayerwiseReconstruction:
         images = images[: max(1, _TENSOR_BYTES // (_peak_values(graph) * self.student.bytes_per_value))]
         draws = self._draw(len(images), seed)
         sums = teacher_sums(self.teacher, images, draws)
+        release_all_unused_memory()
         layers = []
 
         def step(layer: Layer, sources: list[np.ndarray]) -> np.ndarray:
@@ -72,13 +73,13 @@ class LayerwiseReconstruction:
         return {conv.name: each for conv, each in zip(convs, parallel_map(draw, range(len(convs))), strict=True)}
 
     def _solve_conv(
-        self, conv: Conv, inputs: np.ndarray, draw: Draw, sums: np.ndarray, checkpoints: Checkpoints
+        self, conv: Conv, inputs: np.ndarray, draw: Draw, sums: Sequence[PackedSums], checkpoints: Checkpoints
     ) -> Conv:
         """The convolution with the weights and bias that best turn its `inputs` into the teacher's `sums`."""
 
         def solve() -> Arrays:
             """Solve the layer, and return its new parameters as a checkpoint."""
-            targets = self.maps[conv.name](sums)
+            targets = self.maps[conv.name](unpacked(sums))
             if (ratio := _slope_ratio(self.teacher[conv.name], conv)) != 1:
                 targets += np.minimum(targets, 0) * (ratio - 1)
             solved = self.student.solve(conv, inputs, draw, targets, self.damping(conv))

@@ -1,6 +1,6 @@
 """The rows of each convolution's least-squares problem: which pixels, their inputs, and the teacher's sums there."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ _ROWS_PER_WEIGHT = 200  # of a filter
 _FEWEST_ROWS = 6_000
 _MOST_ROWS = 14_000
 _ROWS_AT_ONCE = 1024
+_LARGEST_PACKED = 32_000
 
 
 class Draw(NamedTuple):
@@ -41,25 +42,42 @@ def draw_pixels(conv: Conv, by_pixel: np.ndarray, random: np.random.Generator) -
     return Draw(pixels, count**2 / float(np.square(repeats).sum()))
 
 
-def teacher_sums(teacher: Graph, images: np.ndarray, draws: Mapping[str, Draw]) -> dict[str, np.ndarray]:
-    """Each convolution's float sums at its drawn pixels, as [rows, outputs], from one pass over the images."""
-    run = sums_runner(teacher, list(draws))
-    sums = {
-        name: np.empty((len(draw.pixels), teacher.shapes[name].channels), np.float32) for name, draw in draws.items()
-    }
+class PackedSums(NamedTuple):
+    """Some rows of float sums in int16, with a step for each column. YOLOv3's would take over a gigabyte in float32."""
 
-    def gather(image: int) -> None:
-        """Run one image, and fill in its rows of every convolution."""
-        for name, values in zip(draws, run(images[image]), strict=True):
+    integers: np.ndarray
+    steps: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "PackedSums":
+        """Pack [rows, outputs] of float32."""
+        steps = np.abs(rows).max(axis=0, initial=1e-30) / np.float32(_LARGEST_PACKED)
+        return cls(np.rint(rows / steps).astype(np.int16), steps)
+
+
+def unpacked(parts: Sequence[PackedSums]) -> np.ndarray:
+    """The rows of all `parts` in turn, in float32."""
+    return np.concatenate([part.integers * part.steps for part in parts])
+
+
+def teacher_sums(teacher: Graph, images: np.ndarray, draws: Mapping[str, Draw]) -> dict[str, Sequence[PackedSums]]:
+    """Each convolution's float sums at its drawn pixels, in a part for each image, from one pass over the images."""
+    run = sums_runner(teacher, list(draws))
+
+    def gather(image: int) -> list[PackedSums]:
+        """Run one image, and return its rows of every convolution."""
+        parts = []
+        for draw, values in zip(draws.values(), run(images[image]), strict=True):
             by_pixel = values.reshape(-1, values.shape[-1])
             first = image * len(by_pixel)
-            pixels = draws[name].pixels
-            rows = slice(*np.searchsorted(pixels, [first, first + len(by_pixel)]))
-            sums[name][rows] = by_pixel[pixels[rows] - first]
+            own = slice(*np.searchsorted(draw.pixels, [first, first + len(by_pixel)]))
+            parts.append(PackedSums.of(by_pixel[draw.pixels[own] - first]))
+        return parts
 
+    by_image = []
     for part in track_each(slices(len(images), IMAGES_AT_ONCE), "running the float model"):
-        parallel_map(gather, range(part.start, part.stop))
-    return sums
+        by_image += parallel_map(gather, range(part.start, part.stop))
+    return dict(zip(draws, zip(*by_image, strict=True), strict=True))
 
 
 def patches_at(conv: Conv, inputs: np.ndarray, result: Shape, pixels: np.ndarray) -> np.ndarray:

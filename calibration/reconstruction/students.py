@@ -10,7 +10,7 @@ from yolo2dpu.calibration.reconstruction.least_squares import Damping, Rows, sol
 from yolo2dpu.calibration.reconstruction.sampling import Draw, patches_at
 from yolo2dpu.common.machine import parallel_map, slices
 from yolo2dpu.network.arithmetic import HIGHEST, as_float, sum_position
-from yolo2dpu.network.differentiable import Tensor, run_layer, single_threaded
+from yolo2dpu.network.differentiable import FloatLayers, Tensor, single_threaded
 from yolo2dpu.network.graph import Conv, Graph, Input, Layer
 from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.network.simulator import Fixed, simulate_layer
@@ -70,12 +70,12 @@ class FloatStudent:
             return np.stack([as_float(image).astype(np.float16) for image in sources[0]])
         out = np.empty((len(sources[0]), *self.graph.shapes[layer.name]), np.float16)
 
-        def compute(*halves: Tensor) -> Tensor:
+        def compute(floats: FloatLayers, *halves: Tensor) -> Tensor:
             """The layer's result, from float16 to float16."""
-            return tf.cast(run_layer(layer, [tf.cast(each, tf.float32) for each in halves]), tf.float16)
+            return tf.cast(floats.run(layer, [tf.cast(each, tf.float32) for each in halves]), tf.float16)
 
         specs = [tf.TensorSpec([None, *source.shape[1:]], tf.float16) for source in sources]
-        with single_threaded(compute, specs) as run:
+        with single_threaded(compute, specs, [layer]) as run:
 
             def fill(images: slice) -> None:
                 out[images] = run(*(source[images] for source in sources))

@@ -80,21 +80,22 @@ def refine(
         training = top_scoring(model.graph, training, scores)
     teacher = teacher or model
     holdout_error = HoldoutError(teacher, images[holdout])
-    rounded = round_to_nearest(model.graph, plain)
-    plain_error = holdout_error(rounded)
+    plain_error = holdout_error(round_to_nearest(model.graph, plain))
 
     context = RefinementContext(teacher, images[training], seed, checkpoints, dpu or Dpu(), widen)
     state = RefinementState.start(model, plain, context)
     try:
         with blas_threads(1):
             for step in steps:
-                state = step(state)
                 release_all_unused_memory()
+                state = step(state)
     except np.linalg.LinAlgError:  # what the earlier steps made is still evaluated
         warn("refinement stopped early, as the calibration images are too much alike. Give more varied ones.")
 
     refined = state.quantized()
+    release_all_unused_memory()
     refined_error = holdout_error(refined)
     if refined_error < plain_error:
         return Refinement(refined, teacher.graph, state.maps, plain_error, refined_error)
+    rounded = round_to_nearest(model.graph, plain)
     return Refinement(rounded, teacher.graph, unchanged(model.graph), plain_error, refined_error)

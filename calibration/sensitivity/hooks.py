@@ -8,6 +8,7 @@ of the Gauss-Newton matrix (Hutchinson, 1989), and one pass gives it for every t
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -76,32 +77,29 @@ def observe(model: Model, images: np.ndarray, seed: int, *observers: Observer) -
 
         parallel_map(call_hook, range(len(taps)))
 
-    with single_threaded(_backpropagation(model, taps), signature) as backpropagate, blas_threads(1):
+    function = partial(_values_and_gradients, model, taps)
+    with single_threaded(function, signature, model.graph.layers) as backpropagate, blas_threads(1):
         for group in track_each(slices(len(passes), passes_at_once), "measuring sensitivity"):
             run_passes(passes[group])
     return {key: array for observer in observers for key, array in observer.totals.items()}
 
 
-def _backpropagation(model: Model, taps: list[_Tap]) -> Callable[[Tensor, Tensor], tuple[list[Tensor], list[Tensor]]]:
-    """The function from a batch and a pair of seeds to the values and the gradients at each of `taps`."""
-    floats = FloatLayers({})
+def _values_and_gradients(
+    model: Model, taps: list[_Tap], floats: FloatLayers, batch: Tensor, seeds: Tensor
+) -> tuple[list[Tensor], list[Tensor]]:
+    """Run a batch, and differentiate a random projection of its outputs by each tapped tensor. `seeds` is a pair."""
+    sums: dict[str, Tensor] = {}
+    results: dict[str, Tensor] = {}
 
-    def values_and_gradients(batch: Tensor, seeds: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        """Run a batch, and differentiate a random projection of its outputs by each tapped tensor."""
-        sums: dict[str, Tensor] = {}
-        results: dict[str, Tensor] = {}
+    def step(layer: Layer, sources: list[Tensor]) -> Tensor:
+        """Run a layer, and keep its values from before and after the activation."""
+        sums[layer.name] = floats.before_activation(layer, sources)
+        results[layer.name] = activate(layer.activation, sums[layer.name])
+        return results[layer.name]
 
-        def step(layer: Layer, sources: list[Tensor]) -> Tensor:
-            """Run a layer, and keep its values from before and after the activation."""
-            sums[layer.name] = floats.before_activation(layer, sources)
-            results[layer.name] = activate(layer.activation, sums[layer.name])
-            return results[layer.name]
-
-        projection = _random_projection(model, model.graph.walk(step, batch), seeds)
-        values = [sums[name] if observer.before_activation else results[name] for observer, name in taps]
-        return values, tf.gradients(projection, values)
-
-    return values_and_gradients
+    projection = _random_projection(model, model.graph.walk(step, batch), seeds)
+    values = [sums[name] if observer.before_activation else results[name] for observer, name in taps]
+    return values, tf.gradients(projection, values)
 
 
 def _random_projection(model: Model, outputs: list[Tensor], seeds: Tensor) -> Tensor:
