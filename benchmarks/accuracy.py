@@ -9,11 +9,15 @@ from yolo2dpu.calibration.recipe import Recipe
 
 MODELS = (
     "yolov3-tiny",
+    "yolov8n-coco",
+    "yolov5n-coco",
+    "yolo26n-coco",
+    "yolox-nano-coco",
+    "yolo11n-coco",
+    "yolov10n-coco",
+    "yolov4-tiny",
     "yolo-fastest-1.1-xl",
     "mobilenetv2-yolov3-nano-coco",
-    "yolov10n-coco",
-    "yolo11n-coco",
-    "yolo26n-coco",
 )
 
 

@@ -13,6 +13,8 @@ from yolo2dpu.calibration.recipe import Recipe
 from yolo2dpu.calibration.refinement.image_selection import top_scoring, total_scores
 from yolo2dpu.calibration.refinement.state import RefinementContext, RefinementState
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS
+from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.dpu.spare_time import default_widening
 from yolo2dpu.network.rewrites.piecewise import with_smooth_activations
 from yolo2dpu.pipeline.artifacts.loaders import calibration_inputs, load_float
 from yolo2dpu.pipeline.settings import Settings
@@ -35,4 +37,5 @@ def start_and_holdout(name: str) -> tuple[RefinementState, np.ndarray]:
     plain, scores = calibrate_and_score(model.graph, batches, partial(total_scores, model), "min-diffs", NO_CHECKPOINTS)
     chosen = top_scoring(model.graph, np.arange(TRAINING_IMAGES), scores)
     teacher = model.with_graph(with_smooth_activations(model.graph))
-    return RefinementState.start(model, plain, RefinementContext(teacher, images[chosen])), holdout
+    context = RefinementContext(teacher, images[chosen], widen=default_widening(model, Dpu()))
+    return RefinementState.start(model, plain, context), holdout

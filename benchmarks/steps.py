@@ -13,9 +13,9 @@ from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
 from yolo2dpu.common.machine import blas_threads
 
 
-def allow_widening(state: RefinementState) -> RefinementState:
-    """A step that sets widen=0.2 for the steps after it."""
-    return replace(state, context=replace(state.context, widen=0.2))
+def widened(share: float) -> tuple[RefinementStep, ...]:
+    """All the steps with another `widen`. It is set just before the last two, so the others are shared."""
+    return *STEPS[:-2], lambda state: replace(state, context=replace(state.context, widen=share)), *STEPS[-2:]
 
 
 def without(step: RefinementStep) -> tuple[RefinementStep, ...]:
@@ -27,8 +27,8 @@ VARIANTS = {
     "plain min-diffs": (),
     "every step": STEPS,
     **{f"without {step.__name__}": without(step) for step in STEPS if step is not measure},
-    # Just before the two steps that it affects, so that the earlier ones are shared with the other variants.
-    "widen=0.2": (*STEPS[:-2], allow_widening, *STEPS[-2:]),
+    "widen=0": widened(0),
+    "widen=0.25": widened(0.25),
 }
 
 

@@ -17,6 +17,7 @@ from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Checkpoints
 from yolo2dpu.common.errors import UserError
 from yolo2dpu.common.machine import blas_threads
 from yolo2dpu.dpu.description import Dpu
+from yolo2dpu.dpu.spare_time import default_widening
 from yolo2dpu.network.arithmetic import HIGHEST
 from yolo2dpu.network.graph import Graph
 from yolo2dpu.network.model import Model
@@ -43,7 +44,7 @@ class Recipe:
     prune: float = 0  # the share of the DPU's cycles to remove
     seed: int = 0
     dpu: Dpu = field(default_factory=Dpu)
-    widen: float = 0  # the share of the DPU's cycles that refinement may add
+    widen: float | None = None  # the share of the DPU's cycles that refinement may add; None for the default
 
     def run(self, original: Model, feed: Feed) -> Model:
         """Quantize a float model: replace the activations that the DPU lacks, prune if asked to, and calibrate."""
@@ -85,11 +86,17 @@ class Recipe:
             self.seed,
             checkpoints,
             dpu=self.dpu,
-            widen=self.widen,
+            widen=self._widening(model),
             scores=scores,
             teacher=model.with_graph(with_smooth_activations(model.graph)) if is_replaced else None,
         )
         return Calibrated(refinement.graph, plain, refinement)
+
+    def _widening(self, model: Model) -> float:
+        """The share of cycles that refinement may add. Whoever prunes wants none added, unless they say so."""
+        if self.widen is not None:
+            return self.widen
+        return 0 if self.prune else default_widening(model, self.dpu)
 
 
 def _refuse_huge_values(plain: Positions) -> None:

@@ -250,7 +250,9 @@ class Settings(BaseModel):
     )
     refine: bool = _setting(True, "no skips refinement, and gives exactly the vendor's algorithm")
     prune: Share = _setting(0, "share of the DPU's cycles to remove, such as 0.25")
-    widen: Share = _setting(0, "share of the DPU's cycles to add, for less rounding error where it counts")
+    widen: Share | None = _setting(
+        None, "share of the DPU's cycles to add, for less rounding error; by default some of what a camera leaves"
+    )
     finetune: int = _setting(0, "steps of quantization-aware fine-tuning against the float model", ge=0)
     val: Pictures | None = _setting(None, "validation images: coco, or a data set, folder, archive, list or video")
     labels: File | None = _setting(

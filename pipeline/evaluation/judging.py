@@ -153,7 +153,7 @@ def _against_loss(culprit: Culprit, settings: Settings) -> str:
     elif settings.calib_count < _ENOUGH_CALIBRATION:
         trial = f"calib_count={_ENOUGH_CALIBRATION} or more, of pictures like those it will see"
     else:
-        trial = "widen=0.1, or calibration pictures more like those it will see"
+        trial = "widen=0.4, or calibration pictures more like those it will see"
     return f"try {trial}, and evaluate again to see whether that helps."
 
 

@@ -26,7 +26,7 @@ class FitTable(NamedTuple):
 def outcome_of(candidate: Candidate, fps: float) -> str:
     """A sentence that gives the settings of the best candidate for `fps`, or of the closest if it is too slow."""
     words = [f"size={as_text(candidate.size)}", f"prune={candidate.prune:g}"]
-    if candidate.widen:
+    if not candidate.prune:  # which turns the default widening off by itself
         words.append(f"widen={candidate.widen:g}")
     if candidate.tiles:
         words.append(f"tiles={as_text(candidate.tiles)}")

@@ -16,6 +16,7 @@ from yolo2dpu.pipeline.tasks import freeze
 if TYPE_CHECKING:
     from yolo2dpu.network.graph import Graph
 
+_NOTABLE_SHARE = 0.01
 _USUAL_SIZE = 416, 416  # for a graph that takes any
 
 
@@ -40,9 +41,10 @@ def _run(job: Job) -> None:
         write_inspection(Path(str(job.settings.model)), job.settings.clock, job.target)
         return
 
+    from yolo2dpu.dpu.spare_time import default_widening
     from yolo2dpu.network.formats.tensorflow.summary import summarize_as_frozen, summarize_graph_def, summarize_tflite
     from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
-    from yolo2dpu.pipeline.artifacts.loaders import load_float
+    from yolo2dpu.pipeline.artifacts.loaders import chosen_dpu, load_float
     from yolo2dpu.pipeline.model_words import about_model
 
     file = None if job.settings.data else model_source(job.settings).file
@@ -56,7 +58,9 @@ def _run(job: Job) -> None:
         summary = summarize_as_frozen(model.graph)
     inspection = Inspection(**asdict(summary), summary=summary.lines(), not_frozen=job.failure)
     if model:
-        _add_layers(inspection, with_piecewise_activations(model).graph, job.settings)
+        piecewise = with_piecewise_activations(model)
+        _add_layers(inspection, piecewise.graph, job.settings)
+        inspection.default_widening = default_widening(piecewise, chosen_dpu(job.settings))
         inspection.about = about_model(model)
         if model.heads:
             inspection.cpu_work = cpu_work(model)
@@ -145,6 +149,8 @@ def _show_speed(found: Inspection, settings: Settings) -> None:
     say(BoardRates(settings).summary(found.cpu_work, found.estimated_ms * found.clock_mhz * 1e3))
     if settings.prune or settings.widen:
         say("  That is before prune= and widen=, which `compile` counts.")
+    elif settings.refine and settings.widen is None and found.default_widening >= _NOTABLE_SHARE:
+        say(f"  Refinement adds up to {found.default_widening:.0%} to the DPU's time, for accuracy. widen=0 adds none.")
 
 
 def _show_elf(found: ElfInspection, settings: Settings) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import yolo2dpu
+from support.models import like_yolov5, write_model
 from yolo2dpu import UserError
 from yolo2dpu.board.model.tiling import Tiling
 from yolo2dpu.dpu.dcf import write_dcf
@@ -231,3 +232,9 @@ def test_the_report_gives_no_rate_for_a_model_that_will_not_compile(settings):
     page = Path("out/report.html").read_text()
     assert "will not compile for the B1152" in page
     assert "frames a second" not in page
+
+
+@pytest.mark.parametrize(("given", "is_said"), [({}, True), ({"widen": 0}, False), ({"refine": "no"}, False)])
+def test_inspect_says_what_refinement_will_add_to_a_model_with_pieces(tmp_path, capsys, given, is_said):
+    yolo2dpu.build("inspect", model=write_model(tmp_path, like_yolov5()), **given)
+    assert ("Refinement adds up to 25% to the DPU's time" in capsys.readouterr().out) == is_said

@@ -57,6 +57,7 @@ class Inspection(Stored):
     clock_mhz: float = 0
     estimated_ms: float = 0
     is_compiled: bool = False  # whether that time is of a compiled program, and not from the layers alone
+    default_widening: float = 0  # the share of that time which refinement may add, unless widen= is set
     cpu_work: CpuWork | None = None  # none for a model with no heads
     unserved: str | None = None  # why no package can be made for the DPU of dcf=
     problems: list[str] = []

@@ -3,6 +3,8 @@ from dataclasses import replace
 import pytest
 
 from support.models import conv, head, net
+from yolo2dpu.calibration.feed import Feed
+from yolo2dpu.calibration.recipe import Recipe
 from yolo2dpu.calibration.refinement.lanes import use_idle_lanes
 from yolo2dpu.calibration.refinement.placement import place_tensors
 from yolo2dpu.calibration.refinement.state import measure
@@ -47,3 +49,14 @@ def test_two_copies_of_a_channel_are_one_more_bit(bottleneck, other_images):
     error = HoldoutError(bottleneck.model, other_images)
     # Each bit is four times the squared error, so this is within half a bit.
     assert 0.5 < error(copied.quantized()) / error(with_coarser_bottleneck(bottleneck, 3).quantized()) < 1.5
+
+
+def test_a_model_with_pieces_is_widened_unless_widen_is_0_or_it_is_pruned(model_of, images):
+    smooth = model_of(net(conv(12, 3, 2, "swish"), conv(48, 3, activation="swish"), conv(96, 3), head()))
+    feed = Feed(lambda _: images, 1)
+    model = Recipe().with_piecewise(smooth, feed)
+    recipes = Recipe(), Recipe(widen=0), Recipe(prune=0.1)
+    default, off, pruned = (
+        total_cycles(each.calibrated(model, feed, original=smooth).graph, Dpu()) for each in recipes
+    )
+    assert default > off == pruned == total_cycles(model.graph, Dpu())

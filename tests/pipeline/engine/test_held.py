@@ -89,7 +89,7 @@ def test_it_holds_from_another_working_folder(monkeypatch):
 )
 def test_other_data_another_model_or_a_size_sets_it_aside(given):
     settings = request_for(given).settings
-    assert (settings.run_size, settings.epochs, settings.prune, settings.widen) == (None, None, 0, 0)
+    assert (settings.run_size, settings.epochs, settings.prune, settings.widen) == (None, None, 0, None)
 
 
 @pytest.mark.usefixtures("searched", "trainer")
@@ -103,7 +103,7 @@ def test_a_size_overrules_it_until_that_is_dropped(way_back):
 @pytest.mark.usefixtures("fitted")
 def test_no_pruning_is_remembered_and_keeps_the_trained_model(trainer):
     yolo2dpu.build("freeze", prune=0)
-    assert chosen() == CHOSEN | {"prune": 0, "widen": 0}
+    assert chosen() == CHOSEN | {"prune": 0, "widen": None}
     assert trainer.begun == []
 
 

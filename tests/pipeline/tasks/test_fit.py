@@ -129,6 +129,8 @@ def test_a_rate_that_the_boards_cpu_cannot_reach_leaves_no_settings(settings, ca
     Path("bench.json").write_text(json.dumps(times))
     yolo2dpu.build("fit", fps=FPS, bench="bench.json", **settings | {"prunes": "0", "sizes": "96"})
     printed = capsys.readouterr().out
-    assert "Nothing reaches 40 frames a second. The closest is size=96x96 prune=0, at an estimated 20.0" in printed
+    assert (
+        "Nothing reaches 40 frames a second. The closest is size=96x96 prune=0 widen=0, at an estimated 20.0" in printed
+    )
     assert "limited by the CPU's decoding of boxes. Pruning does not help" in printed
     assert not Path("mine/fit.toml").exists()
