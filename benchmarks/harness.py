@@ -106,23 +106,3 @@ def row(*cells: Any) -> None:
     """Print a row of a Markdown table, with floats to two decimals."""
     texts = [f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells]
     print(f"| {' | '.join(texts)} |", flush=True)
-
-
-def quark(variant: str, model: Model, images: np.ndarray, again: bool = False) -> tuple[Path, float]:
-    """Quantize a model with AMD Quark, and return the ONNX file and the seconds of Quark's quantize call.
-
-    An earlier result of that variant is used unless `again` is set. QUARK_PYTHON is the Python of Quark's environment.
-    """
-    from yolo2dpu.network.formats.onnx.writer import write_onnx
-
-    folder = WORK / "quark"
-    result = folder / f"{variant}.onnx"
-    if again or not result.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "float.onnx").write_bytes(write_onnx(model.graph))
-        np.save(folder / "images.npy", images)
-        python = Path(os.environ["QUARK_PYTHON"])
-        environment = os.environ | {"PATH": f"{python.parent}:{os.environ['PATH']}"}  # it compiles its own ops
-        arguments = [str(ROOT / "benchmarks/quark_peer.py"), variant, "float.onnx", "images.npy", result.name]
-        subprocess.run([str(python), *arguments], cwd=folder, env=environment, capture_output=True, check=True)
-    return result, float(result.with_suffix(".seconds").read_text())

@@ -1,18 +1,18 @@
-"""The whole `quantize` command on 128 images, beside a bare float forward pass and AMD Quark; and the demo.
+"""The whole `quantize` command on 128 images, beside a bare float forward pass; and the demo.
 
-Arguments choose among tiny, yolov3, plain, refined, unsigned and demo; the default is all. `unsigned` repeats tiny
-with the weights in the form that a processor without VNNI needs.
+Arguments choose among tiny, v8n, yolov3, plain, refined, unsigned and demo; the default is all. `unsigned` repeats
+tiny with the weights in the form that a processor without VNNI needs.
 """
 
-import os
 import shutil
 import sys
 import time
+from contextlib import redirect_stdout
 from functools import partial
 from statistics import median_low
 
 import numpy as np
-from harness import WORK, cli, model_settings, quark, row, seeded_yolov3, timed
+from harness import WORK, cli, model_settings, row, seeded_yolov3, timed
 
 import yolo2dpu
 from yolo2dpu.network.arithmetic import as_float
@@ -21,7 +21,10 @@ from yolo2dpu.network.lazy_tensorflow import tf
 from yolo2dpu.pipeline.artifacts.loaders import calibration_inputs, load_float
 from yolo2dpu.pipeline.settings import Settings
 
-ROUNDS = {"tiny": 3, "yolov3": 1, "demo": 3}
+MODELS = {"tiny": "yolov3-tiny", "v8n": "yolov8n-coco"}
+ROUNDS = {("tiny", "v8n"): 3, ("yolov3",): 1}
+DEMO_ROUNDS = 3
+FLOAT_PASS = "float forward pass"
 UNSIGNED = "import yolo2dpu.network.integer_products as p; p.has_dot_products = lambda: 0; import yolo2dpu.__main__"
 
 
@@ -46,25 +49,35 @@ def float_pass(network, images):
     return time.perf_counter() - started, ""
 
 
-chosen = set(sys.argv[1:]) or {"tiny", "yolov3", "plain", "refined", "unsigned", "demo"}
-row("model", "what", "median seconds", "times the float pass", "peak GB")
-for name in sorted(chosen & {"tiny", "yolov3"}):
-    settings = model_settings("yolov3-tiny") if name == "tiny" else seeded_yolov3()
-    out = yolo2dpu.build("inspect", "dataset", **settings)
+def jobs_for(name, chosen):
+    """The chosen runs of one model, after its float pass, by their titles."""
+    settings = seeded_yolov3() if name == "yolov3" else model_settings(MODELS[name])
+    with redirect_stdout(sys.stderr):
+        out = yolo2dpu.build("inspect", "dataset", **settings)
     model = load_float(out)
     images = calibration_inputs(Settings(out=out), model, 256)
-    jobs = {"float forward pass": partial(float_pass, traced(model.graph), images)}
+    jobs = {(name, FLOAT_PASS): partial(float_pass, traced(model.graph), images)}
     for kind in sorted(chosen & {"plain", "refined"}):
-        jobs[kind] = partial(afresh, "quantize", refine=kind == "refined", **settings)
-        if name == "tiny" and "unsigned" in chosen:
-            jobs[f"{kind}, unsigned"] = partial(jobs[kind], unsigned=True)
-    if name == "tiny" and "plain" in chosen and "QUARK_PYTHON" in os.environ:
-        jobs["Quark, plain XINT8"] = lambda given=(model, images): (quark("plain", *given, again=True)[1], "")
-    # The jobs take turns, so that a slow spell of the machine falls on all alike.
-    rounds = [[job() for job in jobs.values()] for _ in range(ROUNDS[name])]
-    middles = [median_low(results) for results in zip(*rounds, strict=True)]
-    for what, (seconds, memory) in zip(jobs, middles, strict=True):
-        row(name, what, seconds, seconds / middles[0][0], memory)
-if "demo" in chosen:
-    seconds, memory = median_low(afresh("rehearse") for _ in range(ROUNDS["demo"]))
-    row("demo", "from weights to a rehearsed package", seconds, "", memory)
+        jobs[name, kind] = partial(afresh, "quantize", refine=kind == "refined", **settings)
+    if name == "tiny" and {"refined", "unsigned"} <= chosen:
+        jobs[name, "refined, unsigned"] = partial(jobs[name, "refined"], unsigned=True)
+    return jobs
+
+
+def main():
+    chosen = set(sys.argv[1:]) or {*MODELS, "yolov3", "plain", "refined", "unsigned", "demo"}
+    row("model", "what", "median seconds", "times the float pass", "peak GB")
+    for names, count in ROUNDS.items():
+        jobs = {title: job for name in names if name in chosen for title, job in jobs_for(name, chosen).items()}
+        # The jobs take turns, so that a slow spell of the machine falls on all alike.
+        rounds = [{title: job() for title, job in jobs.items()} for _ in range(count)]
+        middles = {title: median_low(each[title] for each in rounds) for title in jobs}
+        for (name, what), (seconds, memory) in middles.items():
+            row(name, what, seconds, seconds / middles[name, FLOAT_PASS][0], memory)
+    if "demo" in chosen:
+        seconds, memory = median_low(afresh("rehearse") for _ in range(DEMO_ROUNDS))
+        row("demo", "from weights to a rehearsed package", seconds, "", memory)
+
+
+if __name__ == "__main__":
+    main()

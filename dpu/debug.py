@@ -40,9 +40,8 @@ def _standalone_code(nodes: list[Node]) -> list[bytes]:
     Such a token orders only instructions of earlier nodes, which the END now does.
     """
     programs = [[each for each in decode(node.code) if not isinstance(each, End)] for node in nodes]
-    untaken: dict[tuple[Engine, Engine], deque[tuple[int, Instruction]]] = defaultdict(
-        deque
-    )  # posters, with their nodes
+    # For each counter, the posters of its tokens, with their nodes.
+    untaken: dict[tuple[Engine, Engine], deque[tuple[int, Instruction]]] = defaultdict(deque)
     for number, program in enumerate(programs):
         for instruction in program:
             engine = instruction.engine
