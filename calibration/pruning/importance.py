@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from yolo2dpu.calibration.channels import Channels, passes_channels
-from yolo2dpu.calibration.sensitivity.moments import PIXELS_PER_IMAGE, mean_and_covariance, moments_of
+from yolo2dpu.calibration.pruning.moments import PIXELS_PER_IMAGE, mean_and_covariance, moments_of
 from yolo2dpu.calibration.sensitivity.tensors import Sensitivities, TensorSensitivity
 from yolo2dpu.common.console import track_each
 from yolo2dpu.common.machine import parallel_results, slices

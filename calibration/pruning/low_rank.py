@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from yolo2dpu.calibration.channels import passes_channels
-from yolo2dpu.calibration.sensitivity.balancing import Shrinkage, balance, dct_rotate
+from yolo2dpu.calibration.pruning.balancing import Shrinkage, balance, dct_rotate
+from yolo2dpu.calibration.pruning.moments import PIXELS_PER_IMAGE, gram, mean_and_covariance, moments_of
 from yolo2dpu.calibration.sensitivity.hooks import Observer
-from yolo2dpu.calibration.sensitivity.moments import PIXELS_PER_IMAGE, gram, mean_and_covariance, moments_of
 from yolo2dpu.common.checkpoints import Arrays
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.graph import Conv, Graph, new_conv
