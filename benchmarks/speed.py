@@ -25,7 +25,12 @@ MODELS = {"tiny": "yolov3-tiny", "v8n": "yolov8n-coco"}
 ROUNDS = {("tiny", "v8n"): 3, ("yolov3",): 1}
 DEMO_ROUNDS = 3
 FLOAT_PASS = "float forward pass"
-UNSIGNED = "import yolo2dpu.network.integer_products as p; p.has_dot_products = lambda: 0; import yolo2dpu.__main__"
+UNSIGNED = """
+import runpy
+from yolo2dpu.network import integer_products
+integer_products.has_dot_products = lambda: False
+runpy.run_module("yolo2dpu", run_name="__main__")
+"""
 
 
 def afresh(task, unsigned=False, **settings):

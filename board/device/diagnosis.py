@@ -86,9 +86,11 @@ class Diagnosis:
         wrong = run.get("first_wrong")
         repeatable = self.is_located or wrong == _run_layers(self._package, self._sample, record).get("first_wrong")
         self.details.update(compiler=record["compiler"], debug_run=run, repeatable=repeatable)
-        if not wrong:
-            all_right = "Run one at a time, every layer is as emulated."
-            self.sentences.append("The debug kernel did not start." if run["failure"] else all_right)
+        if not wrong and run["failure"]:
+            self.sentences.append("The debug kernel did not start.")
+        elif not wrong:
+            self.sentences.append("Run one at a time, every layer is as emulated.")
+            self._suspect_overlap(record)
         elif self.is_located:
             self.sentences.append("The first wrong layer is {}.".format(wrong["layer"]))
         elif repeatable:
@@ -111,6 +113,13 @@ class Diagnosis:
             self.blames_attention = True
             self.details["attention_fails"] = True
             self.sentences.append("The DPU fails at the model's attention.")
+
+    def _suspect_overlap(self, record: _Json) -> None:
+        """Note that the fast program's layers overlap, if they do. No probe or debug kernel can try that."""
+        forms = record.get("forms_between_layers")
+        if forms and not self.is_located:
+            self.details["suspected_forms"] = forms
+            self.sentences.append("In the fast program they overlap, as they do in no real program.")
 
     def _suspect_forms_of(self, layer: _Json) -> None:
         """Note the unseen forms of a wrong layer. One of them may fail there, although no probe does."""

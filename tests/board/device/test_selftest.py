@@ -227,6 +227,13 @@ def test_a_fast_program_that_always_hangs_is_given_up_even_with_no_form_to_blame
     assert dpu.hangs == 5
 
 
+def test_a_fast_program_that_is_wrong_only_as_a_whole_has_its_overlap_suspected(dpu, capsys):
+    dpu.accident = {"dpu_yolo.elf": SPOILS}.get
+    assert selftest() == "cautious"
+    assert report()["suspected_forms"] == [OVERLAPPING_NODES.name]
+    assert "every layer is as emulated. In the fast program they overlap" in capsys.readouterr().err
+
+
 def test_a_timeout_among_the_probes_blames_no_other_form(dpu):
     dpu.fault = SPOILS
     dpu.form = "POOL max 5x5/1"
