@@ -35,7 +35,7 @@ from yolo2dpu.network.graph import Conv, Graph, Weighted
 from yolo2dpu.network.model import Model
 from yolo2dpu.network.rewrites.applying import apply_rewrite
 
-_DAMPING = Damping(least=3e-3, when_scarce=3)
+_DAMPING = Damping(least=3e-3, when_scarce=6)
 _SPECTRUM_IMAGES = 448  # a basis for a thousand channels overfits a hundred images, so they are augmented to this
 _RECONSTRUCTION_IMAGES = 256
 _OBJECTNESS_LIFT = 3.0  # logits

@@ -13,9 +13,10 @@ from yolo2dpu.network.integer_products import ZERO
 from yolo2dpu.network.loops import compiled
 from yolo2dpu.network.runner import IMAGES_AT_ONCE, sums_runner
 
-_ROWS_PER_WEIGHT = 200  # of a filter
-_FEWEST_ROWS = 6_000
-_MOST_ROWS = 14_000
+_MOST_ROWS = 24_000
+_ROWS_PER_PIXEL = 3  # at most. More than one, or a small layer would lose much of its background
+_PATCH_BYTES = 8_000_000  # that are cheap to multiply
+_ROWS_OF_A_LONG_FILTER = 12_000  # or one for each pixel, if that is fewer
 _ROWS_AT_ONCE = 1024
 _LARGEST_PACKED = 32_000
 
@@ -32,8 +33,8 @@ def draw_pixels(conv: Conv, by_pixel: np.ndarray, random: np.random.Generator) -
 
     All rows then weigh the same, which leaves the patches integers.
     """
-    wanted = min(max(_ROWS_PER_WEIGHT * conv.weights[..., 0].size, _FEWEST_ROWS), _MOST_ROWS)
-    count = min(wanted, by_pixel.size)
+    affordable = max(_PATCH_BYTES // conv.weights[..., 0].size, min(_ROWS_OF_A_LONG_FILTER, by_pixel.size))
+    count = min(affordable, _MOST_ROWS, _ROWS_PER_PIXEL * by_pixel.size)
     step, weights = pixel_weights(by_pixel)
     totals = weights.cumsum(dtype=np.float64)
     places = (np.arange(count) + random.random(count)) * (totals[-1] / count)

@@ -15,7 +15,7 @@ from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.network.graph import Conv
 from yolo2dpu.network.model import Model
 
-_DAMPING = Damping(least=0.002, when_scarce=5)
+_DAMPING = Damping(least=0.004, when_scarce=8)
 # A one-to-one head has one cell for each object, so least squares would fit little but its background.
 _ONE_TO_ONE_DAMPING = Damping(least=30, when_scarce=0)
 
