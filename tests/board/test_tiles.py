@@ -79,7 +79,9 @@ with Detector() as detector:
 """
     printed = run([PYTHON, "-c", program], env=tiled.env | {"CC": "false"}).stdout
     expected = network.detect(wide).as_json()
-    assert json.loads(printed) == [expected, [], expected]
+    between = network.detect(0 * wide[:1, :2]).as_json()
+    assert between != expected
+    assert json.loads(printed) == [expected, between, expected]
 
 
 def test_a_camera_is_asked_for_more_pixels_and_its_yuyv_is_cut_up(board, scenes, demo, tmp_path):
