@@ -6,6 +6,7 @@ import numpy as np
 
 from yolo2dpu.calibration.holdout import split
 from yolo2dpu.calibration.ramps import PRIOR_SCALE, point_weights, solve_deltas, tail_sums
+from yolo2dpu.calibration.subsampling import pixel_step
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.common.console import track_each
 from yolo2dpu.common.machine import parallel_map, slices
@@ -21,6 +22,7 @@ from yolo2dpu.network.rewrites.piecewise import (
 from yolo2dpu.network.runner import IMAGES_AT_ONCE, sums_runner
 
 _IMAGES = 24
+_MOST_PIXELS = 1024  # of one image, that a histogram counts
 _PRIOR_SHARE = 5e-4  # of a channel's weight, spread over values that these images may not have given it
 
 # The bins are narrow from -8 to 8, where the activations bend, and wide above.
@@ -66,7 +68,8 @@ def _input_histograms(model: Model, layers: list[PiecewiseLinear], images: np.nd
     def count(histogram: np.ndarray, *tensors: np.ndarray) -> None:
         """Add one layer's input for some images to its histogram."""
         for values in tensors:
-            _add_to_histogram(values.reshape(-1, len(histogram)), histogram)
+            pixels = values.reshape(-1, len(histogram))
+            _add_to_histogram(pixels, pixel_step(len(pixels), values.shape[-2], _MOST_PIXELS), histogram)
 
     for part in track_each(slices(len(images), IMAGES_AT_ONCE), "fitting activations"):
         parallel_map(lambda each: count(*each), zip(histograms, *parallel_map(run, images[part]), strict=True))
@@ -74,9 +77,9 @@ def _input_histograms(model: Model, layers: list[PiecewiseLinear], images: np.nd
 
 
 @compiled()
-def _add_to_histogram(values: np.ndarray, histogram: np.ndarray) -> None:
-    """Count each value in its channel's bin. `values` is [pixels, channels]."""
-    for pixel in range(0, values.shape[0], 1 + values.shape[0] // 2048 * 2):  # an odd step meets every column
+def _add_to_histogram(values: np.ndarray, step: int, histogram: np.ndarray) -> None:
+    """Count the values of every `step`-th pixel in their channels' bins. `values` is [pixels, channels]."""
+    for pixel in range(0, values.shape[0], step):
         for channel in range(values.shape[1]):
             value = values[pixel, channel]
             narrow = (value + _BENDS_WITHIN) / _NARROW_WIDTH

@@ -1,13 +1,12 @@
 """The sensitivity of every tensor, summed over the calibration images by channel, by magnitude and by pixel."""
 
-import math
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from yolo2dpu.calibration.sensitivity.hooks import Observer
+from yolo2dpu.calibration.subsampling import pixel_step
 from yolo2dpu.common.checkpoints import Arrays
 from yolo2dpu.network.graph import Graph, only_moves_values
 from yolo2dpu.network.loops import compiled
@@ -30,7 +29,7 @@ _ROWS = 4
 
 _UNSEEN_SHARE = 0.03  # of the usual sensitivity: a channel that these images left idle may matter on others
 _LEAST_MEAN_SQUARE = 1e-4  # as a share of the tensor's
-_PIXELS_WEIGHED = 1 << 17
+_MOST_PIXELS = 1 << 17  # of a tensor, that get a weight
 _UNIFORM_SHARE = 0.2  # of the pixels' weight, spread evenly so that the background stays background
 
 
@@ -133,8 +132,7 @@ class PixelWeights(NamedTuple):
 
 def pixel_weights(by_pixel: np.ndarray) -> PixelWeights:
     """Weigh pixels mostly by the root of their sensitivity. Of very many, only some are weighed."""
-    steps = count(1 + by_pixel.size // _PIXELS_WEIGHED)
-    step = next(step for step in steps if math.gcd(step, by_pixel.shape[2]) == 1)  # which meets every column
+    step = pixel_step(by_pixel.size, by_pixel.shape[2], _MOST_PIXELS)
     roots = np.sqrt(by_pixel.ravel()[::step])
     return PixelWeights(step, (1 - _UNIFORM_SHARE) * roots / (roots.mean() + 1e-30) + _UNIFORM_SHARE)
 
