@@ -54,10 +54,10 @@ def test_a_smooth_activation_follows_its_formula_here_and_in_every_export(kind):
         np.testing.assert_allclose(found, FORMULAS[kind], atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", SMOOTH_FUNCTIONS)
-def test_the_pieces_are_near_the_smooth_activation(kind):
+@pytest.mark.parametrize(("kind", "furthest"), [("silu", 0.11), ("mish", 0.08), ("hardswish", 0.17)])
+def test_the_pieces_are_near_the_smooth_activation_before_they_are_fitted(kind, furthest):
     (found,) = runner(piecewise_graph(kind))(X)
-    assert 0.01 < np.abs(found - FORMULAS[kind]).max() < 0.2
+    assert 0.01 < np.abs(found - FORMULAS[kind]).max() < furthest
 
 
 @pytest.mark.parametrize("kind", SMOOTH_FUNCTIONS)
@@ -97,8 +97,14 @@ def test_int8_pieces_are_the_same_spelled_out_in_plain_layers():
         np.testing.assert_array_equal(found, ours.real())
 
 
-def test_fitting_each_channels_pieces_leaves_less_error_on_other_images(model_of, images, other_images):
-    model = model_of(net(conv(16, 3, 2, "swish"), conv(16, 3, activation="mish"), head()))
+@pytest.mark.parametrize("kinds", [("silu", "mish"), ("hardswish", "hardswish")])
+def test_fitting_each_channels_pieces_leaves_less_error_on_other_images(model_of, images, other_images, kinds):
+    model = model_of(net(conv(16, 3, 2, "swish"), conv(16, 3, activation="swish"), head()))
+    activated = [layer for layer in model.graph.convs if layer.activation]
+    layers = [
+        replace(layer, activation=Activation(kind, layer.name)) for layer, kind in zip(activated, kinds, strict=True)
+    ]
+    model = model.with_graph(model.graph.replacing(layers))
     error = HoldoutError(model, other_images)
     fitted = with_fitted_activations(model, images[:8], 0)
     assert error(fitted.graph) < 0.4 * error(with_piecewise_activations(model).graph)

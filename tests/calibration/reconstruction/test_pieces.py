@@ -46,10 +46,15 @@ def squared_errors(layer, integers):
     return np.mean((found - wanted) ** 2, axis=(0, 1, 2))
 
 
+def test_the_chosen_integers_are_never_worse_than_the_nearest_ones_on_their_inputs(nearest):
+    seen = np.random.default_rng(0).normal(0, 14, (1, 30, 30, 12)).round().astype(np.int8)
+    assert (squared_errors(solved(nearest, seen), seen) <= squared_errors(nearest, seen)).all()
+
+
 def test_the_chosen_integers_beat_the_nearest_ones_on_other_inputs(nearest):
-    seen, unseen = np.random.default_rng(0).normal(0, 14, (2, 1, 30, 30, 12)).round().astype(np.int8)
+    seen, unseen = np.random.default_rng(0).normal(0, 14, (2, 1, 100, 100, 12)).round().astype(np.int8)
     shares = squared_errors(solved(nearest, seen), unseen) / squared_errors(nearest, unseen)
-    assert shares.max() < 1.2
+    assert shares.max() < 1.05
     assert shares.min() < 0.6  # four pieces leave the rest, however they are rounded
 
 

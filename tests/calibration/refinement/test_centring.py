@@ -7,6 +7,7 @@ from support.models import conv, head, net, shortcut
 from yolo2dpu.calibration.feed import Feed
 from yolo2dpu.calibration.recipe import Recipe
 from yolo2dpu.calibration.refinement import STEPS
+from yolo2dpu.calibration.refinement.lanes import use_idle_lanes
 from yolo2dpu.calibration.sensitivity.head_error import HoldoutError
 from yolo2dpu.network.rewrites.piecewise import with_piecewise_activations
 from yolo2dpu.network.runner import tensors_runner
@@ -47,15 +48,19 @@ def test_every_first_breakpoint_is_at_the_bottom_of_the_range(breakpoints):
         assert (steps[0] == -128).all()
 
 
-def test_the_channel_maps_follow_every_tensor_through_every_float_step(smooth, state_of, images):
+# The activations of copies lie a fraction of a step apart. All other steps are exact.
+@pytest.mark.parametrize(("steps", "share"), [(STEPS[:-2], 1e-3), (STEPS[:-1], 0.03)], ids=["exact", "with copies"])
+def test_the_channel_maps_follow_every_tensor_through_every_float_step(smooth, state_of, images, steps, share):
     first = state_of(with_piecewise_activations(smooth))
     state = replace(first, context=replace(first.context, widen=0.5))
-    for step in STEPS[:-1]:
+    for step in steps:
         state = step(state)
-    assert max(layer.slopes.shape[1] for layer in state.graph.piecewise) > 16  # channels were copied
+    originals = [each.originals[~each.is_constant] for each in state.maps.values()]
+    has_copies = any(len(set(each)) < len(each) for each in originals)
+    assert has_copies == (use_idle_lanes in steps)
 
     names = [layer.name for layer in state.graph.layers[1:]]
     tensors = zip(names, *(tensors_runner(each.graph, names)(images[0]) for each in (state, first)), strict=True)
     for name, found, original in tensors:
-        tolerance = 0.03 * np.abs(found).max()  # the activations of copies lie a fraction of a step apart
+        tolerance = share * np.abs(found).max()
         np.testing.assert_allclose(found, state.maps[name](original), atol=tolerance, err_msg=name)

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from support.models import conv, head, net, pool, route, shortcut
 from yolo2dpu.calibration.refinement import STEPS
+from yolo2dpu.calibration.refinement.placement import place_tensors
 from yolo2dpu.calibration.refinement.zero_points import add_zero_points
 from yolo2dpu.dpu.cycles import total_cycles
 from yolo2dpu.dpu.description import Dpu
@@ -33,8 +36,10 @@ NOT_LOWERED = {
 def after(model_of, state_of):
     """Gives a model of some layers with its pieces, and its state after some steps."""
 
-    def run(layers, steps):
+    def run(layers, steps, gain=1):
         model = with_piecewise_activations(model_of(net(*layers, head())))
+        first = model.graph.convs[0]
+        model = model.with_graph(model.graph.replacing([replace(first, weights=first.weights * gain)]))
         state = state_of(model)
         for step in steps:
             state = step(state)
@@ -58,6 +63,23 @@ def test_a_zero_point_narrows_the_range_that_an_activation_needs(after, images):
     runs = [tensors_runner(graph, names) for graph in (state.graph, model.graph)]
     lowered, original = (np.abs([run(image) for image in images]).max() for run in runs)
     assert lowered < 0.8 * original
+
+
+@pytest.mark.parametrize("name", ["1x1", "padded"])
+def test_a_zero_point_lowers_the_error_of_rounding_an_activation_on_other_images(after, other_images, name):
+    def rounding_error(steps):
+        _, state = after(LOWERED[name], steps[: steps.index(place_tensors) + 1], gain=8)  # as a trained SiLU
+        activation = state.graph.piecewise[0].name
+        run = tensors_runner(state.graph, [activation])
+        values = np.concatenate([run(image)[0] for image in other_images])
+        scale = 2.0 ** state.positions.outputs[activation]
+        errors = np.clip(np.rint(values * scale), -128, 127) / scale - values
+        channel_map = state.maps[activation]
+        varies = ~channel_map.is_constant
+        return np.square(errors[..., varies] / channel_map.scales[varies]).mean()
+
+    without = [step for step in STEPS if step is not add_zero_points]
+    assert rounding_error(STEPS) < 0.6 * rounding_error(without)
 
 
 def test_the_edges_of_an_int8_convolution_are_as_accurate_as_its_middle(after, other_images):
