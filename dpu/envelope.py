@@ -166,6 +166,11 @@ def unseen_forms(kernel: Kernel, ignored: Container[str] = ()) -> list[UnseenVal
     return list(found.values())
 
 
+def has_overlapping_nodes(kernel: Kernel) -> bool:
+    """Whether any of a kernel's nodes starts before the one before it has finished."""
+    return any(OVERLAPPING_NODES in measured for _, measured in _measure_kernel(kernel))
+
+
 def _measure_kernel(kernel: Kernel) -> Iterator[tuple[Node, set[_Measurement]]]:
     """Yield each of a kernel's nodes that has code, with the quantities of all its instructions."""
     backlogs = Counter[str]()

@@ -20,7 +20,7 @@ from yolo2dpu.common.console import track
 from yolo2dpu.dpu.debug import debug_twin
 from yolo2dpu.dpu.elf_writer import write_elf
 from yolo2dpu.dpu.emulator import Emulator
-from yolo2dpu.dpu.envelope import OVERLAPPING_NODES, Form, unseen_forms
+from yolo2dpu.dpu.envelope import OVERLAPPING_NODES, Form, has_overlapping_nodes, unseen_forms
 from yolo2dpu.dpu.kernel import Kernel, Node, boundary_nodes, node_names
 from yolo2dpu.dpu.probe_samples import choose_samples
 from yolo2dpu.dpu.probes import probe_kernel
@@ -50,7 +50,7 @@ def layer_files(kernel: Kernel, graph: Graph, sample: np.ndarray) -> dict[str, b
         layers.append(entry | {"unseen_forms": names, "is_attention": node.name in attention_nodes})
     twin_ends = [twin_nodes[name].name for name in ends]
     record = {"version": RECORD_VERSION, "compiler": kernel.compiler, "ends": twin_ends, "layers": layers}
-    if any(entry.quantity == OVERLAPPING_NODES.quantity for entry in unseen_forms(kernel)):
+    if has_overlapping_nodes(kernel):
         record["forms_between_layers"] = [OVERLAPPING_NODES.name]
     without_parameters = replace(twin, parameters=bytes(4))  # one word stands in for them
     return {LAYERS: json.dumps(record).encode(), DEBUG_ELF: write_elf(without_parameters)}
