@@ -23,6 +23,11 @@ class ChannelMap(NamedTuple):
         """The map that takes those channels of the teacher as they are."""
         return cls(originals, np.ones(len(originals)), np.zeros(len(originals)))
 
+    @property
+    def is_constant(self) -> np.ndarray:
+        """Whether each channel holds only its shift, and nothing of the teacher's."""
+        return np.asarray(self.scales == 0)
+
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """Map the teacher's `values`, whose last axis is the channels, in float32."""
         mapped = values.take(self.originals, axis=-1).astype(np.float32, copy=False)

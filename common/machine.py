@@ -79,7 +79,7 @@ def release_all_unused_memory() -> None:
     """In a large process, collect garbage and give the buffers that glibc has kept back to the system.
 
     Call it between stages: their buffers differ in size, so what was kept would only add to the next one's peak.
-    Cycles can hold whole copies of a model. A small process would not repay the search, or faulting its pages in again.
+    Reference cycles can hold whole copies of a model. In a small process, collecting costs more than it saves.
     """
     if platform.libc_ver()[0] == "glibc" and _peak_kilobytes() > _LARGE_PROCESS_KILOBYTES:
         gc.collect()

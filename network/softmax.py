@@ -18,7 +18,6 @@ SLOPE_SHIFT = 5  # a curve's slopes are in units of 2**-5
 TOP_SCORE = 124  # the input that a row's maximum gives the exponential. The rest of int8 is for the maximum's rounding
 LOGARITHM_SHIFT = 8  # the right shift of the weighted sum that is the logarithm
 
-CURVE_PIECES = 4
 _STEPS = 2**SCORE_POSITION  # of a score, for each factor of e
 _RAMPS_AT_ONCE = 12  # the filters of one CONV on a B1152
 _LEAST_RAMP_SHIFT = 7
@@ -50,6 +49,7 @@ EXPONENTIAL = Curve(
     np.array([[-80, 44, 88, 112], [-18, 48, 82, 106], [10, 72, 100, 116]]),
     np.array([[2, 17, 38, 50], [4, 16, 24, 54], [10, 28, 35, 36]]),
 )
+CURVE_PIECES: int = EXPONENTIAL.breakpoints.shape[1]
 # Fits to how far the same function exceeds an eighth, and a sixteenth, of 127.
 _ABOVE_AN_EIGHTH = Curve(np.array([[60, 70, 90, 110]]), np.array([[15, 14, 25, 48]]))
 _ABOVE_A_SIXTEENTH = Curve(np.array([[40, 64, 88, 110]]), np.array([[12, 14, 25, 53]]))

@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from yolo2dpu.common.checkpoints import NO_CHECKPOINTS, Arrays, Checkpoints
 from yolo2dpu.common.console import warn
+from yolo2dpu.common.machine import blas_threads
 from yolo2dpu.network.arithmetic import as_float, quantized_activation
 from yolo2dpu.network.cost import operations
 from yolo2dpu.network.graph import Conv, Graph
@@ -87,7 +87,7 @@ def transfer_learn(
 
     With `epochs` nothing depends on the clock, and so the same seed gives the same model.
     """
-    with threadpool_limits(1, "blas"):  # each core has an example of its own
+    with blas_threads(1):  # each core has an example of its own
         return _both_stages(model, training_set, seconds, epochs, seed, checkpoints, report)
 
 

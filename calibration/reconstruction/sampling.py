@@ -18,7 +18,7 @@ _ROWS_PER_PIXEL = 3  # at most. More than one, or a small layer would lose much 
 _PATCH_BYTES = 8_000_000  # that are cheap to multiply
 _ROWS_OF_A_LONG_FILTER = 12_000  # or one for each pixel, if that is fewer
 _ROWS_AT_ONCE = 1024
-_LARGEST_PACKED = 32_000
+_PACKED_RANGE = 32_000  # the int16 that a column's largest sum becomes
 
 
 class Draw(NamedTuple):
@@ -52,7 +52,7 @@ class PackedSums(NamedTuple):
     @classmethod
     def of(cls, rows: np.ndarray) -> "PackedSums":
         """Pack [rows, outputs] of float32."""
-        steps = np.abs(rows).max(axis=0, initial=1e-30) / np.float32(_LARGEST_PACKED)
+        steps = np.abs(rows).max(axis=0, initial=1e-30) / np.float32(_PACKED_RANGE)
         return cls(np.rint(rows / steps).astype(np.int16), steps)
 
 

@@ -8,11 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from yolo2dpu.calibration.refinement.expected_error import channel_ranges, concentrated_at
+from yolo2dpu.calibration.refinement.expected_error import channel_tops, concentrated_at
 from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.network.graph import Conv, Layer
-
-_LEAST_TOP = 1.0
 
 
 def centre_piecewise_inputs(state: RefinementState) -> RefinementState:
@@ -22,7 +20,7 @@ def centre_piecewise_inputs(state: RefinementState) -> RefinementState:
     for layer in state.graph.piecewise:
         (source,) = layer.inputs
         bottom = layer.breakpoints[0]
-        top = np.maximum(channel_ranges(sensitivities[layer.name]), _LEAST_TOP)
+        top = channel_tops(sensitivities[layer.name])
         shifts[layer.name] = -(top + bottom) / 2
         sensitivities[source] = concentrated_at(sensitivities[source], (top - bottom) / 2)
     return shift_piecewise_inputs(replace(state, sensitivities=sensitivities), shifts)

@@ -32,16 +32,16 @@ def with_constant_channels(state: RefinementState, channels: Channels, counts: n
         else:
             changed.append(replace(layer, breakpoints=layer.breakpoints * made, slopes=layer.slopes * made))
     sensitivities = {
-        name: _faint_unless(is_old[name], each.take(taken[name])) for name, each in state.sensitivities.items()
+        name: _with_negligible(each.take(taken[name]), ~is_old[name]) for name, each in state.sensitivities.items()
     }
     maps = {name: each.take(taken[name]).scaled(is_old[name]) for name, each in state.maps.items()}
     return state.with_layers(changed, sensitivities, maps)
 
 
-def _faint_unless(is_old: np.ndarray, sensitivity: TensorSensitivity) -> TensorSensitivity:
-    """The sensitivity with all other channels made small and unimportant."""
-    sizes = np.where(is_old, 1, _MAGNITUDE_SHARE)
-    shares = np.where(is_old, 1, _SENSITIVITY_SHARE)
+def _with_negligible(sensitivity: TensorSensitivity, is_new: np.ndarray) -> TensorSensitivity:
+    """The sensitivity in which the new channels have small values and matter little."""
+    sizes = np.where(is_new, _MAGNITUDE_SHARE, 1)
+    shares = np.where(is_new, _SENSITIVITY_SHARE, 1)
     return replace(
         sensitivity,
         magnitudes=sensitivity.magnitudes * sizes[:, None],

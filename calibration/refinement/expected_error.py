@@ -16,6 +16,7 @@ from yolo2dpu.network.graph import Conv, Pair, PiecewiseLinear, Weighted
 BIAS_SHARE = 0.1  # of a bias's rounding error, which is what layer-wise reconstruction cannot make up for
 _ROUNDING_VARIANCE = 1 / (12 * HIGHEST**2)  # of a tensor whose range is 1
 _CLIPPING_PENALTY = 2.5  # neighbours are clipped together, so their errors add up faster than noise does
+_LEAST_TOP = 1.0  # below this, a smooth activation is still bending
 _HEADROOM = 30  # over the root of the number of values seen
 _OCTAVES = 6  # below the largest magnitude, in which a range is sought; each has one position
 _BINS_PER_OCTAVE = 64
@@ -103,6 +104,11 @@ def channel_ranges(sensitivity: TensorSensitivity) -> np.ndarray:
     costs = _CLIPPING_PENALTY * excess**2 + _ROUNDING_VARIANCE * centres**2
     best = (sensitivity.by_magnitude @ costs).argmin(axis=1)
     return np.asarray(centres[best] * first_bins)
+
+
+def channel_tops(sensitivity: TensorSensitivity) -> np.ndarray:
+    """The highest value that each channel of a smooth activation, or of a sum of such, should be able to hold."""
+    return np.asarray(np.maximum(channel_ranges(sensitivity), _LEAST_TOP))
 
 
 def concentrated_at(sensitivity: TensorSensitivity, ranges: np.ndarray) -> TensorSensitivity:

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from yolo2dpu.calibration.min_diffs import position_of
 from yolo2dpu.calibration.positions import apply_rules
 from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.calibration.sensitivity.head_error import features, floor_scores, output_groups, squared_distance
-from yolo2dpu.network.arithmetic import non_overflow_position
 from yolo2dpu.network.simulator import Fixed
 from yolo2dpu.network.sums import Sums
 
@@ -36,7 +36,7 @@ def place_heads(state: RefinementState) -> RefinementState:
 
     def best_position(index: int) -> int:
         """Try one output's positions from the coarsest on, and return the best."""
-        first = non_overflow_position(*Sums(exact[index]).extremes())
+        first = position_of(exact[index], "non-overflow")
         errors: list[float] = []
         for position in range(first, first + _CANDIDATES):
             errors.append(error(index, position))

@@ -51,7 +51,10 @@ def _with_first_breakpoints_lowest(state: RefinementState, outputs: dict[str, in
 
 
 def _weights_position(state: RefinementState, layer: Weighted, outputs: dict[str, int]) -> int:
-    """The best position for a layer's weights. Slopes and identities are not reconstructed, so must not clip."""
+    """The best position for a layer's weights. No least-squares solve follows for an identity, so it must not clip.
+
+    Nor may an activation's slopes, or the bias of the sum of its pieces, which shares their position.
+    """
     if isinstance(layer, PiecewiseLinear):
         sum_bias = layer.slopes[-1] + np.ldexp(layer.offsets_or_zeros, outputs[layer.inputs[0]] - PIECE_SUM_BIAS_SHIFT)
         return min(slopes_position(layer), position_of(sum_bias, "non-overflow"))

@@ -17,7 +17,7 @@ from yolo2dpu.calibration.channel_maps import ChannelMap
 from yolo2dpu.calibration.channels import Channels, passes_channels, trace_channels
 from yolo2dpu.calibration.positions import placed
 from yolo2dpu.calibration.refinement.constant_channels import with_constant_channels
-from yolo2dpu.calibration.refinement.expected_error import channel_ranges, concentrated_at
+from yolo2dpu.calibration.refinement.expected_error import channel_ranges, channel_tops, concentrated_at
 from yolo2dpu.calibration.refinement.state import RefinementState
 from yolo2dpu.network.arithmetic import round_activations
 from yolo2dpu.network.graph import (
@@ -35,9 +35,10 @@ from yolo2dpu.network.graph import (
 )
 from yolo2dpu.network.simulator import Fixed
 
-_LEAST_TOP = 1.0
 _BOTTOM_MARGIN = 0.015  # of the range, since the offset is rounded by up to two steps
-_CONSTANT_POWER = 0.02  # a constant counts with this share of its square, as a channel that varies does
+# A channel that varies has about this share of its range's square as its mean square. A constant is given the same,
+# or it would decide the position of its readers' weights.
+_CONSTANT_POWER = 0.02
 
 
 class _Reach(NamedTuple):
@@ -78,19 +79,15 @@ def _reach(graph: Graph, activation: PiecewiseLinear) -> _Reach | None:
             if isinstance(reader, Conv) and _adds_back(graph, reader):
                 if _is_padded(graph, reader):
                     reach.padded_readers.append(reader)
-            elif (
-                isinstance(layer, Pad)
-                or not _passes_shift(reader)
-                or (
-                    isinstance(reader, Add)
-                    and (is_joined or reader.name in reach.rounded or len(set(reader.inputs)) == 1)
-                )
-            ):
+                continue
+            if isinstance(layer, Pad) or not _passes_shift(reader):
                 return None
-            else:
-                paths.append((reader, is_joined or isinstance(reader, Concat)))
-                if isinstance(reader, Add):
-                    reach.rounded.append(reader.name)
+            if isinstance(reader, Add):
+                gets_shift_twice = reader.name in reach.rounded or len(set(reader.inputs)) == 1
+                if is_joined or gets_shift_twice:
+                    return None
+                reach.rounded.append(reader.name)
+            paths.append((reader, is_joined or isinstance(reader, Concat)))
     return reach
 
 
@@ -142,7 +139,7 @@ def _lower(state: RefinementState, reaches: Mapping[str, _Reach]) -> RefinementS
     sensitivities = dict(state.sensitivities)
     offsets = {}
     for name, reach in reaches.items():
-        is_constant = state.maps[name].scales == 0
+        is_constant = state.maps[name].is_constant
         bounds = {each: _bounds(state, graph[each]) for each in reach.rounded}
         bottoms, tops = zip(*bounds.values(), strict=True)
         middle = (np.min(bottoms, axis=0) + np.max(tops, axis=0)) / 2
@@ -165,7 +162,7 @@ def round_zero_points(state: RefinementState) -> RefinementState:
         assert isinstance(rounded, PiecewiseLinear) and rounded.position is not None
         if rounded.offsets is not None:
             constants = Fixed(round_activations(rounded.offsets, rounded.position), rounded.position).real()
-            offsets[layer.name] = np.where(state.maps[layer.name].scales == 0, constants, rounded.offsets)
+            offsets[layer.name] = np.where(state.maps[layer.name].is_constant, constants, rounded.offsets)
     return _with_offsets(state, offsets)
 
 
@@ -185,7 +182,7 @@ def _with_offsets(state: RefinementState, offsets: Mapping[str, np.ndarray]) -> 
 
 def _bounds(state: RefinementState, layer: Layer) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and the highest value that each channel of an activation or an add should be able to hold."""
-    top = np.maximum(channel_ranges(state.sensitivities[layer.name]), _LEAST_TOP)
+    top = channel_tops(state.sensitivities[layer.name])
     if isinstance(layer, PiecewiseLinear):
         at_breakpoints = (layer.slopes[:-1] * np.diff(layer.breakpoints, axis=0)).cumsum(axis=0)
         return at_breakpoints.min(axis=0, initial=0), top
@@ -216,6 +213,6 @@ def _corrected(conv: Conv, shifts: np.ndarray, source: ChannelMap, is_padded: bo
     corrections = -(shifts @ conv.weights)  # [rows, columns, outputs]
     if not is_padded:
         return replace(conv, bias=conv.bias_or_zeros + corrections.sum(axis=(0, 1)))
-    constants = np.where(source.scales == 0, source.shifts, 0)
+    constants = np.where(source.is_constant, source.shifts, 0)
     shares = (constants / np.square(constants).sum()).astype(np.float32)
     return replace(conv, weights=conv.weights + shares[:, None] * corrections[:, :, None])

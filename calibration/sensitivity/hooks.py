@@ -24,7 +24,7 @@ from yolo2dpu.network.model import Model
 
 _VALUES_PER_PASS = 18_000_000  # of all layers and images together
 _VALUES_AT_ONCE = 150_000_000  # of the passes that run side by side
-_SEEDS_PER_HEAD = 1 << 20
+_SEED_STRIDE = 1 << 20  # between two heads, so that their random signs differ
 
 # Gets a tensor's name, which images these are, and its values and its gradients as [images, pixels, channels].
 Hook = Callable[[str, slice, np.ndarray, np.ndarray], None]
@@ -108,7 +108,7 @@ def _random_projection(model: Model, outputs: list[Tensor], seeds: Tensor) -> Te
     projection = 0.0
     for head in range(len(output_groups(model))):
         mapped = features(model, head, outputs, references)
-        signs = tf.sign(tf.random.stateless_uniform(tf.shape(mapped), seeds + head * _SEEDS_PER_HEAD, -1, 1))
+        signs = tf.sign(tf.random.stateless_uniform(tf.shape(mapped), seeds + head * _SEED_STRIDE, -1, 1))
         projection += tf.reduce_sum(mapped * signs)
     return projection
 

@@ -71,9 +71,10 @@ def with_piecewise_activations(model: Model) -> Model:
 
 
 def with_smooth_activations(graph: Graph) -> Graph:
-    """A float graph with each activation that its pieces stand in for in their place, under their name.
+    """Turn each piecewise-linear activation of a float graph back into the smooth one that it approximates.
 
-    It computes what the original did, as long as no channel has been changed since `with_piecewise_activations`.
+    The layers keep their names. The graph computes what the original did, as long as no channel has been changed since
+    `with_piecewise_activations`.
     """
     return graph.replacing(
         Activate(name=layer.name, inputs=layer.inputs, activation=Activation(layer.approximates, layer.name))
