@@ -5,7 +5,7 @@ from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.model import Model
 
 _MOST_ADDED = 0.25
-_CAMERA_CYCLES = 4_200_000  # by the layers: 28 ms at 150 MHz, which leaves the compiled program under 30
+_CAMERA_CYCLES = 4_125_000  # by the layers: 27.5 ms at 150 MHz, which leaves the compiled program under 30
 
 
 def default_widening(model: Model, dpu: Dpu) -> float:

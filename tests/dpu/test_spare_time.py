@@ -23,7 +23,7 @@ def test_a_model_with_pieces_gets_the_time_up_to_28_ms_and_at_most_a_quarter_mor
     quick, near, slow = (model_with("swish").resized(side, side) for side in (64, 544, 600))
     assert default_widening(quick, Dpu()) == 0.25
     assert 0 < default_widening(near, Dpu()) < 0.25
-    assert estimated_ms(near.graph, Dpu(), 150) * (1 + default_widening(near, Dpu())) == pytest.approx(28)
+    assert estimated_ms(near.graph, Dpu(), 150) * (1 + default_widening(near, Dpu())) == pytest.approx(27.5)
     assert default_widening(slow, Dpu()) == 0
 
 
