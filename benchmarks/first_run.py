@@ -61,8 +61,11 @@ class Board:
         return Package(str(self._link)).program.name
 
     def named_forms(self):
-        """The failing forms in the last self-test's report."""
-        return json.loads(self._report.read_text())["failing_forms"] if self._report.exists() else []
+        """The failing forms in the last self-test's report, or else the suspected ones."""
+        if not self._report.exists():
+            return []
+        report = json.loads(self._report.read_text())
+        return report["failing_forms"] or report["suspected_forms"]
 
     def hangs(self):
         """How often the DPU has hung since the last deploy began."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from yolo2dpu.dpu import addresses, isa, library
 from yolo2dpu.dpu.emulator import Emulator
-from yolo2dpu.dpu.envelope import instruction_forms
+from yolo2dpu.dpu.envelope import OVERLAPPING_NODES, has_overlapping_nodes, instruction_forms
 
 SPOILS = "spoils"
 HANGS = "hangs"
@@ -32,7 +32,8 @@ def command(fault, form, log):
 class FaultyEmulator(Emulator):
     """An emulator that flips bits in the results of each instruction that has a form, or calls `hang` at the first.
 
-    The form is named as dpu/envelope.py names it, or as "any CONV".
+    The form is named as dpu/envelope.py names it, or as "any CONV". Every instruction of a kernel whose nodes overlap
+    counts as having that form.
     """
 
     def __init__(self, kernel, fault, form, hang):
@@ -41,12 +42,13 @@ class FaultyEmulator(Emulator):
         self._form = form
         self._hang = hang
         self.forms_met = set()
+        self._kernel_forms = [OVERLAPPING_NODES.name] if has_overlapping_nodes(kernel) else []
 
     def run_node(self, node):
         dpu = self.kernel.dpu
         steps = zip(addresses.with_inits(node.instructions), instruction_forms(node, dpu), strict=True)
         for (instruction, inits), forms in steps:
-            names = [f"any {instruction.mnemonic}", *(form.name for form in forms)]
+            names = [f"any {instruction.mnemonic}", *(form.name for form in forms), *self._kernel_forms]
             self.forms_met.update(names)
             is_faulty = self._form in names
             if is_faulty and self._fault == HANGS:
