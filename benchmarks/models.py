@@ -36,15 +36,15 @@ def accuracy_cells(results):
 
 
 def program_cells(compilation):
-    """The modelled ms, the whole board's rate, the unseen forms, and those that the cautious program still has."""
+    """The modelled ms, the whole board's rate and the unseen forms; and the cautious program's forms and ms."""
     stages = BoardRates(load_settings({})).stages(compilation.cpu_work, compilation.cycles)
     programs = compilation, compilation.cautious or compilation
     counts = [sum(len(form.names) for form in program.unseen_forms) for program in programs]
-    return compilation.cycles / CYCLES_PER_MS, stages.fps, *counts
+    return compilation.cycles / CYCLES_PER_MS, stages.fps, *counts, programs[-1].cycles / CYCLES_PER_MS
 
 
 accuracy_titles = "float", "activations replaced", "min-diffs", "int8", "agreement of keypoints or masks"
-program_titles = "modelled ms", "frames a second", "unseen forms", "in the cautious program"
+program_titles = "modelled ms", "frames a second", "unseen forms", "in the cautious program", "its ms"
 row("model", *accuracy_titles, *program_titles, "package, s", "GB")
 for name in sys.argv[1:] or MODELS:
     settings = model_settings(name)
