@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from yolo2dpu.calibration.channels import passes_channels
-from yolo2dpu.calibration.pruning.balancing import balance, dct_rotate
 from yolo2dpu.calibration.pruning.moments import PIXELS_PER_IMAGE, gram, mean_and_covariance, moments_of
+from yolo2dpu.calibration.sensitivity.balancing import balance, dct_rotate
 from yolo2dpu.calibration.sensitivity.hooks import Observer
 from yolo2dpu.common.checkpoints import Arrays
 from yolo2dpu.dpu.description import Dpu
