@@ -10,13 +10,14 @@ import numpy as np
 
 from yolo2dpu.calibration.channels import passes_channels
 from yolo2dpu.calibration.pruning.moments import PIXELS_PER_IMAGE, gram, mean_and_covariance, moments_of
-from yolo2dpu.calibration.sensitivity.balancing import balance, dct_rotate
+from yolo2dpu.calibration.sensitivity.balancing import Shrinkage, balance, dct_rotate
 from yolo2dpu.calibration.sensitivity.hooks import Observer
 from yolo2dpu.common.checkpoints import Arrays
 from yolo2dpu.dpu.description import Dpu
 from yolo2dpu.network.graph import Conv, Graph, new_conv
 
 # The gradients gather around a few boxes, so they show fewer directions than the values do.
+_SHRINKAGE = Shrinkage(values=0, gradients=0.1)
 _NARROW_SUFFIX = "_narrow"
 
 
@@ -89,5 +90,5 @@ def spectrum_observer(graph: Graph, names: list[str], image_count: int, seed: in
 def read_spectrum(name: str, totals: Arrays) -> Spectrum:
     """One convolution's spectrum, from the totals of a `spectrum_observer`."""
     mean, covariance = mean_and_covariance(totals[f"{name}:values"])
-    basis, errors = balance(covariance, totals[f"{name}:gradients"])
+    basis, errors = balance(covariance, totals[f"{name}:gradients"], _SHRINKAGE)
     return Spectrum(mean, basis, errors)

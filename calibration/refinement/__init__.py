@@ -10,6 +10,7 @@ from yolo2dpu.calibration.holdout import split
 from yolo2dpu.calibration.positions import Positions, round_to_nearest
 from yolo2dpu.calibration.refinement.centring import centre_piecewise_inputs
 from yolo2dpu.calibration.refinement.cross_layer_equalization import equalize
+from yolo2dpu.calibration.refinement.decorrelation import decorrelate
 from yolo2dpu.calibration.refinement.gains import fill_ranges
 from yolo2dpu.calibration.refinement.heads import place_heads
 from yolo2dpu.calibration.refinement.image_selection import top_scoring
@@ -29,6 +30,7 @@ from yolo2dpu.network.model import Model
 RefinementStep = Callable[[RefinementState], RefinementState]
 
 STEPS: tuple[RefinementStep, ...] = (
+    decorrelate,
     measure,
     centre_piecewise_inputs,
     add_zero_points,
@@ -96,6 +98,6 @@ def refine(
     release_all_unused_memory()
     refined_error = holdout_error(refined)
     if refined_error < plain_error:
-        return Refinement(refined, teacher.graph, state.maps, plain_error, refined_error)
+        return Refinement(refined, state.context.teacher.graph, state.maps, plain_error, refined_error)
     rounded = round_to_nearest(model.graph, plain)
     return Refinement(rounded, teacher.graph, unchanged(model.graph), plain_error, refined_error)

@@ -24,7 +24,7 @@ _IMAGES_FOR_OUTPUTS = 24
 
 @dataclass(frozen=True, eq=False)
 class RefinementContext:
-    """The teacher, the images and the settings of a refinement, which no step changes."""
+    """The teacher, the images and the settings of a refinement. Only `decorrelate` changes any: the teacher."""
 
     teacher: Model  # the float model that is aimed at, with any smooth activations in place of the pieces
     images: np.ndarray  # to learn from
@@ -84,7 +84,7 @@ class RefinementState:
 
 
 def measure(state: RefinementState) -> RefinementState:
-    """Measure the sensitivities, which all later steps go by. It comes first, and the others update them by formula."""
+    """Measure the sensitivities, which all later steps go by, and update by formula."""
     context = state.context
     graph = context.teacher.graph
 

@@ -10,8 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import dct
 
-_GRADIENT_SHRINKAGE = 0.1  # of its diagonal, added to G for the directions that the images did not show
 _RIDGE = 1e-4  # of the mean of the diagonal, so that a dead channel leaves a matrix invertible
+
+
+class Shrinkage(NamedTuple):
+    """The share of its own diagonal that is added to each matrix, for directions that the images did not show."""
+
+    values: float
+    gradients: float
 
 
 class BalancedBasis(NamedTuple):
@@ -21,10 +27,10 @@ class BalancedBasis(NamedTuple):
     errors: np.ndarray  # [directions]: the error from dropping each
 
 
-def balance(value_moments: np.ndarray, gradient_moments: np.ndarray) -> BalancedBasis:
+def balance(value_moments: np.ndarray, gradient_moments: np.ndarray, shrinkage: Shrinkage) -> BalancedBasis:
     """The balanced basis for those second moments, each [channels, channels]. The total variance stays the same."""
-    value_moments = _shrunk(value_moments, 0)
-    gradient_moments = _shrunk(gradient_moments, _GRADIENT_SHRINKAGE)
+    value_moments = _shrunk(value_moments, shrinkage.values)
+    gradient_moments = _shrunk(gradient_moments, shrinkage.gradients)
     root = np.linalg.cholesky(value_moments)
     eigenvalues, eigenvectors = np.linalg.eigh(root.T @ gradient_moments @ root)
     errors = eigenvalues[::-1]

@@ -13,6 +13,7 @@ from yolo2dpu.calibration.positions import round_to_nearest
 from yolo2dpu.calibration.pruning import prune
 from yolo2dpu.calibration.refinement import STEPS
 from yolo2dpu.calibration.refinement.cross_layer_equalization import equalize
+from yolo2dpu.calibration.refinement.decorrelation import decorrelate
 from yolo2dpu.calibration.refinement.gains import fill_ranges
 from yolo2dpu.calibration.refinement.reconstruction import reconstruct
 from yolo2dpu.calibration.refinement.state import RefinementContext, RefinementState
@@ -51,7 +52,9 @@ def pruned(masks, images):
     return prune(masks, SHARE, images[:8], Dpu()).graph
 
 
-@pytest.mark.parametrize(("step", "changes"), [(equalize, "phase3"), (equalize, "values0"), (fill_ranges, "values1")])
+@pytest.mark.parametrize(
+    ("step", "changes"), [(decorrelate, "phase3"), (equalize, "values0"), (fill_ranges, "values1")]
+)
 def test_a_float_step_goes_through_both_kinds_of_layer_and_changes_no_output(states, images, step, changes):
     before = states[STEPS.index(step)].graph
     after = states[STEPS.index(step) + 1].graph

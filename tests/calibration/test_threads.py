@@ -9,7 +9,7 @@ from support.models import conv, head, net, pool, shortcut, write_model
 # Wide enough for several panels of a Gram matrix, and for the libraries to use their threads.
 CFG = net(
     conv(24, 3, 2, "swish"), conv(72, 3), pool(2, 2), conv(72, 3, activation="swish"), conv(72, 3, groups=72),
-    shortcut(-3), conv(144, 3), head(), width=64, height=64,
+    shortcut(-3), conv(72, 1, activation="linear"), conv(144, 3), head(), width=64, height=64,
 )  # fmt: skip
 PROGRAM = """
 import hashlib, sys

@@ -3,6 +3,7 @@ import pytest
 
 from support.models import conv, everything, head, net
 from yolo2dpu.calibration.refinement.cross_layer_equalization import equalize
+from yolo2dpu.calibration.refinement.decorrelation import decorrelate
 from yolo2dpu.calibration.refinement.gains import fill_ranges
 from yolo2dpu.calibration.refinement.state import measure
 from yolo2dpu.network.runner import runner
@@ -15,7 +16,7 @@ def measured(request, model_of, state_of):
     return measure(state_of(model_of(CFGS[request.param])))
 
 
-@pytest.mark.parametrize("step", [equalize, fill_ranges])
+@pytest.mark.parametrize("step", [decorrelate, equalize, fill_ranges])
 def test_a_float_step_changes_weights_and_no_output(measured, images, step):
     before = measured.graph
     after = step(measured).graph
