@@ -120,8 +120,9 @@ def measure(name):
             for fault in faulty_dpu.SPOILS, faulty_dpu.HANGS:
                 outcome, named, hangs = try_fault(board, fault, form, right_boxes)
                 expected = "cautious, right boxes" if form in avoided else "old package kept"
-                is_as_expected &= outcome == expected and form in named
-                naming = "named" if named == [form] else f"named: {'; '.join(named) or 'none'}"
+                is_named = any(each.endswith(form) for each in named)  # "stride 3" is named as "DPTWISE stride 3"
+                is_as_expected &= outcome == expected and is_named
+                naming = "named" if is_named and len(named) == 1 else f"named: {'; '.join(named) or 'none'}"
                 cells.append(f"{outcome}; {naming}")
             row(Path(name).name, form, "yes" if form in avoided else "no", *cells, hangs)
     return is_as_expected
