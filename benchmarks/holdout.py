@@ -25,7 +25,7 @@ HOLDOUT_IMAGES = 48
 BATCH_SIZE = 16
 
 
-def start_and_holdout(name: str) -> tuple[RefinementState, np.ndarray]:
+def start_and_holdout(name: str, seed: int = 0) -> tuple[RefinementState, np.ndarray]:
     """The state in which refinement of the model `name` starts, and the images that it does not see."""
     count = TRAINING_IMAGES + HOLDOUT_IMAGES
     with redirect_stdout(sys.stderr):
@@ -37,5 +37,5 @@ def start_and_holdout(name: str) -> tuple[RefinementState, np.ndarray]:
     plain, scores = calibrate_and_score(model.graph, batches, partial(total_scores, model), "min-diffs", NO_CHECKPOINTS)
     chosen = top_scoring(model.graph, np.arange(TRAINING_IMAGES), scores)
     teacher = model.with_graph(with_smooth_activations(model.graph))
-    context = RefinementContext(teacher, images[chosen], widen=default_widening(model, Dpu()))
+    context = RefinementContext(teacher, images[chosen], seed, widen=default_widening(model, Dpu()))
     return RefinementState.start(model, plain, context), holdout

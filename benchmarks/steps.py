@@ -1,9 +1,10 @@
 """What each step of refinement earns: the head error without it. Name models, or none for all."""
 
-import sys
+from argparse import ArgumentParser
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 from harness import row
 from holdout import MODELS, start_and_holdout
 
@@ -32,9 +33,9 @@ VARIANTS = {
 }
 
 
-def variant_errors(name: str) -> list[str]:
+def variant_errors(name: str, seed: int) -> list[float]:
     """The head error of each variant of refinement, on the model `name`."""
-    start, holdout = start_and_holdout(name)
+    start, holdout = start_and_holdout(name, seed)
     holdout_error = HoldoutError(start.context.teacher, holdout)
 
     @cache
@@ -43,12 +44,21 @@ def variant_errors(name: str) -> list[str]:
         return steps[-1](after(steps[:-1])) if steps else start
 
     with blas_threads(1):
-        return [f"{holdout_error(after(steps).quantized()):.3f}" for steps in VARIANTS.values()]
+        return [holdout_error(after(steps).quantized()) for steps in VARIANTS.values()]
+
+
+def mean_errors(name: str, seeds: int) -> list[str]:
+    """Each variant's head error as the mean over that many seeds, to three decimals."""
+    errors = [variant_errors(name, seed) for seed in range(seeds)]
+    return [f"{mean:.3f}" for mean in np.mean(errors, axis=0)]
 
 
 if __name__ == "__main__":
-    names = sys.argv[1:] or MODELS
-    columns = [variant_errors(name) for name in names]
-    row("error on the hold-out", *names)
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=MODELS)
+    parser.add_argument("--seeds", type=int, default=1, help="how many to take the mean over (default %(default)s)")
+    options = parser.parse_args()
+    columns = [mean_errors(name, options.seeds) for name in options.models]
+    row("error on the hold-out", *options.models)
     for cells in zip(VARIANTS, *columns, strict=True):
         row(*cells)
