@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 import pooch
@@ -35,8 +36,8 @@ def fetch(
 ) -> Path:
     """The cached file `name`, downloaded from one of `urls` first if it is missing or damaged.
 
-    A file is damaged if it has another checksum than `sha256`, or fails the test `is_valid`.
-    Any `notice` is printed before a download.
+    A file is damaged if it has another checksum than `sha256`, or fails the test `is_valid`. It is kept until a good
+    download replaces it, since the user may have put it there. Any `notice` is printed before a download.
     With YOLO2DPU_MIRROR set, every address keeps its path and takes that server in place of its own.
     """
     path = cache_folder() / name
@@ -48,16 +49,20 @@ def fetch(
         urls = [mirror.rstrip("/") + urlsplit(url).path for url in urls]
     path.parent.mkdir(parents=True, exist_ok=True)
     failures = {}
-    for attempt in range(_ATTEMPTS):
-        time.sleep(attempt / 2)
-        for url in urls:
-            failure = _download(url, path, sha256, show_progress)
-            if failure is None and is_valid(path):
-                return path
-            failures[url] = failure or "not the expected kind of file"
-    path.unlink(missing_ok=True)
+    with TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
+        download = Path(folder) / path.name
+        for attempt in range(_ATTEMPTS):
+            time.sleep(attempt / 2)
+            for url in urls:
+                failure = _download(url, download, sha256, show_progress)
+                if failure is None and is_valid(download):
+                    return download.replace(path)
+                failures[url] = failure or "not the expected kind of file"
     tried = "; ".join(f"{url}: {reason}" for url, reason in failures.items())
-    raise UserError(f"{path.name} could not be downloaded ({tried}). Try again, or put a copy at {path}.")
+    message = f"{path.name} could not be downloaded ({tried}). Try again, or put a copy at {path}."
+    if path.is_file():
+        message += " The file that is there now is damaged, or is not the published one."
+    raise UserError(message)
 
 
 def _download(url: str, path: Path, sha256: str | None, show_progress: bool) -> str | None:

@@ -50,6 +50,16 @@ def test_a_download_that_fails_says_why_and_leaves_no_file(server):
     assert list(Path("cache").iterdir()) == []
 
 
+def test_a_users_copy_that_is_not_the_published_file_is_named_and_kept(server):
+    server.answers = {"/a": [503], "/b": [b"<html>"]}
+    copy = Path("cache/file")
+    copy.parent.mkdir(exist_ok=True)
+    copy.write_bytes(b"another export")
+    with pytest.raises(UserError, match=r"put a copy at .*there now is damaged, or is not the published one"):
+        fetch_weights()
+    assert copy.read_bytes() == b"another export"
+
+
 @pytest.fixture
 def tutorial(server, monkeypatch):
     """Settings like the tutorial's, with seeded weights and a COCO of 30 images on the server."""
