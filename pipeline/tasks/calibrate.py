@@ -55,7 +55,7 @@ def _run(job: Job) -> None:
         )
         if refined.improved:
             share = refined.refined_error / refined.plain_error
-            say(f"  On the hold-out images, refinement leaves {share:.0%} of the error.")
+            say(f"  On the hold-out images, refinement leaves {share:.1%} of the error.")
             images = feed.sample[:IMAGES_FOR_STATISTICS]
             stored.layers = layer_statistics(refined.teacher, result.graph, images, refined.maps)
             stored.adjusted_weights = Calibration.save_model(job.target, model.with_graph(result.graph))
