@@ -22,7 +22,7 @@ from yolo2dpu.board.package import Package
 from yolo2dpu.pipeline.artifacts.schemas.compilation import Compilation
 
 MODELS = "yolov5n-coco", "yolov8n-coco"
-ORDINARY_FORMS = "CONV kernel 3x3", "any ELEW"
+ORDINARY_FORMS = "CONV kernel 3x3", "any ELEW"  # a model that lacks one of these fails the check
 PICTURE = DATA / "dog.jpg"
 
 
