@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 import pooch
@@ -13,7 +12,7 @@ import requests
 
 from yolo2dpu.common.console import Meter, say
 from yolo2dpu.common.errors import UserError
-from yolo2dpu.common.files import sha256_of
+from yolo2dpu.common.files import replacing, sha256_of
 
 _ATTEMPTS = 3
 _TIMEOUT_SECONDS = 30
@@ -47,29 +46,27 @@ def fetch(
         say(notice)
     if mirror := os.environ.get("YOLO2DPU_MIRROR"):
         urls = [mirror.rstrip("/") + urlsplit(url).path for url in urls]
-    path.parent.mkdir(parents=True, exist_ok=True)
     failures = {}
-    with TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
-        download = Path(folder) / path.name
+    with replacing(path) as partial:
         for attempt in range(_ATTEMPTS):
             time.sleep(attempt / 2)
             for url in urls:
-                failure = _download(url, download, sha256, show_progress)
-                if failure is None and is_valid(download):
-                    return download.replace(path)
+                failure = _download(url, partial, path.name, sha256, show_progress)
+                if failure is None and is_valid(partial):
+                    return path
                 failures[url] = failure or "not the expected kind of file"
-    tried = "; ".join(f"{url}: {reason}" for url, reason in failures.items())
-    message = f"{path.name} could not be downloaded ({tried}). Try again, or put a copy at {path}."
-    if path.is_file():
-        message += " The file that is there now is damaged, or is not the published one."
-    raise UserError(message)
+        tried = "; ".join(f"{url}: {reason}" for url, reason in failures.items())
+        message = f"{path.name} could not be downloaded ({tried}). Try again, or put a copy at {path}."
+        if path.is_file():
+            message += " The file that is there now is damaged, or is not the published one."
+        raise UserError(message)
 
 
-def _download(url: str, path: Path, sha256: str | None, show_progress: bool) -> str | None:
+def _download(url: str, path: Path, shown_name: str, sha256: str | None, show_progress: bool) -> str | None:
     """Try once to replace `path` by a download. Returns why that failed, or None if it did not."""
     path.unlink(missing_ok=True)
     try:
-        with Meter(f"downloading {path.name}") as meter:
+        with Meter(f"downloading {shown_name}") as meter:
             progressbar = meter if show_progress else False
             downloader = pooch.HTTPDownloader(progressbar=progressbar, chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS)
             pooch.retrieve(url, sha256, path.name, path.parent, downloader=downloader)
