@@ -36,8 +36,8 @@ class CycleEstimator:
         """The cycles of one run of a variant's program."""
         cycles = self._unpruned(variant.size)
         if variant.prune:
-            # Pruning counts only arithmetic. That is all of YOLOv3-tiny's time, but 70% of YOLOX-nano's, which
-            # then saves about half of what it is asked to.
+            # Pruning counts only arithmetic. That is all of YOLOv3-tiny's time, but 73% of YOLOX-nano's, whose
+            # program saves 12% at prune=0.3. The share's square gives 16%, which is nearer than the share's 22%.
             arithmetic_share = total_cycles(self._graph(variant.size), self._dpu) / cycles
             saving = self._saving or arithmetic_share**2
             cycles *= 1 - variant.prune * saving
