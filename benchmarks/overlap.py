@@ -43,10 +43,10 @@ def stage_times(package: Package, counts: dict[str, float], fourcc: str, ms_per_
 
 def measure(folder: Path, scene: str, fourcc: str, times: dict[str, float], dpu_ms: float) -> dict[str, float]:
     """Run overlap_guest.py on a staged scene, and return its rate and its ages."""
-    from support.board import standin_library
+    from support.board import stand_in_library
 
     with tempfile.TemporaryDirectory() as root:
-        Path(root, "libn2cube.so").write_bytes(standin_library())
+        Path(root, "libn2cube.so").write_bytes(stand_in_library())
         environment = os.environ | plug_camera(Path(root), folder / scene, fourcc, "cc")
         environment |= {
             "PYTHONPATH": str(folder / "package"),

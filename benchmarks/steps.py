@@ -47,16 +47,16 @@ def variant_errors(name: str, seed: int) -> list[float]:
         return [holdout_error(after(steps).quantized()) for steps in VARIANTS.values()]
 
 
-def mean_errors(name: str, seeds: int) -> list[str]:
-    """Each variant's head error as the mean over that many seeds, to three decimals."""
-    errors = [variant_errors(name, seed) for seed in range(seeds)]
+def mean_errors(name: str, seed_count: int) -> list[str]:
+    """Each variant's head error as the mean over `seed_count` seeds, to three decimals."""
+    errors = [variant_errors(name, seed) for seed in range(seed_count)]
     return [f"{mean:.3f}" for mean in np.mean(errors, axis=0)]
 
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS)
-    parser.add_argument("--seeds", type=int, default=1, help="how many to take the mean over (default %(default)s)")
+    parser.add_argument("--seeds", type=int, default=1, help="the number of seeds to average (default %(default)s)")
     options = parser.parse_args()
     columns = [mean_errors(name, options.seeds) for name in options.models]
     row("error on the hold-out", *options.models)

@@ -50,7 +50,7 @@ class StandInBoard:
 
 
 @cache
-def standin_library():
+def stand_in_library():
     """The content of libn2cube.so, compiled from n2cube.c."""
     with tempfile.TemporaryDirectory() as folder:
         built = Path(folder, "libn2cube.so")
@@ -77,7 +77,7 @@ def stand_in_board(out, folder):
         def handle(self):
             self.wfile.write(answer(self.rfile.read(math.prod(shape))))
 
-    (folder / "libn2cube.so").write_bytes(standin_library())
+    (folder / "libn2cube.so").write_bytes(stand_in_library())
     with tarfile.open(out / "package.tar.gz") as archive:
         archive.extractall(folder, filter="data")
     # A socket's path must be short.
